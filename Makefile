@@ -1,0 +1,36 @@
+# Each target sets up its own environment under .venvs/, from requirements/<name>.txt.
+PYTHON ?= python3
+PYTHON_OLDEST ?= python3.10
+
+.PHONY: demo test test-extras test-tensorflow test-oldest lint protos benchmark fuzz
+
+demo: .venvs/test/ready
+	.venvs/test/bin/python examples/demo.py demo-output
+
+test: .venvs/test/ready
+	.venvs/test/bin/pytest -q -m "not extras and not tensorflow"
+
+test-extras: .venvs/extras/ready
+	.venvs/extras/bin/pytest -q -m extras
+
+test-tensorflow: .venvs/tensorflow/ready
+	.venvs/tensorflow/bin/pytest -q -m tensorflow
+
+test-oldest: .venvs/oldest/ready
+	.venvs/oldest/bin/pytest -q -m "not extras and not tensorflow"
+
+lint: .venvs/extras/ready
+	.venvs/extras/bin/ruff check .
+	.venvs/extras/bin/ruff format --check .
+	.venvs/extras/bin/mypy
+	.venvs/extras/bin/lint-imports
+
+protos: .venvs/protoc/ready
+	.venvs/protoc/bin/python -m grpc_tools.protoc --proto_path=tfrecord_lite/protos=protos \
+		--python_out=. --pyi_out=. $(wildcard protos/*.proto)
+
+.venvs/oldest/ready: PYTHON = $(PYTHON_OLDEST)
+.venvs/%/ready: requirements/%.txt requirements/test.txt pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $< $(if $(filter protoc,$*),,--editable .)
+	touch $@

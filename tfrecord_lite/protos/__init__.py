@@ -1,0 +1,1 @@
+"""Compiled protobuf modules. `make protos` writes them from protos/; never edit them."""
