@@ -1,0 +1,1 @@
+"""Bytes on disk to payloads and back: lengths, checksums, compression and salvage."""

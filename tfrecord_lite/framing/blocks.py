@@ -1,0 +1,93 @@
+"""Many payloads in one buffer: the unit that is read, checked and decoded at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfrecord_lite.framing.spans import (
+    PADDING,
+    Array,
+    Bytes,
+    Positions,
+    cut_spans,
+    offsets_of,
+    padded,
+)
+
+
+class Payloads:
+    """Payload `i` is `data[starts[i]:ends[i]]`. `data` is padded, and shared: never change it."""
+
+    __slots__ = ("data", "ends", "starts")
+
+    def __init__(self, data: Bytes, starts: Positions, ends: Positions) -> None:
+        self.data = data
+        self.starts = starts
+        self.ends = ends
+
+    @classmethod
+    def of(cls, payloads: Sequence[bytes]) -> Payloads:
+        offsets = offsets_of(np.fromiter(map(len, payloads), np.int64, len(payloads)))
+        return cls(padded(payloads), offsets[:-1], offsets[1:])
+
+    @classmethod
+    def join(cls, parts: Sequence[Payloads]) -> Payloads:
+        """The parts in turn. Whatever lies between a part's payloads is copied with them."""
+        if len(parts) == 1:
+            return parts[0]
+        stretches, starts, ends, size = [], [], [], 0
+        for part in parts:
+            first, last = int(part.starts.min()), int(part.ends.max())
+            stretches.append(part.data[first:last])
+            starts.append(part.starts + (size - first))
+            ends.append(part.ends + (size - first))
+            size += last - first
+        data = np.concatenate([*stretches, np.zeros(PADDING, np.uint8)])
+        return cls(data, np.concatenate(starts), np.concatenate(ends))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice | Positions) -> Payloads:
+        return Payloads(self.data, self.starts[rows], self.ends[rows])
+
+    @property
+    def nbytes(self) -> int:
+        return int((self.ends - self.starts).sum())
+
+    def tolist(self) -> list[bytes]:
+        return cut_spans(self.data, self.starts, self.ends)
+
+
+class Block:
+    """Verified payloads, with the file and the record number that each came from."""
+
+    __slots__ = ("indexes", "paths", "payloads")
+
+    def __init__(self, payloads: Payloads, paths: Array, indexes: Positions) -> None:
+        self.payloads = payloads
+        self.paths = paths
+        self.indexes = indexes
+
+    @classmethod
+    def from_file(cls, payloads: Payloads, path: str, first_index: int) -> Block:
+        paths = np.broadcast_to(np.array(path, object), len(payloads))
+        return cls(payloads, paths, np.arange(first_index, first_index + len(payloads)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Block]) -> Block:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            Payloads.join([part.payloads for part in parts]),
+            np.concatenate([part.paths for part in parts]),
+            np.concatenate([part.indexes for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.indexes)
+
+    def __getitem__(self, rows: slice | Positions) -> Block:
+        return Block(self.payloads[rows], self.paths[rows], self.indexes[rows])

@@ -1,0 +1,141 @@
+"""Turning a frame that cannot be delivered into an error: its extent, cause and remedy."""
+
+from __future__ import annotations
+
+from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError, TruncatedRecordError
+from tfrecord_lite.framing import causes
+from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES
+from tfrecord_lite.framing.compression import StreamFault
+from tfrecord_lite.framing.resync import Resume, Resync
+from tfrecord_lite.framing.streams import HEAD_BYTES
+from tfrecord_lite.framing.window import Window
+
+_RESCUE = (
+    'Fetch the file again if you can. To use its intact records, read with on_corrupt="skip" '
+    "or run `tfrecord-lite repair`."
+)
+_STOPPED_EARLY = "a download or a writer that stopped early"
+_LINE_ENDINGS = (
+    "line endings seem to have been converted ({change}), as a text-mode transfer or Git's "
+    "autocrlf does: transfer the file as binary"
+)
+# Looking for converted line endings reads the record again, and they show in the first faults.
+_SAMPLE_BYTES = 4 << 20
+_SAMPLED_FAULTS = 32
+
+
+class Diagnosis:
+    def __init__(self, window: Window, resync: Resync, path: str) -> None:
+        self._window = window
+        self._resync = resync
+        self._path = path
+        self._faults = 0
+        self._line_endings: str | None = None
+
+    def fault_at(self, offset: int, index: int, length: int | None) -> CorruptRecordError:
+        """The error for the frame at `offset`, whose header gives `length` or is no good.
+
+        Reading resumes at the end of the error's stretch. A file that holds no intact frame and
+        looks like something else is no matter of policy, so that error is raised.
+        """
+        window = self._window
+        self._faults += 1
+        foreign = None
+        if offset == 0 and length is None:
+            window.reach(HEAD_BYTES)
+            foreign = causes.recognise(bytes(window.view(0, HEAD_BYTES)))
+        sampled = FRAME_BYTES + min(length or 256, _SAMPLE_BYTES)
+        sample = bytes(
+            window.view(
+                offset, offset + (sampled if self._faults <= _SAMPLED_FAULTS else FRAME_BYTES)
+            )
+        )
+
+        kind, reason, resume = self._measure(offset, length)
+        advice = _RESCUE
+        is_cut = kind is TruncatedRecordError and not resume.found
+        is_unproven = resume.guessed or not resume.found
+        if foreign and is_unproven:
+            kind, reason, advice = NotTFRecordError, foreign.reason, foreign.advice
+        elif is_cut and (fault := window.source.fault):
+            kind, reason, resume = self._pass_stream_fault(fault)
+        elif cause := self._cause(sample, offset, length, resume):
+            reason += f": {cause}"
+        elif is_cut:
+            reason += f", as after {_STOPPED_EARLY}"
+        elif window.source.compression:
+            reason += (
+                f"; damage inside a {window.source.compression} stream may lose the rest of it"
+            )
+        elif offset == 0 and length is None and not resume.found:
+            kind, advice = NotTFRecordError, "Check the path, and how the file was written."
+            reason = (
+                f"this is not a TFRecord file: no record is in its first {resume.offset:,} bytes, "
+                f"which start with {sample[:HEADER_BYTES].hex(' ')}"
+            )
+        if resume.guessed:
+            reason += f"; the next record is guessed to start at byte {resume.offset}"
+
+        error = kind(
+            reason,
+            path=self._path,
+            index=index,
+            offset=offset,
+            length=resume.offset - offset,
+            guessed=resume.guessed,
+            advice=advice,
+        )
+        if foreign and not resume.found:
+            raise error
+        return error
+
+    def _measure(
+        self, offset: int, length: int | None
+    ) -> tuple[type[CorruptRecordError], str, Resume]:
+        window, resync = self._window, self._resync
+        if length is None:
+            if window.reach(offset + HEADER_BYTES):
+                reason = "the length does not match its checksum"
+                return CorruptRecordError, reason, resync.after_ruined_header(offset)
+            reason = f"the file ends {window.end - offset} bytes into a 12-byte header"
+            return TruncatedRecordError, reason, Resume(window.end, found=False)
+        if window.holds(offset + FRAME_BYTES + length):
+            reason = f"the payload of {length:,} bytes does not match its checksum"
+            return CorruptRecordError, reason, resync.after_bad_payload(offset, length)
+        left = max(window.source.size or 0, window.end) - offset
+        reason = (
+            f"the record takes {length + FRAME_BYTES:,} bytes, but the file ends after {left:,}"
+        )
+        return TruncatedRecordError, reason, resync.after_cut_record(offset)
+
+    def _pass_stream_fault(
+        self, fault: StreamFault
+    ) -> tuple[type[CorruptRecordError], str, Resume]:
+        """Report a fault in the compression, and let the window go on to whatever follows it."""
+        self._window.source.fault = None
+        self._window.ended = not fault.resumes
+        resume = Resume(self._window.end, guessed=fault.resumes)
+        if fault.truncated:
+            return TruncatedRecordError, f"{fault.reason}, as after {_STOPPED_EARLY}", resume
+        later = "; a later gzip member follows" if fault.resumes else ""
+        return CorruptRecordError, fault.reason + later, resume
+
+    def _cause(self, sample: bytes, offset: int, length: int | None, resume: Resume) -> str | None:
+        window = self._window
+        tail = bytes(window.view(max(offset, resume.offset - 8), resume.offset))
+        is_cut = not window.holds(
+            offset + (HEADER_BYTES if length is None else FRAME_BYTES + length)
+        )
+        is_last = not window.reach(resume.offset + 1)
+        if is_last and not is_cut and not any(tail):
+            return f"the file has a zero-filled tail, as left by a crash or {_STOPPED_EARLY}"
+        if length is None and not is_cut and not any(sample[:HEADER_BYTES]):
+            return "zeros stand where a record should be, as after a crash or a failed disk"
+        if resume.found and not resume.guessed:
+            return None
+        missing = offset + FRAME_BYTES + (length or 0) - resume.offset
+        if missing < 0 and causes.gained_carriage_returns(sample):
+            self._line_endings = _LINE_ENDINGS.format(change="LF to CR LF")
+        elif resume.found and causes.lost_carriage_returns(sample, missing):
+            self._line_endings = _LINE_ENDINGS.format(change="CR LF to LF")
+        return self._line_endings

@@ -1,0 +1,196 @@
+"""Finding where to read on after damage.
+
+A payload may itself hold frames, so a frame that passes both checksums proves nothing. A place is
+proven when the damaged record's own length or payload checksum says that it ends there. Any other
+place is a guess, and is reported as one.
+
+Work that gets nowhere is charged to allowances that grow with the offset, so no file makes the
+search quadratic. A file that exhausts them loses only the records that hold frames.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from crc32c import crc32c
+
+from tfrecord_lite.framing.checksums import (
+    CHECKSUM,
+    FOOTER_BYTES,
+    FRAME_BYTES,
+    HEADER_BYTES,
+    LENGTH,
+    find_headers,
+    header_for,
+    mask,
+    payload_matches,
+)
+from tfrecord_lite.framing.window import Window
+
+_STRIDE = 1 << 17
+# How far past a guess to look for proof that the guess lies inside a payload.
+_LOOK_AHEAD = 16 << 20
+_FREE_CHECKSUM_BYTES = 1 << 30
+# Handling one header in Python takes about as long as a checksum over this many bytes.
+_BYTES_PER_VISIT = 1 << 14
+
+
+class Resume(NamedTuple):
+    offset: int
+    guessed: bool = False
+    # False when the search stopped, at the end of the stream or of its patience, with nothing.
+    found: bool = True
+
+
+class Resync:
+    def __init__(self, window: Window, max_record_bytes: int, patience: float) -> None:
+        self._window = window
+        self._max_record_bytes = max_record_bytes
+        self._patience = patience
+        self._headers = _HeaderFinder(window)
+        self._checked_in_vain = 0
+        self._looked_ahead_in_vain = 0
+
+    def is_intact(self, offset: int, length: int) -> bool:
+        """Whether a payload of `length` bytes after the header at `offset` has its checksum."""
+        end = offset + FRAME_BYTES + length
+        if length > self._max_record_bytes or self._window.is_past_the_end(end):
+            return False
+        if self._is_overdrawn(offset) and self._headers.first(offset + 1, end) is not None:
+            return False
+        if not self._window.reach(end):
+            return False
+        if payload_matches(self._window.view(offset, end)):
+            return True
+        self._checked_in_vain += length
+        return False
+
+    def after_ruined_header(self, offset: int) -> Resume:
+        end = self._end_by_stored_length(offset)
+        if end is not None:
+            return Resume(end)
+        return self._search(offset, _RunningChecksum(self._window, offset + HEADER_BYTES))
+
+    def after_bad_payload(self, offset: int, length: int) -> Resume:
+        """Trust the header's length only if it lines up: bytes may have been added or lost."""
+        window, end = self._window, offset + FRAME_BYTES + length
+        if not self._is_overdrawn(offset):
+            lines_up = (
+                not window.reach(end + 1)
+                or window.length_at(end) is not None
+                or self._end_by_stored_length(end) is not None
+            )
+            if lines_up and not self._another_frame_ends_at(offset, end):
+                return Resume(end)
+        return self._search(offset, None)
+
+    def after_cut_record(self, offset: int) -> Resume:
+        return self._search(offset, None)
+
+    def _is_overdrawn(self, offset: int) -> bool:
+        return self._checked_in_vain > _FREE_CHECKSUM_BYTES + 16 * offset
+
+    def _end_by_stored_length(self, offset: int) -> int | None:
+        """Try the lengths that a slightly damaged header may have held."""
+        if not self._window.reach(offset + FRAME_BYTES):
+            return None
+        header = bytes(self._window.view(offset, offset + HEADER_BYTES))
+        stored: int = LENGTH.unpack_from(header)[0]
+        flipped = (stored ^ 1 << bit for bit in range(64))
+        lengths = [n for n in flipped if header_for(n)[LENGTH.size :] == header[LENGTH.size :]]
+        wrong_bits = int.from_bytes(header, "little") ^ int.from_bytes(header_for(stored), "little")
+        if stored <= _LOOK_AHEAD or wrong_bits.bit_count() == 1:
+            lengths.append(stored)
+        return next((offset + FRAME_BYTES + n for n in lengths if self.is_intact(offset, n)), None)
+
+    def _another_frame_ends_at(self, offset: int, end: int) -> bool:
+        """True when a record lost exactly as many bytes as the records after it take up."""
+        visits = 0
+        header = self._headers.first(offset + 1, end)
+        while header is not None:
+            visits += 1
+            if header + FRAME_BYTES + (self._window.length_at(header) or 0) == end:
+                self._checked_in_vain += visits * _BYTES_PER_VISIT
+                return True
+            header = self._headers.first(header + 1, end)
+        return False
+
+    def _search(self, fault: int, checksum: _RunningChecksum | None) -> Resume:
+        """Visit the good headers after `fault`, for the first that is proven, else intact."""
+        window = self._window
+        position, stop = fault + 1, fault + self._patience
+        guess: int | None = None
+        while position < stop:
+            if guess is None:
+                if checksum:
+                    checksum.advance(position - FOOTER_BYTES)
+                window.keep = max(fault, position - FRAME_BYTES)
+            header = self._headers.first(position, position + _STRIDE)
+            if header is None:
+                position += _STRIDE
+                if window.reach(position + HEADER_BYTES):
+                    continue
+                position = window.end
+                if checksum and checksum.is_stored_before(position):
+                    return Resume(position)
+                break
+            if checksum and checksum.is_stored_before(header):
+                return Resume(header)
+            if guess is None and self.is_intact(header, window.length_at(header) or 0):
+                guess = header
+                allowance = 2 * _LOOK_AHEAD + header - self._looked_ahead_in_vain
+                stop = header + (min(_LOOK_AHEAD, allowance) if checksum else 0)
+            position = header + 1
+        if guess is None:
+            return Resume(position, found=False)
+        self._looked_ahead_in_vain += min(position, int(stop)) - guess
+        return Resume(guess, guessed=True)
+
+
+class _RunningChecksum:
+    """The checksum of a payload whose start is known and whose end is not."""
+
+    def __init__(self, window: Window, start: int) -> None:
+        self._window = window
+        self._summed_to = start
+        self._crc = 0
+
+    def advance(self, stop: int) -> None:
+        if stop > self._summed_to:
+            self._crc = crc32c(self._window.view(self._summed_to, stop), self._crc)
+            self._summed_to = stop
+
+    def is_stored_before(self, frame_end: int) -> bool:
+        footer = frame_end - FOOTER_BYTES
+        self.advance(footer)
+        if footer != self._summed_to:
+            return False
+        return bytes(self._window.view(footer, frame_end)) == CHECKSUM.pack(mask(self._crc))
+
+
+class _HeaderFinder:
+    """Finds headers with a good checksum, and searches no byte twice."""
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._found: list[int] = []
+        self._searched_to = 0
+
+    def first(self, start: int, stop: int) -> int | None:
+        while (at := bisect_left(self._found, start)) == len(self._found):
+            if self._searched_to >= stop or not self._search_on():
+                return None
+        return self._found[at] if self._found[at] < stop else None
+
+    def _search_on(self) -> bool:
+        window = self._window
+        start = max(self._searched_to, window.keep)
+        if not window.reach(start + HEADER_BYTES):
+            return False
+        stop = min(window.end, start + _STRIDE)
+        del self._found[: bisect_left(self._found, window.keep)]
+        found = find_headers(window.data[start - window.start : stop - window.start])
+        self._found += (found + start).tolist()
+        self._searched_to = stop - HEADER_BYTES + 1
+        return True

@@ -1,0 +1,148 @@
+"""Splitting a stream into verified blocks of payloads, and the faults between them.
+
+A file is frames end to end (see `checksums`), with no magic number, footer or count.
+A scan ends in one of these ways:
+
+- the stream ends between two frames, which is the only sound ending;
+- the file is something else, or a record is too large: the error is raised;
+- there is damage: an error is yielded at its place, and with `salvage` the scan goes on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
+from tfrecord_lite.framing.blocks import Block, Payloads
+from tfrecord_lite.framing.checksums import (
+    FOOTER_BYTES,
+    FRAME_BYTES,
+    HEADER_BYTES,
+    LENGTH,
+    count_intact,
+)
+from tfrecord_lite.framing.diagnosis import Diagnosis
+from tfrecord_lite.framing.resync import Resync
+from tfrecord_lite.framing.spans import Positions
+from tfrecord_lite.framing.streams import ByteSource
+from tfrecord_lite.framing.window import Window
+
+MAX_RECORD_BYTES = 2 << 30
+BLOCK_BYTES = 4 << 20
+
+# A run of frames shares one checksum call. Two equal errors cancel in it only 256 MiB apart.
+_LONGEST_RUN = 16 << 20
+# A failed run is wasted work, so runs start short again after a fault.
+_RUN_AFTER_FAULT = 1 << 10
+# How far to search only to size the damage, when reading will not go on.
+_PATIENCE_BEFORE_RAISING = 64 << 20
+
+
+def scan(
+    stream: Any,
+    *,
+    path: str,
+    size: int | None = None,
+    compression: str | None = "auto",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    salvage: bool = False,
+    block_bytes: int = BLOCK_BYTES,
+) -> Iterator[Block | CorruptRecordError]:
+    """Scan `stream` from where it stands. Give `size` only for a stream with `readinto`."""
+    source = ByteSource(stream, path=path, size=size, compression=compression, salvage=salvage)
+    scanner = _Scanner(Window(source, block_bytes), path, max_record_bytes, salvage)
+    for item in scanner:
+        yield item
+        if isinstance(item, CorruptRecordError) and not salvage:
+            return
+
+
+class _Scanner:
+    def __init__(self, window: Window, path: str, max_record_bytes: int, salvage: bool) -> None:
+        self._window = window
+        self._path = path
+        self._max_record_bytes = max_record_bytes
+        self._salvage = salvage
+        patience = float("inf") if salvage else _PATIENCE_BEFORE_RAISING
+        self._resync = Resync(window, max_record_bytes, patience)
+        self._diagnosis = Diagnosis(window, self._resync, path)
+        self._offset = 0
+        self._index = 0
+
+    def __iter__(self) -> Iterator[Block | CorruptRecordError]:
+        window = self._window
+        run_bytes = _LONGEST_RUN
+        while True:
+            window.keep = self._offset
+            if not window.reach(self._offset + 1) and window.source.fault is None:
+                return
+            length = window.length_at(self._offset)
+            bounds = None if length is None else self._intact_run(length, run_bytes)
+            if bounds is not None:
+                yield self._take(bounds)
+                run_bytes = min(run_bytes * 2, _LONGEST_RUN)
+                continue
+            error = self._diagnosis.fault_at(self._offset, self._index, length)
+            self._offset += error.length
+            self._index += error.length > 0
+            run_bytes = _RUN_AFTER_FAULT
+            yield error
+
+    def _intact_run(self, first_length: int, run_bytes: int) -> Positions | None:
+        """The bounds, in the window's buffer, of the intact frames from here on, if any."""
+        window = self._window
+        first_end = self._offset + FRAME_BYTES + first_length
+        if first_length > self._max_record_bytes:
+            # A record that the file cannot hold is damage, which salvage gets past.
+            if self._salvage and window.is_past_the_end(first_end):
+                return None
+            raise self._too_large(first_length)
+        if first_end - self._offset > run_bytes:
+            if not self._resync.is_intact(self._offset, first_length):
+                return None
+            return np.array([self._offset - window.start, first_end - window.start])
+        if not window.holds(first_end):
+            return None
+
+        stop = min(window.end, self._offset + run_bytes)
+        bounds = np.array(hop(window.data.data, self._offset - window.start, stop - window.start))
+        if self._max_record_bytes < run_bytes:
+            too_large = np.flatnonzero(np.diff(bounds) > self._max_record_bytes + FRAME_BYTES)
+            bounds = bounds[: too_large[0] + 1] if len(too_large) else bounds
+        count = count_intact(window.data, bounds)
+        return bounds[: count + 1] if count else None
+
+    def _take(self, bounds: Positions) -> Block:
+        window = self._window
+        payloads = Payloads(window.data, bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES)
+        block = Block.from_file(payloads, self._path, self._index)
+        self._offset = window.start + int(bounds[-1])
+        self._index += len(block)
+        return block
+
+    def _too_large(self, length: int) -> RecordTooLargeError:
+        return RecordTooLargeError(
+            f"{self._path}, record {self._index} at byte {self._offset}: the header claims "
+            f"{length:,} bytes, and max_record_bytes is {self._max_record_bytes:,}. "
+            "Raise max_record_bytes if records of that size are expected.",
+            path=self._path,
+            index=self._index,
+            offset=self._offset,
+            length=length,
+        )
+
+
+def hop(buffer: memoryview, position: int, stop: int) -> list[int]:
+    """`position`, then the end of each frame that fits before `stop`. Nothing is verified.
+
+    `buffer` must go on for 8 bytes after `stop`.
+    """
+    bounds: list[int] = []
+    append, unpack = bounds.append, LENGTH.unpack_from
+    while position <= stop:
+        append(position)
+        position += unpack(buffer, position)[0] + FRAME_BYTES
+    return bounds
