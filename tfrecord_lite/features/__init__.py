@@ -1,0 +1,1 @@
+"""Payloads to values and back: schemas, the decoder, the encoder and columns."""

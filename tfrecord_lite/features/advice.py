@@ -1,0 +1,112 @@
+"""The wording of the errors for a schema that misses its data: found, asked for, and what works."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from tfrecord_lite.features.contents import spec_for_bytes
+from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_NAMES, Stored, kind_of
+
+_SHOWN_KEYS = 12
+
+
+def found(stored: Stored) -> str:
+    if stored is None:
+        return "a feature with no kind and no value"
+    kind = KIND_NAMES[kind_of(stored)]
+    if not len(stored):
+        return f"an empty {kind} list"
+    shown = [
+        f"{v[:16]!r}{'...' * (len(v) > 16)}" if isinstance(v, bytes) else str(v) for v in stored[:3]
+    ]
+    more = ", ..." * (len(stored) > 3)
+    return f"{len(stored)} {kind} value{'s' * (len(stored) > 1)} ({', '.join(shown)}{more})"
+
+
+def spec_for(stored: Stored) -> str:
+    """The source of a spec that reads `stored`."""
+    if stored is None:
+        return "VarLen(...)"
+    element = {INT: "int", FLOAT: "float", BYTES: "bytes"}[kind_of(stored)]
+    if element == "bytes" and len(stored):
+        element = spec_for_bytes(stored[0])
+    return element if len(stored) == 1 else f"VarLen({element})"
+
+
+def wrong_kind(stored: Stored, asked: str) -> str:
+    better = spec_for(stored)
+    if better == "bytes":
+        better += ", or Raw(dtype, shape) if it holds an array"
+    return f"found {found(stored)}, but the schema asks for {asked}. Use {better}."
+
+
+def wrong_count(stored: Stored, asked: str, element: str, size: int) -> str:
+    count = 0 if stored is None else len(stored)
+    problem = f"found {found(stored)}, but the schema asks for {asked}, which is exactly {size}"
+    if count == 0:
+        return f"{problem}. {_allow_gaps(element, size)}"
+    fixed = element if count == 1 else f"FixedLen({element}, ({count},))"
+    return f"{problem}. Use VarLen({element}) for any number, or {fixed} if it is always {count}."
+
+
+def wrong_multiple(stored: Stored, asked: str, element: str, size: int) -> str:
+    return (
+        f"found {found(stored)}, but the schema asks for {asked}, which is a multiple of {size}. "
+        f"Check the shape, or use VarLen({element})."
+    )
+
+
+def absent(key: str, keys: Collection[str], asked: str, element: str, size: int) -> str:
+    problem = f"the record has no such key, but the schema asks for {asked}"
+    return f"{problem}. {other_keys(key, keys)} {_allow_gaps(element, size)}"
+
+
+def other_keys(key: str, keys: Collection[str]) -> str:
+    if near := near_match(key, keys):
+        return f"Did you mean {near!r}?"
+    shown = ", ".join(map(repr, sorted(keys)[:_SHOWN_KEYS])) or "none"
+    more = f" and {len(keys) - _SHOWN_KEYS} more" * (len(keys) > _SHOWN_KEYS)
+    return f"Its keys are: {shown}{more}."
+
+
+def near_match(key: str, keys: Collection[str]) -> str | None:
+    import difflib
+
+    by_lower = {other.lower(): other for other in sorted(keys) if len(other) < 256}
+    close = difflib.get_close_matches(key.lower(), by_lower, n=1, cutoff=0.8)
+    close = close or [other for other in by_lower if other.endswith("/" + key.lower())]
+    return by_lower[close[0]] if close else None
+
+
+def _allow_gaps(element: str, size: int) -> str:
+    optional = f"{element} | None" if size == 1 else f"VarLen({element})"
+    return f"If some records have no value, use {optional}, or FixedLen with a default."
+
+
+def is_feature_list(steps: list[Stored], asked: str) -> str:
+    longest = max(steps, key=lambda step: -1 if step is None else len(step), default=None)
+    return (
+        f"found a SequenceExample feature list of {len(steps)} steps, but the schema asks for "
+        f"{asked}. Use Steps({spec_for(longest)})."
+    )
+
+
+def is_not_feature_list(stored: Stored, asked: str) -> str:
+    return (
+        f"found {found(stored)} and no feature list, but the schema asks for {asked}. "
+        f"Use {spec_for(stored)}."
+    )
+
+
+def in_both_sections(key: str) -> str:
+    return (
+        "it names both a context feature and a feature list, which one dict cannot hold. Give a "
+        f"schema with the list under another name: {{{key + '_steps'!r}: Steps(..., key={key!r})}}."
+    )
+
+
+def two_kinds(earlier: str, now: str) -> str:
+    return (
+        f"found {now} here and {earlier} earlier, and a column has one kind. "
+        "Use read() without a schema for such data, or leave this key out."
+    )

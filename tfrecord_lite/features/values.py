@@ -1,0 +1,44 @@
+"""Features as they are stored, before any spec is applied."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tfrecord_lite.framing.spans import Array
+
+# The three kinds carry their field numbers in the Feature message.
+NO_KIND, BYTES, FLOAT, INT, ABSENT = range(5)
+KIND_NAMES = {NO_KIND: "no kind", BYTES: "bytes", FLOAT: "float", INT: "int64"}
+# float64 is never stored, so an empty float64 column stands for one without a kind.
+KIND_DTYPES: dict[int, Any] = {NO_KIND: np.float64, BYTES: object, FLOAT: np.float32, INT: np.int64}
+
+
+class BytesList(list[bytes]):
+    """A feature that holds bytes. Unlike a plain list, it keeps that kind when it is empty."""
+
+    __slots__ = ()
+
+
+class FeatureList(list[Any]):
+    """A SequenceExample's feature list: one feature a step."""
+
+    __slots__ = ()
+
+
+Stored: TypeAlias = "Array | BytesList | None"
+
+
+def kind_of(stored: Stored) -> int:
+    if stored is None:
+        return NO_KIND
+    if isinstance(stored, list):
+        return BYTES
+    return INT if stored.dtype.kind == "i" else FLOAT
+
+
+def object_array(items: Collection[Any]) -> Array:
+    """A 1-D array of the items themselves, where `np.array` would look inside them."""
+    return np.fromiter(items, object, len(items))
