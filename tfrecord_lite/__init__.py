@@ -1,0 +1,60 @@
+"""Read, write, shuffle, inspect and rescue TFRecord files without TensorFlow."""
+
+from tfrecord_lite.datasets.describing import infer_schema
+from tfrecord_lite.datasets.reading import count, read, read_batches, read_records
+from tfrecord_lite.datasets.verifying import verify
+from tfrecord_lite.datasets.writer import Writer, write
+from tfrecord_lite.errors import (
+    CorruptRecordError,
+    CorruptRecordWarning,
+    DecodeError,
+    EncodeError,
+    NotTFRecordError,
+    RecordTooLargeError,
+    TFRecordError,
+    TruncatedRecordError,
+)
+from tfrecord_lite.features.decoder import decode, decode_batch
+from tfrecord_lite.features.encoder import encode
+from tfrecord_lite.features.images import fit_images
+from tfrecord_lite.features.ragged import Ragged
+from tfrecord_lite.features.specs import FixedLen, Image, Raw, Steps, Tensor, Text, VarLen
+from tfrecord_lite.features.values import BytesList, FeatureList
+from tfrecord_lite.protos.example_pb2 import Example, SequenceExample
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BytesList",
+    "CorruptRecordError",
+    "CorruptRecordWarning",
+    "DecodeError",
+    "EncodeError",
+    "Example",
+    "FeatureList",
+    "FixedLen",
+    "Image",
+    "NotTFRecordError",
+    "Ragged",
+    "Raw",
+    "RecordTooLargeError",
+    "SequenceExample",
+    "Steps",
+    "TFRecordError",
+    "Tensor",
+    "Text",
+    "TruncatedRecordError",
+    "VarLen",
+    "Writer",
+    "count",
+    "decode",
+    "decode_batch",
+    "encode",
+    "fit_images",
+    "infer_schema",
+    "read",
+    "read_batches",
+    "read_records",
+    "verify",
+    "write",
+]

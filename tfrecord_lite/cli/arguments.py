@@ -1,0 +1,70 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from typing import Any
+
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+
+
+def add_sources(
+    parser: argparse.ArgumentParser, *, can_skip: bool = True, nargs: str = "+"
+) -> None:
+    """SOURCE..., and how to read them. `sources` and `reading_options` give the values."""
+    parser.add_argument(
+        "sources",
+        nargs=nargs,
+        metavar="SOURCE",
+        help="a file, glob, folder, name@10 or URL; - for standard input",
+    )
+    parser.add_argument(
+        "--input-compression",
+        default="auto",
+        metavar="KIND",
+        help="auto (the default, by content), none, gzip or zlib",
+    )
+    parser.add_argument(
+        "--max-record-bytes",
+        type=whole_number,
+        default=MAX_RECORD_BYTES,
+        metavar="N",
+        help="refuse a larger record (default: 2 GiB)",
+    )
+    if can_skip:
+        parser.add_argument(
+            "--skip-corrupt", action="store_true", help="warn of damaged records, and go on"
+        )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object, for programs")
+
+
+def sources(arguments: argparse.Namespace) -> list[Any]:
+    return [sys.stdin.buffer if name == "-" else name for name in arguments.sources]
+
+
+def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    options = {
+        "compression": arguments.input_compression,
+        "max_record_bytes": arguments.max_record_bytes,
+    }
+    if getattr(arguments, "skip_corrupt", False):
+        options["on_corrupt"] = "skip"
+    return options
+
+
+def whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
+    return int(text)
+
+
+def with_folder_made(output: str) -> str:
+    """`output`, once the local folder that it goes into exists."""
+    if "://" not in output:
+        os.makedirs(os.path.dirname(output) or ".", exist_ok=True)
+    return output

@@ -1,0 +1,73 @@
+"""Print the first records, with long values shortened."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from tfrecord_lite.cli.arguments import (
+    add_json,
+    add_sources,
+    reading_options,
+    sources,
+    whole_number,
+)
+from tfrecord_lite.cli.features import as_json, kind_name, shortened
+from tfrecord_lite.cli.output import SOUND, print_json, print_table, printable
+from tfrecord_lite.datasets.reading import Reading
+from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
+from tfrecord_lite.features.values import BytesList, FeatureList
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_sources(parser)
+    parser.add_argument("-n", type=whole_number, default=5, help="how many records (default: 5)")
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    reading = Reading(sources(arguments), **reading_options(arguments))
+    records = islice(_records(reading), arguments.n)
+    if arguments.json:
+        print_json({"records": [_record_as_json(*record) for record in records]})
+        return SOUND
+    for path, index, payload in records:
+        print(f"{printable(path)}, record {index} ({len(payload):,} bytes)")
+        features = _features(payload)
+        if features is None:
+            print(f"  not an Example: {shortened(BytesList([payload]))}")
+        else:
+            print_table(
+                [(key, kind_name(value), shortened(value)) for key, value in features], "  "
+            )
+    return SOUND
+
+
+def _records(reading: Reading) -> Iterator[tuple[str, int, bytes]]:
+    for block in reading.blocks():
+        yield from zip(block.paths, block.indexes.tolist(), block.payloads.tolist(), strict=True)
+
+
+def _features(payload: bytes) -> list[tuple[str, Any]] | None:
+    try:
+        message = parse_example(payload)
+    except DecodeError:
+        return None
+    context, lists = message.context.feature, message.feature_lists.feature_list
+    features: list[tuple[str, Any]] = [(key, stored_value(context[key])) for key in sorted(context)]
+    return features + [(key, stored_steps(lists[key])) for key in sorted(lists)]
+
+
+def _record_as_json(path: str, index: int, payload: bytes) -> dict[str, Any]:
+    record: dict[str, Any] = {"path": path, "index": index}
+    features = _features(payload)
+    if features is None:
+        return record | {"payload": as_json(payload)}
+    record["features"] = {}
+    for key, value in features:
+        section = "feature_lists" if isinstance(value, FeatureList) else "features"
+        record.setdefault(section, {})[key] = as_json(value)
+    return record

@@ -1,0 +1,40 @@
+"""Printing what `verify` and `repair` found."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tfrecord_lite.cli.output import printable
+from tfrecord_lite.datasets.verifying import Report
+from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError
+
+_MOST_LINES = 200
+
+
+def report_as_json(report: Report) -> dict[str, Any]:
+    errors = [
+        {
+            "type": type(error).__name__,
+            "path": error.path,
+            "index": error.index,
+            "offset": error.offset,
+            "length": error.length,
+            "guessed": getattr(error, "guessed", False),
+            "reason": getattr(error, "reason", str(error)),
+            "message": str(error),
+        }
+        for error in report.errors
+    ]
+    return {"ok": report.ok, "files": report.files, "records": report.records, "errors": errors}
+
+
+def print_faults(report: Report) -> None:
+    for error in report.errors[:_MOST_LINES]:
+        line = str(error)
+        # The advice for plain damage is always the same, so the summary gives it once.
+        if isinstance(error, CorruptRecordError) and not isinstance(error, NotTFRecordError):
+            place = f"{error.path}, record {error.index} at byte {error.offset}"
+            line = f"{place}: {error.reason} ({error.length:,} bytes)"
+        print(printable(line))
+    if len(report.errors) > _MOST_LINES:
+        print(f"... and {len(report.errors) - _MOST_LINES:,} more; --json lists them all")

@@ -1,0 +1,1 @@
+"""Many files: sources, readers, the writer, order and sharding, and describing."""

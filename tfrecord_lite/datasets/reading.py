@@ -1,0 +1,119 @@
+"""The streaming readers. Sources and options are checked at the call; reading starts on use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from tfrecord_lite.datasets.background import ahead
+from tfrecord_lite.datasets.batching import check_batch_size, decode_batches, located
+from tfrecord_lite.datasets.options import Event, OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.sources import Source, find_files
+from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
+from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+
+# Dicts are made for this many records at a time.
+_MOST_ROWS = 4096
+
+
+class Reading:
+    """One source under the reading options: what every streaming reader starts from."""
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        compression: str | None = "auto",
+        on_corrupt: OnCorrupt = "raise",
+        max_record_bytes: int = MAX_RECORD_BYTES,
+    ) -> None:
+        self.options = ScanOptions(compression, on_corrupt, max_record_bytes)
+        self.files = find_files(source)
+        self.is_repeatable = all(file.is_repeatable for file in self.files)
+
+    def events(self) -> Iterator[Event]:
+        """The same blocks and faults at each call, if the source is repeatable."""
+        return chain.from_iterable(map(self.options.scan, self.files))
+
+    def blocks(self) -> Iterator[Block]:
+        """The intact records, read ahead on a thread, with the policy applied to the faults."""
+        for event in ahead(self.events, lambda event: event, threads=int(self.is_repeatable)):
+            if isinstance(event, Block):
+                yield event
+            else:
+                self.options.handle(event)
+
+
+def read_records(source: Source, **options: Any) -> Iterator[bytes]:
+    """Each record's payload, whatever it holds. Both checksums are always verified.
+
+    `source` is a path, glob, folder, `name@10`, URL, binary stream, or a list of these.
+
+    The options of every reader:
+
+    - `compression="auto"`: or `None`, `"gzip"`, `"zlib"`.
+    - `on_corrupt="raise"`: or `"skip"`, which warns, or a function that gets each error.
+    - `max_record_bytes=2**31`: a larger record is a `RecordTooLargeError`.
+    - `shuffle=None`: a `Shuffle`.
+    - `shard=None`: `(rank, world)`, for one of `world` parts that never overlap.
+    """
+    return _payloads(Reading(source, **options).blocks())
+
+
+def read(source: Source, schema: Schema = None, **options: Any) -> Iterator[Any]:
+    """Each record as a dict. See `read_records` for `source` and the options.
+
+    `schema` is a dict from key to spec, or a list of keys to select, or a protobuf message class
+    to yield those messages. Without one, each feature is an int64 or float32 array, a `BytesList`,
+    `None` if it has no kind, or a `FeatureList` of those.
+    """
+    return decode_rows(Reading(source, **options).blocks(), decoder_for(schema))
+
+
+def read_batches(
+    source: Source,
+    schema: Schema = None,
+    *,
+    batch_size: int = 1024,
+    drop_last: bool = False,
+    **options: Any,
+) -> Iterator[dict[str, Any]]:
+    """Dicts of columns, of `batch_size` records each. This is the fastest way to read.
+
+    See `read_records` for `source` and the options. Without a schema every column is a `Ragged`.
+    """
+    check_batch_size(batch_size)
+    reading = Reading(source, **options)
+    return decode_batches(
+        reading.events,
+        decoder_for(schema, batches=True),
+        batch_size=batch_size,
+        drop_last=drop_last,
+        handle=reading.options.handle,
+        is_repeatable=reading.is_repeatable,
+    )
+
+
+def count(source: Source, **options: Any) -> int:
+    """The number of records, each verified. See `read_records` for `source` and the options."""
+    return sum(map(len, Reading(source, **options).blocks()))
+
+
+def decode_rows(blocks: Iterable[Block], decoder: Decoder) -> Iterator[Any]:
+    """One value a record. A `DecodeError` gets its record's file and number."""
+    for block in blocks:
+        for start in range(0, len(block), _MOST_ROWS):
+            part = block[start : start + _MOST_ROWS]
+            try:
+                yield from decoder.rows(part.payloads)
+            except DecodeError as error:
+                raise located(error, part) from None
+    decoder.warn_of_misspelt_keys()
+
+
+def _payloads(blocks: Iterable[Block]) -> Iterator[bytes]:
+    for block in blocks:
+        yield from block.payloads.tolist()

@@ -1,0 +1,143 @@
+"""From what a user names as `source` to a list of files."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import warnings
+from collections.abc import Iterable
+from typing import IO, Any, TypeAlias
+
+from tfrecord_lite.datasets.files import LocalFile, LocalStore, RecordFile, StreamFile
+from tfrecord_lite.datasets.shards import MAX_SHARDS, check_no_gaps, shard_name
+from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
+
+_OneSource: TypeAlias = "str | os.PathLike[str] | IO[bytes] | RecordFile"
+Source: TypeAlias = "_OneSource | Iterable[_OneSource]"
+
+_SHARD_SET = re.compile(r"(.*)@(\d{1,9})(\.[^/\\]*)?", re.ASCII | re.DOTALL)
+_COMPANION_SUFFIXES = (
+    *(".idx", ".index", ".tfindex", ".pbtxt", ".config", ".pb", ".crc", ".md5", ".sha256"),
+    *(".json", ".yaml", ".yml", ".toml", ".txt", ".md", ".csv", ".tsv", ".names", ".log"),
+)
+_COMPANION_NAMES = re.compile(
+    r"_success|_(common_)?metadata|_(started|committed)_\d+|readme|licen[cs]e|thumbs\.db|desktop\.ini"
+)
+_TRAINING = {"train", "training"}
+_EVALUATION = {"val", "valid", "validation", "eval", "evaluation", "test", "testing", "dev"}
+
+
+def find_files(source: Source) -> list[RecordFile]:
+    """Every file that `source` names. An entry that names none is a `FileNotFoundError`."""
+    if isinstance(source, RecordFile):
+        return [source]
+    if isinstance(source, str | os.PathLike):
+        return _find(os.fsdecode(source))
+    if isinstance(source, io.TextIOBase):
+        raise TypeError("the stream is in text mode: open it with 'rb'")
+    if hasattr(source, "read"):
+        return [StreamFile(source)]
+    if isinstance(source, bytes | bytearray | memoryview):
+        raise TypeError("to read records from bytes in memory, wrap them in io.BytesIO")
+    if not isinstance(source, Iterable):
+        raise TypeError(
+            "a source is a path, glob, folder, name@10, URL, binary stream or a list of these, "
+            f"not {type(source).__name__}"
+        )
+    entries: list[Any] = (
+        sorted(source, key=str) if isinstance(source, set | frozenset) else [*source]
+    )
+    if not entries:
+        raise FileNotFoundError("the list of sources is empty")
+    return [file for entry in entries for file in find_files(entry)]
+
+
+def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[str]) -> None:
+    """Raise `ValueError` if one of `outputs` is one of `files`, under any name."""
+    outputs = set(outputs)
+    existing = {_identity(path) for path in outputs if os.path.exists(path)}
+    for file in files:
+        if file.name in outputs or (
+            isinstance(file, LocalFile) and _identity(file.path) in existing
+        ):
+            raise ValueError(f"the output would overwrite the input {file.name}: name another")
+
+
+def _identity(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+def _find(name: str) -> list[RecordFile]:
+    store = LocalStore()
+    if not os.path.lexists(name):
+        name = os.path.expanduser(name)
+    if file := store.file(name):
+        return [file]
+    if (listed := store.folder(name)) is not None:
+        return _from_folder(name, listed)
+    if (match := _SHARD_SET.fullmatch(name)) and 0 < int(match[2]) <= MAX_SHARDS:
+        return _from_shard_set(store, match[1], int(match[2]), match[3] or "")
+    if files := _without_companions(store.glob(name)):
+        return files
+    if any(character in name for character in "*?["):
+        raise FileNotFoundError(f"no record file matches {name!r}")
+    hint = ""
+    if shards := _without_companions(store.glob(name + "-*-of-*")):
+        hint = f". For the shards such as {shards[0].name}, use '{name}-*'"
+    raise FileNotFoundError(f"no such file or folder: {name!r}{hint}")
+
+
+def _from_folder(name: str, listed: list[RecordFile]) -> list[RecordFile]:
+    files = _without_companions(listed)
+    if not files:
+        raise FileNotFoundError(
+            f"the folder {name!r} holds no record files. To look in its subfolders, use a glob "
+            f"such as '{name.rstrip('/')}/**/*.tfrecord*'."
+        )
+    check_no_gaps(file.name for file in files)
+    splits = [set(re.split("[^a-z]+", os.path.basename(file.name).lower())) for file in files]
+    # "test-train.tfrecord" alone is a single split of a dataset that is called "test".
+    common = set.intersection(*splits)
+    words = set.union(*splits) - common
+    if words & _TRAINING and words & _EVALUATION:
+        warnings.warn(
+            f"The folder {name!r} holds both training and evaluation splits, which will be read "
+            f"as one. To take one split, use a glob such as '{name.rstrip('/')}/*train*'.",
+            stacklevel=5,
+        )
+    return files
+
+
+def _from_shard_set(store: LocalStore, base: str, total: int, suffix: str) -> list[RecordFile]:
+    files = []
+    for number in range(total):
+        name = shard_name(base, number, total) + suffix
+        file = store.file(name)
+        if file is None:
+            raise FileNotFoundError(
+                f"{name} is missing from the set {base}@{total}{suffix}. Fetch it, or name the "
+                f"shards that you have with a glob, such as '{base}-*'."
+            )
+        files.append(file)
+    return files
+
+
+def _without_companions(files: list[RecordFile]) -> list[RecordFile]:
+    """Sorted the same way on every platform."""
+    kept = [file for file in files if not _is_companion(file)]
+    return sorted(kept, key=lambda file: file.name.replace(os.sep, "/"))
+
+
+def _is_companion(file: RecordFile) -> bool:
+    name = os.path.basename(file.name).lower()
+    if name.startswith(".") or _COMPANION_NAMES.fullmatch(name):
+        return True
+    if not name.endswith(_COMPANION_SUFFIXES):
+        return False
+    if not (isinstance(file, LocalFile) and file.is_repeatable):
+        return True
+    # Records under such a name must not be dropped in silence.
+    with file.open() as stream:
+        return length_in(stream.read(HEADER_BYTES)) is None
