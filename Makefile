@@ -29,8 +29,15 @@ protos: .venvs/protoc/ready
 	.venvs/protoc/bin/python -m grpc_tools.protoc --proto_path=tfrecord_lite/protos=protos \
 		--python_out=. --pyi_out=. $(wildcard protos/*.proto)
 
+benchmark: .venvs/benchmark/ready .venvs/tensorflow/ready .venvs/tfrecord/ready
+	.venvs/benchmark/bin/python benchmarks/run.py $(ARGS)
+
+MINUTES ?= 20
+fuzz: .venvs/fuzz/ready
+	.venvs/fuzz/bin/python tests/fuzz/run.py $(MINUTES)
+
 .venvs/oldest/ready: PYTHON = $(PYTHON_OLDEST)
 .venvs/%/ready: requirements/%.txt requirements/test.txt pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --requirement $< $(if $(filter protoc,$*),,--editable .)
+	$(@D)/bin/pip install --quiet --requirement $< $(if $(filter protoc tfrecord,$*),,--editable .)
 	touch $@
