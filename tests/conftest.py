@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "long", settings.get_profile("quick"), derandomize=False, max_examples=5000
+)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real files from other projects, which is not part of this one."""
+    folder = os.environ.get("TFRECORD_LITE_CORPUS")
+    if not folder:
+        pytest.skip("TFRECORD_LITE_CORPUS is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs `tfrecord-lite` in a process of its own, and holds it to an exit status."""
+
+    def run(*arguments, status=0, **options):
+        command = [sys.executable, "-m", "tfrecord_lite", *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+        assert "Traceback" not in result.stderr, result.stderr
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    return run
