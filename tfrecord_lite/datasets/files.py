@@ -5,15 +5,21 @@ from __future__ import annotations
 import glob
 import os
 import stat
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 
 class RecordFile:
-    """`name` is what errors call the file. Only a repeatable one can be opened more than once."""
+    """`name` is what errors call the file. Only a repeatable one can be opened more than once.
+
+    For random access a file is repeatable, knows its size and pickles.
+    """
 
     name: str
     is_repeatable = True
+    # Passing over this many bytes costs about as much as starting another read.
+    seek_bytes = 16 << 10
 
     def size(self) -> int | None:
         """The stored size in bytes, where it is known."""
@@ -22,6 +28,30 @@ class RecordFile:
     def open(self) -> AbstractContextManager[Any]:
         """A binary stream at the file's start. It has `readinto` if the size is known."""
         raise NotImplementedError
+
+    def read_ranges(self, starts: Sequence[int], ends: Sequence[int]) -> list[bytes]:
+        """The bytes from each start to its end: fewer only where the file ends first.
+
+        No descriptor or position outlives the call, which makes it safe in any thread or fork.
+        """
+        with self.open() as stream:
+            return [_read_at(stream, *bounds) for bounds in zip(starts, ends, strict=True)]
+
+    def sibling(self, suffix: str) -> RecordFile | None:
+        """The file whose name is this one's and then `suffix`, if there is one."""
+        return None
+
+    def stamp(self) -> str:
+        """Text that says which file this is, and that changes when its content does."""
+        raise NotImplementedError
+
+
+def _read_at(stream: Any, start: int, end: int) -> bytes:
+    stream.seek(start)
+    data: bytes = stream.read(end - start)
+    while len(data) < end - start and (more := stream.read(end - start - len(data))):
+        data += more
+    return data
 
 
 class LocalFile(RecordFile):
@@ -36,6 +66,13 @@ class LocalFile(RecordFile):
 
     def open(self) -> AbstractContextManager[Any]:
         return open(self.path, "rb", buffering=0)
+
+    def sibling(self, suffix: str) -> RecordFile | None:
+        return LocalFile(self.path + suffix) if os.path.isfile(self.path + suffix) else None
+
+    def stamp(self) -> str:
+        status = os.stat(self.path)
+        return f"{self.path} {status.st_size} {status.st_mtime_ns}"
 
 
 class StreamFile(RecordFile):
