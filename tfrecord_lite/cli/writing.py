@@ -1,0 +1,91 @@
+"""What the commands that write records share: their arguments, and their report."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+from tfrecord_lite.cli.arguments import whole_number
+from tfrecord_lite.cli.output import counted, print_json, print_table
+from tfrecord_lite.datasets.splits import Written, parse_splits
+
+_SIZE = re.compile(r"([0-9]{0,18}\.?[0-9]{1,18}) ?(?:([kmgt])(i?))?b?", re.IGNORECASE | re.ASCII)
+
+
+def add_writing(parser: argparse.ArgumentParser) -> None:
+    """How to lay out the output. `writing_options` gives the values."""
+    layout = parser.add_mutually_exclusive_group()
+    layout.add_argument(
+        "--shards",
+        type=whole_number,
+        metavar="N",
+        help="deal the records in turn to N files, OUT-00000-of-0000N and so on",
+    )
+    layout.add_argument(
+        "--max-shard-bytes",
+        type=_byte_count,
+        metavar="SIZE",
+        help="start a new shard before one passes this size, uncompressed, such as 200MB",
+    )
+    parser.add_argument(
+        "--compression",
+        default="auto",
+        metavar="KIND",
+        help="auto (the default: by OUT's suffix, .gz or .zlib), none, gzip or zlib",
+    )
+    parser.add_argument(
+        "--split",
+        action="append",
+        metavar="NAME=SHARE,...",
+        help="divide the records at random, such as train=0.8,val=0.2. OUT data.tfrecord gives "
+        "data-train.tfrecord, data/ gives data/train.tfrecord, and {split} in OUT is filled in",
+    )
+    parser.add_argument(
+        "--seed",
+        type=whole_number,
+        default=0,
+        metavar="N",
+        help="the same seed and input give the same output (default: 0)",
+    )
+
+
+def writing_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "splits": parse_splits(",".join(arguments.split)) if arguments.split else None,
+        "seed": arguments.seed,
+        "shards": arguments.shards,
+        "max_shard_bytes": arguments.max_shard_bytes,
+        "compression": arguments.compression,
+    }
+
+
+def written_as_json(written: Sequence[Written]) -> dict[str, Any]:
+    return {
+        "records": sum(output.records for output in written),
+        "outputs": [output._asdict() for output in written],
+    }
+
+
+def print_written(written: Sequence[Written], as_json: bool) -> None:
+    if as_json:
+        print_json(written_as_json(written))
+        return
+    rows = []
+    for split, paths, records in written:
+        more = f" and {counted(len(paths) - 1, 'more shard')}" if len(paths) > 1 else ""
+        rows.append([*([split] if split else []), counted(records, "record"), paths[0] + more])
+    print_table(rows)
+
+
+def _byte_count(text: str) -> int:
+    match = _SIZE.fullmatch(text.strip())
+    if not match:
+        raise argparse.ArgumentTypeError(
+            f"expected a size such as 1000000, 200MB or 1.5GiB, not {text!r}"
+        )
+    power = " kmgt".index((match[2] or " ").lower())
+    unit: int = (1024 if match[3] else 1000) ** power
+    return int(Fraction(match[1]) * unit)
