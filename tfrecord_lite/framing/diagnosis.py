@@ -44,12 +44,7 @@ class Diagnosis:
         if offset == 0 and length is None:
             window.reach(HEAD_BYTES)
             foreign = causes.recognise(bytes(window.view(0, HEAD_BYTES)))
-        sampled = FRAME_BYTES + min(length or 256, _SAMPLE_BYTES)
-        sample = bytes(
-            window.view(
-                offset, offset + (sampled if self._faults <= _SAMPLED_FAULTS else FRAME_BYTES)
-            )
-        )
+        sample, missing = self._sample(offset, length)
 
         kind, reason, resume = self._measure(offset, length)
         advice = _RESCUE
@@ -59,7 +54,7 @@ class Diagnosis:
             kind, reason, advice = NotTFRecordError, foreign.reason, foreign.advice
         elif is_cut and (fault := window.source.fault):
             kind, reason, resume = self._pass_stream_fault(fault)
-        elif cause := self._cause(sample, offset, length, resume):
+        elif cause := self._cause(sample, missing, offset, length, resume):
             reason += f": {cause}"
         elif is_cut:
             reason += f", as after {_STOPPED_EARLY}"
@@ -88,6 +83,14 @@ class Diagnosis:
         if foreign and not resume.found:
             raise error
         return error
+
+    def _sample(self, offset: int, length: int | None) -> tuple[bytes, int]:
+        """The damaged bytes, and how many seem to be missing, before the window moves on."""
+        if self._faults > _SAMPLED_FAULTS:
+            return bytes(self._window.view(offset, offset + FRAME_BYTES)), 0
+        size = min(length or 256, _SAMPLE_BYTES)
+        missing = self._resync.shortfall(offset, size) if size == length else 0
+        return bytes(self._window.view(offset, offset + FRAME_BYTES + size)), missing
 
     def _measure(
         self, offset: int, length: int | None
@@ -120,7 +123,9 @@ class Diagnosis:
         later = "; a later gzip member follows" if fault.resumes else ""
         return CorruptRecordError, fault.reason + later, resume
 
-    def _cause(self, sample: bytes, offset: int, length: int | None, resume: Resume) -> str | None:
+    def _cause(
+        self, sample: bytes, missing: int, offset: int, length: int | None, resume: Resume
+    ) -> str | None:
         window = self._window
         tail = bytes(window.view(max(offset, resume.offset - 8), resume.offset))
         is_cut = not window.holds(
@@ -133,9 +138,9 @@ class Diagnosis:
             return "zeros stand where a record should be, as after a crash or a failed disk"
         if resume.found and not resume.guessed:
             return None
-        missing = offset + FRAME_BYTES + (length or 0) - resume.offset
-        if missing < 0 and causes.gained_carriage_returns(sample):
+        has_grown = resume.offset > offset + FRAME_BYTES + (length or 0)
+        if has_grown and causes.gained_carriage_returns(sample):
             self._line_endings = _LINE_ENDINGS.format(change="LF to CR LF")
-        elif resume.found and causes.lost_carriage_returns(sample, missing):
+        elif causes.lost_carriage_returns(sample, missing):
             self._line_endings = _LINE_ENDINGS.format(change="CR LF to LF")
         return self._line_endings

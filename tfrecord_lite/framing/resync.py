@@ -88,6 +88,12 @@ class Resync:
     def after_cut_record(self, offset: int) -> Resume:
         return self._search(offset, None)
 
+    def shortfall(self, offset: int, length: int) -> int:
+        """How many bytes too early the next header comes, if it is inside this record."""
+        end = offset + FRAME_BYTES + length
+        header = self._headers.first(offset + 1, end)
+        return 0 if header is None else end - header
+
     def _is_overdrawn(self, offset: int) -> bool:
         return self._checked_in_vain > _FREE_CHECKSUM_BYTES + 16 * offset
 

@@ -1,0 +1,34 @@
+"""The batch paths against `decode`, which uses the compiled protos. The fuzzer runs this too."""
+
+import io
+
+import tfrecord_lite as tfr
+from tests.features.wire_forms import plain
+from tests.frames import framed, until_error
+
+
+def values_of(row):
+    """A record's value or a column's row as bare lists, where absent and empty look alike."""
+    if isinstance(row, tfr.FeatureList | tfr.Ragged):
+        return [values_of(step) for step in row]
+    if row is None:
+        return []
+    items = row.tolist() if hasattr(row, "tolist") else row
+    return [values_of(item) if hasattr(item, "shape") else repr(item) for item in items]
+
+
+def assert_paths_agree(payloads, names=None):
+    records, fault = until_error(tfr.decode(payload, names) for payload in payloads)
+    streamed, error = until_error(tfr.read(io.BytesIO(framed(payloads)), names))
+    assert plain(streamed) == plain(records)
+    assert (error and error.index) == (fault and len(records))
+
+    try:
+        columns = tfr.decode_batch(payloads, names)
+    except tfr.DecodeError as refusal:
+        assert "a column has one kind" in str(refusal) or (fault and refusal.index == len(records))
+        return
+    assert fault is None
+    assert set(columns) == (set(names) if names else set().union(*records))
+    for key, column in columns.items():
+        assert [*map(values_of, column)] == [values_of(record.get(key)) for record in records]

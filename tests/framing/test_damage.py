@@ -1,0 +1,210 @@
+"""Every flip and every cut of a small file, and the causes that errors name."""
+
+import bz2
+import gzip
+import io
+import lzma
+import pickle
+import random
+import tarfile
+import zipfile
+import zlib
+from bisect import bisect_right
+from itertools import combinations
+
+import pytest
+
+import tfrecord_lite as tfr
+from tests.frames import Pipe, flipped, frame, framed, salvage, starts_of, until_error
+
+PAYLOADS = [b"first", b"", framed([b"inner", b"frames"]), b"\0" * 20, b"the last one"]
+DATA = framed(PAYLOADS)
+STARTS = starts_of(PAYLOADS)
+NOISE = random.Random(0).randbytes(200_000)
+
+
+@pytest.fixture(params=["file", "stream", "pipe"])
+def source_of(request, tmp_path):
+    def as_file(data):
+        (tmp_path / "damaged").write_bytes(data)
+        return tmp_path / "damaged"
+
+    return {"file": as_file, "stream": io.BytesIO, "pipe": lambda d: Pipe(d, 9)}[request.param]
+
+
+def test_every_bit_flip_is_reported_and_costs_only_its_record(source_of):
+    for bit in range(8 * len(DATA)):
+        hit = bisect_right(STARTS, bit // 8) - 1
+        delivered, raised = until_error(tfr.read_records(source_of(flipped(DATA, bit))))
+        assert delivered == PAYLOADS[:hit]
+        survivors, [handled] = salvage(source_of(flipped(DATA, bit)))
+        assert survivors == PAYLOADS[:hit] + PAYLOADS[hit + 1 :]
+        for error in (raised, handled):
+            assert type(error) is tfr.CorruptRecordError
+            assert (error.index, error.offset, error.guessed) == (hit, STARTS[hit], False)
+            assert error.length == len(PAYLOADS[hit]) + 16
+
+
+def test_every_cut_inside_a_record_is_reported(source_of):
+    for size in range(len(DATA)):
+        whole = bisect_right(STARTS, size) - 1
+        delivered, error = until_error(tfr.read_records(source_of(DATA[:size])))
+        assert delivered == PAYLOADS[:whole]
+        if size in STARTS:
+            assert error is None
+        else:
+            assert isinstance(error, tfr.TruncatedRecordError)
+            assert (error.index, error.offset) == (whole, STARTS[whole])
+
+
+@pytest.mark.parametrize(("compress", "bits"), [(gzip.compress, 31), (zlib.compress, 15)])
+def test_every_cut_of_a_compressed_file_is_reported(source_of, compress, bits):
+    compressed = compress(DATA)
+    for size in range(1, len(compressed)):
+        whole = (
+            bisect_right(STARTS, len(zlib.decompressobj(bits).decompress(compressed[:size]))) - 1
+        )
+        delivered, error = until_error(tfr.read_records(source_of(compressed[:size])))
+        assert delivered == PAYLOADS[:whole]
+        assert isinstance(error, tfr.TruncatedRecordError)
+        assert salvage(source_of(compressed[:size]))[1]
+
+
+@pytest.mark.parametrize(("compress", "bits"), [(gzip.compress, 31), (zlib.compress, 15)])
+def test_no_flip_in_a_compressed_file_changes_the_records_in_silence(source_of, compress, bits):
+    compressed = compress(DATA)
+    for bit in range(8 * len(compressed)):
+        delivered, error = until_error(tfr.read_records(source_of(flipped(compressed, bit))))
+        assert delivered == (PAYLOADS[: len(delivered)] if error else PAYLOADS)
+        if error is None:
+            assert zlib.decompress(flipped(compressed, bit), bits) == DATA
+
+
+def test_two_damaged_records_do_not_cancel_in_the_shared_checksum():
+    payloads = [bytes([n]) * 9 for n in range(12)]
+    data, size = framed(payloads), 25
+    for first, second in combinations(range(12), 2):
+        one, other = first * size, second * size
+        for bit in range(0, 8 * size, 3):
+            twice = flipped(flipped(data, 8 * one + bit), 8 * other + bit)
+            assert until_error(tfr.read_records(io.BytesIO(twice)))[0] == payloads[:first]
+        for part in (slice(12, 21), slice(21, 25)):
+            frames = [bytearray(frame(payload)) for payload in payloads]
+            frames[first][part], frames[second][part] = frames[second][part], frames[first][part]
+            survivors, errors = salvage(b"".join(frames))
+            assert [error.index for error in errors] == [first, second]
+            assert len(survivors) == 10
+
+
+def test_a_ruined_header_is_crossed_by_the_payloads_checksum_despite_frames_inside():
+    survivors, [error] = salvage(DATA[: STARTS[2]] + b"\xaa" * 12 + DATA[STARTS[2] + 12 :])
+    assert survivors == PAYLOADS[:2] + PAYLOADS[3:]
+    assert not error.guessed
+
+
+def test_without_proof_the_place_to_resume_is_called_a_guess():
+    survivors, [error] = salvage(frame(b"a") + NOISE + frame(b"b"))
+    assert survivors == [b"a", b"b"]
+    assert (error.offset, error.length, error.guessed) == (17, len(NOISE), True)
+    assert "guessed" in str(error)
+
+
+def test_a_later_gzip_member_is_recovered():
+    first, second = gzip.compress(framed([b"a", NOISE])), gzip.compress(framed([b"b", b"c"]))
+    survivors, errors = salvage(first[:1000] + bytes(100_000) + second)
+    assert survivors == [b"a", b"b", b"c"]
+    assert errors[0].guessed
+    survivors, errors = salvage(flipped(first, 8 * len(first) - 40) + second)
+    assert survivors == [b"a", NOISE, b"b", b"c"]
+    assert "gzip stream is damaged" in errors[0].reason
+
+
+def _archive(kind):
+    stream = io.BytesIO()
+    if kind == "zip":
+        with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("a.tfrecord", framed([bytes(500)]))
+    else:
+        with tarfile.open(fileobj=stream, mode=kind) as archive:
+            archive.addfile(tarfile.TarInfo("a.txt"))
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("policy", ["raise", "skip"])
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "git lfs pull"),
+        (b"\n<!DOCTYPE html><html><body>Quota exceeded</body></html>", "HTML"),
+        (b"<?xml version='1.0'?><Error><Code>AccessDenied</Code></Error>", "error"),
+        (_archive("zip"), "zip"),
+        (_archive("w"), "tar"),
+        (_archive("w:gz"), "tar"),
+        (b"\xff\xd8\xff\xe0" + NOISE, "JPEG"),
+        (b"\x89PNG\r\n\x1a\n" + NOISE, "PNG"),
+        (b"PAR1" + NOISE, "Parquet"),
+        (b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f" + bytes(56), "ArrayRecord"),
+        ("größe,breite\r\n1,2\r\n".encode(), "text"),
+        ("a,b\r\n1,2\r\n".encode("utf-16"), "text"),
+        (bz2.compress(DATA), "bzip2"),
+        (lzma.compress(DATA), "xz"),
+        (gzip.compress(gzip.compress(framed([bytes(500)]))), "gzipped twice"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_files_are_named_under_every_policy(content, named, policy):
+    with pytest.raises(tfr.NotTFRecordError, match=named):
+        tfr.count(io.BytesIO(content), on_corrupt=policy)
+
+
+@pytest.mark.parametrize(
+    ("content", "asked", "right"),
+    [
+        (DATA, "gzip", "None"),
+        (gzip.compress(DATA), None, "gzip"),
+        (zlib.compress(DATA), "gzip", "zlib"),
+    ],
+    ids=["plain", "gzip", "zlib"],
+)
+def test_the_wrong_compression_is_named_with_the_right_one(content, asked, right):
+    with pytest.raises(tfr.NotTFRecordError, match=f"Pass compression='?{right}"):
+        tfr.count(io.BytesIO(content), compression=asked)
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        (DATA + bytes(5000), "zero-filled tail"),
+        (DATA[:-20] + bytes(5000), "zero-filled tail"),
+        (gzip.compress(DATA) + bytes(5000), "zero-filled tail"),
+        (DATA[:-3], "stopped early"),
+        (gzip.compress(DATA)[:-3], "stopped early"),
+        (framed([tfr.encode({"a": n}) for n in range(9)]).replace(b"\n", b"\r\n"), "line endings"),
+        (framed([NOISE, NOISE, b"end"]).replace(b"\r\n", b"\n"), "line endings"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_likely_cause_is_named(source_of, content, named):
+    with pytest.raises(tfr.CorruptRecordError, match=named):
+        tfr.count(source_of(content))
+
+
+def test_the_message_says_where_and_what_to_do(tmp_path):
+    (tmp_path / "a").write_bytes(flipped(DATA, 8 * (STARTS[3] + 13)))
+    with pytest.raises(tfr.CorruptRecordError) as caught:
+        tfr.count(tmp_path / "a")
+    assert str(caught.value).startswith(f"{tmp_path / 'a'}, record 3 at byte {STARTS[3]}: ")
+    assert 'on_corrupt="skip"' in str(caught.value)
+
+
+def test_every_error_pickles_with_its_attributes():
+    errors = [
+        until_error(tfr.read_records(io.BytesIO(content), max_record_bytes=100))[1]
+        for content in (flipped(DATA, 100), DATA[:-1], b"some text", frame(bytes(101)))
+    ]
+    errors.append(until_error(tfr.read(io.BytesIO(frame(b"")), {"a": int}))[1])
+    errors.append(until_error(map(tfr.encode, [{"a": 2**70}]))[1])
+    assert len({type(error) for error in errors}) == 6
+    for error in errors:
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
