@@ -1,0 +1,9 @@
+"""Object detection data: samples and boxes, label maps, pipeline configs and checks."""
+
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.detection.reading import read
+from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.writing import write
+
+__all__ = ["Boxes", "LabelMap", "Sample", "read", "write"]
