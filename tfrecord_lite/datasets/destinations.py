@@ -5,30 +5,128 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeAlias
 
+from tfrecord_lite.datasets.files import LocalFile, RecordFile
 from tfrecord_lite.datasets.partials import hidden_beside
-from tfrecord_lite.errors import CorruptRecordError
-from tfrecord_lite.framing.compression import detect_compression
-from tfrecord_lite.framing.scanner import scan
-from tfrecord_lite.framing.streams import HEAD_BYTES
+from tfrecord_lite.datasets.remote.files import RemoteFile
+from tfrecord_lite.datasets.remote.stores import Location, is_opened_by_fsspec, locate
+from tfrecord_lite.datasets.remote.uploads import RemoteDestination
+from tfrecord_lite.datasets.remote.urls import as_local, is_url
+from tfrecord_lite.datasets.shards import shards_named
+
+Destination: TypeAlias = "LocalDestination | RemoteDestination"
+# A path, a URL, or what `fsspec.open` returns.
+Output: TypeAlias = "str | os.PathLike[str] | Location"
+
+_SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zlib": "zlib"}
+
+
+def place_of(output: Output) -> str | Location:
+    """A local path, or else where the URL leads."""
+    if isinstance(output, Location):
+        return output
+    if is_opened_by_fsspec(output):
+        location = locate(output)
+        is_local = location.name.startswith("file://")
+        return location.backend.path(location.name) if is_local else location
+    name = as_local(os.fsdecode(output))
+    return locate(name) if is_url(name) else name
+
+
+def name_of(place: str | Location) -> str:
+    return place if isinstance(place, str) else place.name
+
+
+def destination_for(place: str | Location) -> Destination:
+    return LocalDestination(place) if isinstance(place, str) else RemoteDestination(place)
+
+
+def compression_by_suffix(name: str) -> str | None:
+    return _SUFFIXES.get(os.path.splitext(name)[1].lower())
+
+
+def refuse_other_shards(destination: Destination, name: str, total: int | None) -> None:
+    """A glob would read the shards of an old set along with the new ones."""
+    old = shards_named(os.path.basename(name), destination.neighbours())
+    if others := sorted(shard for shard in old if old[shard] != total):
+        why = "whose total may differ" if total is None else f"whose total is not {total}"
+        raise FileExistsError(
+            f"{name} has {len(others)} old shards {why}, such as {others[0]}. They would "
+            "be read along with the new ones: remove them, or write under another name."
+        )
+
+
+def publish_beside(file: RecordFile, suffix: str, data: bytes) -> None:
+    """Write the file that `file.sibling(suffix)` finds, whole or not at all."""
+    place: str | Location
+    if isinstance(file, RemoteFile):
+        place = Location(file.backend, file.name + suffix)
+    elif isinstance(file, LocalFile):
+        place = file.path + suffix
+    else:
+        raise ValueError(f"{file.name} is a stream, so nothing can be written beside it")
+    destination, name = destination_for(place), name_of(place)
+    partial = hidden_beside(destination.staging_place(name), "partial")
+    try:
+        with open(partial, "xb") as stream:
+            stream.write(data)
+        destination.publish([partial], [name])
+    finally:
+        with suppress(OSError):
+            os.remove(partial)
+
+
+@contextmanager
+def exclusively(destinations: Iterable[Destination]) -> Iterator[None]:
+    """Keep other writers from publishing in these folders meanwhile, then make the renames last."""
+    folders = {os.path.realpath(each.folder) for each in destinations if each.folder}
+    with ExitStack() as locks:
+        # In one order for everybody, so that nobody waits for ever.
+        for folder in sorted(folders):
+            locks.enter_context(_locked(folder))
+        yield
+
+
+@contextmanager
+def _locked(path: str) -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        # Some network file systems can neither lock a folder nor sync it.
+        with suppress(OSError):
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+        with suppress(OSError):
+            os.fsync(folder)
+    finally:
+        with suppress(OSError):
+            fcntl.flock(folder, fcntl.LOCK_UN)
+        os.close(folder)
 
 
 class LocalDestination:
     """Publishes by renaming."""
 
+    staging_mode = 0o666
+
     def __init__(self, path: str) -> None:
         self._directory = os.getcwd()
-        self._folder = os.path.dirname(os.path.join(self._directory, path))
-        if not os.path.isdir(self._folder):
+        self.folder = os.path.dirname(os.path.join(self._directory, path))
+        if not os.path.isdir(self.folder):
             raise FileNotFoundError(
                 f"cannot write {path!r}: there is no folder {os.path.dirname(path)!r}. Create it."
             )
 
     def neighbours(self) -> list[str]:
         """The names in the folder that is written to."""
-        return os.listdir(self._folder)
+        return os.listdir(self.folder)
 
     def staging_place(self, name: str) -> str:
         """The local path beside which the partial file for `name` is kept."""
@@ -39,28 +137,7 @@ class LocalDestination:
             raise ValueError(f"cannot write {name!r}: only a regular file can be replaced whole")
         return target
 
-    @contextmanager
-    def exclusively(self) -> Iterator[None]:
-        """Keep other writers from publishing here meanwhile, and then make the renames last."""
-        if sys.platform == "win32":
-            yield
-            return
-        import fcntl
-
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            # Some network file systems can neither lock a folder nor sync it.
-            with suppress(OSError):
-                fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
-            with suppress(OSError):
-                os.fsync(folder)
-        finally:
-            with suppress(OSError):
-                fcntl.flock(folder, fcntl.LOCK_UN)
-            os.close(folder)
-
-    def publish(self, partials: list[str], names: list[str]) -> None:
+    def publish(self, partials: Sequence[str], names: Sequence[str]) -> None:
         """Give each partial file its name. If one fails, the earlier files are put back."""
         targets = [self.staging_place(name) for name in names]
         earlier = {
@@ -82,9 +159,15 @@ class LocalDestination:
                     os.replace(earlier[target], target) if target in earlier else os.remove(target)
             raise
         finally:
-            for backup in earlier.values():
-                with suppress(OSError):
-                    os.remove(backup)
+            self.remove(earlier.values())
+
+    def rename(self, hidden: Sequence[str], names: Sequence[str]) -> None:
+        self.publish(hidden, names)
+
+    def remove(self, hidden: Iterable[str]) -> None:
+        for path in hidden:
+            with suppress(OSError):
+                os.remove(path)
 
     def _target(self, name: str) -> str:
         # A link is written through, as `open` would.
@@ -96,67 +179,3 @@ def _keep_as(path: str, backup: str) -> None:
         os.link(path, backup)
     except OSError:
         os.replace(path, backup)
-
-
-class AppendingDestination(LocalDestination):
-    """Publishes by adding to the end of one file, which must be sound."""
-
-    def __init__(self, path: str) -> None:
-        super().__init__(path)
-        self._name = path
-        self._path = self.staging_place(path)
-        self._checked: tuple[int, ...] = ()
-        self._compression: str | None = None
-
-    def settle_compression(self, asked: str | None, by_suffix: str | None) -> str | None:
-        """What the file holds decides; only for an empty file does its name."""
-        self._compression = by_suffix if asked == "auto" else asked
-        if os.path.exists(self._path) and os.path.getsize(self._path):
-            with open(self._path, "rb") as file:
-                self._compression = detect_compression(file.read(HEAD_BYTES))
-        if asked not in ("auto", self._compression):
-            raise ValueError(
-                f"cannot append with compression={asked!r}: {self._name} has "
-                f'compression={self._compression!r}. Leave it at "auto".'
-            )
-        if self._compression == "zlib":
-            raise ValueError(
-                "cannot append to a zlib file: TensorFlow would ignore the added records without "
-                "a word. Use gzip, or write another shard."
-            )
-        with self.exclusively():
-            self._check()
-        return self._compression
-
-    def publish(self, partials: list[str], names: list[str]) -> None:
-        if not os.path.exists(self._path):
-            super().publish(partials, names)
-            return
-        self._check()
-        size = os.path.getsize(self._path)
-        try:
-            with open(partials[0], "rb") as added, open(self._path, "ab") as file:
-                shutil.copyfileobj(added, file, 1 << 20)
-                file.flush()
-                os.fsync(file.fileno())
-        except BaseException:
-            os.truncate(self._path, size)
-            raise
-        os.remove(partials[0])
-
-    def _check(self) -> None:
-        """Records after a torn tail would be out of reach. Only a scan from the start finds it."""
-        if not os.path.exists(self._path):
-            return
-        status = os.stat(self._path)
-        state = (status.st_ino, status.st_size, status.st_mtime_ns)
-        if state == self._checked:
-            return
-        with open(self._path, "rb", buffering=0) as file:
-            for event in scan(
-                file, path=self._name, size=status.st_size, compression=self._compression
-            ):
-                if isinstance(event, CorruptRecordError):
-                    event._advice = "Nothing was appended: run `tfrecord-lite repair` on it first."
-                    raise event
-        self._checked = state

@@ -13,10 +13,14 @@ from tfrecord_lite.framing.compression import WINDOW_BITS
 _NAME_CHARACTERS = 50
 
 
+def hidden_name(name: str, suffix: str) -> str:
+    """A new name, which globs and folder sources pass over."""
+    return f".{name[:_NAME_CHARACTERS]}.{os.urandom(6).hex()}.{suffix}"
+
+
 def hidden_beside(path: str, suffix: str) -> str:
-    """A new name in the same folder, which globs and folder sources pass over."""
     folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name[:_NAME_CHARACTERS]}.{os.urandom(6).hex()}.{suffix}")
+    return os.path.join(folder, hidden_name(name, suffix))
 
 
 class PartialFile:
@@ -26,14 +30,14 @@ class PartialFile:
     it could write a second time.
     """
 
-    def __init__(self, beside: str, compression: str | None) -> None:
+    def __init__(self, beside: str, compression: str | None, mode: int) -> None:
         self.path = hidden_beside(beside, "partial")
         self.framed_bytes = 0
         self._stored_bytes = 0
         self._pieces: list[bytes] = []
         self._deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
         self._is_finished = False
-        open(self.path, "xb").close()
+        os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
 
     def add(self, payload: bytes) -> None:
         self._pieces += (header_for(len(payload)), payload, footer_for(payload))

@@ -6,15 +6,23 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import IO, Any, TypeAlias
 
+from tfrecord_lite.datasets.destinations import Output, place_of
 from tfrecord_lite.datasets.files import LocalFile, LocalStore, RecordFile, StreamFile
+from tfrecord_lite.datasets.remote.files import RemoteFile
+from tfrecord_lite.datasets.remote.requests import concurrently
+from tfrecord_lite.datasets.remote.stores import Location, RemoteStore, is_opened_by_fsspec
+from tfrecord_lite.datasets.remote.urls import is_url
 from tfrecord_lite.datasets.shards import MAX_SHARDS, check_no_gaps, shard_name
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 
 _OneSource: TypeAlias = "str | os.PathLike[str] | IO[bytes] | RecordFile"
 Source: TypeAlias = "_OneSource | Iterable[_OneSource]"
+# `map`, or one that makes its requests side by side.
+_Map: TypeAlias = "Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]"
 
 _SHARD_SET = re.compile(r"(.*)@(\d{1,9})(\.[^/\\]*)?", re.ASCII | re.DOTALL)
 _COMPANION_SUFFIXES = (
@@ -32,8 +40,12 @@ def find_files(source: Source) -> list[RecordFile]:
     """Every file that `source` names. An entry that names none is a `FileNotFoundError`."""
     if isinstance(source, RecordFile):
         return [source]
-    if isinstance(source, str | os.PathLike):
-        return _find(os.fsdecode(source))
+    if isinstance(source, str | os.PathLike) or is_opened_by_fsspec(source):
+        place = place_of(source)  # type: ignore[arg-type]
+        if isinstance(place, Location):
+            return _find(RemoteStore(place.backend), place.name, place.backend.each)
+        name = place if os.path.lexists(place) else os.path.expanduser(place)
+        return _find(LocalStore(), name, map)
     if isinstance(source, io.TextIOBase):
         raise TypeError("the stream is in text mode: open it with 'rb'")
     if hasattr(source, "read"):
@@ -50,16 +62,28 @@ def find_files(source: Source) -> list[RecordFile]:
     )
     if not entries:
         raise FileNotFoundError("the list of sources is empty")
-    return [file for entry in entries for file in find_files(entry)]
+    # The first is found alone, so that a backend is loaded, or found wanting, only once.
+    files = find_files(entries[0])
+    each: _Map = concurrently if all(map(is_url, entries)) else map
+    for found in each(find_files, entries[1:]):
+        files += found
+    return files
 
 
-def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[str]) -> None:
+def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[Output]) -> None:
     """Raise `ValueError` if one of `outputs` is one of `files`, under any name."""
-    outputs = set(outputs)
-    existing = {_identity(path) for path in outputs if os.path.exists(path)}
+    places = [place_of(output) for output in outputs]
+    names = {place for place in places if isinstance(place, str)}
+    existing = {_identity(path) for path in names if os.path.exists(path)}
+    remote = {place.identity() for place in places if isinstance(place, Location)}
     for file in files:
-        if file.name in outputs or (
-            isinstance(file, LocalFile) and _identity(file.path) in existing
+        if (
+            file.name in names
+            or (isinstance(file, LocalFile) and _identity(file.path) in existing)
+            or (
+                isinstance(file, RemoteFile)
+                and Location(file.backend, file.name).identity() in remote
+            )
         ):
             raise ValueError(f"the output would overwrite the input {file.name}: name another")
 
@@ -69,28 +93,27 @@ def _identity(path: str) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _find(name: str) -> list[RecordFile]:
-    store = LocalStore()
-    if not os.path.lexists(name):
-        name = os.path.expanduser(name)
+def _find(store: LocalStore | RemoteStore, name: str, each: _Map) -> list[RecordFile]:
     if file := store.file(name):
         return [file]
     if (listed := store.folder(name)) is not None:
-        return _from_folder(name, listed)
+        return _from_folder(name, _without_companions(listed, each))
     if (match := _SHARD_SET.fullmatch(name)) and 0 < int(match[2]) <= MAX_SHARDS:
-        return _from_shard_set(store, match[1], int(match[2]), match[3] or "")
-    if files := _without_companions(store.glob(name)):
+        return _from_shard_set(store, match[1], int(match[2]), match[3] or "", each)
+    if files := _without_companions(store.glob(name), each):
         return files
     if any(character in name for character in "*?["):
         raise FileNotFoundError(f"no record file matches {name!r}")
     hint = ""
-    if shards := _without_companions(store.glob(name + "-*-of-*")):
-        hint = f". For the shards such as {shards[0].name}, use '{name}-*'"
+    with suppress(OSError):
+        if shards := _without_companions(store.glob(name + "-*-of-*"), each):
+            hint = f". For the shards such as {shards[0].name}, use '{name}-*'"
+    if re.match(r"\w\w+:[/\\](?!/)", name):
+        hint = ". If it is a URL, give it as text: pathlib drops one of its two slashes"
     raise FileNotFoundError(f"no such file or folder: {name!r}{hint}")
 
 
-def _from_folder(name: str, listed: list[RecordFile]) -> list[RecordFile]:
-    files = _without_companions(listed)
+def _from_folder(name: str, files: list[RecordFile]) -> list[RecordFile]:
     if not files:
         raise FileNotFoundError(
             f"the folder {name!r} holds no record files. To look in its subfolders, use a glob "
@@ -110,11 +133,12 @@ def _from_folder(name: str, listed: list[RecordFile]) -> list[RecordFile]:
     return files
 
 
-def _from_shard_set(store: LocalStore, base: str, total: int, suffix: str) -> list[RecordFile]:
+def _from_shard_set(
+    store: LocalStore | RemoteStore, base: str, total: int, suffix: str, each: _Map
+) -> list[RecordFile]:
     files = []
-    for number in range(total):
-        name = shard_name(base, number, total) + suffix
-        file = store.file(name)
+    names = [shard_name(base, number, total) + suffix for number in range(total)]
+    for name, file in zip(names, each(store.file, names), strict=True):
         if file is None:
             raise FileNotFoundError(
                 f"{name} is missing from the set {base}@{total}{suffix}. Fetch it, or name the "
@@ -124,9 +148,10 @@ def _from_shard_set(store: LocalStore, base: str, total: int, suffix: str) -> li
     return files
 
 
-def _without_companions(files: list[RecordFile]) -> list[RecordFile]:
+def _without_companions(files: list[RecordFile], each: _Map) -> list[RecordFile]:
     """Sorted the same way on every platform."""
-    kept = [file for file in files if not _is_companion(file)]
+    verdicts = zip(files, each(_is_companion, files), strict=True)
+    kept = [file for file, is_companion in verdicts if not is_companion]
     return sorted(kept, key=lambda file: file.name.replace(os.sep, "/"))
 
 
@@ -136,8 +161,9 @@ def _is_companion(file: RecordFile) -> bool:
         return True
     if not name.endswith(_COMPANION_SUFFIXES):
         return False
-    if not (isinstance(file, LocalFile) and file.is_repeatable):
-        return True
     # Records under such a name must not be dropped in silence.
-    with file.open() as stream:
-        return length_in(stream.read(HEADER_BYTES)) is None
+    # A store may well keep its other files from those who can read the records.
+    with suppress(*(PermissionError, FileNotFoundError) if isinstance(file, RemoteFile) else ()):
+        if file.is_repeatable:
+            return length_in(file.read_ranges([0], [HEADER_BYTES])[0]) is None
+    return True

@@ -6,19 +6,28 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any
 
-from tfrecord_lite.datasets.destinations import AppendingDestination, LocalDestination
+from tfrecord_lite.datasets.appending import AppendingDestination
+from tfrecord_lite.datasets.destinations import (
+    Destination,
+    Output,
+    compression_by_suffix,
+    destination_for,
+    exclusively,
+    name_of,
+    place_of,
+    refuse_other_shards,
+)
 from tfrecord_lite.datasets.partials import PartialFile
-from tfrecord_lite.datasets.shards import MAX_SHARDS, shard_name, shards_named
+from tfrecord_lite.datasets.shards import MAX_SHARDS, shard_name
 from tfrecord_lite.features.batch_encoder import encode_batch
 from tfrecord_lite.features.encoder import Encoder
 from tfrecord_lite.framing.checksums import FRAME_BYTES
 from tfrecord_lite.framing.compression import compression_named
 
-_SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zlib": "zlib"}
 _BUFFER_BYTES_A_SHARD = 1 << 19
 _MOST_BUFFER_BYTES = 64 << 20
 
@@ -28,6 +37,7 @@ class Writer:
 
     Use it in `with`: an exception there discards the output, and leaves any earlier file as it was.
 
+    - `path`: may be a URL. Its files then gather in the temporary folder, and go up on closing.
     - `compression`: "auto" goes by the suffix (`.gz`, `.zlib`); or `None`, "gzip", "zlib".
     - `shards`: deal the records in turn to this many files, `path-00000-of-00010` and so on.
     - `max_shard_bytes`: instead, start a new shard before one passes this size, uncompressed.
@@ -36,7 +46,7 @@ class Writer:
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: Output,
         schema: Mapping[str, Any] | None = None,
         *,
         compression: str | None = "auto",
@@ -46,18 +56,24 @@ class Writer:
     ) -> None:
         _check_layout(shards, max_shard_bytes, append)
         self._encoder = Encoder(schema)
-        self._path = os.fspath(path)
+        place = place_of(path)
+        self._path = name_of(place)
         self._shards, self._max_shard_bytes = shards, max_shard_bytes
 
         asked = compression_named(compression)
-        by_suffix = _SUFFIXES.get(os.path.splitext(self._path)[1].lower())
+        by_suffix = compression_by_suffix(self._path)
         self._compression = by_suffix if asked == "auto" else asked
-        self._destination: LocalDestination
+        self._destination: Destination
         if append:
+            if not isinstance(place, str):
+                raise ValueError(
+                    f"cannot append to {self._path}: only a local file can grow in place. "
+                    "Write the new records as another file."
+                )
             self._destination = AppendingDestination(self._path)
             self._compression = self._destination.settle_compression(asked, by_suffix)
         else:
-            self._destination = LocalDestination(self._path)
+            self._destination = destination_for(place)
         self._refuse_other_shards(shards)
 
         self._process = os.getpid()
@@ -95,24 +111,7 @@ class Writer:
 
     def close(self) -> None:
         """Publish the files. In a forked child, this does nothing."""
-        if os.getpid() != self._process or self._state == "closed":
-            return
-        with self._lock:
-            self._check_open()
-            total = len(self._partials)
-            is_sharded = self._shards is not None or self._max_shard_bytes is not None
-            try:
-                for partial in self._partials:
-                    partial.finish()
-                with self._destination.exclusively():
-                    self._refuse_other_shards(total)
-                    names = self._shard_names(total) if is_sharded else [self._path]
-                    self._destination.publish([partial.path for partial in self._partials], names)
-            except BaseException:
-                self._discard()
-                raise
-            self._state = "closed"
-            self._if_never_closed.detach()
+        close_together([self])
 
     def __enter__(self) -> Writer:
         return self
@@ -151,22 +150,15 @@ class Writer:
         return partials[-1]
 
     def _start_file(self, name: str) -> None:
-        self._partials.append(PartialFile(self._destination.staging_place(name), self._compression))
+        beside, mode = self._destination.staging_place(name), self._destination.staging_mode
+        self._partials.append(PartialFile(beside, self._compression, mode))
 
     def _shard_names(self, total: int) -> list[str]:
         return [shard_name(self._path, number, total) for number in range(total)]
 
     def _refuse_other_shards(self, total: int | None) -> None:
-        """A glob would read the shards of an old set along with the new ones."""
-        if self._shards is None and self._max_shard_bytes is None:
-            return
-        old = shards_named(os.path.basename(self._path), self._destination.neighbours())
-        if others := sorted(name for name in old if old[name] != total):
-            why = "whose total may differ" if total is None else f"whose total is not {total}"
-            raise FileExistsError(
-                f"{self._path} has {len(others)} old shards {why}, such as {others[0]}. They would "
-                "be read along with the new ones: remove them, or write under another name."
-            )
+        if self._shards is not None or self._max_shard_bytes is not None:
+            refuse_other_shards(self._destination, self._path, total)
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:
@@ -189,7 +181,7 @@ class Writer:
 
 
 def write(
-    path: str | os.PathLike[str],
+    path: Output,
     records: Iterable[Any],
     schema: Mapping[str, Any] | None = None,
     **writer_options: Any,
@@ -204,6 +196,37 @@ def write(
         for record in records:
             writer.write(record)
     return writer.paths
+
+
+def close_together(writers: Sequence[Writer]) -> None:
+    """Publish the files of all the writers, or of none. They must write to one file system."""
+    writers = [each for each in writers if each._process == os.getpid()]
+    with ExitStack() as locks:
+        for writer in writers:
+            locks.enter_context(writer._lock)
+        writers = [each for each in writers if each._state != "closed"]
+        if not writers:
+            return
+        try:
+            for writer in writers:
+                writer._check_open()
+                for partial in writer._partials:
+                    partial.finish()
+            with exclusively(writer._destination for writer in writers):
+                paths, names = [], []
+                for writer in writers:
+                    total = len(writer._partials)
+                    writer._refuse_other_shards(total)
+                    paths += [partial.path for partial in writer._partials]
+                    names += writer.paths or writer._shard_names(total)
+                writers[0]._destination.publish(paths, names)
+        except BaseException:
+            for writer in writers:
+                writer._discard()
+            raise
+        for writer in writers:
+            writer._state = "closed"
+            writer._if_never_closed.detach()
 
 
 def _check_layout(shards: int | None, max_shard_bytes: int | None, append: bool) -> None:

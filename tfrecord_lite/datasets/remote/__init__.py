@@ -1,0 +1,1 @@
+"""Files behind URLs, through fsspec, which is imported on first use."""
