@@ -1,5 +1,6 @@
 """Read, write, shuffle, inspect and rescue TFRecord files without TensorFlow."""
 
+from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.datasets.describing import infer_schema
 from tfrecord_lite.datasets.reading import count, read, read_batches, read_records
 from tfrecord_lite.datasets.verifying import verify
@@ -28,6 +29,7 @@ __all__ = [
     "BytesList",
     "CorruptRecordError",
     "CorruptRecordWarning",
+    "Dataset",
     "DecodeError",
     "EncodeError",
     "Example",

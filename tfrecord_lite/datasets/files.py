@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from tfrecord_lite.framing.compression import detect_compression
+from tfrecord_lite.framing.streams import HEAD_BYTES
+
 
 class RecordFile:
     """`name` is what errors call the file. Only a repeatable one can be opened more than once.
@@ -36,6 +39,14 @@ class RecordFile:
         """
         with self.open() as stream:
             return [_read_at(stream, *bounds) for bounds in zip(starts, ends, strict=True)]
+
+    def read_range(self, start: int, end: int) -> bytes:
+        return self.read_ranges([start], [end])[0]
+
+    def compression(self) -> str | None:
+        """Of a file that allows random access, by its first bytes."""
+        size = min(self.size() or 0, HEAD_BYTES)
+        return detect_compression(self.read_range(0, size)) if size else None
 
     def sibling(self, suffix: str) -> RecordFile | None:
         """The file whose name is this one's and then `suffix`, if there is one."""

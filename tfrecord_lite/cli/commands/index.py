@@ -1,0 +1,30 @@
+"""Write an index beside each file.
+
+NAME.idx is in NVIDIA DALI's format: one line a record, with its offset and size. Headers are
+checked and payloads are not, which is the job of `verify`.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from tfrecord_lite.cli.arguments import add_json, sources
+from tfrecord_lite.cli.output import SOUND, counted, print_json, printable
+from tfrecord_lite.datasets.indexes import write_indexes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources", nargs="+", metavar="SOURCE", help="a plain local file, glob, folder or name@10"
+    )
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    written = list(write_indexes(sources(arguments), progress=True))
+    if arguments.json:
+        print_json({"indexes": [entry._asdict() for entry in written]})
+    else:
+        for entry in written:
+            print(f"{printable(entry.index)}: {counted(entry.records, 'record')}")
+    return SOUND
