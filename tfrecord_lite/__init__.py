@@ -2,7 +2,9 @@
 
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.datasets.describing import infer_schema
+from tfrecord_lite.datasets.mixing import mix
 from tfrecord_lite.datasets.reading import count, read, read_batches, read_records
+from tfrecord_lite.datasets.shuffling import Shuffle
 from tfrecord_lite.datasets.verifying import verify
 from tfrecord_lite.datasets.writer import Writer, write
 from tfrecord_lite.errors import (
@@ -41,6 +43,7 @@ __all__ = [
     "Raw",
     "RecordTooLargeError",
     "SequenceExample",
+    "Shuffle",
     "Steps",
     "TFRecordError",
     "Tensor",
@@ -54,6 +57,7 @@ __all__ = [
     "encode",
     "fit_images",
     "infer_schema",
+    "mix",
     "read",
     "read_batches",
     "read_records",

@@ -9,6 +9,9 @@ from typing import Any
 from tfrecord_lite.datasets.background import ahead
 from tfrecord_lite.datasets.batching import check_batch_size, decode_batches, located
 from tfrecord_lite.datasets.options import Event, OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.portions import portions_for
+from tfrecord_lite.datasets.selections import checked_shard
+from tfrecord_lite.datasets.shuffling import Shuffle, shuffled_events
 from tfrecord_lite.datasets.sources import Source, find_files
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
@@ -29,14 +32,25 @@ class Reading:
         compression: str | None = "auto",
         on_corrupt: OnCorrupt = "raise",
         max_record_bytes: int = MAX_RECORD_BYTES,
+        shuffle: Shuffle | None = None,
+        shard: tuple[int, int] | None = None,
     ) -> None:
+        if shuffle is not None and not isinstance(shuffle, Shuffle):
+            raise TypeError(f"shuffle takes a Shuffle, such as Shuffle(seed=0), not {shuffle!r}")
+        if shard is not None and not (isinstance(shard, tuple | list) and len(shard) == 2):
+            raise TypeError(f"shard takes (rank, world), such as (0, 8), not {shard!r}")
+        self._shuffle = shuffle
+        self._rank, world = checked_shard(*(shard or (0, 1)))
         self.options = ScanOptions(compression, on_corrupt, max_record_bytes)
         self.files = find_files(source)
         self.is_repeatable = all(file.is_repeatable for file in self.files)
+        self._portions = portions_for(self.files, self._rank, world)
 
     def events(self) -> Iterator[Event]:
         """The same blocks and faults at each call, if the source is repeatable."""
-        return chain.from_iterable(map(self.options.scan, self.files))
+        if self._shuffle:
+            return shuffled_events(self._portions, self.options, self._shuffle, self._rank)
+        return chain.from_iterable(portion.events(self.options) for portion in self._portions)
 
     def blocks(self) -> Iterator[Block]:
         """The intact records, read ahead on a thread, with the policy applied to the faults."""
@@ -57,8 +71,8 @@ def read_records(source: Source, **options: Any) -> Iterator[bytes]:
     - `compression="auto"`: or `None`, `"gzip"`, `"zlib"`.
     - `on_corrupt="raise"`: or `"skip"`, which warns, or a function that gets each error.
     - `max_record_bytes=2**31`: a larger record is a `RecordTooLargeError`.
-    - `shuffle=None`: a `Shuffle`.
-    - `shard=None`: `(rank, world)`, for one of `world` parts that never overlap.
+    - `shuffle=None`: a `Shuffle`, to mix the files and their records.
+    - `shard=None`: `(rank, world)`, for one of `world` parts that hold each record once.
     """
     return _payloads(Reading(source, **options).blocks())
 

@@ -1,0 +1,65 @@
+"""Drawing from several iterables at chosen rates."""
+
+from __future__ import annotations
+
+import math
+import os
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
+from typing import Literal, TypeVar
+
+from tfrecord_lite.datasets.randomness import Draws, whole
+
+Item = TypeVar("Item")
+
+_DRAWS_AT_A_TIME = 1024
+
+
+def mix(
+    iterables: Iterable[Iterable[Item]],
+    weights: Iterable[float] | None = None,
+    *,
+    seed: int,
+    until: Literal["all", "first"] = "all",
+) -> Iterator[Item]:
+    """Items from `iterables`, each drawn from one that is picked at random by its weight.
+
+    Weights are equal unless given, and an iterable of weight 0 is left out. With `until="all"`
+    the others go on when one runs out; `"first"` stops there, which keeps the rates to the end.
+    """
+    sources = [*iterables]
+    for source in sources:
+        if isinstance(source, str | bytes | os.PathLike | Mapping):
+            raise TypeError(
+                "mix takes a list of iterables of records, such as [read(a), read(b)], "
+                f"but the list holds {source!r:.60}"
+            )
+    rates = [1.0] * len(sources) if weights is None else [float(weight) for weight in weights]
+    if len(rates) != len(sources):
+        raise ValueError(f"there are {len(sources)} iterables, but {len(rates)} weights")
+    if rates and not (min(rates) >= 0 and 0 < sum(rates) < math.inf):
+        raise ValueError(f"weights must be finite, not negative and not all 0, not {rates}")
+    if until not in ("all", "first"):
+        raise ValueError(f'until must be "all" or "first", not {until!r}')
+    draws = Draws("mix", whole("seed", seed))
+    iterators = [iter(source) for source, rate in zip(sources, rates, strict=True) if rate]
+    return _draw(iterators, [rate for rate in rates if rate], draws, until == "first")
+
+
+def _draw(
+    iterators: list[Iterator[Item]], rates: list[float], draws: Draws, stops_at_first: bool
+) -> Iterator[Item]:
+    totals = [*accumulate(rates)]
+    while iterators:
+        for fraction in draws.fractions(_DRAWS_AT_A_TIME).tolist():
+            chosen = bisect_right(totals, fraction * totals[-1], hi=len(totals) - 1)
+            try:
+                item = next(iterators[chosen])
+            except StopIteration:
+                del iterators[chosen], rates[chosen]
+                if stops_at_first or not iterators:
+                    return
+                totals = [*accumulate(rates)]
+            else:
+                yield item
