@@ -105,7 +105,8 @@ def test_no_damage_makes_the_search_quadratic(capped, damage):
 def test_small_bytes_that_claim_a_huge_picture_or_tensor_are_refused(capped):
     capped(r"""
         def chunk(name, data):
-            return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+            checksum = struct.pack(">I", zlib.crc32(name + data))
+            return struct.pack(">I", len(data)) + name + data + checksum
 
         for side in (9_000, 60_000):
             size = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))

@@ -61,7 +61,8 @@ def _print_overview(found: Description) -> None:
 def _row(profile: Profile, records: int) -> tuple[str, ...]:
     length = span(*profile.lengths) if profile.lengths else ""
     if profile.is_list:
-        length = f"{span(*profile.steps or (0, 0))} steps" + f" of {length}" * bool(length)
+        steps = f"{span(*profile.steps or (0, 0))} step{'s' * (profile.steps != [1, 1])}"
+        length = steps + f" of {length}" * bool(length)
     presence = "all" if profile.present == records else f"{profile.present:,} of {records:,}"
     return (
         profile.key,

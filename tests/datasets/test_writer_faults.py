@@ -1,0 +1,169 @@
+"""Whatever happens to a writer, the earlier file survives."""
+
+import gc
+import os
+import signal
+import stat
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import tfrecord_lite as tfr
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals, limits and fork")
+
+
+@pytest.fixture
+def path(tmp_path):
+    tfr.write(tmp_path / "data", [b"earlier"])
+    return tmp_path / "data"
+
+
+def start(path, code):
+    prelude = "import os, resource, signal, sys, tfrecord_lite as tfr\npath = sys.argv[1]\n"
+    command = [sys.executable, "-c", prelude + textwrap.dedent(code), path]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def run(path, code):
+    process = start(path, code)
+    return process.communicate()[0], process.returncode
+
+
+@pytest.mark.parametrize("options", ["", "append=True", "shards=2"])
+def test_killed(path, options):
+    _, status = run(
+        path,
+        f"""
+        with tfr.Writer(path, {options}) as writer:
+            for _ in range(3000):
+                writer.write(bytes(1000))
+            os.kill(os.getpid(), signal.SIGKILL)
+        """,
+    )
+    assert status == -signal.SIGKILL
+    assert list(tfr.read_records(path.parent)) == [b"earlier"]
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [("", 5000), ("", 3_000_000), ("shards=2", 5000), ("append=True", 5000), ("append=True", 970)],
+)
+def test_no_room_on_the_disk(path, options, size):
+    printed, _ = run(
+        path,
+        f"""
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        tfr.write(path, [bytes({size})], {options})
+        """,
+    )
+    assert "OSError" in printed
+    assert os.listdir(path.parent) == ["data"]
+    assert list(tfr.read_records(path)) == [b"earlier"]
+
+
+def test_a_writer_whose_disk_failed_cannot_be_closed_as_if_whole(path):
+    writer = tfr.Writer(path)
+    [partial] = path.parent.glob(".*")
+    partial.unlink()
+    with pytest.raises(OSError):
+        writer.write(bytes(1 << 20))
+    with pytest.raises(ValueError, match="discarded"):
+        writer.close()
+    assert list(tfr.read_records(path)) == [b"earlier"]
+
+
+def test_a_failed_rename_puts_the_earlier_shards_back(tmp_path, monkeypatch):
+    tfr.write(tmp_path / "a", [b"1", b"2", b"3"], shards=3)
+    replace = os.replace
+
+    def fail_at_the_last(source, target):
+        if source.endswith(".partial") and target.endswith("00002-of-00003"):
+            raise OSError("the disk has gone")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", fail_at_the_last)
+    with pytest.raises(OSError, match="gone"):
+        tfr.write(tmp_path / "a", [b"new"] * 3, shards=3)
+    assert list(tfr.read_records(tmp_path)) == [b"1", b"2", b"3"]
+    assert len(os.listdir(tmp_path)) == 3
+
+
+def test_never_closed(path):
+    writer = tfr.Writer(path)
+    writer.write(b"new")
+    [partial] = path.parent.glob(".*")
+    with pytest.warns(UserWarning, match=partial.name):
+        del writer
+        gc.collect()
+    assert list(tfr.read_records(path.parent)) == [b"earlier"]
+    assert list(tfr.read_records(partial)) == [b"new"]
+
+
+def test_never_closed_at_exit(path):
+    printed, _ = run(path, "writer = tfr.Writer(path); writer.write(b'new')")
+    [partial] = path.parent.glob(".*")
+    assert partial.name in printed
+    assert list(tfr.read_records([path, partial])) == [b"earlier", b"new"]
+
+
+@pytest.mark.parametrize("child", ["sys.exit()", "writer.close(); sys.exit()", "writer.write(b'')"])
+def test_a_forked_child_neither_publishes_nor_discards(path, child):
+    printed, status = run(
+        path,
+        f"""
+        with tfr.Writer(path) as writer:
+            writer.write(b"before")
+            if os.fork() == 0:
+                {child}
+            os.wait()
+            assert list(tfr.read_records(path)) == [b"earlier"]
+            writer.write(b"after")
+        """,
+    )
+    assert status == 0, printed
+    assert ("belongs to the parent process" in printed) == ("write(" in child)
+    assert list(tfr.read_records(path)) == [b"before", b"after"]
+
+
+@pytest.mark.parametrize("append", [False, True])
+def test_processes_that_write_to_one_path_never_mix(path, append):
+    code = f"tfr.write(path, [b'%d' % os.getpid() * 200] * 2000, append={append})"
+    processes = [start(path, code) for _ in range(3)]
+    assert [process.communicate()[0] for process in processes] == [""] * 3
+    records = list(tfr.read_records(path))
+    assert (len(records), len(set(records))) == ((6001, 4) if append else (2000, 1))
+
+
+def test_the_data_is_synced_before_the_rename(path, monkeypatch):
+    synced, fsync, replace = set(), os.fsync, os.replace
+
+    def note_sync(descriptor):
+        fsync(descriptor)
+        synced.add((os.fstat(descriptor).st_ino, os.fstat(descriptor).st_size))
+
+    def checked_replace(source, target):
+        assert (os.stat(source).st_ino, 19) in synced
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", note_sync)
+    monkeypatch.setattr(os, "replace", checked_replace)
+    tfr.write(path, [b"new"])
+    assert list(tfr.read_records(path)) == [b"new"]
+
+
+def test_permissions_are_ordinary_and_those_of_an_earlier_file_are_kept(path):
+    (path.parent / "ordinary").touch()
+    assert path.stat().st_mode == (path.parent / "ordinary").stat().st_mode
+    path.chmod(0o640)
+    tfr.write(path, [b"new"])
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+def test_a_link_is_written_through(path):
+    (path.parent / "link").symlink_to(path)
+    tfr.write(path.parent / "link", [b"new"])
+    assert list(tfr.read_records(path)) == [b"new"]

@@ -1,0 +1,52 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+OPTIONAL = {"PIL", "isal", "fsspec", "pyarrow", "torch", "dask", "tqdm", "yaml", "pycocotools"}
+
+
+def output_of(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("marked", [False, pytest.param(True, marks=pytest.mark.extras)])
+def test_importing_loads_no_optional_package(marked):
+    code = "import sys, tfrecord_lite, tfrecord_lite.detection; print(*sys.modules)"
+    assert not OPTIONAL & set(output_of(sys.executable, "-c", code).split())
+
+
+@pytest.mark.extras
+def test_the_wheel_from_a_git_url_installs_and_runs_without_extras(tmp_path):
+    repository = tmp_path / "repository"
+    for name in output_of("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (repository / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, repository / name)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "Everything"]):
+        output_of(*git, *command, cwd=repository)
+
+    pip = [sys.executable, "-m", "pip"]
+    output_of(*pip, "wheel", "--no-deps", f"git+{repository.as_uri()}", cwd=tmp_path)
+    [wheel] = tmp_path.glob("tfrecord_lite-*-py3-none-any.whl")
+    files = (repository / "tfrecord_lite").rglob("*.*")
+    packed = set(zipfile.ZipFile(wheel).namelist())
+    assert {file.relative_to(repository).as_posix() for file in files} <= packed
+    assert "tfrecord_lite/py.typed" in packed
+
+    scripts = tmp_path / "venv" / "bin"
+    output_of(sys.executable, "-m", "venv", "--without-pip", scripts.parent)
+    output_of(*pip, "--python", scripts / "python", "install", "--no-compile", wheel)
+    code = "import tfrecord_lite as tfr; tfr.write('a.gz', [{'label': 7}] * 3)"
+    output_of(scripts / "python", "-c", code, cwd=tmp_path)
+    assert "'label': int" in output_of(scripts / "tfrecord-lite", "describe", "a.gz", cwd=tmp_path)
+    command = [scripts / "tfrecord-lite", "view", "a.gz", "-o", "a.png"]
+    refusal = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (refusal.returncode, "pip install pillow" in refusal.stderr) == (2, True)
