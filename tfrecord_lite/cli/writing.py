@@ -26,7 +26,7 @@ def add_writing(parser: argparse.ArgumentParser) -> None:
     )
     layout.add_argument(
         "--max-shard-bytes",
-        type=_byte_count,
+        type=byte_count,
         metavar="SIZE",
         help="start a new shard before one passes this size, uncompressed, such as 200MB",
     )
@@ -80,7 +80,7 @@ def print_written(written: Sequence[Written], as_json: bool) -> None:
     print_table(rows)
 
 
-def _byte_count(text: str) -> int:
+def byte_count(text: str) -> int:
     match = _SIZE.fullmatch(text.strip())
     if not match:
         raise argparse.ArgumentTypeError(

@@ -7,13 +7,15 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from tfrecord_lite.datasets.destinations import place_of
 from tfrecord_lite.datasets.reading import read_records
 from tfrecord_lite.framing.checksums import footer_for, header_for
 
 
 def scratch_folder(output: str) -> str | None:
     """Beside a local output, which needs that room anyway. The system's folder may be in memory."""
-    return None if "://" in output else os.path.dirname(output) or "."
+    place = place_of(output)
+    return (os.path.dirname(place) or ".") if isinstance(place, str) else None
 
 
 class ScratchFile:

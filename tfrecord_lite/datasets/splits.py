@@ -5,22 +5,29 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
+from itertools import repeat, zip_longest
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tfrecord_lite.datasets.destinations import destination_for, name_of, place_of
 from tfrecord_lite.datasets.files import RecordFile
+from tfrecord_lite.datasets.remote.stores import Location
+from tfrecord_lite.datasets.remote.urls import as_local, is_url, unwrap
+from tfrecord_lite.datasets.selections import split_positions
 from tfrecord_lite.datasets.scratch import ScratchFile, scratch_folder
 from tfrecord_lite.datasets.shards import shards_named
 from tfrecord_lite.datasets.sources import refuse_to_overwrite
-from tfrecord_lite.datasets.writer import Writer
+from tfrecord_lite.datasets.writer import Writer, close_together
 from tfrecord_lite.framing.spans import Array
 
 # Each split's name, and its share of the records. The shares add up to 1.
 Splits: TypeAlias = "Mapping[str, Fraction]"
+# Payloads, each after the number of its split.
+Dealt: TypeAlias = "Generator[tuple[int, bytes], None, None]"
 
 MAX_SPLITS = 256
 _PLACEHOLDER = "{split}"
@@ -49,14 +56,14 @@ def parse_splits(text: str) -> dict[str, Fraction]:
         if not match:
             raise ValueError(
                 f"cannot read the split {entry.strip()[:80]!r}: expected NAME=SHARE, as in "
-                "train=0.8,val=0.2, with a name of letters, digits, _ and -"
+                "train=0.8,val=0.2, with a decimal point and a name of letters, digits, _ and -"
             )
         # Names become file names, and some file systems ignore their case.
         if match[1].casefold() in map(str.casefold, shares):
             raise ValueError(f"the split {match[1]!r} is named twice")
         shares[match[1]] = Fraction(match[2]) / (100 if match[3] else 1)
-        if not shares[match[1]]:
-            raise ValueError(f"the split {match[1]!r} has a share of 0: leave it out")
+    if empty := [name for name, share in shares.items() if not share]:
+        raise ValueError(f"the split {empty[0]!r} has a share of 0: leave it out")
     total = sum(shares.values(), Fraction())
     # A script that works out 1 - 0.9 prints 0.09999999999999998.
     if abs(total - 1) > 1e-9 and total != 100:
@@ -68,32 +75,68 @@ def parse_splits(text: str) -> dict[str, Fraction]:
 
 
 def output_names(output: str, splits: Splits | None) -> list[str]:
-    """Each split's path: `data.tfrecord` gives `data-train.tfrecord`, and `data/` gives
-    `data/train.tfrecord`. A `{split}` in `output` says where the name goes instead."""
+    """Each split's path. A `{split}` in `output` says where its name goes.
+
+    Otherwise `data.tfrecord` gives `data-train.tfrecord`, and `data/` gives `data/train.tfrecord`.
+    """
+    if is_url(output := as_local(output)):
+        name, wrapping = unwrap(output)
+        return [*map(wrapping.url, _names(name, splits))]
+    return _names(output, splits)
+
+
+def _names(output: str, splits: Splits | None) -> list[str]:
+    if output in ("", "-"):
+        raise ValueError(f"the output must be a file's path or a URL, not {output!r}")
+    is_folder = output.endswith(("/", os.sep)) or os.path.isdir(output)
     if splits is None:
+        if is_folder:
+            example = output.rstrip("/" + os.sep) + "/data.tfrecord"
+            raise IsADirectoryError(f"{output!r} is a folder: name a file, such as {example!r}")
         if _PLACEHOLDER in output:
             raise ValueError(f"{output!r} has a place for a split's name, but there are no splits")
         return [output]
     if _PLACEHOLDER not in output:
-        if output.endswith(("/", os.sep)):
-            output += _PLACEHOLDER + ".tfrecord"
-        elif os.path.isdir(output):
-            output = os.path.join(output, _PLACEHOLDER + ".tfrecord")
+        if is_folder:
+            output = f"{output.removesuffix('/').removesuffix(os.sep)}/{_PLACEHOLDER}.tfrecord"
         else:
             output = _SUFFIXES.sub(rf"-{_PLACEHOLDER}\g<0>", output, count=1)
     return [output.replace(_PLACEHOLDER, name) for name in splits]
 
 
 def deal(total: int, splits: Splits, seed: int) -> Array:
-    """For each of `total` records, the number of its split. Sizes are exact to one record."""
-    bounds = [round(total * bound) for bound in np.cumsum([0, *splits.values()])]
+    """For each of `total` records, the number of its split: the parts of `Dataset.split`."""
     numbers = np.empty(total, np.uint8)
-    order = np.argsort(np.random.PCG64(seed).random_raw(total), kind="stable")
-    numbers[order] = np.repeat(np.arange(len(splits), dtype=np.uint8), np.diff(bounds))
-    for name, size in zip(splits, np.diff(bounds), strict=True):
-        if not size:
+    parts = split_positions(total, map(float, splits.values()), seed)
+    for number, (name, positions) in enumerate(zip(splits, parts, strict=True)):
+        numbers[positions] = number
+        if not len(positions):
             warnings.warn(f"The split {name!r} gets none of the {total:,} records.", stacklevel=2)
     return numbers
+
+
+def dealt_in_order(
+    payloads: Iterable[bytes],
+    splits: Splits | None,
+    seed: int,
+    total: int | None,
+    scratch: str | None,
+) -> Dealt:
+    """Exact shares need the `total`. Without it, payloads first go through a file in `scratch`."""
+    if splits is None:
+        yield from zip(repeat(0), payloads)
+    elif total is None:
+        with ScratchFile(scratch) as spool:
+            total = spool.extend(payloads)
+            yield from dealt_in_order(spool.payloads(), splits, seed, total, scratch)
+    else:
+        for number, payload in zip_longest(deal(total, splits, seed).data, payloads):
+            if number is None or payload is None:
+                raise ValueError(
+                    f"the input no longer has the {total:,} records that were counted in it. "
+                    "Try again when nothing is writing to it."
+                )
+            yield number, payload
 
 
 @contextmanager
@@ -102,15 +145,15 @@ def writers_for(
 ) -> Iterator[list[Writer]]:
     """A `Writer` for each name. None may replace one of `inputs`, and a failure publishes none."""
     is_sharded = any(writer_options.get(key) for key in ("shards", "max_shard_bytes"))
-    for name in names:
-        refuse_to_overwrite(inputs, _old_shards(name, inputs) if is_sharded else [name])
     with ExitStack() as stack:
         writers = []
         for name in names:
-            if "://" not in name:
-                os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
-            writers.append(stack.enter_context(Writer(name, **writer_options)))
+            if isinstance(place := place_of(name), str):
+                os.makedirs(os.path.dirname(place) or ".", exist_ok=True)
+            refuse_to_overwrite(inputs, _old_shards(place) if is_sharded else [place])
+            writers.append(stack.enter_context(Writer(place, **writer_options)))
         yield writers
+        close_together(writers)
 
 
 def write_splits(
@@ -120,57 +163,29 @@ def write_splits(
     splits: Splits | None = None,
     seed: int = 0,
     total: int | None = None,
-    inputs: Sequence[RecordFile] = (),
-    **writer_options: Any,
+    **options: Any,
 ) -> list[Written]:
-    """Write `payloads` in their order: to `output`, or to one output for each of `splits`.
-
-    Exact shares need the `total`. Without it, the payloads first go through a temporary file.
-    """
-    names = output_names(output, splits)
-    with writers_for(names, inputs=inputs, **writer_options) as writers, ExitStack() as stack:
-        if splits is None:
-            dealt = ((0, payload) for payload in payloads)
-        else:
-            if total is None:
-                spool = stack.enter_context(ScratchFile(scratch_folder(names[0])))
-                total, payloads = spool.extend(payloads), spool.payloads()
-            dealt = _with_numbers(payloads, deal(total, splits, seed))
-        counts = write_dealt(dealt, writers)
-    return written(splits, writers, counts)
+    """Write `payloads` in their order. The `options` are those of `writers_for`."""
+    scratch = scratch_folder(output_names(output, splits)[0])
+    dealt = dealt_in_order(payloads, splits, seed, total, scratch)
+    return write_dealt(output, splits, dealt, **options)
 
 
-def write_dealt(dealt: Iterable[tuple[int, bytes]], writers: Sequence[Writer]) -> list[int]:
-    """Give each payload to the writer of its number, and return how many each one got."""
-    counts = [0] * len(writers)
-    for number, payload in dealt:
-        writers[number].write(payload)
-        counts[number] += 1
-    return counts
-
-
-def written(splits: Splits | None, writers: Sequence[Writer], counts: list[int]) -> list[Written]:
-    """What closed writers published."""
+def write_dealt(output: str, splits: Splits | None, dealt: Dealt, **options: Any) -> list[Written]:
+    """`dealt` starts only once the outputs are known to be allowed, and is closed at the end."""
+    with writers_for(output_names(output, splits), **options) as writers, closing(dealt):
+        counts = [0] * len(writers)
+        for number, payload in dealt:
+            writers[number].write(payload)
+            counts[number] += 1
     outputs = zip(splits or [None], writers, counts, strict=True)
     return [Written(name, writer.paths, count) for name, writer, count in outputs]
 
 
-def _with_numbers(payloads: Iterable[bytes], numbers: Array) -> Iterator[tuple[int, bytes]]:
-    remaining = iter(payloads)
-    done = 0
-    for pair in zip(numbers.data, remaining, strict=False):
-        done += 1
-        yield pair
-    if done < len(numbers) or next(remaining, None) is not None:
-        raise ValueError(
-            f"the input no longer has the {len(numbers):,} records that were counted in it. "
-            "Try again when nothing is writing to it."
-        )
-
-
-def _old_shards(name: str, inputs: Sequence[RecordFile]) -> list[str]:
-    """Shards of `name` with any total: new ones would replace them, or be read along with them."""
-    folder, base = os.path.split(name)
-    beside = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
-    local = [os.path.join(folder, shard) for shard in shards_named(base, beside)]
-    return [*local, *shards_named(name, (file.name for file in inputs))]
+def _old_shards(place: str | Location) -> list[str | Location]:
+    """Those of any total: new shards would replace them, or be read along with them."""
+    name = name_of(place)
+    base = os.path.basename(name)
+    old = shards_named(base, destination_for(place).neighbours())
+    names = [name + shard.removeprefix(base) for shard in old]
+    return [each if isinstance(place, str) else Location(place.backend, each) for each in names]

@@ -1,0 +1,48 @@
+"""Merge, reshard, recompress, shuffle or split records.
+
+Payloads are copied byte for byte, whatever they hold. If anything fails, nothing is written.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
+from tfrecord_lite.cli.output import SOUND
+from tfrecord_lite.cli.writing import add_writing, byte_count, print_written, writing_options
+from tfrecord_lite.datasets.copying import MEMORY_BYTES, copy
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_sources(parser)
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a path or URL")
+    add_writing(parser)
+    parser.add_argument(
+        "--shuffle", action="store_true", help="shuffle all the records, however many they are"
+    )
+    parser.add_argument(
+        "--memory",
+        type=byte_count,
+        default=MEMORY_BYTES,
+        metavar="SIZE",
+        help="how much to shuffle in memory before using temporary files (default: 256MiB)",
+    )
+    parser.add_argument(
+        "--temp-dir", metavar="DIR", help="where temporary files go (default: beside OUT)"
+    )
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    written = copy(
+        sources(arguments),
+        arguments.output,
+        shuffle=arguments.shuffle,
+        memory_bytes=arguments.memory,
+        temp_dir=arguments.temp_dir,
+        progress=True,
+        reading_options=reading_options(arguments),
+        **writing_options(arguments),
+    )
+    print_written(written, arguments.json)
+    return SOUND
