@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -14,10 +16,11 @@ from tfrecord_lite.cli.arguments import (
     sources,
     whole_number,
 )
+from tfrecord_lite.cli.detections import add_label_map, predictions_in, print_predictions, score
 from tfrecord_lite.cli.features import as_json, kind_name, shortened
 from tfrecord_lite.cli.output import SOUND, print_json, print_table, printable
 from tfrecord_lite.datasets.reading import Reading
-from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.errors import DecodeError, TFRecordError
 from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.values import BytesList, FeatureList
 
@@ -25,10 +28,21 @@ from tfrecord_lite.features.values import BytesList, FeatureList
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser)
     parser.add_argument("-n", type=whole_number, default=5, help="how many records (default: 5)")
+    parser.add_argument(
+        "--detections", action="store_true", help="print a table of inference output's predictions"
+    )
+    parser.add_argument(
+        "--min-score", type=score, metavar="SCORE", help="with --detections, leave out weaker ones"
+    )
+    add_label_map(parser)
     add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.detections:
+        return _run_detections(arguments)
+    if arguments.min_score is not None or arguments.label_map is not None:
+        raise ValueError("--min-score and --label-map need --detections")
     reading = Reading(sources(arguments), **reading_options(arguments))
     records = islice(_records(reading), arguments.n)
     if arguments.json:
@@ -43,6 +57,23 @@ def run(arguments: argparse.Namespace) -> int:
             print_table(
                 [(key, kind_name(value), shortened(value)) for key, value in features], "  "
             )
+    return SOUND
+
+
+def _run_detections(arguments: argparse.Namespace) -> int:
+    from tfrecord_lite import detection
+
+    options = reading_options(arguments)
+    samples = detection.read(sources(arguments), label_map=arguments.label_map, **options)
+    records = predictions_in(islice(samples, arguments.n), arguments.min_score)
+    if arguments.json:
+        print_json({"records": records})
+    else:
+        print_predictions(records)
+    if arguments.n and len(records) == arguments.n and not arguments.json:
+        with suppress(TFRecordError):  # It lies past what was asked for.
+            if next(samples, None):
+                print("There are more records. -n sets how many are shown.", file=sys.stderr)
     return SOUND
 
 

@@ -1,0 +1,246 @@
+"""From a source to a gallery, a contact sheet or a folder of pictures."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from tfrecord_lite.datasets.background import ahead
+from tfrecord_lite.datasets.files import LocalFile, RecordFile
+from tfrecord_lite.datasets.progress import progress_bar
+from tfrecord_lite.datasets.reading import Reading, count
+from tfrecord_lite.datasets.sources import Source, find_files, refuse_to_overwrite
+from tfrecord_lite.detection.checks.checker import Checker
+from tfrecord_lite.detection.label_maps import LabelMapLike
+from tfrecord_lite.detection.reading import SampleMaker, records_in
+from tfrecord_lite.errors import CorruptRecordError, DecodeError, TFRecordError
+from tfrecord_lite.features.decoder import decode
+from tfrecord_lite.features.images import pillow
+from tfrecord_lite.viz.gallery import Gallery
+from tfrecord_lite.viz.outputs import Folder, Output, SheetFile
+from tfrecord_lite.viz.scenes import MIN_SCORE, Problem, Scene
+from tfrecord_lite.viz.searching import Shape
+from tfrecord_lite.viz.sheet import MOST_TILES
+from tfrecord_lite.viz.staging import Stage
+
+GALLERY, SHEET, FOLDER = "gallery", "contact sheet", "folder"
+_KINDS = {".html": GALLERY, ".htm": GALLERY, ".png": SHEET, ".jpg": SHEET, ".jpeg": SHEET}
+_USUAL_RECORDS = {GALLERY: 2000, SHEET: 48}
+_MOST_RECORDS = {GALLERY: 20_000, SHEET: MOST_TILES}
+# Counting what is left out takes about a second at this size, and is not worth more.
+_MOST_BYTES_TO_COUNT = 2**30
+_RECORDS_TO_FIND_A_PICTURE = 100
+_MOST_WARNINGS, _MOST_KEYS_NAMED, _THREADS = 5, 20, 4
+
+
+class Viewed(NamedTuple):
+    """`total` is None if there are more records, but they were not counted."""
+
+    kind: str
+    records: int
+    total: int | None
+    with_problems: int
+    without_pixels: int
+    left_out: str
+    damage: CorruptRecordError | None
+
+
+class _Shot(NamedTuple):
+    features: dict[str, Any] | None
+    scene: Scene
+    rendered: Any
+
+
+def view(
+    source: Source,
+    output: str,
+    *,
+    label_map: LabelMapLike = None,
+    images: str | None = None,
+    limit: int | None = None,
+    min_score: float = MIN_SCORE,
+    image_key: str | None = None,
+    label_key: str | None = None,
+    shape: Shape | None = None,
+    **options: Any,
+) -> Viewed:
+    """Write the first `limit` records. Damage to a file ends the view, which is still written."""
+    pillow()
+    kind = _kind_of(output)
+    limit = _limit_for(kind, limit)
+    files = find_files(source)
+    stage = Stage(SampleMaker(label_map, images), image_key, label_key, shape)
+    _protect_inputs(output, files, label_map, images)
+    total = None if limit is None else _count(files, options)
+    expected = min(total, limit) if total and limit else None
+    target: Output
+    if kind == GALLERY:
+        target = Gallery(output, min_score, _title_of(files), expected)
+    else:
+        target = (SheetFile if kind == SHEET else Folder)(output, min_score)
+    checker = Checker(stage.maker.label_map, needs_pixels=images is None and image_key is None)
+    shots = _Shots(Reading(files, **options), limit, stage, target)
+
+    shown = with_problems = without_pixels = 0
+    has_label_key = label_key is None
+    with progress_bar(_once_worth_showing(shots), shown=True, total=expected) as bar:
+        for features, scene, rendered in bar:
+            is_checked = kind == GALLERY and scene.is_detection
+            target.add(
+                rendered, checker.add(scene.path, scene.index, features) if is_checked else []
+            )
+            shown += 1
+            has_label_key |= label_key in (features or ())
+            without_pixels += scene.picture is None and not scene.problems
+            with_problems += bool(scene.problems)
+            if scene.problems and with_problems <= _MOST_WARNINGS:
+                warnings.warn(_located(scene), stacklevel=2)
+    if not has_label_key:
+        warnings.warn(f"no record that is shown has the label key {label_key!r}", stacklevel=2)
+
+    left_out = ""
+    if shots.has_more:
+        rest = f"{total - shown:,} of {total:,}" if total else f"all after the first {shown:,}"
+        left_out = f"Records left out: {rest}. -n sets how many are shown."
+    notes = (
+        [f"Reading stopped at damage: {shots.damage}"]
+        if shots.damage
+        else [left_out] * shots.has_more
+    )
+    is_whole = not (shots.has_more or shots.damage)
+    target.finish(notes, checker.finish(complete=is_whole) if shots.has_detection else [])
+    total = shown if is_whole else total
+    return Viewed(kind, shown, total, with_problems, without_pixels, left_out, shots.damage)
+
+
+class _Shots:
+    """The records in order, decoded and drawn on threads. Afterwards, it knows why they ended."""
+
+    def __init__(self, reading: Reading, limit: int | None, stage: Stage, target: Output) -> None:
+        self._reading, self._limit, self._stage, self._target = reading, limit, stage, target
+        self.has_more = self.has_detection = False
+        self.damage: CorruptRecordError | None = None
+
+    def __iter__(self) -> Iterator[_Shot]:
+        threads = _THREADS if self._reading.is_repeatable else 0
+        try:
+            yield from ahead(self._records, self._shoot, threads=threads)
+        except CorruptRecordError as error:
+            self.damage = error
+
+    def _records(self) -> Iterator[tuple[int, tuple[bytes, str, int]]]:
+        records = enumerate(records_in(self._reading.blocks()))
+        yield from islice(records, self._limit)
+        try:
+            self.has_more = next(records, None) is not None
+        except TFRecordError:  # It lies past what was asked for.
+            self.has_more = True
+
+    def _shoot(self, record: tuple[int, tuple[bytes, str, int]]) -> _Shot:
+        number, (payload, path, index) = record
+        try:
+            features = decode(payload)
+        except DecodeError as error:
+            features = None
+            scene = Scene(
+                path=path, index=index, problems=[Problem("unreadable-record", str(error))]
+            )
+        else:
+            stage = replace(self._stage, side=self._target.side(number))
+            scene = stage.of_features(features, path, index)
+            self.has_detection |= scene.is_detection
+        return _Shot(features, scene, self._target.render(scene, number))
+
+
+def _once_worth_showing(shots: _Shots) -> Iterator[_Shot]:
+    """Holds records back until one has a picture or boxes, so that a table leaves no output."""
+    held: list[_Shot] = []
+    rest = iter(shots)
+    for shot in islice(rest, _RECORDS_TO_FIND_A_PICTURE):
+        held.append(shot)
+        codes = {problem.code for problem in shot.scene.problems}
+        if not codes & {"image-missing", "unreadable-record"} or (
+            shot.scene.is_detection and "image-missing" not in codes
+        ):
+            yield from held
+            held.clear()
+            yield from rest
+            return
+    if shots.damage:
+        raise shots.damage
+    if not held:
+        raise ValueError("there are no records to show")
+    features, scene, _ = next((shot for shot in held if shot.features is not None), held[0])
+    if features is None:
+        raise DecodeError(scene.problems[0].message, path=scene.path, index=scene.index)
+    keys = [*sorted(features)[:_MOST_KEYS_NAMED], *["..."] * (len(features) > _MOST_KEYS_NAMED)]
+    raise ValueError(
+        f"found no picture to show. {_located(scene)}. Its keys are: {', '.join(keys) or 'none'}. "
+        "Name the pictures with --image-key, and give raw pixels a --shape such as 28x28."
+    )
+
+
+def _located(scene: Scene) -> str:
+    return f"{scene.path}, record {scene.index}: {scene.problems[0].message}"
+
+
+def _kind_of(output: str) -> str:
+    if not output or "://" in output:
+        raise ValueError(f"the output must be a local file or folder, not {output!r}")
+    if os.path.isdir(output):
+        return FOLDER
+    suffix = os.path.splitext(output)[1].lower()
+    if suffix not in _KINDS and (os.path.exists(output) or re.fullmatch(r"\.[a-z]{2,4}", suffix)):
+        raise ValueError(
+            f"cannot write {output}. Name a .html file for a gallery, a .png or .jpg file for a "
+            "contact sheet, or a folder, with a / at its end, for one picture a record."
+        )
+    return _KINDS.get(suffix, FOLDER)
+
+
+def _limit_for(kind: str, limit: int | None) -> int | None:
+    if limit is None:
+        return _USUAL_RECORDS.get(kind)
+    if limit < 1:
+        raise ValueError("-n must be at least 1")
+    if limit > _MOST_RECORDS.get(kind, limit):
+        raise ValueError(
+            f"a {kind} holds at most {_MOST_RECORDS[kind]:,} records. For more, write to a folder."
+        )
+    return limit
+
+
+def _protect_inputs(
+    output: str, files: list[RecordFile], label_map: LabelMapLike, images: str | None
+) -> None:
+    label_files = (
+        [LocalFile(label_map)] if isinstance(label_map, str) and os.path.isfile(label_map) else []
+    )
+    refuse_to_overwrite([*files, *label_files], [output])
+    if images is not None:
+        inside, folder = (os.path.join(os.path.realpath(path), "") for path in (output, images))
+        is_picture = _KINDS.get(os.path.splitext(output)[1].lower()) == SHEET
+        if inside == folder or (
+            is_picture and inside.startswith(folder) and os.path.exists(output)
+        ):
+            raise ValueError(f"the output would overwrite pictures in {images}: name another")
+
+
+def _count(files: list[RecordFile], options: dict[str, Any]) -> int | None:
+    sizes = [file.size() if isinstance(file, LocalFile) else None for file in files]
+    if None in sizes or sum(filter(None, sizes)) > _MOST_BYTES_TO_COUNT:
+        return None
+    try:
+        return count(files, **options | {"on_corrupt": lambda error: None})
+    except TFRecordError:
+        return None
+
+
+def _title_of(files: list[RecordFile]) -> str:
+    first, others = os.path.basename(files[0].name), len(files) - 1
+    return first + f" and {others:,} more file{'s' * (others > 1)}" * bool(others)
