@@ -7,6 +7,7 @@ import os
 import sys
 from typing import Any
 
+from tfrecord_lite.datasets.remote.urls import as_local, is_url
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 
 
@@ -65,6 +66,6 @@ def whole_number(text: str) -> int:
 
 def with_folder_made(output: str) -> str:
     """`output`, once the local folder that it goes into exists."""
-    if "://" not in output:
-        os.makedirs(os.path.dirname(output) or ".", exist_ok=True)
+    if not is_url(path := as_local(output)):
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     return output

@@ -16,7 +16,7 @@ from tfrecord_lite.features.tensors import tensor_header
 from tfrecord_lite.features.values import INT
 from tfrecord_lite.framing.spans import Array
 
-_SIZE_NAMES = [
+SIZE_NAMES = [
     re.compile(rf"(^|[^a-z])(n|num)?({names})$|({long_names})$", re.IGNORECASE)
     for names, long_names in (
         ("h|rows?", "height"),
@@ -144,7 +144,7 @@ class Holdings:
             return "binary"
         if len(self._texts) < _MOST_EXAMPLES and text[:41] not in self._texts:
             self._texts.append(text[:41])
-        return "utf-32" if wide else "base64" if _is_base64(value) else "utf-8"
+        return "utf-32" if wide else "base64" if is_base64(value) else "utf-8"
 
 
 def span(low: Any, high: Any) -> str:
@@ -155,7 +155,7 @@ def _extremes(values: Any) -> list[int]:
     return [min(values), max(values)]
 
 
-def _is_base64(value: bytes) -> bool:
+def is_base64(value: bytes) -> bool:
     if not _BASE64.fullmatch(value) or _HEX.fullmatch(value[:256]):
         return False
     # Short names and paths use the same alphabet, but have no padding.
@@ -167,11 +167,11 @@ def _layouts_of(lengths: Array, counts: Array, table: Table) -> set[_Layout]:
         key: np.repeat(column.values, counts).astype(float)
         for key, column in table.context.items()
         if column.kind == INT
-        and any(name.search(key) for name in _SIZE_NAMES)
+        and any(name.search(key) for name in SIZE_NAMES)
         and (column.counts == 1).all()
     }
     heights, widths, depths = (
-        [key for key in sorted(sizes) if name.search(key)][:8] for name in _SIZE_NAMES
+        [key for key in sorted(sizes) if name.search(key)][:8] for name in SIZE_NAMES
     )
     layouts = set()
     for keys in [*product(heights, widths), *product(heights, widths, depths)]:
@@ -196,14 +196,14 @@ def _raw_spec(layout: _Layout, sample: bytes) -> specs.Raw:
         itemsize = 8 if layout.factor % 8 == 0 and layout.factor != 16 else 4
         dtype = f"int{8 * itemsize}"
     for width in (8, 4):
-        if layout.factor % width == 0 and _are_plausible_floats(sample, width):
+        if layout.factor % width == 0 and are_plausible_floats(sample, width):
             itemsize, dtype = width, f"float{8 * width}"
             break
     channels = layout.factor // itemsize
     return specs.Raw(dtype, layout.keys + (channels,) * (channels > 1))
 
 
-def _are_plausible_floats(sample: bytes, width: int) -> bool:
+def are_plausible_floats(sample: bytes, width: int) -> bool:
     sizes = np.abs(np.frombuffer(sample, f"<f{width}", len(sample) // width))
     with np.errstate(invalid="ignore"):
         return bool(sizes.any() and ((sizes == 0) | ((sizes > 1e-12) & (sizes < 1e12))).all())

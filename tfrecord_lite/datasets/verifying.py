@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 
+from tfrecord_lite.datasets.destinations import Output
 from tfrecord_lite.datasets.files import RecordFile
 from tfrecord_lite.datasets.options import Event, ScanOptions
 from tfrecord_lite.datasets.progress import progress_bar
@@ -47,7 +47,7 @@ def verify(
 
 def repair(
     source: Source,
-    output: str | os.PathLike[str],
+    output: Output,
     *,
     compression: str | None = "auto",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -55,7 +55,7 @@ def repair(
 ) -> Report:
     """Copy the intact records to `output`. If damage leaves none, nothing is written."""
     files = find_files(source)
-    refuse_to_overwrite(files, [os.fspath(output)])
+    refuse_to_overwrite(files, [output])
     try:
         with Writer(output) as writer:
 

@@ -50,10 +50,15 @@ def scan(
     max_record_bytes: int = MAX_RECORD_BYTES,
     salvage: bool = False,
     block_bytes: int = BLOCK_BYTES,
+    offset: int = 0,
+    index: int = 0,
 ) -> Iterator[Block | CorruptRecordError]:
-    """Scan `stream` from where it stands. Give `size` only for a stream with `readinto`."""
+    """Scan `stream` from where it stands. Give `size` only for a stream with `readinto`.
+
+    In the middle of a plain file, `offset` and `index` say at which record the stream stands.
+    """
     source = ByteSource(stream, path=path, size=size, compression=compression, salvage=salvage)
-    scanner = _Scanner(Window(source, block_bytes), path, max_record_bytes, salvage)
+    scanner = _Scanner(Window(source, block_bytes, offset), path, index, max_record_bytes, salvage)
     for item in scanner:
         yield item
         if isinstance(item, CorruptRecordError) and not salvage:
@@ -61,7 +66,9 @@ def scan(
 
 
 class _Scanner:
-    def __init__(self, window: Window, path: str, max_record_bytes: int, salvage: bool) -> None:
+    def __init__(
+        self, window: Window, path: str, index: int, max_record_bytes: int, salvage: bool
+    ) -> None:
         self._window = window
         self._path = path
         self._max_record_bytes = max_record_bytes
@@ -69,8 +76,8 @@ class _Scanner:
         patience = float("inf") if salvage else _PATIENCE_BEFORE_RAISING
         self._resync = Resync(window, max_record_bytes, patience)
         self._diagnosis = Diagnosis(window, self._resync, path)
-        self._offset = 0
-        self._index = 0
+        self._offset = window.start
+        self._index = index
 
     def __iter__(self) -> Iterator[Block | CorruptRecordError]:
         window = self._window

@@ -19,10 +19,10 @@ class Window:
     only with bytes that exist, never with a length that a header claims.
     """
 
-    def __init__(self, source: ByteSource, block_bytes: int) -> None:
+    def __init__(self, source: ByteSource, block_bytes: int, offset: int = 0) -> None:
         self.source = source
         self.data: Bytes = np.empty(PADDING, np.uint8)
-        self.start = self.end = self.keep = 0
+        self.start = self.end = self.keep = offset
         self.ended = False
         self._block_bytes = block_bytes
         self._step = min(_FIRST_STEP, block_bytes)

@@ -16,6 +16,7 @@ from tfrecord_lite.cli.arguments import (
 )
 from tfrecord_lite.cli.damage import print_faults, report_as_json
 from tfrecord_lite.cli.output import DATA_FAULT, SOUND, counted, print_json, printable
+from tfrecord_lite.datasets.destinations import name_of, place_of
 from tfrecord_lite.datasets.verifying import repair
 from tfrecord_lite.errors import CorruptRecordError
 
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     output = with_folder_made(arguments.output)
     report = repair(sources(arguments), output, progress=True, **reading_options(arguments))
+    output = name_of(place_of(output))
     damage = [error for error in report.errors if isinstance(error, CorruptRecordError)]
     lost = sum(error.length for error in damage)
     guesses = sum(error.guessed for error in damage)
