@@ -30,6 +30,11 @@ class RemoteFile(RecordFile):
             raise FileNotFoundError(f"{self.name} is listed in its folder, but is not there")
         return self._entry
 
+    @property
+    def has_ranges(self) -> bool:
+        """Whether a part of the file can be had without all that comes before it."""
+        return self.entry.has_ranges
+
     def size(self) -> int | None:
         return self.entry.size
 
