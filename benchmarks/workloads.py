@@ -7,6 +7,7 @@ import json
 import pickle
 import shutil
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +17,8 @@ from PIL import Image
 import tfrecord_lite as tfr
 
 Record = dict[str, Any]
-# Writing is timed on this share of the records, which every contender holds in memory.
-WRITTEN_SHARE = 5
+# The slow jobs, writing and reading one dict a record, are timed on one part in this many.
+SHORT_SHARE = 5
 
 
 class Workload(NamedTuple):
@@ -125,8 +126,8 @@ def wide(rng: np.random.Generator) -> Iterator[Record]:
         yield dict(zip(keys, values, strict=True))
 
 
-_TAB = {"label": ("int", 1)} | {k: ("float", 1) for k in FLOATS} | {k: ("int", 1) for k in INTS}
-_TOK = {key: ("int", 512) for key in ("input_ids", "input_mask", "segment_ids")} | {
+_TAB = {"label": ("int", 1)} | dict.fromkeys(FLOATS, ("float", 1)) | dict.fromkeys(INTS, ("int", 1))
+_TOK = dict.fromkeys(("input_ids", "input_mask", "segment_ids"), ("int", 512)) | {
     "label": ("int", 1)
 }
 _MIXED = {key: (kind, "default") for key, (kind, _) in _TAB.items()} | {
@@ -134,7 +135,7 @@ _MIXED = {key: (kind, "default") for key, (kind, _) in _TAB.items()} | {
     "weights": ("float", "any"),
 }
 _EMB = {"id": ("bytes", 1), "embedding": ("float", 768), "label": ("int", 1)}
-_DET = {key: ("float", "any") for key in BOXES} | {
+_DET = dict.fromkeys(BOXES, ("float", "any")) | {
     "image/encoded": ("bytes", 1),
     "image/filename": ("bytes", 1),
     "image/height": ("int", 1),
@@ -175,18 +176,21 @@ def prepare(name: str, folder: Path) -> dict[str, Any]:
     workload = WORKLOADS[name]
     stem = folder / workload.make.__name__
     path = stem.with_suffix(".tfrecord.gz" if workload.compressed else ".tfrecord")
-    if not path.exists():
+    short = path.with_name(f"short-{path.name}")
+    if not short.exists():
         rng = np.random.default_rng(0)
         made = workload.make(rng)
         records = [next(made) for _ in range(workload.records)]
         plain = [
             {key: list(v) if isinstance(v, tfr.FeatureList) else v for key, v in record.items()}
-            for record in records[: workload.records // WRITTEN_SHARE]
+            for record in records[: workload.records // SHORT_SHARE]
         ]
         stem.with_suffix(".pickle").write_bytes(pickle.dumps(plain))
         tfr.write(path, (serialise(r, rng if workload.shuffles_keys else None) for r in records))
+        tfr.write(short, islice(tfr.read_records(path), len(plain)))
     return {
         "path": str(path),
+        "short_path": str(short),
         "values": str(stem.with_suffix(".pickle")),
         "schema": json.loads(json.dumps(workload.schema)),
         "batch_size": workload.batch_size,

@@ -56,6 +56,14 @@ def plain_protobuf(task: Task) -> Iterator[Any]:
     yield batch()
 
 
+def shuffled_stream(task: Task) -> Iterator[Any]:
+    return tfr.read_batches(task["path"], schema(task, defaults=True), shuffle=tfr.Shuffle(0))
+
+
+def shuffled_dataset(task: Task) -> Iterator[Any]:
+    return tfr.Dataset(task["path"], schema(task, defaults=True)).shuffle(0).batches(1024)
+
+
 def verify(task: Task) -> Iterator[Any]:
     assert tfr.verify(task["path"]).ok
     return iter(())
@@ -70,7 +78,9 @@ def write_batch(task: Task) -> Callable[[], Any]:
     specs = schema(task)
     payloads = [tfr.encode(record) for record in values_to_write(task)]
     size = task["batch_size"]
-    batches = [tfr.decode_batch(payloads[n : n + size], specs) for n in range(0, len(payloads), size)]
+    batches = [
+        tfr.decode_batch(payloads[n : n + size], specs) for n in range(0, len(payloads), size)
+    ]
 
     def run() -> None:
         with tfr.Writer(task["output"], specs) as writer:
@@ -90,6 +100,8 @@ def flatten(task: Task, item: Any) -> dict[str, Any]:
 
 JOBS = {
     "read_batches": read_batches,
+    "shuffled_stream": shuffled_stream,
+    "shuffled_dataset": shuffled_dataset,
     "plain_protobuf": plain_protobuf,
     "read": lambda task: tfr.read(task["path"], schema(task)),
     "read_records": lambda task: tfr.read_records(task["path"]),

@@ -1,0 +1,139 @@
+"""Race the library against its peers, and print the results as Markdown: `make benchmark`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import statistics
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import chart
+import footprint
+import rates
+from races import HERE, Contender, Result, race
+from workloads import MAIN, OTHERS, SHORT_SHARE, WORKLOADS, prepare, repeated
+
+DATA = HERE / "data"
+# We sync to disk and the peer does not, so writes go to memory where there is such a folder.
+RAM = "/dev/shm" if os.path.isdir("/dev/shm") else None
+# Our job, the peer, and the peer's job.
+RACES = {
+    "read_batches": ("tensorflow", "read_batches"),
+    "read": ("tfrecord", "read"),
+    "write": ("tensorflow", "write"),
+    "write_batch": ("tensorflow", "write"),
+    "read_records": ("tensorflow", "read_records"),
+    "verify": ("tensorflow", "read_records"),
+}
+
+
+def print_table(title: str, heading: list[str], rows: Iterable[list[str]]) -> None:
+    print(f"\n## {title}\n\n| {' | '.join(heading)} |\n|{'---|' * len(heading)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def results_of(job: str, peer: str, peer_job: str, names: list[str], rounds: int) -> Any:
+    with (
+        Contender("tfrecord_lite") as ours,
+        Contender(peer) as other,
+        tempfile.TemporaryDirectory(dir=RAM) as folder,
+    ):
+        for name in names:
+            task = prepare(name, DATA)
+            task["output"] = f"{folder}/written{'.gz' * task['compressed']}"
+            is_short = job in ("read", "write", "write_batch")
+            task["path"] = task["short_path" if is_short else "path"]
+            records = WORKLOADS[name].records // (SHORT_SHARE if is_short else 1)
+            yield name, records, race(ours, job, other, peer_job, task, rounds)
+
+
+def run_race(job: str, peer: str, peer_job: str, names: list[str], rounds: int) -> dict[str, float]:
+    ratios = {}
+
+    def rows() -> Iterable[list[str]]:
+        for name, records, result in results_of(job, peer, peer_job, names, rounds):
+            ratios[name] = result.ratio
+            speeds = [f"{records / seconds / 1000:,.1f}" for seconds in result]
+            yield [name, *speeds, f"{result.ratio:.2f}"]
+        if MAIN.keys() <= ratios.keys():
+            mean = statistics.geometric_mean(ratios[name] for name in MAIN)
+            yield ["geometric mean of the main six", "", "", f"{mean:.2f}"]
+
+    title = f"{job} against {peer} ({peer_job}), in thousands of records a second"
+    print_table(title, ["workload", "ours", "peer", "ratio"], rows())
+    return ratios
+
+
+def shuffling_rows(names: list[str], rounds: int) -> Iterable[list[str]]:
+    jobs = ("read_batches", "shuffled_dataset", "shuffled_stream")
+    with Contender("tfrecord_lite") as ours:
+        for name in names:
+            task = prepare(name, DATA)
+            if not task["compressed"]:
+                times = [
+                    [ours.ask(task | {"job": job})["seconds"] for job in jobs]
+                    for _ in range(rounds)
+                ]
+                in_turn, *shuffled = map(statistics.median, zip(*times, strict=True))
+                yield [name, *(f"{Result(seconds, in_turn).ratio:.2f}" for seconds in shuffled)]
+
+
+def scaling_rows(names: list[str]) -> Iterable[list[str]]:
+    for name in names:
+        task = prepare(name, DATA) | {"job": "read_batches"}
+        with tempfile.TemporaryDirectory(dir=DATA) as folder:
+            repeated(Path(task["path"]), 10, longer := Path(folder, "longer"))
+            row = [name]
+            for contender in ("tfrecord_lite", "tensorflow"):
+                for path in (task["path"], str(longer)):
+                    with Contender(contender) as fresh:
+                        answers = [fresh.ask(task | {"path": path}) for _ in range(2)]
+                    row.append(
+                        f"{answers[1]['seconds']:.2f} s, {answers[1]['peak_bytes'] / 1e6:,.0f} MB"
+                    )
+        yield row
+
+
+def main() -> None:
+    parts = [*RACES, "protobuf", "shuffling", "scaling", "rates", "footprint"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
+    arguments = parser.parse_args()
+    DATA.mkdir(exist_ok=True)
+    chosen, rounds = arguments.workloads, arguments.rounds
+    main_ones = [name for name in chosen if name not in OTHERS]
+
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    ratios = {
+        job: run_race(job, *RACES[job], chosen if job == "read_batches" else main_ones, rounds)
+        for job in RACES
+        if job in arguments.parts
+    }
+    if "protobuf" in arguments.parts:
+        run_race("read_batches", "tfrecord_lite", "plain_protobuf", chosen, min(rounds, 3))
+    if "shuffling" in arguments.parts:
+        heading = ["workload", "Dataset.shuffle, indexing included", "Shuffle"]
+        print_table(
+            "Shuffled batches against batches in turn", heading, shuffling_rows(main_ones, rounds)
+        )
+    if "scaling" in arguments.parts:
+        heading = ["workload", "ours", "ours, ten times", "TensorFlow", "TensorFlow, ten times"]
+        print_table("Time and peak memory of read_batches", heading, scaling_rows(main_ones))
+    if "rates" in arguments.parts:
+        print_table("Jobs without a peer", ["job", "result"], rates.rows(DATA, rounds))
+    if "footprint" in arguments.parts:
+        print_table("Footprint", ["", "installed size", "import time"], footprint.rows())
+    if arguments.chart:
+        arguments.chart.write_text(chart.svg(ratios), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
