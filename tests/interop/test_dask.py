@@ -1,0 +1,223 @@
+import gzip
+import io
+import os
+from functools import partial
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tfrecord_lite as tfr
+from tests.datasets.remote.servers import DATA, FRAME, RECORDS, Place, Web, running, s3_server
+from tests.frames import flipped, framed, salvage
+from tfrecord_lite.interop import dask as tfrd
+
+pytestmark = pytest.mark.extras
+
+SCHEMA = {"n": int, "name": str}
+ROWS = [{"n": number, "name": f"é{number}"} for number in range(300)]
+
+
+@pytest.fixture(autouse=True)
+def _in_this_process():
+    import dask
+
+    with dask.config.set(scheduler="sync"):
+        yield
+
+
+@pytest.fixture
+def rows(tmp_path):
+    (path,) = tfr.write(tmp_path / "rows", ROWS, SCHEMA)
+    return path
+
+
+def bag_of(items, partitions):
+    import dask.bag
+
+    return dask.bag.from_sequence(items, npartitions=partitions)
+
+
+def told(errors):
+    return [(type(error), str(error), error.index, error.offset, error.length) for error in errors]
+
+
+def test_large_plain_files_are_split_and_others_are_not(tmp_path):
+    for name, data in {"a": DATA, "b": gzip.compress(DATA, 0), "c": b""}.items():
+        (tmp_path / name).write_bytes(data)
+    bag = tfrd.read_records(tmp_path, blocksize="5 kB")
+    assert bag.map_partitions(lambda part: [len(part)]).compute() == [50, 50, 50, 50, 200, 0]
+    assert bag.compute() == RECORDS * 2
+    assert bag.map(lambda a, b: a == b, bag).sum().compute() == 400
+    assert tfrd.read_records(tmp_path, blocksize=None).npartitions == 3
+
+
+payloads = st.recursive(
+    st.binary(max_size=40), lambda inner: st.lists(inner, max_size=4).map(framed)
+)
+
+
+@settings(max_examples=120)
+@given(
+    st.lists(payloads, min_size=1, max_size=12),
+    st.integers(13, 200),
+    st.lists(st.floats(0, 1, exclude_max=True), max_size=3),
+    st.integers(0, 20),
+)
+def test_pieces_give_what_one_scan_gives(tmp_path, records, blocksize, flips, cut):
+    """Payloads hold frames, and bits are flipped and the end cut anywhere."""
+    data, path = framed(records), tmp_path / "a"
+    for share in flips:
+        data = flipped(data, int(share * 8 * len(data)))
+    path.write_bytes(data[: len(data) - cut] if flips else data)
+    expected = tfr.verify(path)
+    report = tfrd.verify(path, blocksize=blocksize)
+    assert (report.files, report.records) == (1, expected.records)
+    assert told(report.errors) == told(expected.errors)
+    if not flips:
+        assert tfrd.read_records(path, blocksize=blocksize).compute() == records
+    elif expected.records:
+        survivors, errors = salvage(path)
+        met = []
+        assert (
+            tfrd.read_records(path, blocksize=blocksize, on_corrupt=met.append).compute()
+            == survivors
+        )
+        assert sorted(told(met), key=lambda error: error[3]) == told(errors)
+
+
+def test_errors_keep_their_places(tmp_path, rows):
+    (tmp_path / "a").write_bytes(flipped(DATA, 8 * (170 * FRAME + 20)))
+    with pytest.raises(tfr.CorruptRecordError) as damage:
+        tfrd.read_records(tmp_path / "a", blocksize=3000).compute()
+    assert (damage.value.index, damage.value.offset) == (170, 170 * FRAME)
+
+    (tmp_path / "b").write_bytes(DATA + framed([bytes(500)]) + DATA)
+    options = {"max_record_bytes": 499}
+    report = tfrd.verify(tmp_path / "b", blocksize=3000, **options)
+    assert told(report.errors) == told(tfr.verify(tmp_path / "b", **options).errors)
+    assert (report.records, report.errors[0].index) == (200, 200)
+
+    tfr.write(rows, [{"name": "no number"}], append=True)
+    with pytest.raises(tfr.DecodeError) as misfit:
+        tfrd.read(rows, SCHEMA, blocksize=3000).compute()
+    assert (misfit.value.path, misfit.value.index, misfit.value.key) == (rows, 300, "n")
+
+
+def test_a_bag_is_written_as_a_shard_a_partition(tmp_path, rows):
+    bag = tfrd.read(rows, SCHEMA, blocksize=4000)
+    paths = tfrd.write(tmp_path / "out.gz", bag.filter(lambda row: row["n"] < 50), SCHEMA)
+    assert len(paths) == bag.npartitions > 2
+    assert sorted(map(str, tmp_path.iterdir())) == [*paths, rows]
+    assert list(tfr.read(paths, SCHEMA, compression="gzip")) == ROWS[:50]
+
+
+def test_a_failed_partition_publishes_nothing(tmp_path):
+    paths = tfrd.write(tmp_path / "x", bag_of(RECORDS, 4))
+    with pytest.raises(tfr.EncodeError):
+        tfrd.write(tmp_path / "x", bag_of([b"1", b"2", {"n": 2**70}, b"4"], 4))
+    with pytest.raises(FileExistsError, match="old shards"):
+        tfrd.write(tmp_path / "x", bag_of(RECORDS, 2))
+    assert sorted(map(str, tmp_path.iterdir())) == paths
+    assert list(tfr.read_records(tmp_path)) == RECORDS
+
+
+def test_dataframes_keep_their_types_in_every_partition(tmp_path):
+    schema = {"n": int | None, "blob": bytes, "scores": list[float]}
+    records = [
+        {"n": 2**60 + n, "blob": b"\xff%d" % n, "scores": [0.5] * (n % 3)} for n in range(90)
+    ]
+    del records[80]["n"]
+    tfr.write(tmp_path / "a", records, schema)
+    frame = tfrd.read_dataframe(tmp_path / "a", schema, blocksize=2000)
+    assert frame.npartitions > 2
+    assert frame["n"].max().compute() == 2**60 + 89
+    paths = tfrd.write(tmp_path / "b", frame[frame["blob"] != b"\xff3"])
+    del records[3]
+    written = [{**row, "scores": row["scores"].tolist()} for row in tfr.read(paths, schema)]
+    assert written == [{"n": None} | record for record in records]
+    assert set(next(tfr.read(paths))) == set(schema)
+
+
+def test_mistakes_are_refused_at_the_call(tmp_path, rows):
+    with pytest.raises(FileNotFoundError):
+        tfrd.read(tmp_path / "absent")
+    with pytest.raises(ValueError, match="cannot share the stream"):
+        tfrd.read(io.BytesIO(DATA))
+    with pytest.raises(ValueError, match="blocksize must be positive"):
+        tfrd.read(rows, blocksize=0)
+    with pytest.raises(TypeError, match="no option 'shard'"):
+        tfrd.read(rows, shard=(0, 2))
+    with pytest.raises(TypeError, match="infer_schema"):
+        tfrd.read_dataframe(rows, None)
+    with pytest.raises(TypeError, match="Bag or DataFrame"):
+        tfrd.write(tmp_path / "x", ROWS)
+
+
+@pytest.mark.parametrize(("has_ranges", "partitions"), [(True, 4), (False, 1)])
+def test_a_url_is_split_if_its_server_can(has_ranges, partitions):
+    with running(Web()) as web:
+        web.has_ranges, web.files["a"] = has_ranges, DATA
+        bag = tfrd.read_records(f"{web.url}/a", blocksize=5000)
+        assert (bag.npartitions, bag.compute()) == (partitions, RECORDS)
+
+
+@pytest.fixture(scope="module")
+def client():
+    import dask
+    from distributed import Client, LocalCluster
+
+    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": None}
+    on_loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    # Without a dashboard the scheduler still serves its status, by default on every interface.
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.nanny.environ.AWS_EC2_METADATA_DISABLED": "true"}),
+        LocalCluster(**settings, **on_loopback, scheduler_kwargs=scheduler) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def _on_the_cluster(client, _in_this_process):
+    import dask
+
+    with dask.config.set(scheduler=client):
+        yield
+
+
+@pytest.mark.usefixtures("_on_the_cluster")
+def test_a_worker_killed_midway_leaves_each_record_once(tmp_path, rows):
+    def die_once(marker, records):
+        """Records go to the writer one by one, so it has started its file by then."""
+        for record in records:
+            if record["n"] == 160 and not marker.exists():
+                marker.write_text(" ".join(os.listdir(marker.parent / "out")))
+                os._exit(1)
+            yield record
+
+    (tmp_path / "out").mkdir()
+    bag = tfrd.read(rows, SCHEMA, blocksize=2000).map_partitions(
+        partial(die_once, tmp_path / "died")
+    )
+    paths = tfrd.write(tmp_path / "out" / "x", bag, SCHEMA)
+    at_death = (tmp_path / "died").read_text().split()
+    assert any(name.startswith("..") for name in at_death), "no file was being written"
+    assert all(name.startswith(".") for name in at_death)
+    assert sorted(map(str, (tmp_path / "out").iterdir())) == paths
+    assert list(tfr.read(paths, SCHEMA)) == ROWS
+
+
+@pytest.mark.usefixtures("_on_the_cluster")
+def test_from_bucket_to_bucket_with_the_callers_credentials(monkeypatch):
+    with s3_server() as s3:
+        s3.start_test(monkeypatch)
+        bucket = Place(s3.url, s3.fs)
+        bucket.put({"a": flipped(DATA, 8 * (170 * FRAME + 20))})
+        report = tfrd.verify(f"{s3.url}/a", blocksize=7000)
+        assert told(report.errors) == told(tfr.verify(f"{s3.url}/a").errors)
+        bag = tfrd.read_records(f"{s3.url}/a", blocksize=7000, on_corrupt=lambda error: None)
+        paths = tfrd.write(f"{s3.url}/out/x", bag)
+        assert [f"{s3.url}/{name}" for name in sorted(bucket.contents())[1:]] == paths
+        assert list(tfr.read_records(paths)) == RECORDS[:170] + RECORDS[171:]
