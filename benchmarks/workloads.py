@@ -80,7 +80,7 @@ def det(rng: np.random.Generator) -> Iterator[Record]:
     pictures = []
     for _ in range(16):
         blobs = Image.fromarray(rng.integers(256, size=(105, 140, 3), dtype=np.uint8))
-        blobs.resize((640, 480)).save(encoded := io.BytesIO(), "jpeg", quality=67)
+        blobs.resize((640, 480)).save(encoded := io.BytesIO(), "jpeg", quality=75)
         pictures.append(encoded.getvalue())
     while True:
         count = rng.integers(1, 13)

@@ -36,7 +36,7 @@ def _run_commands(block):
         assert "Traceback" not in result.stderr, result.stderr
 
 
-@pytest.mark.parametrize("page", _runnable_pages())
+@pytest.mark.parametrize("page", list(_runnable_pages()))
 def test_the_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
