@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#tfrecord_lite/protos/pipeline.proto\x12\rtfrecord_lite\"\xad\x01\n\x0ePipelineConfig\x12,\n\x05model\x18\x01 \x01(\x0b\x32\x1d.tfrecord_lite.DetectionModel\x12\x36\n\x12train_input_reader\x18\x03 \x01(\x0b\x32\x1a.tfrecord_lite.InputReader\x12\x35\n\x11\x65val_input_reader\x18\x05 \x03(\x0b\x32\x1a.tfrecord_lite.InputReader\"\xef\x01\n\x0e\x44\x65tectionModel\x12?\n\x0b\x66\x61ster_rcnn\x18\x01 \x01(\x0b\x32*.tfrecord_lite.DetectionModel.Architecture\x12\x37\n\x03ssd\x18\x02 \x01(\x0b\x32*.tfrecord_lite.DetectionModel.Architecture\x12>\n\ncenter_net\x18\x04 \x01(\x0b\x32*.tfrecord_lite.DetectionModel.Architecture\x1a#\n\x0c\x41rchitecture\x12\x13\n\x0bnum_classes\x18\x01 \x01(\x05\"\xa0\x02\n\x0bInputReader\x12\x16\n\x0elabel_map_path\x18\x01 \x01(\t\x12\x15\n\x07shuffle\x18\x02 \x01(\x08:\x04true\x12\x17\n\x0bnum_readers\x18\x06 \x01(\r:\x02\x36\x34\x12@\n\x16tf_record_input_reader\x18\x08 \x01(\x0b\x32 .tfrecord_lite.InputReader.Paths\x12!\n\x13shuffle_buffer_size\x18\x0b \x01(\r:\x04\x32\x30\x34\x38\x12!\n\x16sample_1_of_n_examples\x18\x16 \x01(\r:\x01\x31\x12$\n\x1csample_from_datasets_weights\x18\" \x03(\x02\x1a\x1b\n\x05Paths\x12\x12\n\ninput_path\x18\x01 \x03(\t')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#tfrecord_lite/protos/pipeline.proto\x12\rtfrecord_lite\"\xb8\x01\n\x0ePipelineConfig\x12,\n\x05model\x18\x01 \x01(\x0b\x32\x1d.tfrecord_lite.DetectionModel\x12\x36\n\x12train_input_reader\x18\x03 \x01(\x0b\x32\x1a.tfrecord_lite.InputReader\x12\x35\n\x11\x65val_input_reader\x18\x05 \x03(\x0b\x32\x1a.tfrecord_lite.InputReader*\t\x08\xe8\x07\x10\x80\x80\x80\x80\x02\"\x85\x02\n\x0e\x44\x65tectionModel\x12?\n\x0b\x66\x61ster_rcnn\x18\x01 \x01(\x0b\x32*.tfrecord_lite.DetectionModel.Architecture\x12\x37\n\x03ssd\x18\x02 \x01(\x0b\x32*.tfrecord_lite.DetectionModel.Architecture\x12>\n\ncenter_net\x18\x04 \x01(\x0b\x32*.tfrecord_lite.DetectionModel.Architecture\x1a.\n\x0c\x41rchitecture\x12\x13\n\x0bnum_classes\x18\x01 \x01(\x05*\t\x08\xe8\x07\x10\x80\x80\x80\x80\x02*\t\x08\xe8\x07\x10\x80\x80\x80\x80\x02\"\xb6\x02\n\x0bInputReader\x12\x16\n\x0elabel_map_path\x18\x01 \x01(\t\x12\x15\n\x07shuffle\x18\x02 \x01(\x08:\x04true\x12\x17\n\x0bnum_readers\x18\x06 \x01(\r:\x02\x36\x34\x12@\n\x16tf_record_input_reader\x18\x08 \x01(\x0b\x32 .tfrecord_lite.InputReader.Paths\x12!\n\x13shuffle_buffer_size\x18\x0b \x01(\r:\x04\x32\x30\x34\x38\x12!\n\x16sample_1_of_n_examples\x18\x16 \x01(\r:\x01\x31\x12$\n\x1csample_from_datasets_weights\x18\" \x03(\x02\x1a&\n\x05Paths\x12\x12\n\ninput_path\x18\x01 \x03(\t*\t\x08\xe8\x07\x10\x80\x80\x80\x80\x02*\t\x08\xe8\x07\x10\x80\x80\x80\x80\x02')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tfrecord_lite.protos.pipeline_pb2', globals())
@@ -21,13 +21,13 @@ if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
   _PIPELINECONFIG._serialized_start=55
-  _PIPELINECONFIG._serialized_end=228
-  _DETECTIONMODEL._serialized_start=231
-  _DETECTIONMODEL._serialized_end=470
-  _DETECTIONMODEL_ARCHITECTURE._serialized_start=435
-  _DETECTIONMODEL_ARCHITECTURE._serialized_end=470
-  _INPUTREADER._serialized_start=473
-  _INPUTREADER._serialized_end=761
-  _INPUTREADER_PATHS._serialized_start=734
-  _INPUTREADER_PATHS._serialized_end=761
+  _PIPELINECONFIG._serialized_end=239
+  _DETECTIONMODEL._serialized_start=242
+  _DETECTIONMODEL._serialized_end=503
+  _DETECTIONMODEL_ARCHITECTURE._serialized_start=446
+  _DETECTIONMODEL_ARCHITECTURE._serialized_end=492
+  _INPUTREADER._serialized_start=506
+  _INPUTREADER._serialized_end=816
+  _INPUTREADER_PATHS._serialized_start=767
+  _INPUTREADER_PATHS._serialized_end=805
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,5 @@
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import python_message as _python_message
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
@@ -9,10 +10,12 @@ class DetectionModel(_message.Message):
     __slots__ = ["center_net", "faster_rcnn", "ssd"]
     class Architecture(_message.Message):
         __slots__ = ["num_classes"]
+        Extensions: _python_message._ExtensionDict
         NUM_CLASSES_FIELD_NUMBER: _ClassVar[int]
         num_classes: int
         def __init__(self, num_classes: _Optional[int] = ...) -> None: ...
     CENTER_NET_FIELD_NUMBER: _ClassVar[int]
+    Extensions: _python_message._ExtensionDict
     FASTER_RCNN_FIELD_NUMBER: _ClassVar[int]
     SSD_FIELD_NUMBER: _ClassVar[int]
     center_net: DetectionModel.Architecture
@@ -24,9 +27,11 @@ class InputReader(_message.Message):
     __slots__ = ["label_map_path", "num_readers", "sample_1_of_n_examples", "sample_from_datasets_weights", "shuffle", "shuffle_buffer_size", "tf_record_input_reader"]
     class Paths(_message.Message):
         __slots__ = ["input_path"]
+        Extensions: _python_message._ExtensionDict
         INPUT_PATH_FIELD_NUMBER: _ClassVar[int]
         input_path: _containers.RepeatedScalarFieldContainer[str]
         def __init__(self, input_path: _Optional[_Iterable[str]] = ...) -> None: ...
+    Extensions: _python_message._ExtensionDict
     LABEL_MAP_PATH_FIELD_NUMBER: _ClassVar[int]
     NUM_READERS_FIELD_NUMBER: _ClassVar[int]
     SAMPLE_1_OF_N_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
@@ -46,6 +51,7 @@ class InputReader(_message.Message):
 class PipelineConfig(_message.Message):
     __slots__ = ["eval_input_reader", "model", "train_input_reader"]
     EVAL_INPUT_READER_FIELD_NUMBER: _ClassVar[int]
+    Extensions: _python_message._ExtensionDict
     MODEL_FIELD_NUMBER: _ClassVar[int]
     TRAIN_INPUT_READER_FIELD_NUMBER: _ClassVar[int]
     eval_input_reader: _containers.RepeatedCompositeFieldContainer[InputReader]

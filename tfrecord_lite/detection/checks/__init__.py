@@ -1,0 +1,1 @@
+"""The rules behind `check`, one module a subject."""

@@ -1,0 +1,129 @@
+"""What `check` reports. The codes are stable."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One mistake. `severity` is "error" (it spoils training), "warning" or "note".
+
+    `path` is the file, `index` the record in it and `box` the object in that, both from 0, and
+    `image` the record's filename or source id. Each is None where the finding is about more.
+    """
+
+    code: str
+    severity: str
+    message: str
+    path: str | None = None
+    index: int | None = None
+    box: int | None = None
+    image: str | None = None
+
+    @property
+    def fix(self) -> str:
+        """What to do about findings of this code."""
+        return CODES[self.code].fix
+
+    def __str__(self) -> str:
+        record = None if self.index is None else f"record {self.index}"
+        box = None if self.box is None else f"box {self.box}"
+        place = ", ".join(part for part in (self.path, record, box) if part)
+        return f"{place}: {self.message}" if place else self.message
+
+
+class Place(NamedTuple):
+    """A file, or one record in it."""
+
+    path: str | None = None
+    record: int | None = None
+    image: str | None = None
+
+    def finding(
+        self, code: str, problem: str, *, box: int | None = None, severity: str | None = None
+    ) -> Finding:
+        message = f"{problem} (in {self.image})" if self.image else problem
+        severity = severity or CODES[code].severity
+        return Finding(code, severity, message, self.path, self.record, box, self.image)
+
+    def __str__(self) -> str:
+        return f"{self.path}, record {self.record}"
+
+
+class Code(NamedTuple):
+    """`severity` is the usual one. Some codes have milder cases."""
+
+    severity: str
+    fix: str
+
+
+# In the order of printing: a cause that explains many findings comes before them.
+CODES = {
+    "no-records": Code(ERROR, "Write the file again, and close the writer."),
+    "unreadable-record": Code(
+        ERROR,
+        "For damage, run `tfrecord-lite repair`. For a key of the wrong kind, mend the writer; "
+        "`tfrecord-lite describe` shows what is stored.",
+    ),
+    "path-unmatched": Code(
+        ERROR, "Correct the path in the config, or say with --root where relative paths start."
+    ),
+    "path-backslash": Code(ERROR, "Write paths with forward slashes. They work on Windows too."),
+    "classes-unmixed": Code(
+        WARNING, "Shuffle the records once: `tfrecord-lite copy SOURCE -o OUT --shuffle`."
+    ),
+    "labels-off-by-one": Code(ERROR, "Take each label from the label map. Ids start at 1."),
+    "label-unknown": Code(ERROR, "Add the id to the label map, or correct the label."),
+    "text-unknown": Code(
+        ERROR, "Spell the class exactly as in the label map. TensorFlow drops these boxes."
+    ),
+    "label-text-mismatch": Code(
+        ERROR, "Write the records and train with one label map, and take each label from it."
+    ),
+    "label-zero": Code(ERROR, "Number the classes from 1. 0 is the background."),
+    "num-classes": Code(ERROR, "Set num_classes to the largest id in the label map."),
+    "label-map-duplicate": Code(ERROR, "Give each class one id and one name."),
+    "class-unused": Code(NOTE, "Add examples of the class, or check how its name is spelt."),
+    "axes-swapped": Code(
+        ERROR,
+        "Divide x by the width and y by the height. An array's shape is (height, width), but "
+        "Pillow's size is (width, height).",
+    ),
+    "box-inverted": Code(
+        ERROR, "Store the smaller value as min. From x, y, width, height, xmax is x + width."
+    ),
+    "box-empty": Code(ERROR, "Drop boxes without area. They can make the loss NaN."),
+    "box-not-finite": Code(ERROR, "Look for a division by a width or height of 0."),
+    "box-in-pixels": Code(ERROR, "Divide x by the picture's width and y by its height."),
+    "box-out-of-range": Code(
+        ERROR, "Check the size that the box was divided by, then clip it to between 0 and 1."
+    ),
+    "box-tiny": Code(WARNING, "Drop stray clicks, and check that no box was divided twice."),
+    "box-duplicate": Code(WARNING, "Keep one box an object."),
+    "list-lengths": Code(
+        ERROR, "Give the lists equal lengths. Start each one anew for each picture."
+    ),
+    "image-missing": Code(ERROR, "Store the picture file's bytes under image/encoded."),
+    "image-undecodable": Code(ERROR, "Store a whole JPEG or PNG file, or drop the record."),
+    "image-size-mismatch": Code(
+        ERROR, "Take the size from the picture itself, and check what the boxes were divided by."
+    ),
+    "image-format-mismatch": Code(WARNING, "Store JPEG or PNG, and say which in image/format."),
+    "image-exif-rotated": Code(
+        WARNING,
+        "Look with `tfrecord-lite view`. If the boxes are off, store the picture upright, as "
+        "Pillow's ImageOps.exif_transpose makes it.",
+    ),
+    "image-mode": Code(WARNING, "Convert the picture to 8-bit RGB, to see what the model sees."),
+    "image-duplicate": Code(
+        WARNING, "Keep each picture once, with all its boxes, and in one split only."
+    ),
+    "mask-mismatch": Code(ERROR, "Store one mask a box, each a PNG of the whole picture's size."),
+    "keypoints-mismatch": Code(
+        ERROR, "Store the same number of keypoints for every box, from 0 to 1, with visibility 0-2."
+    ),
+}
