@@ -40,7 +40,9 @@ class Catalogue:
         bounds, stale = array("q", [0]), []
         for indexed, layout in _for_each(lambda file: open_indexed(file, cache_dir), files, files):
             self.files.append(indexed)
-            bounds.frombytes((layout.bounds[1:] + bounds[-1]).view(np.uint8).data)
+            base = bounds[-1]
+            bounds.frombytes(layout.bounds[1:].view(np.uint8).data)
+            np.frombuffer(bounds, np.int64)[self._firsts[-1] + 1 :] += base
             self._firsts.append(len(bounds) - 1)
             stale += [layout.stale_index] if layout.stale_index else []
         self._bounds = np.frombuffer(bounds, np.int64)

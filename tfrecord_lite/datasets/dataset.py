@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeVar, overload
 
@@ -51,7 +50,9 @@ class Dataset(Sequence[Any]):
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         self._decoder = decoder_for(schema)
-        self._schema = dict(schema) if isinstance(schema, Mapping) else copy.copy(schema)
+        if isinstance(schema, Collection):
+            schema = dict(schema) if isinstance(schema, Mapping) else list(schema)
+        self._schema = schema
         cache = None if cache_dir is None else os.path.abspath(os.path.expanduser(cache_dir))
         self._catalogue = Catalogue(find_files(source), cache)
         self._selection: Selection = range(len(self._catalogue))
@@ -171,6 +172,7 @@ class Dataset(Sequence[Any]):
             blocks = ahead(lambda: catalogue.blocks(selection), lambda item: item, threads=threads)
         else:
             blocks = catalogue.blocks(selection, max(len(selection), 1))
+        items: Iterator[Any]
         if self._decodes_itself:
             items = (self._located(*record) for record in chain.from_iterable(map(_each, blocks)))
         else:

@@ -83,7 +83,14 @@ class LocalFile(RecordFile):
 
     def stamp(self) -> str:
         status = os.stat(self.path)
-        return f"{self.path} {status.st_size} {status.st_mtime_ns}"
+        # Copying can keep the time, but a compressed file ends with its content's checksum.
+        tail = self.read_range(max(status.st_size - 8, 0), status.st_size).hex()
+        return f"{os.path.realpath(self.path)} {status.st_size} {status.st_mtime_ns} {tail}"
+
+    def last_change(self) -> int:
+        """When the file was last written or put in place, in nanoseconds."""
+        status = os.stat(self.path)
+        return max(status.st_mtime_ns, status.st_ctime_ns)
 
 
 class StreamFile(RecordFile):

@@ -51,11 +51,11 @@ class IndexedFile:
         self.plain = plain
         self._advice = advice
         # Other records of the same sizes would pass every checksum, so a few checksums are kept
-        # to know the file by. Its stamp alone won't do: touching or appending changes that too.
-        self._stamp = plain.stamp() if isinstance(plain, LocalFile) else None
+        # to know the file by. Its time alone won't do: touching or appending changes that too.
+        self._known_at = plain.last_change() if isinstance(plain, LocalFile) else None
         ends = layout.bounds[1:]
         self._witness_ends = ends[spread(len(ends), _WITNESSES)].tolist()
-        self._witnesses = self._read_witnesses() if self._stamp else []
+        self._witnesses = [] if self._known_at is None else self._read_witnesses()
 
     def payload(self, index: int, start: int, end: int) -> bytes:
         """The record whose frame lies between two offsets, verified."""
@@ -80,13 +80,15 @@ class IndexedFile:
         )
 
     def is_replaced(self) -> bool:
-        if self._stamp is None or (stamp := self.plain.stamp()) == self._stamp:
+        """Of a local file. A remote one checks its own version at each read."""
+        plain = self.plain
+        if not isinstance(plain, LocalFile) or (now := plain.last_change()) == self._known_at:
             return False
         # A few lost witnesses are damage or a cut, which the records concerned will report.
         left = [found for found in self._read_witnesses() if len(found) == FOOTER_BYTES]
-        if sum(map(ne, left, self._witnesses)) > max(len(left) // 2, len(self._witnesses) > 1):
+        if sum(map(ne, left, self._witnesses)) > len(left) // 2:
             return True
-        self._stamp = stamp
+        self._known_at = now
         return False
 
     def _read_witnesses(self) -> list[bytes]:

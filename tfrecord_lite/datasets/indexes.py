@@ -7,16 +7,14 @@ that ties it to a file, so it is believed only as far as the file bears it out.
 from __future__ import annotations
 
 import io
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import IO, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from tfrecord_lite.datasets.destinations import publish_beside
 from tfrecord_lite.datasets.files import LocalFile, RecordFile
 from tfrecord_lite.datasets.options import ScanOptions
-from tfrecord_lite.datasets.partials import hidden_beside
 from tfrecord_lite.datasets.progress import progress_bar
 from tfrecord_lite.datasets.sources import Source, find_files, refuse_to_overwrite
 from tfrecord_lite.errors import CorruptRecordError
@@ -40,7 +38,7 @@ class Layout(NamedTuple):
 
 class WrittenIndex(NamedTuple):
     path: str
-    index: str
+    output: str
     records: int
 
 
@@ -85,11 +83,8 @@ def write_indexes(source: Source, *, progress: bool = False) -> Iterator[Written
     files = [file for file in files if file.name not in outputs or _starts_with_record(file)]
     refuse_to_overwrite(files, outputs)
     for file in files:
-        if not (isinstance(file, LocalFile) and file.is_repeatable):
-            raise ValueError(
-                f"{file.name} is no local file, so no index can be written beside it. "
-                "Index a local copy, and put the index where the file is."
-            )
+        if not file.is_repeatable or file.size() is None:
+            raise ValueError(f"{file.name} can only be read in turn: save it as a file to index it")
         if compression := file.compression():
             raise ValueError(
                 f"{file.name} is {compression}-compressed, and an index needs a plain file. "
@@ -97,7 +92,7 @@ def write_indexes(source: Source, *, progress: bool = False) -> Iterator[Written
             )
     for file in progress_bar(files, shown=progress, unit=" files"):
         bounds = bounds_from_headers(file)
-        _write_index(file.name + SUFFIX, bounds)
+        publish_beside(file, SUFFIX, b"".join(_lines(bounds)))
         yield WrittenIndex(file.name, file.name + SUFFIX, len(bounds) - 1)
 
 
@@ -105,27 +100,10 @@ def _starts_with_record(file: RecordFile) -> bool:
     return length_in(file.read_range(0, HEADER_BYTES)) is not None
 
 
-def _write_index(path: str, bounds: Positions) -> None:
-    with published(path) as output:
-        for start in range(0, len(bounds), _LINES_AT_A_TIME):
-            part = bounds[start : start + _LINES_AT_A_TIME + 1]
-            lines = map("{} {}\n".format, part.tolist(), np.diff(part).tolist())
-            output.write("".join(lines).encode())
-
-
-@contextmanager
-def published(path: str) -> Iterator[IO[bytes]]:
-    """A file that takes the name `path` once it is complete, and else leaves nothing."""
-    partial = hidden_beside(path, "partial")
-    try:
-        with open(partial, "xb") as output:
-            yield output
-            output.flush()
-            os.fsync(output.fileno())
-        os.replace(partial, path)
-    finally:
-        with suppress(OSError):
-            os.remove(partial)
+def _lines(bounds: Positions) -> Iterator[bytes]:
+    for start in range(0, len(bounds), _LINES_AT_A_TIME):
+        part = bounds[start : start + _LINES_AT_A_TIME + 1]
+        yield "".join(map("{} {}\n".format, part.tolist(), np.diff(part).tolist())).encode()
 
 
 def _read_index(index: RecordFile, size: int) -> Positions | None:
@@ -150,15 +128,10 @@ def _read_index(index: RecordFile, size: int) -> Positions | None:
 
 def _is_credible(bounds: Positions, index: RecordFile, file: RecordFile) -> bool:
     if isinstance(file, LocalFile) and isinstance(index, LocalFile):
-        is_older = _last_change(index) <= _last_change(file)
+        is_older = index.last_change() <= file.last_change()
         if is_older or bounds[-1] <= _ALWAYS_HOPPED_BYTES:
             return False
     rows = spread(len(bounds) - 1, _SAMPLED_HEADERS)
     starts, lengths = bounds[rows], bounds[rows + 1] - bounds[rows] - FRAME_BYTES
     headers = file.read_ranges(starts.tolist(), (starts + HEADER_BYTES).tolist())
     return headers == [header_for(length) for length in lengths.tolist()]
-
-
-def _last_change(file: LocalFile) -> int:
-    status = os.stat(file.path)
-    return max(status.st_mtime_ns, status.st_ctime_ns)

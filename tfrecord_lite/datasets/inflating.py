@@ -7,10 +7,12 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from typing import IO
 
 from tfrecord_lite.datasets.files import LocalFile, RecordFile
-from tfrecord_lite.datasets.indexes import bounds_from_headers, published, raise_first_fault
+from tfrecord_lite.datasets.indexes import bounds_from_headers, raise_first_fault
+from tfrecord_lite.datasets.partials import hidden_beside
 from tfrecord_lite.errors import TFRecordError
 from tfrecord_lite.framing.compression import WINDOW_BITS, StreamFault
 from tfrecord_lite.framing.spans import Positions
@@ -28,7 +30,7 @@ def cached_copy(file: RecordFile, cache_dir: str) -> tuple[LocalFile, Positions]
     path = os.path.join(cache_dir, _copy_name(file, cache_dir))
     with suppress(FileNotFoundError, TFRecordError):
         return LocalFile(path), bounds_from_headers(LocalFile(path))
-    with published(path) as output:
+    with _published(path) as output:
         for piece in _inflated(file):
             if isinstance(piece, StreamFault):
                 raise_first_fault(file)
@@ -49,14 +51,30 @@ def inflated_size(file: RecordFile) -> int | None:
     compression = file.compression() if stored else None
     if not stored or not compression:
         return stored
-    if compression == "gzip" and stored > _SAMPLE_BYTES and (noted := _noted_size(file, stored)):
+    has_note = compression == "gzip" and getattr(file, "has_ranges", True)
+    if has_note and stored > _SAMPLE_BYTES and (noted := _noted_size(file, stored)):
         return noted
     return sum(len(piece) for piece in _inflated(file) if not isinstance(piece, StreamFault))
 
 
+@contextmanager
+def _published(path: str) -> Iterator[IO[bytes]]:
+    """A file that takes the name `path` once it is complete, and else leaves nothing."""
+    partial = hidden_beside(path, "partial")
+    try:
+        with open(partial, "xb") as output:
+            yield output
+            output.flush()
+            os.fsync(output.fileno())
+        os.replace(partial, path)
+    finally:
+        with suppress(OSError):
+            os.remove(partial)
+
+
 def _copy_name(file: RecordFile, cache_dir: str) -> str:
     key = hashlib.sha256(os.fsencode(file.stamp())).hexdigest()[:24]
-    stem = re.sub(r"[^\w-]+", "_", os.path.basename(file.name).partition("?")[0], flags=re.ASCII)
+    stem = re.sub(r"[^\w-]+", "_", os.path.basename(file.name), flags=re.ASCII)
     # In the data's own folder, a visible copy would be read as one more shard.
     is_beside = isinstance(file, LocalFile) and os.path.samefile(
         os.path.dirname(file.path), cache_dir

@@ -94,8 +94,7 @@ def lanes_for(files: list[RecordFile], weights: list[int], readers: int) -> list
 def _families(files: list[RecordFile]) -> list[list[int]]:
     families: dict[tuple[str, str], list[int]] = {}
     for number, file in enumerate(files):
-        # What follows "?" in a signed URL differs from one request to the next.
-        folder, name = os.path.split(file.name.partition("?")[0])
+        folder, name = os.path.split(file.name)
         if found := [*_NUMBERS.finditer(name)]:
             name = name[: found[-1].start()] + name[found[-1].end() :]
         families.setdefault((folder, name), []).append(number)

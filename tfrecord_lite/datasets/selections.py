@@ -25,7 +25,7 @@ def as_array(selection: Selection) -> Positions:
 def picked(selection: Selection, positions: Positions) -> Positions:
     """The numbers at `positions`, none of which is negative."""
     if not isinstance(selection, range):
-        return selection[positions]
+        return selection.take(positions)
     if (selection.start, selection.step) == (0, 1):
         return positions
     return positions * selection.step + selection.start

@@ -15,7 +15,7 @@ from tfrecord_lite.datasets.indexes import write_indexes
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "sources", nargs="+", metavar="SOURCE", help="a plain local file, glob, folder or name@10"
+        "sources", nargs="+", metavar="SOURCE", help="a plain file, glob, folder, name@10 or URL"
     )
     add_json(parser)
 
@@ -26,5 +26,5 @@ def run(arguments: argparse.Namespace) -> int:
         print_json({"indexes": [entry._asdict() for entry in written]})
     else:
         for entry in written:
-            print(f"{printable(entry.index)}: {counted(entry.records, 'record')}")
+            print(f"{printable(entry.output)}: {counted(entry.records, 'record')}")
     return SOUND
