@@ -12,11 +12,11 @@ from tfrecord_lite.cli.arguments import (
     add_sources,
     reading_options,
     sources,
-    whole_number,
     with_folder_made,
 )
-from tfrecord_lite.cli.output import SOUND, counted, print_json, printable
-from tfrecord_lite.datasets.shards import shard_name
+from tfrecord_lite.cli.output import SOUND
+from tfrecord_lite.cli.writing import add_writing, print_written, writing_options
+from tfrecord_lite.datasets.splits import Written
 
 _FORMATS = {"jsonl": "JSON Lines, one object a record", "parquet": "Parquet, one row a record"}
 
@@ -33,9 +33,7 @@ def add_pack_formats(subparsers: Any) -> None:
             help="a file, glob, folder or URL; - for standard input",
         )
         _add_output(parser, "compressed if it ends in .gz or .zlib")
-        parser.add_argument(
-            "--shards", type=whole_number, metavar="N", help="deal the records to N files"
-        )
+        add_writing(parser)
         parser.add_argument(
             "--float64",
             action="append",
@@ -67,16 +65,15 @@ def _add_output(parser: argparse.ArgumentParser, about: str) -> None:
 def _pack(arguments: argparse.Namespace) -> int:
     if arguments.output == "-":
         raise ValueError("records cannot go to standard output: give -o a file name")
-    records = _module(arguments).pack(
+    written = _module(arguments).pack(
         sources(arguments),
-        with_folder_made(arguments.output),
+        arguments.output,
         float64=arguments.float64,
-        shards=arguments.shards,
         progress=True,
+        **writing_options(arguments),
     )
-    total = arguments.shards or 0
-    shards = [shard_name(arguments.output, number, total) for number in range(total)]
-    return _report(arguments, records, shards or [arguments.output])
+    print_written(written, arguments.json)
+    return SOUND
 
 
 def _unpack(arguments: argparse.Namespace) -> int:
@@ -89,17 +86,10 @@ def _unpack(arguments: argparse.Namespace) -> int:
         progress=not (is_piped and sys.stdout.isatty()),
         **reading_options(arguments),
     )
-    return SOUND if is_piped else _report(arguments, records, [arguments.output])
+    if not is_piped:
+        print_written([Written(None, [arguments.output], records)], arguments.json)
+    return SOUND
 
 
 def _module(arguments: argparse.Namespace) -> Any:
     return importlib.import_module(f"tfrecord_lite.interop.{arguments.table_format}")
-
-
-def _report(arguments: argparse.Namespace, records: int, paths: list[str]) -> int:
-    if arguments.json:
-        print_json({"records": records, "paths": paths})
-    else:
-        more = f" and {counted(len(paths) - 1, 'more shard')}" if len(paths) > 1 else ""
-        print(f"Wrote {counted(records, 'record')} to {printable(paths[0])}{more}")
-    return SOUND

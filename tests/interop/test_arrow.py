@@ -1,0 +1,180 @@
+import io
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfrecord_lite as tfr
+from tests.interop import tables
+from tests.interop.tables import assert_holds
+from tfrecord_lite.interop import arrow
+
+pa = pytest.importorskip("pyarrow")
+pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("error::UserWarning")]
+
+ROWS = [
+    {"id": n, "name": f"é{n}", "score": n / 2 if n % 3 else None, "tags": [*range(n % 4 + 1)]}
+    for n in range(50)
+]
+
+
+@pytest.fixture
+def source(tmp_path):
+    return Path(tfr.write(tmp_path / "a", ROWS)[0])
+
+
+def test_columns_are_scalars_and_text_where_the_data_is_so(source):
+    reader = arrow.read(source, batch_size=20)
+    assert isinstance(reader, pa.RecordBatchReader)
+    assert reader.schema.types == [pa.int64(), pa.string(), pa.float32(), pa.list_(pa.int64())]
+    batches = [*reader]
+    assert [*map(len, batches)] == [20, 20, 10]
+    assert pa.Table.from_batches(batches).to_pylist() == ROWS
+
+
+def test_pandas_polars_and_duckdb_read_it(source):
+    polars, duckdb = pytest.importorskip("polars"), pytest.importorskip("duckdb")
+    frame = arrow.read(source).read_pandas()
+    assert frame["name"].tolist() == [row["name"] for row in ROWS]
+    assert frame["score"].isna().sum() == 17
+    assert polars.DataFrame(arrow.read(source, batch_size=7)).to_dicts() == ROWS
+    found = duckdb.from_arrow(arrow.read(source, batch_size=7)).order("id").fetchall()
+    assert found == [tuple(row.values()) for row in ROWS]
+
+
+def test_names_select_and_order_the_columns(source):
+    with pytest.warns(UserWarning, match="No record has the key 'nmae'"):
+        table = arrow.read(source, ["tags", "nmae", "id"]).read_all()
+    assert table.column_names == ["tags", "nmae", "id"]
+    assert table["nmae"].null_count == 50
+    with pytest.raises(TypeError, match="a schema is"):
+        arrow.read(source, "id")
+
+
+def test_a_stream_is_read(source):
+    assert arrow.read(io.BytesIO(source.read_bytes())).read_all().to_pylist() == ROWS
+
+
+def test_every_shard_has_the_same_columns(tmp_path):
+    source = tfr.write(tmp_path / "a", [{"x": 1}, {"x": [1, 2], "y": 0.5}], shards=2)
+    parts = [arrow.read(source, shard=(n, 2), shuffle=tfr.Shuffle(0)).read_all() for n in (0, 1)]
+    assert sorted(pa.concat_tables(parts)["x"].to_pylist()) == [[1], [1, 2]]
+
+
+def test_real_files_give_the_values_that_read_gives(corpus):
+    def stored(value):
+        items = value if isinstance(value, list) else [value]
+        return [
+            stored(x) if isinstance(x, list) else x.encode() if isinstance(x, str) else x
+            for x in items
+        ]
+
+    for path in tables.example_files(corpus):
+        rows = arrow.read(path).read_all().to_pylist()
+        found = [{key: stored(x) for key, x in row.items() if x is not None} for row in rows]
+        expected = [{k: x for k, x in row.items() if x is not None} for row in tables.plain(path)]
+        assert repr(found) == repr(expected)
+
+
+GRID = np.arange(6, dtype=np.uint8).reshape(2, 3)
+OPEN = {"data": [0, 1, 2, 3, 4, 5], "shape": [2, 3]}
+SPECS = [
+    (np.int16, [-1, 2], None),
+    (bool | None, [True, None], None),
+    (str | None, ["é", None], None),
+    (bytes, [b"a\0", b""], None),
+    (tfr.FixedLen(np.uint8, (2, 3)), [GRID.tolist()] * 2, None),
+    (tfr.FixedLen(str, 2), [["a", "b"]] * 2, None),
+    (tfr.VarLen(float, 2), [[[0.5, 1.0]], []], None),
+    (tfr.Steps(list[str]), [[["a"], []], []], None),
+    (tfr.Steps(int | None), [[1, None], []], None),
+    (tfr.Raw("uint8", (2, 3)), [GRID, GRID], [GRID.tolist()] * 2),
+    (tfr.Raw("uint8", (2, 3)) | None, [None, GRID], [None, GRID.tolist()]),
+    (tfr.Raw(">f8", ()) | None, [None, math.pi], None),
+    (tfr.Raw("float64"), [[math.pi], []], None),
+    (tfr.Raw("uint8", ("rows", 3)), [GRID, GRID], [OPEN] * 2),
+    (tfr.Image("L") | None, [GRID, None], [OPEN, None]),
+    (tfr.VarLen(tfr.Tensor("uint8")), [[GRID], []], [[OPEN], []]),
+    (tfr.Tensor("string"), [[b"a"]] * 2, [{"data": [b"a"], "shape": [1]}] * 2),
+]
+
+
+@pytest.mark.parametrize(("spec", "values", "expected"), SPECS, ids=[repr(s[0]) for s in SPECS])
+def test_a_schema_decides_the_types(tmp_path, spec, values, expected):
+    source = tfr.write(tmp_path / "a", [{"x": value} for value in values], {"x": spec})
+    for batch_size in (1, 2):
+        table = arrow.read(source, {"x": spec}, batch_size=batch_size).read_all()
+        table.validate(full=True)
+        assert table["x"].to_pylist() == (expected or values)
+
+
+def test_a_spec_without_one_type_is_refused(source):
+    with pytest.raises(TypeError, match="Name a dtype or mode"):
+        arrow.read(source, {"x": tfr.Tensor()})
+
+
+def test_records_before_a_fault_come_first(tmp_path):
+    reader = arrow.read(tfr.write(tmp_path / "a", [{"x": 1}, {"x": [1, 2]}]), {"x": int})
+    assert reader.read_next_batch().to_pylist() == [{"x": 1}]
+    with pytest.raises(tfr.DecodeError, match="record 1, key 'x'"):
+        reader.read_next_batch()
+
+
+def test_what_was_read_is_written_back(source, tmp_path):
+    assert arrow.write(tmp_path / "b", arrow.read(source, batch_size=7)) == [str(tmp_path / "b")]
+    assert (tmp_path / "b").read_bytes() == source.read_bytes()
+
+
+def test_tables_of_every_library_are_written(tmp_path):
+    pandas, polars, duckdb = map(pytest.importorskip, ("pandas", "polars", "duckdb"))
+    columns = {"n": [1, 2], "s": ["a", None], "v": [[0.5, math.nan], []], "c": ["x", "x"]}
+    table = pa.table(columns)
+    for data in (
+        table,
+        table.to_batches()[0],
+        pandas.DataFrame(columns, index=[7, 3]).astype({"c": "category"}),
+        polars.DataFrame(columns).cast({"c": polars.Categorical}),
+        duckdb.from_arrow(table),
+    ):
+        assert_holds(
+            arrow.write(tmp_path / "a", data),
+            [
+                {"n": [1], "s": [b"a"], "v": [0.5, math.nan], "c": [b"x"]},
+                {"n": [2], "v": [], "c": [b"x"]},
+            ],
+        )
+
+
+def test_a_named_index_is_a_column(tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame({"x": [5]}).rename_axis("id")
+    assert_holds(arrow.write(tmp_path / "a", frame), [{"id": [0], "x": [5]}])
+
+
+def test_slices_and_layouts_that_parquet_lacks(tmp_path):
+    lists = [[9], None, [1, 2]]
+    table = pa.table(
+        {
+            "fixed": pa.array([[9, 9], None, [1, 2]], pa.list_(pa.int8(), 2)),
+            "map": pa.array([[(9, 9)], None, [(1, 2)]], pa.map_(pa.int8(), pa.int8())),
+            "runs": pa.RunEndEncodedArray.from_arrays([2, 3], [7, 8]),
+            "view": pa.array(lists, pa.list_view(pa.int8())),
+        }
+    )
+    last = {"fixed": [1, 2], "map/key": [1], "map/value": [2], "runs": [8], "view": [1, 2]}
+    assert_holds(arrow.write(tmp_path / "a", table.slice(1)), [{"runs": [7]}, last])
+
+
+def test_what_cannot_be_written_is_named(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    union = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])
+    for table, message in [
+        (pa.table({"x": union}), "key 'x': its type, sparse_union"),
+        (pa.table({"x/a": [1], "x": [{"a": 1}]}), "key 'x/a': two columns"),
+        (pandas.DataFrame({"x": [1, "a"]}), "column x"),
+    ]:
+        with pytest.raises(tfr.EncodeError, match=message):
+            arrow.write(tmp_path / "a", table)
+    with pytest.raises(TypeError, match="write_batch"):
+        arrow.write(tmp_path / "a", {"x": [1]})
+    assert not [*tmp_path.iterdir()]

@@ -1,0 +1,130 @@
+"""`features.json`, in any of its spellings, as a flat list of leaves."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+_MOST_LEVELS = 64
+_NUMBER_TYPES = {
+    *("bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
+# A node's one other member is its content, named for its sort.
+_NOT_CONTENT = {"pythonClassName", "python_class_name", "description", "valueRange", "value_range"}
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A feature that holds no others. -1 stands for a size that is left open."""
+
+    path: tuple[str, ...] = ()
+    # The declared length of each sequence around it, from the outside in, and the outermost's path.
+    lengths: tuple[int, ...] = ()
+    sequence: tuple[str, ...] = ()
+    sort: Literal["tensor", "image", "video", "unsupported"] = "tensor"
+    shape: tuple[int, ...] = ()
+    dtype: str = "string"
+    encoding: str = "none"
+    is_optional: bool = False
+    classes: int | None = None
+    # For an unsupported leaf: what it is.
+    problem: str = ""
+
+    @property
+    def key(self) -> str:
+        return "/".join(self.path)
+
+
+def leaves_in(node: Any, at: Leaf = Leaf()) -> Iterator[Leaf]:
+    """Raises `LookupError`, `TypeError`, `AttributeError` or `ValueError` for a malformed node."""
+    if len(at.path) + len(at.lengths) > _MOST_LEVELS:
+        raise ValueError(f"features are nested over {_MOST_LEVELS} deep")
+    class_name, content, is_proto = _open(node)
+    package, name = class_name.split(".")[0], class_name.split(".")[-1]
+    if package != "tensorflow_datasets":
+        yield _unsupported(at, f"a {class_name}, which only its own code can decode")
+    elif name == "FeaturesDict":
+        for member, child in (content.get("features", {}) if is_proto else content).items():
+            yield from leaves_in(child, replace(at, path=(*at.path, member)))
+    elif name in ("Sequence", "Dataset"):
+        length = content.get("length", 0 if is_proto else None)
+        yield from leaves_in(content["feature"], _in_sequence(at, _size(length)))
+    elif name == "Translation":
+        yield from (replace(at, path=(*at.path, language)) for language in content["languages"])
+    elif name == "TranslationVariableLanguages":
+        inside = _in_sequence(at, -1)
+        yield from (replace(inside, path=(*at.path, part)) for part in ("language", "translation"))
+    else:
+        yield _leaf(at, name, {key.replace("_", "").lower(): content[key] for key in content})
+
+
+def _open(node: dict[str, Any]) -> tuple[str, dict[str, Any], bool]:
+    """A node's class and content, and whether that content is protobuf's JSON."""
+    if "type" in node:
+        content = node["content"]
+        content = json.loads(content) if isinstance(content, str) else content
+        return node["type"], content, bool(node.get("proto_cls"))
+    class_name = node.get("pythonClassName") or node["python_class_name"]
+    sort = next((name for name in node if name not in _NOT_CONTENT), "")
+    if sort in ("jsonFeature", "json_feature"):
+        return class_name, json.loads(node[sort]["json"]), False
+    return class_name, node.get(sort, {}), True
+
+
+def _leaf(at: Leaf, name: str, settings: dict[str, Any]) -> Leaf:
+    shape = settings.get("shape") or ()
+    shape = tuple(map(_size, shape.get("dimensions", ()) if isinstance(shape, dict) else shape))
+    if name == "Text":
+        if settings.get("useencoder"):
+            return replace(at, shape=(-1,), dtype="int64")
+        # The file does not say whether text is optional.
+        return replace(at, is_optional=True)
+    if name == "ClassLabel":
+        return replace(at, dtype="int64", classes=int(settings.get("numclasses") or 0))
+    if name == "BBoxFeature":
+        return replace(at, shape=(4,), dtype="float32")
+    if name in ("Image", "LabeledImage", "Video"):
+        return _picture(at, name, shape, settings)
+    if name not in ("Tensor", "Scalar", "Audio"):
+        return _unsupported(at, f"a {name}, which is not supported")
+    if settings.get("lazydecode"):
+        return _unsupported(at, f"an Audio kept as {settings.get('fileformat') or 'sound'} files")
+
+    dtype = settings.get("dtype") or "int64"
+    dtype = "string" if dtype in ("object", "str") else dtype
+    encoding = (settings.get("encoding") or "none").lower()
+    is_known = dtype in _NUMBER_TYPES or (dtype, encoding) == ("string", "none")
+    if not is_known or encoding not in ("none", "bytes", "zlib"):
+        return _unsupported(at, f"a {name} of {dtype} with encoding {encoding!r}")
+    is_optional = bool(settings.get("optional"))
+    return replace(at, shape=shape, dtype=dtype, encoding=encoding, is_optional=is_optional)
+
+
+def _picture(at: Leaf, name: str, shape: tuple[int, ...], settings: dict[str, Any]) -> Leaf:
+    dtype = settings.get("dtype") or "uint8"
+    at = replace(at, sort="image", dtype=dtype)
+    if name == "Video":
+        at, shape = replace(_in_sequence(at, shape[0] if shape else -1), sort="video"), shape[1:]
+    elif name == "LabeledImage":
+        label = settings.get("label") or {}
+        at = replace(at, classes=int(label.get("numClasses") or settings.get("labels") or 0))
+    shape = shape or (-1, -1, 1 if name == "LabeledImage" else 3)
+    if len(shape) != 3 or shape[2] > 4 or dtype not in ("uint8", "uint16", "float32"):
+        return _unsupported(at, f"an {name} of {dtype} with the shape {shape}")
+    return replace(at, shape=shape)
+
+
+def _in_sequence(at: Leaf, length: int) -> Leaf:
+    sequence = at.sequence if at.lengths else at.path
+    return replace(at, lengths=(*at.lengths, length), sequence=sequence)
+
+
+def _size(size: Any) -> int:
+    return -1 if size is None else max(int(size), -1)
+
+
+def _unsupported(at: Leaf, problem: str) -> Leaf:
+    return replace(at, sort="unsupported", problem=problem)

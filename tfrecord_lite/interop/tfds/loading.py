@@ -1,0 +1,150 @@
+"""A prepared folder's split as a `Dataset`."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfrecord_lite.datasets.dataset import Dataset
+from tfrecord_lite.datasets.files import RecordFile
+from tfrecord_lite.datasets.remote.requests import concurrently
+from tfrecord_lite.datasets.remote.urls import is_url
+from tfrecord_lite.datasets.sources import find_files
+from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features import advice
+from tfrecord_lite.interop.tfds.decoding import decode_example
+from tfrecord_lite.interop.tfds.description import Leaf
+from tfrecord_lite.interop.tfds.folder import Folder
+
+
+@dataclass(frozen=True)
+class Info:
+    """`splits` has each split's stated number of records.
+
+    `class_names` has a list for each class label, under its key, such as "objects/label".
+    """
+
+    name: str
+    version: str
+    splits: dict[str, int]
+    class_names: dict[str, list[str]]
+
+
+class TfdsDataset(Dataset):
+    def __init__(self, files: list[RecordFile], leaves: list[Leaf]) -> None:
+        super().__init__(files)
+        self._leaves = leaves
+
+    def _decode(self, payload: bytes, path: str, index: int) -> dict[str, Any]:
+        return decode_example(payload, self._leaves)
+
+    def _shard_lengths(self) -> list[int]:
+        lengths: list[int] = np.diff(self._catalogue._firsts).tolist()
+        return lengths
+
+
+def info(directory: str | os.PathLike[str]) -> Info:
+    """What a prepared folder says of itself. No record is read."""
+    folder = Folder(directory)
+    return Info(
+        folder.name,
+        folder.version,
+        {name: split.records for name, split in folder.splits.items()},
+        {leaf.key: folder.class_names(leaf) for leaf in folder.leaves if leaf.classes is not None},
+    )
+
+
+def load(
+    directory: str | os.PathLike[str],
+    split: str,
+    *,
+    features: Iterable[str] | None = None,
+    missing_ok: bool = False,
+) -> Dataset:
+    """One split as a `Dataset` of nested dicts. A sequence is a dict of columns, one row a step.
+
+    `directory` is the folder or URL that holds `features.json`. `features` selects what to
+    decode, such as `["steps/action", "episode_metadata"]`. With `missing_ok`, shards that are not
+    there are left out.
+    """
+    folder = Folder(directory)
+    if "tfrecord" not in folder.formats:
+        raise DecodeError(
+            f"the dataset's file format is {folder.formats[0]}, and only tfrecord is supported. "
+            "Prepare it with --file_format=tfrecord.",
+            path=folder.directory,
+        )
+    if split not in folder.splits:
+        raise ValueError(
+            f"{folder.name} has no split {split!r}, only {', '.join(map(repr, folder.splits))}. "
+            "For a part of one, slice or split the Dataset."
+        )
+    leaves = _selected(folder, features)
+    found = _shards(folder, split, missing_ok)
+    dataset = TfdsDataset([*found.values()], leaves)
+
+    stated = folder.splits[split]
+    odd = [
+        f" {file.name} has {length:,}, not {stated.lengths[number]:,}."
+        for (number, file), length in zip(found.items(), dataset._shard_lengths(), strict=True)
+        if stated.lengths and length != stated.lengths[number]
+    ]
+    if odd or stated.records not in (0, len(dataset)):
+        missing = stated.shards - len(found)
+        warnings.warn(
+            f"The split {split!r} has {len(dataset):,} records, and dataset_info.json says "
+            f"{stated.records:,}.{''.join(odd[:3])}"
+            + (f" Missing shards: {missing:,} of {stated.shards:,}." if missing else ""),
+            stacklevel=2,
+        )
+    return dataset
+
+
+def _selected(folder: Folder, features: Iterable[str] | None) -> list[Leaf]:
+    leaves = folder.leaves
+    if features is not None:
+        names = [features] if isinstance(features, str) else [*features]
+        for name in names:
+            if not any(_is_under(leaf, name) for leaf in leaves):
+                others = advice.other_keys(name, [leaf.key for leaf in leaves])
+                raise ValueError(f"{folder.name} has no feature {name!r}. {others}")
+        leaves = [leaf for leaf in leaves if any(_is_under(leaf, name) for name in names)]
+    for leaf in leaves:
+        if leaf.problem or not leaf.path:
+            raise DecodeError(
+                f"it is {leaf.problem or 'no dict of features'}. Name the others with "
+                "features=[...], or read what is stored with tfrecord_lite.read.",
+                path=folder.path("features.json"),
+                key=leaf.key or None,
+            )
+    return leaves
+
+
+def _is_under(leaf: Leaf, name: str) -> bool:
+    return f"{leaf.key}/".startswith(f"{name}/")
+
+
+def _shards(folder: Folder, split: str, missing_ok: bool) -> dict[int, RecordFile]:
+    """By their numbers."""
+
+    def find(path: str) -> RecordFile | None:
+        try:
+            return find_files(path)[0]
+        except FileNotFoundError:
+            if missing_ok:
+                return None
+            raise FileNotFoundError(
+                f"{path} is missing. Fetch it, or give missing_ok=True to read the other shards."
+            ) from None
+
+    each: Any = concurrently if is_url(folder.directory) else map
+    files = enumerate(each(find, folder.shard_paths(split)))
+    found = {number: file for number, file in files if file}
+    if not found:
+        raise FileNotFoundError(f"{folder.directory!r} holds no shard of the split {split!r}")
+    return found
