@@ -28,7 +28,8 @@ def picked(selection: Selection, positions: Positions) -> Positions:
         return selection.take(positions)
     if (selection.start, selection.step) == (0, 1):
         return positions
-    return positions * selection.step + selection.start
+    numbers: Positions = positions * selection.step + selection.start
+    return numbers
 
 
 def positions_in(size: int, wanted: Any) -> Positions:
