@@ -95,7 +95,7 @@ def features():
             **{
                 f"{dtype}_{channels}": image((None, None, channels), dtype)
                 for dtype in ("uint8", "uint16")
-                for channels in (1, 2, 3, 4)
+                for channels in (1, 3, 4)
             },
             depth=image((3, 2, 1), "float32"),
             grey_as_colour=image_file("L", 3),

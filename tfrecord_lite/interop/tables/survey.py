@@ -17,7 +17,7 @@ from tfrecord_lite.framing.spans import Array
 from tfrecord_lite.interop.tables.files import repeatable
 from tfrecord_lite.interop.tables.stored import Features, Place, pieces_of
 
-_CONTROLS = bytes([*range(9), *range(14, 32), 127])
+_CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32), 127])
 # Scraped text has a stray control character here and there; arrays of small numbers have many.
 _MOST_CONTROLS = 0.01
 
