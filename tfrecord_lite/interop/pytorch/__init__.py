@@ -1,0 +1,1 @@
+"""The parts of `interop.torch`, which is the module to import."""
