@@ -1,5 +1,6 @@
 """Object detection data: samples and boxes, label maps, pipeline configs and checks."""
 
+from tfrecord_lite.detection.annotations import AnnotationError, Conversion, pack, unpack
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checking import check
 from tfrecord_lite.detection.dataset import Dataset
@@ -11,13 +12,17 @@ from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.detection.writing import write
 
 __all__ = [
+    "AnnotationError",
     "Boxes",
+    "Conversion",
     "Dataset",
     "Finding",
     "LabelMap",
     "Sample",
     "check",
     "load_pipeline",
+    "pack",
     "read",
+    "unpack",
     "write",
 ]

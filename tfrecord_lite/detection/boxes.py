@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.masks import decode_masks
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.spans import Array
 
-_ARRAYS = ("xyxyn", "labels", "scores", "keypoints", "visibility", "_masks", "_stored_masks")
+_ARRAYS = ("xyxyn", "labels", "scores", "keypoints", "visibility")
+_HIDDEN_ARRAYS = ("_masks", "_stored_masks", "_as_filled")
 
 
 class Boxes:
@@ -47,12 +49,16 @@ class Boxes:
         self.labels: Array | None = labels
         self.names: list[str] | None = None if names is None else _names(names)
         self.scores: Array | None = scores
+        self._masks: Array | None = None
+        self._stored_masks: Array | None = None
         self.masks = masks
         self.keypoints: Array | None = keypoints
         self.visibility: Array | None = visibility
         self.extras: dict[str, Array] = dict(extras or {})
-        # "labels" or "names", if a label map supplied them.
+        # If a label map supplied "labels" or "names": which, the values that it gave, and the map.
         self._filled: str | None = None
+        self._as_filled: Array | None = None
+        self._filled_from: LabelMap | None = None
         # Where errors in lazily decoded masks point: path, index and key.
         self._place: dict[str, Any] = {}
         self._settle()
@@ -86,8 +92,7 @@ class Boxes:
 
     @masks.setter
     def masks(self, masks: Any) -> None:
-        self._masks: Array | None = None
-        self._stored_masks: Array | None = None
+        self._masks = self._stored_masks = None
         if masks is None:
             return
         if len(masks) and all(isinstance(mask, bytes) for mask in masks):
@@ -105,7 +110,7 @@ class Boxes:
         if rows.ndim != 1:
             raise IndexError(f"boxes take a mask, indexes or a slice, not {keep!r}")
         kept = copy.copy(self)
-        for name in _ARRAYS:
+        for name in _ARRAYS + _HIDDEN_ARRAYS:
             if (array := getattr(self, name)) is not None:
                 setattr(kept, name, np.asarray(array)[rows])
         kept.names = None if self.names is None else [self.names[row] for row in rows]

@@ -13,6 +13,7 @@ FILENAME = "image/filename"
 SOURCE_ID = "image/source_id"
 WIDTH = "image/width"
 HEIGHT = "image/height"
+IMAGE_LABEL, IMAGE_TEXT = "image/class/label", "image/class/text"
 
 CORNERS = ("bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
 SCORE = "score"

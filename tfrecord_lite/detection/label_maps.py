@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from google.protobuf import text_format
+
 from tfrecord_lite.detection.textproto import parse_text, read_text
 from tfrecord_lite.features.advice import near_match
 from tfrecord_lite.protos import label_map_pb2
@@ -62,8 +64,6 @@ class LabelMap(Mapping[int, str]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.pbtxt` file in UTF-8. A loaded map keeps its display names and keypoints."""
-        from google.protobuf import text_format
-
         Path(path).write_bytes(text_format.MessageToString(self._message, as_utf8=True).encode())
 
     def id_of(self, name: str) -> int | None:

@@ -100,3 +100,7 @@ def fill_in(boxes: Boxes, label_map: LabelMap) -> None:
     elif boxes.names is None and boxes.labels is not None:
         boxes.names = [label_map.get(label, UNKNOWN_NAME) for label in boxes.labels.tolist()]
         boxes._filled = "names"
+    else:
+        return
+    boxes._as_filled = np.array(getattr(boxes, boxes._filled), object)
+    boxes._filled_from = label_map

@@ -78,6 +78,12 @@ def text_of(data: bytes) -> str:
     return utf32_text(data) or data.decode(errors="backslashreplace")
 
 
+def values_under(features: Mapping[str, Any], key: str, kind: int) -> list[Any]:
+    """Nothing, unless the key holds this kind."""
+    stored = features.get(key)
+    return as_array(stored).tolist() if kind_of_feature(stored) == kind else []
+
+
 def kind_of_feature(stored: Any) -> int:
     return NO_KIND if isinstance(stored, FeatureList) else kind_of(stored)
 

@@ -7,13 +7,15 @@ import re
 import warnings
 from typing import Any
 
+from google.protobuf import text_format
+
 from tfrecord_lite.datasets.files import RecordFile
 from tfrecord_lite.datasets.sources import find_files
 from tfrecord_lite.features.messages import AnyMessage
 
-MAX_TEXT_BYTES = 32 << 20
-# protobuf's time grows with the square of a line's length.
-MAX_LINE_CHARACTERS = 1 << 20
+MAX_TEXT_BYTES = 8 << 20
+# Skipping unknown fields takes protobuf a time that grows with the square of a line's length.
+MAX_LINE_CHARACTERS = 1 << 17
 _SHOWN_CHARACTERS = 100
 _PARSER_PREFIX = re.compile(r"^\d+:\d+ : ('.*': )?")
 
@@ -28,7 +30,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
     with opened as stream:
         data = stream.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
-        raise ValueError(f"{name} is over {MAX_TEXT_BYTES >> 20} MiB: no label map or config is")
+        limit = f"{MAX_TEXT_BYTES >> 20} MiB"
+        raise ValueError(f"{name} is over {limit}, too large for a label map or config")
     try:
         text: str = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -42,19 +45,17 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 def parse_text(text: str, message: AnyMessage, name: str, *, partly: bool = False) -> AnyMessage:
     """Fill `message`. With `partly`, unknown fields are skipped and a repeated one overrides."""
-    from google.protobuf import text_format
-
     lines = text.split("\n")
     line = 0
 
     def counted_lines() -> Any:
         nonlocal line
         for line, content in enumerate(lines, 1):  # noqa: B007
-            if len(content) > MAX_LINE_CHARACTERS:
+            if partly and len(content) > MAX_LINE_CHARACTERS:
                 raise ValueError(f"the line has over {MAX_LINE_CHARACTERS:,} characters: split it")
             yield content
 
-    parse = text_format.MergeLines if partly else text_format.ParseLines
+    parse = text_format.MergeLines if partly else text_format.ParseLines  # type: ignore[attr-defined]
     try:
         with warnings.catch_warnings():
             # Python's own complaint about an unknown escape, which protobuf leaves as it is.

@@ -10,7 +10,7 @@ import re
 from typing import NamedTuple
 
 # A comment, a string, or else a string that ends in a backslash, which hides its closing quote.
-_TOKEN = re.compile(r"""#.*|(["'])(?:(?!\1)[^\\\n]|\\.)*\1|(["'])(?:(?!\2).)*\2|["'].*""")
+_TOKEN = re.compile(r"""#.*|(["'])(?:(?!\1)[^\\\n]|\\.)*\1|(["']).*\2|["'].*""")
 # What protobuf's own printer writes: doubled backslashes, quotes, and UTF-8 in octal.
 _BACKSLASH = re.compile(r"""(?P<meant>\\["']|\\3[0-7]{2}(?:\\2[0-7]{2})+)|\\\\|(?P<lone>\\)""")
 _MISREADINGS = {

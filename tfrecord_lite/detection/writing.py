@@ -81,20 +81,28 @@ def _values(sample: Sample, label_map: LabelMap | None) -> dict[str, Any]:
             # Attributes may have been assigned since the boxes were made.
             settled = copy.copy(boxes)
             settled._settle()
-            _settle_classes(settled, group, label_map, is_new=sample._stored is None)
+            is_strict = sample._stored is None and label_map is not None
+            _settle_classes(settled, group, label_map, is_strict=is_strict)
             lists = _lists(settled, group)
             values.update({group.prefix + name: value for name, value in lists.items()})
     return values
 
 
 def _settle_classes(
-    boxes: Boxes, group: keys.Group, label_map: LabelMap | None, *, is_new: bool
+    boxes: Boxes, group: keys.Group, label_map: LabelMap | None, *, is_strict: bool
 ) -> None:
     """Fill in labels or names, but never with the marks that stand for an unknown class."""
-    _drop_unknown(boxes)
+    if boxes._filled and boxes._as_filled is not None:
+        # What was filled in on reading is stale if the other list has been changed since.
+        current = getattr(boxes, boxes._filled)
+        other = boxes.names if boxes._filled == "labels" else boxes.labels
+        if current is not None and other is not None and [*current] == [*boxes._as_filled]:
+            setattr(boxes, boxes._filled, None)
+            label_map = boxes._filled_from if label_map is None else label_map
+        boxes._filled = None
     if label_map is not None:
         fill_in(boxes, label_map)
-        if is_new:
+        if is_strict:
             _refuse_unknown(boxes, group, label_map)
         _drop_unknown(boxes)
     if group is keys.PREDICTIONS and (boxes._filled == "names" or not len(boxes)):

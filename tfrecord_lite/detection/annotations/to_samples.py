@@ -13,7 +13,7 @@ from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Listi
 from tfrecord_lite.detection.annotations.masks import mask_of
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, shown
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.pictures import _orientation, _why_undecodable
+from tfrecord_lite.detection.checks.pictures import exif_orientation, why_undecodable
 from tfrecord_lite.detection.label_maps import LabelMap, nearest_name
 from tfrecord_lite.detection.masks import encode_masks
 from tfrecord_lite.detection.samples import Sample
@@ -103,10 +103,10 @@ class SampleBuilder:
         if header is None or header.format not in _DECODABLE:
             kind = header.format if header else "of no known format" if data else "empty"
             raise Invalid(f"the picture is {kind}: training needs JPEG, PNG, GIF or BMP")
-        if reason := _why_undecodable(data, header):
+        if reason := why_undecodable(data, header):
             raise Invalid(f"the picture cannot be decoded: {reason}")
         if entry.objects:
-            self._compare_frames(entry, header.width, header.height, _orientation(data, header))
+            self._compare_frames(entry, header.width, header.height, exif_orientation(data, header))
         return data, (header.width, header.height)
 
     def _compare_frames(self, entry: Entry, width: int, height: int, orientation: int) -> None:

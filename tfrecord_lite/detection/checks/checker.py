@@ -14,9 +14,11 @@ from tfrecord_lite.detection.checks.pictures import Duplicates, check_picture
 from tfrecord_lite.detection.findings import Finding, Place
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.parsing import parse_sample
+from tfrecord_lite.detection.records import text_of, values_under
 from tfrecord_lite.detection.samples import Sample, picture_size
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import decode
+from tfrecord_lite.features.values import BYTES, INT
 
 _CLASS_KEYS = [keys.TRUTH.prefix + name for name in (keys.TRUTH.label, keys.TRUTH.text)]
 
@@ -52,7 +54,7 @@ class Checker:
         self._duplicates = duplicates or Duplicates()
         self._labels = Labels(self._label_map, num_classes)
         self._axes, self._runs, self._keypoints = SwappedAxes(), ClassRuns(), Keypoints()
-        self._has_training_data = self._has_boxes = False
+        self._has_training_data = self._has_classes = False
 
     def add(self, path: str, index: int, record: bytes | Mapping[str, Any]) -> list[Finding]:
         """The findings in one payload, or in a dict such as `read` gives without a schema."""
@@ -96,9 +98,13 @@ class Checker:
         if sample is None:
             return findings
         self._labels.counts_from_zero = is_tfds
-        self._has_boxes |= len(sample.truth) > 0
-        self._has_training_data |= sample.predictions is None or self._has_boxes
+        self._has_classes |= len(sample.truth) > 0 or keys.IMAGE_LABEL in sample.features
+        self._has_training_data |= sample.predictions is None or self._has_classes
         findings += self._labels.add(place, sample.truth)
+        self._labels.add_image_classes(
+            values_under(sample.features, keys.IMAGE_LABEL, INT),
+            [*map(text_of, values_under(sample.features, keys.IMAGE_TEXT, BYTES))],
+        )
         findings += self._keypoints.add(place, sample.truth)
         if sample.predictions is not None:
             findings += self._labels.add_predictions(place, sample.predictions)
@@ -125,7 +131,7 @@ class Checker:
     ) -> Iterator[Finding]:
         """What matters only to training: which classes it sees, and in what order."""
         if self._has_training_data:
-            if not self._has_boxes:
+            if not self._has_classes:
                 yield Place().finding("class-unused", "no record has a box")
             yield from self._labels.unused()
             if not is_weighted:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.checks.labels import classes_of
 from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Place
 
 _ROUNDING = 1e-5
@@ -23,9 +24,7 @@ Size = tuple[int, int]
 
 
 def check_boxes(place: Place, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
-    classes = boxes.names or (
-        [None] * len(boxes) if boxes.labels is None else boxes.labels.tolist()
-    )
+    classes = classes_of(boxes) or [""] * len(boxes)
     first_at: dict[tuple[float, ...], int] = {}
     first_of_class: dict[tuple[object, ...], int] = {}
     for box, corners in enumerate(map(tuple, boxes.xyxyn.tolist())):

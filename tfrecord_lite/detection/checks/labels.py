@@ -17,6 +17,11 @@ _MAX_SEARCHES = 200
 _MOST = 0.9
 
 
+def classes_of(boxes: Boxes) -> list[Any]:
+    """Text before labels, as in TensorFlow. Empty if there are neither."""
+    return boxes.names or ([] if boxes.labels is None else boxes.labels.tolist())
+
+
 def check_label_map(label_map: LabelMap, *, counts_from_zero: bool) -> Iterator[Finding]:
     place = Place(label_map.path)
     first: dict[tuple[str, Any], Any] = {}
@@ -49,7 +54,7 @@ class Labels:
         self._nearest = lru_cache(_MAX_SEARCHES)(partial(nearest_name, label_map or LabelMap({})))
         # TFDS numbers its classes from 0, and is right to.
         self.counts_from_zero = False
-        self._used: set[int] = set()
+        self._used: set[int | None] = set()
         self._labels_without_text: set[int] = set()
         # How often a label lies so far from its text's id, and where it first does.
         self._shifts: Counter[int] = Counter()
@@ -68,6 +73,11 @@ class Labels:
             for code, problem in problems:
                 yield place.finding(code, problem, box=box)
 
+    def add_image_classes(self, labels: list[int], names: list[str]) -> None:
+        """A class of the whole picture is in use too."""
+        if self._map is not None:
+            self._used.update(self._map.keys() & [*labels, *map(self._map.id_of, names)])
+
     def add_predictions(self, place: Place, boxes: Boxes) -> Iterator[Finding]:
         if self._map is not None and boxes.labels is not None:
             # Models pad their output with boxes that have no score.
@@ -84,7 +94,9 @@ class Labels:
         if name is not None and by_text is None:
             problem = f"the label map has no class {name[:100]!r}"
             may_search = self._nearest.cache_info().currsize < _MAX_SEARCHES
-            if may_search and (near := self._nearest(name)):
+            if not name:
+                problem = "its class text is empty, so TensorFlow picks a wrong class or none"
+            elif may_search and (near := self._nearest(name)):
                 problem += f". Did you mean {near!r}?"
             elif label in label_map and label is not None:
                 problem += f". Its label, {label}, is {label_map[label]!r}"

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.labels import MAX_CLASSES
+from tfrecord_lite.detection.checks.labels import MAX_CLASSES, classes_of
 from tfrecord_lite.detection.findings import NOTE, Finding, Place
 
 # With fewer changes of class to expect, long runs may be chance.
 _LEAST_EXPECTED_CHANGES = 10
-_SORTED_SHARE = 0.2
+_SORTED_SHARE = 0.25
 # With this many runs of each class in reach, a class is seldom absent.
 _RUNS_A_CLASS = 4
 
@@ -35,7 +35,7 @@ class ClassRuns:
         self._last: tuple[str | None, int | str] | None = None
 
     def add(self, place: Place, boxes: Boxes) -> None:
-        classes = boxes.names or ([] if boxes.labels is None else boxes.labels.tolist())
+        classes = classes_of(boxes)
         if not classes or len(self._records) > MAX_CLASSES:
             return
         main = Counter(classes).most_common(1)[0][0]

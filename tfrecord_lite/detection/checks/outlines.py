@@ -55,7 +55,7 @@ class Keypoints:
             if points.shape[1] != count:
                 problem = f"each box has {points.shape[1]} keypoints, but {count} in {first}"
                 yield place.finding("keypoints-mismatch", problem)
-        is_far = (np.abs(points) > _FURTHEST_KEYPOINT).any(axis=2)
+        is_far = np.asarray((np.abs(points) > _FURTHEST_KEYPOINT).any(axis=2))
         if visibility is not None:
             is_far &= visibility != 0
             for box in np.flatnonzero(((visibility < 0) | (visibility > 2)).any(axis=1)).tolist():

@@ -10,7 +10,7 @@ from typing import Any
 
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Place
-from tfrecord_lite.detection.records import kind_of_feature, text_of
+from tfrecord_lite.detection.records import text_of, values_under
 from tfrecord_lite.detection.samples import Sample, picture_size
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.contents import PictureHeader, picture_header
@@ -36,7 +36,7 @@ def check_picture(
 ) -> Iterator[Finding]:
     data = sample.encoded or b""
     header = None if sample.format == "raw" else picture_header(data)
-    problem = None if sample.format == "raw" else _why_undecodable(data, header)
+    problem = None if sample.format == "raw" else why_undecodable(data, header)
     if not problem and (decode or header is None):
         try:
             sample.image  # noqa: B018
@@ -48,17 +48,17 @@ def check_picture(
         yield from _check_size(place, data, features)
         yield from _check_format(place, header.format.lower(), features)
         yield from _check_mode(place, data, header)
-        if turn := _TURNS.get(_orientation(data, header)):
+        if turn := _TURNS.get(exif_orientation(data, header)):
             problem = f"EXIF makes viewers show the picture {turn}, but TensorFlow ignores EXIF"
             yield place.finding("image-exif-rotated", problem)
 
 
-def _why_undecodable(data: bytes, header: PictureHeader | None) -> str | None:
+def why_undecodable(data: bytes, header: PictureHeader | None) -> str | None:
     if header is None:
         return f"the {len(data):,} bytes, which start with {data[:12]!r}, are no picture file"
     if header.format == "TIFF":
         return "it is a TIFF file, which TensorFlow does not decode"
-    if header.format != "WEBP" and not (header.width > 0 and header.height > 0):
+    if header.format != "WEBP" and picture_size(data) is None:
         return f"the {header.format} header is damaged"
     if header.format == "JPEG":
         # A thumbnail in the header has an end marker of its own.
@@ -70,14 +70,11 @@ def _why_undecodable(data: bytes, header: PictureHeader | None) -> str | None:
     return None
 
 
-def _first(features: Mapping[str, Any], key: str, kind: int) -> Any:
-    stored = features.get(key, [])
-    return stored[0] if kind_of_feature(stored) == kind and len(stored) else None
-
-
 def _check_size(place: Place, data: bytes, features: Mapping[str, Any]) -> Iterator[Finding]:
     size = picture_size(data)
-    stated = [_first(features, key, INT) for key in (keys.WIDTH, keys.HEIGHT)]
+    stated = [
+        next(iter(values_under(features, key, INT)), None) for key in (keys.WIDTH, keys.HEIGHT)
+    ]
     if size is None or all(said in (None, real) for said, real in zip(stated, size, strict=True)):
         return
     width, height = ("?" if side is None else side for side in stated)
@@ -91,7 +88,7 @@ def _check_size(place: Place, data: bytes, features: Mapping[str, Any]) -> Itera
 
 
 def _check_format(place: Place, real: str, features: Mapping[str, Any]) -> Iterator[Finding]:
-    stated = text_of(_first(features, keys.FORMAT, BYTES) or b"")
+    stated = text_of(b"".join(values_under(features, keys.FORMAT, BYTES)[:1]))
     spelling = stated.lower().strip(". ").removeprefix("image/")
     if stated and _SPELLINGS.get(spelling, spelling) != real:
         problem = f"image/format says {stated[:40]!r}, but the picture is {real.upper()}"
@@ -131,7 +128,7 @@ def _jpeg_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         position = end
 
 
-def _orientation(data: bytes, header: PictureHeader) -> int:
+def exif_orientation(data: bytes, header: PictureHeader) -> int:
     exif = b""
     if header.format == "JPEG":
         for marker, start, end in _jpeg_segments(data):

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from tests.detection.records import BOXES, picture
+from tfrecord_lite.detection import Boxes, Sample
+
+
+def test_coordinates_are_kept_as_given_and_converted():
+    boxes = Boxes([[0.75, -0.5, 0.25, 2]])
+    assert boxes.xyxyn.dtype == np.float32
+    assert boxes.xyxyn.tolist() == [[0.75, -0.5, 0.25, 2]]
+    assert boxes.yxyxn.tolist() == [[-0.5, 0.75, 2, 0.25]]
+    assert boxes.in_pixels(200, 100).tolist() == [[150, -50, 50, 200]]
+
+
+def test_from_pixels_scales_keypoints_too():
+    boxes = Boxes.from_pixels([[50, 25, 100, 75]], 200, 100, keypoints=[[[100, 25]]], labels=[3.0])
+    assert boxes.xyxyn.tolist() == [[0.25, 0.25, 0.5, 0.75]]
+    assert boxes.keypoints.tolist() == [[[0.5, 0.25]]]
+    assert (boxes.labels.dtype, boxes.labels.tolist()) == (np.int64, [3])
+    with pytest.raises(ValueError, match="must be positive"):
+        Boxes.from_pixels([[0, 0, 1, 1]], 0, 100)
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [Boxes(), Boxes([], masks=[], keypoints=[], visibility=[]), Boxes.from_pixels([], 4, 4)],
+)
+def test_no_boxes_have_a_shape_and_empty_classes(boxes):
+    assert (boxes.xyxyn.shape, boxes.labels.tolist(), boxes.names) == ((0, 4), [], [])
+    assert len(boxes[[]]) == len(boxes[boxes.labels > 0]) == 0
+
+
+@pytest.mark.parametrize("keep", [1, -1, [1], slice(1, None), [False, True], np.array([1])])
+def test_indexing_filters_everything(keep):
+    kept = Boxes(
+        BOXES,
+        labels=[1, 2],
+        names=["cat", "dog"],
+        scores=[0.5, 0.25],
+        masks=[[[0, 1]], [[1, 0]]],
+        keypoints=[[[0, 0]], [[1, 0.5]]],
+        visibility=[[0], [2]],
+        extras={"is_crowd": [0, 1], "view": ["Left", "Rear"]},
+    )[keep]
+    assert kept.xyxyn.tolist() == BOXES[1:]
+    assert (kept.labels.tolist(), kept.names, kept.scores.tolist()) == ([2], ["dog"], [0.25])
+    assert kept.masks.tolist() == [[[True, False]]]
+    assert (kept.keypoints.tolist(), kept.visibility.tolist()) == ([[[1, 0.5]]], [[2]])
+    extras = {name: values.tolist() for name, values in kept.extras.items()}
+    assert extras == {"is_crowd": [1], "view": [b"Rear"]}
+
+
+def test_boxes_share_nothing_with_their_source():
+    given = np.array(BOXES, np.float32)
+    boxes = Boxes(given)
+    given[:] = 0
+    boxes[:].xyxyn[:] = 0
+    assert boxes.xyxyn.tolist() == BOXES
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"xyxyn": [0, 0, 1, 1]}, r"shape \[any, 4\], not \[4\]"),
+        ({"labels": [1]}, r"labels must have shape \[2\], not \[1\]"),
+        ({"labels": [1, 2.5]}, "whole numbers"),
+        ({"labels": ["cat", "dog"]}, "goes in names"),
+        ({"names": ["cat"]}, "2 boxes, but 1 values in names"),
+        ({"names": "ox"}, "one name a box"),
+        ({"names": [1, 2]}, "go in labels"),
+        ({"masks": np.ones((3, 4, 4))}, "masks must have shape"),
+        ({"keypoints": np.ones((2, 4, 3))}, "keypoints must have shape"),
+        ({"visibility": [[1], [1]]}, "needs keypoints"),
+        ({"extras": {"area": [1]}}, "1 values in area"),
+    ],
+)
+def test_what_does_not_fit_is_refused(arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        Boxes(**{"xyxyn": BOXES, **arguments})
+
+
+def test_a_sample_takes_its_size_and_name_from_its_picture(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(picture(format="png"))
+    sample = Sample(tmp_path / "a.jpg")
+    assert (sample.filename, sample.width, sample.height, sample.format) == ("a.jpg", 96, 48, "png")
+    pixels = sample.image[:10, :20]
+    sample.image = pixels
+    assert (sample.width, sample.height) == (20, 10)
+    assert np.array_equal(sample.image, pixels)
+
+
+def test_a_sample_shows_in_a_notebook():
+    assert Sample(picture(), truth=Boxes(BOXES))._repr_png_().startswith(b"\x89PNG")
+    assert repr(Sample(filename="a.jpg")) == "<Sample: 'a.jpg', no size, no pixels, truth=0>"
