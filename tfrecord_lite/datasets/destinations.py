@@ -61,13 +61,16 @@ def refuse_other_shards(destination: Destination, name: str, total: int | None) 
 
 def publish_beside(file: RecordFile, suffix: str, data: bytes) -> None:
     """Write the file that `file.sibling(suffix)` finds, whole or not at all."""
-    place: str | Location
     if isinstance(file, RemoteFile):
-        place = Location(file.backend, file.name + suffix)
+        publish_bytes(Location(file.backend, file.name + suffix), data)
     elif isinstance(file, LocalFile):
-        place = file.path + suffix
+        publish_bytes(file.path + suffix, data)
     else:
         raise ValueError(f"{file.name} is a stream, so nothing can be written beside it")
+
+
+def publish_bytes(place: str | Location, data: bytes) -> None:
+    """Write one small file, whole or not at all."""
     destination, name = destination_for(place), name_of(place)
     partial = hidden_beside(destination.staging_place(name), "partial")
     try:

@@ -150,3 +150,10 @@ def test_s3_refusing_is_a_permission_error(s3, bucket):
     s3.refuses = lambda request: request.method == "GET"
     with pytest.raises(PermissionError, match=f"cannot read {s3.url}/a: Access Denied. Check"):
         tfr.count(f"{s3.url}/a")
+
+
+@pytest.mark.parametrize("login", ["me:hunter2", "me:hunter2/hunter2"])
+def test_keys_that_were_put_in_a_bucket_url_stay_out_of_the_error(s3, login):
+    with pytest.raises(OSError, match=f"cannot reach {s3.url}/a") as caught:
+        tfr.count(s3.url.replace("//", f"//{login}@") + "/a")
+    assert "hunter2" not in str(caught.value)

@@ -51,7 +51,8 @@ class Wrapping(NamedTuple):
 
     def scrub(self, text: str) -> str:
         """`text`, such as a backend's message, without the secrets of this URL or any other."""
-        for secret in (self.query, self.login):
+        # A backend may take the start of a login for a bucket, and quote that.
+        for secret in (self.query, self.login, self.login.rstrip("@").partition("/")[0]):
             text = text.replace(secret, "")
         return _SECRETS_IN_TEXT.sub("", text)
 
