@@ -105,13 +105,16 @@ def test_a_shuffle_with_few_descriptors_or_a_full_disk(cli, limit, most, status)
 
     # Each of the first files is still too large for the memory, so it is spread again.
     tfr.write("in.tfrecord", (b"%05d" % number * 100 for number in range(10_000)))
-    cli(
+    result = cli(
         *("copy", "in.tfrecord", "-o", "out", "--shuffle", "--memory", "64kB"),
         status=status,
         preexec_fn=lambda: resource.setrlimit(getattr(resource, f"RLIMIT_{limit}"), (most, most)),
     )
     assert sorted(os.listdir()) == ["in.tfrecord", "out"][: 1 if status else 2]
-    assert status or sorted(records("out")) == records("in.tfrecord")
+    if status:
+        assert "cannot write a temporary file in '.'" in result.stderr
+    else:
+        assert sorted(records("out")) == records("in.tfrecord")
 
 
 def test_real_files_keep_their_payloads(cli, corpus):

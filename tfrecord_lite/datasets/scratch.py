@@ -26,19 +26,26 @@ class ScratchFile:
 
     def __init__(self, folder: str | None) -> None:
         self._file = tempfile.TemporaryFile(prefix=".", dir=folder)  # noqa: SIM115
+        self._folder = folder
         self._largest = 0
 
     def extend(self, payloads: Iterable[bytes]) -> int:
         """Add the payloads, and return how many they were."""
         count = 0
         for payload in payloads:
-            self._file.writelines((header_for(len(payload)), payload, footer_for(payload)))
+            try:
+                self._file.writelines((header_for(len(payload)), payload, footer_for(payload)))
+            except OSError as error:
+                raise self._explained(error) from error
             self._largest = max(self._largest, len(payload))
             count += 1
         return count
 
     def payloads(self) -> Iterator[bytes]:
-        self._file.seek(0)
+        try:
+            self._file.seek(0)
+        except OSError as error:
+            raise self._explained(error) from error
         yield from read_records(self._file, compression=None, max_record_bytes=self._largest)
 
     def __enter__(self) -> ScratchFile:
@@ -51,3 +58,10 @@ class ScratchFile:
         # On a full disk, closing fails to write a buffer that nobody needs any more.
         with suppress(OSError):
             self._file.close()
+
+    def _explained(self, error: OSError) -> OSError:
+        return OSError(
+            error.errno,
+            f"cannot write a temporary file in {self._folder or tempfile.gettempdir()!r}: "
+            f"{error.strerror}. That folder needs room for all the records, uncompressed.",
+        )
