@@ -103,7 +103,7 @@ def landscape(rng):
         fill(colour, [*ridge, (WIDTH, HEIGHT), (0, HEIGHT)])
 
     labels, boxes = [], []
-    for label in rng.choices(list(LABELS), [3, 4, 2, 2], k=rng.randint(4, 7)):
+    for label in rng.choices(list(LABELS), [3, 4, 2, 2], k=rng.randint(7, 11)):
         left, top, right, bottom = box = place(LABELS[label], rng)
         if all(are_apart(box, other) for other in boxes):
             labels.append(label)

@@ -29,7 +29,10 @@ def colour_of(label: int | None, name: str = "") -> Colour:
     if 0 <= label < len(_FIRST):
         red, green, blue = bytes.fromhex(_FIRST[label])
         return red, green, blue
-    shades = colorsys.hls_to_rgb(label % 2**32 * _GOLDEN_TURN % 1, 0.64 + 0.07 * (label % 3), 0.9)
+    hue = label % 2**32 * _GOLDEN_TURN % 1
+    # Blue, violet and red look darker than the other hues.
+    lightness = (0.5 if 0.08 < hue < 0.55 else 0.72) + 0.06 * (label % 3)
+    shades = colorsys.hls_to_rgb(hue, lightness, 0.9)
     red, green, blue = (round(255 * shade) for shade in shades)
     return red, green, blue
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tfrecord_lite.detection import Sample
+from tfrecord_lite.detection import Sample, keys
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.features.values import BytesList, FeatureList
@@ -84,7 +84,11 @@ def _scene_of(sample: Drawable, stage: Stage) -> Scene:
     if isinstance(sample, Sample):
         return stage.of_sample(sample)
     if isinstance(sample, Mapping):
-        return stage.of_features({key: _as_stored(value) for key, value in sample.items()})
+        features = {key: _as_stored(value) for key, value in sample.items()}
+        # A schema may have decoded the picture, and that key is for bytes alone.
+        if isinstance(features.get(keys.ENCODED), np.ndarray):
+            features["image"] = features.pop(keys.ENCODED)
+        return stage.of_features(features)
     raise TypeError(
         f"expected a detection.Sample or a record's dict, not {type(sample).__name__}. "
         "For many, use viz.grid."

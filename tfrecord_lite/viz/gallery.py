@@ -9,6 +9,7 @@ import base64
 import json
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -21,9 +22,9 @@ from tfrecord_lite.viz.outputs import encoded, publish
 from tfrecord_lite.viz.pixels import fitted, resized
 from tfrecord_lite.viz.scenes import Category, Mark, Scene
 
-_SCRIPTS = ("frames.js", "viewer.js", "gallery.js")
+_SCRIPTS = ("frames.js", "grid.js", "viewer.js", "gallery.js")
 # The more records, the smaller each picture: their squared sides add up to about this.
-_PIXELS = 460_000_000
+_PIXELS = 400_000_000
 _LARGEST_SIDE, _LARGEST_MASK_SIDE, _LARGEST_LOSSLESS_SIDE = 1600, 640, 96
 _MOST_BOXES, _MOST_WEAK_PREDICTIONS, _MOST_FINDINGS = 10_000, 100, 50
 
@@ -106,7 +107,7 @@ class Gallery:
             "title": self._title,
             "minScore": self._min_score,
             "isChecked": self._is_checked,
-            "notices": notices + [_finding(finding) for finding in findings],
+            "notices": notices + [_finding(finding) for finding in _one_a_code(findings)],
             "fixes": {name: code.fix for name, code in CODES.items()},
             "classes": [{"name": name, "colour": as_css(colour)} for name, colour in classes],
         }
@@ -159,7 +160,16 @@ def _box(mark: Mark, mask_size: tuple[int, int]) -> dict[str, Any]:
 
 def _finding(finding: Finding) -> dict[str, Any]:
     place = "" if finding.box is None else f"box {finding.box}: "
-    return {"code": finding.code, "severity": finding.severity, "message": place + finding.message}
+    message = place + finding.message.removesuffix(f" (in {finding.image})")
+    return {"code": finding.code, "severity": finding.severity, "message": message}
+
+
+def _one_a_code(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """A large label map can have hundreds of unused classes, which must not bury the pictures."""
+    for code in dict.fromkeys(finding.code for finding in findings):
+        first, *others = (finding for finding in findings if finding.code == code)
+        more = f". `check` lists {len(others):,} more like it." * bool(others)
+        yield replace(first, message=first.message + more)
 
 
 def _number(value: float) -> float | str:
@@ -168,7 +178,7 @@ def _number(value: float) -> float | str:
 
 
 def _stored(picture: Any, format: str = "png") -> _Picture:
-    return _Picture(format, encoded(picture, format, quality=80))
+    return _Picture(format, encoded(picture, format, quality=78))
 
 
 def _as_json(value: Any) -> str:

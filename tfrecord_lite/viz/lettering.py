@@ -35,6 +35,8 @@ def lettered(text: str, size: int, room: int) -> Any:
     with _FONT_LOCK:
         name, text = _font_and_spelling(text[:_MOST_CHARACTERS])
         font = _font(name, size)
+        if name is None:  # Its space is so narrow that small words run together.
+            text = text.replace(" ", "  ")
         shown = text
         while len(text) > 1 and font.getlength(shown) > room:
             text = text[:-1]
@@ -73,15 +75,19 @@ def _path_of(name: str) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _font(name: str | None, size: int) -> Any:
+def _font(name: str | None, size: int, *, is_plain: bool = False) -> Any:
+    """A plain font draws each character alone, and puts no circle under a lone accent."""
     from PIL import ImageFont
 
-    return ImageFont.truetype(_path_of(name), size) if name else ImageFont.load_default(size)
+    if name is None:
+        return ImageFont.load_default(size)
+    engine = ImageFont.Layout.BASIC if is_plain else None
+    return ImageFont.truetype(_path_of(name), size, layout_engine=engine)
 
 
 @lru_cache(maxsize=8192)
 def _has(name: str | None, character: str) -> bool:
     if character.isascii() or not character.isprintable():
         return character.isprintable()
-    font = _font(name, 16)
+    font = _font(name, 16, is_plain=True)
     return bytes(font.getmask(character)) != bytes(font.getmask(_NO_CHARACTER))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 
 import numpy as np
 
@@ -24,7 +23,8 @@ def montage(found: list[Found], scene: Scene) -> None:
     shown = found[:_MOST_KEYS]
     longest = max(len(each.frames) for each in shown)
     across = min(longest, _MOST_FRAMES if len(shown) > 1 else _MOST_FRAMES_OF_ONE_KEY)
-    common = os.path.commonprefix([each.key for each in shown]).rfind("/") + 1
+    endings = {each.key: each.key.rpartition("/")[2] for each in shown}
+    are_distinct = len(set(endings.values())) == len(shown)
     tiles = []
     for key, frames, _ in shown:
         numbers = np.linspace(0, len(frames) - 1, min(across, len(frames))).round().astype(int)
@@ -35,8 +35,9 @@ def montage(found: list[Found], scene: Scene) -> None:
                 scene.problems.append(Problem("image-undecodable", f"{key}[{number}]: {error}"))
                 picture, size = pillow().new("RGB", (1, 1), BLANK), (1, 1)
             side = min(max(*size, _SMALLEST_SIDE), _LARGEST_SIDE)
+            name = endings[key] if are_distinct else key
             counter = f"[{number}]" * (len(frames) > 1)
-            tiles.append(Tile(resized(picture, fitted(size, side)), key[common:], None, counter))
+            tiles.append(Tile(resized(picture, fitted(size, side)), name, None, counter))
         part = f"{len(numbers)} of {len(frames):,} pictures, " * (len(frames) > 1)
         scene.about.append(f"{key}: {part}{size[0]} x {size[1]} pixels")
     if rest := len(found) - len(shown):

@@ -27,7 +27,7 @@ _CLASS_KEYS, _TITLE_KEYS = (
             "labels?([/_](id|raw))?|class(es)?([/_]?(id|idx|index))?|category(_id)?",
             "^targets?|^y|language_instruction|caption",
         ),
-        ("file_?name", "(image|img)[/_]?(name|id)|^name", "^id|source_id|episode_id", "path"),
+        ("file_?name", "(image|img)[/_]?(name|id)|^name", "^id|source_id", "path"),
     )
 )
 _MOST_VALUES, _MOST_CHARACTERS, _MOST_LABEL_BYTES = 5, 200, 4096
@@ -43,7 +43,7 @@ def box_class(label: int | None, text: str, label_map: LabelMap | None) -> tuple
         return category, category.name
     mapped = None if label is None else label_map.get(label)
     text_id = label if text in ("", mapped) else label_map.id_of(text)
-    if text_id in label_map:
+    if text_id is not None and text_id in label_map:
         # Training goes by the text, so that is the class.
         category = Category(label_map[text_id][:_MOST_CHARACTERS], colour_of(text_id))
         if label in (None, text_id):
@@ -51,10 +51,10 @@ def box_class(label: int | None, text: str, label_map: LabelMap | None) -> tuple
     elif text:
         category = Category(text, colour_of(None, text))
     if text and mapped is not None:
-        return category, f"{text}, but id {label} is {mapped[:_MOST_CHARACTERS]}"
+        return category, f"{_brief(text)}, but id {label} is {_brief(mapped)}"
     if text_id in label_map:
-        return category, f"{text}, but id {label} is not in the map"
-    return category, f"{category.name} (not in the map)"
+        return category, f"{_brief(text)}, but id {label} is not in the map"
+    return category, f"{_brief(category.name)} (not in the map)"
 
 
 def record_class(
@@ -82,6 +82,10 @@ def record_title(features: Mapping[str, Any]) -> str:
         if len(values := _values(features[name])) == 1:
             return _spelt(values[0])
     return ""
+
+
+def _brief(name: str) -> str:
+    return name if len(name) <= 40 else name[:39] + "…"
 
 
 def _matching(features: Mapping[str, Any], patterns: list[re.Pattern[str]]) -> list[str]:

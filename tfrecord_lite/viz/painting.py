@@ -17,9 +17,11 @@ from tfrecord_lite.viz.scenes import Mark, Scene
 
 Edges = tuple[int, int, int, int]
 
-_MOST_LABELS = 300
-_SMALLEST_SIDE, _SMALLEST_SHORT_SIDE, _ENLARGED_SIDE, _LARGEST_ENLARGED = 64, 24, 320, 4096
-_SHADOW = (*INK, 150)
+_FEW_LABELS, _MOST_LABELS, _SMALLEST_TEXT = 8, 300, 11
+_SMALLEST_SIDE, _SMALLEST_SHORT_SIDE, _ENLARGED_SIDE, _LARGEST_ENLARGED = 64, 24, 320, 8192
+_SHADOW = (*INK, 110)
+# The share of a picture that its labels may cover before they give way.
+_CROWDED = 0.12
 
 
 def legible_size(scene: Scene, marks: list[Mark]) -> Size:
@@ -46,7 +48,14 @@ def paint(scene: Scene, marks: list[Mark], size: Size, *, is_thumbnail: bool = F
         canvas.paste(MUTED, ((size[0] - words.width) // 2, (size[1] - words.height) // 2), words)
     else:
         canvas = resized(scene.picture, size)
-    painter = _Painter(canvas, is_thumbnail)
+    labelled = sorted(marks, key=lambda mark: not mark.is_alarming)[:_MOST_LABELS]
+    # A letter is about half as wide as it is high, and a label has a margin.
+    squares = sum(0.7 * len(mark.caption) + 0.7 for mark in labelled)
+    roomy_size = int(math.sqrt(_CROWDED * size[0] * size[1] / (squares or 1)))
+    if is_thumbnail and roomy_size < _SMALLEST_TEXT and len(labelled) > _FEW_LABELS:
+        labelled = [mark for mark in labelled if mark.is_alarming]
+    text_size = max(min(_text_size(size), roomy_size), _SMALLEST_TEXT)
+    painter = _Painter(canvas, text_size, is_thumbnail)
     if scene.segmentation is not None:
         painter.overlay(segmentation_layer(scene.segmentation, size))
     for mark in marks:
@@ -60,23 +69,23 @@ def paint(scene: Scene, marks: list[Mark], size: Size, *, is_thumbnail: bool = F
         painter.tag(code, (0, 0, 0, 0), ALARM, WHITE)
     if scene.category and not is_thumbnail:
         painter.tag(scene.category.name, (0, 0, 0, 0), scene.category.colour, INK)
-    for mark in sorted(marks, key=lambda mark: not mark.is_alarming)[:_MOST_LABELS]:
+    for mark in labelled:
         painter.label(mark)
     return canvas
 
 
 def _text_size(size: Size) -> int:
-    return max(11, min(round(math.sqrt(size[0] * size[1]) / 32), min(size) // 2))
+    return max(_SMALLEST_TEXT, min(round(math.sqrt(size[0] * size[1]) / 32), min(size) // 2))
 
 
 class _Painter:
-    def __init__(self, canvas: Any, is_thumbnail: bool) -> None:
+    def __init__(self, canvas: Any, text_size: int, is_thumbnail: bool) -> None:
         from PIL import ImageDraw
 
         self._canvas = canvas
         self._pen = ImageDraw.Draw(canvas, "RGBA")
         self._is_thumbnail = is_thumbnail
-        self._text_size = _text_size(canvas.size)
+        self._text_size = text_size
         self._line = max(2, round(self._text_size / 7))
         self._taken = np.empty((0, 4), np.int64)
 

@@ -48,7 +48,7 @@ def fitted(size: Size, side: int) -> Size:
 def resized(picture: Any, size: Size) -> Any:
     """A new picture. Pixels that are much enlarged stay square, so that they can be counted."""
     filters = pillow().Resampling
-    if size[0] >= 2 * picture.width:
+    if size[0] >= 3 * picture.width:
         return picture.resize(size, filters.NEAREST)
     return picture.resize(size, filters.BICUBIC, reducing_gap=2.0)
 
@@ -59,7 +59,7 @@ def sampled(plane: Array, size: Size) -> Array:
         ((np.arange(new) + 0.5) * old / new).astype(np.intp)
         for new, old in zip(size[::-1], plane.shape[:2], strict=True)
     )
-    return plane[rows][:, columns]
+    return np.asarray(plane[rows][:, columns])
 
 
 def _from_array(array: Array) -> Any:
@@ -81,4 +81,4 @@ def _as_bytes(array: Array) -> Array:
         elif low >= 0 and high <= 255 and (finite == np.rint(finite)).all():
             low, high = 0, 255
         scaled = (values - low) * (255 / ((high - low) or math.inf))
-        return np.rint(np.nan_to_num(scaled).clip(0, 255)).astype(np.uint8)
+        return np.asarray(np.rint(np.nan_to_num(scaled).clip(0, 255)), np.uint8)

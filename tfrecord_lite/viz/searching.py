@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrecord_lite.datasets.holdings import _SIZE_NAMES, _are_plausible_floats, _is_base64
+from tfrecord_lite.datasets.holdings import SIZE_NAMES, are_plausible_floats, is_base64
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import contents
-from tfrecord_lite.features.specs import MAX_IMAGE_BYTES
 from tfrecord_lite.features.tensors import decode_tensor
 from tfrecord_lite.features.values import FeatureList
 from tfrecord_lite.framing.spans import Array
@@ -25,10 +24,13 @@ Shape = Sequence[int | str]
 # How sure it is that a key holds pictures. Only the surest keys of a record are shown.
 _ENCODED, _SHAPED, _GUESSED = range(3)
 _PICTURE_NAME = re.compile("image|img|pixel|picture|photo|frame|rgb", re.IGNORECASE)
+_OTHER_NAME = re.compile("embed|feature|logit|label|mask", re.IGNORECASE)
 # MNIST's and CIFAR's. Under a key that says nothing, other lists are more likely embeddings.
 _FAMOUS_LENGTHS = (28 * 28, 32 * 32 * 3)
 _SMALLEST_SIDE = 8
-_MOST_SIZE_KEYS = 4
+_MOST_SIZE_KEYS, _MOST_BANDS, _MOST_FRAMES = 4, 16, 100_000
+# A few bytes of TensorProto can claim any shape.
+_MOST_TENSOR_BYTES = 2**28
 
 
 class Found(NamedTuple):
@@ -58,7 +60,7 @@ def find_pictures(
         raise DecodeError(f"{key!r} holds no picture{fit}")
     least = min((each.doubt for each in found), default=0)
     surest = [each for each in found if each.doubt == least]
-    return sorted(surest, key=lambda each: not _PICTURE_NAME.search(each.key))
+    return sorted(surest, key=lambda each: not _is_picture_name(each.key))
 
 
 class _Search(NamedTuple):
@@ -85,10 +87,10 @@ class _Search(NamedTuple):
             return Found(key, [item], _ENCODED)
         if contents.is_tensor(item):
             try:
-                return self._in_array(key, decode_tensor(item, None, MAX_IMAGE_BYTES))
+                return self._in_array(key, decode_tensor(item, None, _MOST_TENSOR_BYTES))
             except DecodeError:
                 return None
-        if _is_base64(item):
+        if is_base64(item):
             try:
                 decoded = base64.urlsafe_b64decode(item + b"==")
             except binascii.Error:
@@ -103,17 +105,17 @@ class _Search(NamedTuple):
         readings = [np.frombuffer(data, dtype) for dtype in _types_of(data)]
         found = [self._in_array(key, values) for values in readings]
         best = min(filter(None, found), key=lambda each: each.doubt, default=None)
-        could_be_text = not self.is_named and not _PICTURE_NAME.search(key)
-        if best and could_be_text and (contents.utf8_text(data) or contents.utf32_text(data)):
-            return None
-        return best
+        if best is None or self.is_named or (_is_picture_name(key) and not best.is_guess):
+            return best
+        # A hash has 64 characters, which is a square too.
+        return None if contents.utf8_text(data) or contents.utf32_text(data) else best
 
     def _in_array(self, key: str, array: Array) -> Found | None:
         if array.dtype == object:
-            return self.under(key, array.ravel().tolist())
+            return self.under(key, array.ravel()[:_MOST_FRAMES].tolist())
         if array.dtype.kind == "c" or not array.size:
             return None
-        is_likely = self.is_named or bool(_PICTURE_NAME.search(key))
+        is_likely = self.is_named or _is_picture_name(key)
         if array.ndim > 1 and self.may_guess:
             frames = _frames_of(array)
             if len(frames) and (is_likely or min(frames[0].shape[:2]) >= _SMALLEST_SIDE):
@@ -133,11 +135,15 @@ class _Search(NamedTuple):
         return None
 
 
+def _is_picture_name(key: str) -> bool:
+    return bool(_PICTURE_NAME.search(key)) and not _OTHER_NAME.search(key)
+
+
 def _types_of(data: bytes) -> list[str]:
     """What raw bytes may hold, the likeliest first."""
     sample = data[: 2**20]
     widths = [width for width in (8, 4) if len(data) % width == 0]
-    floats = [f"<f{width}" for width in widths[::-1] if _are_plausible_floats(sample, width)]
+    floats = [f"<f{width}" for width in widths[::-1] if are_plausible_floats(sample, width)]
     small = [f"<i{w}" for w in widths if 0 < np.frombuffer(sample, f"<u{w}").max(initial=0) < 2**16]
     return [*floats, *small, "u1", *(["<u2"] if len(data) % 2 == 0 else [])]
 
@@ -148,7 +154,9 @@ def _frames_of(array: Array) -> Sequence[Array]:
         return [array]
     if array.shape[-1] > 4 and array.shape[-3] in (1, 3, 4):
         array = np.moveaxis(array, -3, -1)
-    return list(array.reshape(-1, *array.shape[-3:]))
+    elif array.shape[-1] > _MOST_BANDS and array.shape[-3] != array.shape[-2]:
+        array = array[..., None]
+    return list(array.reshape(-1, *array.shape[-3:])[:_MOST_FRAMES])
 
 
 def _resolved(shape: Shape, features: Mapping[str, Any]) -> tuple[int, ...]:
@@ -168,7 +176,7 @@ def _stored_shapes(features: Mapping[str, Any]) -> list[tuple[int, ...]]:
         [sizes[0] for key, sizes in numbers.items() if len(sizes) == 1 and name.search(key)][
             :_MOST_SIZE_KEYS
         ]
-        for name in _SIZE_NAMES
+        for name in SIZE_NAMES
     )
     whole = [sizes for key, sizes in numbers.items() if len(sizes) > 1 and "shape" in key.lower()]
     return [*whole[:_MOST_SIZE_KEYS], *product(heights, widths, depths), *product(heights, widths)]

@@ -72,8 +72,8 @@ def arrange(tiles: Sequence[Tile], columns: int | None = None) -> Any:
     if columns is None:
         height = sum(tile.picture.height + _LINE for tile in tiles) / len(tiles)
         ideal = math.sqrt(1.4 * len(tiles) * height / width)
-        near = range(max(math.floor(ideal), 1), math.ceil(ideal) + 2)
-        columns = min(near, key=lambda n: -len(tiles) % n + abs(n - ideal))
+        near = range(math.ceil(ideal), math.ceil(ideal) + 3)
+        columns = min(near, key=lambda n: -len(tiles) % n / 2 + n)
     columns = min(columns, len(tiles))
     rows = [tiles[start : start + columns] for start in range(0, len(tiles), columns)]
     heights = [max(tile.picture.height for tile in row) for row in rows]

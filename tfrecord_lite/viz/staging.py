@@ -99,7 +99,8 @@ class Stage:
             }
         found = find_pictures(features, self.image_key, self.shape)
         if has_boxes:
-            return [each._replace(frames=each.frames[:1]) for each in found[:1]] or own
+            sure = [each for each in found if self.image_key or not each.is_guess]
+            return [each._replace(frames=each.frames[:1]) for each in sure[:1]] or own
         if not (found or own or keys.ENCODED in features or keys.FILENAME in features):
             fit = " of that shape" if self.shape else ""
             raise DecodeError(f"no key holds a picture{fit}")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,29 +9,23 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tfrecord_lite.datasets.background import ahead
-from tfrecord_lite.datasets.files import LocalFile, RecordFile
 from tfrecord_lite.datasets.progress import progress_bar
-from tfrecord_lite.datasets.reading import Reading, count
-from tfrecord_lite.datasets.sources import Source, find_files, refuse_to_overwrite
+from tfrecord_lite.datasets.reading import Reading
+from tfrecord_lite.datasets.sources import Source, find_files
 from tfrecord_lite.detection.checks.checker import Checker
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker, records_in
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, TFRecordError
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.images import pillow
+from tfrecord_lite.viz import planning
 from tfrecord_lite.viz.gallery import Gallery
 from tfrecord_lite.viz.outputs import Folder, Output, SheetFile
+from tfrecord_lite.viz.planning import GALLERY, SHEET
 from tfrecord_lite.viz.scenes import MIN_SCORE, Problem, Scene
 from tfrecord_lite.viz.searching import Shape
-from tfrecord_lite.viz.sheet import MOST_TILES
 from tfrecord_lite.viz.staging import Stage
 
-GALLERY, SHEET, FOLDER = "gallery", "contact sheet", "folder"
-_KINDS = {".html": GALLERY, ".htm": GALLERY, ".png": SHEET, ".jpg": SHEET, ".jpeg": SHEET}
-_USUAL_RECORDS = {GALLERY: 2000, SHEET: 48}
-_MOST_RECORDS = {GALLERY: 20_000, SHEET: MOST_TILES}
-# Counting what is left out takes about a second at this size, and is not worth more.
-_MOST_BYTES_TO_COUNT = 2**30
 _RECORDS_TO_FIND_A_PICTURE = 100
 _MOST_WARNINGS, _MOST_KEYS_NAMED, _THREADS = 5, 20, 4
 
@@ -71,16 +63,16 @@ def view(
 ) -> Viewed:
     """Write the first `limit` records. Damage to a file ends the view, which is still written."""
     pillow()
-    kind = _kind_of(output)
-    limit = _limit_for(kind, limit)
+    kind = planning.kind_of_output(output)
+    limit = planning.limit_for(kind, limit)
     files = find_files(source)
     stage = Stage(SampleMaker(label_map, images), image_key, label_key, shape)
-    _protect_inputs(output, files, label_map, images)
-    total = None if limit is None else _count(files, options)
+    planning.protect_inputs(output, files, label_map, images)
+    total = None if limit is None else planning.count_if_quick(files, options)
     expected = min(total, limit) if total and limit else None
     target: Output
     if kind == GALLERY:
-        target = Gallery(output, min_score, _title_of(files), expected)
+        target = Gallery(output, min_score, planning.title_of(files), expected)
     else:
         target = (SheetFile if kind == SHEET else Folder)(output, min_score)
     checker = Checker(stage.maker.label_map, needs_pixels=images is None and image_key is None)
@@ -187,60 +179,3 @@ def _once_worth_showing(shots: _Shots) -> Iterator[_Shot]:
 
 def _located(scene: Scene) -> str:
     return f"{scene.path}, record {scene.index}: {scene.problems[0].message}"
-
-
-def _kind_of(output: str) -> str:
-    if not output or "://" in output:
-        raise ValueError(f"the output must be a local file or folder, not {output!r}")
-    if os.path.isdir(output):
-        return FOLDER
-    suffix = os.path.splitext(output)[1].lower()
-    if suffix not in _KINDS and (os.path.exists(output) or re.fullmatch(r"\.[a-z]{2,4}", suffix)):
-        raise ValueError(
-            f"cannot write {output}. Name a .html file for a gallery, a .png or .jpg file for a "
-            "contact sheet, or a folder, with a / at its end, for one picture a record."
-        )
-    return _KINDS.get(suffix, FOLDER)
-
-
-def _limit_for(kind: str, limit: int | None) -> int | None:
-    if limit is None:
-        return _USUAL_RECORDS.get(kind)
-    if limit < 1:
-        raise ValueError("-n must be at least 1")
-    if limit > _MOST_RECORDS.get(kind, limit):
-        raise ValueError(
-            f"a {kind} holds at most {_MOST_RECORDS[kind]:,} records. For more, write to a folder."
-        )
-    return limit
-
-
-def _protect_inputs(
-    output: str, files: list[RecordFile], label_map: LabelMapLike, images: str | None
-) -> None:
-    label_files = (
-        [LocalFile(label_map)] if isinstance(label_map, str) and os.path.isfile(label_map) else []
-    )
-    refuse_to_overwrite([*files, *label_files], [output])
-    if images is not None:
-        inside, folder = (os.path.join(os.path.realpath(path), "") for path in (output, images))
-        is_picture = _KINDS.get(os.path.splitext(output)[1].lower()) == SHEET
-        if inside == folder or (
-            is_picture and inside.startswith(folder) and os.path.exists(output)
-        ):
-            raise ValueError(f"the output would overwrite pictures in {images}: name another")
-
-
-def _count(files: list[RecordFile], options: dict[str, Any]) -> int | None:
-    sizes = [file.size() if isinstance(file, LocalFile) else None for file in files]
-    if None in sizes or sum(filter(None, sizes)) > _MOST_BYTES_TO_COUNT:
-        return None
-    try:
-        return count(files, **options | {"on_corrupt": lambda error: None})
-    except TFRecordError:
-        return None
-
-
-def _title_of(files: list[RecordFile]) -> str:
-    first, others = os.path.basename(files[0].name), len(files) - 1
-    return first + f" and {others:,} more file{'s' * (others > 1)}" * bool(others)

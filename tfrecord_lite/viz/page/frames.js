@@ -2,7 +2,10 @@
 
 const INK = "#11141a";
 const ALARM = "#d61f30";
+const FEW_LABELS = 8;
 const MOST_LABELS = 300;
+// The share of a thumbnail that its labels may cover before they give way.
+const CROWDED = 0.25;
 
 // Text from the data enters the page here alone, and only as text nodes.
 function element(tag, className, ...children) {
@@ -72,7 +75,7 @@ class Frame {
     if (!this.masks.has(id)) this.masks.set(id, storedPicture(id));
     const mask = this.masks.get(id);
     const { left, top, width, height } = this.area;
-    pen.imageSmoothingEnabled = false;
+    pen.imageSmoothingEnabled = width < 3 * mask.naturalWidth;
     if (mask.complete) pen.drawImage(mask, left, top, width, height);
     else mask.onload = () => this.paintSoon();
   }
@@ -135,7 +138,10 @@ class Frame {
     const isFree = (x, y, wide) =>
       taken.every(([l, t, w]) => x >= l + w || l >= x + wide || Math.abs(y - t) >= tall - 0.01);
     const urgentFirst = [...boxes].sort((a, b) => !a.alarm - !b.alarm).slice(0, MOST_LABELS);
-    for (const box of urgentFirst) {
+    const letters = urgentFirst.reduce((sum, box) => sum + box.caption.length + 1, 0);
+    const covered = (letters * 0.6 * size * tall) / (this.area.width * this.area.height);
+    const isCrowded = this.isThumbnail && boxes.length > FEW_LABELS && covered > CROWDED;
+    for (const box of urgentFirst.filter((box) => box.alarm || !isCrowded)) {
       const wide = Math.min(pen.measureText(box.caption).width + 8, width);
       const [left, top, right, bottom] = this.edges(box) ?? [...this.point(0, 0), 0, 0];
       const rows = [top - tall, top, bottom - tall, bottom];

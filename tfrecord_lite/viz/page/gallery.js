@@ -1,4 +1,4 @@
-// The grid and its filters. Only the cards near the window hold a picture, so thousands stay quick.
+// The page's data and filters. This script comes last, and starts the others.
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
@@ -15,9 +15,9 @@ let tabStop = null;
 const number = (value) => value.toLocaleString("en");
 const counted = (value, one, many = `${one}s`) => `${number(value)} ${value === 1 ? one : many}`;
 const bySeverity = (a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity);
-const anyBox = (test) => records.some((record) => record.boxes.some(test));
-const hasTruth = anyBox((box) => !box.predicted);
-const hasPredictions = anyBox((box) => box.predicted);
+const allBoxes = records.flatMap((record) => record.boxes);
+const hasTruth = allBoxes.some((box) => !box.predicted);
+const hasPredictions = allBoxes.some((box) => box.predicted);
 
 function swatch(colour) {
   const made = element("i", "swatch");
@@ -30,7 +30,8 @@ function findingLines(findings) {
   const last = new Map(findings.map((finding) => [finding.code, finding]));
   return findings.map((finding) => {
     const { severity, code, message } = finding;
-    const line = element("p", `finding ${severity}`, code ? element("b", "", code) : "", " ", message);
+    const line = element("p", `finding ${severity}`, message);
+    if (code) line.prepend(element("b", "", code), " ");
     if (code && last.get(code) === finding) line.append(element("small", "", data.fixes[code]));
     return line;
   });
@@ -105,11 +106,10 @@ function choice(set, key, name, mark, count = "") {
 
 function buildHeader() {
   document.title = byId("title").textContent = data.title;
-  const boxes = records.flatMap((record) => record.boxes);
-  const predictions = boxes.filter((box) => box.predicted).length;
+  const predictions = allBoxes.filter((box) => box.predicted).length;
   const parts = [
     [records.length, "record"],
-    [boxes.length - predictions, "box", "boxes"],
+    [allBoxes.length - predictions, "box", "boxes"],
     [predictions, "prediction"],
     [classes.length, "class", "classes"],
   ];
@@ -138,11 +138,12 @@ function buildFilters() {
   }
   for (const each of [...codes.values()].sort(bySeverity)) {
     const mark = element("i", `swatch ${each.severity}`);
-    byId("findings").append(choice(chosen.codes, each.code, each.code, mark, number(each.records.size)));
+    const count = number(each.records.size);
+    byId("findings").append(choice(chosen.codes, each.code, each.code, mark, count));
   }
   if (!codes.size) byId("findings").append(element("p", "", "None in these records"));
 
-  const hasMasks = anyBox((box) => "mask" in box) || records.some((r) => "segmentation" in r);
+  const hasMasks = allBoxes.some((box) => "mask" in box) || records.some((r) => "segmentation" in r);
   byId("findings-section").hidden = !codes.size && !data.isChecked;
   byId("classes-section").hidden = !classes.length;
   byId("score-control").hidden = !hasPredictions;
@@ -151,7 +152,8 @@ function buildFilters() {
   byId("show-labels").parentNode.hidden = !hasTruth && !hasPredictions;
   byId("show-masks").parentNode.hidden = !hasMasks;
   byId("display").hidden = !hasTruth && !hasPredictions && !hasMasks;
-  byId("score").max = records.reduce((most, r) => Math.max(most, r.topScore), 1);
+  const scores = allBoxes.map((box) => box.score).filter(Number.isFinite);
+  byId("score").max = Math.ceil(scores.reduce((most, score) => Math.max(most, score), 1));
   byId("score").value = minScore;
 
   const isNarrow = matchMedia("(max-width: 820px)");
@@ -169,81 +171,14 @@ function buildFilters() {
   };
 }
 
-function cardOf(record) {
-  const named = classes[record.class];
-  const caption = element("span", "caption", named ? swatch(named.colour) : "");
-  caption.append(element("span", "name", named?.name ?? record.title));
-  const [worst] = record.findings;
-  if (worst) caption.append(element("span", `badge name ${worst.severity}`, worst.code));
-  caption.append(element("span", "number", `#${record.index}`));
-  const card = element("button", "card", element("span", "frame"), caption);
-  Object.assign(card, { record, title: record.title, tabIndex: -1 });
-  card.onclick = () => viewer.open(record);
-  card.onfocus = () => moveTabStop(record);
-  return card;
-}
-
-function buildGrid() {
-  const grid = byId("grid");
-  const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
-  const aspect = median(records.map(({ canvas }) => canvas[0] / canvas[1]));
-  const side = median(records.map(({ canvas }) => Math.max(...canvas)));
-  grid.style.setProperty("--aspect", Math.max(0.75, Math.min(1.8, aspect)));
-  grid.classList.toggle("small", side <= 128 && !hasTruth && !hasPredictions);
-
-  const nearWindow = new IntersectionObserver(fillOrEmpty, { rootMargin: "400px" });
-  for (const record of records) {
-    record.card = grid.appendChild(cardOf(record));
-    nearWindow.observe(record.card);
-  }
-  new ResizeObserver(() => {
-    const shown = [...frames].filter(([record]) => !record.card.hidden);
-    for (const [, frame] of shown) frame.measure();
-    for (const [record, frame] of shown) frame.paint(lookOf(record));
-  }).observe(grid);
-
-  grid.onkeydown = (event) => {
-    const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
-    const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns };
-    stepFrom(event.target.record, event, steps)?.card.focus();
-  };
-}
-
-function fillOrEmpty(entries) {
-  for (const { target: card, isIntersecting } of entries) {
-    if (isIntersecting) {
-      frames.set(card.record, new Frame(card.firstChild, card.record, { isThumbnail: true }));
-      frames.get(card.record).paint(lookOf(card.record));
-    } else if (frames.delete(card.record)) {
-      card.firstChild.replaceChildren();
-    }
-  }
-}
-
-// The record that a key leads to, if it is one of `steps`, Home or End.
-function stepFrom(record, event, steps) {
-  const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
-  if (step === undefined || event.altKey || event.ctrlKey || event.metaKey) return undefined;
-  event.preventDefault();
-  return listed[Math.max(0, Math.min(listed.length - 1, listed.indexOf(record) + step))];
-}
-
-// One card at a time is in the tab order, so that Tab leaves the grid.
-function moveTabStop(record) {
-  if (tabStop) tabStop.card.tabIndex = -1;
-  tabStop = record;
-  if (tabStop) tabStop.card.tabIndex = 0;
-}
-
 function start() {
-  for (const record of records) {
+  for (const [order, record] of records.entries()) {
+    record.order = order;
     for (const box of record.boxes) box.colour = classes[box.class].colour;
     const indexes = new Set([record.class, ...record.boxes.map((box) => box.class)]);
     const names = [...indexes].map((index) => classes[index]?.name);
     record.searchText = [record.title, ...names].join("\n").toLowerCase();
     record.findings.sort((a, b) => bySeverity(a, b) || a.code.localeCompare(b.code));
-    const scores = record.boxes.map((box) => box.score).filter(Number.isFinite);
-    record.topScore = scores.reduce((most, score) => Math.max(most, Math.ceil(score)), 1);
   }
   buildHeader();
   buildFilters();

@@ -13,7 +13,9 @@ const viewer = {
     byId("previous").onclick = () => this.step(-1);
     byId("next").onclick = () => this.step(1);
     byId("close").onclick = () => dialog.close();
-    dialog.onclick = (event) => event.target === dialog && dialog.close();
+    dialog.onclick = (event) => {
+      if (event.target === dialog) dialog.close();
+    };
     dialog.onkeydown = (event) => {
       if (event.target.type === "range") return;
       const next = stepFrom(this.record, event, { ArrowLeft: -1, ArrowRight: 1 });
@@ -39,7 +41,7 @@ const viewer = {
   },
 
   step(by) {
-    const next = listed[listed.indexOf(this.record) + by];
+    const next = listedFrom(this.record, by);
     if (next) this.open(next);
   },
 
@@ -86,7 +88,7 @@ const viewer = {
       Number.isFinite(value) && Math.abs(value) < 1e6 ? value.toFixed(digits) : String(value);
     const cell = (className, small, ...content) =>
       element("td", className, ...content, element("small", "", small));
-    const kind = [box.predicted && "predicted", box.label !== undefined && `id ${box.label}`, box.flaw];
+    const kind = [box.predicted && "predicted", box.label && `id ${box.label}`, box.flaw];
     const row = element("tr", box.alarm || box.isReported ? "flawed" : "");
     row.append(
       cell("", "", box.number),

@@ -1,0 +1,80 @@
+"""A tour: write a dataset, describe it, read it back, then see and catch a mistake planted in it.
+
+python examples/demo.py FOLDER
+"""
+
+import argparse
+import shlex
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from shapes import write_dataset
+
+import tfrecord_lite as tfr
+from tfrecord_lite import detection
+
+SPOILT_RECORD = 2
+
+
+def step(title):
+    print(f"\n== {title}\n", flush=True)
+
+
+def command(*arguments, status=0):
+    words = [str(argument) for argument in arguments]
+    print(f"$ tfrecord-lite {shlex.join(words)}", flush=True)
+    result = subprocess.run([sys.executable, "-m", "tfrecord_lite", *words])
+    if result.returncode != status:
+        raise SystemExit(f"That should have exited with {status}, not {result.returncode}.")
+
+
+def with_a_wrong_label(samples, label_map):
+    """One box gets the next class's number but keeps its text, as after editing a label map."""
+    for sample in samples:
+        if sample.index == SPOILT_RECORD:
+            labels = sample.truth.labels
+            labels[0] = labels[0] % len(label_map) + 1
+            print(f"In {sample.filename}, a {sample.truth.names[0]} now has label {labels[0]}.")
+        yield sample
+
+
+def main(folder):
+    train, spoilt = folder / "train.record", folder / "spoilt.record"
+    label_map, gallery = folder / "label_map.pbtxt", folder / "gallery.html"
+    detections, detections_gallery = folder / "detections.record", folder / "detections.html"
+    labelled = ("--label-map", label_map)
+
+    step("1. Write a small detection dataset")
+    write_dataset(folder)
+    print(f"{train} has {tfr.count(train)} records.")
+
+    step("2. See what a file holds")
+    command("describe", train)
+
+    step("3. Read it back")
+    schema = {"image/encoded": tfr.Image(), "image/object/class/text": list[str]}
+    classes = Counter()
+    for record in tfr.read(train, schema):
+        classes.update(record["image/object/class/text"])
+    print(f"Pictures of shape {record['image/encoded'].shape}, holding {dict(classes)}")
+
+    step("4. Look at inference output")
+    command("head", detections, "--detections", "--min-score", 0.5, "-n", 2, *labelled)
+    command("view", detections, "--images", folder / "images", *labelled, "-o", detections_gallery)
+
+    step("5. Plant a mistake")
+    samples = with_a_wrong_label(detection.read(train), detection.LabelMap.load(label_map))
+    detection.write(spoilt, samples)
+
+    step("6. See it, and catch it")
+    command("view", spoilt, *labelled, "-o", gallery)
+    command("check", spoilt, *labelled, status=1)
+    print(f"\nOpen {gallery.resolve().as_uri()}\nThe mistake is the red label in #{SPOILT_RECORD}.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
+    parser.add_argument("folder", type=Path)
+    main(parser.parse_args().folder)
