@@ -56,6 +56,13 @@ def test_a_stream_is_read(source):
     assert arrow.read(io.BytesIO(source.read_bytes())).read_all().to_pylist() == ROWS
 
 
+def test_a_file_that_changes_after_its_types_were_chosen_is_refused(source):
+    reader = arrow.read(source)
+    tfr.write(source, [{"id": [1, 2]}, {"id": [3]}])
+    with pytest.raises(ValueError, match="changed between the two passes"):
+        reader.read_all()
+
+
 def test_every_shard_has_the_same_columns(tmp_path):
     source = tfr.write(tmp_path / "a", [{"x": 1}, {"x": [1, 2], "y": 0.5}], shards=2)
     parts = [arrow.read(source, shard=(n, 2), shuffle=tfr.Shuffle(0)).read_all() for n in (0, 1)]
@@ -166,12 +173,13 @@ def test_slices_and_layouts_that_parquet_lacks(tmp_path):
 
 
 def test_what_cannot_be_written_is_named(tmp_path):
-    pandas = pytest.importorskip("pandas")
+    pandas, polars = map(pytest.importorskip, ("pandas", "polars"))
     union = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])
     for table, message in [
         (pa.table({"x": union}), "key 'x': its type, sparse_union"),
         (pa.table({"x/a": [1], "x": [{"a": 1}]}), "key 'x/a': two columns"),
         (pandas.DataFrame({"x": [1, "a"]}), "column x"),
+        (polars.DataFrame({"x": [1]}, {"x": polars.Int128}), "a type that Arrow lacks"),
     ]:
         with pytest.raises(tfr.EncodeError, match=message):
             arrow.write(tmp_path / "a", table)

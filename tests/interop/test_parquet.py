@@ -219,6 +219,14 @@ def test_damage_in_our_file_is_found(tmp_path):
             parquet.pack(io.BytesIO(damaged), tmp_path / "out")
 
 
+def test_urls_serve_on_both_sides(tmp_path):
+    pytest.importorskip("fsspec")
+    source, url = tfr.write(tmp_path / "a", [{"x": 1}]), f"memory://{tmp_path.name}"
+    parquet.unpack(source, f"{url}/a.parquet")
+    parquet.pack(f"{url}/a.parquet", f"{url}/back")
+    assert content(f"{url}/back") == content(source)
+
+
 def test_the_commands(cli, tmp_path):
     [path] = tfr.write(tmp_path / "a", [{"x": 1}, {"x": 2}])
     assert "2 records" in cli("unpack", "parquet", path, "-o", tmp_path / "a.parquet").stdout

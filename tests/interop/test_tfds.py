@@ -106,6 +106,13 @@ def test_it_is_a_dataset_that_pickles(folder):
     assert [*pickle.loads(pickle.dumps(dataset[1:]))] == [{"x": 2}, {"x": 1}, {"x": 3}]
 
 
+@pytest.mark.extras
+def test_a_folder_at_a_url(folder, tmp_path):
+    store = pytest.importorskip("fsspec").filesystem("memory")
+    store.put(str(folder(*NUMBERS, [2, 2])), f"/{tmp_path.name}", recursive=True)
+    assert [row["x"] for row in tfds.load(f"memory://{tmp_path.name}", "train")] == [0, 2, 1, 3]
+
+
 def test_counts_that_disagree_warn_even_if_their_sum_agrees(folder):
     with pytest.warns(UserWarning, match="00000-of-00002 has 2, not 3"):
         assert len(tfds.load(folder(*NUMBERS, [3, 1]), "train")) == 4

@@ -86,4 +86,7 @@ def _batches_of(table: Any) -> Any:
             f"expected an Arrow table or reader, or a DataFrame, not {type(table).__name__}. "
             "For a dict of columns, use Writer.write_batch."
         )
-    return pa.RecordBatchReader.from_stream(table)
+    try:
+        return pa.RecordBatchReader.from_stream(table)
+    except pa.ArrowInvalid as error:
+        raise EncodeError(f"a column has a type that Arrow lacks ({error}). Cast it.") from None

@@ -19,6 +19,7 @@ from tfrecord_lite.interop.tables.files import (
     Output,
     find_tables,
     repeatable,
+    watch,
     whole_file,
     write_records,
 )
@@ -58,7 +59,7 @@ def unpack(source: Source, output: Output, *, progress: bool = False, **options:
 
 def pack(
     source: Source,
-    path: str | os.PathLike[str],
+    output: str | os.PathLike[str],
     *,
     float64: Iterable[str] = (),
     progress: bool = False,
@@ -71,17 +72,19 @@ def pack(
     The other options are those of `Writer`, `splits={"train": 0.8, "val": 0.2}` and `seed`.
     """
     files = find_tables(source, _SUFFIXES)
-    return write_records(path, _payloads(files, exact_keys(float64), progress), files, **options)
+    return write_records(output, _payloads(files, exact_keys(float64), progress), files, **options)
 
 
 def _payloads(files: list[RecordFile], float64: frozenset[str], progress: bool) -> Iterator[bytes]:
     files, encoder = repeatable(files), JsonEncoder(float64)
+    check_unchanged = watch(files)
     with progress_bar(_each(files, encoder.learn), shown=progress, label="Looking") as learnt:
         records = sum(1 for _ in learnt)
     encoder.settle()
     payloads = _each(files, lambda record, _: encoder.payload(record))
     with progress_bar(payloads, shown=progress, total=records, label="Writing") as counted:
         yield from counted
+    check_unchanged()
     encoder.rounding.warn()
     if records == 1 and encoder.parents:
         warnings.warn(

@@ -51,7 +51,7 @@ def unpack(source: Source, output: Output, *, progress: bool = False, **options:
 
 def pack(
     source: Source,
-    path: str | os.PathLike[str],
+    output: str | os.PathLike[str],
     *,
     float64: Iterable[str] = (),
     progress: bool = False,
@@ -71,7 +71,7 @@ def pack(
             encoder.start_file(file.name)
             yield from _batches_in(file, partition)
 
-    return write_records(path, encoder.payloads(batches(), progress), files, **options)
+    return write_records(output, encoder.payloads(batches(), progress), files, **options)
 
 
 def _row_groups(batches: Iterable[Any]) -> Iterator[Any]:

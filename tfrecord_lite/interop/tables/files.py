@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, Any, TypeAlias
 
@@ -41,6 +41,21 @@ def repeatable(files: list[RecordFile]) -> list[RecordFile]:
     return [file if file.is_repeatable else _SpooledFile(file) for file in files]
 
 
+def watch(files: list[RecordFile]) -> Callable[[], None]:
+    """A function that raises `ValueError` if one of the local files has changed since now."""
+    stamps = [(file, file.stamp()) for file in files if isinstance(file, LocalFile)]
+
+    def check() -> None:
+        for file, stamp in stamps:
+            if file.stamp() != stamp:
+                raise ValueError(
+                    f"{file.name} changed between the two passes over it. Try again when nothing "
+                    "is writing to it."
+                )
+
+    return check
+
+
 def find_tables(source: Source, suffixes: tuple[str, ...]) -> list[RecordFile]:
     """Like `find_files`, which passes over the very files that are wanted here.
 
@@ -70,11 +85,13 @@ def write_records(
     path: str | os.PathLike[str],
     payloads: Iterable[bytes],
     inputs: list[RecordFile],
-    splits: Mapping[str, Any] | None = None,
+    splits: str | Mapping[str, Any] | None = None,
     **options: Any,
 ) -> list[Written]:
-    shares = splits and parse_splits(",".join(f"{name}={splits[name]}" for name in splits))
-    return write_splits(os.fspath(path), payloads, splits=shares or None, inputs=inputs, **options)
+    if isinstance(splits, Mapping):
+        splits = ",".join(f"{name}={share}" for name, share in splits.items())
+    shares = None if splits is None else parse_splits(splits)
+    return write_splits(os.fspath(path), payloads, splits=shares, inputs=inputs, **options)
 
 
 @contextmanager

@@ -127,7 +127,7 @@ class JsonEncoder:
         return packing.payload_of(b"".join(context), b"".join(lists))
 
     def _add_plain(self, key: str, value: Any, context: list[bytes], lists: list[bytes]) -> None:
-        kind = self._kinds[key]
+        kind = self._kinds.get(key, NO_KIND)
         if self._keys[key].nested_at:
             if value is not None:
                 lists.append(packing.steps_entry(key, [pack(kind, step) for step in value]))

@@ -14,7 +14,7 @@ from tfrecord_lite.datasets.reading import Reading
 from tfrecord_lite.features.values import ABSENT, BYTES, FLOAT, NO_KIND
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.spans import Array
-from tfrecord_lite.interop.tables.files import repeatable
+from tfrecord_lite.interop.tables.files import repeatable, watch
 from tfrecord_lite.interop.tables.stored import Features, Place, pieces_of
 
 _CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32), 127])
@@ -84,6 +84,7 @@ class Survey:
         self._progress = progress
         files = repeatable(files)
         self._reading = Reading(files, **options)
+        self._check_unchanged = watch(files)
 
         # Every shard gets the same columns, and damage is reported once, by the second pass.
         whole = {name: options[name] for name in options.keys() - {"shuffle", "shard"}}
@@ -97,7 +98,15 @@ class Survey:
         self.usages = dict(sorted(self.usages.items()))
 
     def blocks(self) -> Iterator[Block]:
-        return self._counted(self._reading.blocks(), "Writing", self.records)
+        """Records that the survey has not seen might not fit its columns, so they are refused."""
+        self._check_unchanged()
+        done = 0
+        for block in self._counted(self._reading.blocks(), "Writing", self.records):
+            done += len(block)
+            if done > self.records:
+                self._check_unchanged()
+            yield block
+        self._check_unchanged()
 
     def _counted(self, blocks: Iterable[Block], label: str, total: int | None) -> Iterator[Block]:
         with progress_bar(shown=self._progress, total=total, label=label) as bar:
