@@ -78,6 +78,12 @@ def test_a_mask_is_not_taken_for_the_missing_picture():
     assert drawn(with_mask).tobytes() == drawn(record).tobytes()
 
 
+def test_a_tfds_record_shows_its_boxes_on_its_picture():
+    sample = sample_with((0.1, 0.2, 0.6, 0.7))
+    record = {"image": sample.encoded, "objects/bbox": [0.2, 0.1, 0.7, 0.6], "objects/label": 1}
+    assert drawn(record) == viz.draw(sample)
+
+
 def test_an_episode_shows_every_camera_from_first_frame_to_last():
     def frames(camera):
         return [encoded(np.full((16, 16, 3), (camera, 200, n), np.uint8)) for n in range(30)]

@@ -104,6 +104,13 @@ def test_pictures_come_from_a_folder_and_min_score_applies(run):
     assert where(pixels("out/000000-p.png"), GREY).all()
 
 
+def test_a_picture_file_that_cannot_be_opened_does_not_stop_a_view(run):
+    detection.write("b.record", [Sample(filename="p.png", truth=Boxes([BOX], labels=[1]))])
+    os.mkdir("images")
+    os.symlink("gone.png", "images/p.png")
+    assert "1 record could not be shown in full" in run("view b.record --images images -o a.png")
+
+
 @pytest.mark.parametrize("output", ["out", "a.png", "a.html"])
 def test_bad_records_do_not_stop_a_view(run, output):
     good = next(tfr.read("a.record"))

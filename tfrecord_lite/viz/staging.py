@@ -37,9 +37,13 @@ class Stage:
 
     def of_features(self, features: Mapping[str, Any], path: str = "", index: int = 0) -> Scene:
         sample, faults = parse_sample(features)
-        scene = self._scene(
-            self.maker.completed(sample, path, index), features, self.maker.label_map
-        )
+        unopened = []
+        try:
+            self.maker.completed(sample, path, index)
+        except OSError as error:  # Its last step opens a file in the folder of pictures.
+            unopened.append(Problem("image-undecodable", str(error)))
+        scene = self._scene(sample, features, self.maker.label_map)
+        scene.problems += unopened
         if scene.is_detection or any(fault.code == "list-lengths" for fault in faults):
             scene.is_detection = True
             fatal = [fault for fault in faults if fault.fatal]
