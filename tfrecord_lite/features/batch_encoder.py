@@ -160,7 +160,7 @@ def _pack_numbers(name: str, column: Any, field: Field | None) -> _Pieces | None
         offsets = (
             np.arange(len(column) + 1) * width if is_missing is None else offsets_of(~is_missing)
         )
-    kind, sizes, bodies = _packed_runs(stored.reshape(-1), offsets)
+    kind, sizes, bodies = packed_runs(stored.reshape(-1), offsets)
     by_size = {size: packing.entry_opening(name, kind, size) for size in set(sizes)}
     if is_missing is not None:
         # As in `write`: a schema leaves a missing value out, and without one it has no kind.
@@ -175,7 +175,7 @@ def _has_shape(field: Field, row_shape: tuple[int, ...]) -> bool:
     return row_shape == field.shape
 
 
-def _packed_runs(values: Array, offsets: Array) -> tuple[int, list[int], list[bytes]]:
+def packed_runs(values: Array, offsets: Array) -> tuple[int, list[int], list[bytes]]:
     """The kind of the values, and the size and bytes of each run of them."""
     if values.dtype.kind == "f":
         kind, packed, bounds = FLOAT, values.astype("<f4", copy=False).tobytes(), offsets * 4

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features import packing
-from tfrecord_lite.features.batch_encoder import _packed_runs
+from tfrecord_lite.features.batch_encoder import packed_runs
 from tfrecord_lite.features.packing import Packed
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.values import BYTES, NO_KIND
@@ -57,7 +57,7 @@ def pack_features(
         bounds = row_bounds(offsets * 8)
         kind, bodies = BYTES, [packing.pack_bytes([raw[start:end]])[1] for start, end in bounds]
     else:
-        kind, _, bodies = _packed_runs(_stored_numbers(leaf, rounding), offsets)
+        kind, _, bodies = packed_runs(_stored_numbers(leaf, rounding), offsets)
     rows = zip(bodies, is_valid.tolist(), strict=True)
     return kind, [(kind, body) if is_present else None for body, is_present in rows]
 
