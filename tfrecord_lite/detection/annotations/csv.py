@@ -54,7 +54,7 @@ def read(request: Request) -> Listing:
         listing.files = list(files_under(request.input, (".csv", ".tsv"), depth=2))
     for file, file_split in with_splits(listing.files, listing.root, "CSV"):
         rows, delimiter = _rows(file)
-        marks = _decimal_marks(rows, delimiter)
+        marks = _meanings(rows, delimiter)
         entries: dict[tuple[str, str | None], Entry] = {}
         folders: dict[str | None, list[Path]] = {}
         for line, row in rows:
@@ -85,20 +85,22 @@ def read(request: Request) -> Listing:
 def _rows(file: Path) -> tuple[list[_Row], str]:
     """The cells under known headings, and under "" any that are past the last heading."""
     lines = io.StringIO(read_text(file, MAX_LARGE_FILE_BYTES), newline="")
-    reader = csv.reader(())
+    rows, done = [], 0
     try:
         skipped, delimiter, header = _header(file, lines)
-        columns = _columns(header)
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        rows = []
+        columns, done = _columns(header), skipped
+        # Unless strict, a quote that is never closed swallows the rest of the file in silence.
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         for cells in reader:
             if "".join(cells).strip() and cells != header:
-                padded = cells + [""] * len(header)
+                padded = cells + [""] * (len(header) - len(cells))
                 row = {key: _unescaped(padded[at].strip()) for key, at in columns.items()}
                 row[""] = "".join(cells[len(header) :]).strip()
-                rows.append((skipped + reader.line_num, row))
+                rows.append((done + 1, row))
+            done = skipped + reader.line_num
     except csv.Error as error:
-        raise unreadable(file, f"it is not valid CSV ({error}): look for a stray quote") from None
+        problem = f"line {done + 1} is not valid CSV ({error}): look for a stray quote"
+        raise unreadable(file, problem) from None
     return rows, delimiter
 
 
@@ -136,32 +138,34 @@ def _columns(header: list[str]) -> dict[str, int]:
     }
 
 
-def _decimal_marks(rows: list[_Row], delimiter: str) -> set[str]:
-    """The marks that some coordinate shows to be decimal, which settles what 1,250 means."""
+def _meanings(rows: list[_Row], delimiter: str) -> dict[str, str]:
+    """What the mark in 1,250 or 1.250 is replaced by, as far as the other coordinates show."""
     cells = (row[corner] for _, row in rows for corner in _CORNERS)
     clear = (re.sub("[^.,]", "", cell) for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell))
-    return {marks[-1] for marks in clear if marks} or (set() if delimiter == ";" else {"?"})
+    if decimal := {marks[-1] for marks in clear if marks}:
+        return {mark: "." if mark in decimal else "" for mark in ".,"}
+    # Semicolons come from the spreadsheets of languages in which a point marks thousands.
+    return {} if delimiter == ";" else {".": "."}
 
 
 def _without_thousands(cell: str) -> str:
     return re.sub("[.,]", "", cell) if _MAYBE_THOUSANDS.fullmatch(cell) else cell
 
 
-def _coordinate(cell: str, what: str, marks: set[str]) -> float:
+def _coordinate(cell: str, what: str, marks: dict[str, str]) -> float:
     if "." in cell and "," in cell:
         cell = cell.replace(min(".,", key=cell.index), "")
-    elif (match := _MAYBE_THOUSANDS.fullmatch(cell)) and match[1] not in marks:
-        if marks & {".", ","}:
-            cell = _without_thousands(cell)
-        elif not marks or match[1] == ",":
+    elif match := _MAYBE_THOUSANDS.fullmatch(cell):
+        if match[1] not in marks:
             raise Invalid(
                 f"{what} is {cell}, in which {match[1]!r} may mark decimals or thousands: "
                 "save the numbers without separators of thousands, and with two decimals at most"
             )
+        cell = cell.replace(match[1], marks[match[1]])
     return number(cell, what)
 
 
-def _annotations(row: dict[str, str], place: str, marks: set[str]) -> list[Annotation]:
+def _annotations(row: dict[str, str], place: str, marks: dict[str, str]) -> list[Annotation]:
     """A row with only a filename stands for a picture without objects."""
     if row[""]:
         raise Invalid(f"{shown(row[''])} is past the last column: quote cells that hold commas")

@@ -56,7 +56,9 @@ class Converter:
         truth, whole = [], None
         if self.format == "folders":
             if not data:
-                raise Invalid("it has no picture under image/encoded or image: give --images")
+                raise Invalid(
+                    "it has no picture file under image/encoded or image, nor in --images"
+                )
             whole = _class_of_picture(sample, self.label_key)
             self.table.see(whole)
         else:
@@ -64,6 +66,10 @@ class Converter:
             wanted = sample.predictions if self.predictions else sample.truth
             if self.predictions and self.format == "coco":
                 truth = self._objects(sample.truth, size, entry)
+            elif self.predictions and sample.truth.names and sample.truth.labels is not None:
+                # Predictions have only ids, which the truth may name.
+                for stored in zip(sample.truth.names, sample.truth.labels.tolist(), strict=True):
+                    self.table.see(stored)
             if wanted is not None:
                 if self.predictions and wanted.scores is not None:
                     wanted = wanted[~(wanted.scores < self.min_score)]

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfrecord_lite.datasets.destinations import destination_for, name_of, place_of
-from tfrecord_lite.datasets.partials import hidden_beside
 from tfrecord_lite.datasets.remote.stores import Location
+from tfrecord_lite.datasets.shards import shards_named
 from tfrecord_lite.detection.annotations.entries import LABEL_MAP_NAME, Listing
 from tfrecord_lite.detection.annotations.problems import Notices
 from tfrecord_lite.detection.label_maps import LabelMap, items_of
@@ -113,9 +113,10 @@ def _is_same(one: str, other: str) -> bool:
 
 
 def _has_other_records(place: str | Location, outputs: Sequence[str]) -> bool:
-    ours = tuple(map(os.path.basename, outputs))
-    others = (name for name in destination_for(place).neighbours() if not name.startswith(ours))
-    return any(_RECORD_NAME.search(name) and not name.startswith(".") for name in others)
+    names = set(destination_for(place).neighbours())
+    for ours in map(os.path.basename, outputs):
+        names -= {ours, *shards_named(ours, names)}
+    return any(_RECORD_NAME.search(name) and not name.startswith(".") for name in names)
 
 
 def _read(place: str | Location) -> bytes | None:
@@ -125,15 +126,3 @@ def _read(place: str | Location) -> bytes | None:
         if entry := place.backend.entry(place.name):
             return b"".join(place.backend.chunks(place.name, entry, 0))
     return None
-
-
-def save(file: LabelFile) -> None:
-    if file.place is None or file.text is None:
-        return
-    destination, name = destination_for(file.place), name_of(file.place)
-    partial = Path(hidden_beside(destination.staging_place(name), "partial"))
-    try:
-        partial.write_bytes(file.text)
-        destination.publish([str(partial)], [name])
-    finally:
-        partial.unlink(missing_ok=True)

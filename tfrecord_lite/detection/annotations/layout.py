@@ -126,17 +126,17 @@ class Pictures:
 
     def folders_for(self, annotation_file: Path, split: str | None) -> list[Path]:
         """The usual places, the likeliest first."""
-        here = annotation_file.parent
+        here, root = annotation_file.parent, self._root
         if self._images:
-            bases = [self._images]
-            first = [self._images / Path(os.path.relpath(here, self._root)).name]
+            own = [self._images / Path(os.path.relpath(here, root)).name]
+            shared = [self._images]
         else:
-            tops = (here, self._root, parent(self._root))
-            bases = [top / name for top in tops[:2] for name in (*_PICTURE_FOLDERS, "")]
-            bases.append(tops[2] / "images")
-            first = mirrors(here)
-        of_split = [base / split for base in bases if split]
-        return [folder for folder in dict.fromkeys(of_split + first + bases) if folder.is_dir()]
+            own = mirrors(here) + [here / name for name in (*_PICTURE_FOLDERS, "")]
+            shared = [root / name for name in (*_PICTURE_FOLDERS, "")] + [parent(root) / "images"]
+        names = path_parts(split or "")[-1:]
+        of_split = [folder / name for folder in own + shared for name in names]
+        ordered = own + of_split if split_of_folder(annotation_file, root) else of_split + own
+        return [folder for folder in dict.fromkeys(ordered + shared) if os.path.isdir(folder)]
 
     def with_stem(self, stem: str, folders: Iterable[Path]) -> list[Path]:
         """The pictures of that name, whatever their suffix, in the first folder that has any."""

@@ -9,7 +9,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from tfrecord_lite.datasets.destinations import name_of
+from tfrecord_lite.datasets.destinations import name_of, publish_bytes
 from tfrecord_lite.datasets.files import LocalFile
 from tfrecord_lite.datasets.progress import progress_bar
 from tfrecord_lite.datasets.splits import (
@@ -85,7 +85,8 @@ def pack(
         numbers = {split: number for number, split in enumerate(own)}
         dealt = ((numbers[entry.split], payload) for entry, payload in records)
         report.outputs = write_dealt(output, parts, dealt, inputs=inputs, **writer_options)
-    label_files.save(label_file)
+    if label_file.place and label_file.text:
+        publish_bytes(label_file.place, label_file.text)
     notices.warn()
     return report
 
@@ -144,7 +145,7 @@ def _class_names(listing: Listing, notices: Notices) -> set[str]:
     for name in sorted(names):
         if _valid_text(name) != name:
             raise unreadable(listing.root, f"the class name {name!r} is not valid Unicode")
-        if (other := spellings.setdefault(folded(name), name)) != name:
+        if (other := spellings.setdefault(" ".join(folded(name).split()), name)) != name:
             notices.add("taken for two classes, though spelt alike", f"{other!r} with {name!r}")
     return names
 

@@ -21,6 +21,7 @@ from tfrecord_lite.features.contents import picture_header
 from tfrecord_lite.framing.spans import Array
 
 MAX_PICTURE_BYTES = 1 << 30
+MAX_MASK_PIXELS = 1 << 28
 _DECODABLE = ("JPEG", "PNG", "GIF", "BMP")
 _QUARTER_TURNS = (5, 6, 7, 8)
 
@@ -180,6 +181,8 @@ def _corners(box: Sequence[float], size: tuple[int, int], entry: Entry) -> list[
 
 def _mask(segmentation: Any, size: tuple[int, int]) -> bytes:
     """Encoded at once, so that memory holds one mask at a time."""
+    if size[0] * size[1] > MAX_MASK_PIXELS:
+        raise Invalid(f"a mask of {size[0]}x{size[1]} is over the limit: give --no-masks")
     mask = mask_of(segmentation, *size) if segmentation else np.zeros(size[::-1], bool)
     return encode_masks(mask[None])[0]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -111,12 +112,7 @@ class _LabelFiles:
 
     def all(self) -> list[Path]:
         files = {file for listing in self._folders.values() for file in listing.values()}
-        return sorted(
-            file
-            for file in files
-            if not SPLIT.fullmatch(file.stem)
-            and not file.name.lower().startswith(("readme", "license", *NAME_FILES))
-        )
+        return sorted(filter(_holds_labels, files))
 
     def _listing(self, folder: Path) -> dict[str, Path]:
         if folder not in self._folders:
@@ -124,6 +120,14 @@ class _LabelFiles:
             by_spelling = {folded(file.stem): file for file in files}
             self._folders[folder] = by_spelling | {file.stem: file for file in files}
         return self._folders[folder]
+
+
+def _holds_labels(file: Path) -> bool:
+    """Rather than notes, class names or a list of pictures."""
+    if SPLIT.fullmatch(file.stem) or file.name.lower() in NAME_FILES:
+        return False
+    with file.open("rb") as stream:
+        return bool(re.match(rb"(\xef\xbb\xbf)?\s*([0-9.]+[ \t]+[-0-9.]|$)", stream.read(256)))
 
 
 def _read_rows(file: Path, entry: Entry, settings: Settings, notices: Notices) -> None:
@@ -148,10 +152,8 @@ def _read_rows(file: Path, entry: Entry, settings: Settings, notices: Notices) -
 def _annotation(values: list[float], place: str, settings: Settings) -> Annotation:
     index, *rest = values
     if index not in settings.names:
-        raise Invalid(
-            f"class {index:g} is unknown: {settings.origin} names {len(settings.names):,}, "
-            f"from {min(settings.names)} to {max(settings.names)}"
-        )
+        count = len(settings.names)
+        raise Invalid(f"class {index:g} is unknown: {settings.origin} has only {count:,} names")
     name = settings.names[int(index)]
     count, depth = settings.keypoint_shape or (0, 3)
     if not count and len(rest) >= 6 and len(rest) % 2 == 0:

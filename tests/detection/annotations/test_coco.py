@@ -1,0 +1,207 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.detection.annotations.making import (
+    coco,
+    lay_out,
+    pack,
+    packed,
+    packed_splits,
+    picture,
+    refusal,
+)
+from tfrecord_lite import detection
+from tfrecord_lite.detection import Boxes, LabelMap, Sample
+
+CAT, DOG = ("cat", [10, 5, 30, 20]), ("dog", [0.5, 0, 99.5, 50])
+CAT_BOX, DOG_BOX = ("cat", 10, 5, 40, 25), ("dog", 0.5, 0, 100, 50)
+
+
+def test_the_official_layout_keeps_its_splits():
+    files = {
+        "annotations/instances_train2017.json": coco({"1.jpg": [CAT, DOG], "2.jpg": []}),
+        "annotations/instances_val2017.json": coco({"1.jpg": [DOG]}),
+        "annotations/captions_val2017.json": {"images": [], "annotations": []},
+        **dict.fromkeys(["train2017/1.jpg", "train2017/2.jpg", "val2017/1.jpg"]),
+    }
+    assert packed_splits("coco", lay_out("d", files)) == {
+        "train2017": {"1.jpg": [CAT_BOX, DOG_BOX], "2.jpg": []},
+        "val2017": {"1.jpg": [DOG_BOX]},
+    }
+    (sample,) = detection.read(pack("coco", "d/annotations/instances_val2017.json").paths)
+    assert sample.encoded == picture("val2017/1.jpg")
+
+    Path("d/val2017/1.jpg").unlink()
+    assert "'1.jpg' is missing" in refusal("coco", "d")[0]
+
+
+def test_roboflows_layout_loses_its_grouping_category():
+    document = coco({"a.jpg": [CAT]}, names=("animals", "cat"))
+    document["categories"][1]["supercategory"] = "animals"
+    files = {f"{split}/_annotations.coco.json": document for split in ("train", "valid")}
+    report = pack("coco", lay_out("d", files | {"train/a.jpg": None, "valid/a.jpg": None}))
+    assert report.paths == ["out/data-train.tfrecord", "out/data-valid.tfrecord"]
+    assert LabelMap.load(report.label_map) == {1: "cat"}
+
+
+def test_ids_may_be_text_and_names_another_computers_paths():
+    document = coco({"C:\\data\\A.JPG": [CAT], "x/b.jpg": [], "y/b.jpg": [DOG]})
+    document["images"][0]["id"] = document["annotations"][0]["image_id"] = "first"
+    document["annotations"][1] |= {"image_id": "2", "category_id": 10.0}
+    lay_out("elsewhere", dict.fromkeys(["a.jpg", "x/b.jpg", "y/b.jpg"]))
+    lay_out("d", {"set.json": "\ufeff" + json.dumps(document)})
+    boxes = packed("coco", "d/set.json", images="elsewhere")
+    assert boxes == {"a.jpg": [CAT_BOX], "x/b.jpg": [], "y/b.jpg": [DOG_BOX]}
+    assert [sample.source_id for sample in detection.read("out")] == ["first", "1", "2"]
+
+
+def test_names_do_not_lead_out_of_the_dataset(tmp_path):
+    names = {"../../private.jpg": [], str(tmp_path / "private.jpg"): []}
+    lay_out(".", {"private.jpg": None, "a/d/set.json": coco(names)})
+    assert [("is missing" in line) for line in refusal("coco", "a/d")] == [True, True]
+
+
+def test_broken_references_are_all_listed():
+    document = coco({"a.jpg": [CAT, CAT, CAT, ("cat", [1, 2, 3])], "b.jpg": [], "c.jpg": []})
+    document["annotations"][0]["category_id"] = 7
+    document["annotations"][1]["image_id"] = 99
+    document["images"][2]["id"] = 1
+    files = {"set.json": document, **dict.fromkeys(["a.jpg", "b.jpg", "c.jpg"])}
+    lines = refusal("coco", lay_out("d", files))
+    expected = ["annotation 1: category_id 7", "annotation 4: bbox", "no id of", "no id of", "99"]
+    assert [text in line for text, line in zip(expected, lines, strict=True)] == [True] * 5
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"images": [\n{,', "line 2"),
+        ("[]", "a list, as results are"),
+        ('{"images": 3}', "not a list of objects"),
+        ('{"images": [], "annotation": []}', 'no "annotations"'),
+        ("[" * 200_000, "nested too deeply"),
+        ("{}".encode("utf-16"), "save the file as UTF-8"),
+    ],
+    ids=range(6),
+)
+def test_a_file_that_is_not_coco_is_named(content, cause):
+    assert cause in refusal("coco", lay_out("d", {"x.json": content}) / "x.json")[0]
+
+
+def test_files_that_are_not_splits_are_not_merged():
+    lay_out("d", {"old.json": coco({"a.jpg": []}), "new.json": coco({"a.jpg": []})})
+    with pytest.raises(ValueError, match=r"new\.json, old\.json\. Name the one"):
+        pack("coco", "d")
+
+
+def test_flags_and_keypoints_make_the_round_trip():
+    points = {"keypoints": [12, 6, 2, 0, 0, 0, 30.5, 20, 1], "iscrowd": 1, "area": 77}
+    document = coco({"a.jpg": [(*CAT, points), DOG]})
+    document["categories"][0]["keypoints"] = ["nose", "ear", "tail"]
+    report = pack("coco", lay_out("d", {"set.json": document, "a.jpg": None}))
+    (sample,) = detection.read(report.paths)
+    assert sample.truth.visibility.tolist() == [[2, 0, 1], [0, 0, 0]]
+    assert sample.truth.keypoints[0, 2].tolist() == pytest.approx([0.305, 0.4])
+    assert sample.truth.extras["is_crowd"].tolist() == [1, 0]
+
+    detection.unpack("coco", report.paths, "back")
+    back = json.loads(Path("back/annotations.json").read_text())
+    assert back["annotations"][0].items() >= (points | {"num_keypoints": 2}).items()
+    assert back["categories"][0]["keypoints"] == ["nose", "ear", "tail"]
+
+
+def test_masks_can_be_left_out():
+    document = coco({"a.jpg": [(*CAT, {"segmentation": [[10, 5, 40, 5, 40, 25]]})]})
+    report = pack("coco", lay_out("d", {"set.json": document, "a.jpg": None}), masks=False)
+    assert next(detection.read(report.paths)).truth.masks is None
+
+
+@pytest.mark.extras
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_masks_of_every_form_are_those_of_pycocotools():
+    from pycocotools import mask
+    from pycocotools.coco import COCO
+
+    noise = np.random.default_rng(0).random((50, 100)) > np.linspace(0, 1, 100)
+    compressed = mask.encode(np.asfortranarray(noise, np.uint8))["counts"].decode()
+    forms = [
+        [[10, 5, 40, 5, 40, 25], [60, 10, 70, 10, 70, 20, 60, 20]],
+        {"size": [50, 100], "counts": [600, 30, 4370]},
+        {"size": [50, 100], "counts": compressed},
+    ]
+    document = coco({"a.jpg": [*((*CAT, {"segmentation": form}) for form in forms), DOG]})
+    document["images"][0] |= {"width": 100, "height": 50}
+    report = pack("coco", lay_out("d", {"set.json": document, "a.jpg": None}))
+    original = COCO("d/set.json")
+    expected = [*(original.annToMask(original.anns[n]) for n in (1, 2, 3)), np.zeros((50, 100))]
+    assert np.array_equal(next(detection.read(report.paths)).truth.masks, expected)
+
+    detection.unpack("coco", report.paths, "back")
+    ours = COCO("back/annotations.json")
+    assert np.array_equal([ours.annToMask(each) for each in ours.anns.values()], expected)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize(
+    ("segmentation", "cause"),
+    [
+        ([[0, 0, 1e9, 0, 5, 5]], "far outside"),
+        ([[0, 0, 5]], "x and y in turn"),
+        ({"size": [100, 50], "counts": [5000]}, "height and width"),
+        ({"size": [50, 100], "counts": [10, 10**9]}, "do not add up"),
+        ({"size": [50, 100], "counts": "52"}, "do not add up"),
+        ("yes", "not polygons"),
+    ],
+)
+def test_a_broken_mask_is_refused(segmentation, cause):
+    document = coco({"a.jpg": [(*CAT, {"segmentation": segmentation})]})
+    assert cause in refusal("coco", lay_out("d", {"set.json": document, "a.jpg": None}))[0]
+
+
+def _inference_output(source_ids):
+    for number, source_id in enumerate(source_ids):
+        box = [0.1 * number, 0.2, 0.1 * number + 0.3, 0.9]
+        yield Sample(
+            truth=Boxes([box], labels=[18], names=["dog"]),
+            predictions=Boxes([box, [0, 0, 0.1, 0.1]], labels=[18, 18], scores=[0.9, 0.1]),
+            source_id=source_id,
+            width=100,
+            height=50,
+        )
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("source_ids", [("139", "285", "632"), ("a.jpg", "b.jpg", "c.jpg")])
+def test_pycocotools_scores_results_against_a_truth_in_another_order(source_ids):
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    samples = list(_inference_output(source_ids))
+    detection.write("first.record", samples)
+    detection.write("second.record", samples[::-1])
+    detection.unpack("coco", "first.record", "all", predictions=True)
+    detection.unpack("coco", "second.record", "alone.json", predictions=True)
+    for results in ("all/results.json", "alone.json"):
+        truth = COCO("all/annotations.json")
+        evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
+        evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+        assert evaluation.stats[0] == pytest.approx(1)
+
+
+def test_results_keep_cocos_own_ids():
+    detection.write("found.record", _inference_output(["139"]))
+    detection.unpack("coco", "found.record", "results.json", predictions=True, min_score=0.5)
+    assert json.loads(Path("results.json").read_text()) == [
+        {"image_id": 139, "category_id": 18, "bbox": [0, 10, 30, 35], "score": pytest.approx(0.9)}
+    ]
+    assert sorted(path.name for path in Path().iterdir()) == ["found.record", "results.json"]
+
+
+def test_a_picture_that_claims_to_be_huge_gets_no_mask():
+    data = picture("a.png")
+    document = coco({"a.png": [(*CAT, {"segmentation": [[10, 5, 40, 5, 40, 25]]})]})
+    lay_out("d", {"set.json": document, "a.png": data[:16] + b"\0\1\0\0" * 2 + data[24:]})
+    assert "65536x65536 is over the limit" in refusal("coco", "d")[0]
