@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 import random
 import re
 import threading
@@ -128,7 +129,6 @@ class S3:
         }
         self.requests = []
         self.refuses = lambda request: False
-        self._buckets = 0
 
     def start_test(self, monkeypatch):
         """A new bucket at `url`, and the settings for this process and the ones it starts."""
@@ -138,8 +138,7 @@ class S3:
         monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         monkeypatch.setenv("FSSPEC_S3", json.dumps(self.options))
         monkeypatch.setitem(fsspec.config.conf, "s3", self.options)
-        self._buckets += 1
-        self.url = f"s3://bucket-{self._buckets}"
+        self.url = f"s3://bucket-{os.urandom(4).hex()}"
         self.fs = fsspec.filesystem("s3", use_listings_cache=False)
         self.fs.mkdir(self.url)
         self.requests.clear()
@@ -152,7 +151,8 @@ class S3:
         if not self.refuses(request):
             return self._moto(environ, start_response)
         start_response("403 Forbidden", [("Content-Type", "application/xml")])
-        return [b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"]
+        body = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
+        return [] if request.method == "HEAD" else [body]
 
 
 @contextmanager

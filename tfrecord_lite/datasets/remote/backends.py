@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +30,16 @@ _READ_AHEAD_BYTES = 256 << 20
 # A forked child must never collect its parent's connections: closing them would also take them
 # off the parent's event loop, which would then wait for ever.
 NEVER_COLLECTED: dict[int, object] = {}
+
+
+def _forget_the_parents_loop() -> None:
+    """Its thread is gone. Recent versions of fsspec see to this themselves; older ones hang."""
+    if reset := getattr(sys.modules.get("fsspec.asyn"), "reset_lock", None):
+        reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_the_parents_loop)
 
 
 class Entry(NamedTuple):
