@@ -86,7 +86,7 @@ class Text(Element):
 
 class Raw(Element):
     def __init__(self, spec: specs.Raw) -> None:
-        self._spec = spec
+        self.spec = spec
         self._native = spec.dtype.newbyteorder("=")
         self._stored = spec.dtype if spec.dtype.byteorder == ">" else spec.dtype.newbyteorder("<")
         self.dimension_keys = tuple(size for size in spec.shape if isinstance(size, str))
@@ -96,11 +96,11 @@ class Raw(Element):
         stored = values.tolist()
         if self.is_open:
             shapes = [
-                [int(dimensions[s][row]) if isinstance(s, str) else s for s in self._spec.shape]
+                [int(dimensions[s][row]) if isinstance(s, str) else s for s in self.spec.shape]
                 for row in range(len(stored))
             ]
             return object_array(list(map(self._array, stored, shapes)))
-        shape: list[Any] = list(self._spec.shape)
+        shape: list[Any] = list(self.spec.shape)
         for value in {len(value): value for value in stored}.values():
             self._check_size(value, shape)
         return self._view(bytearray().join(stored)).reshape(len(stored), *shape)
@@ -135,7 +135,7 @@ class Raw(Element):
         raise DecodeError(f"{problem}. {remedy}")
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
-        wanted = self._spec.shape
+        wanted = self.spec.shape
         if isinstance(value, bytes | bytearray | memoryview) and not self.dimension_keys:
             try:
                 self.decode(object_array([bytes(value)]), {})
@@ -163,14 +163,14 @@ class Image(Element):
     is_open = is_heavy = True
 
     def __init__(self, spec: specs.Image) -> None:
-        self._spec = spec
+        self.spec = spec
 
     def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
         return object_array(_map_on_threads(self._decode_one, values.tolist()))
 
     def _decode_one(self, value: bytes) -> Array:
         try:
-            return decode_image(value, self._spec.mode, self._spec.max_bytes)
+            return decode_image(value, self.spec.mode, self.spec.max_bytes)
         except DecodeError as error:
             if contents.picture_header(value):
                 raise DecodeError(f"{error}. Use bytes to read it undecoded.") from None
@@ -178,7 +178,7 @@ class Image(Element):
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
         if not isinstance(value, bytes | bytearray | memoryview):
-            return encode_image(value, self._spec.format)
+            return encode_image(value, self.spec.format)
         if not contents.picture_header(bytes(value)):
             raise EncodeError("the bytes are not an encoded picture. Use bytes, or Raw for pixels.")
         return bytes(value)
@@ -188,21 +188,21 @@ class Tensor(Element):
     is_open = is_heavy = True
 
     def __init__(self, spec: specs.Tensor) -> None:
-        self._spec = spec
+        self.spec = spec
 
     def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
         return object_array([self._decode_one(value) for value in values.tolist()])
 
     def _decode_one(self, value: bytes) -> Array:
         try:
-            return decode_tensor(value, self._spec.dtype, self._spec.max_bytes)
+            return decode_tensor(value, self.spec.dtype, self.spec.max_bytes)
         except DecodeError as error:
             if contents.is_tensor(value):
                 raise DecodeError(f"{error}.") from None
             raise _with_better_spec(str(error), value) from None
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
-        dtype = self._spec.dtype
+        dtype = self.spec.dtype
         if dtype is None:
             try:
                 dtype = np.asarray(value).dtype

@@ -50,7 +50,7 @@ class TypedLayout:
 
 
 def _element_spec(field: Field) -> Any:
-    return getattr(field.element, "_spec", None)
+    return getattr(field.element, "spec", None)
 
 
 def _item_type(field: Field) -> Any:
