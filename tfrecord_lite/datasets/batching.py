@@ -1,7 +1,8 @@
 """From blocks of any size to batches of one size.
 
-Blocks are regrouped into chunks of whole batches. A chunk is decoded at once and then sliced, so
-that small batches cost little more than large ones.
+Blocks are regrouped into chunks. A chunk is decoded at once, and its columns are then cut and
+joined into batches, so that the batch size hardly matters to speed. Where the columns of a chunk
+could differ from those of its batches, or be far larger, each chunk is exactly one batch.
 """
 
 from __future__ import annotations
@@ -13,12 +14,15 @@ from tfrecord_lite.datasets.background import ahead
 from tfrecord_lite.datasets.options import Event
 from tfrecord_lite.errors import CorruptRecordError, DecodeError
 from tfrecord_lite.features.decoder import Decoder
-from tfrecord_lite.features.ragged import copy_of
+from tfrecord_lite.features.ragged import copy_of, joined
 from tfrecord_lite.features.table import Table
 from tfrecord_lite.framing.blocks import Block
 
-_CHUNK_BYTES = 2 << 20
-_CHUNK_RECORDS = 8192
+# The size of a chunk.
+_LEAST_BYTES = 2 << 20
+_LEAST_RECORDS = 480
+_MOST_RECORDS = 8192
+_LARGE_RECORD_BYTES = 32 << 10
 _DECODING_THREADS = 2
 
 
@@ -44,9 +48,15 @@ def decode_batches(
     is_repeatable: bool,
 ) -> Iterator[dict[str, Any]]:
     """Batches of columns. Before an error is raised, the records ahead of it are delivered."""
-    most_batches = max(_CHUNK_RECORDS // batch_size, 1) if decoder.can_slice_batches else 1
-    # A pipe may stall, so its batches go out as soon as they are full.
-    chunker = _Chunker(batch_size, most_batches, _CHUNK_BYTES if is_repeatable else 0)
+    if not decoder.can_slice_batches:
+        chunker = _Chunker(batch_size, batch_size, is_eager=True)
+    elif is_repeatable:
+        chunker = _Chunker(1, _MOST_RECORDS, is_eager=False)
+    else:
+        # A pipe may stall, so its batches go out as soon as they are full.
+        whole_batches = max(_MOST_RECORDS // batch_size, 1) * batch_size
+        chunker = _Chunker(batch_size, whole_batches, is_eager=True)
+    batcher = _Batcher(batch_size)
 
     def decode_ahead(item: list[Block] | _Fault) -> tuple[Block, Table | None] | _Fault:
         if isinstance(item, _Fault):
@@ -55,30 +65,32 @@ def decode_batches(
         return block, decoder.table(block.payloads)
 
     def deliver(block: Block, table: Table | None = None) -> Iterator[dict[str, Any]]:
-        if drop_last and len(block) % batch_size:
-            block, table = block[: len(block) - len(block) % batch_size], None
-        if not len(block):
-            return
         try:
             columns = decoder.batch(block.payloads, table)
         except DecodeError as error:
-            yield from deliver(block[: error.index])
+            if error.index:
+                yield from deliver(block[: error.index])
             raise located(error, block) from None
-        yield from _slices(columns, len(block), batch_size)
+        yield from batcher.add(columns, len(block))
 
     threads = _DECODING_THREADS if is_repeatable else 0
-    for item in ahead(lambda: chunker.chunks(make_events()), decode_ahead, threads=threads):
-        if not isinstance(item, _Fault):
-            yield from deliver(*item)
-            continue
-        try:
-            if item.is_final or not isinstance(item.error, CorruptRecordError):
-                raise item.error
-            handle(item.error)
-        except Exception:
-            if item.waiting:
-                yield from deliver(Block.join(item.waiting))
-            raise
+    try:
+        for item in ahead(lambda: chunker.chunks(make_events()), decode_ahead, threads=threads):
+            if not isinstance(item, _Fault):
+                yield from deliver(*item)
+                continue
+            try:
+                if item.is_final or not isinstance(item.error, CorruptRecordError):
+                    raise item.error
+                handle(item.error)
+            except Exception:
+                if item.waiting:
+                    yield from deliver(Block.join(item.waiting))
+                raise
+    except Exception:
+        yield from () if drop_last else batcher.rest()
+        raise
+    yield from () if drop_last else batcher.rest()
     decoder.warn_of_misspelt_keys()
 
 
@@ -89,22 +101,40 @@ def located(error: DecodeError, block: Block) -> DecodeError:
     return error
 
 
-def _slices(columns: dict[str, Any], size: int, batch_size: int) -> Iterator[dict[str, Any]]:
-    if size <= batch_size:
-        yield columns
-        return
-    for start in range(0, size, batch_size):
-        rows = slice(start, start + batch_size)
-        if size > 4 * batch_size:
-            yield {name: copy_of(column[rows]) for name, column in columns.items()}
-        else:
-            yield {name: column[rows] for name, column in columns.items()}
+class _Batcher:
+    """Cuts and joins columns into batches."""
+
+    def __init__(self, batch_size: int) -> None:
+        self._batch_size = batch_size
+        self._waiting: list[dict[str, Any]] = []
+        self._records = 0
+
+    def add(self, columns: dict[str, Any], size: int) -> Iterator[dict[str, Any]]:
+        start = 0
+        while start < size:
+            rows = slice(start, min(start + self._batch_size - self._records, size))
+            part = {name: column[rows] for name, column in columns.items()}
+            if size > 4 * self._batch_size:
+                part = {name: copy_of(column) for name, column in part.items()}
+            self._waiting.append(part)
+            self._records += rows.stop - start
+            start = rows.stop
+            if self._records == self._batch_size:
+                yield from self.rest()
+
+    def rest(self) -> Iterator[dict[str, Any]]:
+        parts, self._waiting, self._records = self._waiting, [], 0
+        if len(parts) > 1:
+            parts = [{name: joined([part[name] for part in parts]) for name in parts[0]}]
+        yield from parts
 
 
 class _Chunker(NamedTuple):
-    batch_size: int
-    most_batches: int
-    least_bytes: int
+    """Chunks hold a multiple of `unit` records, but for the last, and at most `most_records`."""
+
+    unit: int
+    most_records: int
+    is_eager: bool
 
     def chunks(self, events: Iterator[Event]) -> Iterator[list[Block] | _Fault]:
         waiting: list[Block] = []
@@ -114,24 +144,23 @@ class _Chunker(NamedTuple):
                 if isinstance(event, Block):
                     waiting.append(event)
                     records, size = records + len(event), size + event.payloads.nbytes
-                    is_enough = size >= self.least_bytes or records >= _CHUNK_RECORDS
-                    if records < self.batch_size or not is_enough:
+                    if not (self.is_eager or _is_worth_decoding(records, size)):
                         continue
-                yield from self._take_whole_batches(waiting, records)
-                records, size = records % self.batch_size, 0
+                yield from self._take_whole_units(waiting, records)
+                records, size = records % self.unit, 0
                 if not isinstance(event, Block):
                     yield _Fault(event, [*waiting], is_final=False)
         except Exception as error:
-            yield from self._take_whole_batches(waiting, records)
+            yield from self._take_whole_units(waiting, records)
             yield _Fault(error, waiting, is_final=True)
             return
-        yield from self._take_whole_batches(waiting, records)
+        yield from self._take_whole_units(waiting, records)
         if waiting:
             yield waiting
 
-    def _take_whole_batches(self, waiting: list[Block], records: int) -> Iterator[list[Block]]:
-        while records >= self.batch_size:
-            needed = min(records // self.batch_size, self.most_batches) * self.batch_size
+    def _take_whole_units(self, waiting: list[Block], records: int) -> Iterator[list[Block]]:
+        while records >= self.unit:
+            needed = min(records - records % self.unit, self.most_records)
             records -= needed
             chunk = []
             while needed:
@@ -142,3 +171,10 @@ class _Chunker(NamedTuple):
                 chunk.append(block)
                 needed -= len(block)
             yield chunk
+
+
+def _is_worth_decoding(records: int, size: int) -> bool:
+    """Joining blocks costs a copy. It pays while the cost of each array operation dominates."""
+    if records >= _LEAST_RECORDS:
+        return size >= _LEAST_BYTES or records >= _MOST_RECORDS
+    return size >= max(_LEAST_BYTES, records * _LARGE_RECORD_BYTES)

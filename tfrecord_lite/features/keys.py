@@ -1,6 +1,7 @@
 """Numbering the keys of many map entries at once, in whatever order they come.
 
-A hash proposes a key that was seen before, and comparing all its bytes confirms it.
+Records that repeat the first one's keys are only compared with it. Otherwise a
+hash proposes a key that was seen before, and comparing all its bytes confirms it.
 """
 
 from __future__ import annotations
@@ -19,20 +20,22 @@ _MAX_HASHED_KEYS = 8192
 
 
 class KeyTable:
-    """`names[number]` is a key. A key's field, with tag and length, is at most `longest` bytes."""
+    """`names[number]` is a key. A key is known by its whole field, with tag and length."""
 
-    def __init__(self, longest: int) -> None:
+    def __init__(self) -> None:
         self.names: list[str] = []
-        self._width = -(-longest // 8) * 8
         self._numbers: dict[bytes, int] = {}
-        self._by_hash = np.zeros(1 << _HASH_BITS, np.int32)
-        # No field is all zeros, so this first row confirms nothing until a key takes its place.
-        self._words = np.zeros((1, self._width // 8), np.uint64)
+        self._width = 0
 
-    def identify(self, data: Bytes, starts: Positions, sizes: Array) -> Array:
-        """The number of the key in each of these fields."""
+    def identify(self, data: Bytes, starts: Positions, sizes: Array, period: int) -> Array:
+        """The number of the key in each of these fields. They may repeat after `period`."""
+        self._widen(int(sizes.max()))
         words = rows_at(data, starts, self._width).view(np.uint64)
-        words &= _prefix_masks(self._width).take(sizes, axis=0)
+        masks = _prefix_masks(self._width)
+        if _repeats(words, masks.take(sizes[:period], axis=0)):
+            first = self._number(data, starts[:period], sizes[:period])
+            return np.tile(first, len(starts) // period)
+        words &= masks.take(sizes, axis=0)
         hashes = _hashes(words)
         numbers, unknown = self._look_up(words, hashes)
         if len(unknown) and len(self.names) < _MAX_HASHED_KEYS:
@@ -43,6 +46,13 @@ class KeyTable:
         if len(unknown):
             numbers[unknown] = self._number(data, starts[unknown], sizes[unknown])
         return numbers
+
+    def _widen(self, size: int) -> None:
+        if size > self._width:
+            self._width = -(-size // 8) * 8
+            self._by_hash = np.zeros(1 << _HASH_BITS, np.int32)
+            # No field is all zeros, so this row confirms nothing until a key takes its place.
+            self._words = np.zeros((1, self._width // 8), np.uint64)
 
     def _look_up(self, words: Array, hashes: Array) -> tuple[Array, Positions]:
         numbers = self._by_hash.take(hashes)
@@ -76,6 +86,16 @@ class KeyTable:
             raise Unusual from None
         self._numbers[field] = len(self.names) - 1
         return len(self.names) - 1
+
+
+def _repeats(words: Array, masks: Array) -> bool:
+    """Whether the keys that `masks` cut from the first rows come again and again, in order."""
+    if len(words) % len(masks):
+        return False
+    records, mask = words.reshape(-1, masks.size), masks.reshape(-1)
+    if ((records[0] ^ records[-1]) & mask).any():
+        return False
+    return not (np.bitwise_or.reduce(records ^ records[0]) & mask).any()
 
 
 @cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,20 @@ def unchecked_ragged(values: Any, offsets: Array) -> Ragged:
 def row_bounds(offsets: Array) -> Iterable[tuple[int, int]]:
     bounds = offsets.tolist()
     return itertools.pairwise(bounds)
+
+
+def joined(columns: Sequence[Any]) -> Any:
+    """The rows of several columns of one sort, in turn."""
+    first = columns[0]
+    if isinstance(first, list):
+        return list(itertools.chain.from_iterable(columns))
+    if isinstance(first, Ragged):
+        lengths = np.concatenate([column.lengths for column in columns])
+        return unchecked_ragged(joined([column.values for column in columns]), offsets_of(lengths))
+    if hasattr(first, "mask"):
+        values, masks = zip(*((column.data, column.mask) for column in columns), strict=True)
+        return np.ma.MaskedArray(np.concatenate(values), np.concatenate(masks))
+    return np.concatenate(columns)
 
 
 def copy_of(column: Any) -> Any:

@@ -91,8 +91,10 @@ def typed_column(field: Field, column: Column, dimensions: Dimensions) -> Any:
     if filled < len(counts):
         if field.default is None:
             raise Misfit
-        with_defaults = np.tile(field.default, (len(counts), 1))
-        with_defaults[is_filled] = values.reshape(filled, field.size)
+        with_defaults = np.empty((len(counts), field.size), field.default.dtype)
+        with_defaults[:] = field.default
+        places = is_filled if field.size == 1 else np.repeat(is_filled, field.size)
+        with_defaults.reshape(-1)[places] = values
         values = with_defaults.reshape(-1)
     groups = _decode(field, values, dimensions, counts)
     return groups.tolist() if field.element.is_open and not field.shape else groups

@@ -15,7 +15,7 @@ from tfrecord_lite.framing.spans import Array, Bytes, Positions, join_spans, off
 
 _LONGEST = 10
 # Lists are decoded about this many bytes at a time, so that temporaries stay in the cache.
-_TILE_BYTES = 1 << 17
+_TILE_BYTES = 1 << 19
 _TOP_BITS = 0x8080808080808080
 # By the size of a value: which bytes of the word are its own, and which have the top bit set.
 _OWN_BYTES = np.array([(1 << 8 * min(size, 8)) - 1 for size in range(_LONGEST + 1)], np.uint64)
@@ -60,13 +60,19 @@ def check_runs(data: Bytes, starts: Positions, ends: Positions) -> None:
         raise Unusual
 
 
+def decode_words(words: Array, sizes: Array) -> tuple[Array, Array]:
+    """Whether each word starts with one value of just that size, and the values. Uses up `words`."""
+    sizes = sizes.astype(np.int64, copy=False)
+    words &= _OWN_BYTES.take(sizes)
+    is_single = (words & np.uint64(_TOP_BITS)) == _CONTINUED.take(sizes)
+    return is_single, _squeeze(words)
+
+
 def _decode_single_values(data: Bytes, starts: Positions, sizes: Array) -> Array | None:
     """One value a run, 0 for an empty one; or None if some run holds several."""
-    words = words_at(data, "V8")[starts].view("<u8")
-    words &= _OWN_BYTES.take(sizes)
-    if not ((words & np.uint64(_TOP_BITS)) == _CONTINUED.take(sizes)).all():
+    is_single, values = decode_words(words_at(data, "V8")[starts].view("<u8"), sizes)
+    if not is_single.all():
         return None
-    values = _squeeze(words)
     if sizes.max(initial=0) > 8:
         long = np.flatnonzero(sizes > 8)
         high, high_sizes = _ninth_and_tenth_bytes(data, starts[long])

@@ -7,12 +7,13 @@ the compiled protos take over.
 
 from __future__ import annotations
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_lite.features.values import BYTES, NO_KIND
-from tfrecord_lite.framing.spans import Array, Bytes, Positions, offsets_of, words_at
+from tfrecord_lite.framing.spans import Array, Bytes, Positions, offsets_of, rows_at
 
 FIELD_1, FIELD_2 = 0x0A, 0x12
 # With fewer lists than this left, a Python loop beats a round of array operations.
@@ -29,12 +30,25 @@ class Spans(NamedTuple):
 
 
 class Items(NamedTuple):
-    """The items of many repeated fields: all first items, then all second items, and so on."""
+    """The items of many repeated fields, one field after the other. `counts` is by field."""
 
-    parents: Positions
+    counts: Array
     tags: Positions
+    ends: Positions
+
+
+class Features(NamedTuple):
+    """The values lie between `starts` and `ends`: a packed run, or the items of a bytes list.
+
+    A short run of numbers also has its size in `short_sizes`, which is otherwise 0, and its first
+    eight bytes in `words`. So a single number needs no second visit to the payload.
+    """
+
+    kinds: Bytes
     starts: Positions
     ends: Positions
+    short_sizes: Bytes
+    words: Array
 
 
 def expect(condition: Array) -> None:
@@ -77,62 +91,54 @@ def split_sections(data: Bytes, starts: Positions, ends: Positions) -> tuple[Spa
 
 
 def walk_items(data: Bytes, starts: Positions, ends: Positions) -> Items:
-    """Split each span into the values of its repeated field 1."""
-    return _joined(_rounds(data, starts, ends))
+    """Split each span into length-delimited fields. `open_items` checks their tags.
 
-
-def walk_items_in_order(data: Bytes, starts: Positions, ends: Positions) -> tuple[Array, Items]:
-    """How many items each span has, and the items, span by span."""
-    rounds = _rounds(data, starts, ends)
-    items = _joined(rounds)
-    counts = np.bincount(items.parents, minlength=len(starts))
-    # A full round gives each of its lists the next item. The last gives them all the rest.
-    next_place = offsets_of(counts)[:-1]
-    order = np.empty(len(items.parents), np.int64)
-    done = 0
-    for parents in (each.parents for each in rounds[:-1]):
-        order[next_place[parents]] = np.arange(done, done + len(parents))
-        next_place[parents] += 1
-        done += len(parents)
-    rest = rounds[-1].parents
-    ranks = np.arange(len(rest)) - np.searchsorted(rest, rest)
-    order[next_place[rest] + ranks] = np.arange(done, done + len(rest))
-    return counts, Items(*(part.take(order) for part in items))
-
-
-def _joined(rounds: list[Items]) -> Items:
-    return Items(*map(np.concatenate, zip(*rounds, strict=True)))
-
-
-def _rounds(data: Bytes, starts: Positions, ends: Positions) -> list[Items]:
-    parents = np.flatnonzero(starts < ends)
-    tags, stops = starts.take(parents), ends.take(parents)
+    Each round moves every unfinished list on by one item. The result is in the order of the
+    bytes, so that later steps read memory from front to back.
+    """
+    counts = np.zeros(len(starts), np.int64)
+    lists = np.flatnonzero(starts < ends)
+    tags, stops = starts.take(lists), ends.take(lists)
     rounds = []
-    while len(parents) >= _FEW_LISTS:
-        expect(data.take(tags) == FIELD_1)
-        item_starts, item_ends = read_lengths(data, tags)
-        rounds.append(Items(parents, tags, item_starts, item_ends))
-        tags = item_ends
+    while len(lists) >= _FEW_LISTS:
+        rounds.append((lists, tags))
+        tags = read_lengths(data, tags)[1]
         unfinished = tags < stops
         if not unfinished.all():
             expect(tags <= stops)
-            parents, tags, stops = parents[unfinished], tags[unfinished], stops[unfinished]
-    return [*rounds, _walk_one_by_one(data, parents, tags, stops)]
+            counts[lists] = len(rounds)
+            lists, tags, stops = lists[unfinished], tags[unfinished], stops[unfinished]
+    rests = [*map(_walk_one, repeat(data.data), tags.tolist(), stops.tolist())]
+    counts[lists] = [len(rounds) + len(rest) for rest in rests]
+
+    offsets = offsets_of(counts)
+    in_order = np.empty(offsets[-1] + 1, np.int64)
+    for number, (walked, tags) in enumerate(rounds):
+        in_order[number:][offsets.take(walked)] = tags
+    for stop, rest in zip(offsets[lists + 1].tolist(), rests, strict=True):
+        in_order[stop - len(rest) : stop] = rest
+    item_ends, filled = in_order[1:].copy(), np.flatnonzero(counts)
+    item_ends[offsets[1:].take(filled) - 1] = ends.take(filled)
+    return Items(counts, in_order[:-1], item_ends)
 
 
-def _walk_one_by_one(data: Bytes, parents: Positions, tags: Positions, stops: Positions) -> Items:
-    view = data.data
-    found: list[int] = []
-    for parent, tag, stop in zip(parents.tolist(), tags.tolist(), stops.tolist(), strict=True):
-        while tag < stop:
-            start, length, shift = tag + 2, view[tag + 1], 7
-            while view[start - 1] >= 0x80 and shift <= 28:
-                start, length, shift = start + 1, length + (view[start] - 1 << shift), shift + 7
-            if view[tag] != FIELD_1 or view[start - 1] >= 0x80 or start + length > stop:
-                raise Unusual
-            found += (parent, tag, start, start + length)
-            tag = start + length
-    return Items(*np.array(found, np.int64).reshape(-1, 4).T)
+def _walk_one(view: memoryview, tag: int, stop: int) -> list[int]:
+    tags = []
+    while tag < stop:
+        tags.append(tag)
+        start, length, shift = tag + 2, view[tag + 1], 7
+        while view[start - 1] >= 0x80 and shift <= 28:
+            start, length, shift = start + 1, length + (view[start] - 1 << shift), shift + 7
+        tag = start + length
+        if view[start - 1] >= 0x80 or tag > stop:
+            raise Unusual
+    return tags
+
+
+def open_items(data: Bytes, tags: Positions) -> Positions:
+    """Where the content starts, of items that must all be a field 1."""
+    expect(data.take(tags) == FIELD_1)
+    return read_lengths(data, tags)[0]
 
 
 def unwrap(data: Bytes, tags: Positions, ends: Positions, tag: int) -> Positions:
@@ -142,26 +148,24 @@ def unwrap(data: Bytes, tags: Positions, ends: Positions, tag: int) -> Positions
     return starts
 
 
-def open_features(
-    data: Bytes, tags: Positions, ends: Positions, tag: int
-) -> tuple[Bytes, Positions]:
-    """The kind of the Feature in each field, and where its values start. They reach to `ends`.
-
-    The values are a packed run for numbers, and the items of a repeated field for bytes.
-    """
+def open_features(data: Bytes, tags: Positions, ends: Positions, tag: int) -> Features:
+    """The Feature in each of the fields that reach from `tags` to `ends`."""
     # A short Feature opens with six bytes that follow from its size alone, but for the kind:
     # tag, size - 2, kind, size - 4, field 1, size - 6. One comparison checks all six.
     sizes = ends - tags
-    words = words_at(data, "V8")[tags].view("<i8")
-    kinds = (words >> 19).astype(np.uint8) & 3
-    opening = tag - (2 << 8) + (2 << 16) - (4 << 24) + (FIELD_1 << 32) - (6 << 40)
-    is_short = (words & 0xFFFF_FFE7_FFFF) == sizes * 0x0100_0100_0100 + opening
+    fetched = rows_at(data, tags, 16)
+    openings = fetched.view("<i8")[:, 0].copy()
+    kinds = (openings >> 19).astype(np.uint8) & 3
+    expected = tag - (2 << 8) + (2 << 16) - (4 << 24) + (FIELD_1 << 32) - (6 << 40)
+    openings &= 0xFFFF_FFE7_FFFF
+    is_short = openings == sizes * 0x0100_0100_0100 + expected
     is_short &= (sizes < 130) & (kinds != NO_KIND)
     starts = tags + (6 - 2 * (kinds == BYTES).view(np.uint8))
     if not is_short.all():
         rows = np.flatnonzero(~is_short)
         kinds[rows], starts[rows] = _open_any_features(data, tags[rows], ends[rows], tag)
-    return kinds, starts
+    short_sizes = (sizes.astype(np.uint8) - 6) * is_short.view(np.uint8)
+    return Features(kinds, starts, ends, short_sizes, fetched[:, 6:14].view("<u8")[:, 0])
 
 
 def _open_any_features(

@@ -19,7 +19,7 @@ Positions: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 
 PADDING = 160
 # Below this many bytes, a span costs less as part of an array operation than as a Python slice.
-_SHORT_SPAN = 48
+_SHORT_SPAN = 64
 
 
 def padded(pieces: Sequence[bytes | memoryview]) -> Bytes:
@@ -66,20 +66,32 @@ def join_spans(data: Bytes, starts: Positions, ends: Positions) -> Bytes:
 
 def cut_spans(data: Bytes, starts: Positions, ends: Positions) -> list[bytes]:
     """Each span as a bytes object."""
-    lengths = ends - starts
-    width = int(lengths.max(initial=1))
+    if _are_mostly_short(starts, ends):
+        return list(span_objects(data, starts, ends).tolist())
     view = data.data
-    if width > _SHORT_SPAN or len(starts) < _SHORT_SPAN:
-        bounds = zip(starts.tolist(), ends.tolist(), strict=True)
-        return [view[start:end].tobytes() for start, end in bounds]
+    bounds = zip(starts.tolist(), ends.tolist(), strict=True)
+    return [view[start:end].tobytes() for start, end in bounds]
 
+
+def span_objects(data: Bytes, starts: Positions, ends: Positions) -> Array:
+    """Each span as a bytes object, in an array."""
+    if not _are_mostly_short(starts, ends):
+        return np.fromiter(cut_spans(data, starts, ends), object, len(starts))
+    lengths = ends - starts
+    width = min(int(lengths.max(initial=1)), _SHORT_SPAN)
+    if (lengths == width).all():
+        return words_at(data, f"V{width}")[starts].astype(object)
+    width = 1 << (width - 1).bit_length()
     rows = rows_at(data, starts, width)
-    if lengths.min() == width:
-        whole: list[bytes] = rows.view(f"V{width}").reshape(-1).tolist()
-        return whole
-    rows *= np.tri(width + 1, width, -1, np.uint8).take(lengths, axis=0)
-    pieces: list[bytes] = rows.view(f"S{width}").reshape(-1).tolist()
+    rows *= np.tri(width + 1, width, -1, np.uint8).take(lengths, axis=0, mode="clip")
+    pieces = rows.view(f"S{width}").reshape(-1).astype(object)
     # NumPy strings drop trailing NULs: the padding, but also those that belong to a span.
-    for row in np.flatnonzero((data.take(ends - 1) == 0) & (lengths > 0)).tolist():
-        pieces[row] = view[starts[row] : ends[row]].tobytes()
+    odd = np.flatnonzero((data.take(ends - 1) == 0) & (lengths > 0) | (lengths > width))
+    view = data.data
+    for row, start, end in zip(odd.tolist(), starts[odd].tolist(), ends[odd].tolist(), strict=True):
+        pieces[row] = view[start:end].tobytes()
     return pieces
+
+
+def _are_mostly_short(starts: Positions, ends: Positions) -> bool:
+    return len(starts) >= max(_SHORT_SPAN, 4 * np.count_nonzero(ends - starts > _SHORT_SPAN))
