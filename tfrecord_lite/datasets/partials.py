@@ -6,7 +6,7 @@ import os
 import zlib
 from contextlib import suppress
 
-from tfrecord_lite.framing.checksums import FRAME_BYTES, footer_for, header_for
+from tfrecord_lite.framing.checksums import FRAME_BYTES, frames_of
 from tfrecord_lite.framing.compression import WINDOW_BITS
 
 # File systems allow 255 bytes a name, and a character takes up to four.
@@ -24,7 +24,7 @@ def hidden_beside(path: str, suffix: str) -> str:
 
 
 class PartialFile:
-    """Frames gather in memory, and the file is open only while they are flushed.
+    """Payloads gather in memory, and the file is open only while they are flushed.
 
     So thousands of shards need no file descriptors, and a forked child inherits no buffer that
     it could write a second time.
@@ -34,18 +34,18 @@ class PartialFile:
         self.path = hidden_beside(beside, "partial")
         self.framed_bytes = 0
         self._stored_bytes = 0
-        self._pieces: list[bytes] = []
+        self._payloads: list[bytes] = []
         self._deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
         self._is_finished = False
         os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
 
     def add(self, payload: bytes) -> None:
-        self._pieces += (header_for(len(payload)), payload, footer_for(payload))
+        self._payloads.append(payload)
         self.framed_bytes += len(payload) + FRAME_BYTES
 
     def flush(self) -> None:
-        if self._pieces:
-            data, self._pieces = b"".join(self._pieces), []
+        if self._payloads:
+            data, self._payloads = frames_of(self._payloads), []
             self._append(self._deflater.compress(data) if self._deflater else data)
 
     def finish(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tfrecord_lite.datasets.background import ahead
 from tfrecord_lite.datasets.batching import check_batch_size, decode_batches, located
+from tfrecord_lite.datasets.files import LocalFile
 from tfrecord_lite.datasets.options import Event, OnCorrupt, ScanOptions
 from tfrecord_lite.datasets.portions import portions_for
 from tfrecord_lite.datasets.selections import checked_shard
@@ -53,8 +54,11 @@ class Reading:
         return chain.from_iterable(portion.events(self.options) for portion in self._portions)
 
     def blocks(self) -> Iterator[Block]:
-        """The intact records, read ahead on a thread, with the policy applied to the faults."""
-        for event in ahead(self.events, lambda event: event, threads=int(self.is_repeatable)):
+        """The intact records, with the policy applied to the faults."""
+        # The system reads a plain local file ahead by itself, and a thread only gets in the way.
+        first = self.files[0]
+        is_slow = self.is_repeatable and (not isinstance(first, LocalFile) or first.compression())
+        for event in ahead(self.events, lambda event: event, threads=1 if is_slow else 0):
             if isinstance(event, Block):
                 yield event
             else:
@@ -130,4 +134,4 @@ def decode_rows(blocks: Iterable[Block], decoder: Decoder) -> Iterator[Any]:
 
 def _payloads(blocks: Iterable[Block]) -> Iterator[bytes]:
     for block in blocks:
-        yield from block.payloads.tolist()
+        yield from block.payloads

@@ -1,4 +1,4 @@
-"""Columns to payloads. Each column is packed at once, and a record is one join of its pieces."""
+"""Columns to payloads. Each column is packed at once, and a record is joined from its pieces."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from tfrecord_lite.features.elements import Number
 from tfrecord_lite.features.encoder import Encoder
 from tfrecord_lite.features.fields import Arity, Field
 from tfrecord_lite.features.inference import stored_numbers
+from tfrecord_lite.features.pieces import Pieces, rows_of_pieces
 from tfrecord_lite.features.ragged import Ragged, row_bounds
 from tfrecord_lite.features.values import FLOAT, INT, NO_KIND, FeatureList
 from tfrecord_lite.features.varints import encode_varints
-from tfrecord_lite.framing.spans import Array, cut_spans, offsets_of, padded
+from tfrecord_lite.framing.blocks import Payloads
+from tfrecord_lite.framing.spans import Array, offsets_of, padded
 
 
 def encode_batch(encoder: Encoder, columns: Mapping[str, Any]) -> list[bytes]:
@@ -97,7 +99,7 @@ def _by_column(encoder: Encoder, columns: Mapping[str, Any], size: int) -> list[
         return None
     encoder.check_names(columns.keys())
 
-    pieces: list[list[bytes]] = []
+    pieces: list[Pieces] = []
     new_kinds: dict[str, int] = {}
     for name in sorted(columns):
         field = None if fields is None else fields[name]
@@ -106,7 +108,7 @@ def _by_column(encoder: Encoder, columns: Mapping[str, Any], size: int) -> list[
         for kind in kinds if fields is None else ():
             encoder.check_kind(name, kind, new_kinds)
         pieces += (openings, bodies)
-    payloads = [*map(packing.payload_of, map(b"".join, zip(*pieces, strict=True)))]
+    payloads = [*map(packing.payload_of, rows_of_pieces(pieces))]
     encoder.kinds.update(new_kinds)
     return payloads
 
@@ -118,10 +120,11 @@ def _has_steps(column: Any) -> bool:
     return not is_numbers and FeatureList in set(map(type, column))
 
 
-_Pieces = tuple[set[int], list[bytes], list[bytes]]
+# The kinds in a column, and the opening and the values of each row's entry.
+_Entries = tuple[set[int], Pieces, Pieces]
 
 
-def _pack_each(encoder: Encoder, name: str, column: Any, field: Field | None) -> _Pieces:
+def _pack_each(encoder: Encoder, name: str, column: Any, field: Field | None) -> _Entries:
     packed = [encoder.pack_feature(field, value, {}) for value in _rows(column, encoder)]
     return (
         {each[0] for each in packed if each},
@@ -130,7 +133,7 @@ def _pack_each(encoder: Encoder, name: str, column: Any, field: Field | None) ->
     )
 
 
-def _pack_numbers(name: str, column: Any, field: Field | None) -> _Pieces | None:
+def _pack_numbers(name: str, column: Any, field: Field | None) -> _Entries | None:
     """None unless the column is an array of numbers in just the shape that is expected."""
     is_ragged = isinstance(column, Ragged)
     values = column.values if is_ragged else column
@@ -160,13 +163,23 @@ def _pack_numbers(name: str, column: Any, field: Field | None) -> _Pieces | None
         offsets = (
             np.arange(len(column) + 1) * width if is_missing is None else offsets_of(~is_missing)
         )
-    kind, sizes, bodies = packed_runs(stored.reshape(-1), offsets)
-    by_size = {size: packing.entry_opening(name, kind, size) for size in set(sizes)}
+    kind, bodies = packed_runs(stored.reshape(-1), offsets)
+    sizes, places = _distinct(bodies.ends - bodies.starts)
+    openings = [packing.entry_opening(name, kind, size) for size in sizes]
     if is_missing is not None:
         # As in `write`: a schema leaves a missing value out, and without one it has no kind.
-        by_size[0] = b"" if field else packing.entry_opening(name, NO_KIND, 0)
+        openings[0] = b"" if field else packing.entry_opening(name, NO_KIND, 0)
     is_all_missing = is_missing is not None and not len(stored)
-    return set() if is_all_missing else {kind}, [*map(by_size.__getitem__, sizes)], bodies
+    return set() if is_all_missing else {kind}, Payloads.of(openings)[places], bodies
+
+
+def _distinct(sizes: Array) -> tuple[list[int], Array]:
+    """The sizes that occur, rising, and the place of each row's size among them."""
+    if sizes.max() > len(sizes):
+        distinct, places = np.unique(sizes, return_inverse=True)
+        return distinct.tolist(), places
+    occurs = np.bincount(sizes) > 0
+    return np.flatnonzero(occurs).tolist(), (occurs.cumsum() - 1).take(sizes)
 
 
 def _has_shape(field: Field, row_shape: tuple[int, ...]) -> bool:
@@ -175,11 +188,11 @@ def _has_shape(field: Field, row_shape: tuple[int, ...]) -> bool:
     return row_shape == field.shape
 
 
-def packed_runs(values: Array, offsets: Array) -> tuple[int, list[int], list[bytes]]:
-    """The kind of the values, and the size and bytes of each run of them."""
+def packed_runs(values: Array, offsets: Array) -> tuple[int, Payloads]:
+    """The kind of the values, and the bytes of each run of them."""
     if values.dtype.kind == "f":
         kind, packed, bounds = FLOAT, values.astype("<f4", copy=False).tobytes(), offsets * 4
     else:
         encoded, sizes = encode_varints(values)
         kind, packed, bounds = INT, encoded.tobytes(), offsets_of(sizes).take(offsets)
-    return kind, np.diff(bounds).tolist(), cut_spans(padded([packed]), bounds[:-1], bounds[1:])
+    return kind, Payloads(padded([packed]), bounds[:-1], bounds[1:])

@@ -116,7 +116,7 @@ class Decoder:
         raise NotImplementedError
 
     def _rows_by_record(self, payloads: Payloads) -> Iterator[Any]:
-        for row, payload in enumerate(payloads.tolist()):
+        for row, payload in enumerate(payloads):
             try:
                 record = self.record(payload)
             except DecodeError as error:

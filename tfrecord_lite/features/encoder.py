@@ -183,7 +183,7 @@ def _assemble(context: dict[str, Packed], lists: dict[str, list[Packed]]) -> byt
     except (TypeError, AttributeError):
         key = next(key for key in [*context, *lists] if not isinstance(key, str))
         raise EncodeError(f"a key must be text, not {type(key).__name__}", key=key) from None
-    return packing.payload_of(b"".join(parts), b"".join(steps))
+    return packing.payload_of(parts, steps)
 
 
 def _from_message(message: Message) -> bytes:

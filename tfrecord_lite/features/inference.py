@@ -17,13 +17,14 @@ from tfrecord_lite.features.varints import encode_varint
 from tfrecord_lite.framing.spans import Array
 
 _FLOAT32 = struct.Struct("<f")
+_STORED_TYPES = (np.dtype(np.float32), np.dtype(np.int64))
 _TEXTS = (bytes, str, bytearray, memoryview, os.PathLike)
 _INTEGERS = (int, np.integer, np.bool_)
 _NUMBERS = (*_INTEGERS, float, np.floating)
 
 
 def pack_inferred(value: Any) -> Packed:
-    # The commonest values come first, and go through no array.
+    # The commonest values come first, and need no conversion.
     exact = type(value)
     if exact is int and -(2**63) <= value < 2**63:
         return INT, encode_varint(value)
@@ -31,6 +32,10 @@ def pack_inferred(value: Any) -> Packed:
         return FLOAT, _FLOAT32.pack(value)
     if exact is bytes:
         return BYTES, opening(1, len(value)) + value
+    if exact is np.ndarray and value.ndim == 1 and value.dtype in _STORED_TYPES:
+        return pack(value)
+    if exact is str:
+        return pack_inferred(bytes_from(value))
     if value is None:
         return NOTHING
     if isinstance(value, _TEXTS):

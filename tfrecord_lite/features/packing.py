@@ -7,7 +7,7 @@ every parser reads alike.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -47,7 +47,9 @@ def pack_bytes(values: Iterable[bytes]) -> Packed:
 
 
 def pack_ints(values: list[int]) -> Packed:
-    """Raises ValueError for an integer past int64."""
+    """The values must fit int64."""
+    if len(values) <= 4:
+        return INT, b"".join(map(encode_varint, values))
     field = Int64List(value=values).SerializeToString()
     start = 2
     while field and field[start - 1] >= 0x80:
@@ -81,11 +83,13 @@ def steps_entry(key: str, steps: Iterable[Packed]) -> bytes:
     return entry_opening(key, NO_KIND, len(body)) + body
 
 
-def payload_of(context: bytes, lists: bytes = b"") -> bytes:
-    """An Example from its joined entries; a SequenceExample if there are feature lists too."""
-    payload = opening(1, len(context)) + context if context else b""
-    if lists:
-        payload += opening(2, len(lists)) + lists
+def payload_of(context: Sequence[bytes], lists: Sequence[bytes] = ()) -> bytes:
+    """An Example from the pieces of its entries; a SequenceExample with feature lists too."""
+    size = sum(map(len, context))
+    pieces = [opening(1, size), *context] if size else []
+    if lists and (size := sum(map(len, lists))):
+        pieces += (opening(2, size), *lists)
+    payload = b"".join(pieces)
     if len(payload) > _MAX_MESSAGE_BYTES:
         raise EncodeError(f"the record takes {len(payload):,} bytes; protobuf stops at 2 GiB")
     return payload

@@ -6,6 +6,7 @@ Decoding reads one machine word at the start of each value, and squeezes the gap
 from __future__ import annotations
 
 import itertools
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ def check_runs(data: Bytes, starts: Positions, ends: Positions) -> None:
 
 
 def decode_words(words: Array, sizes: Array) -> tuple[Array, Array]:
-    """Whether each word starts with one value of just that size, and the values. Uses up `words`."""
+    """Whether each word starts with one value of just that size, and the values, in place."""
     sizes = sizes.astype(np.int64, copy=False)
     words &= _OWN_BYTES.take(sizes)
     is_single = (words & np.uint64(_TOP_BITS)) == _CONTINUED.take(sizes)
@@ -130,13 +131,24 @@ def _ninth_and_tenth_bytes(data: Bytes, starts: Positions) -> tuple[Array, Array
 
 
 def encode_varint(value: int) -> bytes:
+    continued, last = _two_groups()
+    if 0 <= value < 1 << 14:
+        return last[value]
     value &= 0xFFFFFFFFFFFFFFFF
-    encoded = bytearray()
-    while value > 0x7F:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    encoded.append(value)
-    return bytes(encoded)
+    encoded = b""
+    while value >= 1 << 14:
+        encoded += continued[value & 0x3FFF]
+        value >>= 14
+    return encoded + last[value]
+
+
+@cache
+def _two_groups() -> tuple[list[bytes], list[bytes]]:
+    """The bytes for any 14 bits of a value: where more bits follow, and where none do."""
+    bits = np.arange(1 << 14)
+    spread = (bits & 0x7F | bits >> 7 << 8).astype("<u2")
+    continued, last = ((spread | top).astype("<u2").view("V2").tolist() for top in (0x8080, 0x80))
+    return continued, [bytes([value]) for value in range(0x80)] + last[0x80:]
 
 
 def encode_varints(values: Array) -> tuple[Bytes, Array]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tfrecord_lite.framing.spans import (
     Bytes,
     Positions,
     cut_spans,
+    each_span,
     offsets_of,
     padded,
 )
@@ -52,6 +53,9 @@ class Payloads:
 
     def __getitem__(self, rows: slice | Positions) -> Payloads:
         return Payloads(self.data, self.starts[rows], self.ends[rows])
+
+    def __iter__(self) -> Iterator[bytes]:
+        return each_span(self.data, self.starts, self.ends)
 
     @property
     def nbytes(self) -> int:

@@ -15,7 +15,7 @@ from functools import cache, lru_cache
 import numpy as np
 from crc32c import crc32c
 
-from tfrecord_lite.framing.spans import Bytes, Positions, words_at
+from tfrecord_lite.framing.spans import Array, Bytes, Positions, words_at
 
 HEADER_BYTES = 12
 FOOTER_BYTES = 4
@@ -41,6 +41,20 @@ def footer_for(payload: bytes | memoryview) -> bytes:
 def header_for(length: int) -> bytes:
     packed = LENGTH.pack(length)
     return packed + footer_for(packed)
+
+
+def frames_of(payloads: list[bytes]) -> bytes:
+    """Each payload in its frame, end to end."""
+    checksums = _masked(np.fromiter(map(crc32c, payloads), np.uint32, len(payloads)))
+    pieces = [b""] * (3 * len(payloads))
+    pieces[0::3] = map(header_for, map(len, payloads))
+    pieces[1::3] = payloads
+    pieces[2::3] = checksums.astype("<u4").view("V4").tolist()
+    return b"".join(pieces)
+
+
+def _masked(checksums: Array) -> Array:
+    return (checksums >> 15 | checksums << 17) + np.uint32(_MASK_DELTA)
 
 
 def length_in(header: bytes | memoryview) -> int | None:
@@ -91,8 +105,7 @@ def find_headers(data: Bytes) -> Positions:
     crc = np.full(len(places), crc32c(bytes(LENGTH.size)), np.uint32)
     for position, table in enumerate(_length_tables()):
         crc ^= table.take(data[position:].take(places))
-    masked = (crc >> 15 | crc << 17) + np.uint32(_MASK_DELTA)
-    found: Positions = places[masked == words_at(data, "<u4")[places + LENGTH.size]]
+    found: Positions = places[_masked(crc) == words_at(data, "<u4")[places + LENGTH.size]]
     return found
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Bytes: TypeAlias = "np.ndarray[Any, np.dtype[np.uint8]]"
@@ -71,6 +71,16 @@ def cut_spans(data: Bytes, starts: Positions, ends: Positions) -> list[bytes]:
     view = data.data
     bounds = zip(starts.tolist(), ends.tolist(), strict=True)
     return [view[start:end].tobytes() for start, end in bounds]
+
+
+def each_span(data: Bytes, starts: Positions, ends: Positions) -> Iterator[bytes]:
+    """`cut_spans`, but long ones are made one at a time, in the memory that the last one left."""
+    if _are_mostly_short(starts, ends):
+        yield from span_objects(data, starts, ends).tolist()
+        return
+    view = data.data
+    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+        yield view[start:end].tobytes()
 
 
 def span_objects(data: Bytes, starts: Positions, ends: Positions) -> Array:

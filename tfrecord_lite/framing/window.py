@@ -56,8 +56,9 @@ class Window:
 
     def _renew(self, stop: int) -> None:
         kept = self.end - self.keep
-        # Doubling keeps the copying linear, however far back `keep` stays.
-        capacity = kept + max(self._step, kept)
+        # Buffers of one size reuse each other's memory. Doubling keeps the copying linear, however
+        # far back `keep` stays.
+        capacity = self._step if 2 * kept <= self._step else 2 * kept
         size = self.source.size
         if size is not None and self.end <= size:
             # One byte more than the file holds leaves room for the read that finds its end.

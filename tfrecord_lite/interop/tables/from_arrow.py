@@ -118,7 +118,7 @@ class ArrowEncoder:
                 lists.append([b"" if s is None else packing.steps_entry(key, s) for s in rows])
             else:
                 context.append([opening(key, f[0], len(f[1])) + f[1] if f else b"" for f in rows])
-        sections = (map(b"".join, zip(*entries, strict=True)) for entries in (context, lists))
+        sections = (zip(*entries, strict=True) for entries in (context, lists))
         return map(packing.payload_of, *sections)
 
     def _rows(self, leaf: Leaf, metadata: dict[bytes, bytes], is_pandas: bool) -> list[Any]:

@@ -124,7 +124,7 @@ class JsonEncoder:
             except EncodeError as error:
                 error.key = key
                 raise
-        return packing.payload_of(b"".join(context), b"".join(lists))
+        return packing.payload_of(context, lists)
 
     def _add_plain(self, key: str, value: Any, context: list[bytes], lists: list[bytes]) -> None:
         kind = self._kinds.get(key, NO_KIND)

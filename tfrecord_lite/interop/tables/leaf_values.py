@@ -57,7 +57,8 @@ def pack_features(
         bounds = row_bounds(offsets * 8)
         kind, bodies = BYTES, [packing.pack_bytes([raw[start:end]])[1] for start, end in bounds]
     else:
-        kind, _, bodies = packed_runs(_stored_numbers(leaf, rounding), offsets)
+        kind, runs = packed_runs(_stored_numbers(leaf, rounding), offsets)
+        bodies = runs.tolist()
     rows = zip(bodies, is_valid.tolist(), strict=True)
     return kind, [(kind, body) if is_present else None for body, is_present in rows]
 
