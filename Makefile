@@ -2,6 +2,9 @@
 PYTHON ?= python3
 PYTHON_OLDEST ?= python3.10
 
+# Compiling every module anew for each command would slow the tests and falsify the import time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-extras test-tensorflow test-oldest lint protos benchmark fuzz
 
 demo: .venvs/test/ready

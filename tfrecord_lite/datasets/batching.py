@@ -20,17 +20,16 @@ from tfrecord_lite.framing.blocks import Block
 
 # The size of a chunk.
 _LEAST_BYTES = 2 << 20
-_LEAST_RECORDS = 480
+_MOST_BYTES = 32 << 20
 _MOST_RECORDS = 8192
 _LARGE_RECORD_BYTES = 32 << 10
 _DECODING_THREADS = 2
 
 
 class _Fault(NamedTuple):
-    error: Exception
+    error: CorruptRecordError
     # The records before the fault that do not fill a batch.
     waiting: list[Block]
-    is_final: bool
 
 
 def check_batch_size(batch_size: int) -> None:
@@ -48,14 +47,8 @@ def decode_batches(
     is_repeatable: bool,
 ) -> Iterator[dict[str, Any]]:
     """Batches of columns. Before an error is raised, the records ahead of it are delivered."""
-    if not decoder.can_slice_batches:
-        chunker = _Chunker(batch_size, batch_size, is_eager=True)
-    elif is_repeatable:
-        chunker = _Chunker(1, _MOST_RECORDS, is_eager=False)
-    else:
-        # A pipe may stall, so its batches go out as soon as they are full.
-        whole_batches = max(_MOST_RECORDS // batch_size, 1) * batch_size
-        chunker = _Chunker(batch_size, whole_batches, is_eager=True)
+    # A pipe may stall, so its batches go out as soon as they are full.
+    chunker = _Chunker(batch_size, decoder.can_slice_batches, _LEAST_BYTES if is_repeatable else 0)
     batcher = _Batcher(batch_size)
 
     def decode_ahead(item: list[Block] | _Fault) -> tuple[Block, Table | None] | _Fault:
@@ -80,8 +73,6 @@ def decode_batches(
                 yield from deliver(*item)
                 continue
             try:
-                if item.is_final or not isinstance(item.error, CorruptRecordError):
-                    raise item.error
                 handle(item.error)
             except Exception:
                 if item.waiting:
@@ -130,11 +121,9 @@ class _Batcher:
 
 
 class _Chunker(NamedTuple):
-    """Chunks hold a multiple of `unit` records, but for the last, and at most `most_records`."""
-
-    unit: int
-    most_records: int
-    is_eager: bool
+    batch_size: int
+    can_slice: bool
+    least_bytes: int
 
     def chunks(self, events: Iterator[Event]) -> Iterator[list[Block] | _Fault]:
         waiting: list[Block] = []
@@ -144,23 +133,27 @@ class _Chunker(NamedTuple):
                 if isinstance(event, Block):
                     waiting.append(event)
                     records, size = records + len(event), size + event.payloads.nbytes
-                    if not (self.is_eager or _is_worth_decoding(records, size)):
+                    if size < self.least_bytes and records < _MOST_RECORDS:
                         continue
-                yield from self._take_whole_units(waiting, records)
-                records, size = records % self.unit, 0
+                if count := self._ready(records, size):
+                    yield from self._take(waiting, count)
+                    records, size = records - count, sum(b.payloads.nbytes for b in waiting)
                 if not isinstance(event, Block):
-                    yield _Fault(event, [*waiting], is_final=False)
-        except Exception as error:
-            yield from self._take_whole_units(waiting, records)
-            yield _Fault(error, waiting, is_final=True)
-            return
-        yield from self._take_whole_units(waiting, records)
-        if waiting:
-            yield waiting
+                    yield _Fault(event, [*waiting])
+        except Exception:
+            yield from self._take(waiting, records)
+            raise
+        yield from self._take(waiting, records)
 
-    def _take_whole_units(self, waiting: list[Block], records: int) -> Iterator[list[Block]]:
-        while records >= self.unit:
-            needed = min(records - records % self.unit, self.most_records)
+    def _ready(self, records: int, size: int) -> int:
+        """Whole batches spare a copy of the columns, but large records are better not joined."""
+        is_large = size >= _MOST_BYTES or size >= max(_LEAST_BYTES, records * _LARGE_RECORD_BYTES)
+        return records if self.can_slice and is_large else records - records % self.batch_size
+
+    def _take(self, waiting: list[Block], records: int) -> Iterator[list[Block]]:
+        batches = max(_MOST_RECORDS // self.batch_size, 1) if self.can_slice else 1
+        while records:
+            needed = min(records, batches * self.batch_size)
             records -= needed
             chunk = []
             while needed:
@@ -171,10 +164,3 @@ class _Chunker(NamedTuple):
                 chunk.append(block)
                 needed -= len(block)
             yield chunk
-
-
-def _is_worth_decoding(records: int, size: int) -> bool:
-    """Joining blocks costs a copy. It pays while the cost of each array operation dominates."""
-    if records >= _LEAST_RECORDS:
-        return size >= _LEAST_BYTES or records >= _MOST_RECORDS
-    return size >= max(_LEAST_BYTES, records * _LARGE_RECORD_BYTES)

@@ -75,7 +75,7 @@ class Catalogue:
         return bool(self._is_local and is_small and is_long and not is_in_turn)
 
     def blocks(self, selection: Selection, batch_size: int = 1) -> Iterator[Block]:
-        """The records in order, in blocks of whole batches. Those before a fault come first."""
+        """The records in order, in whole batches unless those are large, and up to any fault."""
         maps = Maps()
         read = maps.stretches if self.would_map(selection) else read_stretches
         most_records = max(_BLOCK_RECORDS // batch_size, 1) * batch_size
@@ -89,6 +89,9 @@ class Catalogue:
                 while done < len(numbers):
                     fitting = int(totals.searchsorted(totals[done] + most_bytes)) - done
                     count = min(-(-fitting // batch_size) * batch_size, most_records)
+                    size = totals[min(done + count, len(numbers))] - totals[done]
+                    if self._is_local and size > 4 * _BLOCK_BYTES:
+                        count = min(fitting, count)
                     yield from self._up_to_fault(numbers[done : done + count], read)
                     done, most_bytes = done + count, min(most_bytes * 4, _BLOCK_BYTES)
         finally:

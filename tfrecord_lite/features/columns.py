@@ -56,13 +56,15 @@ def _scalar_columns(
         if not len(lines) or not matrix.size:
             continue
         words = features.words.take(matrix[lines])
+        values: Array
         if kind == FLOAT:
             values = words.astype(np.uint32).view(np.float32)
         else:
             is_single, values = varints.decode_words(words, sizes[lines])
             values = values.view(np.int64)
             if not is_single.all():
-                lines, values = (each[is_single.all(axis=1)] for each in (lines, values))
+                are_scalars = is_single.all(axis=1)
+                lines, values = lines[are_scalars], values[are_scalars]
         is_present = ~is_absent[lines]
         rows = zip(values, is_present, is_present.astype(np.int64), strict=True)
         for line, is_full, (row, present, counts) in zip(

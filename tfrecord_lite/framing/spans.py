@@ -104,4 +104,5 @@ def span_objects(data: Bytes, starts: Positions, ends: Positions) -> Array:
 
 
 def _are_mostly_short(starts: Positions, ends: Positions) -> bool:
-    return len(starts) >= max(_SHORT_SPAN, 4 * np.count_nonzero(ends - starts > _SHORT_SPAN))
+    long = int(np.count_nonzero(ends - starts > _SHORT_SPAN))
+    return len(starts) >= max(_SHORT_SPAN, 4 * long)

@@ -44,6 +44,7 @@ class Plan:
     def _bag_of(self, verb: str, tasks: list[Any]) -> Any:
         graph = {self._key(verb, number): task for number, task in enumerate(tasks)}
         for number, piece in enumerate(self.pieces):
+            settle: tuple[Any, ...]
             if piece.low == 0:
                 settle = (partial(piece.settle, BEFORE_THE_FILE, None),)
             else:

@@ -127,9 +127,10 @@ class _Stream(io.RawIOBase):
         super().close()
 
     def _start_at(self, position: int) -> None:
-        self._position = self._chunk_start = position
+        self._position: int = position
+        self._chunk_start = position
         self._chunk = b""
-        self._chunks = self._file.chunks(position)
+        self._chunks: Iterator[bytes] = self._file.chunks(position)
         self._failure: BaseException | None = None
 
     def _advance(self) -> bool:

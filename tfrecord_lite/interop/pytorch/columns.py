@@ -133,7 +133,7 @@ def as_tensors(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OSU":
             return as_tensors(value.tolist())
-        array = np.require(value, _WIDER.get(value.dtype), "CW")
+        array = np.require(value, _WIDER.get(value.dtype), ["C", "W"])
         # A flipped axis of length 1 counts as contiguous, but PyTorch refuses it.
         return torch.from_numpy(array.copy() if min(array.strides, default=0) < 0 else array)
     if isinstance(value, ragged.Ragged):

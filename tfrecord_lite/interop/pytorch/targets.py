@@ -78,7 +78,7 @@ def _stretched(masks: Array, height: int, width: int) -> Array:
         return np.zeros((len(masks), height, width), bool)
     rows = ((np.arange(height) + 0.5) * masks.shape[1] / height).astype(int)
     columns = ((np.arange(width) + 0.5) * masks.shape[2] / width).astype(int)
-    return masks.take(rows, axis=1).take(columns, axis=2)
+    return np.asarray(masks.take(rows, axis=1).take(columns, axis=2))
 
 
 def _keypoints(truth: Boxes, points: Array, height: int, width: int) -> Array:
