@@ -1,12 +1,12 @@
 """Read, write, shuffle, inspect and rescue TFRecord files without TensorFlow."""
 
 from tfrecord_lite.datasets.dataset import Dataset
-from tfrecord_lite.datasets.describing import infer_schema
-from tfrecord_lite.datasets.mixing import mix
+from tfrecord_lite.datasets.description.describing import infer_schema
+from tfrecord_lite.datasets.order.mixing import mix
+from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reading import count, read, read_batches, read_records
-from tfrecord_lite.datasets.shuffling import Shuffle
 from tfrecord_lite.datasets.verifying import verify
-from tfrecord_lite.datasets.writer import Writer, write
+from tfrecord_lite.datasets.writing.writer import Writer, write
 from tfrecord_lite.errors import (
     CorruptRecordError,
     CorruptRecordWarning,
@@ -18,7 +18,7 @@ from tfrecord_lite.errors import (
     TruncatedRecordError,
 )
 from tfrecord_lite.features.decoder import decode, decode_batch
-from tfrecord_lite.features.encoder import encode
+from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.features.images import fit_images
 from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.specs import FixedLen, Image, Raw, Steps, Tensor, Text, VarLen

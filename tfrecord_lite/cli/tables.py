@@ -16,7 +16,7 @@ from tfrecord_lite.cli.arguments import (
 )
 from tfrecord_lite.cli.output import SOUND
 from tfrecord_lite.cli.writing import add_writing, print_written, writing_options
-from tfrecord_lite.datasets.splits import Written
+from tfrecord_lite.datasets.writing.splits import Written
 
 _FORMATS = {"jsonl": "JSON Lines, one object a record", "parquet": "Parquet, one row a record"}
 

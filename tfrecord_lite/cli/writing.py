@@ -10,7 +10,7 @@ from typing import Any
 
 from tfrecord_lite.cli.arguments import whole_number
 from tfrecord_lite.cli.output import counted, print_json, print_table
-from tfrecord_lite.datasets.splits import Written, parse_splits
+from tfrecord_lite.datasets.writing.splits import Written, parse_splits
 
 _SIZE = re.compile(r"([0-9]{0,18}\.?[0-9]{1,18}) ?(?:([kmgt])(i?))?b?", re.IGNORECASE | re.ASCII)
 

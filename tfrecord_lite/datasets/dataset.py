@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeVar, overload
 
-from tfrecord_lite.datasets import selections
 from tfrecord_lite.datasets.background import ahead
 from tfrecord_lite.datasets.batching import check_batch_size, decode_batches
-from tfrecord_lite.datasets.catalogue import Catalogue
+from tfrecord_lite.datasets.indexing.catalogue import Catalogue
 from tfrecord_lite.datasets.options import ScanOptions
-from tfrecord_lite.datasets.randomness import whole
+from tfrecord_lite.datasets.order import selections
+from tfrecord_lite.datasets.order.randomness import whole
+from tfrecord_lite.datasets.order.selections import Selection
 from tfrecord_lite.datasets.reading import decode_rows
-from tfrecord_lite.datasets.selections import Selection
 from tfrecord_lite.datasets.sources import Source, find_files
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Schema, decoder_for

@@ -10,9 +10,9 @@ from tfrecord_lite.datasets.background import ahead
 from tfrecord_lite.datasets.batching import check_batch_size, decode_batches, located
 from tfrecord_lite.datasets.files import LocalFile
 from tfrecord_lite.datasets.options import Event, OnCorrupt, ScanOptions
-from tfrecord_lite.datasets.portions import portions_for
-from tfrecord_lite.datasets.selections import checked_shard
-from tfrecord_lite.datasets.shuffling import Shuffle, shuffled_events
+from tfrecord_lite.datasets.order.portions import portions_for
+from tfrecord_lite.datasets.order.selections import checked_shard
+from tfrecord_lite.datasets.order.shuffling import Shuffle, shuffled_events
 from tfrecord_lite.datasets.sources import Source, find_files
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for

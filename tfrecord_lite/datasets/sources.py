@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import IO, Any, TypeAlias
 
-from tfrecord_lite.datasets.destinations import Output, place_of
 from tfrecord_lite.datasets.files import LocalFile, LocalStore, RecordFile, StreamFile
 from tfrecord_lite.datasets.remote.files import RemoteFile
 from tfrecord_lite.datasets.remote.requests import concurrently
 from tfrecord_lite.datasets.remote.stores import Location, RemoteStore, is_opened_by_fsspec
 from tfrecord_lite.datasets.remote.urls import is_url
 from tfrecord_lite.datasets.shards import MAX_SHARDS, check_no_gaps, shard_name
+from tfrecord_lite.datasets.writing.destinations import Output, place_of
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 
 _OneSource: TypeAlias = "str | os.PathLike[str] | IO[bytes] | RecordFile"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from tfrecord_lite.datasets.destinations import Output
 from tfrecord_lite.datasets.files import RecordFile
 from tfrecord_lite.datasets.options import Event, ScanOptions
 from tfrecord_lite.datasets.progress import progress_bar
 from tfrecord_lite.datasets.sources import Source, find_files, refuse_to_overwrite
-from tfrecord_lite.datasets.writer import Writer
+from tfrecord_lite.datasets.writing.destinations import Output
+from tfrecord_lite.datasets.writing.writer import Writer
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES

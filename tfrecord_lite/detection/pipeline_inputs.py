@@ -12,10 +12,10 @@ from itertools import islice
 from typing import Any, Literal, TypeVar
 
 from tfrecord_lite.datasets.files import RecordFile
-from tfrecord_lite.datasets.mixing import mix
-from tfrecord_lite.datasets.randomness import whole
+from tfrecord_lite.datasets.order.mixing import mix
+from tfrecord_lite.datasets.order.randomness import whole
+from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reading import Reading
-from tfrecord_lite.datasets.shuffling import Shuffle
 from tfrecord_lite.datasets.sources import find_files
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.reading import SampleMaker, records_in

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite.datasets.writer import Writer
+from tfrecord_lite.datasets.writing.writer import Writer
 from tfrecord_lite.detection import keys, layouts
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, nearest_name
@@ -20,8 +20,8 @@ from tfrecord_lite.detection.parsing import parse_sample
 from tfrecord_lite.detection.reading import UNKNOWN_LABEL, UNKNOWN_NAME, fill_in
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.encoder import encode
-from tfrecord_lite.features.inference import pack_inferred
+from tfrecord_lite.features.encoding.encoder import encode
+from tfrecord_lite.features.encoding.inference import pack_inferred
 from tfrecord_lite.features.values import FLOAT, BytesList
 from tfrecord_lite.framing.spans import Array
 

@@ -12,10 +12,10 @@ from google.protobuf.message import Message
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice, typed, untyped
 from tfrecord_lite.features.fields import Field, compile_schema
+from tfrecord_lite.features.lockstep.vectorised import MIN_RECORDS, TooSparse, read_table
 from tfrecord_lite.features.messages import parse_as, parse_example, stored_steps, stored_value
 from tfrecord_lite.features.table import KindsSeen, Table, TwoKinds, absent_column, absent_steps
 from tfrecord_lite.features.values import ABSENT, INT, FeatureList, kind_of
-from tfrecord_lite.features.vectorised import MIN_RECORDS, TooSparse, read_table
 from tfrecord_lite.framing.blocks import Payloads
 from tfrecord_lite.framing.spans import Array
 from tfrecord_lite.protos.example_pb2 import SequenceExample

@@ -10,7 +10,7 @@ from typing import Any
 from tfrecord_lite.datasets.batching import check_batch_size
 from tfrecord_lite.datasets.reading import Reading
 from tfrecord_lite.datasets.sources import Source, find_files
-from tfrecord_lite.datasets.writer import write as write_records
+from tfrecord_lite.datasets.writing.writer import write as write_records
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.decoder import decoder_for
 from tfrecord_lite.interop.tables.floats import exact_keys

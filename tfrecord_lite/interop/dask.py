@@ -11,7 +11,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from tfrecord_lite.datasets.destinations import (
+from tfrecord_lite.datasets.pieces import Piece, Walk
+from tfrecord_lite.datasets.reading import decode_rows
+from tfrecord_lite.datasets.remote.stores import Location
+from tfrecord_lite.datasets.shards import MAX_SHARDS, shard_name
+from tfrecord_lite.datasets.sources import Source
+from tfrecord_lite.datasets.verifying import Report
+from tfrecord_lite.datasets.writing.destinations import (
     Output,
     compression_by_suffix,
     destination_for,
@@ -20,16 +26,10 @@ from tfrecord_lite.datasets.destinations import (
     place_of,
     refuse_other_shards,
 )
-from tfrecord_lite.datasets.pieces import Piece, Walk
-from tfrecord_lite.datasets.reading import decode_rows
-from tfrecord_lite.datasets.remote.stores import Location
-from tfrecord_lite.datasets.shards import MAX_SHARDS, shard_name
-from tfrecord_lite.datasets.sources import Source
-from tfrecord_lite.datasets.verifying import Report
-from tfrecord_lite.datasets.writer import write as write_file
+from tfrecord_lite.datasets.writing.writer import write as write_file
 from tfrecord_lite.extras import require
 from tfrecord_lite.features.decoder import Schema, decoder_for
-from tfrecord_lite.features.encoder import Encoder
+from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.framing.compression import compression_named
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop import arrow

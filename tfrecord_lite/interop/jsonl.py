@@ -13,7 +13,7 @@ from typing import Any
 from tfrecord_lite.datasets.files import RecordFile
 from tfrecord_lite.datasets.progress import progress_bar
 from tfrecord_lite.datasets.sources import Source, find_files
-from tfrecord_lite.datasets.splits import Written
+from tfrecord_lite.datasets.writing.splits import Written
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.interop.tables.files import (
     Output,

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from tfrecord_lite.datasets.files import RecordFile
 from tfrecord_lite.datasets.sources import Source, find_files
-from tfrecord_lite.datasets.splits import Written
+from tfrecord_lite.datasets.writing.splits import Written
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.interop.tables.files import (
     Output,

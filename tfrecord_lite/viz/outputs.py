@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
-from tfrecord_lite.datasets.partials import hidden_beside
+from tfrecord_lite.datasets.writing.partials import hidden_beside
 from tfrecord_lite.detection.findings import Finding
 from tfrecord_lite.viz.painting import legible_size, paint
 from tfrecord_lite.viz.scenes import Scene

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrecord_lite.datasets.holdings import SIZE_NAMES, are_plausible_floats, is_base64
+from tfrecord_lite.datasets.description.holdings import SIZE_NAMES, are_plausible_floats, is_base64
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import contents
 from tfrecord_lite.features.tensors import decode_tensor

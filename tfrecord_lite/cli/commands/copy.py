@@ -10,7 +10,7 @@ import argparse
 from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
 from tfrecord_lite.cli.output import SOUND
 from tfrecord_lite.cli.writing import add_writing, byte_count, print_written, writing_options
-from tfrecord_lite.datasets.copying import MEMORY_BYTES, copy
+from tfrecord_lite.datasets.rewriting.copying import MEMORY_BYTES, copy
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
 from tfrecord_lite.cli.output import SOUND, counted, print_json, print_table, printable
-from tfrecord_lite.datasets.describing import MAX_KEYS, Description, describe
-from tfrecord_lite.datasets.holdings import span
-from tfrecord_lite.datasets.profiles import Profile
+from tfrecord_lite.datasets.description.describing import MAX_KEYS, Description, describe
+from tfrecord_lite.datasets.description.holdings import span
+from tfrecord_lite.datasets.description.profiles import Profile
 from tfrecord_lite.features.specs import source_of
 from tfrecord_lite.features.values import BYTES, KIND_NAMES
 

@@ -10,7 +10,7 @@ import argparse
 
 from tfrecord_lite.cli.arguments import add_json, sources
 from tfrecord_lite.cli.output import SOUND, counted, print_json, printable
-from tfrecord_lite.datasets.indexes import write_indexes
+from tfrecord_lite.datasets.indexing.indexes import write_indexes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

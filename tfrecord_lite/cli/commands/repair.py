@@ -16,8 +16,8 @@ from tfrecord_lite.cli.arguments import (
 )
 from tfrecord_lite.cli.damage import print_faults, report_as_json
 from tfrecord_lite.cli.output import DATA_FAULT, SOUND, counted, print_json, printable
-from tfrecord_lite.datasets.destinations import name_of, place_of
 from tfrecord_lite.datasets.verifying import repair
+from tfrecord_lite.datasets.writing.destinations import name_of, place_of
 from tfrecord_lite.errors import CorruptRecordError
 
 

@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from tfrecord_lite.datasets.partials import hidden_name
 from tfrecord_lite.datasets.remote.requests import RefusalError, explained, persistently
 from tfrecord_lite.datasets.remote.stores import Location
 from tfrecord_lite.datasets.remote.urls import WEB_SCHEMES
+from tfrecord_lite.datasets.writing.partials import hidden_name
 
 # These show an object only once its upload is complete. Elsewhere a failure leaves half a file.
 _ATOMIC_SCHEMES = ("s3", "s3a", "gs", "gcs")

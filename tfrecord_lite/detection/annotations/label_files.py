@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tfrecord_lite.datasets.destinations import destination_for, name_of, place_of
 from tfrecord_lite.datasets.remote.stores import Location
 from tfrecord_lite.datasets.shards import shards_named
+from tfrecord_lite.datasets.writing.destinations import destination_for, name_of, place_of
 from tfrecord_lite.detection.annotations.entries import LABEL_MAP_NAME, Listing
 from tfrecord_lite.detection.annotations.problems import Notices
 from tfrecord_lite.detection.label_maps import LabelMap, items_of

@@ -9,10 +9,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from tfrecord_lite.datasets.destinations import name_of, publish_bytes
 from tfrecord_lite.datasets.files import LocalFile
 from tfrecord_lite.datasets.progress import progress_bar
-from tfrecord_lite.datasets.splits import (
+from tfrecord_lite.datasets.writing.destinations import name_of, publish_bytes
+from tfrecord_lite.datasets.writing.splits import (
     MAX_SPLITS,
     output_names,
     parse_splits,
@@ -28,7 +28,7 @@ from tfrecord_lite.detection.annotations.problems import Notices, Problem, refus
 from tfrecord_lite.detection.annotations.to_samples import SampleBuilder
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.writing import features_of
-from tfrecord_lite.features.encoder import encode
+from tfrecord_lite.features.encoding.encoder import encode
 
 
 def pack(

@@ -20,7 +20,7 @@ from tfrecord_lite.datasets.progress import progress_bar
 from tfrecord_lite.datasets.reading import Reading
 from tfrecord_lite.datasets.remote.urls import is_url
 from tfrecord_lite.datasets.sources import Source
-from tfrecord_lite.datasets.splits import Written
+from tfrecord_lite.datasets.writing.splits import Written
 from tfrecord_lite.detection.annotations import coco
 from tfrecord_lite.detection.annotations.class_tables import ClassTable
 from tfrecord_lite.detection.annotations.entries import LABEL_MAP_NAME, Entry, Export

@@ -15,8 +15,8 @@ import torch
 from torch import distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
-from tfrecord_lite.datasets.randomness import whole
-from tfrecord_lite.datasets.selections import checked_shard
+from tfrecord_lite.datasets.order.randomness import whole
+from tfrecord_lite.datasets.order.selections import checked_shard
 from tfrecord_lite.interop.pytorch.columns import as_tensors
 
 # Ranks that got one feed from their parent share its memory too, so each has a row of its own.

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tfrecord_lite.datasets.batching import check_batch_size, decode_batches
-from tfrecord_lite.datasets.randomness import whole
+from tfrecord_lite.datasets.order.randomness import whole
+from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reading import Reading, decode_rows
-from tfrecord_lite.datasets.shuffling import Shuffle
 from tfrecord_lite.datasets.sources import Source
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, Any, TypeAlias
 
-from tfrecord_lite.datasets.destinations import destination_for, name_of, place_of
 from tfrecord_lite.datasets.files import LocalFile, RecordFile
-from tfrecord_lite.datasets.partials import hidden_beside
 from tfrecord_lite.datasets.sources import Source, find_files, refuse_to_overwrite
-from tfrecord_lite.datasets.splits import Written, parse_splits, write_splits
+from tfrecord_lite.datasets.writing.destinations import destination_for, name_of, place_of
+from tfrecord_lite.datasets.writing.partials import hidden_beside
+from tfrecord_lite.datasets.writing.splits import Written, parse_splits, write_splits
 
 Output: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
 

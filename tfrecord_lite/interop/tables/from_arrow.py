@@ -13,8 +13,8 @@ import numpy as np
 
 from tfrecord_lite.datasets.progress import progress_bar
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features import packing
-from tfrecord_lite.features.packing import NOTHING, Packed
+from tfrecord_lite.features.encoding import packing
+from tfrecord_lite.features.encoding.packing import NOTHING, Packed
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.values import KIND_NAMES, NO_KIND
 from tfrecord_lite.interop.tables.floats import Rounding

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features import packing
+from tfrecord_lite.features.encoding import packing
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
 from tfrecord_lite.interop.tables.floats import Rounding
 from tfrecord_lite.interop.tables.json_text import Constant

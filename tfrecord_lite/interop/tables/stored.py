@@ -9,10 +9,10 @@ import numpy as np
 
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features.lockstep.vectorised import MIN_RECORDS, TooSparse, read_table
 from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.table import Column, TwoKinds, column_of
 from tfrecord_lite.features.values import ABSENT, Stored, kind_of
-from tfrecord_lite.features.vectorised import MIN_RECORDS, TooSparse, read_table
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.spans import Array
 

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Sequence
 
-from tfrecord_lite.datasets.destinations import LocalDestination, exclusively
+from tfrecord_lite.datasets.writing.destinations import LocalDestination, exclusively
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.compression import detect_compression
 from tfrecord_lite.framing.scanner import scan

@@ -10,10 +10,17 @@ import numpy as np
 
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.elements import bytes_from
+from tfrecord_lite.features.encoding.packing import (
+    NOTHING,
+    Packed,
+    opening,
+    pack,
+    pack_bytes,
+    pack_ints,
+)
+from tfrecord_lite.features.lockstep.varints import encode_varint
 from tfrecord_lite.features.numbers import numbers_from
-from tfrecord_lite.features.packing import NOTHING, Packed, opening, pack, pack_bytes, pack_ints
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, BytesList
-from tfrecord_lite.features.varints import encode_varint
 from tfrecord_lite.framing.spans import Array
 
 _FLOAT32 = struct.Struct("<f")

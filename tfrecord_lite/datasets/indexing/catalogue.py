@@ -12,9 +12,9 @@ from typing import TypeVar
 import numpy as np
 
 from tfrecord_lite.datasets.files import LocalFile, RecordFile
-from tfrecord_lite.datasets.gathering import Maps, Pieces, read_stretches
-from tfrecord_lite.datasets.indexed import open_indexed
-from tfrecord_lite.datasets.selections import Selection, as_array
+from tfrecord_lite.datasets.indexing.gathering import Maps, Pieces, read_stretches
+from tfrecord_lite.datasets.indexing.indexed import open_indexed
+from tfrecord_lite.datasets.order.selections import Selection, as_array
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import FOOTER_BYTES, HEADER_BYTES, count_intact
 from tfrecord_lite.framing.spans import PADDING, Positions, offsets_of

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features import varints, wire
+from tfrecord_lite.features.lockstep import varints, wire
 from tfrecord_lite.features.messages import parse_as
 from tfrecord_lite.features.table import Column, column_kind
 from tfrecord_lite.features.values import ABSENT, BYTES, FLOAT, INT, object_array

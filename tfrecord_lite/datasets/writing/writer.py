@@ -10,8 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from tfrecord_lite.datasets.appending import AppendingDestination
-from tfrecord_lite.datasets.destinations import (
+from tfrecord_lite.datasets.shards import MAX_SHARDS, shard_name
+from tfrecord_lite.datasets.writing.appending import AppendingDestination
+from tfrecord_lite.datasets.writing.destinations import (
     Destination,
     Output,
     compression_by_suffix,
@@ -21,10 +22,9 @@ from tfrecord_lite.datasets.destinations import (
     place_of,
     refuse_other_shards,
 )
-from tfrecord_lite.datasets.partials import PartialFile
-from tfrecord_lite.datasets.shards import MAX_SHARDS, shard_name
-from tfrecord_lite.features.batch_encoder import encode_batch
-from tfrecord_lite.features.encoder import Encoder
+from tfrecord_lite.datasets.writing.partials import PartialFile
+from tfrecord_lite.features.encoding.batch_encoder import encode_batch
+from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.framing.checksums import FRAME_BYTES
 from tfrecord_lite.framing.compression import compression_named
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from operator import ne
 
 from tfrecord_lite.datasets.files import LocalFile, RecordFile
-from tfrecord_lite.datasets.indexes import Layout, layout_of, spread
-from tfrecord_lite.datasets.inflating import cached_copy
+from tfrecord_lite.datasets.indexing.indexes import Layout, layout_of, spread
+from tfrecord_lite.datasets.indexing.inflating import cached_copy
 from tfrecord_lite.errors import CorruptRecordError, TruncatedRecordError
 from tfrecord_lite.framing.checksums import (
     FOOTER_BYTES,

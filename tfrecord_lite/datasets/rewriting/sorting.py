@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrecord_lite.datasets.scratch import ScratchFile
+from tfrecord_lite.datasets.rewriting.scratch import ScratchFile
 from tfrecord_lite.framing.spans import Array
 
 # 64 files a level: three levels sort 262,144 times the memory, within macOS's 256 open files.

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite.datasets.order.randomness import Draws
 from tfrecord_lite.datasets.progress import progress_bar
-from tfrecord_lite.datasets.randomness import Draws
 from tfrecord_lite.datasets.reading import Reading
-from tfrecord_lite.datasets.scratch import scratch_folder
-from tfrecord_lite.datasets.sorting import Pile, Sorter
+from tfrecord_lite.datasets.rewriting.scratch import scratch_folder
+from tfrecord_lite.datasets.rewriting.sorting import Pile, Sorter
 from tfrecord_lite.datasets.sources import Source
-from tfrecord_lite.datasets.splits import (
+from tfrecord_lite.datasets.writing.splits import (
     Dealt,
     Splits,
     Written,

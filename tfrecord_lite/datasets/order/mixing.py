@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import Literal, TypeVar
 
-from tfrecord_lite.datasets.randomness import Draws, whole
+from tfrecord_lite.datasets.order.randomness import Draws, whole
 
 Item = TypeVar("Item")
 

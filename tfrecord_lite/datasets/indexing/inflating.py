@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from tfrecord_lite.datasets.files import LocalFile, RecordFile
-from tfrecord_lite.datasets.indexes import bounds_from_headers, raise_first_fault
-from tfrecord_lite.datasets.partials import hidden_beside
+from tfrecord_lite.datasets.indexing.indexes import bounds_from_headers, raise_first_fault
+from tfrecord_lite.datasets.writing.partials import hidden_beside
 from tfrecord_lite.errors import TFRecordError
 from tfrecord_lite.framing.compression import WINDOW_BITS, StreamFault
 from tfrecord_lite.framing.spans import Positions

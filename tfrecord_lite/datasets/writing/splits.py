@@ -13,15 +13,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tfrecord_lite.datasets.destinations import destination_for, name_of, place_of
 from tfrecord_lite.datasets.files import RecordFile
+from tfrecord_lite.datasets.order.selections import split_positions
 from tfrecord_lite.datasets.remote.stores import Location
 from tfrecord_lite.datasets.remote.urls import as_local, is_url, unwrap
-from tfrecord_lite.datasets.scratch import ScratchFile, scratch_folder
-from tfrecord_lite.datasets.selections import split_positions
+from tfrecord_lite.datasets.rewriting.scratch import ScratchFile, scratch_folder
 from tfrecord_lite.datasets.shards import shards_named
 from tfrecord_lite.datasets.sources import refuse_to_overwrite
-from tfrecord_lite.datasets.writer import Writer, close_together
+from tfrecord_lite.datasets.writing.destinations import destination_for, name_of, place_of
+from tfrecord_lite.datasets.writing.writer import Writer, close_together
 from tfrecord_lite.framing.spans import Array
 
 # Each split's name, and its share of the records. The shares add up to 1.

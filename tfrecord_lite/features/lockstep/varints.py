@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite.features.wire import Unusual, expect
+from tfrecord_lite.features.lockstep.wire import Unusual, expect
 from tfrecord_lite.framing.spans import Array, Bytes, Positions, join_spans, offsets_of, words_at
 
 _LONGEST = 10

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from tfrecord_lite.datasets.destinations import place_of
 from tfrecord_lite.datasets.reading import read_records
+from tfrecord_lite.datasets.writing.destinations import place_of
 from tfrecord_lite.framing.checksums import footer_for, header_for
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features import packing
 from tfrecord_lite.features.elements import Number
-from tfrecord_lite.features.encoder import Encoder
+from tfrecord_lite.features.encoding import packing
+from tfrecord_lite.features.encoding.encoder import Encoder
+from tfrecord_lite.features.encoding.inference import stored_numbers
+from tfrecord_lite.features.encoding.pieces import Pieces, rows_of_pieces
 from tfrecord_lite.features.fields import Arity, Field
-from tfrecord_lite.features.inference import stored_numbers
-from tfrecord_lite.features.pieces import Pieces, rows_of_pieces
+from tfrecord_lite.features.lockstep.varints import encode_varints
 from tfrecord_lite.features.ragged import Ragged, row_bounds
 from tfrecord_lite.features.values import FLOAT, INT, NO_KIND, FeatureList
-from tfrecord_lite.features.varints import encode_varints
 from tfrecord_lite.framing.blocks import Payloads
 from tfrecord_lite.framing.spans import Array, offsets_of, padded
 

@@ -10,12 +10,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeAlias
 
 from tfrecord_lite.datasets.files import LocalFile, RecordFile
-from tfrecord_lite.datasets.partials import hidden_beside
 from tfrecord_lite.datasets.remote.files import RemoteFile
 from tfrecord_lite.datasets.remote.stores import Location, is_opened_by_fsspec, locate
 from tfrecord_lite.datasets.remote.uploads import RemoteDestination
 from tfrecord_lite.datasets.remote.urls import as_local, is_url
 from tfrecord_lite.datasets.shards import shards_named
+from tfrecord_lite.datasets.writing.partials import hidden_beside
 
 Destination: TypeAlias = "LocalDestination | RemoteDestination"
 # A path, a URL, or what `fsspec.open` returns.

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrecord_lite.features import wire
-from tfrecord_lite.features.columns import check_values, columns_of
-from tfrecord_lite.features.keys import KeyTable
+from tfrecord_lite.features.lockstep import wire
+from tfrecord_lite.features.lockstep.columns import check_values, columns_of
+from tfrecord_lite.features.lockstep.keys import KeyTable
 from tfrecord_lite.features.messages import in_usual_form
 from tfrecord_lite.features.table import StepsColumn, Table, table_from_messages
 from tfrecord_lite.features.values import ABSENT

@@ -12,11 +12,11 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from tfrecord_lite.datasets.destinations import publish_beside
 from tfrecord_lite.datasets.files import LocalFile, RecordFile
 from tfrecord_lite.datasets.options import ScanOptions
 from tfrecord_lite.datasets.progress import progress_bar
 from tfrecord_lite.datasets.sources import Source, find_files, refuse_to_overwrite
+from tfrecord_lite.datasets.writing.destinations import publish_beside
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for, length_in
 from tfrecord_lite.framing.offsets import find_bounds

@@ -10,11 +10,12 @@ from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features import advice, packing
+from tfrecord_lite.features import advice
+from tfrecord_lite.features.encoding import packing
+from tfrecord_lite.features.encoding.inference import pack_inferred
+from tfrecord_lite.features.encoding.packing import NOTHING, Packed
 from tfrecord_lite.features.fields import Arity, Field, compile_schema
-from tfrecord_lite.features.inference import pack_inferred
 from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
-from tfrecord_lite.features.packing import NOTHING, Packed
 from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.values import FLOAT, INT, KIND_NAMES, NO_KIND, FeatureList
 

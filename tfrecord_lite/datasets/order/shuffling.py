@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 
-from tfrecord_lite.datasets.interleaving import interleave
-from tfrecord_lite.datasets.loose import Loose
 from tfrecord_lite.datasets.options import Event, ScanOptions
-from tfrecord_lite.datasets.portions import Portion
-from tfrecord_lite.datasets.randomness import Draws, whole
+from tfrecord_lite.datasets.order.interleaving import interleave
+from tfrecord_lite.datasets.order.loose import Loose
+from tfrecord_lite.datasets.order.portions import Portion
+from tfrecord_lite.datasets.order.randomness import Draws, whole
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.spans import offsets_of
 

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from tfrecord_lite.features.wire import FIELD_1, Unusual
+from tfrecord_lite.features.lockstep.wire import FIELD_1, Unusual
 from tfrecord_lite.framing.spans import Array, Bytes, Positions, cut_spans, rows_at
 
 _HASH_BITS = 16

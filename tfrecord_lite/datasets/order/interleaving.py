@@ -14,11 +14,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfrecord_lite.datasets.inflating import inflated_size
-from tfrecord_lite.datasets.loose import Loose
+from tfrecord_lite.datasets.indexing.inflating import inflated_size
 from tfrecord_lite.datasets.options import ScanOptions
-from tfrecord_lite.datasets.portions import Portion, lanes_for
-from tfrecord_lite.datasets.randomness import Draws
+from tfrecord_lite.datasets.order.loose import Loose
+from tfrecord_lite.datasets.order.portions import Portion, lanes_for
+from tfrecord_lite.datasets.order.randomness import Draws
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.checksums import FRAME_BYTES

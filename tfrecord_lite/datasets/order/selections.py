@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrecord_lite.datasets.randomness import Draws, whole
+from tfrecord_lite.datasets.order.randomness import Draws, whole
 from tfrecord_lite.framing.spans import Positions
 
 # A range costs no memory, so a selection stays one for as long as it can.

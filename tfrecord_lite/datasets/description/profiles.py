@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite.datasets.holdings import Holdings
+from tfrecord_lite.datasets.description.holdings import Holdings
 from tfrecord_lite.features import specs
 from tfrecord_lite.features.table import Column, Table
 from tfrecord_lite.features.values import ABSENT, BYTES, FLOAT, INT, NO_KIND

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfrecord_lite.datasets.batching import located
+from tfrecord_lite.datasets.description.profiles import Profile
 from tfrecord_lite.datasets.files import RecordFile
 from tfrecord_lite.datasets.options import OnCorrupt, ScanOptions
-from tfrecord_lite.datasets.profiles import Profile
 from tfrecord_lite.datasets.sources import Source, find_files
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import specs
+from tfrecord_lite.features.lockstep.vectorised import TooSparse, read_table
 from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.table import TwoKinds
 from tfrecord_lite.features.values import NO_KIND, kind_of
-from tfrecord_lite.features.vectorised import TooSparse, read_table
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 

@@ -1,0 +1,1 @@
+"""Finding out what an unknown dataset holds."""

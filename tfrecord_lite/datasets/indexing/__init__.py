@@ -1,0 +1,1 @@
+"""Finding where records lie, and fetching them by number."""

@@ -1,0 +1,1 @@
+"""Which records come, and when: shuffling, mixing and sharding."""

@@ -1,0 +1,1 @@
+"""Copying records into other files, shuffled on disk if need be."""

@@ -1,0 +1,1 @@
+"""Values and columns to payloads."""

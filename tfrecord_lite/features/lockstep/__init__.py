@@ -1,0 +1,1 @@
+"""The fast decoder, which walks many records at once. `vectorised` has the outline."""
