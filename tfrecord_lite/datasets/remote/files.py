@@ -82,6 +82,13 @@ class _Stream(io.RawIOBase):
         self._file = file
         self._start_at(0)
 
+    def _start_at(self, position: int) -> None:
+        self._position = position
+        self._chunk_start = position
+        self._chunk = b""
+        self._chunks: Iterator[bytes] = self._file.chunks(position)
+        self._failure: BaseException | None = None
+
     def readable(self) -> bool:
         return True
 
@@ -125,13 +132,6 @@ class _Stream(io.RawIOBase):
     def close(self) -> None:
         self._chunks, self._chunk = iter(()), b""
         super().close()
-
-    def _start_at(self, position: int) -> None:
-        self._position: int = position
-        self._chunk_start = position
-        self._chunk = b""
-        self._chunks: Iterator[bytes] = self._file.chunks(position)
-        self._failure: BaseException | None = None
 
     def _advance(self) -> bool:
         try:
