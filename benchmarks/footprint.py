@@ -22,9 +22,10 @@ while todo:
         todo += [re.match(r"[\\w.-]+", r)[0] for r in package.requires or () if "extra ==" not in r]
 print(size)
 """
-_IMPORT = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
+_IMPORT = "import time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
 # The least that loads protobuf's runtime, as any compiled message does.
-_DEPENDENCIES = "numpy, crc32c, google.protobuf.empty_pb2"
+_DEPENDENCIES = "import numpy, crc32c, google.protobuf.empty_pb2"
+_IMPORTS = ("import tfrecord_lite", "from tfrecord_lite import *", _DEPENDENCIES)
 _ROUNDS = 31
 
 
@@ -35,24 +36,19 @@ def _number(environment: str, code: str, *arguments: str) -> float:
 
 def rows() -> Iterator[list[str]]:
     times = [
-        [
-            _number("tfrecord_lite", _IMPORT.format(name))
-            for name in ("tfrecord_lite", _DEPENDENCIES)
-        ]
+        [_number("tfrecord_lite", _IMPORT.format(code)) for code in _IMPORTS]
         for _ in range(_ROUNDS)
     ]
-    ours, floor = map(statistics.median, zip(*times, strict=True))
+    ours, whole, floor = map(statistics.median, zip(*times, strict=True))
     # An editable install does not list the package's own files.
     own = sum(f.stat().st_size for f in (HERE.parent / "tfrecord_lite").rglob("*") if f.is_file())
     size = _number("tfrecord_lite", _SIZE, "tfrecord-lite") + own
-    yield [
-        "tfrecord_lite",
-        f"{size / 1e6:,.0f} MB",
-        f"{ours:.3f} s ({ours / floor:.2f} of the next)",
-    ]
     yield ["NumPy, protobuf and crc32c alone", "", f"{floor:.3f} s"]
+    yield ["tfrecord_lite", f"{size / 1e6:,.0f} MB", f"{ours:.3f} s ({ours / floor:.2f} of those)"]
+    yield ["with the names that load on first use", "", f"{whole:.3f} s ({whole / floor:.2f})"]
 
-    seconds = statistics.median(_number("tensorflow", _IMPORT.format("tensorflow")) for _ in "123")
+    code = _IMPORT.format("import tensorflow")
+    seconds = statistics.median(_number("tensorflow", code) for _ in range(3))
     large = _number("tensorflow", _SIZE, "tensorflow-cpu")
     yield [
         "tensorflow-cpu",

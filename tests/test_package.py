@@ -18,8 +18,13 @@ def output_of(*command, **options):
 
 @pytest.mark.parametrize("marked", [False, pytest.param(True, marks=pytest.mark.extras)])
 def test_importing_loads_no_optional_package(marked):
-    code = "import sys, tfrecord_lite, tfrecord_lite.detection; print(*sys.modules)"
+    code = "import sys, tfrecord_lite.detection; from tfrecord_lite import *; print(*sys.modules)"
     assert not OPTIONAL & set(output_of(sys.executable, "-c", code).split())
+
+
+def test_names_that_load_on_first_use_are_listed_like_the_others():
+    code = "import tfrecord_lite as t; print(set(t.__all__) - set(dir(t)), hasattr(t, 'Reader'))"
+    assert output_of(sys.executable, "-c", code) == "set() False\n"
 
 
 @pytest.mark.extras

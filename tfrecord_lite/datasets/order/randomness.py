@@ -6,7 +6,6 @@ arithmetic. Users rely on the orders that come of it: never change a constant or
 
 from __future__ import annotations
 
-import hashlib
 import operator
 from typing import Any
 
@@ -31,6 +30,8 @@ class Draws:
     """One stream of numbers. Labels are hashed, so seed 1, epoch 0 is unlike seed 0, epoch 1."""
 
     def __init__(self, purpose: str, *labels: int) -> None:
+        import hashlib  # It loads OpenSSL, which reading in turn can do without.
+
         digest = hashlib.sha256(" ".join([purpose, *map(str, labels)]).encode()).digest()
         self._key = np.uint64(int.from_bytes(digest[:8], "little"))
         self._taken = 0
