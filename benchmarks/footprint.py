@@ -26,7 +26,7 @@ _IMPORT = "import time; start = time.perf_counter(); {}; print(time.perf_counter
 # The least that loads protobuf's runtime, as any compiled message does.
 _DEPENDENCIES = "import numpy, crc32c, google.protobuf.empty_pb2"
 _IMPORTS = ("import tfrecord_lite", "from tfrecord_lite import *", _DEPENDENCIES)
-_ROUNDS = 31
+_ROUNDS = 101
 
 
 def _number(environment: str, code: str, *arguments: str) -> float:

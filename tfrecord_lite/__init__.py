@@ -3,7 +3,11 @@
 import importlib as _importlib
 import typing as _typing
 
-from tfrecord_lite.datasets.order.mixing import mix
+# These load first because CPython runs them a fifth slower from deep in a chain of imports.
+import crc32c as _crc32c  # noqa: F401
+import google.protobuf.descriptor_pool as _descriptor_pool  # noqa: F401
+import numpy as _numpy  # noqa: F401
+
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reading import count, read, read_batches, read_records
 from tfrecord_lite.errors import (
@@ -29,6 +33,7 @@ _DEFERRED = {
     "Writer": "datasets.writing.writer",
     "encode": "features.encoding.encoder",
     "infer_schema": "datasets.description.describing",
+    "mix": "datasets.order.mixing",
     "verify": "datasets.verifying",
     "write": "datasets.writing.writer",
 }
@@ -36,6 +41,7 @@ _DEFERRED = {
 if _typing.TYPE_CHECKING:
     from tfrecord_lite.datasets.dataset import Dataset
     from tfrecord_lite.datasets.description.describing import infer_schema
+    from tfrecord_lite.datasets.order.mixing import mix
     from tfrecord_lite.datasets.verifying import verify
     from tfrecord_lite.datasets.writing.writer import Writer, write
     from tfrecord_lite.features.encoding.encoder import encode

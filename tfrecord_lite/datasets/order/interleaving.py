@@ -14,7 +14,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfrecord_lite.datasets.indexing.inflating import inflated_size
 from tfrecord_lite.datasets.options import ScanOptions
 from tfrecord_lite.datasets.order.loose import Loose
 from tfrecord_lite.datasets.order.portions import Portion, lanes_for
@@ -67,6 +66,9 @@ def _timed(
     is_alone: bool,
 ) -> Generator[tuple[Timed, int] | CorruptRecordError, None, None]:
     """One lane's blocks, each with its records' times and the bytes that were read for it."""
+    # Imported here, so that reading in turn does not load the indexing modules.
+    from tfrecord_lite.datasets.indexing.inflating import inflated_size
+
     total = sum(weight for _, weight in weighted)
     start = 0.0
     for portion, weight in weighted:
