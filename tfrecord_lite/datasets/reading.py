@@ -17,7 +17,7 @@ from tfrecord_lite.datasets.sources import Source, find_files
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES
 
 # Dicts are made for this many records at a time.
 _MOST_ROWS = 4096
@@ -47,22 +47,29 @@ class Reading:
         self.is_repeatable = all(file.is_repeatable for file in self.files)
         self._portions = portions_for(self.files, self._rank, world)
 
-    def events(self) -> Iterator[Event]:
+    def events(self, block_bytes: int = BLOCK_BYTES) -> Iterator[Event]:
         """The same blocks and faults at each call, if the source is repeatable."""
         if self._shuffle:
             return shuffled_events(self._portions, self.options, self._shuffle, self._rank)
-        return chain.from_iterable(portion.events(self.options) for portion in self._portions)
+        return chain.from_iterable(p.events(self.options, block_bytes) for p in self._portions)
+
+    def events_for_batches(self) -> Iterator[Event]:
+        """Larger blocks spread the decoder's fixed costs, but keep it waiting on a slow source."""
+        return self.events(2 * BLOCK_BYTES if self._starts_plain_and_local() else BLOCK_BYTES)
 
     def blocks(self) -> Iterator[Block]:
         """The intact records, with the policy applied to the faults."""
         # The system reads a plain local file ahead by itself, and a thread only gets in the way.
-        first = self.files[0]
-        is_slow = self.is_repeatable and (not isinstance(first, LocalFile) or first.compression())
+        is_slow = self.is_repeatable and not self._starts_plain_and_local()
         for event in ahead(self.events, lambda event: event, threads=1 if is_slow else 0):
             if isinstance(event, Block):
                 yield event
             else:
                 self.options.handle(event)
+
+    def _starts_plain_and_local(self) -> bool:
+        first = self.files[0]
+        return self.is_repeatable and isinstance(first, LocalFile) and not first.compression()
 
 
 def read_records(source: Source, **options: Any) -> Iterator[bytes]:
@@ -106,7 +113,7 @@ def read_batches(
     check_batch_size(batch_size)
     reading = Reading(source, **options)
     return decode_batches(
-        reading.events,
+        reading.events_for_batches,
         decoder_for(schema, batches=True),
         batch_size=batch_size,
         drop_last=drop_last,

@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 # The first blocks are small, so that the first record comes at once.
 _FIRST_BLOCK_BYTES = 1 << 16
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 8 << 20
 _BLOCK_RECORDS = 8192
 _LEAST_RECORDS_TO_MAP = 4096
 _REMOTE_FILES_AT_ONCE = 8
@@ -90,7 +90,7 @@ class Catalogue:
                     fitting = int(totals.searchsorted(totals[done] + most_bytes)) - done
                     count = min(-(-fitting // batch_size) * batch_size, most_records)
                     size = totals[min(done + count, len(numbers))] - totals[done]
-                    if self._is_local and size > 4 * _BLOCK_BYTES:
+                    if self._is_local and size > 2 * _BLOCK_BYTES:
                         count = min(fitting, count)
                     yield from self._up_to_fault(numbers[done : done + count], read)
                     done, most_bytes = done + count, min(most_bytes * 4, _BLOCK_BYTES)

@@ -36,8 +36,8 @@ class Portion(NamedTuple):
     def owns(self, index: int) -> bool:
         return index % self.step == self.first
 
-    def events(self, options: ScanOptions) -> Iterator[Event]:
-        for event in options.scan(self.file):
+    def events(self, options: ScanOptions, block_bytes: int) -> Iterator[Event]:
+        for event in options.scan(self.file, block_bytes):
             if self.step == 1:
                 yield event
             elif not isinstance(event, Block):

@@ -27,7 +27,7 @@ from tfrecord_lite.framing.spans import Array, Bytes, Positions, offsets_of
 # Fewer records than this do not pay for the array operations.
 MIN_RECORDS = 16
 # Entries are handled about this many at a time, so that their bytes stay in the cache.
-_TILE_ENTRIES = 1 << 15
+_TILE_ENTRIES = 1 << 17
 
 
 class TooSparse(Exception):
