@@ -22,7 +22,7 @@ from tfrecord_lite.framing.blocks import Block
 _LEAST_BYTES = 2 << 20
 _MOST_BYTES = 32 << 20
 _MOST_RECORDS = 8192
-_LARGE_RECORD_BYTES = 32 << 10
+LARGE_RECORD_BYTES = 32 << 10
 _DECODING_THREADS = 2
 
 
@@ -147,7 +147,7 @@ class _Chunker(NamedTuple):
 
     def _ready(self, records: int, size: int) -> int:
         """Whole batches spare a copy of the columns, but large records are better not joined."""
-        is_large = size >= _MOST_BYTES or size >= max(_LEAST_BYTES, records * _LARGE_RECORD_BYTES)
+        is_large = size >= _MOST_BYTES or size >= max(_LEAST_BYTES, records * LARGE_RECORD_BYTES)
         return records if self.can_slice and is_large else records - records % self.batch_size
 
     def _take(self, waiting: list[Block], records: int) -> Iterator[list[Block]]:

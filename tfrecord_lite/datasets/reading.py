@@ -7,7 +7,12 @@ from itertools import chain
 from typing import Any
 
 from tfrecord_lite.datasets.background import ahead
-from tfrecord_lite.datasets.batching import check_batch_size, decode_batches, located
+from tfrecord_lite.datasets.batching import (
+    LARGE_RECORD_BYTES,
+    check_batch_size,
+    decode_batches,
+    located,
+)
 from tfrecord_lite.datasets.files import LocalFile
 from tfrecord_lite.datasets.options import Event, OnCorrupt, ScanOptions
 from tfrecord_lite.datasets.order.portions import portions_for
@@ -17,6 +22,7 @@ from tfrecord_lite.datasets.sources import Source, find_files
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES
 
 # Dicts are made for this many records at a time.
@@ -54,22 +60,22 @@ class Reading:
         return chain.from_iterable(p.events(self.options, block_bytes) for p in self._portions)
 
     def events_for_batches(self) -> Iterator[Event]:
-        """Larger blocks spread the decoder's fixed costs, but keep it waiting on a slow source."""
-        return self.events(2 * BLOCK_BYTES if self._starts_plain_and_local() else BLOCK_BYTES)
+        """A block holds few large records, so a larger one spreads the decoder's fixed costs."""
+        first, length = self.files[0], 0
+        if self.is_repeatable and isinstance(first, LocalFile):
+            length = length_in(first.read_range(0, HEADER_BYTES)) or 0
+        return self.events(2 * BLOCK_BYTES if length >= LARGE_RECORD_BYTES else BLOCK_BYTES)
 
     def blocks(self) -> Iterator[Block]:
         """The intact records, with the policy applied to the faults."""
         # The system reads a plain local file ahead by itself, and a thread only gets in the way.
-        is_slow = self.is_repeatable and not self._starts_plain_and_local()
+        first = self.files[0]
+        is_slow = self.is_repeatable and (not isinstance(first, LocalFile) or first.compression())
         for event in ahead(self.events, lambda event: event, threads=1 if is_slow else 0):
             if isinstance(event, Block):
                 yield event
             else:
                 self.options.handle(event)
-
-    def _starts_plain_and_local(self) -> bool:
-        first = self.files[0]
-        return self.is_repeatable and isinstance(first, LocalFile) and not first.compression()
 
 
 def read_records(source: Source, **options: Any) -> Iterator[bytes]:
