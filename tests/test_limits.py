@@ -140,8 +140,10 @@ def test_memory_is_the_same_for_a_file_ten_times_as_long(capped, tmp_path, reade
                     with open("short", "rb") as short:
                         while piece := short.read(1 << 16):
                             long.write(piece)
-            for _ in tfr.{reader}("long"):
-                pass
+            # Equal work on both sides gives the threads equal chances to get ahead.
+            for _ in range(10 // times):
+                for _ in tfr.{reader}("long"):
+                    pass
             print(status("VmHWM"))
     """)
     short, long = map(int, peaks.split())
