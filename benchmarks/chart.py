@@ -7,7 +7,7 @@ import math
 from workloads import MAIN
 
 PEERS = {
-    "read_batches": "tf.data with parse_example",
+    "read_batches": "tf.data",
     "read": "the tfrecord package",
     "write": "TFRecordWriter",
     "write_batch": "TFRecordWriter",
