@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.framing.compression import detect_compression
 from tfrecord_lite.framing.streams import HEAD_BYTES
 
@@ -42,6 +43,10 @@ class RecordFile:
 
     def read_range(self, start: int, end: int) -> bytes:
         return self.read_ranges([start], [end])[0]
+
+    def first_length(self) -> int | None:
+        """The first payload's length, or None unless the file starts with a good, plain header."""
+        return length_in(self.read_range(0, HEADER_BYTES))
 
     def compression(self) -> str | None:
         """Of a file that allows random access, by its first bytes."""

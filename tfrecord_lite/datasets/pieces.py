@@ -18,7 +18,7 @@ from tfrecord_lite.datasets.options import Event, ScanOptions
 from tfrecord_lite.datasets.remote.requests import concurrently
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, find_headers, length_in
+from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, find_headers
 from tfrecord_lite.framing.scanner import scan
 
 MAX_PIECES = 1_000_000
@@ -165,4 +165,4 @@ def pieces_of(files: list[RecordFile], options: ScanOptions, most_bytes: int | N
 def _can_be_cut(file: RecordFile) -> bool:
     """Only a plain file starts with a good header."""
     has_ranges = getattr(file, "has_ranges", True)
-    return has_ranges and length_in(file.read_ranges([0], [HEADER_BYTES])[0]) is not None
+    return has_ranges and file.first_length() is not None

@@ -22,7 +22,6 @@ from tfrecord_lite.datasets.sources import Source, find_files
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES
 
 # Dicts are made for this many records at a time.
@@ -62,8 +61,8 @@ class Reading:
     def events_for_batches(self) -> Iterator[Event]:
         """A block holds few large records, so a larger one spreads the decoder's fixed costs."""
         first, length = self.files[0], 0
-        if self.is_repeatable and isinstance(first, LocalFile):
-            length = length_in(first.read_range(0, HEADER_BYTES)) or 0
+        if self.is_repeatable and isinstance(first, LocalFile) and not self._shuffle:
+            length = first.first_length() or 0
         return self.events(2 * BLOCK_BYTES if length >= LARGE_RECORD_BYTES else BLOCK_BYTES)
 
     def blocks(self) -> Iterator[Block]:

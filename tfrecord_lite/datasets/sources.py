@@ -17,7 +17,6 @@ from tfrecord_lite.datasets.remote.stores import Location, RemoteStore, is_opene
 from tfrecord_lite.datasets.remote.urls import is_url
 from tfrecord_lite.datasets.shards import MAX_SHARDS, check_no_gaps, shard_name
 from tfrecord_lite.datasets.writing.destinations import Output, place_of
-from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 
 _OneSource: TypeAlias = "str | os.PathLike[str] | IO[bytes] | RecordFile"
 Source: TypeAlias = "_OneSource | Iterable[_OneSource]"
@@ -165,5 +164,5 @@ def _is_companion(file: RecordFile) -> bool:
     # A store may well keep its other files from those who can read the records.
     with suppress(*(PermissionError, FileNotFoundError) if isinstance(file, RemoteFile) else ()):
         if file.is_repeatable:
-            return length_in(file.read_ranges([0], [HEADER_BYTES])[0]) is None
+            return file.first_length() is None
     return True

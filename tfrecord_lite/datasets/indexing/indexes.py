@@ -18,7 +18,7 @@ from tfrecord_lite.datasets.progress import progress_bar
 from tfrecord_lite.datasets.sources import Source, find_files, refuse_to_overwrite
 from tfrecord_lite.datasets.writing.destinations import publish_beside
 from tfrecord_lite.errors import CorruptRecordError
-from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for, length_in
+from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for
 from tfrecord_lite.framing.offsets import find_bounds
 from tfrecord_lite.framing.spans import Positions, offsets_of
 
@@ -97,7 +97,7 @@ def write_indexes(source: Source, *, progress: bool = False) -> Iterator[Written
 
 
 def _starts_with_record(file: RecordFile) -> bool:
-    return length_in(file.read_range(0, HEADER_BYTES)) is not None
+    return file.first_length() is not None
 
 
 def _lines(bounds: Positions) -> Iterator[bytes]:
