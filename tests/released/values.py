@@ -1,0 +1,53 @@
+"""Values of every type that users pickle, and the records behind the stored files."""
+
+import numpy as np
+
+import tfrecord_lite as tfr
+from tfrecord_lite import detection
+
+RECORDS = [
+    {"id": 2**62 + 1, "score": 0.1, "text": "café", "blob": b"\xff\x00", "list": [1, -2]},
+    {"id": -1, "score": float("inf"), "text": "", "blob": b"", "list": np.zeros(0, np.int64)},
+    {"id": 3, "steps": tfr.FeatureList([[1, 2], [3]])},
+]
+
+
+def values():
+    boxes = detection.Boxes(
+        [[0.125, 0.25, 0.5, 0.75]],
+        labels=[1],
+        names=["cat"],
+        scores=[0.5],
+        masks=np.ones((1, 4, 6), bool),
+        keypoints=[[[0.25, 0.5]]],
+        visibility=[[2]],
+        extras={"is_crowd": [0]},
+    )
+    return {
+        "schema": {
+            "text": tfr.Text("latin-1"),
+            "raw": tfr.Raw("uint16", (2, -1)),
+            "image": tfr.Image("L", format="jpeg", max_bytes=1000),
+            "tensor": tfr.Tensor("float64"),
+            "fixed": tfr.FixedLen(np.int32, 2, default=[1, 2]),
+            "list": tfr.VarLen(float, 2),
+            "steps": tfr.Steps(list[int], key="other"),
+        },
+        "ragged": tfr.Ragged(tfr.Ragged([1, 2, 3], [0, 1, 3]), [0, 2, 2]),
+        "bytes": tfr.BytesList([b"a", b""]),
+        "steps": tfr.FeatureList([np.arange(2), None]),
+        "shuffle": tfr.Shuffle(7, epoch=2, buffer_records=10),
+        "label_map": detection.LabelMap({1: "cat", 7: "dög"}),
+        "boxes": boxes,
+        "sample": detection.Sample(np.full((4, 6, 3), 9, np.uint8), truth=boxes, filename="a.png"),
+        "finding": detection.Finding("box-inverted", "error", "text", "a.tfrecord", 1, 2, "a.png"),
+        "errors": [
+            tfr.CorruptRecordError("bad", path="a", index=1, offset=2, length=3, advice="Retry."),
+            tfr.TruncatedRecordError("short", path="a"),
+            tfr.NotTFRecordError("a ZIP file", path="a"),
+            tfr.RecordTooLargeError("large", path="a", length=9),
+            tfr.DecodeError("wrong", path="a", index=1, key="k"),
+            tfr.EncodeError("wrong", key="k"),
+            detection.AnnotationError("wrong"),
+        ],
+    }
