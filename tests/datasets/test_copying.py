@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tfrecord_lite.datasets.rewriting.copying import copy
-from tfrecord_lite.datasets.writing.splits import parse_splits
+from tfrecord_lite.datasets.copy import copy
+from tfrecord_lite.datasets.splits import parse_splits
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.datasets.numbered import records_of, write_numbered
 from tests.frames import flipped, framed, header, starts_of, until_error
-from tfrecord_lite.datasets.files import LocalFile
+from tfrecord_lite.storage.files import LocalFile
 
 PAYLOADS = [b"one", b"", b"three", b"4" * 300, b"five"]
 INDEX = "0 19\n19 16\n35 21\n56 316\n372 20\n"

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import tfrecord_lite as tfr
 from tests.datasets.numbered import SQUEEZE, few_descriptors, write_numbered
 from tests.frames import Pipe, flipped, framed, salvage, starts_of, until_error
-from tfrecord_lite.datasets.order import interleaving
+from tfrecord_lite.datasets.order import shuffling as interleaving
 
 UNEQUAL = [12000, 3000, 800, 300, 100]
 

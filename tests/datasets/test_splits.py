@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 
 import tfrecord_lite as tfr
-from tfrecord_lite.datasets.writing.splits import output_names, parse_splits, write_splits
+from tfrecord_lite.datasets.splits import output_names, parse_splits, write_splits
 
 HALVES = parse_splits("a=.5,b=.5")
 

@@ -9,7 +9,7 @@ import tfrecord_lite as tfr
 from tests.features.agreement import assert_paths_agree, values_of
 from tests.features.wire_forms import ODDITIES, datasets, expected, payload, plain
 from tests.frames import framed, until_error
-from tfrecord_lite.features.lockstep import vectorised
+from tfrecord_lite.features.vectorised import reader as vectorised
 
 pytestmark = pytest.mark.filterwarnings("ignore:No record has the key")
 TYPES = {"int": int, "float": float, "bytes": bytes}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tfrecord_lite.cli.arguments import add_json
-from tfrecord_lite.cli.output import SOUND, counted, print_json, printable
+from tfrecord_lite.cli.output import OK, counted, print_json, printable
 from tfrecord_lite.cli.writing import print_written, written_as_json
 from tfrecord_lite.errors import TFRecordError
 
@@ -57,7 +57,7 @@ def convert_and_report(
         more = {name: getattr(report, name) for name in ("objects", "label_map", "skipped")}
         problems = [problem._asdict() for problem in report.problems]
         print_json(written_as_json(report.outputs) | more | {"problems": problems})
-        return SOUND
+        return OK
     for problem in report.problems:
         print(f"skipped: {printable(str(problem))}", file=sys.stderr)
     print_written(report.outputs, as_json=False)
@@ -65,4 +65,4 @@ def convert_and_report(
         print(f"Label map: {printable(report.label_map)}")
     if report.skipped:
         print(f"Skipped {counted(report.skipped, 'invalid picture')}")
-    return SOUND
+    return OK

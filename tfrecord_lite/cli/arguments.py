@@ -7,8 +7,8 @@ import os
 import sys
 from typing import Any
 
-from tfrecord_lite.datasets.remote.urls import as_local, is_url
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.urls import as_local, is_url
 
 
 def add_sources(
@@ -29,7 +29,7 @@ def add_sources(
     )
     parser.add_argument(
         "--max-record-bytes",
-        type=whole_number,
+        type=non_negative_int,
         default=MAX_RECORD_BYTES,
         metavar="N",
         help="refuse a larger record (default: 2 GiB)",
@@ -58,7 +58,7 @@ def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return options
 
 
-def whole_number(text: str) -> int:
+def non_negative_int(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
     return int(text)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tfrecord_lite.cli.output import printable
-from tfrecord_lite.datasets.verifying import Report
+from tfrecord_lite.datasets.verify import Report
 from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError
 
 _MOST_LINES = 200

@@ -43,7 +43,7 @@ def as_json(value: Any) -> Any:
 
 def _bytes(value: bytes) -> str:
     size = f"{len(value):,} bytes"
-    if header := contents.picture_header(value):
+    if header := contents.image_header(value):
         pixels = f" {header.width}x{header.height}" if header.width else ""
         return f"<{header.format}{pixels}, {size}>"
     if contents.is_tensor(value):

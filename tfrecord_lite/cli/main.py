@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 import tfrecord_lite
 from tfrecord_lite.cli import commands
-from tfrecord_lite.cli.output import CANNOT_RUN, DATA_FAULT, SOUND, printable
+from tfrecord_lite.cli.output import CANNOT_RUN, DATA_FAULT, OK, printable
 from tfrecord_lite.errors import TFRecordError
 
 _INTERRUPTED = 130
@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # Python flushes again at exit, and would complain about the same pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return SOUND
+        return OK
     except KeyboardInterrupt:
         return _INTERRUPTED
     except (TFRecordError, OSError, ValueError, ImportError) as error:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-SOUND, DATA_FAULT, CANNOT_RUN = 0, 1, 2
+OK, DATA_FAULT, CANNOT_RUN = 0, 1, 2
 
 
 def printable(text: str) -> str:

@@ -14,9 +14,9 @@ from tfrecord_lite.cli.arguments import (
     sources,
     with_folder_made,
 )
-from tfrecord_lite.cli.output import SOUND
+from tfrecord_lite.cli.output import OK
 from tfrecord_lite.cli.writing import add_writing, print_written, writing_options
-from tfrecord_lite.datasets.writing.splits import Written
+from tfrecord_lite.datasets.splits import Written
 
 _FORMATS = {"jsonl": "JSON Lines, one object a record", "parquet": "Parquet, one row a record"}
 
@@ -73,7 +73,7 @@ def _pack(arguments: argparse.Namespace) -> int:
         **writing_options(arguments),
     )
     print_written(written, arguments.json)
-    return SOUND
+    return OK
 
 
 def _unpack(arguments: argparse.Namespace) -> int:
@@ -88,7 +88,7 @@ def _unpack(arguments: argparse.Namespace) -> int:
     )
     if not is_piped:
         print_written([Written(None, [arguments.output], records)], arguments.json)
-    return SOUND
+    return OK
 
 
 def _module(arguments: argparse.Namespace) -> Any:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from tfrecord_lite.cli.arguments import whole_number
+from tfrecord_lite.cli.arguments import non_negative_int
 from tfrecord_lite.cli.output import counted, print_json, print_table
-from tfrecord_lite.datasets.writing.splits import Written, parse_splits
+from tfrecord_lite.datasets.splits import Written, parse_splits
 
 _SIZE = re.compile(r"([0-9]{0,18}\.?[0-9]{1,18}) ?(?:([kmgt])(i?))?b?", re.IGNORECASE | re.ASCII)
 
@@ -20,7 +20,7 @@ def add_writing(parser: argparse.ArgumentParser) -> None:
     layout = parser.add_mutually_exclusive_group()
     layout.add_argument(
         "--shards",
-        type=whole_number,
+        type=non_negative_int,
         metavar="N",
         help="deal the records in turn to N files, OUT-00000-of-0000N and so on",
     )
@@ -45,7 +45,7 @@ def add_writing(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--seed",
-        type=whole_number,
+        type=non_negative_int,
         default=0,
         metavar="N",
         help="the same seed and input give the same output (default: 0)",

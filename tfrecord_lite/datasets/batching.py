@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from tfrecord_lite.datasets.background import ahead
-from tfrecord_lite.datasets.options import Event
+from tfrecord_lite._threads import prefetch_map
+from tfrecord_lite.datasets.scan import Event
 from tfrecord_lite.errors import CorruptRecordError, DecodeError
 from tfrecord_lite.features.decoder import Decoder
 from tfrecord_lite.features.ragged import copy_of, joined
@@ -30,11 +30,6 @@ class _Fault(NamedTuple):
     error: CorruptRecordError
     # The records before the fault that do not fill a batch.
     waiting: list[Block]
-
-
-def check_batch_size(batch_size: int) -> None:
-    if isinstance(batch_size, bool) or not hasattr(batch_size, "__index__") or batch_size < 1:
-        raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}")
 
 
 def decode_batches(
@@ -68,7 +63,9 @@ def decode_batches(
 
     threads = _DECODING_THREADS if is_repeatable else 0
     try:
-        for item in ahead(lambda: chunker.chunks(make_events()), decode_ahead, threads=threads):
+        for item in prefetch_map(
+            lambda: chunker.chunks(make_events()), decode_ahead, threads=threads
+        ):
             if not isinstance(item, _Fault):
                 yield from deliver(*item)
                 continue

@@ -7,19 +7,19 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeVar, overload
 
-from tfrecord_lite.datasets.background import ahead
-from tfrecord_lite.datasets.batching import check_batch_size, decode_batches
-from tfrecord_lite.datasets.indexing.catalogue import Catalogue
-from tfrecord_lite.datasets.options import ScanOptions
+from tfrecord_lite._arguments import check_batch_size, check_int
+from tfrecord_lite._arrays import Positions
+from tfrecord_lite._threads import prefetch_map
+from tfrecord_lite.datasets.batching import decode_batches
 from tfrecord_lite.datasets.order import selections
-from tfrecord_lite.datasets.order.randomness import whole
 from tfrecord_lite.datasets.order.selections import Selection
-from tfrecord_lite.datasets.reading import decode_rows
-from tfrecord_lite.datasets.sources import Source, find_files
+from tfrecord_lite.datasets.random_access import RecordIndex
+from tfrecord_lite.datasets.reader import decode_rows
+from tfrecord_lite.datasets.scan import ScanOptions
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.spans import Positions
+from tfrecord_lite.storage.sources import Source, find_files
 
 View = TypeVar("View", bound="Dataset")
 
@@ -54,7 +54,7 @@ class Dataset(Sequence[Any]):
             schema = dict(schema) if isinstance(schema, Mapping) else list(schema)
         self._schema = schema
         cache = None if cache_dir is None else os.path.abspath(os.path.expanduser(cache_dir))
-        self._catalogue = Catalogue(find_files(source), cache)
+        self._catalogue = RecordIndex(find_files(source), cache)
         self._selection: Selection = range(len(self._catalogue))
         self._functions: tuple[Callable[[Any], Any], ...] = ()
         # The latest of each that led to this view, for loaders that shard and reshuffle.
@@ -169,7 +169,9 @@ class Dataset(Sequence[Any]):
         catalogue, selection = self._catalogue, self._selection
         if is_whole_pass:
             threads = 0 if catalogue.would_map(selection) else 1
-            blocks = ahead(lambda: catalogue.blocks(selection), lambda item: item, threads=threads)
+            blocks = prefetch_map(
+                lambda: catalogue.blocks(selection), lambda item: item, threads=threads
+            )
         else:
             blocks = catalogue.blocks(selection, max(len(selection), 1))
         items: Iterator[Any]
@@ -181,7 +183,7 @@ class Dataset(Sequence[Any]):
         return (self._mapped(item) for item in items) if self._functions else items
 
     def _record_at(self, position: SupportsIndex) -> tuple[bytes, str, int]:
-        position = whole("a position", position)
+        position = check_int("a position", position)
         selections.check_position(len(self), position)
         return self._catalogue.record(int(self._selection[position]))
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.masks import decode_masks
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.values import object_array
-from tfrecord_lite.framing.spans import Array
 
 _ARRAYS = ("xyxyn", "labels", "scores", "keypoints", "visibility")
 _HIDDEN_ARRAYS = ("_masks", "_stored_masks", "_as_filled")

@@ -9,15 +9,13 @@ from fnmatch import fnmatch
 from functools import partial
 from typing import Any
 
-from tfrecord_lite.datasets.background import ahead, usable_cores
-from tfrecord_lite.datasets.files import RecordFile
-from tfrecord_lite.datasets.options import ScanOptions
-from tfrecord_lite.datasets.progress import progress_bar
-from tfrecord_lite.datasets.sources import Source, find_files
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._threads import prefetch_map, usable_cores
+from tfrecord_lite.datasets.scan import ScanOptions
 from tfrecord_lite.detection.checks import configs
 from tfrecord_lite.detection.checks.checker import Checker, Inspection
+from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.checks.mixing import Shuffling
-from tfrecord_lite.detection.checks.pictures import Duplicates
 from tfrecord_lite.detection.findings import WARNING, Finding, Place
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.pipeline_inputs import PipelineInput
@@ -28,6 +26,8 @@ from tfrecord_lite.features.images import pillow
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import Source, find_files
 
 _MAX_THREADS = 8
 
@@ -162,7 +162,7 @@ class Survey:
             for file in files:
                 self.files += 1
                 records_before, is_empty = self.records, True
-                for result in ahead(partial(self._contents, file), inspect, threads=threads):
+                for result in prefetch_map(partial(self._contents, file), inspect, threads=threads):
                     is_empty = False
                     if isinstance(result, Finding):
                         yield result

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 
 from tfrecord_lite.datasets import dataset
-from tfrecord_lite.datasets.sources import Source
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.storage.sources import Source
 
 
 class Dataset(dataset.Dataset):

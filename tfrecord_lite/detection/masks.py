@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.images import decode_image, encode_image, open_image
 from tfrecord_lite.features.values import BytesList
-from tfrecord_lite.framing.spans import Array
 
 MAX_MASK_PIXELS = 2**31
 

@@ -11,15 +11,15 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
-from tfrecord_lite.datasets.files import RecordFile
+from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets.order.mixing import mix
-from tfrecord_lite.datasets.order.randomness import whole
 from tfrecord_lite.datasets.order.shuffling import Shuffle
-from tfrecord_lite.datasets.reading import Reading
-from tfrecord_lite.datasets.sources import find_files
+from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.reading import SampleMaker, records_in
 from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import find_files
 
 Found = TypeVar("Found")
 
@@ -68,13 +68,13 @@ class PipelineInput:
         `until` is as in `mix`, and the other options as in `read_records`.
         """
         by_entry, maker = self._files_by_entry(), SampleMaker(self.label_map)
-        seed, epoch = whole("seed", seed), whole("epoch", epoch, 0)
+        seed, epoch = check_int("seed", seed), check_int("epoch", epoch, 0)
 
         def stream(files: list[RecordFile], share: float, seed: int) -> Iterator[Any]:
             readers = max(math.ceil(self.num_readers * share), 1)
             buffer = max(self.shuffle_buffer_size, 1)
             shuffle = Shuffle(seed, epoch=epoch, readers=readers, buffer_records=buffer)
-            reading = Reading(files, shuffle=shuffle if self.shuffle else None, **options)
+            reading = RecordReader(files, shuffle=shuffle if self.shuffle else None, **options)
             return records_in(reading.blocks())
 
         if self.weights is None:

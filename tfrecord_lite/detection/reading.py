@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite.datasets.reading import Reading
-from tfrecord_lite.datasets.sources import Source
+from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.image_folders import PictureFolder
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
-from tfrecord_lite.detection.parsing import parse_sample
-from tfrecord_lite.detection.picture_folders import PictureFolder
+from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.storage.sources import Source
 
 UNKNOWN_LABEL, UNKNOWN_NAME = -1, ""
 
@@ -36,7 +36,9 @@ def read(
     `images` is a folder with the pictures of records that hold no pixels.
     """
     maker = SampleMaker(label_map, images)
-    return (maker.from_payload(*each) for each in records_in(Reading(source, **options).blocks()))
+    return (
+        maker.from_payload(*each) for each in records_in(RecordReader(source, **options).blocks())
+    )
 
 
 def records_in(blocks: Iterable[Block]) -> Iterator[tuple[bytes, str, int]]:

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.contents import picture_header
+from tfrecord_lite.features.contents import image_header
 from tfrecord_lite.features.images import decode_image, encode_image, open_image
-from tfrecord_lite.framing.spans import Array
 
 
 class Sample:
@@ -82,7 +82,7 @@ class Sample:
             image = encode_image(image)
         self._is_raw = False
         self.encoded = bytes(image) if image else None
-        if self.encoded and (size := picture_size(self.encoded)):
+        if self.encoded and (size := image_size(self.encoded)):
             self.width, self.height = size
 
     @property
@@ -92,7 +92,7 @@ class Sample:
             return None
         if self._is_raw:
             return "raw"
-        header = picture_header(self.encoded)
+        header = image_header(self.encoded)
         return header.format.lower() if header else None
 
     def __repr__(self) -> str:
@@ -125,9 +125,9 @@ class Sample:
         )
 
 
-def picture_size(data: bytes) -> tuple[int, int] | None:
+def image_size(data: bytes) -> tuple[int, int] | None:
     """Width and height from the header. Only the rarer formats need Pillow."""
-    header = picture_header(data)
+    header = image_header(data)
     if header is None:
         return None
     if header.width > 0 and header.height > 0:

@@ -9,9 +9,9 @@ from typing import Any
 
 from google.protobuf import text_format
 
-from tfrecord_lite.datasets.files import RecordFile
-from tfrecord_lite.datasets.sources import find_files
 from tfrecord_lite.features.messages import AnyMessage
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import find_files
 
 MAX_TEXT_BYTES = 8 << 20
 # Skipping unknown fields takes protobuf a time that grows with the square of a line's length.

@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite.datasets.writing.writer import Writer
-from tfrecord_lite.detection import keys, layouts
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.datasets.writer import Writer
+from tfrecord_lite.detection import keys, parse
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, nearest_name
 from tfrecord_lite.detection.masks import decode_masks, encode_masks
-from tfrecord_lite.detection.parsing import parse_sample
+from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.reading import UNKNOWN_LABEL, UNKNOWN_NAME, fill_in
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.features.encoding.inference import pack_inferred
 from tfrecord_lite.features.values import FLOAT, BytesList
-from tfrecord_lite.framing.spans import Array
 
 
 def write(
@@ -189,12 +189,12 @@ def _in_stored_form(values: dict[str, Any], stored: dict[str, Any]) -> dict[str,
 
     features = {key: value for key, value in stored.items() if key not in changed}
     features.update({key: values[key] for key in changed if key in values})
-    aliases = layouts.aliases_in(stored)
+    aliases = parse.aliases_in(stored)
     for alias, usual in aliases.items():
-        sources = layouts.FLAT_ORDER if usual == layouts.FLAT_CORNERS else (usual,)
+        sources = parse.FLAT_ORDER if usual == parse.FLAT_CORNERS else (usual,)
         if changed.intersection(sources):
             del features[alias]
-            if (value := layouts.value_for_alias(usual, values)) is not None:
+            if (value := parse.value_for_alias(usual, values)) is not None:
                 is_number = isinstance(value, np.ndarray) and isinstance(stored[alias], np.ndarray)
                 features[alias] = value.astype(stored[alias].dtype) if is_number else value
     # Boxes in another layout gain the keys that the Object Detection API reads.

@@ -13,7 +13,7 @@ _PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
-class PictureHeader(NamedTuple):
+class ImageHeader(NamedTuple):
     """The sizes are 0 where the header does not give them away cheaply."""
 
     format: str
@@ -22,36 +22,36 @@ class PictureHeader(NamedTuple):
     channels: int = 0
 
 
-def picture_header(data: bytes) -> PictureHeader | None:
+def image_header(data: bytes) -> ImageHeader | None:
     if data.startswith(b"\xff\xd8\xff"):
         return _jpeg_header(data)
     if data.startswith(b"\x89PNG\r\n\x1a\n") and len(data) >= 26:
         width, height, _, colour = struct.unpack_from(">IIBB", data, 16)
-        return PictureHeader("PNG", width, height, _PNG_CHANNELS.get(colour, 0))
+        return ImageHeader("PNG", width, height, _PNG_CHANNELS.get(colour, 0))
     if data.startswith((b"GIF87a", b"GIF89a")) and len(data) >= 10:
         width, height = struct.unpack_from("<HH", data, 6)
-        return PictureHeader("GIF", width, height, 3)
+        return ImageHeader("GIF", width, height, 3)
     if data.startswith(b"BM") and data[6:10] == bytes(4) and len(data) >= 26:
         width, height = struct.unpack_from("<ii", data, 18)
-        return PictureHeader("BMP", width, abs(height))
+        return ImageHeader("BMP", width, abs(height))
     if data.startswith(b"RIFF") and data.startswith(b"WEBP", 8):
-        return PictureHeader("WEBP")
+        return ImageHeader("WEBP")
     if data.startswith((b"II*\0", b"MM\0*")):
-        return PictureHeader("TIFF")
+        return ImageHeader("TIFF")
     return None
 
 
-def _jpeg_header(data: bytes) -> PictureHeader | None:
+def _jpeg_header(data: bytes) -> ImageHeader | None:
     position = 2
     while position + 10 <= len(data) and data[position] == 0xFF:
         marker = data[position + 1]
         if marker in _JPEG_FRAME_MARKERS:
             height, width, channels = struct.unpack_from(">HHB", data, position + 5)
-            return PictureHeader("JPEG", width, height, channels)
+            return ImageHeader("JPEG", width, height, channels)
         is_filler = marker == 0xFF
         position += 1 if is_filler else 2 + int.from_bytes(data[position + 2 : position + 4], "big")
     # Raw pixels can start with the signature too, but not with a usual first segment as well.
-    return PictureHeader("JPEG") if data[3:4] in (b"\xe0", b"\xe1", b"\xdb") else None
+    return ImageHeader("JPEG") if data[3:4] in (b"\xe0", b"\xe1", b"\xdb") else None
 
 
 def utf8_text(data: bytes) -> str | None:
@@ -80,7 +80,7 @@ def is_tensor(data: bytes) -> bool:
 
 def spec_for_bytes(data: bytes) -> str:
     """The source of the spec that best reads this one value."""
-    if picture_header(data):
+    if image_header(data):
         return "Image()"
     if is_tensor(data):
         return "Tensor()"

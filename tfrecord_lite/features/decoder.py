@@ -9,15 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from google.protobuf.message import Message
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice, typed, untyped
-from tfrecord_lite.features.fields import Field, compile_schema
-from tfrecord_lite.features.lockstep.vectorised import MIN_RECORDS, TooSparse, read_table
 from tfrecord_lite.features.messages import parse_as, parse_example, stored_steps, stored_value
+from tfrecord_lite.features.schema import Field, compile_schema
 from tfrecord_lite.features.table import KindsSeen, Table, TwoKinds, absent_column, absent_steps
 from tfrecord_lite.features.values import ABSENT, INT, FeatureList, kind_of
+from tfrecord_lite.features.vectorised.reader import MIN_RECORDS, TooSparse, read_table
 from tfrecord_lite.framing.blocks import Payloads
-from tfrecord_lite.framing.spans import Array
 from tfrecord_lite.protos.example_pb2 import SequenceExample
 
 Schema: TypeAlias = "Mapping[str, Any] | Collection[str] | type[Message] | None"
@@ -169,7 +169,7 @@ class _UntypedDecoder(Decoder):
         if table.context.keys() & table.lists.keys():
             return None
         self._note_keys(table.context_keys, table.list_keys)
-        return untyped.rows_of(table, self._keys_in(table))
+        return untyped.untyped_rows(table, self._keys_in(table))
 
     def _columns(self, table: Table, payloads: Payloads) -> dict[str, Any]:
         kinds = self._kinds.copy()
@@ -259,7 +259,7 @@ class _TypedDecoder(Decoder):
         self._note_keys(table.context_keys, table.list_keys)
         columns = self._columns(table, payloads)
         rows = zip(
-            *(typed.rows_of(field, columns[field.name]) for field in self._fields), strict=True
+            *(typed.typed_rows(field, columns[field.name]) for field in self._fields), strict=True
         )
         return (dict(zip(columns, row, strict=True)) for row in rows)
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
+from tfrecord_lite._extras import require
 from tfrecord_lite.errors import DecodeError, EncodeError
-from tfrecord_lite.extras import require
 from tfrecord_lite.features.specs import MAX_IMAGE_BYTES
-from tfrecord_lite.framing.spans import Array
 
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.features.values import object_array
-from tfrecord_lite.framing.spans import Array, offsets_of
 
 
 class Ragged:

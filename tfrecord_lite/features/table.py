@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, Bytes
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
@@ -21,7 +22,6 @@ from tfrecord_lite.features.values import (
     kind_of,
     object_array,
 )
-from tfrecord_lite.framing.spans import Array, Bytes
 
 
 class Column(NamedTuple):

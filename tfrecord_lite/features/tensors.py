@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError as ProtobufError
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features.values import object_array
-from tfrecord_lite.framing.spans import Array
 from tfrecord_lite.protos.tensor_pb2 import TensorProto
 
 _STRING, _BFLOAT16 = 7, 14

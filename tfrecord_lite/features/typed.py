@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
-from tfrecord_lite.features.fields import Arity, Field
 from tfrecord_lite.features.ragged import Ragged, row_bounds, unchecked_ragged
+from tfrecord_lite.features.schema import Arity, Field
 from tfrecord_lite.features.table import Column, StepsColumn, column_of
 from tfrecord_lite.features.values import KIND_DTYPES, Stored, kind_of, object_array
-from tfrecord_lite.framing.spans import Array, offsets_of
 
 # For each key in a Raw shape, the size that it gives in each row.
 Dimensions = Mapping[str, Array]
@@ -59,7 +59,7 @@ def steps_value_of(field: Field, steps: list[Stored], dimensions: Dimensions) ->
         except DecodeError as error:
             raise DecodeError(f"step {number}: {error} Keep it inside Steps(...).") from None
     column = StepsColumn(np.ones(1, bool), np.array([len(steps)]), column_of(steps))
-    return rows_of(field, typed_steps(field, column, dimensions))[0]
+    return typed_rows(field, typed_steps(field, column, dimensions))[0]
 
 
 def typed_steps(field: Field, column: StepsColumn, dimensions: Dimensions) -> Ragged:
@@ -100,7 +100,7 @@ def typed_column(field: Field, column: Column, dimensions: Dimensions) -> Any:
     return groups.tolist() if field.element.is_open and not field.shape else groups
 
 
-def rows_of(field: Field, column: Any) -> list[Any]:
+def typed_rows(field: Field, column: Any) -> list[Any]:
     """Each record's value in a typed column, in memory of its own."""
     if not field.has_steps:
         return _rows_without_steps(field, column)

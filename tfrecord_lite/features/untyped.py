@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import offsets_of
 from tfrecord_lite.features.ragged import Ragged, row_bounds, unchecked_ragged
 from tfrecord_lite.features.table import Column, StepsColumn, Table, absent_column
 from tfrecord_lite.features.values import (
@@ -17,7 +18,6 @@ from tfrecord_lite.features.values import (
     BytesList,
     FeatureList,
 )
-from tfrecord_lite.framing.spans import offsets_of
 
 _GAP = object()
 
@@ -31,7 +31,7 @@ def ragged_of(table: Table, key: str) -> Ragged:
     return unchecked_ragged(column.values, offsets_of(column.counts))
 
 
-def rows_of(table: Table, keys: list[str]) -> Iterator[dict[str, Any]]:
+def untyped_rows(table: Table, keys: list[str]) -> Iterator[dict[str, Any]]:
     keys = [key for key in keys if key in table.context or key in table.lists]
     if not keys:
         return ({} for _ in range(table.size))

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrecord_lite.framing.spans import Array
+from tfrecord_lite._arrays import Array
 
 # The three kinds carry their field numbers in the Feature message.
 NO_KIND, BYTES, FLOAT, INT, ABSENT = range(5)

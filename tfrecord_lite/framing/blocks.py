@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfrecord_lite.framing.spans import (
+from tfrecord_lite._arrays import (
     PADDING,
     Array,
     Bytes,

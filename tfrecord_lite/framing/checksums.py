@@ -15,7 +15,7 @@ from functools import cache, lru_cache
 import numpy as np
 from crc32c import crc32c
 
-from tfrecord_lite.framing.spans import Array, Bytes, Positions, words_at
+from tfrecord_lite._arrays import Array, Bytes, Positions, words_at
 
 HEADER_BYTES = 12
 FOOTER_BYTES = 4

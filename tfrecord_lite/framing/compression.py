@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tfrecord_lite.framing.checksums import length_in
 
@@ -12,6 +12,10 @@ WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _TRIAL_BYTES = 64
 _PIECE_BYTES = 1 << 20
+
+
+# TensorFlow's own spellings are taken too.
+Compression: TypeAlias = Literal["auto", "gzip", "zlib", "none", "GZIP", "ZLIB", ""] | None
 
 
 class StreamFault(NamedTuple):

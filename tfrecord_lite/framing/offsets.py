@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tfrecord_lite._arrays import Positions, words_at
 from tfrecord_lite.framing.checksums import (
     CHECKSUM,
     FRAME_BYTES,
@@ -16,7 +17,6 @@ from tfrecord_lite.framing.checksums import (
     length_in,
 )
 from tfrecord_lite.framing.scanner import hop
-from tfrecord_lite.framing.spans import Positions, words_at
 
 _LEAST_BLOCK_BYTES = 1 << 20
 

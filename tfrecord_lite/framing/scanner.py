@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Positions
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import (
@@ -26,7 +27,6 @@ from tfrecord_lite.framing.checksums import (
 )
 from tfrecord_lite.framing.diagnosis import Diagnosis
 from tfrecord_lite.framing.resync import Resync
-from tfrecord_lite.framing.spans import Positions
 from tfrecord_lite.framing.streams import ByteSource
 from tfrecord_lite.framing.window import Window
 

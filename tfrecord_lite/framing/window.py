@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from tfrecord_lite._arrays import PADDING, Bytes
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
-from tfrecord_lite.framing.spans import PADDING, Bytes
 from tfrecord_lite.framing.streams import ByteSource
 
 # The first reads are small, so that the first record comes at once.

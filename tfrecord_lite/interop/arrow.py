@@ -7,18 +7,18 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from tfrecord_lite.datasets.batching import check_batch_size
-from tfrecord_lite.datasets.reading import Reading
-from tfrecord_lite.datasets.sources import Source, find_files
-from tfrecord_lite.datasets.writing.writer import write as write_records
+from tfrecord_lite._arguments import check_batch_size
+from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.writer import write as write_records
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.decoder import decoder_for
 from tfrecord_lite.interop.tables.floats import exact_keys
 from tfrecord_lite.interop.tables.from_arrow import ArrowEncoder, with_named_index
-from tfrecord_lite.interop.tables.stored import MOST_ROWS
+from tfrecord_lite.interop.tables.stored import MAX_ROWS
 from tfrecord_lite.interop.tables.survey import Survey
 from tfrecord_lite.interop.tables.to_arrow import Layout, pyarrow
 from tfrecord_lite.interop.tables.typed_arrow import TypedLayout
+from tfrecord_lite.storage.sources import Source, find_files
 
 __all__ = ["read", "write"]
 
@@ -27,7 +27,7 @@ def read(
     source: Source,
     schema: Mapping[str, Any] | Collection[str] | None = None,
     *,
-    batch_size: int = MOST_ROWS,
+    batch_size: int = MAX_ROWS,
     **options: Any,
 ) -> Any:
     """A `pyarrow.RecordBatchReader` with a row a record, in batches of at most `batch_size`.
@@ -40,7 +40,7 @@ def read(
     check_batch_size(batch_size)
     if isinstance(schema, Mapping):
         typed = TypedLayout(schema)
-        blocks = Reading(source, **options).blocks()
+        blocks = RecordReader(source, **options).blocks()
         return from_batches(typed.schema, typed.batches(blocks, batch_size))
     decoder_for(schema, batches=True)  # Refuses what is no list of keys.
     keys = None if schema is None else [*dict.fromkeys(schema)]

@@ -11,32 +11,32 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from tfrecord_lite.datasets.pieces import Piece, Walk
-from tfrecord_lite.datasets.reading import decode_rows
-from tfrecord_lite.datasets.remote.stores import Location
-from tfrecord_lite.datasets.shards import MAX_SHARDS, shard_name
-from tfrecord_lite.datasets.sources import Source
-from tfrecord_lite.datasets.verifying import Report
-from tfrecord_lite.datasets.writing.destinations import (
-    Output,
-    compression_by_suffix,
-    destination_for,
-    exclusively,
-    name_of,
-    place_of,
-    refuse_other_shards,
-)
-from tfrecord_lite.datasets.writing.writer import write as write_file
-from tfrecord_lite.extras import require
+from tfrecord_lite._extras import require
+from tfrecord_lite.datasets.byte_ranges import ByteRange, Walk
+from tfrecord_lite.datasets.reader import decode_rows
+from tfrecord_lite.datasets.verify import Report
+from tfrecord_lite.datasets.writer import write as write_file
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.framing.compression import compression_named
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop import arrow
 from tfrecord_lite.interop.dask_graphs import Plan, dask_module
-from tfrecord_lite.interop.tables.stored import MOST_ROWS
+from tfrecord_lite.interop.tables.stored import MAX_ROWS
 from tfrecord_lite.interop.tables.to_arrow import pyarrow
 from tfrecord_lite.interop.tables.typed_arrow import TypedLayout
+from tfrecord_lite.storage.atomic import (
+    OutputPath,
+    compression_by_suffix,
+    destination_for,
+    exclusively,
+    name_of,
+    refuse_other_shards,
+    resolve_path,
+)
+from tfrecord_lite.storage.remote.stores import Location
+from tfrecord_lite.storage.shards import MAX_SHARDS, shard_name
+from tfrecord_lite.storage.sources import Source
 
 __all__ = ["read", "read_dataframe", "read_records", "verify", "write"]
 
@@ -104,7 +104,7 @@ def verify(
 
 
 def write(
-    path: Output,
+    path: OutputPath,
     collection: Any,
     schema: Mapping[str, Any] | None = None,
     *,
@@ -121,7 +121,7 @@ def write(
     if schema is not None and not is_bag:
         raise TypeError("a DataFrame is written by its own types: leave the schema out")
     Encoder(schema)
-    place = place_of(path)
+    place = resolve_path(path)
     name, destination = name_of(place), destination_for(place)
     asked = compression_named(compression)
     compression = compression_by_suffix(name) if asked == "auto" else asked
@@ -184,18 +184,18 @@ class _Attempts:
         return hidden, name if isinstance(self._place, str) else self._place._replace(name=name)
 
 
-def _payloads(piece: Piece, before: Walk) -> Iterator[bytes]:
+def _payloads(piece: ByteRange, before: Walk) -> Iterator[bytes]:
     for block in piece.blocks(before):
         yield from block.payloads.tolist()
 
 
-def _rows(schema: Schema, piece: Piece, before: Walk) -> Iterator[Any]:
+def _rows(schema: Schema, piece: ByteRange, before: Walk) -> Iterator[Any]:
     return decode_rows(piece.blocks(before), decoder_for(schema))
 
 
-def _frames(schema: Mapping[str, Any], piece: Piece, before: Walk) -> Iterator[Any]:
+def _frames(schema: Mapping[str, Any], piece: ByteRange, before: Walk) -> Iterator[Any]:
     layout = TypedLayout(schema)
-    batches = layout.batches(piece.blocks(before), MOST_ROWS)
+    batches = layout.batches(piece.blocks(before), MAX_ROWS)
     yield _as_pandas(pyarrow().Table.from_batches(batches, layout.schema))
 
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from tfrecord_lite.datasets.options import ScanOptions
-from tfrecord_lite.datasets.pieces import BEFORE_THE_FILE, Piece, Walk, pieces_of
-from tfrecord_lite.datasets.sources import Source, find_files
-from tfrecord_lite.extras import require
+from tfrecord_lite._extras import require
+from tfrecord_lite.datasets.byte_ranges import BEFORE_THE_FILE, ByteRange, Walk, byte_ranges
+from tfrecord_lite.datasets.scan import ScanOptions
+from tfrecord_lite.storage.sources import Source, find_files
 
 
 class Plan:
@@ -28,11 +28,11 @@ class Plan:
         scanning, files = ScanOptions(**options), find_files(source)
         if stream := next((file for file in files if not file.is_repeatable), None):
             raise ValueError(f"workers cannot share the stream {stream.name}: name a file or URL")
-        self.pieces = pieces_of(files, scanning, most_bytes)
+        self.pieces = byte_ranges(files, scanning, most_bytes)
         # Files may change between two calls, so no result is shared between them.
         self._token = os.urandom(16).hex()
 
-    def bag(self, items: Callable[[Piece, Walk], Iterable[Any]]) -> Any:
+    def bag(self, items: Callable[[ByteRange, Walk], Iterable[Any]]) -> Any:
         tasks = [self._task(partial(_gathered, items), n) for n in range(len(self.pieces))]
         return self._bag_of("read", tasks)
 
@@ -49,7 +49,7 @@ class Plan:
                 settle = (partial(piece.settle, BEFORE_THE_FILE, None),)
             else:
                 graph[self._key("guess", number)] = (piece.guess,)
-                settle = (*self._task(Piece.settle, number), self._key("guess", number))
+                settle = (*self._task(ByteRange.settle, number), self._key("guess", number))
             graph[self._key("settle", number)] = settle
         return self._bag(graph, self._key(verb, 0)[0], len(tasks))
 
@@ -69,7 +69,7 @@ def dask_module(module: str) -> Any:
 
 
 def _gathered(
-    items: Callable[[Piece, Walk], Iterable[Any]], piece: Piece, before: Walk
+    items: Callable[[ByteRange, Walk], Iterable[Any]], piece: ByteRange, before: Walk
 ) -> list[Any]:
     """Dask would hand one iterator to both arguments of `bag.map(function, bag)`."""
     return list(items(piece, before))

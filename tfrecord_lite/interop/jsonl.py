@@ -10,10 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from tfrecord_lite.datasets.files import RecordFile
-from tfrecord_lite.datasets.progress import progress_bar
-from tfrecord_lite.datasets.sources import Source, find_files
-from tfrecord_lite.datasets.writing.splits import Written
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.datasets.splits import Written
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.interop.tables.files import (
     Output,
@@ -28,6 +26,8 @@ from tfrecord_lite.interop.tables.from_json import JsonEncoder
 from tfrecord_lite.interop.tables.json_text import objects_in
 from tfrecord_lite.interop.tables.survey import Survey
 from tfrecord_lite.interop.tables.to_json import json_records
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import Source, find_files
 
 __all__ = ["pack", "unpack"]
 

@@ -10,9 +10,7 @@ from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
 
-from tfrecord_lite.datasets.files import RecordFile
-from tfrecord_lite.datasets.sources import Source, find_files
-from tfrecord_lite.datasets.writing.splits import Written
+from tfrecord_lite.datasets.splits import Written
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.interop.tables.files import (
     Output,
@@ -23,9 +21,11 @@ from tfrecord_lite.interop.tables.files import (
 )
 from tfrecord_lite.interop.tables.floats import exact_keys
 from tfrecord_lite.interop.tables.from_arrow import ArrowEncoder, rows_at_a_time, with_named_index
-from tfrecord_lite.interop.tables.stored import MOST_ROWS
+from tfrecord_lite.interop.tables.stored import MAX_ROWS
 from tfrecord_lite.interop.tables.survey import Survey
 from tfrecord_lite.interop.tables.to_arrow import Layout, pyarrow
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import Source, find_files
 
 __all__ = ["pack", "unpack"]
 
@@ -43,7 +43,7 @@ def unpack(source: Source, output: Output, *, progress: bool = False, **options:
     with whole_file(output, files) as stream:
         layout = Layout(Survey(files, None, options, progress=progress), None, exact=True)
         with parquet.ParquetWriter(stream, layout.schema, write_page_checksum=True) as writer:
-            for group in _row_groups(layout.batches(MOST_ROWS)):
+            for group in _row_groups(layout.batches(MAX_ROWS)):
                 writer.write_table(group)
                 records += len(group)
     return records

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.features.images import pillow
-from tfrecord_lite.framing.spans import Array
 from tfrecord_lite.viz.colours import Colour, colour_of
 from tfrecord_lite.viz.pixels import Size, sampled
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.records import text_of
+from tfrecord_lite.detection.parse import text_of
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import contents
 from tfrecord_lite.features.tensors import decode_tensor

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
-from tfrecord_lite.datasets.writing.partials import hidden_beside
 from tfrecord_lite.detection.findings import Finding
+from tfrecord_lite.storage.partials import hidden_beside
 from tfrecord_lite.viz.painting import legible_size, paint
 from tfrecord_lite.viz.scenes import Scene
 from tfrecord_lite.viz.sheet import TILE_SIDE, Sheet

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.images import open_image, pillow
-from tfrecord_lite.framing.spans import Array
 
 Size = tuple[int, int]
 

@@ -6,11 +6,11 @@ import os
 import re
 from typing import Any
 
-from tfrecord_lite.datasets.files import LocalFile, RecordFile
-from tfrecord_lite.datasets.reading import count
-from tfrecord_lite.datasets.sources import refuse_to_overwrite
+from tfrecord_lite.datasets.reader import count
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.errors import TFRecordError
+from tfrecord_lite.storage.files import LocalFile, RecordFile
+from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.viz.sheet import MOST_TILES
 
 GALLERY, SHEET, FOLDER = "gallery", "contact sheet", "folder"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrecord_lite.framing.spans import Array
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.viz.colours import Colour
 from tfrecord_lite.viz.pixels import Size, fitted
 

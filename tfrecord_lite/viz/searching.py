@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrecord_lite.datasets.description.holdings import SIZE_NAMES, are_plausible_floats, is_base64
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.datasets.profiles import SIZE_NAMES, are_plausible_floats, is_base64
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import contents
 from tfrecord_lite.features.tensors import decode_tensor
 from tfrecord_lite.features.values import FeatureList
-from tfrecord_lite.framing.spans import Array
 
 Shape = Sequence[int | str]
 
@@ -83,7 +83,7 @@ class _Search(NamedTuple):
     def _in_item(self, key: str, item: bytes | Array) -> Found | None:
         if not isinstance(item, bytes):
             return self._in_array(key, item)
-        if contents.picture_header(item):
+        if contents.image_header(item):
             return Found(key, [item], _ENCODED)
         if contents.is_tensor(item):
             try:
@@ -95,7 +95,7 @@ class _Search(NamedTuple):
                 decoded = base64.urlsafe_b64decode(item + b"==")
             except binascii.Error:
                 decoded = b""
-            if contents.picture_header(decoded):
+            if contents.image_header(decoded):
                 return Found(key, [decoded], _ENCODED)
             if found := self._replace(may_guess=False)._in_bytes(key, decoded):
                 return found

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
-from tfrecord_lite.detection.parsing import parse_sample
+from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.reading import UNKNOWN_LABEL, SampleMaker
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.images import decode_image

@@ -8,16 +8,16 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from tfrecord_lite.datasets.background import ahead
-from tfrecord_lite.datasets.progress import progress_bar
-from tfrecord_lite.datasets.reading import Reading
-from tfrecord_lite.datasets.sources import Source, find_files
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._threads import prefetch_map
+from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.detection.checks.checker import Checker
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker, records_in
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, TFRecordError
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.images import pillow
+from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.viz import planning
 from tfrecord_lite.viz.gallery import Gallery
 from tfrecord_lite.viz.outputs import Folder, Output, SheetFile
@@ -76,7 +76,7 @@ def view(
     else:
         target = (SheetFile if kind == SHEET else Folder)(output, min_score)
     checker = Checker(stage.maker.label_map, needs_pixels=images is None and image_key is None)
-    shots = _Shots(Reading(files, **options), limit, stage, target)
+    shots = _Shots(RecordReader(files, **options), limit, stage, target)
 
     shown = with_problems = without_pixels = 0
     has_label_key = label_key is None
@@ -113,7 +113,9 @@ def view(
 class _Shots:
     """The records in order, decoded and drawn on threads. Afterwards, it knows why they ended."""
 
-    def __init__(self, reading: Reading, limit: int | None, stage: Stage, target: Output) -> None:
+    def __init__(
+        self, reading: RecordReader, limit: int | None, stage: Stage, target: Output
+    ) -> None:
         self._reading, self._limit, self._stage, self._target = reading, limit, stage, target
         self.has_more = self.has_detection = False
         self.damage: CorruptRecordError | None = None
@@ -121,7 +123,7 @@ class _Shots:
     def __iter__(self) -> Iterator[_Shot]:
         threads = _THREADS if self._reading.is_repeatable else 0
         try:
-            yield from ahead(self._records, self._shoot, threads=threads)
+            yield from prefetch_map(self._records, self._shoot, threads=threads)
         except CorruptRecordError as error:
             self.damage = error
 

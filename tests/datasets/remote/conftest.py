@@ -2,9 +2,9 @@ import os
 from types import SimpleNamespace
 
 import pytest
+from tests.storage.remote.servers import Place, Web, running, s3_server
 
-from tests.datasets.remote.servers import Place, Web, running, s3_server
-from tfrecord_lite.datasets.remote import requests
+from tfrecord_lite.storage.remote import requests
 
 
 @pytest.fixture(autouse=True)

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_sources,
+    non_negative_int,
     reading_options,
     sources,
-    whole_number,
 )
-from tfrecord_lite.cli.output import DATA_FAULT, SOUND, counted, print_json, printable
+from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json, printable
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection.findings import Finding
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--decode", action="store_true", help="decode every picture, not just its header"
     )
     parser.add_argument(
-        "-n", type=whole_number, default=3, help="examples to print of each code (default: 3)"
+        "-n", type=non_negative_int, default=3, help="examples to print of each code (default: 3)"
     )
     add_json(parser)
 
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         is_ok = all(finding["severity"] != "error" for finding in listed)
         totals = {"files": survey.files, "records": survey.records, "boxes": survey.boxes}
         print_json({"ok": is_ok, **totals, "findings": listed})
-        return SOUND if is_ok else DATA_FAULT
+        return OK if is_ok else DATA_FAULT
 
     counts = _print_groups(findings, arguments.n)
     found = ", ".join(counted(counts[name], name) for name in ("error", "warning", "note"))
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"{'FAILED' if counts['error'] else 'OK'}: {found}. Checked {checked}.")
     if survey.boxes and not survey.has_label_map:
         print("The labels were not held to a label map: give one with --label-map.")
-    return DATA_FAULT if counts["error"] else SOUND
+    return DATA_FAULT if counts["error"] else OK
 
 
 def _print_groups(findings: Iterable[Finding], examples: int) -> Counter[str]:

@@ -8,9 +8,9 @@ from __future__ import annotations
 import argparse
 
 from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
-from tfrecord_lite.cli.output import SOUND
+from tfrecord_lite.cli.output import OK
 from tfrecord_lite.cli.writing import add_writing, byte_count, print_written, writing_options
-from tfrecord_lite.datasets.rewriting.copying import MEMORY_BYTES, copy
+from tfrecord_lite.datasets.copy import MEMORY_BYTES, copy
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,4 +45,4 @@ def run(arguments: argparse.Namespace) -> int:
         **writing_options(arguments),
     )
     print_written(written, arguments.json)
-    return SOUND
+    return OK

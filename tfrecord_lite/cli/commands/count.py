@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
-from tfrecord_lite.cli.output import SOUND, print_json
-from tfrecord_lite.datasets.reading import count
+from tfrecord_lite.cli.output import OK, print_json
+from tfrecord_lite.datasets.reader import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,4 +20,4 @@ def run(arguments: argparse.Namespace) -> int:
         print_json({"records": records})
     else:
         print(records)
-    return SOUND
+    return OK

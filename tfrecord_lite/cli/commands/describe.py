@@ -7,10 +7,9 @@ import re
 from typing import Any
 
 from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
-from tfrecord_lite.cli.output import SOUND, counted, print_json, print_table, printable
-from tfrecord_lite.datasets.description.describing import MAX_KEYS, Description, describe
-from tfrecord_lite.datasets.description.holdings import span
-from tfrecord_lite.datasets.description.profiles import Profile
+from tfrecord_lite.cli.output import OK, counted, print_json, print_table, printable
+from tfrecord_lite.datasets.describe import MAX_KEYS, Description, describe
+from tfrecord_lite.datasets.profiles import Profile, span
 from tfrecord_lite.features.specs import source_of
 from tfrecord_lite.features.values import BYTES, KIND_NAMES
 
@@ -28,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     found = describe(sources(arguments), sample=not arguments.all, **reading_options(arguments))
     if arguments.json:
         print_json(_as_json(found))
-        return SOUND
+        return OK
 
     _print_overview(found)
     if found.profiles:
@@ -36,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         heading = ("key", "kind", "in records", "length", "values")
         print_table([heading, *(_row(profile, found.examples) for profile in found.profiles)])
         print(f"\n{_schema_source(found)}")
-    return SOUND
+    return OK
 
 
 def _print_overview(found: Description) -> None:

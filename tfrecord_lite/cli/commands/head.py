@@ -12,14 +12,14 @@ from typing import Any
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_sources,
+    non_negative_int,
     reading_options,
     sources,
-    whole_number,
 )
 from tfrecord_lite.cli.detections import add_label_map, predictions_in, print_predictions, score
 from tfrecord_lite.cli.features import as_json, kind_name, shortened
-from tfrecord_lite.cli.output import SOUND, print_json, print_table, printable
-from tfrecord_lite.datasets.reading import Reading
+from tfrecord_lite.cli.output import OK, print_json, print_table, printable
+from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.errors import DecodeError, TFRecordError
 from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.values import BytesList, FeatureList
@@ -27,7 +27,9 @@ from tfrecord_lite.features.values import BytesList, FeatureList
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser)
-    parser.add_argument("-n", type=whole_number, default=5, help="how many records (default: 5)")
+    parser.add_argument(
+        "-n", type=non_negative_int, default=5, help="how many records (default: 5)"
+    )
     parser.add_argument(
         "--detections", action="store_true", help="print a table of inference output's predictions"
     )
@@ -43,11 +45,11 @@ def run(arguments: argparse.Namespace) -> int:
         return _run_detections(arguments)
     if arguments.min_score is not None or arguments.label_map is not None:
         raise ValueError("--min-score and --label-map need --detections")
-    reading = Reading(sources(arguments), **reading_options(arguments))
+    reading = RecordReader(sources(arguments), **reading_options(arguments))
     records = islice(_records(reading), arguments.n)
     if arguments.json:
         print_json({"records": [_record_as_json(*record) for record in records]})
-        return SOUND
+        return OK
     for path, index, payload in records:
         print(f"{printable(path)}, record {index} ({len(payload):,} bytes)")
         features = _features(payload)
@@ -57,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
             print_table(
                 [(key, kind_name(value), shortened(value)) for key, value in features], "  "
             )
-    return SOUND
+    return OK
 
 
 def _run_detections(arguments: argparse.Namespace) -> int:
@@ -74,10 +76,10 @@ def _run_detections(arguments: argparse.Namespace) -> int:
         with suppress(TFRecordError):  # It lies past what was asked for.
             if next(samples, None):
                 print("There are more records. -n sets how many are shown.", file=sys.stderr)
-    return SOUND
+    return OK
 
 
-def _records(reading: Reading) -> Iterator[tuple[str, int, bytes]]:
+def _records(reading: RecordReader) -> Iterator[tuple[str, int, bytes]]:
     for block in reading.blocks():
         yield from zip(block.paths, block.indexes.tolist(), block.payloads.tolist(), strict=True)
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 import argparse
 
 from tfrecord_lite.cli.arguments import add_json, sources
-from tfrecord_lite.cli.output import SOUND, counted, print_json, printable
-from tfrecord_lite.datasets.indexing.indexes import write_indexes
+from tfrecord_lite.cli.output import OK, counted, print_json, printable
+from tfrecord_lite.datasets.index import write_indexes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,4 +27,4 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         for entry in written:
             print(f"{printable(entry.output)}: {counted(entry.records, 'record')}")
-    return SOUND
+    return OK

@@ -15,10 +15,10 @@ from tfrecord_lite.cli.arguments import (
     with_folder_made,
 )
 from tfrecord_lite.cli.damage import print_faults, report_as_json
-from tfrecord_lite.cli.output import DATA_FAULT, SOUND, counted, print_json, printable
-from tfrecord_lite.datasets.verifying import repair
-from tfrecord_lite.datasets.writing.destinations import name_of, place_of
+from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json, printable
+from tfrecord_lite.datasets.verify import repair
 from tfrecord_lite.errors import CorruptRecordError
+from tfrecord_lite.storage.atomic import name_of, resolve_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     output = with_folder_made(arguments.output)
     report = repair(sources(arguments), output, progress=True, **reading_options(arguments))
-    output = name_of(place_of(output))
+    output = name_of(resolve_path(output))
     damage = [error for error in report.errors if isinstance(error, CorruptRecordError)]
     lost = sum(error.length for error in damage)
     guesses = sum(error.guessed for error in damage)
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         written = {"output": output if is_written else None, "lost_bytes": lost, "guesses": guesses}
         print_json(report_as_json(report) | written)
-        return SOUND if report.ok else DATA_FAULT
+        return OK if report.ok else DATA_FAULT
 
     print_faults(report)
     where = f"in {printable(output)}" if is_written else "so nothing was written"
@@ -49,4 +49,4 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"Lost:    {'nothing' if report.ok else places}")
     doubt = ": if payloads hold frames themselves, the records there may not be real ones"
     print(f"Guessed: {counted(guesses, 'record start') + doubt if guesses else 'nothing'}")
-    return SOUND if report.ok else DATA_FAULT
+    return OK if report.ok else DATA_FAULT

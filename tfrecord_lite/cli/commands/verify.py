@@ -9,8 +9,8 @@ import argparse
 
 from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
 from tfrecord_lite.cli.damage import print_faults, report_as_json
-from tfrecord_lite.cli.output import DATA_FAULT, SOUND, counted, print_json
-from tfrecord_lite.datasets.verifying import verify
+from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json
+from tfrecord_lite.datasets.verify import verify
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,4 +31,4 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"DAMAGED: {counted(len(report.errors), 'fault')} in {damaged}; {intact}.")
         if report.records:
             print("To copy the intact records: tfrecord-lite repair SOURCE -o OUT")
-    return SOUND if report.ok else DATA_FAULT
+    return OK if report.ok else DATA_FAULT

@@ -8,12 +8,12 @@ import re
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_sources,
+    non_negative_int,
     reading_options,
     sources,
-    whole_number,
 )
 from tfrecord_lite.cli.detections import add_label_map, score
-from tfrecord_lite.cli.output import SOUND, counted, print_json, printable
+from tfrecord_lite.cli.output import OK, counted, print_json, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "-n",
-        type=whole_number,
+        type=non_negative_int,
         help="how many records (default: 2,000 in a gallery, 48 on a sheet, all in a folder)",
     )
     add_label_map(parser)
@@ -82,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"{counted(viewed.without_pixels, 'record')} had no pixels. {advice}")
     if viewed.damage:
         raise viewed.damage
-    return SOUND
+    return OK
 
 
 def _shape(text: str) -> list[int | str]:

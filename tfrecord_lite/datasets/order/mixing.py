@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import Literal, TypeVar
 
-from tfrecord_lite.datasets.order.randomness import Draws, whole
+from tfrecord_lite._arguments import check_int
+from tfrecord_lite.datasets.order.random import SplitMix64
 
 Item = TypeVar("Item")
 
@@ -42,13 +43,13 @@ def mix(
         raise ValueError(f"weights must be finite, not negative and not all 0, not {rates}")
     if until not in ("all", "first"):
         raise ValueError(f'until must be "all" or "first", not {until!r}')
-    draws = Draws("mix", whole("seed", seed))
+    draws = SplitMix64("mix", check_int("seed", seed))
     iterators = [iter(source) for source, rate in zip(sources, rates, strict=True) if rate]
     return _draw(iterators, [rate for rate in rates if rate], draws, until == "first")
 
 
 def _draw(
-    iterators: list[Iterator[Item]], rates: list[float], draws: Draws, stops_at_first: bool
+    iterators: list[Iterator[Item]], rates: list[float], draws: SplitMix64, stops_at_first: bool
 ) -> Iterator[Item]:
     totals = [*accumulate(rates)]
     while iterators:

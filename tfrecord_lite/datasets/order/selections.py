@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrecord_lite.datasets.order.randomness import Draws, whole
-from tfrecord_lite.framing.spans import Positions
+from tfrecord_lite._arguments import check_int
+from tfrecord_lite._arrays import Positions
+from tfrecord_lite.datasets.order.random import SplitMix64
 
 # A range costs no memory, so a selection stays one for as long as it can.
 Selection: TypeAlias = "range | Positions"
@@ -58,14 +59,14 @@ def check_position(size: int, position: int) -> None:
 
 
 def checked_shard(rank: Any, world: Any) -> tuple[int, int]:
-    rank, world = whole("rank", rank), whole("world", world, least=1)
+    rank, world = check_int("rank", rank), check_int("world", world, minimum=1)
     if not 0 <= rank < world:
         raise ValueError(f"of {world} shards, the rank must be from 0 to {world - 1}, not {rank}")
     return rank, world
 
 
 def shuffled(selection: Selection, seed: int, epoch: int) -> Positions:
-    draws = Draws("shuffle", whole("seed", seed), whole("epoch", epoch, least=0))
+    draws = SplitMix64("shuffle", check_int("seed", seed), check_int("epoch", epoch, minimum=0))
     return picked(selection, draws.permutation(len(selection)))
 
 
@@ -91,5 +92,5 @@ def split_positions(size: int, fractions: Iterable[float], seed: int) -> list[Po
         )
     totals = [*accumulate(shares)]
     cuts = [round(total / totals[-1] * size) for total in totals[:-1]]
-    order = Draws("split", whole("seed", seed)).permutation(size)
+    order = SplitMix64("split", check_int("seed", seed)).permutation(size)
     return [np.sort(part) for part in np.split(order, cuts)]

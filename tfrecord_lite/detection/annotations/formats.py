@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from types import ModuleType
 
-from tfrecord_lite.datasets.writing.splits import Written
+from tfrecord_lite.datasets.splits import Written
 from tfrecord_lite.detection.annotations import coco, csv, folders, voc, yolo
 from tfrecord_lite.detection.annotations.problems import Problem
 

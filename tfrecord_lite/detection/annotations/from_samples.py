@@ -17,8 +17,8 @@ from tfrecord_lite.detection.annotations.names import Names, safe_name
 from tfrecord_lite.detection.annotations.problems import AnnotationError, Invalid, Notices, shown
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.label_maps import items_of
-from tfrecord_lite.detection.records import text_of
-from tfrecord_lite.detection.samples import Sample, picture_size
+from tfrecord_lite.detection.parse import text_of
+from tfrecord_lite.detection.samples import Sample, image_size
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.images import encode_image, fit_images
 
@@ -102,7 +102,7 @@ class Converter:
         return {table.names[label]: names for label, names in named.items() if names}
 
     def _size(self, sample: Sample, data: bytes | None) -> tuple[int, int]:
-        width, height = (data and picture_size(data)) or (sample.width or 0, sample.height or 0)
+        width, height = (data and image_size(data)) or (sample.width or 0, sample.height or 0)
         if width > 0 and height > 0:
             return width, height
         if self.format == "yolo":

@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tfrecord_lite.datasets.remote.stores import Location
-from tfrecord_lite.datasets.shards import shards_named
-from tfrecord_lite.datasets.writing.destinations import destination_for, name_of, place_of
 from tfrecord_lite.detection.annotations.entries import LABEL_MAP_NAME, Listing
 from tfrecord_lite.detection.annotations.problems import Notices
 from tfrecord_lite.detection.label_maps import LabelMap, items_of
 from tfrecord_lite.detection.textproto import parse_text
 from tfrecord_lite.protos import label_map_pb2
+from tfrecord_lite.storage.atomic import destination_for, name_of, resolve_path
+from tfrecord_lite.storage.remote.stores import Location
+from tfrecord_lite.storage.shards import shards_named
 
 _MARK = b"# Written by tfrecord-lite pack, which replaces it along with the records.\n"
 _RECORD_NAME = re.compile(r"\.(tfr|record)|-of-[0-9]", re.IGNORECASE)
@@ -53,7 +53,7 @@ def settle(
 ) -> LabelFile:
     """Ids come from `given`, else the dataset's own map, else that of the records beside the
     outputs. Classes that those two lack are added after the last id, in sorted order."""
-    first, outputs = place_of(outputs[0]), [name_of(place_of(name)) for name in outputs]
+    first, outputs = resolve_path(outputs[0]), [name_of(resolve_path(name)) for name in outputs]
     folder = outputs[0].removesuffix(os.path.basename(outputs[0]))
     # Each split may have a folder of its own.
     while not all(name.startswith(folder) for name in outputs):

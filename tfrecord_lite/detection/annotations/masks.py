@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
+from tfrecord_lite._extras import require
 from tfrecord_lite.detection.annotations.problems import Invalid, shown
-from tfrecord_lite.extras import require
-from tfrecord_lite.framing.spans import Array
 
 
 def _pycocotools() -> Any:

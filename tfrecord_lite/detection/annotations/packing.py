@@ -9,14 +9,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from tfrecord_lite.datasets.files import LocalFile
-from tfrecord_lite.datasets.progress import progress_bar
-from tfrecord_lite.datasets.writing.destinations import name_of, publish_bytes
-from tfrecord_lite.datasets.writing.splits import (
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.datasets.splits import (
     MAX_SPLITS,
     output_names,
     parse_splits,
-    write_dealt,
+    write_assigned,
     write_splits,
 )
 from tfrecord_lite.detection.annotations import label_files
@@ -29,6 +27,8 @@ from tfrecord_lite.detection.annotations.to_samples import SampleBuilder
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.writing import features_of
 from tfrecord_lite.features.encoding.encoder import encode
+from tfrecord_lite.storage.atomic import name_of, publish_bytes
+from tfrecord_lite.storage.files import LocalFile
 
 
 def pack(
@@ -84,7 +84,7 @@ def pack(
     else:
         numbers = {split: number for number, split in enumerate(own)}
         dealt = ((numbers[entry.split], payload) for entry, payload in records)
-        report.outputs = write_dealt(output, parts, dealt, inputs=inputs, **writer_options)
+        report.outputs = write_assigned(output, parts, dealt, inputs=inputs, **writer_options)
     if label_file.place and label_file.text:
         publish_bytes(label_file.place, label_file.text)
     notices.warn()

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Listing
 from tfrecord_lite.detection.annotations.masks import mask_of
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, shown
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.pictures import exif_orientation, why_undecodable
+from tfrecord_lite.detection.checks.images import exif_orientation, why_undecodable
 from tfrecord_lite.detection.label_maps import LabelMap, nearest_name
 from tfrecord_lite.detection.masks import encode_masks
 from tfrecord_lite.detection.samples import Sample
-from tfrecord_lite.features.contents import picture_header
-from tfrecord_lite.framing.spans import Array
+from tfrecord_lite.features.contents import image_header
 
 MAX_PICTURE_BYTES = 1 << 30
 MAX_MASK_PIXELS = 1 << 28
@@ -100,7 +100,7 @@ class SampleBuilder:
             data = entry.picture.read_bytes()
         except OSError as error:
             raise Invalid(f"the picture cannot be read: {error}") from None
-        header = picture_header(data)
+        header = image_header(data)
         if header is None or header.format not in _DECODABLE:
             kind = header.format if header else "of no known format" if data else "empty"
             raise Invalid(f"the picture is {kind}: training needs JPEG, PNG, GIF or BMP")

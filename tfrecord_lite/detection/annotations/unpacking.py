@@ -16,11 +16,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from tfrecord_lite.datasets.progress import progress_bar
-from tfrecord_lite.datasets.reading import Reading
-from tfrecord_lite.datasets.remote.urls import is_url
-from tfrecord_lite.datasets.sources import Source
-from tfrecord_lite.datasets.writing.splits import Written
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.splits import Written
 from tfrecord_lite.detection.annotations import coco
 from tfrecord_lite.detection.annotations.class_tables import ClassTable
 from tfrecord_lite.detection.annotations.entries import LABEL_MAP_NAME, Entry, Export
@@ -36,6 +34,8 @@ from tfrecord_lite.detection.annotations.problems import (
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.reading import SampleMaker, records_in
 from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.urls import is_url
 
 
 def unpack(
@@ -71,7 +71,7 @@ def unpack(
     is_results = predictions and module is coco and target.suffix.lower() == ".json"
     folder = target.parent if is_results else target
     _refuse_existing(folder, [target.name] if is_results else [module.PICTURE_FOLDER])
-    records = records_in(Reading(source, **options).blocks())
+    records = records_in(RecordReader(source, **options).blocks())
     maker = SampleMaker(None, images)
     table, notices, report = ClassTable(as_label_map(label_map)), Notices(), Conversion()
     converter = Converter(format, table, notices, predictions, min_score, label_key, masks)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tfrecord_lite._extras import require
 from tfrecord_lite.detection.annotations.entries import Entry, Request
 from tfrecord_lite.detection.annotations.layout import (
     PICTURE_SUFFIXES,
@@ -21,7 +22,6 @@ from tfrecord_lite.detection.annotations.layout import (
 )
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, shown, unreadable
 from tfrecord_lite.detection.annotations.text import read_lines, read_text
-from tfrecord_lite.extras import require
 
 NAME_FILES = ("classes.txt", "_darknet.labels")
 _YAML = (".yaml", ".yml")

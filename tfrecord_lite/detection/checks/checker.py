@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tfrecord_lite.detection import keys, layouts
+from tfrecord_lite.detection import keys, parse
 from tfrecord_lite.detection.checks.geometry import Size, SwappedAxes, check_boxes
+from tfrecord_lite.detection.checks.images import Duplicates, check_picture
 from tfrecord_lite.detection.checks.labels import Labels, check_label_map
 from tfrecord_lite.detection.checks.mixing import ClassRuns, Shuffling
 from tfrecord_lite.detection.checks.outlines import Keypoints, check_masks
-from tfrecord_lite.detection.checks.pictures import Duplicates, check_picture
 from tfrecord_lite.detection.findings import Finding, Place
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
-from tfrecord_lite.detection.parsing import parse_sample
-from tfrecord_lite.detection.records import text_of, values_under
-from tfrecord_lite.detection.samples import Sample, picture_size
+from tfrecord_lite.detection.parse import parse_sample, text_of, values_under
+from tfrecord_lite.detection.samples import Sample, image_size
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.values import BYTES, INT
@@ -70,9 +69,9 @@ class Checker:
         place = Place(path, index, (sample.filename or sample.source_id)[-200:] or None)
         findings = [place.finding(each.code, f"{each.key}: {each.problem}") for each in faults]
         faulty_keys = {fault.key for fault in faults}
-        is_tfds = layouts.FLAT_CORNERS in layouts.aliases_in(features).values()
+        is_tfds = parse.FLAT_CORNERS in parse.aliases_in(features).values()
 
-        size = picture_size(sample.encoded) if sample.encoded else None
+        size = image_size(sample.encoded) if sample.encoded else None
         if size is None and sample.width and sample.height:
             size = sample.width, sample.height
         if sample.encoded:

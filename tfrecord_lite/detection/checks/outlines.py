@@ -10,7 +10,7 @@ from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.findings import WARNING, Finding, Place
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.contents import picture_header
+from tfrecord_lite.features.contents import image_header
 from tfrecord_lite.features.images import decode_image
 
 # A keypoint may lie outside the picture, but not by more than the picture's own size.
@@ -25,7 +25,7 @@ def check_masks(
     if stored is None or stored.dtype != object or not any(stored):
         return
     for box, data in enumerate(stored):
-        header = picture_header(data)
+        header = image_header(data)
         if not data:
             problem = "it has no mask, though other boxes have"
             yield place.finding("mask-mismatch", problem, box=box, severity=WARNING)

@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, offsets_of, padded
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.elements import Number
 from tfrecord_lite.features.encoding import packing
 from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.features.encoding.inference import stored_numbers
 from tfrecord_lite.features.encoding.pieces import Pieces, rows_of_pieces
-from tfrecord_lite.features.fields import Arity, Field
-from tfrecord_lite.features.lockstep.varints import encode_varints
 from tfrecord_lite.features.ragged import Ragged, row_bounds
+from tfrecord_lite.features.schema import Arity, Field, Number
 from tfrecord_lite.features.values import FLOAT, INT, NO_KIND, FeatureList
+from tfrecord_lite.features.vectorised.varints import encode_varints
 from tfrecord_lite.framing.blocks import Payloads
-from tfrecord_lite.framing.spans import Array, offsets_of, padded
 
 
 def encode_batch(encoder: Encoder, columns: Mapping[str, Any]) -> list[bytes]:

@@ -14,9 +14,9 @@ from tfrecord_lite.features import advice
 from tfrecord_lite.features.encoding import packing
 from tfrecord_lite.features.encoding.inference import pack_inferred
 from tfrecord_lite.features.encoding.packing import NOTHING, Packed
-from tfrecord_lite.features.fields import Arity, Field, compile_schema
 from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.ragged import Ragged
+from tfrecord_lite.features.schema import Arity, Field, compile_schema
 from tfrecord_lite.features.values import FLOAT, INT, KIND_NAMES, NO_KIND, FeatureList
 
 # Specs under which a value of that very type is stored just as it would be without a schema.

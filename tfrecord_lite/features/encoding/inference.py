@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.elements import bytes_from
 from tfrecord_lite.features.encoding.packing import (
     NOTHING,
     Packed,
@@ -18,10 +18,9 @@ from tfrecord_lite.features.encoding.packing import (
     pack_bytes,
     pack_ints,
 )
-from tfrecord_lite.features.lockstep.varints import encode_varint
-from tfrecord_lite.features.numbers import numbers_from
+from tfrecord_lite.features.schema import bytes_from, numbers_from
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, BytesList
-from tfrecord_lite.framing.spans import Array
+from tfrecord_lite.features.vectorised.varints import encode_varint
 
 _FLOAT32 = struct.Struct("<f")
 _STORED_TYPES = (np.dtype(np.float32), np.dtype(np.int64))

@@ -12,8 +12,8 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.lockstep.varints import encode_varint
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND, Stored
+from tfrecord_lite.features.vectorised.varints import encode_varint
 from tfrecord_lite.protos.example_pb2 import Int64List
 
 # A feature's kind, with its packed numbers or its delimited bytes values.

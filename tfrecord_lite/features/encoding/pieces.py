@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tfrecord_lite._arrays import PADDING, offsets_of, words_at
 from tfrecord_lite.framing.blocks import Payloads
-from tfrecord_lite.framing.spans import PADDING, offsets_of, words_at
 
 # One piece of each row.
 Pieces: TypeAlias = "Payloads | list[bytes]"

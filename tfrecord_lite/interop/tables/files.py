@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, Any, TypeAlias
 
-from tfrecord_lite.datasets.files import LocalFile, RecordFile
-from tfrecord_lite.datasets.sources import Source, find_files, refuse_to_overwrite
-from tfrecord_lite.datasets.writing.destinations import destination_for, name_of, place_of
-from tfrecord_lite.datasets.writing.partials import hidden_beside
-from tfrecord_lite.datasets.writing.splits import Written, parse_splits, write_splits
+from tfrecord_lite.datasets.splits import Written, parse_splits, write_splits
+from tfrecord_lite.storage.atomic import destination_for, name_of, resolve_path
+from tfrecord_lite.storage.files import LocalFile, RecordFile
+from tfrecord_lite.storage.partials import hidden_beside
+from tfrecord_lite.storage.sources import Source, find_files, refuse_to_overwrite
 
 Output: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
 
@@ -100,7 +100,7 @@ def whole_file(output: Output, inputs: list[RecordFile]) -> Iterator[IO[bytes]]:
     if not isinstance(output, str | os.PathLike):
         yield output
         return
-    place = place_of(output)
+    place = resolve_path(output)
     path = name_of(place)
     refuse_to_overwrite(inputs, [path])
     destination = destination_for(place)

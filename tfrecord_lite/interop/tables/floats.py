@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tfrecord_lite.framing.spans import Array
+from tfrecord_lite._arrays import Array
 
 KEEP_EXACT = (
     'To keep such numbers, give --float64 KEY (float64=["KEY"] in Python), '

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite.datasets.progress import progress_bar
+from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding import packing
 from tfrecord_lite.features.encoding.packing import NOTHING, Packed
@@ -20,7 +20,7 @@ from tfrecord_lite.features.values import KIND_NAMES, NO_KIND
 from tfrecord_lite.interop.tables.floats import Rounding
 from tfrecord_lite.interop.tables.leaf_values import Misfit, pack_features
 from tfrecord_lite.interop.tables.leaves import Leaf, leaves_of
-from tfrecord_lite.interop.tables.stored import MOST_ROWS, Place
+from tfrecord_lite.interop.tables.stored import MAX_ROWS, Place
 from tfrecord_lite.interop.tables.to_arrow import KEY, KINDLESS, NULLS, TRUES, pyarrow
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
@@ -29,7 +29,7 @@ _BATCH_BYTES = 8 << 20
 
 def rows_at_a_time(rows: int, size: int) -> int:
     """How many of so many rows, of `size` bytes in all, to handle at once."""
-    return max(min(MOST_ROWS, _BATCH_BYTES * rows // max(size, 1)), 1)
+    return max(min(MAX_ROWS, _BATCH_BYTES * rows // max(size, 1)), 1)
 
 
 def with_named_index(batches: Iterable[Any], schema: Any, rows: int) -> Iterator[Any]:

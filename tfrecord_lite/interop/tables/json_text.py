@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import IO, Any
 
-from tfrecord_lite.datasets.files import RecordFile
 from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.storage.files import RecordFile
 
 _CHUNK = 1 << 20
 _MOST_CHARACTERS = 1 << 31

@@ -11,8 +11,8 @@ from typing import Any
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding import packing
 from tfrecord_lite.features.encoding.packing import Packed
-from tfrecord_lite.features.lockstep.varints import encode_varint
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
+from tfrecord_lite.features.vectorised.varints import encode_varint
 from tfrecord_lite.interop.tables.floats import KEEP_EXACT
 from tfrecord_lite.interop.tables.json_text import Constant
 from tfrecord_lite.interop.tables.to_json import BASE64, CONTEXT, KIND_TAGS, STEPS

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding import packing
 from tfrecord_lite.features.encoding.batch_encoder import packed_runs
 from tfrecord_lite.features.encoding.packing import Packed
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.values import BYTES, NO_KIND
-from tfrecord_lite.framing.spans import Array, offsets_of
 from tfrecord_lite.interop.tables.floats import KEEP_EXACT, Rounding
 from tfrecord_lite.interop.tables.leaves import Leaf, Level, validity
 from tfrecord_lite.interop.tables.to_arrow import pyarrow

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.framing.spans import Array, offsets_of
 from tfrecord_lite.interop.tables.to_arrow import pyarrow
 
 # Extension types whose storage says all that they do.

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.lockstep.vectorised import MIN_RECORDS, TooSparse, read_table
 from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.table import Column, TwoKinds, column_of
 from tfrecord_lite.features.values import ABSENT, Stored, kind_of
+from tfrecord_lite.features.vectorised.reader import MIN_RECORDS, TooSparse, read_table
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.spans import Array
 
 # These keep a piece's columns small, and within the 32-bit offsets of Arrow's lists and strings.
-MOST_ROWS = 8192
+MAX_ROWS = 8192
 _MOST_BYTES = 32 << 20
 
 
@@ -67,8 +67,8 @@ def pieces_of(
 ) -> Iterator[tuple[int, dict[Place, Features]]]:
     """Runs of records with their features. The runs are short where records share few keys."""
     for block in blocks:
-        for start in range(0, len(block), MOST_ROWS):
-            part = block[start : start + MOST_ROWS]
+        for start in range(0, len(block), MAX_ROWS):
+            part = block[start : start + MAX_ROWS]
             try:
                 yield len(part), features_of(part, wanted, sparse=False)
             except TooSparse:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite.datasets.files import RecordFile
-from tfrecord_lite.datasets.progress import progress_bar
-from tfrecord_lite.datasets.reading import Reading
+from tfrecord_lite._arrays import Array
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.features.values import ABSENT, BYTES, FLOAT, NO_KIND
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.spans import Array
 from tfrecord_lite.interop.tables.files import repeatable, watch
 from tfrecord_lite.interop.tables.stored import Features, Place, pieces_of
+from tfrecord_lite.storage.files import RecordFile
 
 _CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32), 127])
 # Scraped text has a stray control character here and there; arrays of small numbers have many.
@@ -83,14 +83,14 @@ class Survey:
         self.usages: dict[Place, Usage] = defaultdict(Usage)
         self._progress = progress
         files = repeatable(files)
-        self._reading = Reading(files, **options)
+        self._reading = RecordReader(files, **options)
         self._check_unchanged = watch(files)
 
         # Every shard gets the same columns, and damage is reported once, by the second pass.
         whole = {name: options[name] for name in options.keys() - {"shuffle", "shard"}}
         if whole.get("on_corrupt", "raise") != "raise":
             whole["on_corrupt"] = lambda error: None
-        blocks = self._counted(Reading(files, **whole).blocks(), "Looking", None)
+        blocks = self._counted(RecordReader(files, **whole).blocks(), "Looking", None)
         for size, piece in pieces_of(blocks, self.wanted):
             self.records += size
             for place, features in piece.items():

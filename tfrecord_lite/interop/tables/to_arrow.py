@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, offsets_of
+from tfrecord_lite._extras import require
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.extras import require
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_DTYPES, KIND_NAMES, NO_KIND
-from tfrecord_lite.framing.spans import Array, offsets_of
 from tfrecord_lite.interop.tables.stored import Features, Place, features_of, regroup
 from tfrecord_lite.interop.tables.survey import Survey
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
-from tfrecord_lite.framing.spans import Array, offsets_of
 from tfrecord_lite.interop.tables.floats import shortest
 from tfrecord_lite.interop.tables.stored import Features, Place, pieces_of
 from tfrecord_lite.interop.tables.survey import Survey, Usage

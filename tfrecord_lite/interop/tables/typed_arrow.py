@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features import elements
+from tfrecord_lite.features import schema as elements
 from tfrecord_lite.features.decoder import decode_batch, decoder_for
-from tfrecord_lite.features.fields import Field, compile_schema
 from tfrecord_lite.features.ragged import Ragged
+from tfrecord_lite.features.schema import Field, compile_schema
 from tfrecord_lite.features.specs import Image, Raw, Tensor
 from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.spans import Array, offsets_of
 from tfrecord_lite.interop.tables.stored import regroup
 from tfrecord_lite.interop.tables.to_arrow import list_array, pyarrow, spread
 

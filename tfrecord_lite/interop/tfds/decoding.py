@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.messages import parse_example, stored_value
-from tfrecord_lite.features.numbers import first_misfit
 from tfrecord_lite.features.ragged import row_bounds
+from tfrecord_lite.features.schema import first_out_of_range
 from tfrecord_lite.features.specs import MAX_TENSOR_BYTES
 from tfrecord_lite.features.values import (
     BYTES,
@@ -23,7 +24,6 @@ from tfrecord_lite.features.values import (
     kind_of,
     object_array,
 )
-from tfrecord_lite.framing.spans import Array, offsets_of
 from tfrecord_lite.interop.tfds.description import Leaf
 from tfrecord_lite.interop.tfds.pictures import decode_picture
 
@@ -106,7 +106,7 @@ class _Reader:
         else:
             dtype = _numpy_type(leaf.dtype)
             values = self._stored(key, FLOAT if dtype.kind == "f" else INT)
-            if (misfit := first_misfit(values, dtype)) is not None:
+            if (misfit := first_out_of_range(values, dtype)) is not None:
                 raise DecodeError(f"the value {misfit} does not fit {dtype}")
             values = values.astype(dtype, copy=False)
         elements = _shaped(values, (count, *leaf.shape))

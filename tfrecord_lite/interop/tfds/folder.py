@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tfrecord_lite.datasets.sources import find_files
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.interop.tfds.description import Leaf, leaves_in
+from tfrecord_lite.storage.sources import find_files
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _MOST_BYTES = 256 << 20

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._threads import thread_map
 from tfrecord_lite.datasets.dataset import Dataset
-from tfrecord_lite.datasets.files import RecordFile
-from tfrecord_lite.datasets.remote.requests import concurrently
-from tfrecord_lite.datasets.remote.urls import is_url
-from tfrecord_lite.datasets.sources import find_files
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.interop.tfds.decoding import decode_example
 from tfrecord_lite.interop.tfds.description import Leaf
 from tfrecord_lite.interop.tfds.folder import Folder
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import find_files
+from tfrecord_lite.storage.urls import is_url
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def _shards(folder: Folder, split: str, missing_ok: bool) -> dict[int, RecordFil
                 f"{path} is missing. Fetch it, or give missing_ok=True to read the other shards."
             ) from None
 
-    each: Any = concurrently if is_url(folder.directory) else map
+    each: Any = thread_map if is_url(folder.directory) else map
     files = enumerate(each(find, folder.shard_paths(split)))
     found = {number: file for number, file in files if file}
     if not found:

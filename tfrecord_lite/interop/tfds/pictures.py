@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.contents import picture_header
+from tfrecord_lite.features.contents import image_header
 from tfrecord_lite.features.images import decode_image, open_image
-from tfrecord_lite.framing.spans import Array
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _PNG_DEPTH, _PNG_COLOUR, _PNG_PALETTE = 24, 25, 3
@@ -18,7 +18,7 @@ def decode_picture(data: bytes, channels: int, dtype: str) -> Array:
     if dtype == "float32":
         # Each pixel's four channels are the bytes of one float.
         return decode_image(data, "RGBA").view("<f4").astype(np.float32, copy=False)
-    header = picture_header(data)
+    header = image_header(data)
     is_png = header is not None and header.format == "PNG"
     if channels <= 0:
         is_palette = is_png and data[_PNG_COLOUR] == _PNG_PALETTE

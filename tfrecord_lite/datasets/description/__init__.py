@@ -1,1 +1,0 @@
-"""Finding out what an unknown dataset holds."""

@@ -1,1 +1,0 @@
-"""Finding where records lie, and fetching them by number."""

@@ -1,1 +1,0 @@
-"""Files behind URLs, through fsspec, which is imported on first use."""

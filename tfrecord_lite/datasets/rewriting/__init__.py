@@ -1,1 +1,0 @@
-"""Copying records into other files, shuffled on disk if need be."""

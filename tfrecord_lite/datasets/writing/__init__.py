@@ -1,1 +1,0 @@
-"""Writing files that appear whole or not at all."""

@@ -1,1 +1,0 @@
-"""The fast decoder, which walks many records at once. `vectorised` has the outline."""

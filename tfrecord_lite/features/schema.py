@@ -1,0 +1,477 @@
+"""Changing the type of numbers, only where no value changes its meaning.
+
+What one element of a feature is: its conversion from stored values, and back.
+
+A schema, checked and compiled into one `Field` a name.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+import os
+import types
+import typing
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.errors import DecodeError, EncodeError
+from tfrecord_lite.features import contents, specs
+from tfrecord_lite.features.images import decode_image, encode_image
+from tfrecord_lite.features.tensors import decode_tensor, encode_tensor
+from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_DTYPES, BytesList, object_array
+
+
+def first_out_of_range(values: Array, dtype: np.dtype[Any]) -> Any:
+    """The first value that `dtype` cannot hold, or None. Floats may round, but not overflow."""
+    if values.dtype == dtype or values.dtype.kind == "b" or not values.size:
+        return None
+    if values.dtype.kind == "c" and dtype.kind != "c":
+        return values.item(0)
+    if dtype.kind in "fc":
+        with np.errstate(over="ignore"):
+            misfits = np.isinf(values.astype(dtype)) & np.isfinite(values)
+        return values[misfits].item(0) if misfits.any() else None
+
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if values.dtype.kind == "f":
+        fractional = ~np.isfinite(values) | (values != np.floor(values))
+        if fractional.any():
+            return values[fractional].item(0)
+    # Python compares any two numbers exactly; NumPy would first convert one of them.
+    if low <= values.min().item() and values.max().item() <= high:
+        return None
+    return next(value for value in values.ravel().tolist() if not low <= value <= high)
+
+
+def numbers_from(value: Any, dtype: np.dtype[Any]) -> Array:
+    """A user's number, list or array as an array of `dtype`, or an `EncodeError`."""
+    if hasattr(value, "mask") and np.ma.is_masked(value):
+        raise EncodeError("a list cannot have gaps: fill or drop its masked values")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise EncodeError("its rows differ in length: use Steps(VarLen(...))") from None
+    # NumPy makes floats or objects of integers that fit no integer type, or stand among floats.
+    is_python = array.dtype.kind == "f" and dtype.kind in "iu" and isinstance(value, list | tuple)
+    if is_python or array.dtype == object:
+        return _from_objects(np.asarray(value, object), dtype)
+    if array.dtype.kind not in "biufc":
+        raise EncodeError(f"{_brief(value)} is not a number, but the schema asks for {dtype}")
+    if (misfit := first_out_of_range(array, dtype)) is not None:
+        raise _does_not_fit(misfit, dtype)
+    return array.astype(dtype, copy=False)
+
+
+def _from_objects(objects: Array, dtype: np.dtype[Any]) -> Array:
+    numbers = np.empty(objects.shape, dtype)
+    for place, item in enumerate(objects.flat):
+        if not isinstance(item, int | float | np.number | np.bool_):
+            raise EncodeError(f"{_brief(item)} is not a number, but the schema asks for {dtype}")
+        if isinstance(item, int) and not -(2**63) <= item < 2**64:
+            if dtype.kind != "f" or item.bit_length() > 1000:
+                raise _does_not_fit(item, dtype)
+            item = float(item)
+        numbers.flat[place] = numbers_from(item, dtype)
+    return numbers
+
+
+def _does_not_fit(value: Any, dtype: np.dtype[Any]) -> EncodeError:
+    if isinstance(value, complex):
+        remedy = 'Raw("complex128") or Tensor()'
+    elif dtype.kind == "f":
+        remedy = 'Raw("float64") or Tensor()'
+    elif isinstance(value, float):
+        remedy = "float, or None with `int | None` for a missing value"
+    elif -(2**63) <= value < 2**63:
+        remedy = "int"
+    else:
+        remedy = 'Raw("uint64")' if 0 < value < 2**64 else "str"
+    shown = "an integer this long" if isinstance(value, int) and value.bit_length() > 200 else value
+    return EncodeError(f"{shown} does not fit {dtype}. Use {remedy} in the schema.")
+
+
+def _brief(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
+_PYTHON_NUMBERS = {int: np.int64, float: np.float32, bool: np.bool_}
+# Below this many encoded bytes a picture, threads mostly wait for the GIL.
+_WORTH_THREADS = 4096
+
+
+class Element:
+    """The base class is the `bytes` element."""
+
+    kind = BYTES
+    # Open: each value is an array of its own shape. Heavy: it may be far larger than its bytes.
+    is_open = False
+    is_heavy = False
+    dimension_keys: tuple[str, ...] = ()
+
+    def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
+        """An array with one row a stored value. `dimensions` has each key's size a value."""
+        return values
+
+    def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
+        """The stored form of one value. The sizes that keys stand for go into `dimensions`."""
+        return bytes_from(value)
+
+
+class Number(Element):
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.dtype = dtype
+        self.kind = FLOAT if dtype.kind == "f" else INT
+
+    def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
+        if (misfit := first_out_of_range(values, self.dtype)) is not None:
+            wider = "float" if self.kind == FLOAT else "int"
+            raise DecodeError(f"the value {misfit} does not fit {self.dtype}. Use {wider}.")
+        return values.astype(self.dtype, copy=False)
+
+    def store(self, value: Any) -> Array:
+        """A number, list or array in the type that is stored, with its shape kept."""
+        return numbers_from(numbers_from(value, self.dtype), np.dtype(KIND_DTYPES[self.kind]))
+
+
+class Text(Element):
+    def __init__(self, encoding: str) -> None:
+        self._encoding = encoding
+
+    def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
+        encoding, stored = self._encoding, values.tolist()
+        try:
+            texts = [value.decode(encoding) for value in stored]
+        except UnicodeError as error:
+            culprit = getattr(error, "object", b"")
+            raise _with_better_spec(f"{culprit[:16]!r} is not {encoding} text", culprit) from None
+        if encoding.startswith("utf-32"):
+            texts = [text.rstrip("\0") for text in texts]
+        elif encoding == "utf-8" and stored and len(contents.utf32_text(stored[0]) or "") > 1:
+            message = "Text read as UTF-8 looks like a NumPy string: use Text('utf-32-le')."
+            warnings.warn(message, stacklevel=2)
+        return object_array(texts)
+
+    def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
+        if isinstance(value, bytes):
+            try:
+                value = value.decode(self._encoding)
+            except UnicodeError:
+                raise EncodeError(f"the bytes are not {self._encoding} text. Use bytes.") from None
+        return bytes_from(value, self._encoding)
+
+
+class Raw(Element):
+    def __init__(self, spec: specs.Raw) -> None:
+        self.spec = spec
+        self._native = spec.dtype.newbyteorder("=")
+        self._stored = spec.dtype if spec.dtype.byteorder == ">" else spec.dtype.newbyteorder("<")
+        self.dimension_keys = tuple(size for size in spec.shape if isinstance(size, str))
+        self.is_open = bool(self.dimension_keys) or -1 in spec.shape
+
+    def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
+        stored = values.tolist()
+        if self.is_open:
+            shapes = [
+                [int(dimensions[s][row]) if isinstance(s, str) else s for s in self.spec.shape]
+                for row in range(len(stored))
+            ]
+            return object_array(list(map(self._array, stored, shapes)))
+        shape: list[Any] = list(self.spec.shape)
+        for value in {len(value): value for value in stored}.values():
+            self._check_size(value, shape)
+        return self._view(bytearray().join(stored)).reshape(len(stored), *shape)
+
+    def _array(self, value: bytes, shape: list[int]) -> Array:
+        self._check_size(value, shape)
+        try:
+            return self._view(bytearray(value)).reshape(shape)
+        except ValueError:
+            raise DecodeError(f"no array can have the shape {tuple(shape)}") from None
+
+    def _view(self, buffer: bytearray) -> Array:
+        if self._native.kind == "b" and buffer.strip(b"\0\1"):
+            raise DecodeError('a byte is neither 0 nor 1, so it is no bool. Use Raw("uint8").')
+        return np.frombuffer(buffer, self._stored).astype(self._native, copy=False)
+
+    def _check_size(self, value: bytes, shape: list[int]) -> None:
+        count = math.prod(size for size in shape if size != -1)
+        needed = count * self._stored.itemsize
+        if (needed and len(value) % needed == 0) if -1 in shape else len(value) == needed:
+            return
+        multiple = "a multiple of " if -1 in shape else ""
+        problem = (
+            f"the value has {len(value):,} bytes, but {self._native} of shape {tuple(shape)} "
+            f"takes {multiple}{needed:,}"
+        )
+        if contents.spec_for_bytes(value) in ("Image()", "Tensor()"):
+            raise _with_better_spec(problem, value)
+        remedy = 'Check the type and shape; Raw("uint8") reads any bytes.'
+        if needed and value and len(value) % count == 0:
+            remedy = f"That is {len(value) // count} bytes an element: check the type and channels."
+        raise DecodeError(f"{problem}. {remedy}")
+
+    def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
+        wanted = self.spec.shape
+        if isinstance(value, bytes | bytearray | memoryview) and not self.dimension_keys:
+            try:
+                self.decode(object_array([bytes(value)]), {})
+            except DecodeError as error:
+                raise EncodeError(str(error)) from None
+            return bytes(value)
+        array = numbers_from(value, self._native)
+        pairs = list(zip(wanted, array.shape, strict=False))
+        fits = all(isinstance(size, str) or size in (-1, actual) for size, actual in pairs)
+        if array.ndim != len(wanted) or not fits:
+            raise EncodeError(
+                f"the array has shape {array.shape}, but the schema asks for {wanted}. "
+                f"Reshape it, or use Raw({self._native.name!r}, {array.shape})."
+            )
+        for size, actual in pairs:
+            if isinstance(size, str) and dimensions.setdefault(size, actual) != actual:
+                raise EncodeError(
+                    f"the array of shape {array.shape} makes {size!r} {actual}, "
+                    f"but it is {dimensions[size]} elsewhere in the record"
+                )
+        return array.astype(self._stored, copy=False).tobytes()
+
+
+class Image(Element):
+    is_open = is_heavy = True
+
+    def __init__(self, spec: specs.Image) -> None:
+        self.spec = spec
+
+    def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
+        return object_array(_map_on_threads(self._decode_one, values.tolist()))
+
+    def _decode_one(self, value: bytes) -> Array:
+        try:
+            return decode_image(value, self.spec.mode, self.spec.max_bytes)
+        except DecodeError as error:
+            if contents.image_header(value):
+                raise DecodeError(f"{error}. Use bytes to read it undecoded.") from None
+            raise _with_better_spec(str(error), value) from None
+
+    def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
+        if not isinstance(value, bytes | bytearray | memoryview):
+            return encode_image(value, self.spec.format)
+        if not contents.image_header(bytes(value)):
+            raise EncodeError("the bytes are not an encoded picture. Use bytes, or Raw for pixels.")
+        return bytes(value)
+
+
+class Tensor(Element):
+    is_open = is_heavy = True
+
+    def __init__(self, spec: specs.Tensor) -> None:
+        self.spec = spec
+
+    def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
+        return object_array([self._decode_one(value) for value in values.tolist()])
+
+    def _decode_one(self, value: bytes) -> Array:
+        try:
+            return decode_tensor(value, self.spec.dtype, self.spec.max_bytes)
+        except DecodeError as error:
+            if contents.is_tensor(value):
+                raise DecodeError(f"{error}.") from None
+            raise _with_better_spec(str(error), value) from None
+
+    def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
+        dtype = self.spec.dtype
+        if dtype is None:
+            try:
+                dtype = np.asarray(value).dtype
+            except ValueError:
+                raise EncodeError("its rows differ in length: use VarLen(Tensor())") from None
+        if dtype.kind in "biufc":
+            return encode_tensor(numbers_from(value, dtype))
+        strings = np.asarray(value, object)
+        encoded = object_array([bytes_from(item) for item in strings.flat])
+        return encode_tensor(encoded.reshape(strings.shape))
+
+
+def element_for(spec: Any) -> Element | None:
+    """The element that `spec` names, or None if it names none."""
+    if spec is bytes:
+        return Element()
+    if spec is str:
+        return Text("utf-8")
+    if isinstance(spec, specs.Text):
+        return Text(spec.encoding)
+    if isinstance(spec, specs.Raw):
+        return Raw(spec)
+    if isinstance(spec, specs.Image):
+        return Image(spec)
+    if isinstance(spec, specs.Tensor):
+        return Tensor(spec)
+    if type(spec) is type:
+        spec = _PYTHON_NUMBERS.get(spec, spec)
+        spec = np.dtype(spec) if issubclass(spec, np.generic) else None
+    return Number(spec) if isinstance(spec, np.dtype) and spec.kind in "biuf" else None
+
+
+def bytes_from(value: Any, encoding: str = "utf-8") -> bytes:
+    """One bytes or text value as bytes."""
+    if isinstance(value, np.ndarray) and value.shape == ():
+        value = value.item()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, os.PathLike):
+        return bytes_from(os.fspath(value), encoding)
+    if not isinstance(value, str):
+        remedy = {list: "VarLen", tuple: "VarLen", np.ndarray: "Raw, Tensor() or VarLen"}
+        raise EncodeError(
+            f"expected bytes or text, not {type(value).__name__}. "
+            f"Convert it, or use {remedy.get(type(value), 'another spec')} in the schema."
+        )
+    try:
+        return value.encode(encoding)
+    except UnicodeError as error:
+        raise EncodeError(f"the text has no {encoding} form ({error}). Use bytes.") from None
+
+
+def _with_better_spec(problem: str, value: bytes) -> DecodeError:
+    better = contents.spec_for_bytes(value) if value else "bytes"
+    more = ", or Raw(dtype, shape) if it holds an array" if better == "bytes" else ""
+    return DecodeError(f"{problem}. Use {better}{more}.")
+
+
+def _map_on_threads(function: Callable[[bytes], Array], values: list[bytes]) -> list[Array]:
+    threads = min(os.cpu_count() or 1, 8, len(values) // 4)
+    if threads < 2 or sum(map(len, values)) < _WORTH_THREADS * len(values):
+        return list(map(function, values))
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, values))
+
+
+class Arity(enum.Enum):
+    ONE = enum.auto()
+    ONE_OR_NONE = enum.auto()
+    MANY = enum.auto()
+
+
+class Field:
+    """How many of which element a feature, or each step of a feature list, holds.
+
+    Arity counts groups of `size` elements, each arranged as `shape`.
+    """
+
+    def __init__(self, name: str, spec: Any) -> None:
+        self.name = self.key = name
+        self.asked = specs.source_of(spec)
+        self.has_steps = isinstance(spec, specs.Steps)
+        if self.has_steps:
+            self.key, spec = name if spec.key is None else spec.key, spec.spec
+
+        self.arity, self.shape, element_spec = _take_apart(spec)
+        self.size = math.prod(self.shape)
+        self.element_source = specs.source_of(element_spec)
+        element = element_for(element_spec)
+        if element is None:
+            raise TypeError(f"schema[{name!r}]: {_not_a_spec(element_spec, self.asked)}")
+        self.element: Element = element
+        self.is_number = isinstance(element, Number)
+        self.default: Array | None = None
+        if isinstance(spec, specs.FixedLen) and spec.default is not None:
+            self.default = self._stored_default(spec.default)
+        self.is_required = self.arity is Arity.ONE and self.default is None and not self.has_steps
+
+    def store(self, value: Any, dimensions: dict[str, int]) -> Array | BytesList:
+        """One record's value, or one step's, as it is stored."""
+        if isinstance(self.element, Number):
+            array = self.element.store(value)
+            self._check_shape(array.shape)
+            return array.reshape(-1)
+        items = [value]
+        found = []
+        for _ in range(len(self.shape) + (self.arity is Arity.MANY)):
+            if not all(map(_is_sequence, items)):
+                break
+            if len({len(item) for item in items}) > 1:
+                raise EncodeError(
+                    f"its rows differ in length, but the schema asks for {self.asked}"
+                )
+            found.append(len(items[0]) if items else 0)
+            items = [inner for item in items for inner in item]
+        self._check_shape(tuple(found))
+        return BytesList([self.element.encode(item, dimensions) for item in items])
+
+    def _check_shape(self, found: tuple[int, ...]) -> None:
+        """Values may come in the field's shape, or flat."""
+        count = math.prod(found)
+        if self.arity is Arity.MANY:
+            is_shaped = bool(found) and found[1:] == self.shape
+            fits = is_shaped or count == 0 or (len(found) == 1 and count % self.size == 0)
+        else:
+            fits = found == self.shape or found == (self.size,)
+        if not fits:
+            element = self.element_source
+            rows = f"VarLen({element}{f', {found[1:]}' if found[1:] else ''})"
+            better = f"FixedLen({element}, {found}) or {rows}" if found else element
+            what = f"values of shape {found}" if found else "a single value"
+            raise EncodeError(f"got {what}, but the schema asks for {self.asked}. Use {better}.")
+
+    def _stored_default(self, default: Any) -> Array:
+        if self.element.dimension_keys:
+            raise ValueError(f"schema[{self.name!r}]: a Raw with keys in its shape has no default")
+        if np.isscalar(default) and self.shape:
+            default = object_array([default] * self.size).reshape(self.shape)
+        try:
+            stored = self.store(default, {})
+        except EncodeError as error:
+            raise ValueError(f"schema[{self.name!r}]: the default does not fit: {error}") from None
+        return object_array(stored) if isinstance(stored, list) else stored.copy()
+
+
+def compile_schema(schema: Mapping[str, Any]) -> list[Field]:
+    for name in schema:
+        if not isinstance(name, str):
+            raise TypeError(f"the keys of a schema are text, not {name!r}")
+    return [Field(name, spec) for name, spec in schema.items()]
+
+
+def _take_apart(spec: Any) -> tuple[Arity, tuple[int, ...], Any]:
+    if isinstance(spec, specs.FixedLen):
+        return Arity.ONE, spec.shape, spec.element
+    if isinstance(spec, specs.VarLen):
+        return Arity.MANY, spec.shape, spec.element
+    if isinstance(spec, specs.OneOrNone):
+        return Arity.ONE_OR_NONE, (), spec.element
+    origin, arguments = typing.get_origin(spec), typing.get_args(spec)
+    if origin is list and len(arguments) == 1:
+        return Arity.MANY, (), arguments[0]
+    others = [argument for argument in arguments if argument is not type(None)]
+    if origin in (typing.Union, types.UnionType) and len(others) == 1:
+        return Arity.ONE_OR_NONE, (), others[0]
+    return Arity.ONE, (), spec
+
+
+def _not_a_spec(element: Any, asked: str) -> str:
+    if type(element) is type and issubclass(element, specs.Spec):
+        return f"write {element.__name__}(...) with its brackets"
+    if type(element).__module__.startswith("tensorflow"):
+        return (
+            "TensorFlow's specs and types are not read: use FixedLen(int), VarLen(float) and so on"
+        )
+    if isinstance(element, specs.Spec) or typing.get_origin(element):
+        return (
+            f"{asked} nests two counts. VarLen already reads an absent feature as empty, "
+            "a shape gives rows, and Steps(VarLen(...)) reads a feature list."
+        )
+    return (
+        f"{asked} is not a spec. An element is int, float, bool, bytes, str, a NumPy number type, "
+        "Text, Raw, Image or Tensor: the type itself, without quotes."
+    )
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)

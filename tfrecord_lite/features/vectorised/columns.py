@@ -1,0 +1,110 @@
+"""The last step of the fast path: from the places of features to the values of a `Column`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array, Bytes, Positions, cut_spans, join_spans, span_objects
+from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features.messages import parse_as
+from tfrecord_lite.features.table import Column, column_kind
+from tfrecord_lite.features.values import ABSENT, BYTES, FLOAT, INT, object_array
+from tfrecord_lite.features.vectorised import varints, wire
+from tfrecord_lite.protos.example_pb2 import BytesList
+
+# protobuf splits fewer bytes lists than this faster than the lockstep walk does.
+_FEW_LISTS = 100
+
+
+def columns_of(data: Bytes, features: wire.Features, matrix: Positions) -> list[Column]:
+    """A column for each line of `matrix`, which holds the numbers of its features."""
+    kinds = features.kinds.take(matrix)
+    scalars = dict(_scalar_columns(features, matrix, kinds))
+    return [
+        scalars.get(number)
+        or _any_column(data, kinds[number], features.starts.take(line), features.ends.take(line))
+        for number, line in enumerate(matrix)
+    ]
+
+
+def check_values(data: Bytes, features: wire.Features, chosen: Positions) -> None:
+    """Raise `Unusual` wherever decoding the chosen features would."""
+    if not len(chosen):
+        return
+    kinds, sizes = features.kinds.take(chosen), features.short_sizes.take(chosen)
+    is_ended = data.take(features.ends.take(chosen) - 1) < 0x80
+    is_sound = (kinds == FLOAT) & (sizes == 4) | (kinds == INT) & (sizes - 1 < 9) & is_ended
+    kinds, starts, ends = (part.take(chosen[~is_sound]) for part in features[:3])
+    wire.expect((kinds != FLOAT) | ((ends - starts) & 3 == 0))
+    varints.check_runs(data, starts[kinds == INT], ends[kinds == INT])
+    items = wire.walk_items(data, starts[kinds == BYTES], ends[kinds == BYTES])
+    wire.open_items(data, items.tags)
+
+
+def _scalar_columns(
+    features: wire.Features, matrix: Positions, kinds: Bytes
+) -> Iterator[tuple[int, Column]]:
+    """The lines that hold one number wherever they are present. All are decoded at once."""
+    sizes = features.short_sizes.take(matrix)
+    is_absent = kinds == ABSENT
+    # Less 1, a size of 0 wraps around to 255.
+    for kind, fits in ((FLOAT, sizes == 4), (INT, sizes - 1 < 8)):
+        lines = np.flatnonzero((fits & (kinds == kind) | is_absent).all(axis=1))
+        if not len(lines) or not matrix.size:
+            continue
+        words = features.words.take(matrix[lines])
+        values: Array
+        if kind == FLOAT:
+            values = words.astype(np.uint32).view(np.float32)
+        else:
+            is_single, values = varints.decode_words(words, sizes[lines])
+            values = values.view(np.int64)
+            if not is_single.all():
+                are_scalars = is_single.all(axis=1)
+                lines, values = lines[are_scalars], values[are_scalars]
+        is_present = ~is_absent[lines]
+        rows = zip(values, is_present, is_present.astype(np.int64), strict=True)
+        for line, is_full, (row, present, counts) in zip(
+            lines.tolist(), is_present.all(axis=1), rows, strict=True
+        ):
+            yield line, Column(kind, kinds[line], counts, row.copy() if is_full else row[present])
+
+
+def _any_column(data: Bytes, kinds: Bytes, starts: Positions, ends: Positions) -> Column:
+    kind = column_kind(kinds, starts < ends)
+    if kind == INT:
+        counts, values = varints.decode_runs(data, starts, ends)
+    elif kind == FLOAT:
+        counts, values = _floats(data, starts, ends)
+    elif kind == BYTES:
+        counts, values = _byte_strings(data, starts, ends)
+    else:
+        counts, values = np.zeros(len(kinds), np.int64), np.empty(0)
+    return Column(kind, kinds, counts, values)
+
+
+def _floats(data: Bytes, starts: Positions, ends: Positions) -> tuple[Array, Array]:
+    sizes = ends - starts
+    wire.expect(sizes & 3 == 0)
+    if not sizes.all():
+        starts, ends = starts[sizes > 0], ends[sizes > 0]
+    return sizes >> 2, join_spans(data, starts, ends).view("<f4").astype(np.float32, copy=False)
+
+
+def _byte_strings(data: Bytes, starts: Positions, ends: Positions) -> tuple[Array, Array]:
+    filled = np.flatnonzero(starts < ends)
+    first_starts, first_ends = wire.read_lengths(data, starts[filled])
+    if (first_ends == ends[filled]).all():
+        wire.expect(data.take(starts[filled]) == wire.FIELD_1)
+        return (starts < ends).astype(np.int64), span_objects(data, first_starts, first_ends)
+    if len(filled) < _FEW_LISTS:
+        try:
+            lists = [parse_as(BytesList, each).value[:] for each in cut_spans(data, starts, ends)]
+        except DecodeError:
+            raise wire.NonCanonical from None
+        return np.array([*map(len, lists)], np.int64), object_array([*chain.from_iterable(lists)])
+    items = wire.walk_items(data, starts, ends)
+    return items.counts, span_objects(data, wire.open_items(data, items.tags), items.ends)

@@ -1,0 +1,115 @@
+"""Numbering the keys of many map entries at once, in whatever order they come.
+
+Records that repeat the first one's keys are only compared with it. Otherwise a
+hash proposes a key that was seen before, and comparing all its bytes confirms it.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array, Bytes, Positions, cut_spans, rows_at
+from tfrecord_lite.features.vectorised.wire import FIELD_1, NonCanonical
+
+_HASH_BITS = 16
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+# Past this many keys the table is crowded, and a dict does better.
+_MAX_HASHED_KEYS = 8192
+
+
+class KeyTable:
+    """`names[number]` is a key. A key is known by its whole field, with tag and length."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._numbers: dict[bytes, int] = {}
+        self._width = 0
+
+    def identify(self, data: Bytes, starts: Positions, sizes: Array, period: int) -> Array:
+        """The number of the key in each of these fields. They may repeat after `period`."""
+        self._widen(int(sizes.max()))
+        words = rows_at(data, starts, self._width).view(np.uint64)
+        masks = _prefix_masks(self._width)
+        if _repeats(words, masks.take(sizes[:period], axis=0)):
+            first = self._number(data, starts[:period], sizes[:period])
+            return np.tile(first, len(starts) // period)
+        words &= masks.take(sizes, axis=0)
+        hashes = _hashes(words)
+        numbers, unknown = self._look_up(words, hashes)
+        if len(unknown) and len(self.names) < _MAX_HASHED_KEYS:
+            _, firsts = np.unique(hashes[unknown].astype(np.uint16), return_index=True)
+            new = unknown[firsts]
+            self._learn(self._number(data, starts[new], sizes[new]), words[new], hashes[new])
+            numbers, unknown = self._look_up(words, hashes)
+        if len(unknown):
+            numbers[unknown] = self._number(data, starts[unknown], sizes[unknown])
+        return numbers
+
+    def _widen(self, size: int) -> None:
+        if size > self._width:
+            self._width = -(-size // 8) * 8
+            self._by_hash = np.zeros(1 << _HASH_BITS, np.int32)
+            # No field is all zeros, so this row confirms nothing until a key takes its place.
+            self._words = np.zeros((1, self._width // 8), np.uint64)
+
+    def _look_up(self, words: Array, hashes: Array) -> tuple[Array, Positions]:
+        numbers = self._by_hash.take(hashes)
+        differs = self._words.take(numbers, axis=0) != words
+        if not differs.any():
+            return numbers, np.empty(0, np.int64)
+        is_unknown = differs[:, 0].copy()
+        for column in differs.T[1:]:
+            is_unknown |= column
+        return numbers, np.flatnonzero(is_unknown)
+
+    def _learn(self, numbers: list[int], words: Array, hashes: Array) -> None:
+        known = self._words
+        self._words = np.zeros((len(self.names), known.shape[1]), np.uint64)
+        self._words[: len(known)] = known
+        self._words[numbers] = words
+        self._by_hash[hashes] = numbers
+
+    def _number(self, data: Bytes, starts: Positions, sizes: Array) -> list[int]:
+        numbers = self._numbers
+        fields = cut_spans(data, starts, starts + sizes)
+        return [numbers[field] if field in numbers else self._add(field) for field in fields]
+
+    def _add(self, field: bytes) -> int:
+        # A key that starts with a line feed is how a list of Examples looks from here.
+        if field[0] != FIELD_1 or field[2:3] == b"\n":
+            raise NonCanonical
+        try:
+            self.names.append(field[2:].decode())
+        except UnicodeDecodeError:
+            raise NonCanonical from None
+        self._numbers[field] = len(self.names) - 1
+        return len(self.names) - 1
+
+
+def _repeats(words: Array, masks: Array) -> bool:
+    """Whether the keys that `masks` cut from the first rows come again and again, in order."""
+    if len(words) % len(masks):
+        return False
+    records, mask = words.reshape(-1, masks.size), masks.reshape(-1)
+    if ((records[0] ^ records[-1]) & mask).any():
+        return False
+    return not (np.bitwise_or.reduce(records ^ records[0]) & mask).any()
+
+
+@cache
+def _prefix_masks(width: int) -> Array:
+    """Row `n` keeps the first `n` of `width` bytes."""
+    return (np.tri(width + 1, width, -1, np.uint8) * np.uint8(0xFF)).view(np.uint64)
+
+
+def _hashes(words: Array) -> Array:
+    mixed = words[:, 0] * _MIXER
+    for column in words.T[1:]:
+        mixed ^= mixed >> np.uint64(29)
+        mixed += column
+        mixed *= _MIXER
+    mixed >>= np.uint64(64 - _HASH_BITS)
+    hashes: Array = mixed.view(np.int64)
+    return hashes

@@ -1,1 +1,0 @@
-"""The parts of `interop.torch`, which is the module to import."""

@@ -1,0 +1,93 @@
+"""A detection sample as torchvision's detection models and reference scripts take it."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import torch
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.interop.torch.columns import as_tensors
+
+
+def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
+    """`(image, target)`: float32 `[3, height, width]` from 0 to 1, and the truth in its pixels.
+
+    The target has `boxes`, `labels`, `area`, `iscrowd` and `image_id`, and `masks` and `keypoints`
+    where they are stored. Boxes and labels are as stored: none is clamped, dropped or renumbered.
+    """
+    if not isinstance(sample, Sample):
+        raise TypeError(
+            f"to_torchvision takes a Sample from detection.read or detection.Dataset, "
+            f"not {type(sample).__name__}"
+        )
+    pixels, truth = sample.image, sample.truth
+    if pixels is None:
+        raise ValueError(f"{_place(sample)} has no picture: read it with images=FOLDER")
+    height, width = pixels.shape[:2]
+    boxes = truth.in_pixels(width, height)
+    target = {
+        "boxes": boxes,
+        "labels": _labels(sample),
+        "image_id": _image_id(sample),
+        "area": (boxes[:, 2:] - boxes[:, :2]).prod(axis=1),
+        "iscrowd": (truth.extras.get("is_crowd", np.zeros(len(truth))) != 0).astype(np.uint8),
+    }
+    if truth.masks is not None:
+        target["masks"] = _stretched(truth.masks, height, width).astype(np.uint8)
+    if truth.keypoints is not None:
+        target["keypoints"] = _keypoints(truth, truth.keypoints, height, width)
+    image = np.divide(pixels.transpose(2, 0, 1), 255, dtype=np.float32, order="C")
+    return as_tensors(image), as_tensors(target)
+
+
+def _labels(sample: Sample) -> Array:
+    labels, names = sample.truth.labels, sample.truth.names
+    if labels is None:
+        raise ValueError(
+            f"{_place(sample)} has boxes without class ids. Where it has class names, read it "
+            "with label_map=."
+        )
+    if (labels < 0).any():
+        row = int(labels.argmin())
+        name = f", {names[row]!r}," if names else ""
+        raise ValueError(
+            f"{_place(sample)}: box {row}{name} has the class id {labels[row]}. If the label map "
+            "lacks that class, add it; `tfrecord-lite check` lists all such boxes."
+        )
+    return labels.copy()
+
+
+def _image_id(sample: Sample) -> int:
+    """COCO's own id where it was kept, else a number that is the same in every process."""
+    if sample.source_id.isdecimal() and len(sample.source_id) <= 18:
+        return int(sample.source_id)
+    names = repr((sample.source_id, sample.filename)).encode()
+    return int.from_bytes(hashlib.sha256(names + (sample.encoded or b"")).digest()[:7], "big")
+
+
+def _stretched(masks: Array, height: int, width: int) -> Array:
+    """Masks may be stored at another size than the picture's."""
+    if masks.shape[1:] == (height, width):
+        return masks
+    if not masks.size:
+        return np.zeros((len(masks), height, width), bool)
+    rows = ((np.arange(height) + 0.5) * masks.shape[1] / height).astype(int)
+    columns = ((np.arange(width) + 0.5) * masks.shape[2] / width).astype(int)
+    return np.asarray(masks.take(rows, axis=1).take(columns, axis=2))
+
+
+def _keypoints(truth: Boxes, points: Array, height: int, width: int) -> Array:
+    """x, y and COCO's visibility. An unlabelled point is all zeros, since NaN would spread."""
+    visibility = np.full(points.shape[:2], 2) if truth.visibility is None else truth.visibility
+    keypoints = np.dstack([points * (width, height), visibility]).astype(np.float32)
+    keypoints[(visibility == 0) | np.isnan(points).any(axis=2)] = 0
+    return keypoints
+
+
+def _place(sample: Sample) -> str:
+    return repr(sample) if sample.path is None else f"{sample.path}, record {sample.index}"

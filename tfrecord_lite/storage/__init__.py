@@ -1,0 +1,1 @@
+"""From names to bytes: sources, local and remote files, and the one atomic write."""
