@@ -4,12 +4,14 @@ import sys as _sys
 
 from tfrecord_lite.datasets import splits as _splits
 from tfrecord_lite.datasets import verify as _verify
+from tfrecord_lite.datasets.copy import copy
 from tfrecord_lite.datasets.dataset import Dataset
-from tfrecord_lite.datasets.describe import infer_schema
+from tfrecord_lite.datasets.describe import Description, describe, infer_schema
 from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import count, read, read_batches, read_records
-from tfrecord_lite.datasets.verify import verify
+from tfrecord_lite.datasets.splits import Written
+from tfrecord_lite.datasets.verify import Report, repair, verify
 from tfrecord_lite.datasets.writer import Writer, write
 from tfrecord_lite.errors import (
     CorruptRecordError,
@@ -42,6 +44,7 @@ __all__ = [
     "CorruptRecordWarning",
     "Dataset",
     "DecodeError",
+    "Description",
     "EncodeError",
     "Example",
     "FeatureList",
@@ -51,6 +54,7 @@ __all__ = [
     "Ragged",
     "Raw",
     "RecordTooLargeError",
+    "Report",
     "SequenceExample",
     "Shuffle",
     "Steps",
@@ -60,9 +64,12 @@ __all__ = [
     "TruncatedRecordError",
     "VarLen",
     "Writer",
+    "Written",
+    "copy",
     "count",
     "decode",
     "decode_batch",
+    "describe",
     "encode",
     "fit_images",
     "infer_schema",
@@ -70,6 +77,7 @@ __all__ = [
     "read",
     "read_batches",
     "read_records",
+    "repair",
     "verify",
     "write",
 ]
