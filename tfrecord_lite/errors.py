@@ -5,6 +5,9 @@ Every class takes its text as the one positional argument, which is what lets it
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 __all__ = [
     "CorruptRecordError",
     "CorruptRecordWarning",
@@ -114,3 +117,27 @@ class EncodeError(TFRecordError, ValueError):
 
 class CorruptRecordWarning(UserWarning):
     """Damage that `on_corrupt="skip"` passed over."""
+
+
+def _as_keyword(name: str, value: object) -> str:
+    return f"{name}=" if value is ... else f"{name}={value!r}"
+
+
+# Not a context variable, since messages are also made on worker threads.
+_spell_argument: Callable[[str, object], str] = _as_keyword
+
+
+def argument(name: str, value: object = ...) -> str:
+    """How a message names an argument: `label_map=`, or `skip_invalid=True` with a value."""
+    return _spell_argument(name, value)
+
+
+@contextmanager
+def argument_names(spell: Callable[[str, object], str]) -> Iterator[None]:
+    """Make `argument` use `spell`. This is how the command line gets its flags into messages."""
+    global _spell_argument
+    previous, _spell_argument = _spell_argument, spell
+    try:
+        yield
+    finally:
+        _spell_argument = previous

@@ -4,11 +4,25 @@ from __future__ import annotations
 
 import argparse
 import os
+import shlex
 import sys
 from typing import Any
 
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.urls import as_local, is_url
+
+# The flags that are not named as their Python arguments are.
+_FLAGS = {"splits": "--split", "on_corrupt": "--skip-corrupt", "limit": "-n", "output": "-o"}
+
+
+def as_flag(name: str, value: object) -> str:
+    """The flag for a Python argument, for the library's messages. `value` may be `...`."""
+    flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
+    if value is False:
+        return f"--no{flag[1:]}"
+    if value is ... or value is True or name == "on_corrupt":
+        return flag
+    return f"{flag} {shlex.quote(str(value))}"
 
 
 def add_sources(

@@ -13,8 +13,9 @@ from collections.abc import Sequence
 
 import tfrecord_lite
 from tfrecord_lite.cli import commands
+from tfrecord_lite.cli.arguments import as_flag
 from tfrecord_lite.cli.output import CANNOT_RUN, DATA_FAULT, OK, printable
-from tfrecord_lite.errors import TFRecordError
+from tfrecord_lite.errors import TFRecordError, argument_names
 
 _INTERRUPTED = 130
 
@@ -24,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), argument_names(as_flag):
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             status: int = arguments.run(arguments)
         sys.stdout.flush()
