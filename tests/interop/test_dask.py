@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
-from tests.datasets.remote.servers import DATA, FRAME, RECORDS, Place, Web, running, s3_server
 from tests.frames import flipped, framed, salvage
+from tests.storage.remote.servers import DATA, FRAME, RECORDS, Place, Web, running, s3_server
 from tfrecord_lite.interop import dask as tfrd
 
 pytestmark = pytest.mark.extras

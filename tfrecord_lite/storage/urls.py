@@ -28,6 +28,24 @@ def is_url(name: object) -> bool:
     return isinstance(name, str) and _START.match(name) is not None
 
 
+def is_opened_by_fsspec(value: object) -> bool:
+    """True for what `fsspec.open` returns: a path with its file system, not yet a stream."""
+    return hasattr(value, "fs") and hasattr(value, "path") and not hasattr(value, "read")
+
+
+class Location(NamedTuple):
+    """A remote name that is safe to show, and the backend that holds its secrets."""
+
+    # A `remote.backends.Backend`, which local reads must not import.
+    backend: Any
+    name: str
+
+    def identity(self) -> tuple[Any, str]:
+        """Equal for two spellings of one URL, with or without a cache in front."""
+        filesystem = self.backend.filesystem
+        return getattr(filesystem, "fs", filesystem).protocol, self.backend.path(self.name)
+
+
 def as_local(name: str) -> str:
     """The path that a `file://` URL stands for. Any other name is returned as it is."""
     match = re.fullmatch(r"file://(?:localhost(?=/))?(.*)", name, re.IGNORECASE | re.DOTALL)

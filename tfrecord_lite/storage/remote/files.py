@@ -10,6 +10,7 @@ from typing import Any
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.remote.backends import Backend, Entry, cut_short
 from tfrecord_lite.storage.remote.requests import explained, pause_or_raise
+from tfrecord_lite.storage.urls import Location
 
 
 class RemoteFile(RecordFile):
@@ -20,6 +21,7 @@ class RemoteFile(RecordFile):
     def __init__(self, backend: Backend, name: str, entry: Entry) -> None:
         self.backend = backend
         self.name = name
+        self.location = Location(backend, name)
         # Some listings give names alone.
         self._entry = None if entry.size is None and entry.has_ranges else entry
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 from tfrecord_lite._extras import require
@@ -13,7 +13,14 @@ from tfrecord_lite.storage.remote.backends import Backend, Entry
 from tfrecord_lite.storage.remote.files import RemoteFile
 from tfrecord_lite.storage.remote.http import WebBackend
 from tfrecord_lite.storage.remote.requests import RefusalError, explained
-from tfrecord_lite.storage.urls import WEB_SCHEMES, StorageOptions, Wrapping, unwrap
+from tfrecord_lite.storage.urls import (
+    WEB_SCHEMES,
+    Location,
+    StorageOptions,
+    Wrapping,
+    is_opened_by_fsspec,  # noqa: F401  # REMOVE-ALIAS
+    unwrap,
+)
 
 _PACKAGES = {
     **dict.fromkeys(WEB_SCHEMES, "aiohttp"),
@@ -26,23 +33,6 @@ _PACKAGES = {
 }
 _WILDCARD = re.compile(r"[*?\[]")
 _PATTERN = re.compile(r"[*?\[]|@\d+(\.[^/]*)?$")
-
-
-class Location(NamedTuple):
-    """A name that is safe to show, and the backend that knows the rest."""
-
-    backend: Backend
-    name: str
-
-    def identity(self) -> tuple[Any, str]:
-        """Equal for two spellings of one URL, with or without a cache in front."""
-        filesystem = self.backend.filesystem
-        return getattr(filesystem, "fs", filesystem).protocol, self.backend.path(self.name)
-
-
-def is_opened_by_fsspec(place: object) -> bool:
-    """True for what `fsspec.open` returns: a path with its file system, not yet a stream."""
-    return hasattr(place, "fs") and hasattr(place, "path") and not hasattr(place, "read")
 
 
 def locate(place: Any, storage_options: StorageOptions = None) -> Location:
@@ -93,6 +83,9 @@ class RemoteStore:
     def folder(self, name: str) -> list[RecordFile] | None:
         entry = self._entry(name)
         return self._matches(name, ["*"]) if entry and entry.is_folder else None
+
+    def below(self, name: str) -> list[RecordFile]:
+        return self._matches(name, ["**"])
 
     def glob(self, pattern: str) -> list[RecordFile]:
         """fsspec's own glob passes in silence over a folder that it fails to list."""

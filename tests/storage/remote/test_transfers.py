@@ -6,8 +6,8 @@ from itertools import islice
 import pytest
 
 import tfrecord_lite as tfr
-from tests.datasets.remote.servers import DATA, FRAME, RECORDS, noise
 from tests.frames import flipped, framed
+from tests.storage.remote.servers import DATA, FRAME, RECORDS, noise
 
 pytestmark = pytest.mark.extras
 

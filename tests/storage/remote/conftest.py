@@ -2,8 +2,8 @@ import os
 from types import SimpleNamespace
 
 import pytest
-from tests.storage.remote.servers import Place, Web, running, s3_server
 
+from tests.storage.remote.servers import Place, Web, running, s3_server
 from tfrecord_lite.storage.remote import requests
 
 

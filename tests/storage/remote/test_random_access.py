@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 import tfrecord_lite as tfr
-from tests.datasets.remote.servers import DATA, FRAME, RECORDS, noise
 from tests.frames import framed
+from tests.storage.remote.servers import DATA, FRAME, RECORDS, noise
 
 pytestmark = pytest.mark.extras
 

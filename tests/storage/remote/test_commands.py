@@ -3,8 +3,8 @@
 import pytest
 
 import tfrecord_lite as tfr
-from tests.datasets.remote.servers import DATA, FRAME
 from tests.frames import framed
+from tests.storage.remote.servers import DATA, FRAME
 from tfrecord_lite.cli.main import main
 
 pytestmark = pytest.mark.extras

@@ -4,8 +4,8 @@ import zipfile
 import pytest
 
 import tfrecord_lite as tfr
-from tests.datasets.remote.servers import DATA, RECORDS
 from tests.frames import frame
+from tests.storage.remote.servers import DATA, RECORDS
 
 pytestmark = pytest.mark.extras
 
