@@ -150,6 +150,11 @@ class Boxes:
                 raise ValueError(f"there are {count} boxes, but {len(values)} values in {name}")
 
 
+def stored_masks(boxes: Boxes) -> Array | None:
+    """The masks as the record has them: an object array of PNGs, or floats `[n, height, width]`."""
+    return boxes._stored_masks
+
+
 def _shaped(name: str, values: Any, shape: tuple[int | None, ...], dtype: Any = float) -> Array:
     """A new array. None in `shape` stands for any size."""
     wanted = f"[{', '.join('any' if size is None else str(size) for size in shape)}]"

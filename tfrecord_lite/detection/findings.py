@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
@@ -23,6 +23,10 @@ class Finding:
     index: int | None = None
     box: int | None = None
     image: str | None = None
+    problem: str = field(default="", compare=False, repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "problem", self.problem or self.message)
 
     @property
     def fix(self) -> str:
@@ -48,7 +52,9 @@ class Place(NamedTuple):
     ) -> Finding:
         message = f"{problem} (in {self.image})" if self.image else problem
         severity = severity or CODES[code].severity
-        return Finding(code, severity, message, self.path, self.record, box, self.image)
+        return Finding(
+            code, severity, message, self.path, self.record, box, self.image, problem=problem
+        )
 
     def __str__(self) -> str:
         return f"{self.path}, record {self.record}"

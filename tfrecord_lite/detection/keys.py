@@ -14,13 +14,16 @@ SOURCE_ID = "image/source_id"
 WIDTH = "image/width"
 HEIGHT = "image/height"
 IMAGE_LABEL, IMAGE_TEXT = "image/class/label", "image/class/text"
+# DeepLab's class mask: a PNG whose pixel values are class ids. It stays in `Sample.features`.
+CLASS_MASK = "image/segmentation/class/encoded"
+CLASS_MASK_FORMAT = "image/segmentation/class/format"
 
 CORNERS = ("bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
 SCORE = "score"
 MASK = "mask"
 KEYPOINT_X, KEYPOINT_Y, VISIBILITY = "keypoint/x", "keypoint/y", "keypoint/visibility"
 
-# The further lists that TensorFlow parses, and so refuses in any other kind. One value an object.
+# The other per-object lists that TensorFlow parses, with the only kind that it accepts for each.
 EXTRA_KINDS = {
     "area": FLOAT,
     "weight": FLOAT,
@@ -33,7 +36,7 @@ EXTRA_KINDS = {
 
 
 class Group(NamedTuple):
-    """A set of lists that run in parallel. Each key is `prefix` and a name."""
+    """Lists with one value per object. Each list's key is `prefix` followed by its name."""
 
     prefix: str
     label: str
@@ -41,7 +44,7 @@ class Group(NamedTuple):
 
     @property
     def own_names(self) -> tuple[str, ...]:
-        """The lists that have an attribute of `Boxes` to themselves."""
+        """The lists that `Boxes` holds in attributes rather than in `extras`."""
         return (*CORNERS, self.label, self.text, SCORE, MASK, KEYPOINT_X, KEYPOINT_Y, VISIBILITY)
 
 

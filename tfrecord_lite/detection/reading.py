@@ -11,7 +11,7 @@ import numpy as np
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.image_folders import PictureFolder
+from tfrecord_lite.detection.image_folders import ImageFolder
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.samples import Sample
@@ -54,7 +54,7 @@ class SampleMaker:
         self, label_map: LabelMapLike = None, images: str | os.PathLike[str] | None = None
     ) -> None:
         self.label_map = as_label_map(label_map)
-        self._folder = None if images is None else PictureFolder(images)
+        self._folder = None if images is None else ImageFolder(images)
 
     def from_payload(
         self, payload: bytes, path: str | None = None, index: int | None = None
