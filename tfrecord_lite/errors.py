@@ -27,9 +27,13 @@ class TFRecordError(Exception):
 class CorruptRecordError(TFRecordError):
     """A checksum fails.
 
-    `index` counts records from 0, a damaged stretch counting as one. `offset` and `length` give
-    that stretch in uncompressed bytes. `guessed` is true when nothing proves that the place where
-    reading resumes is the start of a record, rather than a frame inside a payload.
+    Attributes:
+        reason: What is wrong, without the location or the advice.
+        path: The file.
+        index: The record's number in the file, from 0. A damaged byte range counts as one record.
+        offset: Where the damaged range starts, in uncompressed bytes.
+        length: The size of the damaged range, in uncompressed bytes.
+        guessed: True if reading resumes at a frame that could lie inside another record's payload.
     """
 
     def __init__(
@@ -53,8 +57,8 @@ class CorruptRecordError(TFRecordError):
         self._advice = advice
 
     def __str__(self) -> str:
-        place = f"{self.path}, record {self.index} at byte {self.offset}"
-        return f"{place}: {self.reason}. {self._advice}".rstrip()
+        location = f"{self.path}, record {self.index} at byte {self.offset}"
+        return f"{location}: {self.reason}. {self._advice}".rstrip()
 
 
 class TruncatedRecordError(CorruptRecordError):
@@ -62,14 +66,21 @@ class TruncatedRecordError(CorruptRecordError):
 
 
 class NotTFRecordError(CorruptRecordError):
-    """The file is something else. `reason` says what it looks like."""
+    """The file is not a TFRecord file. `reason` says what it looks like."""
 
     def __str__(self) -> str:
         return f"{self.path}: {self.reason}. {self._advice}".rstrip()
 
 
 class RecordTooLargeError(TFRecordError):
-    """A sound header claims a payload of `length` bytes, more than `max_record_bytes`."""
+    """A valid header announces a payload of more than `max_record_bytes`.
+
+    Attributes:
+        path: The file.
+        index: The record's number in the file, from 0.
+        offset: Where the record starts, in uncompressed bytes.
+        length: The size of the payload.
+    """
 
     def __init__(
         self, message: str, *, path: str = "", index: int = 0, offset: int = 0, length: int = 0
@@ -82,7 +93,13 @@ class RecordTooLargeError(TFRecordError):
 
 
 class DecodeError(TFRecordError, ValueError):
-    """An intact payload is no Example, or does not fit the schema. Unknown places are None."""
+    """An intact payload is not an Example, or does not match the schema.
+
+    Attributes:
+        path: The file, if known.
+        index: The record's number in the file or batch, from 0, if known.
+        key: The feature, if the error is about one.
+    """
 
     def __init__(
         self,
@@ -100,12 +117,21 @@ class DecodeError(TFRecordError, ValueError):
     def __str__(self) -> str:
         record = None if self.index is None else f"record {self.index}"
         key = None if self.key is None else f"key {self.key!r}"
-        place = ", ".join(part for part in (self.path, record, key) if part)
-        return f"{place}: {self.args[0]}" if place else str(self.args[0])
+        location = ", ".join(part for part in (self.path, record, key) if part)
+        return f"{location}: {self.problem}" if location else self.problem
+
+    @property
+    def problem(self) -> str:
+        """What is wrong, without the location."""
+        return str(self.args[0])
 
 
 class EncodeError(TFRecordError, ValueError):
-    """A value cannot be stored without losing its meaning."""
+    """A value cannot be stored without losing its meaning.
+
+    Attributes:
+        key: The feature, if the error is about one.
+    """
 
     def __init__(self, problem: str, *, key: str | None = None) -> None:
         super().__init__(problem)
@@ -116,7 +142,7 @@ class EncodeError(TFRecordError, ValueError):
 
 
 class CorruptRecordWarning(UserWarning):
-    """Damage that `on_corrupt="skip"` passed over."""
+    """Damage that `on_corrupt="skip"` skipped."""
 
 
 def _as_keyword(name: str, value: object) -> str:

@@ -50,7 +50,7 @@ def add_sources(
     )
     if can_skip:
         parser.add_argument(
-            "--skip-corrupt", action="store_true", help="warn of damaged records, and go on"
+            "--skip-corrupt", action="store_true", help="skip damaged records, with a warning"
         )
 
 
@@ -74,7 +74,7 @@ def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def non_negative_int(text: str) -> int:
     if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
+        raise argparse.ArgumentTypeError(f"expected an integer of 0 or more, not {text!r}")
     return int(text)
 
 

@@ -10,12 +10,12 @@ OK, DATA_FAULT, CANNOT_RUN = 0, 1, 2
 
 
 def printable(text: str) -> str:
-    """Text from the data, with the characters that a terminal would obey spelt out."""
+    """Text from the data, with control and direction characters escaped."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def print_json(result: dict[str, Any]) -> None:
