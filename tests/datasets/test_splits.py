@@ -1,6 +1,8 @@
 import os
+from decimal import Decimal
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
@@ -23,35 +25,45 @@ def folder(tmp_path, monkeypatch):
         "train=80,val=20",
         "train=80%,val=20 %",
         "train=4/5,val=1/5",
+        "train=8e-1,val=2e-1",
+        {"train": 0.8, "val": 1 - 0.8},
+        {"train": 80, "val": 20},
+        {"train": np.float32(0.8), "val": "20%"},
+        {"train": Fraction(4, 5), "val": Decimal("0.2")},
     ],
 )
-def test_ways_to_write_the_same_shares(text):
+def test_ways_to_write_the_same_fractions(text):
     assert parse_splits(text) == {"train": Fraction(4, 5), "val": Fraction(1, 5)}
 
 
-def test_shares_that_a_script_worked_out():
+def test_fractions_that_a_script_computed():
     assert sum(parse_splits(f"train={0.9},val={1 - 0.9}").values()) == 1
+    for small in (Fraction(1, 300), Fraction(1, 10**6)):
+        splits = parse_splits({"train": 1 - float(small), "val": float(small)})
+        assert splits == pytest.approx({"train": 1 - small, "val": small}, rel=1e-12)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "NAME=SHARE"),
-        (".8,.2", "NAME=SHARE"),
+        ("", "NAME=FRACTION"),
+        (".8,.2", "NAME=FRACTION"),
         ("train=0,8,val=0,2", "cannot read the split '8'"),
         ("train=1.2,val=-.2", "'val=-.2'"),
-        ("train=nan", "NAME=SHARE"),
-        ("train=1/0", "NAME=SHARE"),
+        ("train=nan", "NAME=FRACTION"),
+        ({"train": True}, "NAME=FRACTION"),
+        ({"a=.5,b": 0.5}, "a name of letters"),
+        ("train=1/0", "NAME=FRACTION"),
         ("../train=1", "a name of letters"),
         ("train=.8", "add up to 0.8"),
         ("a=.33,b=.33,c=.33", "1/3"),
         ("train=.5,Train=.5", "named twice"),
-        ("train=1,val=0", "share of 0"),
+        ("train=1,val=0", "fraction of 0"),
         (",".join(f"s{number}=1/300" for number in range(300)), "256 splits at most"),
     ],
-    ids=lambda value: value[:20],
+    ids=lambda value: str(value)[:20],
 )
-def test_shares_that_are_refused(text, message):
+def test_fractions_that_are_refused(text, message):
     with pytest.raises(ValueError, match=message):
         parse_splits(text)
 

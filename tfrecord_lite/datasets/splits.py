@@ -24,16 +24,21 @@ from tfrecord_lite.storage.shards import shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import as_local, is_url, unwrap
 
-# Each split's name, and its share of the records. The shares add up to 1.
-Splits: TypeAlias = "Mapping[str, Fraction]"
+# Splits as users give them. `parse_splits` reads these.
+SplitsLike: TypeAlias = str | Mapping[str, float | Fraction | str]
+# Each split's name, and its fraction of the records. The fractions add up to 1.
+Splits: TypeAlias = Mapping[str, Fraction]
 # Payloads, each after the number of its split.
 AssignedPayloads: TypeAlias = "Generator[tuple[int, bytes], None, None]"
 
 MAX_SPLITS = 256
 _PLACEHOLDER = "{split}"
-_ENTRY = re.compile(
-    r"(\w[\w-]{0,63})\s*=\s*([0-9]{1,18}/[1-9][0-9]{0,17}|[0-9]{0,18}\.?[0-9]{1,18})\s*(%?)"
+_NAME = re.compile(r"\w[\w-]{0,63}")
+_FRACTION = re.compile(
+    r"(\d{1,40}/[1-9]\d{0,39}|\d{0,18}\.?\d{1,30}(?:[eE][-+]?\d{1,2})?)\s*(%?)", re.ASCII
 )
+# A script that computes 1 - 0.9 gets 0.09999999999999998.
+_ROUNDING_ERROR = 1e-9
 _SUFFIXES = re.compile(r"(\.[a-z][a-z0-9]*)?(\.(gz|gzip|zlib))?$", re.IGNORECASE)
 
 
@@ -45,33 +50,54 @@ class Written(NamedTuple):
     records: int
 
 
-def parse_splits(text: str) -> dict[str, Fraction]:
-    """From `train=.8,val=.2`. Shares may also be percentages, or fractions such as 1/3."""
-    shares: dict[str, Fraction] = {}
-    entries = text.strip().removesuffix(",").split(",")
+def parse_splits(splits: SplitsLike) -> dict[str, Fraction]:
+    """Each split's exact fraction, from `"train=.8,val=.2"` or `{"train": 0.8, "val": 0.2}`.
+
+    They must add up to 1 or to 100. As text, a fraction may also be `80%` or `1/3`.
+    """
+    entries: list[tuple[object, object]]
+    if isinstance(splits, str):
+        parts = splits.strip().removesuffix(",").split(",")
+        entries = [part.partition("=")[::2] for part in parts]
+    elif isinstance(splits, Mapping):
+        entries = list(splits.items())
+    else:
+        raise TypeError(
+            f'splits must be text such as "train=0.8,val=0.2", or a dict, not {splits!r:.80}'
+        )
     if len(entries) > MAX_SPLITS:
         raise ValueError(f"there can be {MAX_SPLITS} splits at most, not {len(entries):,}")
-    for entry in entries:
-        match = _ENTRY.fullmatch(entry.strip())
-        if not match:
+    fractions: dict[str, Fraction] = {}
+    for key, value in entries:
+        name, fraction = str(key).strip(), _as_fraction(value)
+        if fraction is None or not _NAME.fullmatch(name):
+            entry = f"{name}={value}".strip().removesuffix("=")
             raise ValueError(
-                f"cannot read the split {entry.strip()[:80]!r}: expected NAME=SHARE, as in "
+                f"cannot read the split {entry[:80]!r}: expected NAME=FRACTION, as in "
                 "train=0.8,val=0.2, with a decimal point and a name of letters, digits, _ and -"
             )
         # Names become file names, and some file systems ignore their case.
-        if match[1].casefold() in map(str.casefold, shares):
-            raise ValueError(f"the split {match[1]!r} is named twice")
-        shares[match[1]] = Fraction(match[2]) / (100 if match[3] else 1)
-    if empty := [name for name, share in shares.items() if not share]:
-        raise ValueError(f"the split {empty[0]!r} has a share of 0: leave it out")
-    total = sum(shares.values(), Fraction())
-    # A script that works out 1 - 0.9 prints 0.09999999999999998.
-    if abs(total - 1) > 1e-9 and total != 100:
+        if name.casefold() in map(str.casefold, fractions):
+            raise ValueError(f"the split {name!r} is named twice")
+        fractions[name] = fraction
+    if empty := [name for name, fraction in fractions.items() if not fraction]:
+        raise ValueError(f"the split {empty[0]!r} has a fraction of 0: leave it out")
+    total = sum(fractions.values(), Fraction())
+    if not any(abs(total / whole - 1) <= _ROUNDING_ERROR for whole in (1, 100)):
         raise ValueError(
-            f"the shares of the splits add up to {float(total):.10g}, not to 1 or 100. Every "
-            "record goes to one split, so name one for the rest; a third can be written 1/3."
+            f"the fractions of the splits add up to {float(total):.10g}, not to 1 or 100. Every "
+            "record goes to one split, so add a split for the rest. A third can be written 1/3."
         )
-    return {name: share / total for name, share in shares.items()}
+    return {name: fraction / total for name, fraction in fractions.items()}
+
+
+def _as_fraction(value: object) -> Fraction | None:
+    match = _FRACTION.fullmatch(str(value).strip())
+    if not match:
+        return None
+    fraction = Fraction(match[1]) / (100 if match[2] else 1)
+    # So that the float 1 / 3 splits exactly like the text "1/3".
+    return fraction if isinstance(value, str) else fraction.limit_denominator(10**15)
 
 
 def output_names(output: str, splits: Splits | None) -> list[str]:

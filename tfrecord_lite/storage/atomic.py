@@ -1,4 +1,8 @@
-"""Where finished partial files go, so that each appears whole or not at all."""
+"""Writing files and folders so that they appear whole or not at all.
+
+Content goes under a hidden name first, and is renamed or uploaded once it is complete.
+`atomic_file` and `atomic_folder` do all of that. Writers of many files use a `Destination`.
+"""
 
 from __future__ import annotations
 
@@ -7,41 +11,129 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeAlias
+from pathlib import Path
+from typing import IO
 
 from tfrecord_lite.storage.files import LocalFile, RecordFile
-from tfrecord_lite.storage.partials import hidden_beside
+from tfrecord_lite.storage.interfaces import (
+    Destination,
+    MixedFilesError,
+    hidden_name,
+    signals_deferred,
+)
+from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path, with_name
 from tfrecord_lite.storage.remote.files import RemoteFile
-from tfrecord_lite.storage.remote.stores import Location, is_opened_by_fsspec, locate
+from tfrecord_lite.storage.remote.stores import Location
 from tfrecord_lite.storage.remote.uploads import RemoteDestination
 from tfrecord_lite.storage.shards import shards_named
-from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
-
-Destination: TypeAlias = "LocalDestination | RemoteDestination"
-# A path, a URL, or what `fsspec.open` returns.
-OutputPath: TypeAlias = "str | os.PathLike[str] | Location"
+from tfrecord_lite.storage.sources import refuse_to_overwrite
+from tfrecord_lite.storage.urls import StorageOptions
 
 _SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zlib": "zlib"}
 
 
-def resolve_path(output: OutputPath, storage_options: StorageOptions = None) -> str | Location:
-    """A local path, or else where the URL leads."""
-    if isinstance(output, Location):
-        return output
-    if is_opened_by_fsspec(output):
-        location = locate(output)
-        is_local = location.name.startswith("file://")
-        return location.backend.path(location.name) if is_local else location
-    name = as_local(os.fsdecode(output))
-    return locate(name, storage_options) if is_url(name) else name
+@contextmanager
+def atomic_file(
+    output: OutputPath,
+    *,
+    inputs: Iterable[RecordFile] = (),
+    storage_options: StorageOptions = None,
+) -> Iterator[IO[bytes]]:
+    """A seekable stream whose content becomes the file `output` if the block succeeds.
+
+    A missing folder is created. The stream's `name` is its local, temporary path. It is a
+    `ValueError` if `output` is one of `inputs`.
+    """
+    path = resolve_path(output, storage_options)
+    refuse_to_overwrite(inputs, [path])
+    make_parent_folder(path)
+    name, destination = name_of(path), destination_for(path)
+    staging = destination.staging_path if isinstance(path, str) else destination.staging_place
+    partial = hidden_beside(staging(name), "partial")
+
+    def create(file: str, flags: int) -> int:
+        return os.open(file, flags, destination.staging_mode)
+
+    try:
+        with open(partial, "xb", opener=create) as stream:
+            yield stream
+        # Opened again, since some libraries close the stream that they are given.
+        with open(partial, "r+b") as written:
+            os.fsync(written.fileno())
+        destination.publish([partial], [name])
+    finally:
+        with suppress(OSError):
+            os.remove(partial)
 
 
-def name_of(place: str | Location) -> str:
-    return place if isinstance(place, str) else place.name
+@contextmanager
+def atomic_folder(output: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
+    """A hidden folder whose contents move to the local folder `output` if the block succeeds.
+
+    What `output` already holds is kept. A name that it already has is a `FileExistsError`, unless
+    it is a file and `overwrite` is set. A link of that name is replaced, never followed.
+    """
+    if os.path.lexists(output) and not os.path.isdir(output):
+        raise NotADirectoryError(
+            f"{os.fspath(output)} is a file, but the output is a folder. Choose another name."
+        )
+    folder = Path(output).resolve()
+    # An existing folder may be a mount point, or the only place where we may write.
+    parent = folder if folder.is_dir() else folder.parent
+    parent.mkdir(parents=True, exist_ok=True)
+    staging = parent / hidden_name(folder.name, "partial")
+    staging.mkdir()
+    try:
+        yield staging
+        if not folder.exists():
+            staging.rename(folder)
+            return
+        names = sorted(os.listdir(staging))
+        for name in names:
+            old = folder / name
+            is_replaceable = overwrite and (old.is_symlink() or old.is_file())
+            if os.path.lexists(old) and not (is_replaceable and (staging / name).is_file()):
+                raise FileExistsError(
+                    f"{Path(output, name)} already exists. Remove it, or choose another output."
+                )
+        with signals_deferred():
+            _replace_all(
+                [str(staging / name) for name in names], [str(folder / name) for name in names]
+            )
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
 
 
-def destination_for(place: str | Location) -> Destination:
-    return LocalDestination(place) if isinstance(place, str) else RemoteDestination(place)
+def publish_beside(file: RecordFile, suffix: str, data: bytes) -> None:
+    """Write the file that `file.sibling(suffix)` finds."""
+    if isinstance(file, RemoteFile):
+        publish_bytes(with_name(Location(file.backend, file.name), file.name + suffix), data)
+    elif isinstance(file, LocalFile):
+        publish_bytes(file.path + suffix, data)
+    else:
+        raise ValueError(f"{file.name} is a stream, so nothing can be written beside it")
+
+
+def publish_bytes(output: OutputPath, data: bytes, storage_options: StorageOptions = None) -> None:
+    """`atomic_file` for content that is already in memory."""
+    with atomic_file(output, storage_options=storage_options) as stream:
+        stream.write(data)
+
+
+def make_parent_folder(path: str | Location) -> None:
+    """Create the folder of a local file. Uploads create their own."""
+    if isinstance(path, str):
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+
+
+def hidden_beside(path: str, suffix: str) -> str:
+    """A new, unique, hidden path in the folder of `path`."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, hidden_name(name, suffix))
+
+
+def destination_for(path: str | Location) -> Destination:
+    return LocalDestination(path) if isinstance(path, str) else RemoteDestination(path)
 
 
 def compression_by_suffix(name: str) -> str | None:
@@ -59,35 +151,12 @@ def refuse_other_shards(destination: Destination, name: str, total: int | None) 
         )
 
 
-def publish_beside(file: RecordFile, suffix: str, data: bytes) -> None:
-    """Write the file that `file.sibling(suffix)` finds, whole or not at all."""
-    if isinstance(file, RemoteFile):
-        publish_bytes(Location(file.backend, file.name + suffix), data)
-    elif isinstance(file, LocalFile):
-        publish_bytes(file.path + suffix, data)
-    else:
-        raise ValueError(f"{file.name} is a stream, so nothing can be written beside it")
-
-
-def publish_bytes(place: str | Location, data: bytes) -> None:
-    """Write one small file, whole or not at all."""
-    destination, name = destination_for(place), name_of(place)
-    partial = hidden_beside(destination.staging_place(name), "partial")
-    try:
-        with open(partial, "xb") as stream:
-            stream.write(data)
-        destination.publish([partial], [name])
-    finally:
-        with suppress(OSError):
-            os.remove(partial)
-
-
 @contextmanager
 def exclusively(destinations: Iterable[Destination]) -> Iterator[None]:
-    """Keep other writers from publishing in these folders meanwhile, then make the renames last."""
+    """Lock these folders against other writers, and sync them to disk afterwards."""
     folders = {os.path.realpath(each.folder) for each in destinations if each.folder}
     with ExitStack() as locks:
-        # In one order for everybody, so that nobody waits for ever.
+        # Locking in sorted order prevents deadlock.
         for folder in sorted(folders):
             locks.enter_context(_locked(folder))
         yield
@@ -114,71 +183,110 @@ def _locked(path: str) -> Iterator[None]:
         os.close(folder)
 
 
-class LocalDestination:
-    """Publishes by renaming."""
+class LocalDestination(Destination):
+    """Publishes by renaming. A link is written through, as `open` would."""
 
-    staging_mode = 0o666
+    folder: str
 
     def __init__(self, path: str) -> None:
-        self._directory = os.getcwd()
-        self.folder = os.path.dirname(os.path.join(self._directory, path))
+        self._working_folder = os.getcwd()
+        self.folder = os.path.dirname(os.path.join(self._working_folder, path))
         if not os.path.isdir(self.folder):
             raise FileNotFoundError(
                 f"cannot write {path!r}: there is no folder {os.path.dirname(path)!r}. Create it."
             )
 
     def neighbours(self) -> list[str]:
-        """The names in the folder that is written to."""
         return os.listdir(self.folder)
 
-    def staging_place(self, name: str) -> str:
-        """The local path beside which the partial file for `name` is kept."""
-        target = self._target(name)
+    def staging_path(self, name: str) -> str:
+        target = self._real_path(name)
         if os.path.isdir(target):
             raise IsADirectoryError(f"cannot write {name!r}: it is a folder. Name a file in it.")
         if os.path.exists(target) and not os.path.isfile(target):
-            raise ValueError(f"cannot write {name!r}: only a regular file can be replaced whole")
+            raise ValueError(f"cannot write {name!r}: it is a pipe or device, not a regular file")
         return target
 
+    staging_place = staging_path  # REMOVE-ALIAS
+
     def publish(self, partials: Sequence[str], names: Sequence[str]) -> None:
-        """Give each partial file its name. If one fails, the earlier files are put back."""
-        targets = [self.staging_place(name) for name in names]
-        earlier = {
-            target: hidden_beside(target, "earlier") for target in targets if os.path.exists(target)
-        }
-        done = []
-        try:
-            for partial, target in zip(partials, targets, strict=True):
-                if target in earlier:
-                    with suppress(OSError):
-                        shutil.copymode(target, partial)
-                    if len(targets) > 1:
-                        _keep_as(target, earlier[target])
-                done.append(target)
-                os.replace(partial, target)
-        except BaseException:
-            for target in done if len(targets) > 1 else ():
-                with suppress(OSError):
-                    os.replace(earlier[target], target) if target in earlier else os.remove(target)
-            raise
-        finally:
-            self.remove(earlier.values())
+        self.rename(partials, names)
 
-    def rename(self, hidden: Sequence[str], names: Sequence[str]) -> None:
-        self.publish(hidden, names)
+    def replace_all(self, hidden: Sequence[str], names: Sequence[str]) -> None:
+        _replace_all(hidden, [self.staging_path(name) for name in names])
 
-    def remove(self, hidden: Iterable[str]) -> None:
-        for path in hidden:
-            with suppress(OSError):
-                os.remove(path)
+    def markers(self, names: Iterable[str]) -> list[str]:
+        return super().markers(map(self._real_path, names))
 
-    def _target(self, name: str) -> str:
-        # A link is written through, as `open` would.
-        return os.path.realpath(os.path.join(self._directory, name))
+    def exists(self, name: str) -> bool:
+        return os.path.isfile(self._real_path(name))
+
+    def create(self, name: str, data: bytes) -> None:
+        with open(name, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def remove(self, names: Iterable[str]) -> None:
+        _remove_all(names)
+
+    def _real_path(self, name: str) -> str:
+        return os.path.realpath(os.path.join(self._working_folder, name))
 
 
-def _keep_as(path: str, backup: str) -> None:
+def _replace_all(sources: Sequence[str], targets: Sequence[str]) -> None:
+    """Rename each source to its target. If one rename fails, those before it are undone."""
+    backups: dict[str, str] = {}
+    started: list[tuple[str, str]] = []
     try:
-        os.link(path, backup)
-    except OSError:
+        for source, target in zip(sources, targets, strict=True):
+            if os.path.isfile(target) and not os.path.islink(target):
+                with suppress(OSError):
+                    shutil.copymode(target, source)
+            # A single rename either happens or does not, so there is nothing to undo.
+            if len(targets) > 1:
+                if os.path.lexists(target):
+                    backups[target] = _back_up(target)
+                started.append((source, target))
+            os.replace(source, target)
+    except BaseException:
+        _undo(started, backups)
+        _remove_all(backups.values())
+        raise
+    _remove_all(backups.values())
+
+
+def _back_up(path: str) -> str:
+    backup = hidden_beside(path, "earlier")
+    try:
+        # With a hard link, the old file also keeps its name until the new one takes it.
+        os.link(path, backup, follow_symlinks=False)
+    except (OSError, NotImplementedError):
         os.replace(path, backup)
+    return backup
+
+
+def _undo(renames: Iterable[tuple[str, str]], backups: dict[str, str]) -> None:
+    failures = []
+    for source, target in renames:
+        was_renamed = not os.path.lexists(source)
+        try:
+            if target in backups:
+                if was_renamed or not os.path.lexists(target):
+                    os.replace(backups[target], target)
+            elif was_renamed and os.path.lexists(target):
+                os.replace(target, source)
+        except OSError as error:
+            failures.append(error)
+    if failures:
+        raise MixedFilesError(
+            f"{failures[0]}. Replacing the files failed partway and could not be undone, so old "
+            "and new files are mixed. Write them again. The old files that were replaced are "
+            "kept under hidden names that end in .earlier."
+        )
+
+
+def _remove_all(paths: Iterable[str]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            os.remove(path)

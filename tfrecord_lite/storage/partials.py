@@ -8,14 +8,7 @@ from contextlib import suppress
 
 from tfrecord_lite.framing.checksums import FRAME_BYTES, frames_of
 from tfrecord_lite.framing.compression import WINDOW_BITS
-
-# File systems allow 255 bytes a name, and a character takes up to four.
-_NAME_CHARACTERS = 50
-
-
-def hidden_name(name: str, suffix: str) -> str:
-    """A new name, which globs and folder sources pass over."""
-    return f".{name[:_NAME_CHARACTERS]}.{os.urandom(6).hex()}.{suffix}"
+from tfrecord_lite.storage.interfaces import hidden_name
 
 
 def hidden_beside(path: str, suffix: str) -> str:

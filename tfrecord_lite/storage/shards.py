@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
+import zlib
 from collections.abc import Iterable
 
 _SHARD = re.compile(r"(.*)-(\d{1,9})-of-(\d{1,9})(\..*)?", re.ASCII | re.DOTALL)
 MAX_SHARDS = 99_999
+MARKER_TEXT = b"tfrecord_lite began to replace the files of this name, and has not finished.\n"
+# File systems allow 255 bytes per name.
+_MAX_MARKER_STEM_BYTES = 200
 
 
 def shard_name(base: str, number: int, total: int) -> str:
@@ -36,3 +41,13 @@ def check_no_gaps(names: Iterable[str]) -> None:
                 f"{len(numbers)} of {total} shards are there. Fetch the rest, or name the ones "
                 f"that you have with a glob, such as '{base}-*-of-{total_text}{suffix}'."
             )
+
+
+def marker_for(name: str) -> str:
+    """The hidden file that exists while `name`, or its set of shards, is being replaced."""
+    file_name = os.path.basename(name)
+    match = _SHARD.fullmatch(file_name)
+    stem = f"{match[1]}-shards{match[4] or ''}" if match else file_name
+    if len(encoded := os.fsencode(stem)) > _MAX_MARKER_STEM_BYTES:
+        stem = f"{stem[:40]}.{zlib.crc32(encoded):08x}"
+    return f"{name.removesuffix(file_name)}.{stem}.unfinished"

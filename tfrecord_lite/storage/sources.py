@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import IO, Any, TypeAlias
 
 from tfrecord_lite._threads import thread_map
-from tfrecord_lite.storage.atomic import OutputPath, resolve_path
 from tfrecord_lite.storage.files import LocalFile, LocalStore, RecordFile, StreamFile
+from tfrecord_lite.storage.paths import OutputPath, resolve_path
 from tfrecord_lite.storage.remote.files import RemoteFile
 from tfrecord_lite.storage.remote.stores import Location, RemoteStore, is_opened_by_fsspec
 from tfrecord_lite.storage.shards import MAX_SHARDS, check_no_gaps, shard_name

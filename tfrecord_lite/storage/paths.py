@@ -1,0 +1,105 @@
+"""From a path or URL to its file system, and reading one small file there.
+
+This is the only module that imports `remote/`, and it does so only when it is given a URL.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TypeAlias
+
+from tfrecord_lite.storage.remote.stores import Location, RemoteStore
+from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
+
+# A path or URL. What `fsspec.open` returns is a `PathLike` too.
+OutputPath: TypeAlias = str | os.PathLike[str] | Location
+
+_READ_BYTES = 1 << 20
+
+
+class UnreadableFileError(ValueError):
+    """A file is too large or is not UTF-8. `problem` says which, and what to do."""
+
+    def __init__(self, problem: str, *, path: str = "", line: int | None = None) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.path = path
+        self.line = line
+
+    def __str__(self) -> str:
+        line = "" if self.line is None else f", line {self.line}"
+        return f"{self.path}{line}: {self.problem}"
+
+
+def is_opened_by_fsspec(path: object) -> bool:
+    """True for what `fsspec.open` returns: a path with its file system, not yet a stream."""
+    return hasattr(path, "fs") and hasattr(path, "path") and not hasattr(path, "read")
+
+
+def resolve_path(path: OutputPath, storage_options: StorageOptions = None) -> str | Location:
+    """A local path as a `str`, or else the URL's `Location`."""
+    if isinstance(path, Location):
+        return path
+    is_open_file = is_opened_by_fsspec(path)
+    if not is_open_file and not is_url(path := as_local(os.fsdecode(path))):
+        return path
+
+    from tfrecord_lite.storage.remote.stores import locate
+
+    location = locate(path, storage_options)
+    if is_open_file and location.name.startswith("file://"):
+        return location.backend.path(location.name)
+    return location
+
+
+def name_of(path: str | Location) -> str:
+    """The name to show in messages."""
+    return path if isinstance(path, str) else path.name
+
+
+def with_name(path: str | Location, name: str) -> str | Location:
+    """`name` in the file system of `path`."""
+    return name if isinstance(path, str) else path._replace(name=name)
+
+
+def expand_home(path: str) -> str:
+    """Expand a leading `~`, unless something of that very name exists."""
+    return path if os.path.lexists(path) else os.path.expanduser(path)
+
+
+def read_bytes(path: OutputPath, *, limit: int, storage_options: StorageOptions = None) -> bytes:
+    """The content of one file. More than `limit` bytes is an `UnreadableFileError`."""
+    resolved = resolve_path(path, storage_options)
+    name = name_of(resolved)
+    if isinstance(resolved, str):
+        local = expand_home(resolved)
+        size, opened = os.path.getsize(local), open(local, "rb")  # noqa: SIM115
+    elif file := RemoteStore(resolved.backend).file(name):
+        size, opened = file.size() or 0, file.open()
+    else:
+        raise FileNotFoundError(f"no such file: {name!r}")
+    chunks: list[bytes] = []
+    with opened as stream:
+        # The size of a pipe, and of some URLs, is only known after reading.
+        total = 0
+        while max(size, total) <= limit and (chunk := stream.read(_READ_BYTES)):
+            chunks.append(chunk)
+            total += len(chunk)
+    if max(size, total) > limit:
+        problem = f"the file is over the limit of {limit / 2**20:,g} MiB. Is it the right file?"
+        raise UnreadableFileError(problem, path=name)
+    return b"".join(chunks)
+
+
+def read_text(path: OutputPath, *, limit: int, storage_options: StorageOptions = None) -> str:
+    """`read_bytes` as UTF-8 text, without a byte order mark and with "\\n" for each line ending."""
+    resolved = resolve_path(path, storage_options)
+    try:
+        text = read_bytes(resolved, limit=limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UnreadableFileError(
+            "this is not UTF-8 text. If it is the right file, save it again as UTF-8.",
+            path=name_of(resolved),
+            line=error.object.count(b"\n", 0, error.start) + 1,
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
