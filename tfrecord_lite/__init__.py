@@ -1,7 +1,9 @@
 """Read, write, shuffle, inspect and rescue TFRecord files without TensorFlow."""
 
 import sys as _sys
+from typing import Any as _Any
 
+from tfrecord_lite import _notebook
 from tfrecord_lite.datasets import splits as _splits
 from tfrecord_lite.datasets import verify as _verify
 from tfrecord_lite.datasets.copy import copy
@@ -30,6 +32,15 @@ from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.specs import FixedLen, Image, Raw, Steps, Tensor, Text, VarLen
 from tfrecord_lite.features.values import BytesList, FeatureList
 from tfrecord_lite.protos.example_pb2 import Example, SequenceExample
+
+
+def _draw_sample(sample: _Any) -> _Any:
+    from tfrecord_lite import viz
+
+    return viz.draw(sample)
+
+
+_notebook.draw_sample = _draw_sample
 
 # Pickles of version 1 look for `Report` and `Written` under these paths.
 _sys.modules[f"{__name__}.datasets.verifying"] = _verify
