@@ -1,95 +1,236 @@
-"""Pictures to and from arrays, through Pillow."""
+"""Decoding, encoding and resizing images, through Pillow."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
-from typing import Any
+import struct
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._extras import require
 from tfrecord_lite.errors import DecodeError, EncodeError
+from tfrecord_lite.features.image_headers import (
+    PNG_MODES,
+    PNG_SIGNATURE,
+    ImageHeader,
+    image_header,
+    png_chunks,
+    png_transparency,
+)
 from tfrecord_lite.features.specs import MAX_IMAGE_BYTES
 
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
-_BYTES_A_PIXEL = {"1": 1, "L": 1, "P": 1, "LA": 2, "I;16": 2, "RGB": 3, "YCbCr": 3, "HSV": 3}
-_WIDE_MODES = ("I", "I;16", "I;16B", "F")
+_BYTES_PER_PIXEL = {"1": 1, "L": 1, "P": 1, "LA": 2, "I;16": 2, "RGB": 3, "YCbCr": 3, "HSV": 3}
+_HIGH_DEPTH_MODES = ("I", "I;16", "I;16B", "F")
+_OTHER_BYTE_ORDER = {
+    "16B": "16L",
+    "16L": "16B",
+    "16N": "16B" if sys.byteorder == "little" else "16L",
+}
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 95}, "webp": {"lossless": True}}
 
 
 def pillow() -> Any:
     """The `PIL.Image` module."""
-    return require("PIL.Image", package="pillow", purpose="Working with pictures")
+    return require("PIL.Image", package="pillow", purpose="Working with images")
 
 
 def open_image(data: bytes) -> Any:
-    """A Pillow image of which only the header has been read."""
+    """A Pillow image of which only the header has been read. A PNG loses its metadata."""
     module = pillow()
+    stream = io.BytesIO(_without_png_metadata(data) if data.startswith(PNG_SIGNATURE) else data)
     try:
-        return module.open(io.BytesIO(data), formats=_FORMATS)
+        return module.open(stream, formats=_FORMATS)
     except module.DecompressionBombError as error:
         raise DecodeError(
-            f"the picture is too large for Pillow ({error}). If that size is expected, raise "
+            f"the image is too large for Pillow ({error}). If that size is expected, raise "
             "PIL.Image.MAX_IMAGE_PIXELS and Image(max_bytes=...)"
         ) from None
     except Exception:  # Pillow's parsers raise errors of many types on bad bytes.
-        raise DecodeError(f"the {len(data):,} bytes are not a picture") from None
+        if header := image_header(data):
+            raise DecodeError(f"the {header.format} header is damaged or unsupported") from None
+        raise DecodeError(f"the {len(data):,} bytes are not an image") from None
+
+
+@contextmanager
+def decoding_errors() -> Iterator[None]:
+    """Turn the many errors that Pillow's decoders raise on bad bytes into `DecodeError`."""
+    try:
+        yield
+    except (MemoryError, DecodeError):
+        raise
+    except Exception as error:
+        raise DecodeError(f"the image is damaged ({error})") from None
 
 
 def decode_image(data: bytes, mode: str | None = "RGB", max_bytes: int = MAX_IMAGE_BYTES) -> Array:
+    """An encoded image as an array in a Pillow `mode`.
+
+    `None` keeps the stored channels and depth, so a 16-bit image gives uint16.
+    """
     image = open_image(data)
-    width, height = image.size
-    depth = max(_BYTES_A_PIXEL.get(name, 4) for name in (image.mode, mode or image.mode))
-    if width * height * depth > max_bytes:
-        raise DecodeError(
-            f"a picture of {width}x{height} is over max_bytes={max_bytes:,}. "
-            "Raise Image(max_bytes=...) if that size is expected"
-        )
-    try:
-        if mode is None or mode == image.mode:
-            return np.array(image)
-        if image.mode.startswith("I") and mode not in _WIDE_MODES:
-            # Pillow would clip 16-bit values at 255; TensorFlow keeps their high byte.
-            image = pillow().fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-        elif image.mode == "P" and "transparency" in image.info:
-            image = image.convert("RGBA")
-        return np.array(image.convert(mode))
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise DecodeError(f"the picture is damaged ({error})") from None
+    header = image_header(data) if mode is None else None
+    with decoding_errors():
+        if header and header.bits == 16 and header.channels > 1:
+            _check_size(image, 2 * header.channels, max_bytes)
+            return _decode_16_bit_channels(image, data, header)
+        _check_size(image, _bytes_per_pixel(image, mode), max_bytes)
+        if header and header.bits == 16 and header.format == "PNG":
+            return np.array(image).astype(np.uint16, copy=False)  # Older Pillow gives int32.
+        return np.array(_convert(image, mode))
 
 
-def encode_image(picture: Any, format: str = "png") -> bytes:
+def encode_image(image: Any, format: str = "png") -> bytes:
     """Encode an array or a Pillow image."""
     module = pillow()
-    if not isinstance(picture, module.Image):
-        array = np.asarray(picture)
-        array = array[..., 0] if array.shape[2:] == (1,) else array
-        is_colour = array.ndim == 3 and array.shape[2] <= 4 and array.dtype == np.uint8
-        is_grey = array.ndim == 2 and array.dtype.name in ("uint8", "uint16", "bool")
-        if not (is_colour or is_grey) or not array.size:
-            raise EncodeError(
-                "a picture is uint8 [height, width] or [height, width, channels], not "
-                f"{array.dtype} {list(array.shape)}. Convert it, or use Raw or Tensor()."
-            )
-        picture = module.fromarray(array)
-    options: Any = {"jpeg": {"quality": 95}, "webp": {"lossless": True}}.get(format, {})
+    if not isinstance(image, module.Image):
+        array = _encodable_array(image, format)
+        if array.ndim == 3 and array.dtype.name == "uint16":
+            return _encode_16_bit_png(array)
+        image = module.fromarray(array)
     encoded = io.BytesIO()
     try:
-        picture.save(encoded, format, **options)
+        image.save(encoded, format, **_SAVE_OPTIONS.get(format, {}))
     except (OSError, ValueError) as error:
-        raise EncodeError(f'{error}. Convert the picture, or use Image(format="png").') from None
+        raise EncodeError(f'{error}. Convert the image, or use Image(format="png").') from None
     return encoded.getvalue()
 
 
-def fit_images(images: Iterable[Any], size: tuple[int, int], how: str = "crop") -> Array:
-    """One array `[n, height, width, ...]` from pictures of many sizes. `size` is (height, width).
+def _without_png_metadata(data: bytes) -> bytes:
+    """Drop the ancillary chunks that do not affect the pixels.
 
-    "crop" takes the centre, and first scales up a picture that is too small. "pad" scales to fit,
-    and centres the picture on zeros. "stretch" resizes.
+    Pillow refuses a file if one of them is large or has a bad CRC. TensorFlow skips the chunk.
+    """
+    kept, offset = [], 0
+    transparency = png_transparency(data)
+    for chunk in png_chunks(data):
+        if chunk.type[:1].islower() and chunk != transparency:
+            kept.append(memoryview(data)[offset : chunk.start])
+            offset = chunk.end
+    return b"".join([*kept, memoryview(data)[offset:]]) if kept else data
+
+
+def _bytes_per_pixel(image: Any, mode: str | None) -> int:
+    return max(_BYTES_PER_PIXEL.get(name, 4) for name in (image.mode, mode or image.mode))
+
+
+def _check_size(image: Any, bytes_per_pixel: int, max_bytes: int) -> None:
+    if image.width * image.height * bytes_per_pixel > max_bytes:
+        raise DecodeError(
+            f"an image of {image.width}x{image.height} is over max_bytes={max_bytes:,}. "
+            "Raise Image(max_bytes=...) if that size is expected"
+        )
+
+
+def _convert(image: Any, mode: str | None) -> Any:
+    if mode is None or mode == image.mode:
+        return image
+    if image.mode.startswith("I") and mode not in _HIGH_DEPTH_MODES:
+        # Pillow would clip 16-bit values at 255; TensorFlow keeps their high byte.
+        image = pillow().fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    elif image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")
+    return image.convert(mode)
+
+
+def _decode_16_bit_channels(image: Any, data: bytes, header: ImageHeader) -> Array:
+    """Decode 16-bit pixels of several channels, of which Pillow keeps only the high bytes."""
+    if data.startswith(b"P6"):
+        shape = (image.height, image.width, 3)
+        values = np.frombuffer(data, ">u2", np.prod(shape), offset=image.tile[0][2])
+        return values.reshape(shape).astype(np.uint16)
+    arguments = image.tile[0][3]
+    raw_mode = arguments if isinstance(arguments, str) else arguments[0]
+    if raw_mode == "LA;16B":  # Four bytes per pixel, which RGBA passes through unchanged.
+        return _decode_with_raw_mode(image, "RGBA").view(">u2").astype(np.uint16)
+    channels, _, byte_order = raw_mode.partition(";")
+    if byte_order not in _OTHER_BYTE_ORDER or channels not in ("RGB", "RGBA", "RGBX", "CMYK"):
+        raise DecodeError(
+            f"this kind of 16-bit {header.format} cannot be decoded without losing bits. "
+            'Image("RGB") reads it with 8 bits per channel'
+        )
+    # Decoding it again in the other byte order gives the low bytes.
+    low = _decode_with_raw_mode(open_image(data), f"{channels};{_OTHER_BYTE_ORDER[byte_order]}")
+    pixels: Array = np.asarray(image).astype(np.uint16) << 8 | low
+    return pixels
+
+
+def _decode_with_raw_mode(image: Any, raw_mode: str) -> Array:
+    for number, tile in enumerate(image.tile):
+        arguments = raw_mode if isinstance(tile[3], str) else (raw_mode, *tile[3][1:])
+        # Older Pillow has plain tuples, and newer Pillow needs its named ones.
+        is_named = hasattr(tile, "_replace")
+        image.tile[number] = tile._replace(args=arguments) if is_named else (*tile[:3], arguments)
+    return np.array(image)
+
+
+def _encodable_array(image: ArrayLike, format: str) -> Array:
+    array = np.asarray(image)
+    array = array[..., 0] if array.shape[2:] == (1,) else array
+    is_colour = array.ndim == 3 and array.shape[2] <= 4 and array.dtype.name in ("uint8", "uint16")
+    is_grey = array.ndim == 2 and array.dtype.name in ("uint8", "uint16", "bool")
+    if not (is_colour or is_grey) or not array.size:
+        raise EncodeError(
+            "an image is uint8 or uint16, [height, width] or [height, width, channels], not "
+            f"{array.dtype} {list(array.shape)}. Convert it, or use Raw or Tensor()."
+        )
+    if array.dtype.name == "uint16" and format != "png" and not (is_grey and format == "tiff"):
+        raise EncodeError(
+            f"a uint16 image cannot be written as {format}. Convert it to uint8, or use "
+            'Image(format="png").'
+        )
+    return array
+
+
+def _encode_16_bit_png(array: Array) -> bytes:
+    """Pillow cannot write 16-bit pixels of several channels."""
+    height, width, channels = array.shape
+    colour_type = next(code for code, mode in PNG_MODES.items() if len(mode) == channels)
+    rows = np.ascontiguousarray(array, ">u2").reshape(height, -1).view(np.uint8)
+    # Each row starts with filter type 2, "Up", and holds its difference from the row above.
+    filtered = np.insert(rows, 0, 2, axis=1)
+    filtered[1:, 1:] -= rows[:-1]
+    chunks = [
+        (b"IHDR", struct.pack(">IIBBBBB", width, height, 16, colour_type, 0, 0, 0)),
+        (b"IDAT", zlib.compress(filtered.tobytes())),
+        (b"IEND", b""),
+    ]
+    return PNG_SIGNATURE + b"".join(
+        struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+        for name, body in chunks
+    )
+
+
+def fit_images(
+    images: Iterable[ArrayLike],
+    size: tuple[int, int],
+    how: Literal["crop", "pad", "stretch"] = "crop",
+) -> Array:
+    """Stack images of different sizes into one array.
+
+    Args:
+        images: Arrays `[height, width]` or `[height, width, channels]`, all with the same type
+            and channels.
+        size: The height and width of the result.
+        how: "crop" takes the centre, and first scales up an image that is too small. "pad" scales
+            the image to fit, and centres it on zeros. "stretch" resizes it to exactly `size`.
+
+    Returns:
+        An array `[n, height, width]` or `[n, height, width, channels]`, of the images' type.
+
+    Raises:
+        ValueError: An argument is invalid, or the images differ in type or channels.
+
+    Example:
+        batch = tfr.fit_images(columns["image"], (224, 224), how="pad")
     """
     if how not in ("crop", "pad", "stretch"):
         raise ValueError(f'how must be "crop", "pad" or "stretch", not {how!r}')
@@ -102,12 +243,12 @@ def fit_images(images: Iterable[Any], size: tuple[int, int], how: str = "crop") 
     for number, (array, target) in enumerate(zip(arrays, fitted, strict=True)):
         if array.ndim not in (2, 3) or not array.size:
             raise ValueError(
-                f"picture {number} has shape {array.shape}, not (height, width[, channels]). "
+                f"image {number} has shape {array.shape}, not (height, width[, channels]). "
                 "Read it with Image(), or with Raw and a shape."
             )
         if (array.shape[2:], array.dtype) != (first.shape[2:], first.dtype):
             raise ValueError(
-                f"picture {number} is {array.dtype} {array.shape}, but picture 0 is "
+                f"image {number} is {array.dtype} {array.shape}, but image 0 is "
                 f"{first.dtype} {first.shape}: all need the same type and channels"
             )
         _fit(array, target, how)
@@ -123,7 +264,7 @@ def _fit(array: Array, target: Array, how: str) -> None:
         rows, columns = max(round(rows * scale), 1), max(round(columns * scale), 1)
         _centre(target, rows, columns)[...] = _resize(array, rows, columns)
     else:
-        # Cropping before scaling up keeps a long thin picture from becoming a huge one.
+        # Cropping before scaling up keeps a long thin image from becoming a huge one.
         scale = max(height / rows, width / columns, 1)
         kept = _centre(array, max(round(height / scale), 1), max(round(width / scale), 1))
         target[...] = _resize(kept, height, width)
