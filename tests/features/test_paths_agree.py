@@ -86,11 +86,11 @@ def test_every_change_of_one_byte_in_a_small_record():
 
 
 @given(datasets())
-def test_the_usual_form_never_needs_the_compiled_protos(dataset):
+def test_the_canonical_form_never_needs_the_compiled_protos(dataset):
     layout, records, payloads = dataset
     if max(map(len, layout)) < 126:
         with pytest.MonkeyPatch.context() as patch:
-            patch.delattr(vectorised, "in_usual_form")
+            patch.delattr(vectorised, "canonical_form")
             patch.delattr(vectorised, "table_from_messages")
             times = 1 + vectorised.MIN_RECORDS // len(payloads)
             columns = tfr.decode_batch(payloads * times)

@@ -15,9 +15,10 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.features import contents, specs
-from tfrecord_lite.features.table import Column, Table
+from tfrecord_lite.features.profile import KeyProfile
+from tfrecord_lite.features.table import Column, FeatureKey, Table
 from tfrecord_lite.features.tensors import tensor_header
-from tfrecord_lite.features.values import ABSENT, BYTES, FLOAT, INT, NO_KIND
+from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
 
 SIZE_NAMES = [
     re.compile(rf"(^|[^a-z])(n|num)?({names})$|({long_names})$", re.IGNORECASE)
@@ -63,20 +64,20 @@ class BytesProfile:
             layouts = _layouts_of(lengths, counts, table)
             self._layouts = layouts if self._layouts is None else self._layouts & layouts
 
-    def summary(self) -> tuple[str, Any]:
+    def summary(self, is_text: bool) -> tuple[str, Any]:
         """What the values hold, in words, and the element that reads them all."""
         sorts = self._sorts.keys() - {"empty"}
         has_empty = "empty" in self._sorts
-        size = f"{span(*self._lengths)} bytes" if self._lengths else ""
+        size = f"{format_range(*self._lengths)} bytes" if self._lengths else ""
         if not sorts:
             return "empty bytes" if has_empty else "", bytes
-        words, element = self._of_sorts(sorts, size)
+        words, element = self._of_sorts(sorts, size, is_text)
         if has_empty:
             words += f"; {self._sorts['empty']:,} empty"
             element = element if element is str or isinstance(element, specs.Text) else bytes
         return words, element
 
-    def _of_sorts(self, sorts: set[str], size: str) -> tuple[str, Any]:
+    def _of_sorts(self, sorts: set[str], size: str, is_text: bool) -> tuple[str, Any]:
         examples = ", ".join(repr(t[:40] + "..." * (len(t) > 40)) for t in self._texts)
         if sorts == {"picture"}:
             return self._pictures(size)
@@ -98,7 +99,7 @@ class BytesProfile:
             guess = "" if raw.dtype == np.uint8 else " (the type is a guess)"
             shape = " x ".join(map(str, raw.shape))
             return f"raw pixels, {raw.dtype}{guess}, {shape}; {size}", raw
-        if sorts <= {"utf-8", "base64"}:
+        if is_text:
             return f"UTF-8 text: {examples}", str
         if len(sorts & {"picture", "tensor"}) and len(sorts) > 1:
             mix = ", ".join(
@@ -111,7 +112,9 @@ class BytesProfile:
         formats, widths, heights, channels = map(set, zip(*self._details, strict=True))
         words = " or ".join(sorted(formats))
         if 0 not in widths:
-            words += f", {span(*_extremes(widths))} x {span(*_extremes(heights))} pixels"
+            words += (
+                f", {format_range(*_extremes(widths))} x {format_range(*_extremes(heights))} pixels"
+            )
         if 0 not in channels:
             words += f", {' or '.join(map(str, sorted(channels)))} channel{'s' * (channels != {1})}"
         # Masks and pictures with transparency would lose their meaning as RGB.
@@ -150,7 +153,7 @@ class BytesProfile:
         return "utf-32" if wide else "base64" if is_base64(value) else "utf-8"
 
 
-def span(low: Any, high: Any) -> str:
+def format_range(low: Any, high: Any) -> str:
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
@@ -167,9 +170,9 @@ def is_base64(value: bytes) -> bool:
 
 def _layouts_of(lengths: Array, counts: Array, table: Table) -> set[_Layout]:
     sizes = {
-        key: np.repeat(column.values, counts).astype(float)
+        key: np.repeat(column.values[INT], counts).astype(float)
         for key, column in table.context.items()
-        if column.kind == INT
+        if column.values.keys() == {INT}
         and any(name.search(key) for name in SIZE_NAMES)
         and (column.counts == 1).all()
     }
@@ -216,69 +219,53 @@ def are_plausible_floats(sample: bytes, width: int) -> bool:
 _PER_OBJECT = ("image/object/", "image/detection/", "objects/")
 
 
-class Profile:
-    """Ranges are `[lowest, highest]`, or empty. For a feature list, `lengths` is of its steps."""
+class KeySummary:
+    """The spec for one key, and a summary of its values in words."""
 
-    def __init__(self, key: str, is_list: bool) -> None:
-        self.key = key
-        self.is_list = is_list
-        self.present = 0
-        self.without_kind = 0
-        self.kinds: set[int] = set()
-        self.filled_kinds: set[int] = set()
-        self.steps: list[int] = []
-        self.lengths: list[int] = []
-        self.range: list[Any] = []
-        self.not_finite = 0
-        self.holdings = BytesProfile()
+    def __init__(self, name: FeatureKey) -> None:
+        self.profile = KeyProfile()
+        self._name = name
+        self._bytes = BytesProfile()
 
-    def add(self, table: Table) -> None:
-        if self.is_list:
-            is_present, step_counts, column = table.lists[self.key]
-            self.steps = _widened(self.steps, step_counts[is_present])
-            counts = np.diff(offsets_of(column.counts)[offsets_of(step_counts)])
-        else:
-            column = table.context[self.key]
-            is_present, counts = column.kinds != ABSENT, column.counts
-        self.present += int(is_present.sum())
-        self._add_features(column)
-        if column.kind == BYTES:
-            self.holdings.add(column.values.tolist(), counts, table)
+    def add(self, column: Column, table: Table) -> None:
+        self.profile.add(column)
+        if column.values.keys() == {BYTES}:
+            counts = column.counts
+            if column.step_counts is not None:
+                counts = np.diff(offsets_of(counts)[offsets_of(column.step_counts)])
+            self._bytes.add(column.values[BYTES].tolist(), counts, table)
 
-    def _add_features(self, column: Column) -> None:
-        self.without_kind += int((column.kinds == NO_KIND).sum())
-        self.kinds |= set(np.flatnonzero(np.bincount(column.kinds)).tolist()) - {ABSENT, NO_KIND}
-        self.lengths = _widened(self.lengths, column.counts[column.kinds != ABSENT])
-        if len(column.values):
-            self.filled_kinds.add(column.kind)
-        if column.kind == FLOAT:
-            finite = column.values[np.isfinite(column.values)]
-            self.not_finite += len(column.values) - len(finite)
-            self.range = _widened(self.range, finite)
-        elif column.kind == INT:
-            self.range = _widened(self.range, column.values)
+    def text(self) -> str:
+        profile = self.profile
+        if len(profile.nonempty) > 1:
+            return "no spec reads two kinds: read this key without a schema"
+        parts = []
+        if profile.range:
+            ends = [f"{end:.6g}" if isinstance(end, float) else str(end) for end in profile.range]
+            parts.append(" to ".join(dict.fromkeys(ends)))
+        if BYTES in profile.nonempty:
+            parts.append(self._bytes.summary(profile.is_text)[0])
+        if profile.not_finite:
+            parts.append(f"{profile.not_finite:,} NaN or infinite")
+        if profile.features[NO_KIND] and profile.kinds:
+            parts.append(f"{profile.features[NO_KIND]:,} without a kind")
+        return "; ".join(parts)
 
     def spec(self, records: int) -> Any:
-        """The tightest spec that reads the key in all `records`; None if it has two kinds."""
-        if len(self.filled_kinds) > 1:
+        """The narrowest spec that reads the key in all `records`, or None if it has two kinds."""
+        profile = self.profile
+        if len(profile.nonempty) > 1:
             return None
-        kind = min(self.filled_kinds or self.kinds or {BYTES})
-        element: Any = {INT: int, FLOAT: float}.get(kind) or self.holdings.summary()[1]
-        shortest, longest = self.lengths or (0, 0)
-        if self.present < records and not self.is_list:
+        kind = min(profile.nonempty or profile.kinds or {BYTES})
+        element: Any = {INT: int, FLOAT: float}.get(kind) or self._bytes.summary(profile.is_text)[1]
+        shortest, longest = profile.lengths or (0, 0)
+        if profile.records < records and not self._name.is_steps:
             shortest = 0
         spec: Any
-        if self.key.startswith(_PER_OBJECT) or longest == 0 or (shortest < longest > 1):
+        if self._name.key.startswith(_PER_OBJECT) or longest == 0 or (shortest < longest > 1):
             spec = specs.VarLen(element)
         elif longest == 1:
             spec = element if shortest else element | None
         else:
             spec = specs.FixedLen(element, (longest,))
-        return specs.Steps(spec) if self.is_list else spec
-
-
-def _widened(known: list[Any], values: Array) -> list[Any]:
-    if not len(values):
-        return known
-    both = [*known, values.min().item(), values.max().item()]
-    return [min(both), max(both)]
+        return specs.Steps(spec) if self._name.is_steps else spec

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from tfrecord_lite.features.contents import spec_for_bytes
+from tfrecord_lite.features.contents import image_header
+from tfrecord_lite.features.tensors import is_tensor
+from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_NAMES, Stored, kind_of
 
 _SHOWN_KEYS = 12
@@ -31,6 +33,17 @@ def spec_for(stored: Stored) -> str:
     if element == "bytes" and len(stored):
         element = spec_for_bytes(stored[0])
     return element if len(stored) == 1 else f"VarLen({element})"
+
+
+def spec_for_bytes(data: bytes) -> str:
+    """The source of the spec that best reads this one value."""
+    if image_header(data):
+        return "Image()"
+    if is_tensor(data):
+        return "Tensor()"
+    if utf32_text(data):
+        return "Text('utf-32-le')"
+    return "bytes" if utf8_text(data) is None else "str"
 
 
 def wrong_kind(stored: Stored, asked: str) -> str:

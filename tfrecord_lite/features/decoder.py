@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,18 +12,18 @@ from google.protobuf.message import Message
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features import advice, typed, untyped
+from tfrecord_lite.features import advice, convert
 from tfrecord_lite.features.messages import parse_as, parse_example, stored_steps, stored_value
 from tfrecord_lite.features.schema import Field, compile_schema
-from tfrecord_lite.features.table import KindsSeen, Table, TwoKinds, absent_column, absent_steps
-from tfrecord_lite.features.values import ABSENT, INT, FeatureList, kind_of
-from tfrecord_lite.features.vectorised.reader import MIN_RECORDS, TooSparse, read_table
+from tfrecord_lite.features.table import Table, absent_column, absent_steps
+from tfrecord_lite.features.values import ABSENT, INT, KIND_NAMES, NO_KIND, FeatureList, kind_of
+from tfrecord_lite.features.vectorised.reader import MIN_RECORDS, TooSparse, read_table, read_tables
 from tfrecord_lite.framing.blocks import Payloads
 from tfrecord_lite.protos.example_pb2 import SequenceExample
 
 Schema: TypeAlias = "Mapping[str, Any] | Collection[str] | type[Message] | None"
 
-_SOME_RECORD_IS_AT_FAULT = (DecodeError, typed.Misfit, TwoKinds)
+_SOME_RECORD_IS_AT_FAULT = (DecodeError, convert.Mismatch)
 _MAX_REMEMBERED_KEYS = 10_000
 
 
@@ -37,6 +38,38 @@ def decode_batch(payloads: Iterable[bytes], schema: Schema = None) -> dict[str, 
         raise TypeError("decode_batch takes a list of payloads; for one payload, use decode")
     decoder = decoder_for(schema, batches=True)
     return decoder.batch(Payloads.of([_as_bytes(payload) for payload in payloads]))
+
+
+def stored_tables(payloads: Payloads, wanted: Collection[str] | None = None) -> Iterator[Table]:
+    """The stored columns of `payloads`, as tables of consecutive records.
+
+    There is one table, unless the records share so few keys that it would be mostly gaps.
+
+    Raises:
+        DecodeError: A payload is not an Example. `index` is its row.
+    """
+    with _finding_the_row(payloads):
+        yield from read_tables(payloads, wanted)
+
+
+def stored_table(payloads: Payloads, wanted: Collection[str] | None = None) -> Table:
+    """Like `stored_tables`, but always one table."""
+    with _finding_the_row(payloads):
+        return read_table(payloads, wanted)
+
+
+@contextmanager
+def _finding_the_row(payloads: Payloads) -> Iterator[None]:
+    try:
+        yield
+    except DecodeError:
+        for row, payload in enumerate(payloads):
+            try:
+                parse_example(payload)
+            except DecodeError as error:
+                error.index = row
+                raise error from None
+        raise
 
 
 def decoder_for(schema: Schema, *, batches: bool = False) -> Decoder:
@@ -144,11 +177,33 @@ class _MessageDecoder(Decoder):
         return parse_as(self._message_class, payload)
 
 
+class _KindsSeen:
+    """Checks that each key keeps one kind and one section, in batches without a schema."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, int] = {}
+        self._is_list: dict[str, bool] = {}
+
+    def copy(self) -> _KindsSeen:
+        other = _KindsSeen()
+        other._kinds, other._is_list = dict(self._kinds), dict(self._is_list)
+        return other
+
+    def add(self, key: str, kinds: Collection[int], is_list: bool) -> None:
+        if self._is_list.setdefault(key, is_list) != is_list:
+            names = ("a context feature", "a feature list")
+            raise DecodeError(advice.two_kinds(names[not is_list], names[is_list]), key=key)
+        for kind in kinds:
+            if kind not in (NO_KIND, ABSENT) and self._kinds.setdefault(key, kind) != kind:
+                problem = advice.two_kinds(KIND_NAMES[self._kinds[key]], KIND_NAMES[kind])
+                raise DecodeError(problem, key=key)
+
+
 class _UntypedDecoder(Decoder):
     def __init__(self, names: list[str] | None) -> None:
         super().__init__(None if names is None else frozenset(names))
         self._names = names
-        self._kinds = KindsSeen()
+        self._kinds = _KindsSeen()
 
     def record(self, payload: bytes) -> dict[str, Any]:
         message = parse_example(payload)
@@ -169,16 +224,14 @@ class _UntypedDecoder(Decoder):
         if table.context.keys() & table.lists.keys():
             return None
         self._note_keys(table.context_keys, table.list_keys)
-        return untyped.untyped_rows(table, self._keys_in(table))
+        return convert.untyped_rows(table, self._keys_in(table))
 
     def _columns(self, table: Table, payloads: Payloads) -> dict[str, Any]:
         kinds = self._kinds.copy()
-        for key, column in table.context.items():
-            kinds.add(key, np.flatnonzero(np.bincount(column.kinds)).tolist(), is_list=False)
-        for key, (_, _, steps) in table.lists.items():
-            kinds.add(key, np.flatnonzero(np.bincount(steps.kinds)).tolist(), is_list=True)
+        for (key, is_list), column in table.columns().items():
+            kinds.add(key, np.flatnonzero(np.bincount(column.kinds)).tolist(), is_list)
         self._kinds = kinds
-        return {key: untyped.ragged_of(table, key) for key in self._keys_in(table)}
+        return {key: convert.untyped_column(table, key) for key in self._keys_in(table)}
 
     def _raise_first_fault(self, payloads: Payloads) -> None:
         kinds = self._kinds.copy()
@@ -236,11 +289,13 @@ class _TypedDecoder(Decoder):
         sizes = {name: _size_in(context, name) for name in field.element.dimension_keys}
         try:
             if field.has_steps:
-                return typed.steps_value_of(
+                return convert.steps_value_of(
                     field, stored_steps(lists[key]) if is_present else [], sizes
                 )
-            return typed.value_of(field, stored_value(context[key]) if is_present else None, sizes)
-        except typed.Misfit:
+            return convert.value_of(
+                field, stored_value(context[key]) if is_present else None, sizes
+            )
+        except convert.Mismatch:
             name = next(name for name, size in sizes.items() if size[0] < 0)
             found = advice.found(stored_value(context[name])) if name in context else None
             raise DecodeError(
@@ -259,7 +314,7 @@ class _TypedDecoder(Decoder):
         self._note_keys(table.context_keys, table.list_keys)
         columns = self._columns(table, payloads)
         rows = zip(
-            *(typed.typed_rows(field, columns[field.name]) for field in self._fields), strict=True
+            *(convert.typed_rows(field, columns[field.name]) for field in self._fields), strict=True
         )
         return (dict(zip(columns, row, strict=True)) for row in rows)
 
@@ -270,11 +325,10 @@ class _TypedDecoder(Decoder):
         for field in self._fields:
             sizes = {name: _sizes_in(table, name) for name in field.element.dimension_keys}
             if field.has_steps:
-                steps = table.lists.get(field.key) or absent_steps(table.size)
-                columns[field.name] = typed.typed_steps(field, steps, sizes)
+                column = table.lists.get(field.key) or absent_steps(table.size)
             else:
                 column = table.context.get(field.key) or absent_column(table.size)
-                columns[field.name] = typed.typed_column(field, column, sizes)
+            columns[field.name] = convert.typed_column(field, column, sizes)
         return columns
 
     def _may_be_in_wrong_section(self, field: Field, table: Table) -> bool:
@@ -283,7 +337,7 @@ class _TypedDecoder(Decoder):
             return False
         if key not in table.context or key not in table.lists:
             return True
-        return bool(((table.context[key].kinds != ABSENT) != table.lists[key].is_present).any())
+        return bool((table.context[key].is_present != table.lists[key].is_present).any())
 
 
 def _size_in(context: Any, key: str) -> Array:
@@ -296,9 +350,9 @@ def _size_in(context: Any, key: str) -> Array:
 def _sizes_in(table: Table, key: str) -> Array:
     sizes = np.full(table.size, -1)
     column = table.context.get(key)
-    if column and column.kind == INT:
-        is_single = column.counts == 1
-        sizes[is_single] = column.values[np.repeat(is_single, column.counts)]
+    if column and INT in column.values:
+        counts = np.where(column.kinds == INT, column.counts, 0)
+        sizes[counts == 1] = column.values[INT][np.repeat(counts == 1, counts)]
     return sizes
 
 

@@ -1,7 +1,9 @@
-"""The reference path: payloads parsed one at a time by the compiled protos."""
+"""The reference decoder: payloads parsed one at a time by the compiled protos."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +12,8 @@ from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.values import BytesList, FeatureList, Stored
+from tfrecord_lite.features.table import Column, Table, column_of
+from tfrecord_lite.features.values import ABSENT, BytesList, FeatureList, Stored
 from tfrecord_lite.protos.example_pb2 import Feature, Int64List, SequenceExample
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)
@@ -19,14 +22,14 @@ _LENGTH_DELIMITED = 2
 _RAW_INSTEAD = (
     "Use read_records for its bytes, or give read the message class that it was written with."
 )
-# New versions of protobuf hand a list of numbers to NumPy in one piece.
+# New versions of protobuf hand a list of numbers to NumPy without a Python loop.
 _LISTS_ARE_ARRAYS = hasattr(Int64List().value, "__array__")
 
 
 def parse_as(message_class: type[AnyMessage], payload: bytes | memoryview) -> AnyMessage:
     try:
         return message_class.FromString(bytes(payload))
-    # The pure-Python backend lets the last two out, for deep nesting and bad keys.
+    # The pure-Python backend raises the last two, for deep nesting and invalid keys.
     except (ProtobufError, RecursionError, UnicodeDecodeError):
         name = "an Example" if message_class is SequenceExample else message_class.__name__
         raise DecodeError(
@@ -52,7 +55,7 @@ def parse_example(payload: bytes) -> SequenceExample:
 
 
 def _restore_hidden_entries(parent: Message, entries: Any) -> None:
-    """upb sets a map entry aside if it has an unknown field, which would lose its feature."""
+    """upb treats a map entry with an unknown field as unknown itself, which hides its feature."""
     for field in UnknownFieldSet(parent):  # type: ignore[attr-defined]
         if (field.field_number, field.wire_type) == (1, _LENGTH_DELIMITED):
             entry = parse_as(entries.GetEntryClass(), field.data)
@@ -60,7 +63,7 @@ def _restore_hidden_entries(parent: Message, entries: Any) -> None:
 
 
 def _holds_examples(message: SequenceExample) -> bool:
-    """A list of Examples, as ranking data has, parses too: each whole entry becomes a key."""
+    """Whether this is a list of Examples, as in ranking data. Its entries parse as keys."""
     keys = (key.encode() for key in message.context.feature or message.feature_lists.feature_list)
     return all(len(k) > 2 and k[0] == 0x0A and k.startswith(b"\x12", 2 + k[1]) for k in keys)
 
@@ -80,8 +83,56 @@ def stored_steps(feature_list: Any) -> FeatureList:
     return FeatureList(map(stored_value, feature_list.feature))
 
 
-def in_usual_form(payload: bytes) -> bytes:
+def stored_features(payload: bytes) -> tuple[dict[str, Stored], dict[str, FeatureList]]:
+    """One record's context features and its feature lists, each sorted by key."""
+    message = parse_example(payload)
+    context, lists = message.context.feature, message.feature_lists.feature_list
+    return (
+        {key: stored_value(context[key]) for key in sorted(context)},
+        {key: stored_steps(lists[key]) for key in sorted(lists)},
+    )
+
+
+def canonical_form(payload: bytes) -> bytes:
     """The same features as protobuf writes them: packed, without duplicates or unknown fields."""
     message = parse_example(payload)
     message.DiscardUnknownFields()
     return message.SerializeToString()
+
+
+def table_from_messages(payloads: Sequence[bytes], wanted: Collection[str] | None) -> Table:
+    """The columns of the `wanted` keys, or of all keys."""
+    context: dict[str, dict[int, Any]] = {}
+    lists: dict[str, dict[int, Any]] = {}
+    for row, message in enumerate(map(parse_example, payloads)):
+        sections: list[Any] = [
+            (context, message.context.feature, stored_value),
+            (lists, message.feature_lists.feature_list, stored_steps),
+        ]
+        for found, entries, convert in sections:
+            for key in entries:
+                rows = found.setdefault(key, {})
+                if wanted is None or key in wanted:
+                    rows[row] = convert(entries[key])
+    size = len(payloads)
+    return Table(
+        size,
+        {key: _context_column(rows, size) for key, rows in context.items() if rows},
+        {key: _list_column(rows, size) for key, rows in lists.items() if rows},
+        context.keys(),
+        lists.keys(),
+    )
+
+
+def _context_column(rows: dict[int, Stored], size: int) -> Column:
+    present = column_of([*rows.values()])
+    kinds, counts = np.full(size, ABSENT, np.uint8), np.zeros(size, np.int64)
+    kinds[[*rows]], counts[[*rows]] = present.kinds, present.counts
+    return Column(kinds, counts, present.values)
+
+
+def _list_column(rows: dict[int, FeatureList], size: int) -> Column:
+    step_counts, has_list = np.zeros(size, np.int64), np.zeros(size, bool)
+    step_counts[[*rows]], has_list[[*rows]] = [*map(len, rows.values())], True
+    steps = column_of([*chain.from_iterable(rows.values())])
+    return steps._replace(step_counts=step_counts, has_list=has_list)

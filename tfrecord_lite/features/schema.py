@@ -20,9 +20,10 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError, EncodeError
-from tfrecord_lite.features import contents, specs
+from tfrecord_lite.features import advice, contents, specs
 from tfrecord_lite.features.images import decode_image, encode_image
-from tfrecord_lite.features.tensors import decode_tensor, encode_tensor
+from tfrecord_lite.features.tensors import decode_tensor, encode_tensor, is_tensor
+from tfrecord_lite.features.text import utf32_text
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_DTYPES, BytesList, object_array
 
 
@@ -152,7 +153,7 @@ class Text(Element):
             raise _with_better_spec(f"{culprit[:16]!r} is not {encoding} text", culprit) from None
         if encoding.startswith("utf-32"):
             texts = [text.rstrip("\0") for text in texts]
-        elif encoding == "utf-8" and stored and len(contents.utf32_text(stored[0]) or "") > 1:
+        elif encoding == "utf-8" and stored and len(utf32_text(stored[0]) or "") > 1:
             message = "Text read as UTF-8 looks like a NumPy string: use Text('utf-32-le')."
             warnings.warn(message, stacklevel=2)
         return object_array(texts)
@@ -209,7 +210,7 @@ class Raw(Element):
             f"the value has {len(value):,} bytes, but {self._native} of shape {tuple(shape)} "
             f"takes {multiple}{needed:,}"
         )
-        if contents.spec_for_bytes(value) in ("Image()", "Tensor()"):
+        if advice.spec_for_bytes(value) in ("Image()", "Tensor()"):
             raise _with_better_spec(problem, value)
         remedy = 'Check the type and shape; Raw("uint8") reads any bytes.'
         if needed and value and len(value) % count == 0:
@@ -279,7 +280,7 @@ class Tensor(Element):
         try:
             return decode_tensor(value, self.spec.dtype, self.spec.max_bytes)
         except DecodeError as error:
-            if contents.is_tensor(value):
+            if is_tensor(value):
                 raise DecodeError(f"{error}.") from None
             raise _with_better_spec(str(error), value) from None
 
@@ -338,7 +339,7 @@ def bytes_from(value: Any, encoding: str = "utf-8") -> bytes:
 
 
 def _with_better_spec(problem: str, value: bytes) -> DecodeError:
-    better = contents.spec_for_bytes(value) if value else "bytes"
+    better = advice.spec_for_bytes(value) if value else "bytes"
     more = ", or Raw(dtype, shape) if it holds an array" if better == "bytes" else ""
     return DecodeError(f"{problem}. Use {better}{more}.")
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import codecs
 import operator
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 MAX_IMAGE_BYTES = 512 << 20
 MAX_TENSOR_BYTES = 1 << 30
+# A quoted string, which is left as it is, or the name of a spec class.
+_SPEC_NAME = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\b([A-Z]\w+\()""")
 
 
 class Spec:
@@ -166,6 +169,15 @@ def source_of(spec: Any) -> str:
     if type(spec) is type:
         return f"np.{spec.__name__}" if issubclass(spec, np.generic) else spec.__name__
     return repr(spec).replace("numpy.", "np.")
+
+
+def schema_source(schema: Mapping[str, Any]) -> str:
+    """Python code that defines `schema`, with the import that it needs."""
+    lines = ["import tfrecord_lite as tfr", "", "schema = {"]
+    for name, spec in schema.items():
+        source = _SPEC_NAME.sub(lambda m: f"tfr.{m[0]}" if m[1] else m[0], source_of(spec))
+        lines.append(f"    {name!r}: {source},")
+    return "\n".join([*lines, "}"])
 
 
 def _known_shape(shape: int | Iterable[int]) -> tuple[int, ...]:

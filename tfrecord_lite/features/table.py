@@ -1,22 +1,18 @@
-"""Stored values by column, and building them from messages: the reference for `vectorised`."""
+"""Stored values by column: what both decoders produce, before any spec is applied."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array, Bytes
-from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features import advice
-from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.values import (
     ABSENT,
     BYTES,
     KIND_DTYPES,
-    KIND_NAMES,
     NO_KIND,
     Stored,
     kind_of,
@@ -24,120 +20,91 @@ from tfrecord_lite.features.values import (
 )
 
 
-class Column(NamedTuple):
-    """One key's features. `values` are all of `kind`; rows of another kind are empty."""
+class FeatureKey(NamedTuple):
+    """A key and its section. One key can name both a context feature and a feature list."""
 
-    kind: int
+    key: str
+    is_steps: bool
+
+
+class Column(NamedTuple):
+    """The features of one key: one per record, or for a feature list one per step.
+
+    Attributes:
+        kinds: Each feature's kind, which is `ABSENT` where a record lacks the key.
+        counts: How many values each feature holds.
+        values: For each kind that has any values, those values end to end.
+        step_counts: For a feature list, how many steps each record has.
+        has_list: For a feature list, whether each record has it.
+    """
+
     kinds: Bytes
     counts: Array
-    values: Array
+    values: dict[int, Array]
+    step_counts: Array | None = None
+    has_list: Array | None = None
 
+    @property
+    def is_present(self) -> Array:
+        """Whether each record has the key."""
+        return self.kinds != ABSENT if self.has_list is None else self.has_list
 
-class StepsColumn(NamedTuple):
-    """One key's feature lists. `steps` has a row for each step of each record."""
+    @property
+    def kind(self) -> int:
+        """The kind of a column that has only one. Empty features count if there are no others."""
+        if self.values:
+            [kind] = self.values
+            return kind
+        kinds = self.kinds[(self.kinds != NO_KIND) & (self.kinds != ABSENT)]
+        return int(kinds[0]) if len(kinds) else NO_KIND
 
-    is_present: Array
-    counts: Array
-    steps: Column
+    def values_of(self, kind: int) -> Array:
+        return self.values[kind] if kind in self.values else np.empty(0, KIND_DTYPES[kind])
 
 
 class Table(NamedTuple):
-    """The wanted keys that occur, by section, and the names of all keys that occur."""
+    """The columns of `size` records.
+
+    Attributes:
+        context, lists: A column for each wanted key that occurs in that section.
+        context_keys, list_keys: All the keys that occur in that section, wanted or not.
+    """
 
     size: int
     context: dict[str, Column]
-    lists: dict[str, StepsColumn]
+    lists: dict[str, Column]
     context_keys: Collection[str]
     list_keys: Collection[str]
 
-
-class TwoKinds(Exception):
-    """A key holds values of two kinds, which no column can."""
+    def columns(self) -> dict[FeatureKey, Column]:
+        """The columns of both sections."""
+        context = {FeatureKey(key, False): column for key, column in self.context.items()}
+        return context | {FeatureKey(key, True): column for key, column in self.lists.items()}
 
 
 def absent_column(size: int) -> Column:
-    return Column(NO_KIND, np.full(size, ABSENT, np.uint8), np.zeros(size, np.int64), np.empty(0))
+    return Column(np.full(size, ABSENT, np.uint8), np.zeros(size, np.int64), {})
 
 
-def absent_steps(size: int) -> StepsColumn:
-    return StepsColumn(np.zeros(size, bool), np.zeros(size, np.int64), absent_column(0))
-
-
-def column_kind(kinds: Bytes, is_filled: Array) -> int:
-    """The kind of the rows that hold values; if there are none, of the first that has a kind."""
-    deciding = kinds[is_filled]
-    if not len(deciding):
-        typed = kinds[(kinds != NO_KIND) & (kinds != ABSENT)]
-        return int(typed[0]) if len(typed) else NO_KIND
-    if (deciding != deciding[0]).any():
-        raise TwoKinds
-    return int(deciding[0])
-
-
-def column_of(features: Sequence[Stored], is_present: Any = True) -> Column:
-    kinds = np.where(is_present, np.array([*map(kind_of, features)], np.uint8), np.uint8(ABSENT))
-    counts = np.array([0 if stored is None else len(stored) for stored in features], np.int64)
-    kind = column_kind(kinds, counts > 0)
-    filled = [stored for stored in features if stored is not None and len(stored)]
-    if kind == BYTES:
-        return Column(kind, kinds, counts, object_array([*chain.from_iterable(filled)]))
-    return Column(kind, kinds, counts, np.concatenate([np.empty(0, KIND_DTYPES[kind]), *filled]))
-
-
-def table_from_messages(payloads: Sequence[bytes], wanted: Collection[str] | None) -> Table:
-    size = len(payloads)
-    context: dict[str, dict[int, Any]] = {}
-    lists: dict[str, dict[int, Any]] = {}
-    for row, message in enumerate(map(parse_example, payloads)):
-        sections: list[Any] = [
-            (context, message.context.feature, stored_value),
-            (lists, message.feature_lists.feature_list, stored_steps),
-        ]
-        for found, entries, convert in sections:
-            for key in entries:
-                rows = found.setdefault(key, {})
-                if wanted is None or key in wanted:
-                    rows[row] = convert(entries[key])
-
-    def presence(rows: dict[int, Any]) -> Array:
-        is_present = np.zeros(size, bool)
-        is_present[list(rows)] = True
-        return is_present
-
-    def steps_column(rows: dict[int, Any]) -> StepsColumn:
-        counts = np.array([len(rows.get(row, ())) for row in range(size)], np.int64)
-        return StepsColumn(presence(rows), counts, column_of([*chain.from_iterable(rows.values())]))
-
-    return Table(
-        size,
-        {
-            key: column_of([*map(rows.get, range(size))], presence(rows))
-            for key, rows in context.items()
-            if rows
-        },
-        {key: steps_column(rows) for key, rows in lists.items() if rows},
-        context.keys(),
-        lists.keys(),
+def absent_steps(size: int) -> Column:
+    return absent_column(0)._replace(
+        step_counts=np.zeros(size, np.int64), has_list=np.zeros(size, bool)
     )
 
 
-class KindsSeen:
-    """Holds each key of a schemaless pass to one kind, and to one section."""
+def column_of(features: Sequence[Stored]) -> Column:
+    """A column in which every feature is present."""
+    kinds = [*map(kind_of, features)]
+    counts = np.array([0 if stored is None else len(stored) for stored in features], np.int64)
+    filled: dict[int, list[Array | list[bytes]]] = {}
+    for kind, stored in zip(kinds, features, strict=True):
+        if stored is not None and len(stored):
+            filled.setdefault(kind, []).append(stored)
+    values = {
+        kind: object_array([*chain(*parts)]) if kind == BYTES else np.concatenate(parts)
+        for kind, parts in filled.items()
+    }
+    return Column(np.array(kinds, np.uint8), counts, values)
 
-    def __init__(self) -> None:
-        self._kinds: dict[str, int] = {}
-        self._is_list: dict[str, bool] = {}
 
-    def copy(self) -> KindsSeen:
-        other = KindsSeen()
-        other._kinds, other._is_list = dict(self._kinds), dict(self._is_list)
-        return other
-
-    def add(self, key: str, kinds: Collection[int], is_list: bool) -> None:
-        if self._is_list.setdefault(key, is_list) != is_list:
-            names = ("a context feature", "a feature list")
-            raise DecodeError(advice.two_kinds(names[not is_list], names[is_list]), key=key)
-        for kind in kinds:
-            if kind not in (NO_KIND, ABSENT) and self._kinds.setdefault(key, kind) != kind:
-                problem = advice.two_kinds(KIND_NAMES[self._kinds[key]], KIND_NAMES[kind])
-                raise DecodeError(problem, key=key)
+TwoKinds = LookupError  # REMOVE-ALIAS

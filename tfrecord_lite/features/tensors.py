@@ -61,6 +61,18 @@ def tensor_header(data: bytes) -> tuple[TensorProto, np.dtype[Any], tuple[int, .
     return message, np.dtype(_TYPES[message.dtype][0]), shape
 
 
+def is_tensor(data: bytes) -> bool:
+    """Whether `data` is a TensorProto of a type that NumPy has."""
+    # TensorFlow writes the type first, and then the shape.
+    if data[:1] != b"\x08" or data[2:3] != b"\x12":
+        return False
+    try:
+        tensor_header(data)
+    except DecodeError:
+        return False
+    return True
+
+
 def decode_tensor(data: bytes, dtype: np.dtype[Any] | None, max_bytes: int) -> Array:
     """bfloat16 comes back as float32, and strings as an object array of bytes."""
     message, stored, shape = tensor_header(data)

@@ -1,4 +1,4 @@
-"""The last step of the fast path: from the places of features to the values of a `Column`."""
+"""The last step of the fast path: from the positions of features to the values of a `Column`."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import numpy as np
 from tfrecord_lite._arrays import Array, Bytes, Positions, cut_spans, join_spans, span_objects
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.messages import parse_as
-from tfrecord_lite.features.table import Column, column_kind
+from tfrecord_lite.features.table import Column
 from tfrecord_lite.features.values import ABSENT, BYTES, FLOAT, INT, object_array
 from tfrecord_lite.features.vectorised import varints, wire
 from tfrecord_lite.protos.example_pb2 import BytesList
 
-# protobuf splits fewer bytes lists than this faster than the lockstep walk does.
+# Below this many bytes lists, protobuf splits them faster than `wire.walk_items` does.
 _FEW_LISTS = 100
 
 
@@ -31,13 +31,13 @@ def columns_of(data: Bytes, features: wire.Features, matrix: Positions) -> list[
 
 
 def check_values(data: Bytes, features: wire.Features, chosen: Positions) -> None:
-    """Raise `Unusual` wherever decoding the chosen features would."""
+    """Raise `NonCanonical` wherever decoding the chosen features would."""
     if not len(chosen):
         return
     kinds, sizes = features.kinds.take(chosen), features.short_sizes.take(chosen)
     is_ended = data.take(features.ends.take(chosen) - 1) < 0x80
-    is_sound = (kinds == FLOAT) & (sizes == 4) | (kinds == INT) & (sizes - 1 < 9) & is_ended
-    kinds, starts, ends = (part.take(chosen[~is_sound]) for part in features[:3])
+    is_valid = (kinds == FLOAT) & (sizes == 4) | (kinds == INT) & (sizes - 1 < 9) & is_ended
+    kinds, starts, ends = (part.take(chosen[~is_valid]) for part in features[:3])
     wire.expect((kinds != FLOAT) | ((ends - starts) & 3 == 0))
     varints.check_runs(data, starts[kinds == INT], ends[kinds == INT])
     items = wire.walk_items(data, starts[kinds == BYTES], ends[kinds == BYTES])
@@ -50,7 +50,7 @@ def _scalar_columns(
     """The lines that hold one number wherever they are present. All are decoded at once."""
     sizes = features.short_sizes.take(matrix)
     is_absent = kinds == ABSENT
-    # Less 1, a size of 0 wraps around to 255.
+    # `sizes - 1` wraps a size of 0 around to 255, so one comparison checks both bounds.
     for kind, fits in ((FLOAT, sizes == 4), (INT, sizes - 1 < 8)):
         lines = np.flatnonzero((fits & (kinds == kind) | is_absent).all(axis=1))
         if not len(lines) or not matrix.size:
@@ -70,20 +70,20 @@ def _scalar_columns(
         for line, is_full, (row, present, counts) in zip(
             lines.tolist(), is_present.all(axis=1), rows, strict=True
         ):
-            yield line, Column(kind, kinds[line], counts, row.copy() if is_full else row[present])
+            found = row.copy() if is_full else row[present]
+            yield line, Column(kinds[line], counts, {kind: found} if len(found) else {})
 
 
 def _any_column(data: Bytes, kinds: Bytes, starts: Positions, ends: Positions) -> Column:
-    kind = column_kind(kinds, starts < ends)
-    if kind == INT:
-        counts, values = varints.decode_runs(data, starts, ends)
-    elif kind == FLOAT:
-        counts, values = _floats(data, starts, ends)
-    elif kind == BYTES:
-        counts, values = _byte_strings(data, starts, ends)
-    else:
-        counts, values = np.zeros(len(kinds), np.int64), np.empty(0)
-    return Column(kind, kinds, counts, values)
+    decoders = {INT: varints.decode_runs, FLOAT: _floats, BYTES: _byte_strings}
+    filled_kinds = np.flatnonzero(np.bincount(kinds[starts < ends])).tolist()
+    counts, values = np.zeros(len(kinds), np.int64), {}
+    for kind in filled_kinds:
+        # While one kind is decoded, the features of any other kind count as empty.
+        kind_ends = ends if len(filled_kinds) == 1 else np.where(kinds == kind, ends, starts)
+        kind_counts, values[kind] = decoders[kind](data, starts, kind_ends)
+        counts += kind_counts
+    return Column(kinds, counts, values)
 
 
 def _floats(data: Bytes, starts: Positions, ends: Positions) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@
 2. Number each entry's key (`keys`) and find its kind and values, whatever order they come in.
 3. Sort the wanted entries into a matrix of key by record, and decode its lines (`columns`).
 
-Entries that nobody asked for are checked too, so that this path refuses what protobuf refuses.
+Unwanted entries are checked too, so that this path refuses what protobuf refuses.
 """
 
 from __future__ import annotations
@@ -16,16 +16,18 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecord_lite._arrays import Array, Bytes, Positions, offsets_of
-from tfrecord_lite.features.messages import in_usual_form
-from tfrecord_lite.features.table import StepsColumn, Table, table_from_messages
+from tfrecord_lite.features.messages import canonical_form, table_from_messages
+from tfrecord_lite.features.table import Table
 from tfrecord_lite.features.values import ABSENT
 from tfrecord_lite.features.vectorised import wire
 from tfrecord_lite.features.vectorised.columns import check_values, columns_of
 from tfrecord_lite.features.vectorised.keys import KeyTable
 from tfrecord_lite.framing.blocks import Payloads
 
-# Fewer records than this do not pay for the array operations.
+# Below this many records, the reference decoder is faster.
 MIN_RECORDS = 16
+# Where records share few keys, a table is kept to this many records.
+_SPARSE_RECORDS = 32
 # Entries are handled about this many at a time, so that their bytes stay in the cache.
 _TILE_ENTRIES = 1 << 17
 
@@ -43,18 +45,32 @@ class _Entries(NamedTuple):
 
 
 def read_table(payloads: Payloads, wanted: Collection[str] | None, *, sparse: bool = True) -> Table:
-    """The columns of the `wanted` keys, or of all. Without `sparse`, may raise `TooSparse`."""
+    """The columns of the `wanted` keys, or of all keys, from whichever decoder suits the payloads.
+
+    Raises:
+        DecodeError: Some payload is not an Example. The error does not say which.
+        TooSparse: `sparse` is false, and the columns would be mostly gaps.
+    """
     if len(payloads) >= MIN_RECORDS:
         try:
             return _walk_table(payloads, wanted, sparse)
         except wire.NonCanonical:
-            payloads = Payloads.of([in_usual_form(payload) for payload in payloads.tolist()])
+            payloads = Payloads.of([canonical_form(payload) for payload in payloads.tolist()])
         try:
             return _walk_table(payloads, wanted, sparse)
         except wire.NonCanonical:
             if not sparse:
                 raise TooSparse from None
     return table_from_messages(payloads.tolist(), wanted)
+
+
+def read_tables(payloads: Payloads, wanted: Collection[str] | None) -> Iterator[Table]:
+    """Tables of consecutive records: one, or many short ones where records share few keys."""
+    try:
+        yield read_table(payloads, wanted, sparse=len(payloads) <= _SPARSE_RECORDS)
+    except TooSparse:
+        for start in range(0, len(payloads), _SPARSE_RECORDS):
+            yield read_table(payloads[start : start + _SPARSE_RECORDS], wanted)
 
 
 def _walk_table(payloads: Payloads, wanted: Collection[str] | None, sparse: bool) -> Table:
@@ -77,12 +93,12 @@ def _walk_table(payloads: Payloads, wanted: Collection[str] | None, sparse: bool
     for key, line in zip(keys, matrix, strict=True):
         counts, steps = _find_steps(data, lists, line)
         [column] = columns_of(data, steps, np.arange(len(steps.kinds))[None])
-        step_columns[key] = StepsColumn(line >= 0, counts, column)
+        step_columns[key] = column._replace(step_counts=counts, has_list=line >= 0)
     return Table(len(payloads), context, step_columns, set(entries.names), set(list_entries.names))
 
 
 def _find_features(data: Bytes, section: wire.Spans) -> tuple[_Entries, wire.Features]:
-    """The features end with one more, at -1, which stands for an absent one."""
+    """The entries and their features. An extra feature, at index -1, marks an absent key."""
     items = wire.walk_items(data, *section)
     keys, count = KeyTable(), len(items.tags)
     numbers = np.empty(count, np.int64)
@@ -100,7 +116,7 @@ def _find_features(data: Bytes, section: wire.Spans) -> tuple[_Entries, wire.Fea
 
 
 def _find_lists(data: Bytes, section: wire.Spans) -> tuple[_Entries, wire.Spans]:
-    """The lists end with an empty one, at -1, which stands for an absent one."""
+    """The entries and their lists. An extra, empty list, at index -1, marks an absent key."""
     items, keys = wire.walk_items(data, *section), KeyTable()
     numbers, tags = _read_keys(data, items.tags, keys, max(int(items.counts[0]), 1))
     starts = wire.unwrap(data, tags, items.ends, wire.FIELD_2)
@@ -114,7 +130,7 @@ def _find_steps(data: Bytes, lists: wire.Spans, chosen: Positions) -> tuple[Arra
 
 
 def _tiles(counts: Array) -> Iterator[tuple[slice, int]]:
-    """The entries of whole records at a time, and how many the first of those records has."""
+    """Slices of the entries, cut between records, each with its first record's entry count."""
     offsets = offsets_of(counts)
     cuts = offsets.searchsorted(np.arange(0, offsets[-1], _TILE_ENTRIES), "right") - 1
     for first, last in pairwise([*dict.fromkeys(cuts.tolist()), len(counts)]):
@@ -145,7 +161,7 @@ def _arrange(
     lines[chosen] = np.arange(len(chosen))
     cells = lines.take(entries.numbers)
     others = np.flatnonzero(cells == len(chosen))
-    # Filling it record by record and then turning it is much kinder to the cache.
+    # Filling it record by record and then transposing it causes far fewer cache misses.
     matrix = np.full((size, len(chosen) + 1), -1)
     cells += np.repeat(np.arange(0, matrix.size, len(chosen) + 1), entries.counts)
     matrix.reshape(-1)[cells] = np.arange(len(cells))
