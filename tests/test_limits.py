@@ -45,7 +45,7 @@ def capped(tmp_path):
     return run
 
 
-def test_the_cap_on_memory_bites(capped):
+def test_the_cap_on_memory_is_enforced(capped):
     capped("with pytest.raises(MemoryError): bytearray(300 << 20)")
 
 
@@ -62,13 +62,39 @@ def test_a_header_that_claims_gigabytes_allocates_nothing(capped, tmp_path):
     """)
 
 
-@pytest.mark.parametrize("piece", [frame(bytes(1 << 20)), bytes(1 << 20)], ids=["records", "zeros"])
-def test_a_compression_bomb_streams(capped, tmp_path, piece):
+@pytest.mark.parametrize("chunk", [frame(bytes(1 << 20)), bytes(1 << 20)], ids=["records", "zeros"])
+def test_a_compression_bomb_streams(capped, tmp_path, chunk):
     deflater = zlib.compressobj(wbits=-15)
-    deflated = deflater.compress(piece) + deflater.flush(zlib.Z_FULL_FLUSH)
+    deflated = deflater.compress(chunk) + deflater.flush(zlib.Z_FULL_FLUSH)
     (tmp_path / "bomb").write_bytes(gzip.compress(b"")[:10] + deflated * 500)
     printed = capped("report = tfr.verify('bomb'); print(report.records, report.ok)")
-    assert printed.split() == ["500" if any(piece) else "0", "False"]
+    assert printed.split() == ["500" if any(chunk) else "0", "False"]
+
+
+@pytest.mark.parametrize("start", [b"", frame(b"valid")], ids=["first header", "later header"])
+def test_dataset_stops_inflating_at_the_first_bad_header(capped, tmp_path, start):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(start) + gzip.compress(bytes(1 << 24)) * 640)
+    capped("""
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20,) * 2)
+        with pytest.raises(tfr.CorruptRecordError, match="a.gz"):
+            tfr.Dataset("a.gz", cache_dir="cache")
+    """)
+    assert os.listdir(tmp_path / "cache") == []
+
+
+def test_shuffle_does_not_measure_a_file_whose_first_header_is_bad(capped, tmp_path):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(bytes(1 << 24)) * 640)
+    (tmp_path / "b.gz").write_bytes(gzip.compress(frame(b"valid")))
+    capped("""
+        def bytes_read():
+            return int(open("/proc/self/io").readline().split()[1])
+
+        before = bytes_read()
+        with pytest.raises(tfr.CorruptRecordError, match="a.gz"):
+            tfr.count(["a.gz", "b.gz"], shuffle=tfr.Shuffle(0))
+        # The file has 10 MB, which inflate to 10 GB.
+        assert bytes_read() - before < 3 << 20
+    """)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +102,7 @@ def test_a_compression_bomb_streams(capped, tmp_path, piece):
     ["np.random.default_rng(0).bytes(1 << 20)", "bytes(1 << 20)", r"b'\1\0\0\0\0\0\0\0' * 2**17"],
     ids=["noise", "zeros", "small numbers"],
 )
-def test_100_megabytes_of_damage_are_crossed(capped, megabyte):
+def test_100_megabytes_of_damage_are_skipped(capped, megabyte):
     capped(f"""
         with open("a", "wb") as file:
             file.writelines([frame(b"before"), *[{megabyte}] * 100, frame(b"after")])
@@ -102,7 +128,7 @@ def test_no_damage_makes_the_search_quadratic(capped, damage):
     """)
 
 
-def test_small_bytes_that_claim_a_huge_picture_or_tensor_are_refused(capped):
+def test_small_bytes_that_claim_a_huge_image_or_tensor_are_refused(capped):
     capped(r"""
         def chunk(name, data):
             checksum = struct.pack(">I", zlib.crc32(name + data))
@@ -138,8 +164,8 @@ def test_memory_is_the_same_for_a_file_ten_times_as_long(capped, tmp_path, reade
             with open("long", "wb") as long:
                 for _ in range(times):
                     with open("short", "rb") as short:
-                        while piece := short.read(1 << 16):
-                            long.write(piece)
+                        while chunk := short.read(1 << 16):
+                            long.write(chunk)
             # Equal work on both sides gives the threads equal chances to get ahead.
             for _ in range(10 // times):
                 for _ in tfr.{reader}("long"):

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def check_int(name: str, value: Any, minimum: int | None = None) -> int:
-    """An argument as an `int`, which is what makes 7 and `np.int64(7)` the same seed."""
+    """Return an argument as an `int`, so that 7 and `np.int64(7)` are the same seed."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if minimum is not None and value < minimum:
@@ -15,6 +15,18 @@ def check_int(name: str, value: Any, minimum: int | None = None) -> int:
     return operator.index(value)
 
 
-def check_batch_size(batch_size: int) -> None:
+def check_batch_size(batch_size: int) -> int:
+    """Return `batch_size` as an `int`. Any invalid value is a `ValueError`, whatever its type."""
     if isinstance(batch_size, bool) or not hasattr(batch_size, "__index__") or batch_size < 1:
-        raise ValueError(f"batch_size must be an integer from 1 up, not {batch_size!r}")
+        raise ValueError(f"batch_size must be an integer of at least 1, not {batch_size!r}")
+    return operator.index(batch_size)
+
+
+def check_shard(shard: Any) -> tuple[int, int]:
+    """Return a `(rank, world)` argument as two `int`s."""
+    if not (isinstance(shard, tuple | list) and len(shard) == 2):
+        raise TypeError(f"shard takes (rank, world), such as (0, 8), not {shard!r}")
+    rank, world = check_int("rank", shard[0]), check_int("world", shard[1], minimum=1)
+    if not 0 <= rank < world:
+        raise ValueError(f"with {world} shards, the rank must be from 0 to {world - 1}, not {rank}")
+    return rank, world

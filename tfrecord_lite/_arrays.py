@@ -1,17 +1,15 @@
-"""Reading many stretches of one buffer at once.
+"""NumPy helpers that read many spans of one buffer at once.
 
 A buffer is a uint8 array with `PADDING` spare bytes after its content, so that a fixed-width read
-at any position stays inside it.
+at any position stays inside it. Span `i` is the bytes from `starts[i]` up to `ends[i]`.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Bytes: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]
@@ -22,9 +20,9 @@ PADDING = 160
 _SHORT_SPAN = 64
 
 
-def padded(pieces: Sequence[bytes | memoryview]) -> Bytes:
-    """A buffer that holds the pieces end to end."""
-    return np.frombuffer(b"".join([*pieces, bytes(PADDING)]), np.uint8)
+def padded(parts: Sequence[bytes | memoryview]) -> Bytes:
+    """A buffer that holds the parts, concatenated."""
+    return np.frombuffer(b"".join([*parts, bytes(PADDING)]), np.uint8)
 
 
 def words_at(data: Bytes, dtype: str) -> Array:
@@ -41,14 +39,14 @@ def rows_at(data: Bytes, starts: Positions, width: int) -> Bytes:
 
 
 def offsets_of(lengths: Positions) -> Positions:
-    """Where each of the lengths starts when they are laid end to end, and where the last ends."""
+    """The running total of `lengths`, starting with 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
 def join_spans(data: Bytes, starts: Positions, ends: Positions) -> Bytes:
-    """A new array of the spans end to end, without padding."""
+    """A new array of the spans, concatenated, without padding."""
     lengths = ends - starts
     total = int(lengths.sum())
     if total == 0:
@@ -60,8 +58,8 @@ def join_spans(data: Bytes, starts: Positions, ends: Positions) -> Bytes:
         positions += np.arange(total)
         return data.take(positions)
     view = data.data
-    pieces = [view[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    return np.frombuffer(bytearray().join(pieces), np.uint8)
+    parts = [view[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+    return np.frombuffer(bytearray().join(parts), np.uint8)
 
 
 def cut_spans(data: Bytes, starts: Positions, ends: Positions) -> list[bytes]:
@@ -74,7 +72,7 @@ def cut_spans(data: Bytes, starts: Positions, ends: Positions) -> list[bytes]:
 
 
 def each_span(data: Bytes, starts: Positions, ends: Positions) -> Iterator[bytes]:
-    """`cut_spans`, but long ones are made one at a time, in the memory that the last one left."""
+    """Like `cut_spans`, but long spans are copied one at a time, so their memory is reused."""
     if _are_mostly_short(starts, ends):
         yield from span_objects(data, starts, ends).tolist()
         return
@@ -94,13 +92,14 @@ def span_objects(data: Bytes, starts: Positions, ends: Positions) -> Array:
     width = 1 << (width - 1).bit_length()
     rows = rows_at(data, starts, width)
     rows *= np.tri(width + 1, width, -1, np.uint8).take(lengths, axis=0, mode="clip")
-    pieces = rows.view(f"S{width}").reshape(-1).astype(object)
+    parts = rows.view(f"S{width}").reshape(-1).astype(object)
     # NumPy strings drop trailing NULs: the padding, but also those that belong to a span.
-    odd = np.flatnonzero((data.take(ends - 1) == 0) & (lengths > 0) | (lengths > width))
+    inexact = np.flatnonzero((data.take(ends - 1) == 0) & (lengths > 0) | (lengths > width))
     view = data.data
-    for row, start, end in zip(odd.tolist(), starts[odd].tolist(), ends[odd].tolist(), strict=True):
-        pieces[row] = view[start:end].tobytes()
-    return pieces
+    bounds = zip(inexact.tolist(), starts[inexact].tolist(), ends[inexact].tolist(), strict=True)
+    for row, start, end in bounds:
+        parts[row] = view[start:end].tobytes()
+    return parts
 
 
 def _are_mostly_short(starts: Positions, ends: Positions) -> bool:

@@ -14,10 +14,10 @@ def progress_bar(
     unit: str = " records",
     label: str | None = None,
 ) -> Any:
-    """A tqdm bar, to iterate over or to `update` inside `with`. It is gone when the work is."""
+    """A tqdm bar, to iterate over or to `update` inside `with`. It is erased when it closes."""
     from tqdm import tqdm
 
-    # tqdm's watchdog thread would outlive the work.
+    # tqdm's monitor thread would keep running after the bar has closed.
     bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
     hidden = None if shown else True
     return bar(items, label, total, unit=unit, unit_scale=True, leave=False, disable=hidden)

@@ -1,4 +1,4 @@
-"""Working ahead of the consumer on threads, without changing the order."""
+"""Maps that run on threads and keep their order. No other module starts a thread."""
 
 from __future__ import annotations
 
@@ -14,11 +14,14 @@ from typing import Any, Generic, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A small file is over before a thread would pay off.
+# The first items are computed without threads, which would not pay off for a small file.
 _ITEMS_BEFORE_THREADS = 2
+# A forked child keeps its parent's workers alive: freeing them would close shared connections.
+_inherited_workers: list[object] = []
 
 
 def usable_cores() -> int:
+    """The number of cores that this process may run on."""
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
@@ -26,10 +29,12 @@ def usable_cores() -> int:
 def prefetch_map(
     make_items: Callable[[], Iterator[Item]], work: Callable[[Item], Result], *, threads: int
 ) -> Iterator[Result]:
-    """`map(work, make_items())`, computed by up to `threads` threads that end with the iterator.
+    """`map(work, make_items())`, computed a few items ahead of the consumer.
 
-    With threads, `make_items` must give the same items each time. A forked child has neither
-    the threads nor file positions of its own, so it starts again and skips what was delivered.
+    It uses up to `threads` threads, which end with the iterator.
+
+    Threads do not survive a fork, so a forked child calls `make_items` again and skips the items
+    that were already delivered. Unless `threads` is 0, each call must give the same items.
     """
     if threads == 0:
         yield from map(work, make_items())
@@ -51,12 +56,17 @@ def prefetch_map(
         finally:
             if os.getpid() == process:
                 workers.stop()
+            else:
+                _inherited_workers.append(workers)
 
 
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], *, threads: int = 16
 ) -> Iterator[Result]:
-    """`map` on threads, for a known list. When it ends, for any reason, no call is running."""
+    """`map(function, items)` with all calls submitted at once, for calls that mostly wait.
+
+    When the iterator ends, for any reason, no call is still running.
+    """
     items = list(items)
     if len(items) < 2 or threads < 2:
         yield from map(function, items)
@@ -66,6 +76,8 @@ def thread_map(
 
 
 class _Workers(Generic[Item, Result]):
+    """The threads of `prefetch_map`. Each takes an item and queues a slot for its result."""
+
     def __init__(self, items: Iterator[Item], work: Callable[[Item], Result], threads: int) -> None:
         self._items = items
         self._work = work
@@ -75,9 +87,9 @@ class _Workers(Generic[Item, Result]):
         ]
         self._calls = 0
         self._is_stopped = False
-        self._taking = threading.Lock()
-        # Bounds the results that are in the making or waiting, and so the memory.
-        self._room = threading.Semaphore(threads + 1)
+        self._items_lock = threading.Lock()
+        # Limits the results that are being computed or are waiting, and so the memory.
+        self._free_slots = threading.Semaphore(threads + 1)
         self._slots: SimpleQueue[SimpleQueue[tuple[Any, BaseException | None]]] = SimpleQueue()
 
     def next(self) -> Result:
@@ -91,12 +103,12 @@ class _Workers(Generic[Item, Result]):
         result, error = self._slots.get().get()
         if error is not None:
             raise error
-        self._room.release()
+        self._free_slots.release()
         return result
 
     def stop(self) -> None:
         self._is_stopped = True
-        self._room.release(len(self._threads) + 1)
+        self._free_slots.release(len(self._threads) + 1)
         # The garbage collector may end an iterator on one of its own threads, or at exit.
         if not sys.is_finalizing() and threading.current_thread() not in self._threads:
             for thread in self._threads:
@@ -105,13 +117,13 @@ class _Workers(Generic[Item, Result]):
             self._items = iter(())
 
     def _run(self) -> None:
-        while self._room.acquire() and self._fill_next_slot():
+        while self._free_slots.acquire() and self._fill_next_slot():
             pass
 
     def _fill_next_slot(self) -> bool:
         slot: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
         try:
-            with self._taking:
+            with self._items_lock:
                 if self._is_stopped:
                     return False
                 self._slots.put(slot)

@@ -1,4 +1,4 @@
-"""Files whose records say where they came from, and a way to run short of descriptors."""
+"""Files whose records name their file and index, and a low limit on file descriptors."""
 
 import gzip
 import os
@@ -9,15 +9,15 @@ import pytest
 
 from tests.frames import framed
 
-SQUEEZE = {None: bytes, "gzip": gzip.compress, "zlib": zlib.compress}
+COMPRESS = {None: bytes, "gzip": gzip.compress, "zlib": zlib.compress}
 
 
 def write_numbered(folder, counts, compression=None):
-    """One file for each count, and all their payloads in turn, such as b"2:17..."."""
+    """Write one file per count. Returns all their payloads in order, such as b"2:17..."."""
     everything = []
     for number, count in enumerate(counts):
         payloads = [b"%d:%d" % (number, index) + b"." * (index % 7) for index in range(count)]
-        (folder / f"part-{number:05}").write_bytes(SQUEEZE[compression](framed(payloads)))
+        (folder / f"part-{number:05}").write_bytes(COMPRESS[compression](framed(payloads)))
         everything += payloads
     return everything
 

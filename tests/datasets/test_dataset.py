@@ -40,7 +40,7 @@ def batched(view, size=64, **options):
     return [n for batch in view.batches(size, **options) for n in batch["n"].tolist()]
 
 
-def test_it_is_a_sequence(dataset):
+def test_a_dataset_is_a_sequence(dataset):
     assert isinstance(dataset, Sequence)
     assert len(dataset) == SIZE
     assert dataset[1002] == dataset[np.uint16(1002)] == {"n": 1002, "text": "xx"}
@@ -50,7 +50,7 @@ def test_it_is_a_sequence(dataset):
 
 
 @pytest.mark.parametrize("wanted", [SIZE, -SIZE - 1, [0, SIZE], [-SIZE - 1], [True, False]])
-def test_positions_outside_it_are_refused(dataset, wanted):
+def test_positions_out_of_range_are_refused(dataset, wanted):
     with pytest.raises(IndexError):
         dataset[wanted]
 
@@ -107,7 +107,7 @@ def test_every_order_is_about_as_likely(dataset):
 
 
 @given(size=st.integers(0, 30), world=st.integers(1, 9))
-def test_shards_partition_and_even_out(dataset, size, world):
+def test_shards_partition_the_records_for_each_remainder(dataset, size, world):
     view = dataset[:size].shuffle(0)
     order = numbers(view)
     totals = {"keep": size, "drop": size // world * world, "pad": -(-size // world) * world}
@@ -139,10 +139,10 @@ def test_split_holds_each_record_once(dataset):
         (lambda ds: ds.shard(2, 2), "rank"),
         (lambda ds: ds.shard(0, 2, "wrap"), "remainder"),
         (lambda ds: ds.batches(0), "batch_size"),
-        (lambda ds: tfr.Dataset(io.BytesIO()), "can only be read in turn"),
+        (lambda ds: tfr.Dataset(io.BytesIO()), "is not seekable"),
     ],
 )
-def test_mistakes_are_named_at_the_call(dataset, call, words):
+def test_bad_arguments_are_refused_at_the_call(dataset, call, words):
     with pytest.raises(ValueError, match=words):
         call(dataset)
 
@@ -155,7 +155,7 @@ def test_batches_have_the_size_asked_for(dataset, size):
     assert [len(batch["n"]) for batch in view.batches(size)][whole:] == [rest] * bool(rest)
 
 
-def test_map_holds_in_every_way_of_reading(dataset):
+def test_map_applies_in_every_way_of_reading(dataset):
     view = dataset.map(itemgetter("n"))[5:10].map(str)
     assert (view[0], [*view], view.record(0)) == ("5", [*"56789"], PAYLOADS[5])
     assert [*view.batches(2)] == [["5", "6"], ["7", "8"], ["9"]]
@@ -170,7 +170,7 @@ def test_any_schema_pickles_and_decodes_as_read_does(tmp_path, schema):
     assert repr([*view]) == repr([view[0], view[1], view[2]]) == repr([*tfr.read(tmp_path, schema)])
 
 
-def test_threads_share_it(dataset):
+def test_threads_can_share_a_dataset(dataset):
     view = dataset.shuffle(0)
     with ThreadPoolExecutor(4) as pool:
         assert [*pool.map(dataset.record, range(500))] == PAYLOADS[:500]
@@ -179,7 +179,7 @@ def test_threads_share_it(dataset):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("step", [1, -1])
-def test_a_forked_child_goes_on_where_its_parent_was(dataset, step):
+def test_a_forked_child_continues_where_its_parent_was(dataset, step):
     if not hasattr(os, "fork"):
         pytest.skip("there is no fork here")
     batches, expected = dataset[::step].batches(100), [*range(SIZE)][::step][3000:]
@@ -213,7 +213,7 @@ def test_reading_writes_nothing_and_survives_a_change_of_folder(tmp_path, monkey
 
 
 @pytest.mark.parametrize("byte", [0, 9, 20, -1])
-def test_damage_is_found_on_reading_and_costs_only_its_record(tmp_path, byte):
+def test_damage_is_found_on_reading_and_affects_only_its_record(tmp_path, byte):
     dataset, path = write_rows(tmp_path), tmp_path / "c"
     start, end = starts_of(PAYLOADS[1000:])[77:79]
     path.write_bytes(flipped(path.read_bytes(), range(start, end)[byte] * 8))
@@ -227,7 +227,7 @@ def test_damage_is_found_on_reading_and_costs_only_its_record(tmp_path, byte):
 
 
 @pytest.mark.parametrize("left", [0, 50_000])
-def test_a_file_cut_during_a_pass_is_an_error(tmp_path, left):
+def test_a_file_truncated_during_a_pass_is_an_error(tmp_path, left):
     batches = write_rows(tmp_path).shuffle(0).batches(64)
     next(batches)
     os.truncate(tmp_path / "c", left)

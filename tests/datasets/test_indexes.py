@@ -28,7 +28,7 @@ def write_index(path, payloads):
     starts = starts_of(payloads)
     index = path.with_name(path.name + ".idx")
     index.write_text("".join(f"{starts[at]} {len(p) + 16}\n" for at, p in enumerate(payloads)))
-    # Clocks are coarse, and only an index that is newer than its file is believed.
+    # Clocks are coarse, and only an index that is newer than its file is trusted.
     later = path.stat().st_ctime + 5
     os.utime(index, (later, later))
 
@@ -50,7 +50,7 @@ def test_large_payloads_are_not_read_to_find_them(tmp_path):
     assert file.bytes_read < 10_000
 
 
-def test_a_cut_or_a_bad_header_anywhere_gives_the_error_that_reading_gives(tmp_path):
+def test_truncation_or_a_bad_header_gives_the_same_error_as_streaming(tmp_path):
     data, starts = framed(PAYLOADS), starts_of(PAYLOADS)
     cuts = [data[:size] for size in range(len(data)) if size not in starts]
     flips = [flipped(data, (start + byte) * 8) for start in starts[:-1] for byte in range(12)]
@@ -85,7 +85,7 @@ def test_index_writes_every_line_of_a_long_file(tmp_path, cli):
     ("files", "status", "words"),
     [
         ({"a": framed(PAYLOADS)[:-1]}, 1, "record 4 at byte 372"),
-        ({"a": gzip.compress(framed(PAYLOADS))}, 2, "needs a plain file"),
+        ({"a": gzip.compress(framed(PAYLOADS))}, 2, "needs an uncompressed file"),
         ({"a": framed(PAYLOADS), "a.idx": framed(PAYLOADS)}, 2, "would overwrite"),
     ],
 )
@@ -109,17 +109,17 @@ def test_index_refuses_and_writes_nothing(tmp_path, cli, files, status, words):
         "\xff\0",
     ],
 )
-def test_an_index_that_does_not_fit_is_noticed_and_left_alone(tmp_path, text):
+def test_an_index_that_does_not_match_warns_and_is_not_changed(tmp_path, text):
     (tmp_path / "a").write_bytes(framed(PAYLOADS))
     (tmp_path / "a.idx").write_text(text, "latin-1")
-    with pytest.warns(UserWarning, match=r"a\.idx does not fit"):
+    with pytest.warns(UserWarning, match=r"a\.idx does not match"):
         assert records_of(tfr.Dataset(tmp_path)) == PAYLOADS
     assert (tmp_path / "a.idx").read_text("latin-1") == text
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("text", [INDEX.replace("\n", "\r\n"), "\ufeff" + INDEX, INDEX.strip()])
-def test_an_index_fits_however_its_text_was_saved(tmp_path, text):
+def test_an_index_matches_however_its_text_was_saved(tmp_path, text):
     (tmp_path / "a").write_bytes(framed(PAYLOADS))
     (tmp_path / "a.idx").write_bytes(text.encode())
     assert records_of(tfr.Dataset(tmp_path)) == PAYLOADS
@@ -132,7 +132,7 @@ def large(tmp_path):
     return tmp_path / "a", payloads, [*payloads[:5], payloads[6], payloads[5], *payloads[7:]]
 
 
-def test_an_index_that_fits_saves_reading_the_file(large):
+def test_an_index_that_matches_saves_reading_the_file(large):
     path, payloads, _ = large
     write_index(path, payloads)
     file = MeteredFile(str(path))
@@ -146,21 +146,21 @@ def test_a_file_changed_after_its_index_is_checked_in_full(large):
     write_index(path, payloads)
     os.utime(f"{path}.idx")
     path.write_bytes(framed(swapped))
-    with pytest.warns(UserWarning, match="does not fit"):
+    with pytest.warns(UserWarning, match="does not match"):
         assert records_of(tfr.Dataset(path)) == swapped
 
 
 def test_a_newer_index_of_another_order_is_noticed(large):
     path, payloads, _ = large
     write_index(path, payloads[::-1])
-    with pytest.warns(UserWarning, match="does not fit"):
+    with pytest.warns(UserWarning, match="does not match"):
         assert records_of(tfr.Dataset(path)) == payloads
 
 
 def test_a_wrong_line_that_sampling_misses_is_an_error_on_reading(large):
     path, _, swapped = large
     write_index(path, swapped)
-    with pytest.raises(tfr.CorruptRecordError, match=r"4,005 bytes stands where.*delete .*a\.idx"):
+    with pytest.raises(tfr.CorruptRecordError, match=r"has 4,005 bytes, but.*delete .*a\.idx"):
         tfr.Dataset(path).record(5)
 
 
@@ -170,7 +170,7 @@ def test_dalis_index_does_not_hide_that_a_file_is_an_lfs_pointer(corpus, tmp_pat
     with pytest.raises(tfr.NotTFRecordError, match="LFS"):
         tfr.Dataset(tmp_path)
     (tmp_path / "a").write_bytes(framed(PAYLOADS))
-    with pytest.warns(UserWarning, match="does not fit"):
+    with pytest.warns(UserWarning, match="does not match"):
         assert records_of(tfr.Dataset(tmp_path)) == PAYLOADS
 
 
@@ -192,7 +192,7 @@ def test_compressed_files_are_inflated_once(tmp_path, compression, cache):
     assert len(states[0]) == 3
 
 
-def test_the_cache_follows_its_source_and_mends_itself(tmp_path):
+def test_the_cache_follows_its_source_and_replaces_a_damaged_copy(tmp_path):
     path, cache = tmp_path / "a.gz", tmp_path / "cache"
     for payload in (b"old", b"new"):
         path.write_bytes(gzip.compress(framed([payload]), 0))
@@ -206,9 +206,16 @@ def test_the_cache_follows_its_source_and_mends_itself(tmp_path):
 @pytest.mark.parametrize(
     "data", [gzip.compress(framed(PAYLOADS))[:-4], gzip.compress(framed(PAYLOADS)[:-4])]
 )
-def test_a_cut_compressed_file_is_never_cached(tmp_path, data):
+def test_a_truncated_compressed_file_is_never_cached(tmp_path, data):
     (tmp_path / "a.gz").write_bytes(data)
     with pytest.raises(tfr.TruncatedRecordError) as caught:
         tfr.Dataset(tmp_path / "a.gz", cache_dir=tmp_path / "cache")
     assert caught.value.path == str(tmp_path / "a.gz")
     assert os.listdir(tmp_path / "cache") == []
+
+
+@pytest.mark.parametrize("before_chunk_end", range(14))
+def test_a_header_may_span_two_inflated_chunks(tmp_path, before_chunk_end):
+    payloads = [bytes((1 << 20) - 16 - before_chunk_end), b"small", bytes(3 << 20), b""]
+    (tmp_path / "a.gz").write_bytes(gzip.compress(framed(payloads), 1))
+    assert records_of(tfr.Dataset(tmp_path / "a.gz", cache_dir=tmp_path / "cache")) == payloads

@@ -27,7 +27,7 @@ def test_until_first_stops_when_one_runs_out():
     assert len(drawn) == pytest.approx(400, abs=80)
 
 
-def test_nothing_mixes_to_nothing():
+def test_no_iterables_give_no_items():
     assert list(tfr.mix([], seed=0)) == []
 
 
@@ -39,7 +39,7 @@ def test_bad_weights_are_refused_at_the_call(weights):
         tfr.mix([[1], [2]], weights, seed=0)
 
 
-def test_paths_and_unknown_endings_are_refused():
+def test_paths_and_an_unknown_until_are_refused():
     with pytest.raises(TypeError, match=r"read\(a\)"):
         tfr.mix(["a.tfrecord", "b.tfrecord"], seed=0)
     with pytest.raises(ValueError, match="until"):

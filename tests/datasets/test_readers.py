@@ -51,7 +51,7 @@ def test_each_policy_in_each_reader(tmp_path, reader):
 
 
 @pytest.mark.parametrize("reader", ["dicts", "batches"])
-def test_a_decode_error_far_into_a_second_file_has_its_place(tmp_path, reader):
+def test_a_decode_error_far_into_a_second_file_names_its_record(tmp_path, reader):
     tfr.write(tmp_path / "a", PAYLOADS)
     good = tfr.encode({"n": 1, "filler": bytes(1000)})
     tfr.write(tmp_path / "b", [good] * 20_001 + [tfr.encode({"n": [1, 2]}), good])

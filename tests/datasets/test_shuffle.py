@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
-from tests.datasets.numbered import SQUEEZE, few_descriptors, write_numbered
+from tests.datasets.numbered import COMPRESS, few_descriptors, write_numbered
 from tests.frames import Pipe, flipped, framed, salvage, starts_of, until_error
-from tfrecord_lite.datasets.order import shuffling as interleaving
+from tfrecord_lite.datasets.order import shuffling
 
 UNEQUAL = [12000, 3000, 800, 300, 100]
 
@@ -23,7 +23,7 @@ def shuffled(source, seed=0, shard=None, **options):
     return list(tfr.read_records(source, shuffle=tfr.Shuffle(seed, **options), shard=shard))
 
 
-def write_classes(folder, counts, shards, squeeze=bytes, lengths=(4, 90, 20, 400, 9)):
+def write_classes(folder, counts, shards, compress=bytes, lengths=(4, 90, 20, 400, 9)):
     """A record starts with its class. Classes differ in record size and in how they compress."""
     noise = random.Random(0)
     for label, count in enumerate(counts):
@@ -33,16 +33,16 @@ def write_classes(folder, counts, shards, squeeze=bytes, lengths=(4, 90, 20, 400
                 for _ in range(shard, count, shards)
             ]
             path = folder / f"class{label}-{shard:05}-of-{shards:05}"
-            path.write_bytes(squeeze(framed(payloads)))
+            path.write_bytes(compress(framed(payloads)))
 
 
 def worst_deviation(payloads, counts):
-    """Of any class in any 500 records, in standard deviations of a random sample of 500."""
+    """The largest error of a class count in any 500 records, in standard deviations."""
     labels = np.array([payload[0] for payload in payloads])
     windows = [*labels[: len(labels) // 500 * 500].reshape(-1, 500), labels[-500:]]
     found = np.array([np.bincount(window, minlength=len(counts)) for window in windows])
-    shares = np.array(counts) / sum(counts)
-    return np.abs((found - 500 * shares) / np.sqrt(500 * shares * (1 - shares))).max()
+    fractions = np.array(counts) / sum(counts)
+    return np.abs((found - 500 * fractions) / np.sqrt(500 * fractions * (1 - fractions))).max()
 
 
 @pytest.mark.parametrize(
@@ -58,8 +58,8 @@ def worst_deviation(payloads, counts):
         (UNEQUAL, 20, "zlib", {}),
     ],
 )
-def test_every_window_holds_each_class_in_its_share(tmp_path, counts, shards, compression, options):
-    write_classes(tmp_path, counts, shards, SQUEEZE[compression])
+def test_every_window_has_the_class_proportions(tmp_path, counts, shards, compression, options):
+    write_classes(tmp_path, counts, shards, COMPRESS[compression])
     assert worst_deviation(shuffled(tmp_path, **options), counts) < 4
     assert worst_deviation(tfr.read_records(tmp_path), counts) > 10
 
@@ -68,9 +68,9 @@ def in_two_members(data):
     return gzip.compress(data[: len(data) // 2], 1) + gzip.compress(data[len(data) // 2 :], 1)
 
 
-@pytest.mark.parametrize("squeeze", [lambda data: gzip.compress(data, 1), in_two_members])
-def test_large_gzip_files_end_together(tmp_path, squeeze):
-    write_classes(tmp_path, [6000, 2000], 1, squeeze, lengths=(200, 800))
+@pytest.mark.parametrize("compress", [lambda data: gzip.compress(data, 1), in_two_members])
+def test_large_gzip_files_end_together(tmp_path, compress):
+    write_classes(tmp_path, [6000, 2000], 1, compress, lengths=(200, 800))
     assert min(path.stat().st_size for path in tmp_path.iterdir()) > 500_000
     assert worst_deviation(shuffled(tmp_path, buffer_records=1), [6000, 2000]) < 4
 
@@ -98,13 +98,13 @@ def test_equal_files_give_nearly_equal_shards(tmp_path, files, world):
     assert counts == {64 * files // world}
 
 
-def test_a_rank_leaves_the_files_of_others_alone(tmp_path):
+def test_a_rank_does_not_read_the_files_of_other_ranks(tmp_path):
     write_numbered(tmp_path, [5] * 4)
     (tmp_path / "part-00001").write_bytes(b"ruined")
     assert tfr.count(tmp_path, shard=(0, 2)) == 10
 
 
-def places(payloads):
+def origins(payloads):
     return b" ".join(payload.rstrip(b".") for payload in payloads).decode()
 
 
@@ -119,23 +119,23 @@ def places(payloads):
 )
 def test_orders_never_change(tmp_path, options, expected):
     write_numbered(tmp_path, [6, 2, 4])
-    assert places(shuffled(tmp_path, 7, **options)) == expected
+    assert origins(shuffled(tmp_path, 7, **options)) == expected
 
 
 def test_seed_and_epoch_each_give_another_order(tmp_path):
     write_numbered(tmp_path, [20, 20])
-    orders = {places(shuffled(tmp_path, seed, epoch=e)) for seed in (-1, 0, 1) for e in (0, 1)}
+    orders = {origins(shuffled(tmp_path, seed, epoch=e)) for seed in (-1, 0, 1) for e in (0, 1)}
     assert len(orders) == 6
     assert shuffled(tmp_path, np.int64(1)) == shuffled(tmp_path, 1)
 
 
 @pytest.mark.parametrize("options", [{}, {"readers": 2, "buffer_bytes": 900}, {"shard": (1, 3)}])
-def test_the_order_owes_nothing_to_blocks_or_the_folder(tmp_path, monkeypatch, options):
+def test_the_order_does_not_depend_on_blocks_or_folder(tmp_path, monkeypatch, options):
     (here := tmp_path / "run1").mkdir()
     write_numbered(here, [2500, 40, 900, 0, 300])
     expected = shuffled(here, **options)
-    for name in ("_BYTES_IN_BLOCKS", "_BYTES_A_ROUND", "_LEAST_BLOCK_BYTES"):
-        monkeypatch.setattr(interleaving, name, 333)
+    for name in ("_TOTAL_BLOCK_BYTES", "_TOTAL_READ_AHEAD_BYTES", "_MIN_BLOCK_BYTES"):
+        monkeypatch.setattr(shuffling, name, 333)
     assert shuffled(shutil.move(here, tmp_path / "moved"), **options) == expected
 
 
@@ -162,7 +162,7 @@ def test_all_readers_agree_and_resume_by_skipping(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{"buffer_records": 50}, {"buffer_bytes": 200}])
-def test_the_buffer_holds_no_more_than_it_may(options):
+def test_the_buffer_keeps_to_its_limits(options):
     data = framed(b"%04d" % number for number in range(2000))
     early = [int(payload) - at for at, payload in enumerate(shuffled(Pipe(data), **options))]
     assert 40 < max(early) < 50
@@ -200,30 +200,30 @@ def damaged(tmp_path):
     return everything, (str(path), 150, offset)
 
 
-def test_records_before_a_fault_are_delivered_first(tmp_path, damaged):
-    everything, place = damaged
+def test_records_before_damage_are_delivered_first(tmp_path, damaged):
+    everything, location = damaged
     delivered, error = until_error(tfr.read_records(tmp_path, shuffle=tfr.Shuffle(0)))
-    assert (error.path, error.index, error.offset) == place
+    assert (error.path, error.index, error.offset) == location
     assert set(everything[200:400]).intersection(delivered) == set(everything[200:350])
 
 
 @pytest.mark.parametrize("shuffle", [None, tfr.Shuffle(0)])
 @pytest.mark.parametrize("world", [1, 3, 4])
-def test_a_skipped_fault_is_reported_once_over_all_ranks(tmp_path, damaged, shuffle, world):
-    everything, place = damaged
+def test_skipped_damage_is_reported_once_over_all_ranks(tmp_path, damaged, shuffle, world):
+    everything, location = damaged
     parts = [salvage(tmp_path, shuffle=shuffle, shard=(rank, world)) for rank in range(world)]
-    assert [(e.path, e.index, e.offset) for _, errors in parts for e in errors] == [place]
+    assert [(e.path, e.index, e.offset) for _, errors in parts for e in errors] == [location]
     kept = everything[:350] + everything[351:]
     assert sorted(payload for part, _ in parts for payload in part) == sorted(kept)
 
 
-def test_every_rank_that_shares_a_damaged_file_raises(tmp_path, damaged):
+def test_every_rank_that_reads_a_damaged_file_raises(tmp_path, damaged):
     for rank in range(4):
         with pytest.raises(tfr.CorruptRecordError, match="record 150"):
             tfr.count(tmp_path, shard=(rank, 4))
 
 
-def test_a_cut_gzip_file_is_reported_at_its_place(tmp_path):
+def test_a_truncated_gzip_file_gives_the_same_error_when_shuffled(tmp_path):
     write_numbered(tmp_path, [500, 500], "gzip")
     path = tmp_path / "part-00001"
     path.write_bytes(path.read_bytes()[:1500])
@@ -248,7 +248,7 @@ def test_a_decode_error_names_its_file_and_record(tmp_path, reader):
         ({"shard": (2, 2)}, ValueError, "from 0 to 1"),
         ({"shard": (-1, 2)}, ValueError, "from 0 to 1"),
         ({"shard": (0, 0)}, ValueError, "world must be at least 1"),
-        ({"shard": ("0", "2")}, TypeError, "rank must be a whole number"),
+        ({"shard": ("0", "2")}, TypeError, "rank must be an integer"),
     ],
 )
 def test_bad_options_are_refused_at_the_call(options, kind, words):
@@ -256,7 +256,7 @@ def test_bad_options_are_refused_at_the_call(options, kind, words):
         tfr.read(Pipe(b""), **options)
 
 
-def test_shuffle_is_a_checked_value():
+def test_shuffle_is_validated_and_pickles():
     shuffle = dataclasses.replace(tfr.Shuffle(1, readers=3), epoch=2)
     assert pickle.loads(pickle.dumps(shuffle)) == tfr.Shuffle(1, epoch=2, readers=3)
     with pytest.raises(TypeError, match="seed"):

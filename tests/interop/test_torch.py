@@ -205,6 +205,22 @@ def test_a_stream_follows_the_policy_for_damage(paths, tmp_path):
     assert (flat(ids(feed)), len(errors)) == ([*range(69)], 1)
 
 
+def test_a_streams_files_may_be_replaced_between_epochs_but_not_during_one(tmp_path):
+    def write(numbers):
+        tfr.write(tmp_path / "a", ({"id": number} for number in numbers), shards=2)
+
+    write(range(10))
+    stream = tfrt.Stream(tmp_path, SCHEMA, batch_size=2)
+    assert sorted(flat(ids(stream))) == [*range(10)]
+    write(range(10, 16))
+    assert sorted(flat(ids(stream))) == [*range(10, 16)]
+    batches = iter(stream)
+    next(batches)
+    write(range(20, 26))
+    with pytest.raises(OSError, match="replaced"):
+        list(batches)
+
+
 def test_mistakes_are_named(paths, dataset, tmp_path):
     with pytest.raises(TypeError, match=r"Dataset\(source, schema\)"):
         tfrt.Batches(paths[0], 8)

@@ -1,8 +1,10 @@
-"""From blocks of any size to batches of one size.
+"""Decoding blocks of any size into batches of one size.
 
-Blocks are regrouped into chunks. A chunk is decoded at once, and its columns are then cut and
-joined into batches, so that the batch size hardly matters to speed. Where the columns of a chunk
-could differ from those of its batches, or be far larger, each chunk is exactly one batch.
+Blocks are regrouped into chunks of a size that decodes fast. Each chunk is decoded in one call,
+and its columns are sliced and joined into batches, so the batch size hardly affects the speed.
+
+A chunk is exactly one batch if slicing would give other columns than decoding the batch alone (as
+without a schema), or if the decoded values are far larger than the records (as with images).
 """
 
 from __future__ import annotations
@@ -18,17 +20,17 @@ from tfrecord_lite.features.ragged import copy_of, joined
 from tfrecord_lite.features.table import Table
 from tfrecord_lite.framing.blocks import Block
 
-# The size of a chunk.
-_LEAST_BYTES = 2 << 20
-_MOST_BYTES = 32 << 20
-_MOST_RECORDS = 8192
+# Limits on the size of a chunk.
+_MIN_BYTES = 2 << 20
+_MAX_BYTES = 32 << 20
+_MAX_RECORDS = 8192
 LARGE_RECORD_BYTES = 32 << 10
 _DECODING_THREADS = 2
 
 
-class _Fault(NamedTuple):
+class _Damage(NamedTuple):
     error: CorruptRecordError
-    # The records before the fault that do not fill a batch.
+    # The records before the error that do not fill a batch.
     waiting: list[Block]
 
 
@@ -41,13 +43,17 @@ def decode_batches(
     handle: Callable[[CorruptRecordError], None],
     is_repeatable: bool,
 ) -> Iterator[dict[str, Any]]:
-    """Batches of columns. Before an error is raised, the records ahead of it are delivered."""
-    # A pipe may stall, so its batches go out as soon as they are full.
-    chunker = _Chunker(batch_size, decoder.can_slice_batches, _LEAST_BYTES if is_repeatable else 0)
+    """Yield batches of columns. The records before an error are delivered before it is raised.
+
+    `handle` gets each error among the events. With `is_repeatable`, chunks are read and decoded
+    on threads, and `make_events` must meet the conditions of `prefetch_map`.
+    """
+    # A pipe may stall, so its batches are delivered as soon as they are full.
+    chunker = _Chunker(batch_size, decoder.can_slice_batches, _MIN_BYTES if is_repeatable else 0)
     batcher = _Batcher(batch_size)
 
-    def decode_ahead(item: list[Block] | _Fault) -> tuple[Block, Table | None] | _Fault:
-        if isinstance(item, _Fault):
+    def decode_ahead(item: list[Block] | _Damage) -> tuple[Block, Table | None] | _Damage:
+        if isinstance(item, _Damage):
             return item
         block = Block.join(item)
         return block, decoder.table(block.payloads)
@@ -66,7 +72,7 @@ def decode_batches(
         for item in prefetch_map(
             lambda: chunker.chunks(make_events()), decode_ahead, threads=threads
         ):
-            if not isinstance(item, _Fault):
+            if not isinstance(item, _Damage):
                 yield from deliver(*item)
                 continue
             try:
@@ -76,21 +82,21 @@ def decode_batches(
                     yield from deliver(Block.join(item.waiting))
                 raise
     except Exception:
-        yield from () if drop_last else batcher.rest()
+        yield from () if drop_last else batcher.flush()
         raise
-    yield from () if drop_last else batcher.rest()
+    yield from () if drop_last else batcher.flush()
     decoder.warn_of_misspelt_keys()
 
 
 def located(error: DecodeError, block: Block) -> DecodeError:
-    """`error`, which names a row of `block`, with that row's file and record number."""
+    """Replace the row of `block` that `error` names with that record's file and index."""
     row = error.index or 0
     error.path, error.index = block.paths[row], int(block.indexes[row])
     return error
 
 
 class _Batcher:
-    """Cuts and joins columns into batches."""
+    """Slices and joins decoded columns into batches."""
 
     def __init__(self, batch_size: int) -> None:
         self._batch_size = batch_size
@@ -102,15 +108,16 @@ class _Batcher:
         while start < size:
             rows = slice(start, min(start + self._batch_size - self._records, size))
             part = {name: column[rows] for name, column in columns.items()}
+            # A small slice would keep the whole chunk in memory.
             if size > 4 * self._batch_size:
                 part = {name: copy_of(column) for name, column in part.items()}
             self._waiting.append(part)
             self._records += rows.stop - start
             start = rows.stop
             if self._records == self._batch_size:
-                yield from self.rest()
+                yield from self.flush()
 
-    def rest(self) -> Iterator[dict[str, Any]]:
+    def flush(self) -> Iterator[dict[str, Any]]:
         parts, self._waiting, self._records = self._waiting, [], 0
         if len(parts) > 1:
             parts = [{name: joined([part[name] for part in parts]) for name in parts[0]}]
@@ -118,11 +125,13 @@ class _Batcher:
 
 
 class _Chunker(NamedTuple):
+    """Regroups blocks into chunks."""
+
     batch_size: int
     can_slice: bool
-    least_bytes: int
+    min_bytes: int
 
-    def chunks(self, events: Iterator[Event]) -> Iterator[list[Block] | _Fault]:
+    def chunks(self, events: Iterator[Event]) -> Iterator[list[Block] | _Damage]:
         waiting: list[Block] = []
         records = size = 0
         try:
@@ -130,25 +139,29 @@ class _Chunker(NamedTuple):
                 if isinstance(event, Block):
                     waiting.append(event)
                     records, size = records + len(event), size + event.payloads.nbytes
-                    if size < self.least_bytes and records < _MOST_RECORDS:
+                    if size < self.min_bytes and records < _MAX_RECORDS:
                         continue
-                if count := self._ready(records, size):
+                if count := self._ready_count(records, size):
                     yield from self._take(waiting, count)
                     records, size = records - count, sum(b.payloads.nbytes for b in waiting)
                 if not isinstance(event, Block):
-                    yield _Fault(event, [*waiting])
+                    yield _Damage(event, [*waiting])
         except Exception:
             yield from self._take(waiting, records)
             raise
         yield from self._take(waiting, records)
 
-    def _ready(self, records: int, size: int) -> int:
-        """Whole batches spare a copy of the columns, but large records are better not joined."""
-        is_large = size >= _MOST_BYTES or size >= max(_LEAST_BYTES, records * LARGE_RECORD_BYTES)
+    def _ready_count(self, records: int, size: int) -> int:
+        """How many of the waiting records to decode now.
+
+        Stopping at the end of a batch avoids joining columns later. Large records are all decoded,
+        because joining their blocks would cost more.
+        """
+        is_large = size >= _MAX_BYTES or size >= max(_MIN_BYTES, records * LARGE_RECORD_BYTES)
         return records if self.can_slice and is_large else records - records % self.batch_size
 
     def _take(self, waiting: list[Block], records: int) -> Iterator[list[Block]]:
-        batches = max(_MOST_RECORDS // self.batch_size, 1) if self.can_slice else 1
+        batches = max(_MAX_RECORDS // self.batch_size, 1) if self.can_slice else 1
         while records:
             needed = min(records, batches * self.batch_size)
             records -= needed

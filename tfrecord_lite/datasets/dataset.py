@@ -1,10 +1,10 @@
-"""Records by number, and cheap views of them."""
+"""`Dataset`: records by position, and views that select, reorder or transform them."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeVar, overload
 
 from tfrecord_lite._arguments import check_batch_size, check_int
@@ -14,33 +14,53 @@ from tfrecord_lite.datasets.batching import decode_batches
 from tfrecord_lite.datasets.order import selections
 from tfrecord_lite.datasets.order.selections import Selection
 from tfrecord_lite.datasets.random_access import RecordIndex
-from tfrecord_lite.datasets.reader import decode_rows
+from tfrecord_lite.datasets.reader import decode_rows, each_record
 from tfrecord_lite.datasets.scan import ScanOptions
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Schema, decoder_for
-from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.urls import StorageOptions
 
 View = TypeVar("View", bound="Dataset")
 
 
-class _Shuffling(NamedTuple):
+class _LastShuffle(NamedTuple):
     seed: int
     epoch: int
+    # The selection that another epoch would shuffle.
     before: Selection
 
 
 class Dataset(Sequence[Any]):
-    """The records of `source` as a sequence. See `read` for `source` and `schema`.
+    """The records of a source as a sequence, with random access.
 
-    `ds[7]` reads, verifies and decodes one record. A slice, a list of positions, a mask, `map`,
-    `shuffle`, `shard` and `split` give views, which are datasets too and read nothing.
-    Compressed files are inflated once into `cache_dir`.
+    `ds[7]` reads, verifies and decodes one record. Indexing with a slice, a list of positions or a
+    boolean mask gives a view, and so do `map`, `shuffle`, `shard` and `split`. A view is a
+    `Dataset` too, and making one reads nothing.
 
-    A dataset pickles, and may be used from any thread or forked process.
+    A dataset may be used from any thread or forked process. It can be pickled for worker processes
+    that run the same version of this library.
+
+    Args:
+        source: See `read_records`. The files must be seekable.
+        schema: See `read`.
+        cache_dir: A folder into which compressed files are inflated once. They require it.
+        storage_options: See `read_records`.
+
+    Raises:
+        FileNotFoundError: An entry of `source` names no file.
+        ValueError: A file is not seekable, or is compressed and there is no `cache_dir`.
+        CorruptRecordError: A record's header is damaged. A damaged payload, or a file that has
+            been rewritten, raises this when the record is read.
+
+    Example:
+        ds = tfr.Dataset("train@8", {"label": int})
+        train, validation = ds.split([0.9, 0.1])
+        for batch in train.shuffle(seed=0).batches(256):
+            print(batch["label"])
     """
 
-    # A subclass decodes in its own way by overriding `_decode`. Its batches are then lists.
+    # A subclass can override `_decode` to make other items. Its batches are then lists.
 
     def __init__(
         self,
@@ -48,18 +68,19 @@ class Dataset(Sequence[Any]):
         schema: Schema = None,
         *,
         cache_dir: str | os.PathLike[str] | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
         self._decoder = decoder_for(schema)
         if isinstance(schema, Collection):
             schema = dict(schema) if isinstance(schema, Mapping) else list(schema)
         self._schema = schema
         cache = None if cache_dir is None else os.path.abspath(os.path.expanduser(cache_dir))
-        self._catalogue = RecordIndex(find_files(source), cache)
-        self._selection: Selection = range(len(self._catalogue))
+        self._index = RecordIndex(find_files(source, storage_options), cache)
+        self._selection: Selection = range(len(self._index))
         self._functions: tuple[Callable[[Any], Any], ...] = ()
-        # The latest of each that led to this view, for loaders that shard and reshuffle.
+        # The last `shard` and `shuffle` calls behind this view, for the PyTorch adapters.
         self._shard: tuple[int, int] | None = None
-        self._shuffling: _Shuffling | None = None
+        self._last_shuffle: _LastShuffle | None = None
 
     def __len__(self) -> int:
         return len(self._selection)
@@ -72,18 +93,18 @@ class Dataset(Sequence[Any]):
         if isinstance(wanted, slice):
             return self._view(self._selection[wanted])
         if hasattr(wanted, "__index__") and not getattr(wanted, "ndim", 0):
-            return self._mapped(self._located(*self._record_at(wanted)))
+            return self._apply_functions(self._decode_with_location(*self._record_at(wanted)))
         return self._picked(selections.positions_in(len(self), wanted))
 
     def __getitems__(self, positions: Sequence[int]) -> list[Any]:
-        """What PyTorch's `DataLoader` asks for a batch, so that its reads are merged."""
+        """PyTorch's `DataLoader` calls this to fetch a batch, which lets us merge the reads."""
         return list(self[positions]._items(is_whole_pass=False))
 
     def __iter__(self) -> Iterator[Any]:
         return self._items(is_whole_pass=True)
 
     def __repr__(self) -> str:
-        files = self._catalogue.files
+        files = self._index.files
         where = files[0].name if len(files) == 1 else f"{len(files):,} files"
         return f"<{type(self).__name__}: {len(self):,} of the records in {where}>"
 
@@ -94,55 +115,113 @@ class Dataset(Sequence[Any]):
         vars(self).update(state, _decoder=decoder_for(state["_schema"]))
 
     def record(self, position: int) -> bytes:
-        """The payload at `position`, verified but not decoded."""
+        """Read one record's payload, verified but not decoded.
+
+        Args:
+            position: The record's position in this view. A negative one counts from the end.
+
+        Returns:
+            The payload.
+
+        Raises:
+            IndexError: There is no such position.
+            CorruptRecordError: The record is damaged.
+        """
         return self._record_at(position)[0]
 
     def map(self: View, function: Callable[[Any], Any]) -> View:
-        """A view whose items are `function(item)`, computed at each access."""
+        """Apply a function to each item, whenever it is read.
+
+        Args:
+            function: Takes an item and returns the new item. It must be picklable for workers that
+                are spawned.
+
+        Returns:
+            A view of the results.
+        """
         if not callable(function):
             raise TypeError(f"map takes a function, not {function!r}")
         return self._with(_functions=(*self._functions, function))
 
     def shuffle(self: View, seed: int, epoch: int = 0) -> View:
-        """A view in an order that depends only on the length, `seed` and `epoch`."""
+        """Put the records in a random order, which depends only on the length and the arguments.
+
+        Args:
+            seed: Any integer.
+            epoch: Gives another order for each pass over the data.
+
+        Returns:
+            A view of the same records.
+        """
         return self._with(
             _selection=selections.shuffled(self._selection, seed, epoch),
-            _shuffling=_Shuffling(seed, epoch, self._selection),
+            _last_shuffle=_LastShuffle(seed, epoch, self._selection),
         )
 
     def shard(
         self: View, rank: int, world: int, remainder: Literal["keep", "drop", "pad"] = "keep"
     ) -> View:
-        """Every `world`-th record, from `rank` on. Shards differ by one record at most.
+        """Take every `world`-th record, starting at position `rank`.
 
-        To make them equal, "drop" leaves out the last records and "pad" repeats the first.
+        Args:
+            rank: Which shard to take, from 0 to `world - 1`.
+            world: The number of shards.
+            remainder: What to do if the records do not divide evenly. With `"keep"`, shards differ
+                by one record at most. To make them equal, `"drop"` leaves out the last records
+                and `"pad"` repeats the first ones.
+
+        Returns:
+            A view of the shard.
+
+        Raises:
+            ValueError: `rank` is out of range, or `remainder` is unknown.
         """
         selection = selections.sharded(self._selection, rank, world, remainder)
         return self._view(selection)._with(_shard=(rank, world))
 
     def split(self: View, fractions: Iterable[float], *, seed: int = 0) -> list[View]:
-        """Random parts that hold each record once between them, each in this view's order."""
+        """Divide the records at random, so that each is in exactly one part.
+
+        Args:
+            fractions: The size of each part, such as `[0.8, 0.2]`.
+            seed: The same seed and length give the same parts.
+
+        Returns:
+            One view per fraction. Each keeps this view's order.
+
+        Raises:
+            ValueError: A fraction is negative, or they do not add up to 1.
+        """
         parts = selections.split_positions(len(self), fractions, seed)
         return [self._picked(positions) for positions in parts]
 
     def batches(self, batch_size: int = 1024, *, drop_last: bool = False) -> Iterator[Any]:
-        """Dicts of columns, as from `read_batches`. This is the fastest way to read a dataset.
+        """Read the records in batches. This is the fastest way to read a dataset.
 
-        Where items are not the schema's dicts, as after `map`, each batch is a list of items.
+        Args:
+            batch_size: The number of records per batch.
+            drop_last: Whether to leave out a last batch that is not full.
+
+        Returns:
+            An iterator of dicts of columns, as from `read_batches`. If the items are not the
+            schema's dicts, as after `map`, each batch is a list of items instead.
+
+        Raises:
+            CorruptRecordError: A record is damaged.
+            DecodeError: A record does not match the schema.
         """
-        check_batch_size(batch_size)
-        batch_size = int(batch_size)
+        batch_size = check_batch_size(batch_size)
         view = self[: len(self) - len(self) % batch_size] if drop_last else self
-        if self._functions or self._decodes_itself or isinstance(self._schema, type):
+        if not self._has_columns:
             items = iter(view)
             return iter(lambda: list(islice(items, batch_size)), [])
         return decode_batches(
-            lambda: self._catalogue.blocks(view._selection, batch_size),
+            lambda: self._index.blocks(view._selection, batch_size),
             decoder_for(self._schema, batches=True),
             batch_size=batch_size,
             drop_last=False,
             handle=ScanOptions().handle,
-            is_repeatable=not self._catalogue.would_map(view._selection),
+            is_repeatable=not self._index.uses_maps(view._selection),
         )
 
     def _decode(self, payload: bytes, path: str, index: int) -> Any:
@@ -150,63 +229,72 @@ class Dataset(Sequence[Any]):
         return self._decoder.record(payload)
 
     @property
-    def _decodes_itself(self) -> bool:
+    def _overrides_decode(self) -> bool:
         return type(self)._decode is not Dataset._decode
 
-    def _located(self, payload: bytes, path: str, index: int) -> Any:
+    @property
+    def _has_columns(self) -> bool:
+        """Whether a batch is a dict of columns, rather than a list of items."""
+        return not (self._functions or self._overrides_decode or isinstance(self._schema, type))
+
+    @property
+    def _catalogue(self) -> RecordIndex:  # REMOVE-ALIAS
+        return self._index
+
+    def _file_lengths(self) -> list[int]:
+        """The number of records in each file of the source."""
+        return self._index.file_lengths()
+
+    def _decode_with_location(self, payload: bytes, path: str, index: int) -> Any:
         try:
             return self._decode(payload, path, index)
         except DecodeError as error:
             error.path, error.index = path, index
             raise
 
-    def _mapped(self, item: Any) -> Any:
+    def _apply_functions(self, item: Any) -> Any:
         for function in self._functions:
             item = function(item)
         return item
 
     def _items(self, *, is_whole_pass: bool) -> Iterator[Any]:
-        catalogue, selection = self._catalogue, self._selection
+        index, selection = self._index, self._selection
         if is_whole_pass:
-            threads = 0 if catalogue.would_map(selection) else 1
+            threads = 0 if index.uses_maps(selection) else 1
             blocks = prefetch_map(
-                lambda: catalogue.blocks(selection), lambda item: item, threads=threads
+                lambda: index.blocks(selection), lambda item: item, threads=threads
             )
         else:
-            blocks = catalogue.blocks(selection, max(len(selection), 1))
+            blocks = index.blocks(selection, max(len(selection), 1))
         items: Iterator[Any]
-        if self._decodes_itself:
-            items = (self._located(*record) for record in chain.from_iterable(map(_each, blocks)))
+        if self._overrides_decode:
+            items = (self._decode_with_location(*record) for record in each_record(blocks))
         else:
             items = decode_rows(blocks, decoder_for(self._schema))
-        # In a generator, a function's stray StopIteration is an error and not the end of the data.
-        return (self._mapped(item) for item in items) if self._functions else items
+        # In a generator, a StopIteration from a function is an error and not the end of the data.
+        return (self._apply_functions(item) for item in items) if self._functions else items
 
     def _record_at(self, position: SupportsIndex) -> tuple[bytes, str, int]:
         position = check_int("a position", position)
         selections.check_position(len(self), position)
-        return self._catalogue.record(int(self._selection[position]))
+        return self._index.record(int(self._selection[position]))
 
     def _picked(self: View, positions: Positions) -> View:
         return self._view(selections.picked(self._selection, positions))
 
     def _at_epoch(self: View, epoch: int) -> View:
         """The same records, in another epoch's order if they were shuffled."""
-        last = self._shuffling
+        last = self._last_shuffle
         if last is None or last.epoch == epoch:
             return self
         return self._with(_selection=last.before).shuffle(last.seed, epoch)
 
     def _view(self: View, selection: Selection) -> View:
-        # Other epochs must reorder only these records, or a held-out part would leak in.
-        shuffling = self._shuffling and self._shuffling._replace(before=selection)
-        return self._with(_selection=selection, _shuffling=shuffling)
+        # Other epochs must shuffle only these records, or held-out records would leak in.
+        last_shuffle = self._last_shuffle and self._last_shuffle._replace(before=selection)
+        return self._with(_selection=selection, _last_shuffle=last_shuffle)
 
     def _with(self: View, **changes: Any) -> View:
         view = object.__new__(type(self))
         vars(view).update(vars(self), **changes)
         return view
-
-
-def _each(block: Block) -> Iterator[tuple[bytes, str, int]]:
-    return zip(block.payloads.tolist(), block.paths.tolist(), block.indexes.tolist(), strict=True)

@@ -1,7 +1,9 @@
-"""The bounds of one plain file's records: from its headers, or from the index beside it.
+"""Finding the records of an uncompressed file, from its headers or its index, and writing indexes.
 
-An index is NVIDIA DALI's: one line a record, with the frame's offset and size. It holds nothing
-that ties it to a file, so it is believed only as far as the file bears it out.
+A file's bounds are the offset of each record, followed by the file's size.
+
+An index has NVIDIA DALI's format: one line per record, with its offset and size. Nothing in an
+index identifies its file, so it is checked against the file before it is used.
 """
 
 from __future__ import annotations
@@ -21,17 +23,18 @@ from tfrecord_lite.framing.offsets import find_bounds
 from tfrecord_lite.storage.atomic import publish_beside
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.sources import Source, find_files, refuse_to_overwrite
+from tfrecord_lite.storage.urls import StorageOptions
 
 SUFFIX = ".idx"
 _SAMPLED_HEADERS = 32
-# Hopping through a local file of this size is too quick to be worth any doubt.
-_ALWAYS_HOPPED_BYTES = 4 << 20
+# A local file up to this size has all its headers read, which is as quick as checking an index.
+_SMALL_FILE_BYTES = 4 << 20
 _LINES_AT_A_TIME = 1 << 16
 
 
 class RecordBounds(NamedTuple):
     bounds: Positions
-    # The name of the index that gave the bounds, or of the one that proved wrong.
+    # The name of the index that gave the bounds, or of one that did not match the file.
     trusted_index: str | None = None
     stale_index: str | None = None
 
@@ -42,62 +45,61 @@ class WrittenIndex(NamedTuple):
     records: int
 
 
-def layout_of(file: RecordFile) -> RecordBounds:
+def find_records(file: RecordFile) -> RecordBounds:
+    """The file's bounds, from its index if that can be trusted, and otherwise from its headers."""
     index = file.sibling(SUFFIX)
     if index is None:
         return RecordBounds(bounds_from_headers(file))
-    claimed = _read_index(index, file.size() or 0)
-    if claimed is not None and _is_credible(claimed, index, file):
-        return RecordBounds(claimed, trusted_index=index.name)
+    indexed = _read_index(index, file.size() or 0)
+    if indexed is not None and _can_trust(indexed, index, file):
+        return RecordBounds(indexed, trusted_index=index.name)
     bounds = bounds_from_headers(file)
-    fits = claimed is not None and np.array_equal(claimed, bounds)
+    fits = indexed is not None and np.array_equal(indexed, bounds)
     return RecordBounds(bounds, stale_index=None if fits else index.name)
 
 
 def bounds_from_headers(file: RecordFile) -> Positions:
     bounds = find_bounds(file.read_range, file.size() or 0, file.seek_bytes)
     if bounds is None:
-        raise_first_fault(file)
+        raise_first_error(file)
     return bounds
 
 
-def raise_first_fault(file: RecordFile) -> NoReturn:
-    """For a file known to be damaged: the same error as reading it in turn would give."""
+def raise_first_error(file: RecordFile) -> NoReturn:
+    """For a file that is known to be damaged, raise the error that `read` would raise."""
     for event in ScanOptions().scan(file):
         if isinstance(event, CorruptRecordError):
             raise event
     raise OSError(f"{file.name} changed while it was being read: wait until it is complete")
 
 
-def spread(count: int, most: int) -> Positions:
-    """Up to `most` numbers below `count`, evenly apart, with the first and the last."""
-    most = min(count, most)
-    return np.arange(most, dtype=np.int64) * (count - 1) // max(most - 1, 1)
+def evenly_spaced(count: int, limit: int) -> Positions:
+    """Up to `limit` evenly spaced numbers below `count`, including the first and the last."""
+    limit = min(count, limit)
+    return np.arange(limit, dtype=np.int64) * (count - 1) // max(limit - 1, 1)
 
 
-def write_indexes(source: Source, *, progress: bool = False) -> Iterator[WrittenIndex]:
-    """Write `NAME.idx` beside each file. Each appears whole or not at all."""
-    files = find_files(source)
-    # On a second run, a shell's `data/*` brings the indexes of the first along.
+def write_indexes(
+    source: Source, *, progress: bool = False, storage_options: StorageOptions = None
+) -> Iterator[WrittenIndex]:
+    """Write `NAME.idx` beside each file, atomically."""
+    files = find_files(source, storage_options)
+    # On a second run, a shell's `data/*` also matches the indexes from the first run.
     outputs = {file.name + SUFFIX for file in files}
-    files = [file for file in files if file.name not in outputs or _starts_with_record(file)]
+    files = [file for file in files if file.name not in outputs or file.first_length() is not None]
     refuse_to_overwrite(files, outputs)
     for file in files:
         if not file.is_repeatable or file.size() is None:
-            raise ValueError(f"{file.name} can only be read in turn: save it as a file to index it")
+            raise ValueError(f"{file.name} is not seekable: save it as a file to index it")
         if compression := file.compression():
             raise ValueError(
-                f"{file.name} is {compression}-compressed, and an index needs a plain file. "
-                f"Make one with `tfrecord-lite copy {file.name} -o plain.tfrecord`."
+                f"{file.name} is {compression}-compressed, and an index needs an uncompressed "
+                f"file. Make one with `tfrecord-lite copy {file.name} -o plain.tfrecord`."
             )
     for file in progress_bar(files, shown=progress, unit=" files"):
         bounds = bounds_from_headers(file)
         publish_beside(file, SUFFIX, b"".join(_lines(bounds)))
         yield WrittenIndex(file.name, file.name + SUFFIX, len(bounds) - 1)
-
-
-def _starts_with_record(file: RecordFile) -> bool:
-    return file.first_length() is not None
 
 
 def _lines(bounds: Positions) -> Iterator[bytes]:
@@ -107,8 +109,8 @@ def _lines(bounds: Positions) -> Iterator[bytes]:
 
 
 def _read_index(index: RecordFile, size: int) -> Positions | None:
-    """The bounds that an index claims; None unless they are frames that fill `size` bytes."""
-    # No line is much longer than the smallest frame.
+    """The bounds in an index. None unless they are consecutive records of `size` bytes in all."""
+    # No line is much longer than the smallest record, so a larger index is for another file.
     if (index.size() or 0) > 4 * size + 64:
         return None
     try:
@@ -126,12 +128,13 @@ def _read_index(index: RecordFile, size: int) -> Positions | None:
     return bounds if fits else None
 
 
-def _is_credible(bounds: Positions, index: RecordFile, file: RecordFile) -> bool:
+def _can_trust(bounds: Positions, index: RecordFile, file: RecordFile) -> bool:
+    """Whether to use an index after checking only a sample of its headers."""
     if isinstance(file, LocalFile) and isinstance(index, LocalFile):
         is_older = index.last_change() <= file.last_change()
-        if is_older or bounds[-1] <= _ALWAYS_HOPPED_BYTES:
+        if is_older or bounds[-1] <= _SMALL_FILE_BYTES:
             return False
-    rows = spread(len(bounds) - 1, _SAMPLED_HEADERS)
+    rows = evenly_spaced(len(bounds) - 1, _SAMPLED_HEADERS)
     starts, lengths = bounds[rows], bounds[rows + 1] - bounds[rows] - FRAME_BYTES
     headers = file.read_ranges(starts.tolist(), (starts + HEADER_BYTES).tolist())
     return headers == [header_for(length) for length in lengths.tolist()]

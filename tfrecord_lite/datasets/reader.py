@@ -1,104 +1,162 @@
-"""The streaming readers. Sources and options are checked at the call; reading starts on use."""
+"""The streaming readers: `read`, `read_records`, `read_batches` and `count`.
+
+A record's way from disk to array:
+
+1. `storage/sources.py` turns the source into a list of files.
+2. `RecordReader` scans them with `framing/scanner.py`, into blocks of verified payloads. With
+   `shard` or `shuffle`, `order/` selects and reorders the records.
+3. `features/decoder.py` turns a block into dicts, or into columns, which `batching.py` cuts into
+   batches.
+
+Sources and options are checked at the call. Records are read when the result is iterated.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar, overload
 
-from tfrecord_lite._arguments import check_batch_size
+from google.protobuf.message import Message
+
+from tfrecord_lite._arguments import check_batch_size, check_shard
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import LARGE_RECORD_BYTES, decode_batches, located
-from tfrecord_lite.datasets.order.selections import checked_shard
-from tfrecord_lite.datasets.order.sharding import portions_for
-from tfrecord_lite.datasets.order.shuffling import Shuffle, shuffled_events
+from tfrecord_lite.datasets.decompress import inflated_size
+from tfrecord_lite.datasets.order.sharding import FileShard, assign_files
+from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle, shuffled_events
 from tfrecord_lite.datasets.scan import Event, OnCorrupt, ScanOptions
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES
-from tfrecord_lite.storage.files import LocalFile
+from tfrecord_lite.storage.files import LocalFile, RecordFile, take_fingerprints
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
-# Dicts are made for this many records at a time.
-_MOST_ROWS = 4096
+MessageT = TypeVar("MessageT", bound=Message)
+
+# `read` makes dicts for this many records at a time.
+_MAX_ROWS = 4096
 
 
-class RecordReader:
-    """One source under the reading options: what every streaming reader starts from."""
+def read_records(
+    source: Source,
+    *,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
+) -> Iterator[bytes]:
+    """Read each record's payload as bytes, whatever it holds.
 
-    def __init__(
-        self,
-        source: Source,
-        *,
-        compression: str | None = "auto",
-        on_corrupt: OnCorrupt = "raise",
-        max_record_bytes: int = MAX_RECORD_BYTES,
-        shuffle: Shuffle | None = None,
-        shard: tuple[int, int] | None = None,
-        storage_options: StorageOptions = None,
-    ) -> None:
-        if shuffle is not None and not isinstance(shuffle, Shuffle):
-            raise TypeError(f"shuffle takes a Shuffle, such as Shuffle(seed=0), not {shuffle!r}")
-        if shard is not None and not (isinstance(shard, tuple | list) and len(shard) == 2):
-            raise TypeError(f"shard takes (rank, world), such as (0, 8), not {shard!r}")
-        self._shuffle = shuffle
-        self._rank, world = checked_shard(*(shard or (0, 1)))
-        self.options = ScanOptions(compression, on_corrupt, max_record_bytes)
-        self.files = find_files(source, storage_options)
-        self.is_repeatable = all(file.is_repeatable for file in self.files)
-        self._portions = portions_for(self.files, self._rank, world)
+    Both checksums of every record are verified.
 
-    def events(self, block_bytes: int = BLOCK_BYTES) -> Iterator[Event]:
-        """The same blocks and faults at each call, if the source is repeatable."""
-        if self._shuffle:
-            return shuffled_events(self._portions, self.options, self._shuffle, self._rank)
-        return chain.from_iterable(p.events(self.options, block_bytes) for p in self._portions)
+    Args:
+        source: A path, glob, folder, `name@10`, URL or binary stream, or a list of these.
+        compression: `"gzip"`, `"zlib"` or None. `"auto"` detects it from each file's content.
+        on_corrupt: What to do at damaged data. `"raise"` stops. `"skip"` warns and continues at
+            the next valid record. A function is called with each error, and reading continues
+            unless it raises.
+        max_record_bytes: The largest payload that is accepted.
+        shuffle: A `Shuffle`, to interleave the files and shuffle their records.
+        shard: `(rank, world)`, to read one of `world` parts. Each record is in exactly one part.
+        storage_options: Settings for the fsspec file system of a URL, such as credentials.
 
-    def events_for_batches(self) -> Iterator[Event]:
-        """A block holds few large records, so a larger one spreads the decoder's fixed costs."""
-        first, length = self.files[0], 0
-        if self.is_repeatable and isinstance(first, LocalFile) and not self._shuffle:
-            length = first.first_length() or 0
-        return self.events(2 * BLOCK_BYTES if length >= LARGE_RECORD_BYTES else BLOCK_BYTES)
+    Returns:
+        An iterator of payloads. The records before an error are delivered before it is raised.
 
-    def blocks(self) -> Iterator[Block]:
-        """The intact records, with the policy applied to the faults."""
-        # The system reads a plain local file ahead by itself, and a thread only gets in the way.
-        first = self.files[0]
-        is_slow = self.is_repeatable and (not isinstance(first, LocalFile) or first.compression())
-        for event in prefetch_map(self.events, lambda event: event, threads=1 if is_slow else 0):
-            if isinstance(event, Block):
-                yield event
-            else:
-                self.options.handle(event)
+    Raises:
+        FileNotFoundError: An entry of `source` names no file.
+        CorruptRecordError: A file is damaged, truncated or not a TFRecord file.
+        RecordTooLargeError: A payload is larger than `max_record_bytes`.
+        OSError: A file cannot be read, or is replaced or shortened while it is being read.
 
-
-def read_records(source: Source, **options: Any) -> Iterator[bytes]:
-    """Each record's payload, whatever it holds. Both checksums are always verified.
-
-    `source` is a path, glob, folder, `name@10`, URL, binary stream, or a list of these.
-
-    The options of every reader:
-
-    - `compression="auto"`: or `None`, `"gzip"`, `"zlib"`.
-    - `on_corrupt="raise"`: or `"skip"`, which warns, or a function that gets each error.
-    - `max_record_bytes=2**31`: a larger record is a `RecordTooLargeError`.
-    - `shuffle=None`: a `Shuffle`, to mix the files and their records.
-    - `shard=None`: `(rank, world)`, for one of `world` parts that hold each record once.
+    Example:
+        for payload in tfr.read_records("train@8", on_corrupt="skip"):
+            print(len(payload))
     """
-    return _payloads(RecordReader(source, **options).blocks())
+    reader = RecordReader(
+        source,
+        compression=compression,
+        on_corrupt=on_corrupt,
+        max_record_bytes=max_record_bytes,
+        shuffle=shuffle,
+        shard=shard,
+        storage_options=storage_options,
+    )
+    return _payloads(reader.blocks())
 
 
-def read(source: Source, schema: Schema = None, **options: Any) -> Iterator[Any]:
-    """Each record as a dict. See `read_records` for `source` and the options.
+@overload
+def read(
+    source: Source,
+    schema: type[MessageT],
+    *,
+    compression: Compression = ...,
+    on_corrupt: OnCorrupt = ...,
+    max_record_bytes: int = ...,
+    shuffle: Shuffle | None = ...,
+    shard: tuple[int, int] | None = ...,
+    storage_options: StorageOptions = ...,
+) -> Iterator[MessageT]: ...
+@overload
+def read(
+    source: Source,
+    schema: Iterable[str] | None = ...,
+    *,
+    compression: Compression = ...,
+    on_corrupt: OnCorrupt = ...,
+    max_record_bytes: int = ...,
+    shuffle: Shuffle | None = ...,
+    shard: tuple[int, int] | None = ...,
+    storage_options: StorageOptions = ...,
+) -> Iterator[dict[str, Any]]: ...
+def read(
+    source: Source,
+    schema: Schema = None,
+    *,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
+) -> Iterator[Any]:
+    """Read each record as a dict, or as a protobuf message.
 
-    `schema` is a dict from key to spec, or a list of keys to select, or a protobuf message class
-    to yield those messages. Without one, each feature is an int64 or float32 array, a `BytesList`,
-    `None` if it has no kind, or a `FeatureList` of those.
+    Args:
+        source: See `read_records`.
+        schema: A dict from key to spec, a list of keys to select, or a protobuf message class.
+            Without a spec, a feature is an int64 or float32 array, a `BytesList`, None if it has
+            no kind, or a `FeatureList` of those.
+        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `read_records`.
+
+    Returns:
+        An iterator of dicts, or of messages if `schema` is a message class.
+
+    Raises:
+        DecodeError: A record is not an Example, or does not match the schema. The errors of
+            `read_records` apply too.
+
+    Example:
+        for record in tfr.read("train@8", {"label": int, "image": tfr.Image()}):
+            print(record["label"], record["image"].shape)
     """
-    return decode_rows(RecordReader(source, **options).blocks(), decoder_for(schema))
+    reader = RecordReader(
+        source,
+        compression=compression,
+        on_corrupt=on_corrupt,
+        max_record_bytes=max_record_bytes,
+        shuffle=shuffle,
+        shard=shard,
+        storage_options=storage_options,
+    )
+    return decode_rows(reader.blocks(), decoder_for(schema))
 
 
 def read_batches(
@@ -107,39 +165,208 @@ def read_batches(
     *,
     batch_size: int = 1024,
     drop_last: bool = False,
-    **options: Any,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
 ) -> Iterator[dict[str, Any]]:
-    """Dicts of columns, of `batch_size` records each. This is the fastest way to read.
+    """Read batches of records as dicts of columns. This is the fastest way to read.
 
-    See `read_records` for `source` and the options. Without a schema every column is a `Ragged`.
+    Args:
+        source: See `read_records`.
+        schema: A dict from key to spec, or a list of keys to select. Without a spec, a column is
+            a `Ragged`.
+        batch_size: The number of records per batch. A batch may span several files.
+        drop_last: Whether to leave out a last batch that is not full.
+        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `read_records`.
+
+    Returns:
+        An iterator of dicts from key to column, with one row per record.
+
+    Raises:
+        DecodeError: A record is not an Example, or does not match the schema. The errors of
+            `read_records` apply too.
+
+    Example:
+        for batch in tfr.read_batches("train@8", {"label": int}, batch_size=256):
+            print(batch["label"].mean())
     """
-    check_batch_size(batch_size)
-    reading = RecordReader(source, **options)
-    return decode_batches(
-        reading.events_for_batches,
-        decoder_for(schema, batches=True),
-        batch_size=batch_size,
-        drop_last=drop_last,
-        handle=reading.options.handle,
-        is_repeatable=reading.is_repeatable,
+    batch_size = check_batch_size(batch_size)
+    reader = RecordReader(
+        source,
+        compression=compression,
+        on_corrupt=on_corrupt,
+        max_record_bytes=max_record_bytes,
+        shuffle=shuffle,
+        shard=shard,
+        storage_options=storage_options,
     )
+    return reader.batches(decoder_for(schema, batches=True), batch_size, drop_last)
 
 
-def count(source: Source, **options: Any) -> int:
-    """The number of records, each verified. See `read_records` for `source` and the options."""
-    return sum(map(len, RecordReader(source, **options).blocks()))
+def count(
+    source: Source,
+    *,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
+) -> int:
+    """Count the records, verifying each one.
+
+    Args:
+        source, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `read_records`.
+
+    Returns:
+        The number of records that `read_records` gives with the same arguments.
+
+    Raises:
+        CorruptRecordError: A file is damaged. The other errors of `read_records` apply too.
+    """
+    reader = RecordReader(
+        source,
+        compression=compression,
+        on_corrupt=on_corrupt,
+        max_record_bytes=max_record_bytes,
+        shuffle=shuffle,
+        shard=shard,
+        storage_options=storage_options,
+    )
+    return sum(map(len, reader.blocks()))
+
+
+class RecordReader:
+    """The files of a source and the options to read them with. Every streaming reader uses it.
+
+    The arguments are those of `read_records`.
+
+    Attributes:
+        files: All files of the source, including those that `shard` assigns to other ranks.
+        options: How each file is scanned.
+        is_repeatable: Whether the source can be read more than once.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        compression: Compression = "auto",
+        on_corrupt: OnCorrupt = "raise",
+        max_record_bytes: int = MAX_RECORD_BYTES,
+        shuffle: Shuffle | None = None,
+        shard: tuple[int, int] | None = None,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        self._shuffle = check_shuffle(shuffle)
+        self._rank, world = (0, 1) if shard is None else check_shard(shard)
+        self.options = ScanOptions(compression, on_corrupt, max_record_bytes)
+        self.files = find_files(source, storage_options)
+        self.is_repeatable = all(file.is_repeatable for file in self.files)
+        self._shards = assign_files(self.files, self._rank, world)
+        take_fingerprints(shard.file for shard in self._shards)
+
+    def events(self, block_bytes: int = BLOCK_BYTES) -> Iterator[Event]:
+        """Blocks of valid records, and the errors between them. `on_corrupt` is not applied."""
+        if self._shuffle:
+            return shuffled_events(
+                self._shards, self._shuffle, self._rank, self._scan_for_shuffle, inflated_size
+            )
+        return chain.from_iterable(self._scan(shard, block_bytes) for shard in self._shards)
+
+    def blocks(self) -> Iterator[Block]:
+        """Blocks of valid records, with `on_corrupt` applied to the errors between them."""
+        threads = 1 if self._needs_prefetch() else 0
+        for event in prefetch_map(self._restartable(), lambda event: event, threads=threads):
+            if isinstance(event, Block):
+                yield event
+            else:
+                self.options.handle(event)
+
+    def records(self) -> Iterator[tuple[bytes, str, int]]:
+        """Each valid record's payload, the name of its file, and its index in that file."""
+        return each_record(self.blocks())
+
+    def batches(
+        self, decoder: Decoder, batch_size: int, drop_last: bool
+    ) -> Iterator[dict[str, Any]]:
+        """Dicts of columns, with `on_corrupt` applied."""
+        first, first_length = self.files[0], 0
+        if self.is_repeatable and isinstance(first, LocalFile) and not self._shuffle:
+            first_length = first.first_length() or 0
+        # A block holds few large records, so a larger block spreads the decoder's fixed costs.
+        block_bytes = 2 * BLOCK_BYTES if first_length >= LARGE_RECORD_BYTES else BLOCK_BYTES
+        yield from decode_batches(
+            self._restartable(block_bytes),
+            decoder,
+            batch_size=batch_size,
+            drop_last=drop_last,
+            handle=self.options.handle,
+            is_repeatable=self.is_repeatable,
+        )
+
+    def _scan(self, shard: FileShard, block_bytes: int) -> Iterator[Event]:
+        for event in self.options.scan(shard.file, block_bytes):
+            if not isinstance(event, Block):
+                # An error that stops the reading goes to every rank that reads the file.
+                if self.options.on_corrupt == "raise" or shard.owns(event.index):
+                    yield event
+            elif own := shard.select(event):
+                yield own
+
+    def _scan_for_shuffle(self, file: RecordFile, block_bytes: int) -> Iterator[Event]:
+        """Raises an error that stops the reading, so that the shuffle empties its buffer first."""
+        for event in self.options.scan(file, block_bytes):
+            if not isinstance(event, Block) and self.options.on_corrupt == "raise":
+                raise event
+            yield event
+
+    def _needs_prefetch(self) -> bool:
+        """The system prefetches an uncompressed local file itself, faster than a thread does."""
+        if not self.is_repeatable:
+            return False
+        is_local = all(isinstance(file, LocalFile) for file in self.files)
+        return not is_local or self.files[0].compression() is not None
+
+    def _restartable(self, block_bytes: int = BLOCK_BYTES) -> Callable[[], Iterator[Event]]:
+        """`events` for `prefetch_map`, which calls it again after a fork to find its position."""
+        has_started = False
+
+        def make_events() -> Iterator[Event]:
+            nonlocal has_started
+            for file in self.files if has_started else ():
+                if isinstance(file, LocalFile) and file.has_grown():
+                    raise OSError(
+                        f"a forked process cannot go on reading, because {file.name} has grown "
+                        "since its parent began. Start reading after the fork."
+                    )
+            has_started = True
+            return self.events(block_bytes)
+
+        return make_events
 
 
 def decode_rows(blocks: Iterable[Block], decoder: Decoder) -> Iterator[Any]:
-    """One value a record. A `DecodeError` gets its record's file and number."""
+    """One decoded value per record. A `DecodeError` names its record's file and index."""
     for block in blocks:
-        for start in range(0, len(block), _MOST_ROWS):
-            part = block[start : start + _MOST_ROWS]
+        for start in range(0, len(block), _MAX_ROWS):
+            part = block[start : start + _MAX_ROWS]
             try:
                 yield from decoder.rows(part.payloads)
             except DecodeError as error:
                 raise located(error, part) from None
     decoder.warn_of_misspelt_keys()
+
+
+def each_record(blocks: Iterable[Block]) -> Iterator[tuple[bytes, str, int]]:
+    """Each record's payload, the name of its file, and its index in that file."""
+    for block in blocks:
+        yield from zip(block.payloads, block.paths.tolist(), block.indexes.tolist(), strict=True)
 
 
 def _payloads(blocks: Iterable[Block]) -> Iterator[bytes]:

@@ -1,23 +1,26 @@
-"""The options that every reader takes, and scanning one file under them."""
+"""The options that every reader takes, and scanning one file with them."""
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeAlias
 
-from tfrecord_lite.errors import CorruptRecordError, CorruptRecordWarning
+from tfrecord_lite.errors import CorruptRecordError, CorruptRecordWarning, argument
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import compression_named
 from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES, scan
 from tfrecord_lite.storage.files import RecordFile
 
 OnCorrupt: TypeAlias = Literal["raise", "skip"] | Callable[[CorruptRecordError], object]
-# What scanning gives, in file order. Errors are only acted on in the caller's thread.
-Event: TypeAlias = "Block | CorruptRecordError"
+# A scan yields errors as values, so that `on_corrupt` runs in the caller's thread, in file order.
+Event: TypeAlias = Block | CorruptRecordError
 
 
 class ScanOptions:
+    """The validated `compression`, `on_corrupt` and `max_record_bytes` of a reader."""
+
     def __init__(
         self,
         compression: str | None = "auto",
@@ -29,18 +32,29 @@ class ScanOptions:
                 f'on_corrupt must be "raise", "skip" or a function, not {on_corrupt!r}'
             )
         if max_record_bytes < 0:
-            raise ValueError(f"max_record_bytes cannot be negative: {max_record_bytes}")
+            raise ValueError(
+                f"{argument('max_record_bytes')} cannot be negative: {max_record_bytes}"
+            )
         self.compression = compression_named(compression)
         self.on_corrupt = on_corrupt
         self.max_record_bytes = max_record_bytes
 
     def scan(self, file: RecordFile, block_bytes: int = BLOCK_BYTES) -> Iterator[Event]:
+        """Yield the file's blocks of verified records, and an error for each damaged range."""
+        process = os.getpid()
         with file.open() as stream:
-            yield from self.scan_open(file, stream, block_bytes)
+            for event in self.scan_open(file, stream, block_bytes):
+                yield event
+                if os.getpid() != process and not file.is_fork_safe:
+                    raise OSError(
+                        f"a forked process cannot go on reading {file.name}: it would take "
+                        "records from its parent. Pass a path, or start reading after the fork."
+                    )
 
     def scan_open(
         self, file: RecordFile, stream: Any, block_bytes: int = BLOCK_BYTES
     ) -> Iterator[Event]:
+        """Like `scan`, on a stream that the caller got from `file.open()`."""
         return scan(
             stream,
             path=file.name,
@@ -52,12 +66,12 @@ class ScanOptions:
         )
 
     def handle(self, error: CorruptRecordError) -> None:
-        """Apply the policy. Reading goes on if this returns."""
+        """Apply `on_corrupt` to an error. If this returns, reading continues."""
         if callable(self.on_corrupt):
             self.on_corrupt(error)
         elif self.on_corrupt == "skip":
-            place = f"{error.path}, record {error.index} at byte {error.offset}"
-            message = f"{place}: {error.reason}. Skipped {error.length:,} bytes."
+            location = f"{error.path}, record {error.index} at byte {error.offset}"
+            message = f"{location}: {error.reason}. Skipped {error.length:,} bytes."
             warnings.warn(message, CorruptRecordWarning, stacklevel=2)
         else:
             raise error

@@ -1,32 +1,61 @@
-"""One file of records, wherever it is kept."""
+"""The interface of one input file, and its implementations for local files and open streams.
+
+`storage/remote` has the implementation for URLs.
+"""
 
 from __future__ import annotations
 
 import glob
+import io
 import os
+import platform
 import stat
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+import time
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, NamedTuple
 
+from tfrecord_lite._threads import thread_map
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.framing.compression import detect_compression
 from tfrecord_lite.framing.streams import HEAD_BYTES
 
+# A fingerprint covers this much of each end of a file.
+_FINGERPRINT_BYTES = 2048
+# Two writes that are closer together than this may leave the same modification time.
+_CLOCK_TICK_NS = 20_000_000
+# From this many files on, threads pay off, above all on a network file system.
+_MIN_FILES_FOR_THREADS = 64
+
 
 class RecordFile:
-    """`name` is what errors call the file. Only a repeatable one can be opened more than once.
+    """One input file.
 
-    For random access a file is repeatable, knows its size and pickles.
+    Random access needs a file that is repeatable, knows its size and can be pickled.
+
+    Attributes:
+        name: What messages call the file.
+        is_repeatable: Whether the file can be opened more than once, which a pipe cannot.
+        seek_bytes: Reading this many bytes costs about as much as starting another read.
     """
 
     name: str
     is_repeatable = True
-    # Passing over this many bytes costs about as much as starting another read.
     seek_bytes = 16 << 10
 
+    @property
+    def has_ranges(self) -> bool:
+        """Whether a byte range can be read without reading everything before it."""
+        return True
+
+    @property
+    def is_fork_safe(self) -> bool:
+        """Whether a parent and its forked child can both go on reading an open stream."""
+        return False
+
     def size(self) -> int | None:
-        """The stored size in bytes, where it is known."""
+        """The stored size in bytes, or None if it is not known."""
         return None
 
     def open(self) -> AbstractContextManager[Any]:
@@ -34,9 +63,9 @@ class RecordFile:
         raise NotImplementedError
 
     def read_ranges(self, starts: Sequence[int], ends: Sequence[int]) -> list[bytes]:
-        """The bytes from each start to its end: fewer only where the file ends first.
+        """The bytes from each start to its end, or to the end of the file if that comes first.
 
-        No descriptor or position outlives the call, which makes it safe in any thread or fork.
+        Nothing stays open after the call, so it is safe in any thread or forked process.
         """
         with self.open() as stream:
             return [_read_at(stream, *bounds) for bounds in zip(starts, ends, strict=True)]
@@ -45,43 +74,72 @@ class RecordFile:
         return self.read_ranges([start], [end])[0]
 
     def first_length(self) -> int | None:
-        """The first payload's length, or None unless the file starts with a good, plain header."""
+        """The first payload's length. None if the file is compressed or has no valid header."""
         return length_in(self.read_range(0, HEADER_BYTES))
 
     def compression(self) -> str | None:
-        """Of a file that allows random access, by its first bytes."""
+        """The compression that the first bytes show. None too if the size is not known."""
         size = min(self.size() or 0, HEAD_BYTES)
         return detect_compression(self.read_range(0, size)) if size else None
 
     def sibling(self, suffix: str) -> RecordFile | None:
-        """The file whose name is this one's and then `suffix`, if there is one."""
+        """The file whose name is this one's followed by `suffix`, if it exists."""
         return None
 
     def stamp(self) -> str:
-        """Text that says which file this is, and that changes when its content does."""
+        """A cache key: text that identifies the file, and changes when its content does."""
         raise NotImplementedError
 
 
-def _read_at(stream: Any, start: int, end: int) -> bytes:
-    stream.seek(start)
-    data: bytes = stream.read(end - start)
-    while len(data) < end - start and (more := stream.read(end - start - len(data))):
-        data += more
-    return data
+class _Version(NamedTuple):
+    """The state of a local file when it was last checked."""
+
+    machine: str
+    inode: int
+    size: int
+    modified_ns: int
+    # True if a further write could have left `modified_ns` unchanged.
+    is_recent: bool
+    fingerprint: int | None = None
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> _Version:
+        is_recent = abs(time.time_ns() - status.st_mtime_ns) < _CLOCK_TICK_NS
+        return cls(platform.node(), status.st_ino, status.st_size, status.st_mtime_ns, is_recent)
 
 
 class LocalFile(RecordFile):
-    def __init__(self, name: str) -> None:
+    """A path on this machine.
+
+    A stream from `open` raises `OSError` once the file has been replaced or shortened, counting
+    from when this object was made. The file may grow. `read_ranges` makes no such check.
+    """
+
+    def __init__(self, name: str, path: str | None = None) -> None:
         self.name = name
         # Reading is lazy, and the working directory may change before it starts.
-        self.path = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
-        self.is_repeatable = stat.S_ISREG(os.stat(name).st_mode)
+        self.path = path or (name if os.path.isabs(name) else os.path.join(os.getcwd(), name))
+        status = os.stat(path or name)
+        self.is_repeatable = stat.S_ISREG(status.st_mode)
+        self._listed_size = status.st_size
+        self._version = _Version.of(status)
+
+    @property
+    def is_fork_safe(self) -> bool:
+        return self.is_repeatable and hasattr(os, "preadv")
 
     def size(self) -> int | None:
         return os.path.getsize(self.path) if self.is_repeatable else None
 
     def open(self) -> AbstractContextManager[Any]:
-        return open(self.path, "rb", buffering=0)
+        if not self.is_repeatable:
+            return io.FileIO(self.path)
+        self.take_fingerprint()
+        return _LocalStream(io.FileIO(self.path), self._check_version)
+
+    def read_ranges(self, starts: Sequence[int], ends: Sequence[int]) -> list[bytes]:
+        with io.FileIO(self.path) as stream:
+            return [_read_at(stream, *bounds) for bounds in zip(starts, ends, strict=True)]
 
     def sibling(self, suffix: str) -> RecordFile | None:
         return LocalFile(self.path + suffix) if os.path.isfile(self.path + suffix) else None
@@ -93,13 +151,104 @@ class LocalFile(RecordFile):
         return f"{os.path.realpath(self.path)} {status.st_size} {status.st_mtime_ns} {tail}"
 
     def last_change(self) -> int:
-        """When the file was last written or put in place, in nanoseconds."""
+        """When the file was last written or renamed, in nanoseconds."""
         status = os.stat(self.path)
         return max(status.st_mtime_ns, status.st_ctime_ns)
 
+    def refreshed(self) -> LocalFile:
+        """The file that has this path now, for a new pass."""
+        return LocalFile(self.name, self.path)
+
+    def has_grown(self) -> bool:
+        return (self.size() or 0) > self._listed_size
+
+    def take_fingerprint(self) -> None:
+        """Remember both ends of the file. Only that tells appending from rewriting in place."""
+        if self.is_repeatable and self._version.fingerprint is None:
+            self._check_version()
+            self._version = self._version._replace(fingerprint=self._fingerprint(self._version))
+
+    def _fingerprint(self, version: _Version) -> int:
+        count = min(version.size, _FINGERPRINT_BYTES)
+        ends = self.read_ranges([0, version.size - count], [count, version.size])
+        return zlib.crc32(b"".join(ends))
+
+    def _check_version(self) -> None:
+        known = self._version
+        try:
+            now = _Version.of(os.stat(self.path))
+        except FileNotFoundError:
+            # A file that is deleted while it is open keeps its content.
+            return
+        if now._replace(is_recent=False, fingerprint=known.fingerprint) == known:
+            return
+        if problem := self._change_between(known, now):
+            raise OSError(
+                f"{self.name} was {problem} while it was being read. "
+                "Start reading again once it is complete."
+            )
+        if known.fingerprint is not None:
+            now = now._replace(fingerprint=self._fingerprint(now))
+        self._version = now
+
+    def _change_between(self, known: _Version, now: _Version) -> str | None:
+        """What happened to the file, or None if it still starts with the known content."""
+        # Inodes and times mean nothing on another machine, and some mounts renumber inodes.
+        was_written = now.machine == known.machine and (
+            (now.size, now.modified_ns) != (known.size, known.modified_ns)
+        )
+        if was_written and now.inode != known.inode:
+            return "replaced"
+        if now.size < known.size:
+            return "shortened"
+        if known.fingerprint is None:
+            return "modified" if was_written and now.size == known.size else None
+        return None if self._fingerprint(known) == known.fingerprint else "replaced"
+
+
+class _LocalStream(io.RawIOBase):
+    """Reads at a position of its own, since a forked child shares the descriptor's position."""
+
+    def __init__(self, raw: io.FileIO, check_version: Callable[[], None]) -> None:
+        self._raw = raw
+        self._check_version = check_version
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_CUR:
+            offset += self._position
+        elif whence == io.SEEK_END:
+            offset += os.fstat(self._raw.fileno()).st_size
+        self._position = offset
+        return offset
+
+    def readinto(self, buffer: Any) -> int:
+        if hasattr(os, "preadv"):
+            count = os.preadv(self._raw.fileno(), [buffer], self._position)
+        else:
+            self._raw.seek(self._position)
+            count = self._raw.readinto(buffer)
+        # After the read, so that no byte of a newer version gets through.
+        self._check_version()
+        self._position += count
+        return count
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(1 << 20), b""))
+
+    def close(self) -> None:
+        self._raw.close()
+        super().close()
+
 
 class StreamFile(RecordFile):
-    """A stream of the user's: read from where it stands, and left open."""
+    """A stream that the user opened. It is read from its current position, and left open."""
 
     is_repeatable = False
 
@@ -108,30 +257,54 @@ class StreamFile(RecordFile):
         self.name = name if isinstance(name, str) and name else "<stream>"
         self._stream = stream
 
+    @property
+    def is_fork_safe(self) -> bool:
+        return isinstance(self._stream, io.BytesIO)
+
     def open(self) -> AbstractContextManager[Any]:
         return nullcontext(self._stream)
 
 
 class LocalStore:
-    """What `sources` needs to know of a file system."""
+    """Finds local files for `sources`. `RemoteStore` has the same methods."""
 
     def file(self, name: str) -> RecordFile | None:
         return LocalFile(name) if os.path.exists(name) and not os.path.isdir(name) else None
 
     def folder(self, name: str) -> list[RecordFile] | None:
-        """The files directly in a folder; None if `name` is no folder."""
+        """The files directly in a folder, or None if `name` is not a folder."""
         if not os.path.isdir(name):
             return None
         return self._files([os.path.join(name, entry) for entry in os.listdir(name)])
 
     def glob(self, pattern: str) -> list[RecordFile]:
-        # A folder such as "run[2]" that exists is no pattern, even when the rest of the path is.
+        # An existing folder such as "run[2]" is taken literally, even inside a pattern.
         folder = pattern
         while folder and not os.path.isdir(folder) and folder != os.path.dirname(folder):
             folder = os.path.dirname(folder)
         return self._files(glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True))
 
     def _files(self, names: list[str]) -> list[RecordFile]:
-        # A dangling link raises here, since it may well be a shard that has gone missing.
+        # A dangling link raises here, since it may be a shard that has gone missing.
         visible = [name for name in names if not os.path.basename(name).startswith(".")]
         return [LocalFile(name) for name in visible if not os.path.isdir(name)]
+
+
+def take_fingerprints(files: Iterable[RecordFile]) -> None:
+    """Fingerprint the local files now, to notice if one is rewritten before it is opened."""
+
+    def take(file: LocalFile) -> None:
+        # An unreadable file raises its error when the reader gets to it.
+        with suppress(OSError):
+            file.take_fingerprint()
+
+    local = [file for file in files if isinstance(file, LocalFile)]
+    list(thread_map(take, local, threads=16 if len(local) >= _MIN_FILES_FOR_THREADS else 0))
+
+
+def _read_at(stream: Any, start: int, end: int) -> bytes:
+    stream.seek(start)
+    data: bytes = stream.read(end - start)
+    while len(data) < end - start and (more := stream.read(end - start - len(data))):
+        data += more
+    return data

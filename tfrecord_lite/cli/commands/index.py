@@ -1,7 +1,7 @@
 """Write an index beside each file.
 
-NAME.idx is in NVIDIA DALI's format: one line a record, with its offset and size. Headers are
-checked and payloads are not, which is the job of `verify`.
+NAME.idx is in NVIDIA DALI's format: one line per record, with its offset and size. Only the
+headers are checked. To check the payloads too, run `verify`.
 """
 
 from __future__ import annotations
@@ -15,7 +15,10 @@ from tfrecord_lite.datasets.index import write_indexes
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "sources", nargs="+", metavar="SOURCE", help="a plain file, glob, folder, name@10 or URL"
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="a file, glob, folder, name@10 or URL; the files must be uncompressed",
     )
     add_json(parser)
 

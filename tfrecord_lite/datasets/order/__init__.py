@@ -1,1 +1,1 @@
-"""Which records come, and when: shuffling, mixing and sharding."""
+"""Which records are read, and in what order: sharding, shuffling and mixing."""

@@ -1,4 +1,4 @@
-"""Drawing from several iterables at chosen rates."""
+"""Sampling from several iterables by weight."""
 
 from __future__ import annotations
 
@@ -24,10 +24,24 @@ def mix(
     seed: int,
     until: Literal["all", "first"] = "all",
 ) -> Iterator[Item]:
-    """Items from `iterables`, each drawn from one that is picked at random by its weight.
+    """Interleave iterables, taking each item from one that is chosen at random by weight.
 
-    Weights are equal unless given, and an iterable of weight 0 is left out. With `until="all"`
-    the others go on when one runs out; `"first"` stops there, which keeps the rates to the end.
+    Args:
+        iterables: The iterables to mix, such as the results of `read`. Each keeps its own order.
+        weights: One weight per iterable, equal by default. An iterable of weight 0 is left out.
+        seed: The same seed and iterables give the same order.
+        until: `"all"` continues with the others when an iterable ends. `"first"` stops there,
+            which keeps the proportions to the end.
+
+    Returns:
+        An iterator over the items.
+
+    Raises:
+        TypeError: `iterables` holds a path or a dict instead of an iterable of records.
+        ValueError: The weights are negative, not finite, all 0, or not one per iterable.
+
+    Example:
+        records = tfr.mix([tfr.read("cats@4"), tfr.read("dogs@4")], [3, 1], seed=0)
     """
     sources = [*iterables]
     for source in sources:
@@ -43,17 +57,17 @@ def mix(
         raise ValueError(f"weights must be finite, not negative and not all 0, not {rates}")
     if until not in ("all", "first"):
         raise ValueError(f'until must be "all" or "first", not {until!r}')
-    draws = SplitMix64("mix", check_int("seed", seed))
+    random = SplitMix64("mix", check_int("seed", seed))
     iterators = [iter(source) for source, rate in zip(sources, rates, strict=True) if rate]
-    return _draw(iterators, [rate for rate in rates if rate], draws, until == "first")
+    return _sample(iterators, [rate for rate in rates if rate], random, until == "first")
 
 
-def _draw(
-    iterators: list[Iterator[Item]], rates: list[float], draws: SplitMix64, stops_at_first: bool
+def _sample(
+    iterators: list[Iterator[Item]], rates: list[float], random: SplitMix64, stops_at_first: bool
 ) -> Iterator[Item]:
     totals = [*accumulate(rates)]
     while iterators:
-        for fraction in draws.fractions(_DRAWS_AT_A_TIME).tolist():
+        for fraction in random.fractions(_DRAWS_AT_A_TIME).tolist():
             chosen = bisect_right(totals, fraction * totals[-1], hi=len(totals) - 1)
             try:
                 item = next(iterators[chosen])

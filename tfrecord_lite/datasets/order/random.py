@@ -1,25 +1,28 @@
 """Random numbers that are the same on every platform and with every NumPy.
 
 NumPy may change what its generators' methods return, so this is SplitMix64 in plain integer
-arithmetic. Users rely on the orders that come of it: never change a constant or a label.
+arithmetic. Users rely on the resulting orders: never change a constant or a label.
 """
 
 from __future__ import annotations
+
+import hashlib
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array, Positions
 
-# Mixing this many numbers at a time stays in the processor's cache.
-_STRETCH = 1 << 15
+# This many numbers fit in the processor's cache.
+_CHUNK_SIZE = 1 << 15
 
 
 class SplitMix64:
-    """One stream of numbers. Labels are hashed, so seed 1, epoch 0 is unlike seed 0, epoch 1."""
+    """A stream of random numbers, seeded by a purpose and labels such as the seed and epoch.
+
+    They are hashed together, so seed 1 with epoch 0 is unrelated to seed 0 with epoch 1.
+    """
 
     def __init__(self, purpose: str, *labels: int) -> None:
-        import hashlib  # It loads OpenSSL, which reading in turn can do without.
-
         digest = hashlib.sha256(" ".join([purpose, *map(str, labels)]).encode()).digest()
         self._key = np.uint64(int.from_bytes(digest[:8], "little"))
         self._taken = 0
@@ -37,17 +40,18 @@ class SplitMix64:
         return state
 
     def fractions(self, count: int) -> Array:
-        """The next `count` numbers as floats from 0 up to, but never, 1."""
+        """The next `count` numbers as floats in [0, 1)."""
         return (self.take(count) >> np.uint64(11)).astype(np.float64) * 2.0**-53
 
     def permutation(self, count: int) -> Positions:
-        # With its position in its low bits no key equals another, so every sorting algorithm
-        # gives the same result, and sorting in place is several times faster than `argsort`.
+        """The numbers below `count` in random order."""
+        # Each key has its position in its low bits, so the keys are unique and every sorting
+        # algorithm gives the same result. Sorting in place is several times faster than `argsort`.
         bits = np.uint64(count.bit_length())
         keys = np.arange(count, dtype=np.uint64)
-        for start in range(0, count, _STRETCH):
-            stretch = keys[start : start + _STRETCH]
-            stretch |= self.take(len(stretch)) << bits
+        for start in range(0, count, _CHUNK_SIZE):
+            chunk = keys[start : start + _CHUNK_SIZE]
+            chunk |= self.take(len(chunk)) << bits
         keys.sort()
         keys &= (np.uint64(1) << bits) - np.uint64(1)
         return keys.view(np.int64)

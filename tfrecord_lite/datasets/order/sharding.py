@@ -1,7 +1,7 @@
-"""Dividing a list of files: among the ranks, and among one rank's readers.
+"""Dividing a list of files among ranks, and among the lanes of one rank's shuffle.
 
-Both go by families, the files whose names differ only in the shard number. A family is often
-a class, and it takes dividing each family by itself to keep the classes' shares even.
+Both divide each shard set separately. A shard set is a group of files whose names differ only in
+the shard number. It often holds one class, so this keeps the class proportions the same everywhere.
 """
 
 from __future__ import annotations
@@ -10,92 +10,88 @@ import heapq
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from tfrecord_lite.datasets.scan import Event, ScanOptions
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.storage.files import RecordFile
 
-_NUMBERS = re.compile(r"\d+(?:[-_]of[-_]\d+)?", re.ASCII)
-# Every rank that shares a file reads all of it, so a rank shares about this many at most.
-_SHARED_FILES = 8
+_SHARD_NUMBER = re.compile(r"\d+(?:[-_]of[-_]\d+)?", re.ASCII)
+# A rank must read all of a file that is split by record, so it gets about this many at most.
+_MAX_SPLIT_FILES = 8
 
 
 class FileShard(NamedTuple):
-    """The records of `file` whose number is `first`, `first + step` and so on."""
+    """The records of `file` whose index is `first`, `first + step` and so on."""
 
     file: RecordFile
     first: int = 0
     step: int = 1
 
-    def rows_in(self, block: Block) -> slice:
-        return slice((self.first - int(block.indexes[0])) % self.step, None, self.step)
-
     def owns(self, index: int) -> bool:
         return index % self.step == self.first
 
-    def events(self, options: ScanOptions, block_bytes: int) -> Iterator[Event]:
-        for event in options.scan(self.file, block_bytes):
-            if self.step == 1:
-                yield event
-            elif not isinstance(event, Block):
-                # A fault that ends the reading concerns every rank.
-                if options.on_corrupt == "raise" or self.owns(event.index):
-                    yield event
-            elif own := event[self.rows_in(event)]:
-                # A copy, so that the other ranks' records are not carried along.
-                yield Block(Payloads.of(own.payloads.tolist()), own.paths, own.indexes)
+    def rows_in(self, block: Block) -> slice:
+        """The rows that belong to this shard, in a block of consecutive records."""
+        return slice((self.first - int(block.indexes[0])) % self.step, None, self.step)
+
+    def select(self, block: Block) -> Block:
+        """This shard's records, copied so that those of other ranks can be freed."""
+        if self.step == 1:
+            return block
+        own = block[self.rows_in(block)]
+        return Block(Payloads.of(own.payloads.tolist()), own.paths, own.indexes)
 
 
-def portions_for(files: list[RecordFile], rank: int, world: int) -> list[FileShard]:
-    """One rank's part. Files are dealt whole while they go round; the rest are shared."""
+def assign_files(files: list[RecordFile], rank: int, world: int) -> list[FileShard]:
+    """One rank's part: whole files assigned round-robin, and leftover files split by record."""
     if world == 1:
         return [FileShard(file) for file in files]
-    families = _families(files)
-    loners = [family[0] for family in families if len(family) == 1]
+    shard_sets = _shard_sets(files)
+    single_files = [numbers[0] for numbers in shard_sets if len(numbers) == 1]
     own: dict[int, FileShard] = {}
-    left = []
-    for family in [*(family for family in families if len(family) > 1), loners]:
-        dealt = len(family) - len(family) % world
-        own |= {number: FileShard(files[number]) for number in family[rank:dealt:world]}
-        left += family[dealt:]
+    leftover = []
+    for numbers in [*(numbers for numbers in shard_sets if len(numbers) > 1), single_files]:
+        assigned = len(numbers) - len(numbers) % world
+        own |= {number: FileShard(files[number]) for number in numbers[rank:assigned:world]}
+        leftover += numbers[assigned:]
 
-    most_teams = min(max(-(-len(left) // _SHARED_FILES), 1), world)
-    teams = max(count for count in range(1, most_teams + 1) if world % count == 0)
-    members = world // teams
-    for turn, number in enumerate(left[rank % teams :: teams]):
-        own[number] = FileShard(files[number], (rank // teams - turn) % members, members)
+    # The ranks form groups of equal size, and each leftover file is split within one group.
+    max_groups = min(max(-(-len(leftover) // _MAX_SPLIT_FILES), 1), world)
+    groups = max(count for count in range(1, max_groups + 1) if world % count == 0)
+    group_size = world // groups
+    for rotation, number in enumerate(leftover[rank % groups :: groups]):
+        own[number] = FileShard(files[number], (rank // groups - rotation) % group_size, group_size)
     return [own[number] for number in sorted(own)]
 
 
-def lanes_for(files: list[RecordFile], weights: list[int], readers: int) -> list[list[int]]:
-    """The files' numbers in up to `readers` runs of neighbours, the heaviest halved each time."""
-    if len(files) <= readers:
+def assign_lanes(files: list[RecordFile], weights: list[int], max_lanes: int) -> list[list[int]]:
+    """Group the files' numbers into lanes, by repeatedly halving the heaviest lane."""
+    if len(files) <= max_lanes:
         return [[number] for number in range(len(files))]
-    families = _families(files)
-    if len(families) > readers:
-        families = [[number for family in families for number in family]]
+    lanes = _shard_sets(files)
+    if len(lanes) > max_lanes:
+        lanes = [[number for lane in lanes for number in lane]]
 
-    def entry(run: list[int]) -> tuple[bool, int, list[int]]:
-        return len(run) == 1, -sum(weights[number] for number in run), run
+    def heap_entry(lane: list[int]) -> tuple[bool, int, list[int]]:
+        return len(lane) == 1, -sum(weights[number] for number in lane), lane
 
-    heap = sorted(map(entry, families))
-    while len(heap) < readers:
-        run = heapq.heappop(heap)[2]
-        totals = [*accumulate(weights[number] for number in run)]
-        middle = min(bisect_left(totals, totals[-1] // 2) + 1, len(run) - 1)
-        heapq.heappush(heap, entry(run[:middle]))
-        heapq.heappush(heap, entry(run[middle:]))
-    return sorted(run for _, _, run in heap)
+    heap = sorted(map(heap_entry, lanes))
+    while len(heap) < max_lanes:
+        lane = heapq.heappop(heap)[2]
+        totals = [*accumulate(weights[number] for number in lane)]
+        middle = min(bisect_left(totals, totals[-1] // 2) + 1, len(lane) - 1)
+        heapq.heappush(heap, heap_entry(lane[:middle]))
+        heapq.heappush(heap, heap_entry(lane[middle:]))
+    return sorted(lane for _, _, lane in heap)
 
 
-def _families(files: list[RecordFile]) -> list[list[int]]:
-    families: dict[tuple[str, str], list[int]] = {}
+def _shard_sets(files: list[RecordFile]) -> list[list[int]]:
+    """The files' numbers, grouped by folder and by name without its last number."""
+    shard_sets: dict[tuple[str, str], list[int]] = {}
     for number, file in enumerate(files):
         folder, name = os.path.split(file.name)
-        if found := [*_NUMBERS.finditer(name)]:
+        if found := [*_SHARD_NUMBER.finditer(name)]:
             name = name[: found[-1].start()] + name[found[-1].end() :]
-        families.setdefault((folder, name), []).append(number)
-    return [*families.values()]
+        shard_sets.setdefault((folder, name), []).append(number)
+    return [*shard_sets.values()]

@@ -1,38 +1,122 @@
-"""Records that share no buffer, so that holding one back keeps no other in memory.
+"""Shuffling a stream, in two stages: interleave the files, then pass records through a buffer.
 
-Reading many files at once, so that each is spread evenly over the whole pass.
+Interleaving spreads each file evenly over the pass. The files are grouped into lanes, and each lane
+reads its files sequentially. A record's time is the fraction of its lane's bytes that come before
+it, from 0 to 1. The lanes are merged by time. Times depend only on the files and the seed, so the
+order does not depend on block sizes or on how fast the bytes arrive.
 
-The pass runs from time 0 to time 1. A lane reads its files one after another in that time, and a
-record's time is how far through the lane's bytes it lies. The records of all lanes come out by
-time. As times owe nothing to how the bytes arrived, neither does the order.
-
-Shuffling a stream: its options, and the buffer that follows the interleaving of its files.
+The buffer then releases a random subset of its records whenever it is full.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import KW_ONLY, dataclass
 from itertools import chain, pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array, Positions, offsets_of, padded
 from tfrecord_lite.datasets.order.random import SplitMix64
-from tfrecord_lite.datasets.order.sharding import FileShard, lanes_for
-from tfrecord_lite.datasets.scan import Event, ScanOptions
+from tfrecord_lite.datasets.order.sharding import FileShard, assign_lanes
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import FRAME_BYTES
 from tfrecord_lite.framing.scanner import BLOCK_BYTES
+from tfrecord_lite.storage.files import RecordFile
+
+# Scans a file in blocks of a given size. It yields the errors to skip, and raises any other.
+Scan: TypeAlias = Callable[[RecordFile, int], Iterator[Block | CorruptRecordError]]
+# Gives a file's uncompressed size, or None if it cannot be known.
+Measure: TypeAlias = Callable[[RecordFile], int | None]
+
+# These two amounts of memory are divided among the lanes, in proportion to their sizes.
+_TOTAL_BLOCK_BYTES = 16 << 20
+_TOTAL_READ_AHEAD_BYTES = 4 << 20
+_MIN_BLOCK_BYTES = 32 << 10
+
+# The constants below affect the order: never change them.
+# The size assumed for a stream when no file has a known size.
+_DEFAULT_FILE_BYTES = 1 << 20
+# A full buffer releases half of its records. If they are large, it releases only about this many
+# bytes, so that reading stays steady, but always at least one record in `_MAX_RELEASES`.
+_RELEASE_BYTES = 4 << 20
+_MAX_RELEASES = 16
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """The settings with which a streaming reader shuffles.
+
+    Several files are read at once, each at a pace that spreads it over the whole pass. The records
+    then go through a buffer, which they leave in random order. The same files and settings always
+    give the same order.
+
+    Args:
+        seed: Any integer.
+        epoch: Gives another order for each pass over the data.
+        buffer_records: The most records that the buffer holds. With 1, the files are only
+            interleaved.
+        buffer_bytes: The most payload bytes that the buffer holds.
+        readers: The most files that are open at once.
+
+    Raises:
+        TypeError: An argument is not an integer.
+        ValueError: `epoch` is negative, or a limit is below 1.
+
+    Example:
+        for epoch in range(10):
+            for record in tfr.read("train@8", shuffle=tfr.Shuffle(seed=0, epoch=epoch)):
+                ...
+    """
+
+    seed: int
+    _: KW_ONLY
+    epoch: int = 0
+    buffer_records: int = 2048
+    buffer_bytes: int = 2**30
+    readers: int = 64
+
+    def __post_init__(self) -> None:
+        minimums = {"seed": None, "epoch": 0, "buffer_records": 1, "buffer_bytes": 1, "readers": 1}
+        for name, minimum in minimums.items():
+            object.__setattr__(self, name, check_int(name, getattr(self, name), minimum))
+
+
+def check_shuffle(shuffle: object) -> Shuffle | None:
+    if shuffle is None or isinstance(shuffle, Shuffle):
+        return shuffle
+    raise TypeError(f"shuffle takes a Shuffle, such as Shuffle(seed=0), not {shuffle!r}")
+
+
+def shuffled_events(
+    shards: list[FileShard], shuffle: Shuffle, rank: int, scan: Scan, measure: Measure
+) -> Iterator[Block | CorruptRecordError]:
+    """Blocks of shuffled records, and the errors to skip. The buffer is emptied before a raise."""
+    labels = (shuffle.seed, shuffle.epoch, rank)
+    buffer = _Buffer(shuffle, SplitMix64("buffer", *labels))
+    try:
+        for event in _interleave(shards, shuffle.readers, labels, scan, measure):
+            if isinstance(event, RecordArray):
+                yield from buffer.push(event)
+            else:
+                yield event
+    except Exception:
+        yield from buffer.drain()
+        raise
+    yield from buffer.drain()
 
 
 class RecordArray:
-    """Columns of payloads (as `bytes` objects), their sizes, files and record numbers."""
+    """Records as columns: payloads, their sizes, their files and their indexes.
+
+    Unlike in a `Block`, each payload is a separate `bytes` object, so keeping one record does not
+    keep its neighbours in memory.
+    """
 
     __slots__ = ("indexes", "paths", "payloads", "sizes")
 
@@ -78,206 +162,166 @@ class RecordArray:
         return self.payloads, self.sizes, self.paths, self.indexes
 
 
-Timed: TypeAlias = "tuple[Array, Block]"
-
-# The lanes share both of these, in proportion to their sizes.
-_BYTES_IN_BLOCKS = 16 << 20
-_BYTES_A_ROUND = 4 << 20
-_LEAST_BLOCK_BYTES = 32 << 10
-# The size that streams are taken to have, when no file among them has a known one.
-_NOMINAL_BYTES = 1 << 20
+class _TimedBlock(NamedTuple):
+    block: Block
+    times: Array
+    # Includes the records of other ranks.
+    bytes_read: int
 
 
-def interleave(
-    portions: list[FileShard], options: ScanOptions, readers: int, labels: tuple[int, ...]
+def _interleave(
+    shards: list[FileShard], max_lanes: int, labels: tuple[int, ...], scan: Scan, measure: Measure
 ) -> Iterator[RecordArray | CorruptRecordError]:
-    """The records, and the faults that reading goes on after. Any other fault is raised."""
-    sizes = [portion.file.size() for portion in portions]
+    sizes = [shard.file.size() for shard in shards]
     known = [size for size in sizes if size]
-    usual = sum(known) // len(known) if known else _NOMINAL_BYTES
-    weights = [usual if size is None else size + 1 for size in sizes]
-    runs = lanes_for([portion.file for portion in portions], weights, readers)
+    mean_size = sum(known) // len(known) if known else _DEFAULT_FILE_BYTES
+    weights = [mean_size if size is None else size + 1 for size in sizes]
+    groups = assign_lanes([shard.file for shard in shards], weights, max_lanes)
 
     with ExitStack() as stack:
         lanes, total = [], sum(weights)
-        for number, run in enumerate(runs):
-            draws = SplitMix64("lane", *labels, number)
-            turns = [run[at] for at in draws.permutation(len(run)).tolist()]
-            share = sum(weights[at] for at in run) / total
-            block_bytes = min(max(int(share * _BYTES_IN_BLOCKS), _LEAST_BLOCK_BYTES), BLOCK_BYTES)
-            weighted = [(portions[at], weights[at]) for at in turns]
-            events = _timed(weighted, options, draws, block_bytes, is_alone=len(runs) == 1)
-            lanes.append(_Lane(stack.enter_context(closing(events)), share * _BYTES_A_ROUND))
+        for number, group in enumerate(groups):
+            random = SplitMix64("lane", *labels, number)
+            order = [group[at] for at in random.permutation(len(group)).tolist()]
+            weighted = [(shards[at], weights[at]) for at in order]
+            fraction = sum(weights[at] for at in group) / total
+            block_bytes = int(fraction * _TOTAL_BLOCK_BYTES)
+            block_bytes = min(max(block_bytes, _MIN_BLOCK_BYTES), BLOCK_BYTES)
+            # A single lane has no other to keep pace with, so its files need not be measured.
+            events = _read_lane(
+                weighted, random, block_bytes, scan, measure if len(groups) > 1 else lambda _: None
+            )
+            stack.enter_context(closing(events))
+            lanes.append(_Lane(events, fraction * _TOTAL_READ_AHEAD_BYTES))
         yield from _merge(lanes)
 
 
-def _timed(
+def _read_lane(
     weighted: list[tuple[FileShard, int]],
-    options: ScanOptions,
-    draws: SplitMix64,
+    random: SplitMix64,
     block_bytes: int,
-    *,
-    is_alone: bool,
-) -> Generator[tuple[Timed, int] | CorruptRecordError, None, None]:
-    """One lane's blocks, each with its records' times and the bytes that were read for it."""
-    # Imported here, so that reading in turn does not load the indexing modules.
-    from tfrecord_lite.datasets.decompress import inflated_size
-
+    scan: Scan,
+    measure: Measure,
+) -> Generator[_TimedBlock | CorruptRecordError, None, None]:
     total = sum(weight for _, weight in weighted)
-    start = 0.0
-    for portion, weight in weighted:
-        size = None if is_alone else inflated_size(portion.file)
-        time_a_byte = weight / total / (size or weight)
-        offset = 0
-        for event in options.scan(portion.file, block_bytes):
+    start_time = 0.0
+    for shard, weight in weighted:
+        offset, time_per_byte = 0, 0.0
+        for event in scan(shard.file, block_bytes):
+            # Measuring may inflate the whole file, so the scan gets to reject the file first.
+            time_per_byte = time_per_byte or weight / total / (measure(shard.file) or weight)
             if not isinstance(event, Block):
-                if options.on_corrupt == "raise":
-                    raise event
-                if portion.owns(event.index):
+                if shard.owns(event.index):
                     yield event
                 offset += event.length
                 continue
             frames = event.payloads.ends - event.payloads.starts + FRAME_BYTES
             ends = offset + np.cumsum(frames)
-            # A random point in each frame, or files of equal records would take strict turns.
-            times = start + (ends - frames * draws.fractions(len(frames))) * time_a_byte
-            rows, read = portion.rows_in(event), int(ends[-1]) - offset
-            offset += read
+            # Without a random point in each frame, files of equal records would strictly alternate.
+            times = start_time + (ends - frames * random.fractions(len(frames))) * time_per_byte
+            rows, bytes_read = shard.rows_in(event), int(ends[-1]) - offset
+            offset += bytes_read
             if own := event[rows]:
-                yield (times[rows], own), read
-        start += offset * time_a_byte
+                yield _TimedBlock(own, times[rows], bytes_read)
+        start_time += offset * time_per_byte
 
 
 class _Lane:
-    def __init__(self, events: Iterator[tuple[Timed, int] | CorruptRecordError], quota: float):
+    """The blocks of one lane that have been read but not yet merged."""
+
+    def __init__(
+        self, events: Iterator[_TimedBlock | CorruptRecordError], read_ahead_bytes: float
+    ) -> None:
         self._events = events
-        self._quota = quota
-        self._waiting: deque[tuple[Timed, int]] = deque()
+        self._read_ahead_bytes = read_ahead_bytes
+        self._waiting: deque[_TimedBlock] = deque()
         self._waiting_bytes = 0
-        # Every record of an earlier time has been read.
-        self.horizon = 0.0
+        # Every record up to this time has been read. It is infinite at the end of the lane.
+        self.read_until = 0.0
         self.failure: Exception | None = None
 
-    def top_up(self) -> Iterator[CorruptRecordError]:
-        while self._waiting_bytes <= self._quota and self.horizon < np.inf and not self.failure:
+    def read_ahead(self) -> Iterator[CorruptRecordError]:
+        """Fill the lane, and yield the errors that were skipped on the way."""
+        while (
+            self._waiting_bytes <= self._read_ahead_bytes
+            and self.read_until < np.inf
+            and not self.failure
+        ):
             try:
                 event = next(self._events, None)
             except Exception as error:
-                # It waits for its time, so that the records before it are delivered.
+                # It is raised later, once the records before it have been delivered.
                 self.failure = error
                 return
             if event is None:
-                self.horizon = np.inf
+                self.read_until = np.inf
             elif isinstance(event, CorruptRecordError):
                 yield event
             else:
-                (times, _), read = event
                 self._waiting.append(event)
-                self._waiting_bytes += read
-                self.horizon = float(times[-1])
+                self._waiting_bytes += event.bytes_read
+                self.read_until = float(event.times[-1])
 
-    def take(self, until: float, *, inclusive: bool) -> Iterator[Timed]:
+    def take(self, until: float, *, inclusive: bool) -> Iterator[_TimedBlock]:
+        """Remove and yield the records up to the time `until`."""
         while self._waiting:
-            (times, block), size = self._waiting[0]
+            block, times, size = self._waiting[0]
             count = int(times.searchsorted(until, "right" if inclusive else "left"))
             taken = size * count // len(times)
             self._waiting_bytes -= taken
             if count == len(times):
-                yield self._waiting.popleft()[0]
+                yield self._waiting.popleft()
                 continue
             if count:
-                self._waiting[0] = (times[count:], block[count:]), size - taken
-                yield times[:count], block[:count]
+                self._waiting[0] = _TimedBlock(block[count:], times[count:], size - taken)
+                yield _TimedBlock(block[:count], times[:count], taken)
             return
 
 
 def _merge(lanes: list[_Lane]) -> Iterator[RecordArray | CorruptRecordError]:
+    """The records of all lanes in order of time."""
     while lanes:
         for lane in lanes:
-            yield from lane.top_up()
-        first = min(range(len(lanes)), key=lambda number: lanes[number].horizon)
-        until = lanes[first].horizon
+            yield from lane.read_ahead()
+        slowest = min(range(len(lanes)), key=lambda number: lanes[number].read_until)
+        until = lanes[slowest].read_until
         # Of records with the same time, those of the earlier lane come first.
         taken = [
             timed
             for number, lane in enumerate(lanes)
-            for timed in lane.take(until, inclusive=number <= first)
+            for timed in lane.take(until, inclusive=number <= slowest)
         ]
         if taken:
-            times, blocks = zip(*taken, strict=True)
+            blocks, times, _ = zip(*taken, strict=True)
             yield RecordArray.of(blocks)[np.concatenate(times).argsort(kind="stable")]
-        if failure := lanes[first].failure:
+        if failure := lanes[slowest].failure:
             raise failure
         if until == np.inf:
             return
 
 
-# A full buffer gives up half of its records at once, but fewer of large ones, so that reading
-# stays steady. These are part of the order: never change them.
-_BYTES_AT_ONCE = 4 << 20
-_SMALLEST_PART = 16
-
-
-@dataclass(frozen=True)
-class Shuffle:
-    """How a reader shuffles: `read(source, shuffle=Shuffle(seed, epoch=epoch))`.
-
-    Up to `readers` files are read at once, each at a pace that spreads it over the whole pass.
-    The records then go through a buffer of at most `buffer_records` records and `buffer_bytes`
-    bytes, which they leave in random order. The same files and options give the same order.
-    """
-
-    seed: int
-    _: KW_ONLY
-    epoch: int = 0
-    buffer_records: int = 2048
-    buffer_bytes: int = 2**30
-    readers: int = 64
-
-    def __post_init__(self) -> None:
-        lowest = {"seed": None, "epoch": 0, "buffer_records": 1, "buffer_bytes": 1, "readers": 1}
-        for name, least in lowest.items():
-            object.__setattr__(self, name, check_int(name, getattr(self, name), least))
-
-
-def shuffled_events(
-    portions: list[FileShard], options: ScanOptions, shuffle: Shuffle, rank: int
-) -> Iterator[Event]:
-    labels = (shuffle.seed, shuffle.epoch, rank)
-    buffer = _Buffer(shuffle, SplitMix64("buffer", *labels))
-    try:
-        for event in interleave(portions, options, shuffle.readers, labels):
-            if isinstance(event, RecordArray):
-                yield from buffer.push(event)
-            else:
-                yield event
-    except Exception:
-        yield from buffer.drain()
-        raise
-    yield from buffer.drain()
-
-
 class _Buffer:
-    def __init__(self, shuffle: Shuffle, draws: SplitMix64) -> None:
-        self._most_records = shuffle.buffer_records
-        self._most_bytes = shuffle.buffer_bytes
-        self._draws = draws
+    def __init__(self, shuffle: Shuffle, random: SplitMix64) -> None:
+        self._max_records = shuffle.buffer_records
+        self._max_bytes = shuffle.buffer_bytes
+        self._random = random
         self._parts: list[RecordArray] = []
         self._records = self._bytes = 0
 
     def push(self, records: RecordArray) -> Iterator[Block]:
-        """Take in `records`. Some leave whenever the next one does not fit."""
-        if self._most_records == 1:
+        """Add `records`, and yield those that are released whenever the next one does not fit."""
+        if self._max_records == 1:
             yield from records.blocks()
             return
         totals = offsets_of(records.sizes)
-        leaving, done = [], 0
+        released, done = [], 0
         while True:
-            limit = min(totals.item(done) + self._most_bytes - self._bytes, totals.item(-1))
+            limit = min(totals.item(done) + self._max_bytes - self._bytes, totals.item(-1))
             stop = int(totals.searchsorted(limit, "right")) - 1
-            stop = min(stop, done + self._most_records - self._records)
-            # A record that is larger than the whole buffer passes through alone.
-            stop = max(stop, done + (self._records == 0))
+            stop = min(stop, done + self._max_records - self._records)
+            if self._records == 0:
+                # A record that is larger than the whole buffer passes through alone.
+                stop = max(stop, done + 1)
             if stop > done:
                 self._parts.append(records[done:stop])
                 self._records += stop - done
@@ -285,22 +329,22 @@ class _Buffer:
                 done = stop
             if done == len(records):
                 break
-            leaving.append(self._release(self._leaving_count()))
-        if leaving:
-            yield from RecordArray.join(leaving).blocks()
+            released.append(self._release(self._release_count()))
+        if released:
+            yield from RecordArray.join(released).blocks()
 
     def drain(self) -> Iterator[Block]:
         if self._records:
             yield from self._release(self._records).blocks()
 
-    def _leaving_count(self) -> int:
-        by_size = self._records * _BYTES_AT_ONCE // max(self._bytes, 1)
-        return max(min(self._records // 2, by_size), self._records // _SMALLEST_PART, 1)
+    def _release_count(self) -> int:
+        by_size = self._records * _RELEASE_BYTES // max(self._bytes, 1)
+        return max(min(self._records // 2, by_size), self._records // _MAX_RELEASES, 1)
 
     def _release(self, count: int) -> RecordArray:
-        held, order = RecordArray.join(self._parts), self._draws.permutation(self._records)
-        leaving = held[order[:count]]
+        held, order = RecordArray.join(self._parts), self._random.permutation(self._records)
+        released = held[order[:count]]
         self._parts = [held[order[count:]]]
         self._records -= count
-        self._bytes -= int(leaving.sizes.sum())
-        return leaving
+        self._bytes -= int(released.sizes.sum())
+        return released

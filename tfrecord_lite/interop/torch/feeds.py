@@ -15,8 +15,7 @@ import torch
 from torch import distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
-from tfrecord_lite._arguments import check_int
-from tfrecord_lite.datasets.order.selections import checked_shard
+from tfrecord_lite._arguments import check_int, check_shard
 from tfrecord_lite.interop.torch.columns import as_tensors
 
 # Ranks that got one feed from their parent share its memory too, so each has a row of its own.
@@ -39,11 +38,9 @@ class Feed(IterableDataset[Any]):
     def __init__(
         self, shard: tuple[int, int] | None, transform: Callable[[Any], Any] | None
     ) -> None:
-        if shard is not None and not (isinstance(shard, tuple | list) and len(shard) == 2):
-            raise TypeError(f"shard takes (rank, world), such as (0, 8), not {shard!r}")
         if transform is not None and not callable(transform):
             raise TypeError(f"transform takes a function, not {transform!r}")
-        self._given_shard = None if shard is None else checked_shard(*shard)
+        self._given_shard = None if shard is None else check_shard(shard)
         self._parent_shard: tuple[int, int] | None = None
         self._transform = transform
         self._position = (_UNSET, 0)
@@ -94,7 +91,7 @@ class Feed(IterableDataset[Any]):
             return self._parent_shard
         # torchrun sets these before there is a process group.
         if os.environ.get("RANK") and os.environ.get("WORLD_SIZE"):
-            return checked_shard(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+            return check_shard((int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])))
         return 0, 1
 
     def _row(self) -> torch.Tensor:

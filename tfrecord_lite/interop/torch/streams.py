@@ -9,12 +9,17 @@ from typing import Any
 
 from tfrecord_lite._arguments import check_batch_size, check_int
 from tfrecord_lite.datasets.batching import decode_batches
-from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle
 from tfrecord_lite.datasets.reader import RecordReader, decode_rows
+from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.torch.feeds import Feed, WorkerInfo
-from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.files import LocalFile
+from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.urls import StorageOptions
 
 
 class Stream(Feed):
@@ -40,15 +45,20 @@ class Stream(Feed):
         shuffle: Shuffle | None = None,
         shard: tuple[int, int] | None = None,
         transform: Callable[[Any], Any] | None = None,
-        **options: Any,
+        compression: Compression = "auto",
+        on_corrupt: OnCorrupt = "raise",
+        max_record_bytes: int = MAX_RECORD_BYTES,
+        storage_options: StorageOptions = None,
     ) -> None:
         if batch_size is not None:
             check_batch_size(batch_size)
         elif drop_last:
             raise ValueError("drop_last needs a batch_size: give both to Stream, or to DataLoader")
         decoder_for(schema, batches=batch_size is not None)
+        self._shuffle = check_shuffle(shuffle)
+        self._options = ScanOptions(compression, on_corrupt, max_record_bytes)
         # Globs are matched once, so that every worker divides the same files.
-        self._files = RecordReader(source, shuffle=shuffle, **options).files
+        self._files = find_files(source, storage_options)
         for file in self._files:
             if not file.is_repeatable:
                 raise ValueError(
@@ -61,8 +71,6 @@ class Stream(Feed):
         self._step_size = int(batch_size or 1)
         self._drop_last = drop_last
         self._step_count = None if steps is None else check_int("steps", steps, minimum=1)
-        self._shuffle = shuffle
-        self._options = options
 
     def __len__(self) -> int:
         if self._step_count is None:
@@ -98,7 +106,9 @@ class Stream(Feed):
 
     def _reading(self, turn: WorkerInfo, part: int, shuffle: Shuffle | None = None) -> RecordReader:
         shard = (part * turn.world + turn.rank, turn.workers * turn.world)
-        return RecordReader(self._files, shuffle=shuffle, shard=shard, **self._options)
+        # A local file may be replaced between passes, but not during one.
+        files = [file.refreshed() if isinstance(file, LocalFile) else file for file in self._files]
+        return RecordReader(files, shuffle=shuffle, shard=shard, **vars(self._options))
 
     def _resumption(self, turn: WorkerInfo) -> tuple[int, int]:
         """Which of the rank's parts this worker reads, and how many of its steps are done.
