@@ -1,206 +1,291 @@
-"""What is asked of an fsspec file system. Files go by their names, as `urls.unwrap` gives them."""
+"""The requests that we make of an fsspec file system. Names are those of `urls.split_url`."""
 
 from __future__ import annotations
 
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple
 
-from tfrecord_lite._threads import Item, thread_map
-from tfrecord_lite.storage.remote.requests import RefusalError, Result, explained, retry
-from tfrecord_lite.storage.urls import Wrapping
+from tfrecord_lite._threads import thread_map
+from tfrecord_lite.storage.interfaces import Item, Result, hidden_name
+from tfrecord_lite.storage.remote.retries import PermanentError, Requester
+from tfrecord_lite.storage.urls import UrlParts
 
-# What the backends call a file's version, the most telling first.
-_VERSION_KEYS = ("generation", "ETag", "etag", "blob_id", "mtime", "modify", "created")
-_SMALLEST_REQUEST = 1 << 20
-_LARGEST_REQUEST = 32 << 20
-# Shared by all files that are being read, which under `Shuffle` are many.
+# What the clients call a file's version, the most reliable first.
+_VERSION_KEYS = ("generation", "ETag", "etag", "mtime", "modify", "created")
+_MIN_REQUEST_BYTES = 1 << 20
+_MAX_REQUEST_BYTES = 32 << 20
+# The total for all open streams. `Shuffle` opens many.
 _READ_AHEAD_BYTES = 256 << 20
+# Hadoop marks a folder with an empty object whose name ends like this.
+_HADOOP_FOLDER_SUFFIX = "_$folder$"
 
-# A forked child must never collect its parent's connections: closing them would also take them
-# off the parent's event loop, which would then wait for ever.
-NEVER_COLLECTED: dict[int, object] = {}
+# A forked child must never garbage-collect its parent's connections. Closing them would also
+# remove them from the parent's event loop, which would then wait forever.
+_KEPT_ALIVE: dict[int, object] = {}
 
 
-def _forget_the_parents_loop() -> None:
-    """Its thread is gone. Recent versions of fsspec see to this themselves; older ones hang."""
+def _reset_event_loop() -> None:
+    """A forked child lacks the loop's thread. Old versions of fsspec hang on that."""
     if reset := getattr(sys.modules.get("fsspec.asyn"), "reset_lock", None):
         reset()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_the_parents_loop)
+    os.register_at_fork(after_in_child=_reset_event_loop)
 
 
 class Entry(NamedTuple):
+    """What a store says about one name."""
+
     is_folder: bool
     size: int | None = None
-    # The kind of version and its value. A listing may give another kind than a look-up does.
+    # The kind of version, such as "ETag", and its value. Only versions of one kind compare.
     version: tuple[str, str] | None = None
     has_ranges: bool = True
+    # The object is stored with `Content-Encoding: gzip`. Its size and ranges are the stored ones.
+    is_gzip_encoded: bool = False
 
 
-class RequestSizes:
-    """The first request is small, so that the first record comes at once."""
+class _RequestSizes:
+    """A stream's first request is small, so that the first record arrives quickly."""
 
-    _in_use: ClassVar[weakref.WeakSet[RequestSizes]] = weakref.WeakSet()
+    _in_use: ClassVar[weakref.WeakSet[_RequestSizes]] = weakref.WeakSet()
 
     def __init__(self) -> None:
         self._last = 0
         self._in_use.add(self)
 
     def next(self) -> int:
-        share = min(_READ_AHEAD_BYTES // len(self._in_use), _LARGEST_REQUEST)
-        self._last = max(min(self._last * 8, share), _SMALLEST_REQUEST)
+        limit = min(_READ_AHEAD_BYTES // len(self._in_use), _MAX_REQUEST_BYTES)
+        self._last = max(min(self._last * 8, limit), _MIN_REQUEST_BYTES)
         return self._last
 
 
 class Backend:
-    """Holds how to make the file system, not the file system, so it pickles and survives a fork."""
+    """Any fsspec file system. Subclasses handle what is special about one service.
 
-    def __init__(self, filesystem: Any, wrapping: Wrapping) -> None:
-        self.wrapping = wrapping
+    It keeps the file system's class and options, not its connections, so it survives pickling
+    and forks.
+    """
+
+    # Options that the file system always gets.
+    required_options: ClassVar[Mapping[str, Any]] = {}
+    # Whether names start with a bucket, and a file appears only once its upload is complete.
+    is_object_store = False
+
+    def __init__(self, filesystem: Any, parts: UrlParts) -> None:
+        self.parts = parts
         self.is_async = bool(filesystem.async_impl)
         self._class = type(filesystem)
         self._arguments = filesystem.storage_args
-        self._options = dict(filesystem.storage_options)
+        self._options = {**filesystem.storage_options, **self.required_options}
         self._options.pop("asynchronous", None)
-        # A file in an archive or a cache is read in one go: each request would start over.
-        self.is_layered = "fo" in self._options or "target_protocol" in self._options
+        self.is_chained = is_chained(filesystem)
+        self.requester = Requester(parts, self._options)
 
     @property
     def filesystem(self) -> Any:
-        """fsspec keeps one for each process, and for each thread where they cannot share."""
-        filesystem = self._class(*self._arguments, **self._options)
-        if self.is_async:
-            NEVER_COLLECTED[id(filesystem)] = filesystem
-        return filesystem
+        return self._connect(self._options)
 
     def path(self, name: str) -> str:
-        return str(self.filesystem._strip_protocol(self.wrapping.address(name)))
+        """What the file system calls `name`."""
+        return str(self.filesystem._strip_protocol(self.parts.address(name)))
 
     def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map`, on threads where the client allows it."""
         return thread_map(request, items) if self.is_async else map(request, items)
 
     def entry(self, name: str) -> Entry | None:
         """What is at `name` now, if anything."""
         try:
-            with explained(f"reach {name}", self.wrapping):
-                return self._look_up(name)
+            return self._ask(f"reach {name}", lambda: self._look_up(name))
         except FileNotFoundError:
             return None
 
     def listing(self, folder: str) -> dict[str, Entry]:
-        """What is in a folder now, by the last part of each name. Empty if there is no folder."""
+        """What is in a folder now, by base name. Empty if there is no such folder.
+
+        A folder's name ends with a slash, since a store may hold a file of the same name too.
+        """
         try:
-            with explained(f"list {folder}", self.wrapping):
-                return self._list(folder)
+            return self._ask(f"list {folder}", lambda: self._list(folder))
         except FileNotFoundError:
             return {}
 
-    def chunks(self, name: str, entry: Entry, start: int) -> Iterator[bytes]:
-        """The file from `start` on. The caller checks that it is all there, and asks again."""
-        sizes = RequestSizes()
-        if self.is_layered or entry.size is None:
-            with self._opened_at(name, start) as file:
-                yield from iter(lambda: file.read(_SMALLEST_REQUEST), b"")
-            return
-        while start < entry.size:
-            data = self._fetch(name, entry, start, min(start + sizes.next(), entry.size))
-            self._confirm(name, entry)
-            if not data:
-                return
-            yield data
-            start += len(data)
+    def chunks(
+        self, name: str, entry: Entry, start: int, end: int | None = None
+    ) -> Iterator[bytes]:
+        """Every byte from `start` to `end`. A failed transfer resumes after its last byte."""
+        position, stop = start, (entry.size or 0) if end is None else end
+        transfer: Iterator[bytes] | None = None
+
+        def next_chunk() -> bytes:
+            nonlocal transfer
+            # If this attempt fails, the next one starts a new transfer.
+            current, transfer = transfer or self._transfer(name, entry, position, end), None
+            chunk = next(current, b"")
+            if not chunk and position < stop:
+                raise interrupted(position, entry)
+            transfer = current
+            return chunk
+
+        try:
+            while chunk := self.requester.retry(f"read {name}", next_chunk):
+                position += len(chunk)
+                yield chunk
+        except OSError as error:
+            # A file that was replaced by a shorter one makes requests fail in many ways.
+            if type(error) is OSError:
+                self.requester.once(f"read {name}", lambda: self._check_version(name, entry))
+            raise
 
     def ranges(
         self, name: str, entry: Entry, starts: Sequence[int], ends: Sequence[int]
     ) -> list[bytes]:
-        """All the bytes of each range, which must lie inside the file."""
+        """The bytes of each range, which must lie inside the file."""
 
-        def fetch_whole(start: int, end: int) -> bytes:
-            data = b""
-            while start + len(data) < end:
-                more = self._fetch(name, entry, start + len(data), end)
-                if not more:
-                    self._confirm(name, entry)
-                    raise cut_short(start + len(data), entry)
-                data += more
-            return data
+        def read(bounds: tuple[int, int]) -> bytes:
+            return b"".join(self.chunks(name, entry, *bounds))
 
-        def fetch(bounds: tuple[int, int]) -> bytes:
-            return retry(lambda: fetch_whole(*bounds), f"read {name}", self.wrapping)
+        results = list(self.each(read, zip(starts, ends, strict=True)))
+        self.requester.retry(f"read {name}", lambda: self._check_version(name, entry))
+        return results
 
-        pieces = list(self.each(fetch, zip(starts, ends, strict=True)))
-        retry(lambda: self._confirm(name, entry), f"read {name}", self.wrapping)
-        return pieces
+    def copy(self, source: str, target: str) -> None:
+        """Copy a file within the store, and return when the copy is complete."""
+        self.filesystem.cp_file(self.path(source), self.path(target))
+
+    def try_upload(self, name: str) -> None:
+        """Raise if the credentials cannot create a file beside `name`."""
+        path = self.path(hidden_beside(name, "trial"))
+        self.filesystem.pipe_file(path, b"")
+        with suppress(Exception):
+            self.filesystem.rm_file(path)
+
+    def _connect(self, options: Mapping[str, Any]) -> Any:
+        """fsspec caches one file system per process, or per thread if it is not thread-safe."""
+        filesystem = self._class(*self._arguments, **options)
+        # A chain may have an asynchronous file system inside.
+        if self.is_async or (self.is_chained and filesystem.cachable):
+            _KEPT_ALIVE[id(filesystem)] = filesystem
+        return filesystem
+
+    def _ask(self, action: str, request: Callable[[], Result]) -> Result:
+        """Run a look-up or a listing. Cloud clients retry these by themselves."""
+        return self.requester.once(action, request)
 
     def _look_up(self, name: str) -> Entry:
         filesystem, path = self.filesystem, self.path(name)
+        # A client may answer from its cached listing of the parent folder.
         filesystem.invalidate_cache(path)
-        return _entry_from(filesystem.info(path))
+        filesystem.invalidate_cache(path.rpartition("/")[0])
+        entry = self._entry_from(filesystem.info(path))
+        if entry.size is None and self.is_chained and not entry.is_folder:
+            with filesystem.open(path, "rb") as file, suppress(OSError, TypeError, ValueError):
+                return entry._replace(size=file.seek(0, os.SEEK_END))
+        return entry
 
-    def _list(self, folder: str) -> dict[str, Entry]:
-        filesystem, path = self.filesystem, self.path(folder)
+    def _list(self, folder: str, **options: Any) -> dict[str, Entry]:
+        filesystem, path = self.filesystem, self.path(folder).rstrip("/") or self.path(folder)
         filesystem.invalidate_cache(path)
-        return {
-            info["name"].rstrip("/").rpartition("/")[2]: _entry_from(info)
-            for info in filesystem.ls(path, detail=True)
-            if info["name"].strip("/") != path.strip("/")
-        }
+        listing = {}
+        for info in filesystem.ls(path, detail=True, **options):
+            name, entry = info["name"].strip("/"), self._entry_from(info)
+            if name != path.strip("/") and not name.endswith(_HADOOP_FOLDER_SUFFIX):
+                base_name = name.rpartition("/")[2]
+                listing[f"{base_name}/" if entry.is_folder else base_name] = entry
+        return listing
 
-    def _fetch(self, name: str, entry: Entry, start: int, end: int) -> bytes:
-        """Bytes from `start` on, which may stop short of `end`."""
-        if self.is_layered:
-            with self._opened_at(name, start) as file:
-                return bytes(file.read(end - start))
-        data = bytes(self.filesystem.cat_file(self.path(name), start=start, end=end))
-        if len(data) > end - start:
-            raise no_ranges(name)
-        return data
+    def _entry_from(self, info: Mapping[str, Any]) -> Entry:
+        # Cloud consoles mark a folder with an empty object whose name ends with a slash.
+        if info["type"] == "directory" or (info["name"].endswith("/") and not info.get("size")):
+            return Entry(is_folder=True)
+        version = None
+        if key := next((key for key in _VERSION_KEYS if info.get(key)), None):
+            value = info[key].timestamp() if isinstance(info[key], datetime) else info[key]
+            version = key, str(value).strip('"')
+        is_encoded = info.get("contentEncoding") == "gzip"
+        # A link's size is not its target's, and a cache holds an encoded object decompressed.
+        if info.get("size") is None or info["type"] == "link" or (is_encoded and self.is_chained):
+            return Entry(False, None, version)
+        return Entry(False, int(info["size"]), version, is_gzip_encoded=is_encoded)
 
-    def _confirm(self, name: str, entry: Entry) -> None:
-        """Ranges of two versions would mix unnoticed wherever their records line up."""
-        if not self.is_layered:
-            check_unchanged(name, entry, self._look_up(name))
+    def _transfer(self, name: str, entry: Entry, start: int, end: int | None) -> Iterator[bytes]:
+        """One attempt at `chunks`, which may stop early."""
+        if self.is_chained or (entry.size is None and end is None):
+            # In an archive, each separate request would decompress from the start again.
+            yield from self._read_opened(name, start, end)
+        elif end is not None:
+            while start < end and (data := self._fetch(name, entry, start, end)):
+                start += len(data)
+                yield data
+        else:
+            sizes, size = _RequestSizes(), entry.size or 0
+            while start < size:
+                data = self._fetch(name, entry, start, min(start + sizes.next(), size))
+                self._check_version(name, entry)
+                start += len(data)
+                yield data
 
-    @contextmanager
-    def _opened_at(self, name: str, start: int) -> Iterator[Any]:
-        # An archive is closed when its file system is collected.
+    def _read_opened(self, name: str, start: int, end: int | None) -> Iterator[bytes]:
+        # An archive closes when its file system is garbage-collected.
         filesystem = self.filesystem
         with filesystem.open(self.path(name), "rb") as file:
             if start:
                 file.seek(start)
-            yield file
+            while data := file.read(_MIN_REQUEST_BYTES if end is None else max(end - start, 0)):
+                start += len(data)
+                yield data
+
+    def _fetch(self, name: str, entry: Entry, start: int, end: int) -> bytes:
+        """One request for a range. The result may be short."""
+        data = bytes(self._filesystem_for(entry).cat_file(self.path(name), start=start, end=end))
+        if len(data) > end - start:
+            raise no_ranges(name)
+        return data
+
+    def _filesystem_for(self, entry: Entry) -> Any:
+        return self.filesystem
+
+    def _check_version(self, name: str, entry: Entry) -> None:
+        """Ranges of two versions would mix unnoticed wherever their records line up."""
+        if not self.is_chained:
+            check_unchanged(name, entry, self._look_up(name))
+
+
+def is_chained(filesystem: Any) -> bool:
+    """Whether it is an archive or a cache on top of another file system."""
+    return "fo" in filesystem.storage_options or "target_protocol" in filesystem.storage_options
+
+
+def folder_of(name: str) -> str:
+    """With its final slash."""
+    return name[: name.rindex("/") + 1]
+
+
+def hidden_beside(name: str, suffix: str) -> str:
+    return folder_of(name) + hidden_name(name.rpartition("/")[2], suffix)
 
 
 def check_unchanged(name: str, before: Entry, now: Entry) -> None:
     sizes = {before.size, now.size} - {None}
     old, new = before.version, now.version
     if len(sizes) > 1 or (old and new and old[0] == new[0] and old != new):
-        raise RefusalError(f"{name} changed after it was opened. Open it again.")
+        raise PermanentError(f"{name} changed after it was opened. Open it again.")
 
 
-def cut_short(position: int, entry: Entry) -> ConnectionError:
+def interrupted(position: int, entry: Entry) -> ConnectionError:
     total = "" if entry.size is None else f" of {entry.size:,}"
-    return ConnectionError(f"the transfer keeps breaking off at byte {position:,}{total}")
+    return ConnectionError(f"the transfer keeps stopping at byte {position:,}{total}")
 
 
-def no_ranges(name: str) -> RefusalError:
-    return RefusalError(
+def no_ranges(name: str) -> PermanentError:
+    return PermanentError(
         f"cannot read a part of {name}: its server ignores range requests. Read it from the "
-        "start with `read`, or download it, for which `simplecache::` before the URL is enough."
+        "start, or put `simplecache::` before the URL to download it."
     )
-
-
-def _entry_from(info: dict[str, Any]) -> Entry:
-    key = next((key for key in _VERSION_KEYS if info.get(key)), None)
-    value = info[key] if key else ""
-    text = str(value.timestamp() if isinstance(value, datetime) else value).strip('"')
-    # A link's own size says nothing about the file that it leads to.
-    size = None if info.get("size") is None or info["type"] == "link" else int(info["size"])
-    return Entry(info["type"] == "directory", size, (key, text) if key else None)

@@ -2,94 +2,107 @@
 
 from __future__ import annotations
 
+import gzip
 import io
+import os
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
+from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.remote.backends import Backend, Entry, cut_short
-from tfrecord_lite.storage.remote.requests import explained, pause_or_raise
-from tfrecord_lite.storage.urls import Location
+from tfrecord_lite.storage.interfaces import Location, UrlFile
+from tfrecord_lite.storage.remote.backends import Backend, Entry
+
+# Enough of a gzip stream to decompress the header of its first record.
+_GZIP_PEEK_BYTES = 1 << 16
 
 
-class RemoteFile(RecordFile):
+class RemoteFile(UrlFile):
     """The file as it was when it was found. Reading fails if it has changed since."""
 
     seek_bytes = 1 << 20
 
-    def __init__(self, backend: Backend, name: str, entry: Entry) -> None:
-        self.backend = backend
-        self.name = name
-        self.location = Location(backend, name)
+    def __init__(self, location: Location, backend: Backend, entry: Entry) -> None:
+        self.name = location.name
+        self._location = location
+        self._backend = backend
         # Some listings give names alone.
         self._entry = None if entry.size is None and entry.has_ranges else entry
+        self._must_decode: bool | None = None
+
+    @property
+    def location(self) -> Location:
+        return self._location
 
     @property
     def entry(self) -> Entry:
-        self._entry = self._entry or self.backend.entry(self.name)
+        self._entry = self._entry or self._backend.entry(self.name)
         if self._entry is None:
             raise FileNotFoundError(f"{self.name} is listed in its folder, but is not there")
         return self._entry
 
     @property
     def has_ranges(self) -> bool:
-        """Whether a part of the file can be had without all that comes before it."""
-        return self.entry.has_ranges
+        return self.entry.has_ranges and not self._is_decoded_here()
 
     def size(self) -> int | None:
-        return self.entry.size
+        return None if self._is_decoded_here() else self.entry.size
 
     def open(self) -> AbstractContextManager[Any]:
-        return _Stream(self)
+        stream: Any = _Stream(self._backend, self.name, self.entry)
+        return gzip.GzipFile(fileobj=stream, mode="rb") if self._is_decoded_here() else stream
 
     def read_ranges(self, starts: Sequence[int], ends: Sequence[int]) -> list[bytes]:
         size = self.size()
         if size is None:
             return super().read_ranges(starts, ends)
-        return self.backend.ranges(self.name, self.entry, starts, [min(end, size) for end in ends])
+        return self._backend.ranges(self.name, self.entry, starts, [min(end, size) for end in ends])
 
     def sibling(self, suffix: str) -> RecordFile | None:
-        # A server may answer in many ways about a name that a signature does not cover.
+        # Servers answer in many ways about a name that the URL's signature does not cover.
         with suppress(OSError):
-            entry = self.backend.entry(self.name + suffix)
+            entry = self._backend.entry(self.name + suffix)
             if entry and not entry.is_folder:
-                return RemoteFile(self.backend, self.name + suffix, entry)
+                location = self._location.with_name(self.name + suffix)
+                return RemoteFile(location, self._backend, entry)
         return None
 
     def stamp(self) -> str:
-        return f"{self.backend.wrapping.url(self.name)} {self.size()} {self.entry.version}"
+        return f"{self._backend.parts.url(self.name)} {self.entry.size} {self.entry.version}"
 
-    def chunks(self, position: int) -> Iterator[bytes]:
-        """Every byte from `position` on. A transfer that breaks off is taken up where it did."""
-        entry, failures = self.entry, 0
-        while True:
-            try:
-                with explained(f"read {self.name}", self.backend.wrapping):
-                    for chunk in self.backend.chunks(self.name, entry, position):
-                        position, failures = position + len(chunk), 0
-                        yield chunk
-                    if position < (entry.size or 0):
-                        raise cut_short(position, entry)
-                    return
-            except OSError as error:
-                pause_or_raise(error, failures)
-                failures += 1
+    def _is_decoded_here(self) -> bool:
+        """Whether `open` must undo a `Content-Encoding: gzip`.
+
+        Plain records that are stored that way are left as they are. They then read as any other
+        gzip file, with a known size. Anything else, such as a label map, is decompressed here.
+        """
+        if self._must_decode is None:
+            self._must_decode = self.entry.is_gzip_encoded and not self._is_gzip_of_records()
+        return self._must_decode
+
+    def _is_gzip_of_records(self) -> bool:
+        end = min(self.entry.size or 0, _GZIP_PEEK_BYTES)
+        (head,) = self._backend.ranges(self.name, self.entry, [0], [end])
+        try:
+            header = zlib.decompressobj(wbits=31).decompress(head, HEADER_BYTES)
+        except zlib.error:
+            # The encoding is mislabelled, so the stored bytes are the file.
+            return True
+        return length_in(header) is not None
 
 
 class _Stream(io.RawIOBase):
-    """Reads are filled whole, so a scan gives the same blocks however the bytes arrive."""
+    """Reads are filled completely, so a scan gives the same blocks however the bytes arrive."""
 
-    def __init__(self, file: RemoteFile) -> None:
-        self._file = file
-        self._start_at(0)
-
-    def _start_at(self, position: int) -> None:
-        self._position = position
-        self._chunk_start = position
+    def __init__(self, backend: Backend, name: str, entry: Entry) -> None:
+        self._backend, self._name, self._entry = backend, name, entry
+        self._position = self._chunk_start = 0
         self._chunk = b""
-        self._chunks: Iterator[bytes] = self._file.chunks(position)
-        self._failure: BaseException | None = None
+        # The chunks after `_chunk`, and the process that they belong to.
+        self._chunks: Iterator[bytes] | None = None
+        self._process = os.getpid()
 
     def readable(self) -> bool:
         return True
@@ -102,47 +115,42 @@ class _Stream(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_END:
-            size = self._file.size()
-            if size is None:
-                raise io.UnsupportedOperation(f"the size of {self._file.name} is not known")
-            offset += size
+            if self._entry.size is None:
+                raise io.UnsupportedOperation(f"the size of {self._name} is not known")
+            offset += self._entry.size
         elif whence == io.SEEK_CUR:
             offset += self._position
-        if self._chunk_start <= offset <= self._chunk_start + len(self._chunk):
-            self._position = offset
-        else:
-            self._start_at(offset)
+        if not self._chunk_start <= offset <= self._chunk_start + len(self._chunk):
+            self._chunk_start, self._chunk, self._chunks = offset, b"", None
+        self._position = offset
         return offset
 
     def readinto(self, buffer: Any) -> int:
         target, filled = memoryview(buffer).cast("B"), 0
         while filled < len(target):
-            used = self._position - self._chunk_start
-            if used == len(self._chunk):
-                if self._advance():
-                    continue
-                # The bytes before a failure are delivered first.
-                if self._failure and not filled:
-                    raise self._failure
+            is_used_up = self._position == self._chunk_start + len(self._chunk)
+            if is_used_up and not self._next_chunk():
                 break
-            piece = memoryview(self._chunk)[used : used + len(target) - filled]
-            target[filled : filled + len(piece)] = piece
-            filled += len(piece)
-            self._position += len(piece)
+            data = memoryview(self._chunk)[self._position - self._chunk_start :]
+            count = min(len(data), len(target) - filled)
+            target[filled : filled + count] = data[:count]
+            filled += count
+            self._position += count
         return filled
 
     def close(self) -> None:
-        self._chunks, self._chunk = iter(()), b""
+        self._chunks, self._chunk = None, b""
         super().close()
 
-    def _advance(self) -> bool:
-        try:
-            chunk = next(self._chunks, b"")
-        except OSError as error:
-            self._failure, chunk = error, b""
-        except BaseException as error:
-            self._failure = error
-            raise
+    def _next_chunk(self) -> bool:
+        # A forked child must not use its parent's connection or file position.
+        if self._chunks is None or self._process != os.getpid():
+            self._chunks = self._backend.chunks(self._name, self._entry, self._position)
+            self._process = os.getpid()
+        # After an error the iterator is finished, which must not look like the end of the file.
+        chunks, self._chunks = self._chunks, None
+        chunk = next(chunks, b"")
+        self._chunks = chunks
         if chunk:
             self._chunk, self._chunk_start = chunk, self._position
         return bool(chunk)

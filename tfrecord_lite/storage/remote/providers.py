@@ -1,0 +1,146 @@
+"""What is special about S3, Google Cloud Storage, Azure and the Hugging Face Hub."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from tfrecord_lite.storage.remote.backends import Backend, Entry, check_unchanged, no_ranges
+from tfrecord_lite.storage.remote.retries import PermanentError, status_of
+
+_COPY_POLL_SECONDS = 0.5
+# How long an Azure copy may go without progress.
+_COPY_TIMEOUT_SECONDS = 300
+_HUB_TIMEOUT_SECONDS = 60
+_HUB_HASH_HEADERS = ("X-Linked-Etag", "ETag", "X-Xet-Hash")
+_METHOD_NOT_SUPPORTED = (405, 501)
+
+# gcsfs logs a traceback for errors that it also raises. Without a handler, Python prints it.
+logging.getLogger("gcsfs").addHandler(logging.NullHandler())
+
+
+class ObjectStoreBackend(Backend):
+    """S3, and the base for stores like it."""
+
+    # A cached listing would hide that a file has changed.
+    required_options: ClassVar[Mapping[str, Any]] = {"use_listings_cache": False}
+    is_object_store = True
+
+
+class GcsBackend(ObjectStoreBackend):
+    def try_upload(self, name: str) -> None:
+        """Start an upload and abandon it. A trial file could not be deleted without that right."""
+        from fsspec.asyn import sync
+        from gcsfs.core import initiate_upload
+
+        filesystem = self.filesystem
+        bucket, _, key = self.path(name).partition("/")
+        sync(filesystem.loop, initiate_upload, filesystem, bucket, key)
+
+    def _look_up(self, name: str) -> Entry:
+        try:
+            return super()._look_up(name)
+        except FileNotFoundError:
+            if "/" in self.path(name).strip("/"):
+                raise
+        # gcsfs calls an empty bucket missing unless we may read the bucket's own settings.
+        # Listing fails only if it really is missing.
+        self._list(name)
+        return Entry(is_folder=True)
+
+    def _filesystem_for(self, entry: Entry) -> Any:
+        if not entry.is_gzip_encoded:
+            return self.filesystem
+        # aiohttp would try to decompress each range by itself.
+        session = {**(self._options.get("session_kwargs") or {}), "auto_decompress": False}
+        return self._connect({**self._options, "session_kwargs": session})
+
+
+class AzureBackend(ObjectStoreBackend):
+    def copy(self, source: str, target: str) -> None:
+        """Azure copies in the background, and adlfs does not wait. Meanwhile `target` is empty."""
+        super().copy(source, target)
+        blob = self._blob_call(target, "get_blob_properties")
+        last_progress = time.monotonic()
+        while blob.copy.status == "pending":
+            if time.monotonic() - last_progress > _COPY_TIMEOUT_SECONDS:
+                # A pending copy blocks every other write to its target.
+                with suppress(Exception):
+                    self._blob_call(target, "abort_copy", blob.copy.id)
+                raise PermanentError(
+                    f"cannot write {target}: Azure's copy made no progress for "
+                    f"{_COPY_TIMEOUT_SECONDS} seconds. Try again later."
+                )
+            time.sleep(_COPY_POLL_SECONDS)
+            before, blob = blob, self._blob_call(target, "get_blob_properties")
+            if blob.copy.progress != before.copy.progress:
+                last_progress = time.monotonic()
+        if blob.copy.status in ("failed", "aborted") or blob.size != self._look_up(source).size:
+            raise OSError(f"Azure did not complete the copy (status: {blob.copy.status})")
+
+    def _blob_call(self, name: str, method: str, *arguments: Any) -> Any:
+        """Call a method of Azure's own `BlobClient`, for what adlfs does not offer."""
+        from fsspec.asyn import sync
+
+        filesystem = self.filesystem
+        container, _, blob = self.path(name).partition("/")
+
+        async def call() -> Any:
+            async with filesystem.service_client.get_blob_client(container, blob) as client:
+                return await getattr(client, method)(*arguments)
+
+        return sync(filesystem.loop, call)
+
+
+class HubBackend(Backend):
+    """The Hugging Face Hub, where listing a folder is slow and counts against a rate limit."""
+
+    def _look_up(self, name: str) -> Entry:
+        try:
+            # With these options the client asks about the one path, and keeps its hashes.
+            info = self.filesystem.info(self.path(name), refresh=True, expand_info=True)
+        except Exception as error:
+            # That is a POST, which a read-only mirror may not support.
+            if status_of(error) not in _METHOD_NOT_SUPPORTED:
+                raise
+            return super()._look_up(name)
+        return self._entry_from(info)
+
+    def _list(self, folder: str, **options: Any) -> dict[str, Entry]:
+        return super()._list(folder, expand_info=False)
+
+    def _entry_from(self, info: Mapping[str, Any]) -> Entry:
+        large_file = info.get("lfs")
+        content_hash = large_file.sha256 if large_file else info.get("blob_id")
+        content_hash = content_hash or info.get("xet_hash")
+        entry = super()._entry_from(info)
+        return entry._replace(version=("hash", content_hash)) if content_hash else entry
+
+    def _fetch(self, name: str, entry: Entry, start: int, end: int) -> bytes:
+        """The client's `cat_file` reads 5 MiB ahead, and hides which version it got."""
+        from huggingface_hub import utils
+
+        filesystem = self.filesystem
+        headers = utils.build_hf_headers(token=filesystem.token)
+        headers |= {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        url = filesystem.url(self.path(name))
+        response = utils.get_session().get(url, headers=headers, timeout=_HUB_TIMEOUT_SECONDS)
+        # Large files are redirected to a CDN. Their hash is in the Hub's own response.
+        hashes = {
+            each.headers[header].removeprefix("W/").strip('"')
+            for each in (*response.history, response)
+            for header in _HUB_HASH_HEADERS
+            if header in each.headers
+        }
+        if hashes and entry.version and entry.version[1] not in hashes:
+            check_unchanged(name, entry, self._look_up(name))
+        utils.hf_raise_for_status(response)
+        if len(response.content) > end - start:
+            raise no_ranges(name)
+        return bytes(response.content)
+
+    def _check_version(self, name: str, entry: Entry) -> None:
+        """`_fetch` checks each response."""
