@@ -19,7 +19,7 @@ from tfrecord_lite.datasets.scratch import ScratchFile, scratch_folder
 from tfrecord_lite.datasets.writer import Writer, close_together
 from tfrecord_lite.storage.atomic import destination_for, name_of, resolve_path
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.remote.stores import Location
+from tfrecord_lite.storage.interfaces import Location
 from tfrecord_lite.storage.shards import shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import as_local, is_url, unwrap
@@ -216,4 +216,4 @@ def _old_shards(place: str | Location) -> list[str | Location]:
     base = os.path.basename(name)
     old = shards_named(base, destination_for(place).neighbours())
     names = [name + shard.removeprefix(base) for shard in old]
-    return [each if isinstance(place, str) else Location(place.backend, each) for each in names]
+    return [each if isinstance(place, str) else place.with_name(each) for each in names]

@@ -34,7 +34,7 @@ from tfrecord_lite.storage.atomic import (
     refuse_other_shards,
     resolve_path,
 )
-from tfrecord_lite.storage.remote.stores import Location
+from tfrecord_lite.storage.interfaces import Location
 from tfrecord_lite.storage.shards import MAX_SHARDS, shard_name
 from tfrecord_lite.storage.sources import Source
 
@@ -181,7 +181,7 @@ class _Attempts:
     def _new(self) -> tuple[str, Any]:
         hidden = f".{self.mark}.{os.urandom(6).hex()}.partial"
         name = self.folder + hidden
-        return hidden, name if isinstance(self._place, str) else self._place._replace(name=name)
+        return hidden, name if isinstance(self._place, str) else self._place.with_name(name)
 
 
 def _payloads(piece: ByteRange, before: Walk) -> Iterator[bytes]:

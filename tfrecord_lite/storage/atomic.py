@@ -17,14 +17,13 @@ from typing import IO
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.interfaces import (
     Destination,
+    Location,
     MixedFilesError,
+    UrlFile,
     hidden_name,
     signals_deferred,
 )
 from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path, with_name
-from tfrecord_lite.storage.remote.files import RemoteFile
-from tfrecord_lite.storage.remote.stores import Location
-from tfrecord_lite.storage.remote.uploads import RemoteDestination
 from tfrecord_lite.storage.shards import shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions
@@ -48,7 +47,7 @@ def atomic_file(
     refuse_to_overwrite(inputs, [path])
     make_parent_folder(path)
     name, destination = name_of(path), destination_for(path)
-    staging = destination.staging_path if isinstance(path, str) else destination.staging_place
+    staging = destination.staging_path
     partial = hidden_beside(staging(name), "partial")
 
     def create(file: str, flags: int) -> int:
@@ -106,8 +105,8 @@ def atomic_folder(output: str | os.PathLike[str], *, overwrite: bool = False) ->
 
 def publish_beside(file: RecordFile, suffix: str, data: bytes) -> None:
     """Write the file that `file.sibling(suffix)` finds."""
-    if isinstance(file, RemoteFile):
-        publish_bytes(with_name(Location(file.backend, file.name), file.name + suffix), data)
+    if isinstance(file, UrlFile):
+        publish_bytes(with_name(file.location, file.name + suffix), data)
     elif isinstance(file, LocalFile):
         publish_bytes(file.path + suffix, data)
     else:
@@ -133,7 +132,7 @@ def hidden_beside(path: str, suffix: str) -> str:
 
 
 def destination_for(path: str | Location) -> Destination:
-    return LocalDestination(path) if isinstance(path, str) else RemoteDestination(path)
+    return LocalDestination(path) if isinstance(path, str) else path.destination()
 
 
 def compression_by_suffix(name: str) -> str | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from typing import TypeAlias
 
-from tfrecord_lite.storage.remote.stores import Location, RemoteStore
+from tfrecord_lite.storage.interfaces import Location
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
 
 # A path or URL. What `fsspec.open` returns is a `PathLike` too.
@@ -46,10 +46,7 @@ def resolve_path(path: OutputPath, storage_options: StorageOptions = None) -> st
 
     from tfrecord_lite.storage.remote.stores import locate
 
-    location = locate(path, storage_options)
-    if is_open_file and location.name.startswith("file://"):
-        return location.backend.path(location.name)
-    return location
+    return locate(path, storage_options)
 
 
 def name_of(path: str | Location) -> str:
@@ -59,7 +56,7 @@ def name_of(path: str | Location) -> str:
 
 def with_name(path: str | Location, name: str) -> str | Location:
     """`name` in the file system of `path`."""
-    return name if isinstance(path, str) else path._replace(name=name)
+    return name if isinstance(path, str) else path.with_name(name)
 
 
 def expand_home(path: str) -> str:
@@ -74,7 +71,7 @@ def read_bytes(path: OutputPath, *, limit: int, storage_options: StorageOptions 
     if isinstance(resolved, str):
         local = expand_home(resolved)
         size, opened = os.path.getsize(local), open(local, "rb")  # noqa: SIM115
-    elif file := RemoteStore(resolved.backend).file(name):
+    elif file := resolved.store().file(name):
         size, opened = file.size() or 0, file.open()
     else:
         raise FileNotFoundError(f"no such file: {name!r}")

@@ -12,9 +12,8 @@ from typing import IO, Any, TypeAlias
 
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite.storage.files import LocalFile, LocalStore, RecordFile, StreamFile
-from tfrecord_lite.storage.paths import OutputPath, resolve_path
-from tfrecord_lite.storage.remote.files import RemoteFile
-from tfrecord_lite.storage.remote.stores import Location, RemoteStore, is_opened_by_fsspec
+from tfrecord_lite.storage.interfaces import Location, UrlFile
+from tfrecord_lite.storage.paths import OutputPath, is_opened_by_fsspec, resolve_path
 from tfrecord_lite.storage.shards import MAX_SHARDS, check_no_gaps, shard_name
 from tfrecord_lite.storage.urls import StorageOptions, is_url
 
@@ -42,7 +41,7 @@ def find_files(source: Source, storage_options: StorageOptions = None) -> list[R
     if isinstance(source, str | os.PathLike) or is_opened_by_fsspec(source):
         place = resolve_path(source, storage_options)  # type: ignore[arg-type]
         if isinstance(place, Location):
-            return _find(RemoteStore(place.backend), place.name, place.backend.each)
+            return _find(place.store(), place.name, place.store().each)
         name = place if os.path.lexists(place) else os.path.expanduser(place)
         return _find(LocalStore(), name, map)
     if isinstance(source, io.TextIOBase):
@@ -79,10 +78,7 @@ def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[OutputPat
         if (
             file.name in names
             or (isinstance(file, LocalFile) and _identity(file.path) in existing)
-            or (
-                isinstance(file, RemoteFile)
-                and Location(file.backend, file.name).identity() in remote
-            )
+            or (isinstance(file, UrlFile) and file.location.identity() in remote)
         ):
             raise ValueError(f"the output would overwrite the input {file.name}: name another")
 
@@ -92,7 +88,7 @@ def _identity(path: str) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _find(store: LocalStore | RemoteStore, name: str, each: _Map) -> list[RecordFile]:
+def _find(store: Any, name: str, each: _Map) -> list[RecordFile]:
     if file := store.file(name):
         return [file]
     if (listed := store.folder(name)) is not None:
@@ -132,9 +128,7 @@ def _from_folder(name: str, files: list[RecordFile]) -> list[RecordFile]:
     return files
 
 
-def _from_shard_set(
-    store: LocalStore | RemoteStore, base: str, total: int, suffix: str, each: _Map
-) -> list[RecordFile]:
+def _from_shard_set(store: Any, base: str, total: int, suffix: str, each: _Map) -> list[RecordFile]:
     files = []
     names = [shard_name(base, number, total) + suffix for number in range(total)]
     for name, file in zip(names, each(store.file, names), strict=True):
@@ -162,7 +156,7 @@ def _is_companion(file: RecordFile) -> bool:
         return False
     # Records under such a name must not be dropped in silence.
     # A store may well keep its other files from those who can read the records.
-    with suppress(*(PermissionError, FileNotFoundError) if isinstance(file, RemoteFile) else ()):
+    with suppress(*(PermissionError, FileNotFoundError) if isinstance(file, UrlFile) else ()):
         if file.is_repeatable:
             return file.first_length() is None
     return True

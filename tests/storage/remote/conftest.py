@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import pytest
 
 from tests.storage.remote.servers import Place, Web, running, s3_server
-from tfrecord_lite.storage.remote import requests
+from tfrecord_lite.storage.remote import retries
 
 
 @pytest.fixture(autouse=True)
 def _no_waiting(monkeypatch):
-    monkeypatch.setattr(requests, "_PAUSES", (0,) * len(requests._PAUSES))
+    monkeypatch.setattr(retries, "RETRY_DELAYS", (0,) * len(retries.RETRY_DELAYS))
 
 
 @pytest.fixture

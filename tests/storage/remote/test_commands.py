@@ -48,5 +48,5 @@ def test_another_spelling_of_the_input_is_not_overwritten(bucket, capsys):
 def test_a_dropped_transfer_is_no_verdict_on_the_data(web, tmp_path, capsys):
     web.files["a"], web.drop_at, web.drops = DATA, 50 * FRAME, 1000
     assert main(["repair", f"{web.url}/a", "-o", str(tmp_path / "out")]) == 2
-    assert "keeps breaking off" in capsys.readouterr().err
+    assert "keeps stopping" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())

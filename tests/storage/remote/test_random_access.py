@@ -57,7 +57,7 @@ def test_a_range_that_is_cut_or_ignored_is_no_record(web):
     web.files["a"] = DATA
     dataset = tfr.Dataset(f"{web.url}/a")
     web.drop_at, web.drops = 5 * FRAME + 9, 1000
-    with pytest.raises(OSError, match="breaking off"):
+    with pytest.raises(OSError, match="stopping"):
         dataset.record(5)
     web.has_ranges, web.drops = False, 0
     with pytest.raises(OSError, match="ignores range requests"):

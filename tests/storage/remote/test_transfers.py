@@ -73,7 +73,7 @@ def test_a_backend_that_gives_short_ranges_ends_nothing_early(memory, monkeypatc
         MemoryFileSystem, "cat_file", lambda _, path, start, end: DATA[: 50 * FRAME][start:end]
     )
     for read in (tfr.count, tfr.Dataset):
-        with pytest.raises(OSError, match="breaking off at byte 5,000 of 20,000"):
+        with pytest.raises(OSError, match="stopping at byte 5,000 of 20,000"):
             read(f"{memory.url}/a")
 
 

@@ -119,7 +119,7 @@ def test_what_cannot_work_is_refused_before_any_record(s3, bucket, web):
         tfr.Writer(f"{s3.url}/folder")
     with pytest.raises(ValueError, match="only a local file"):
         tfr.Writer(f"{s3.url}/folder/a", append=True)
-    with pytest.raises(ValueError, match="only read"):
+    with pytest.raises(ValueError, match="read-only"):
         tfr.Writer(f"{web.url}/a")
     s3.refuses = lambda request: True
     with pytest.raises(PermissionError, match="Check the credentials"):

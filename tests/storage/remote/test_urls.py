@@ -60,6 +60,6 @@ def test_a_missing_backend_is_named(url, package):
 
 @pytest.mark.extras
 def test_an_unknown_scheme_is_named():
-    with pytest.raises(ValueError, match="knows no htps://") as caught:
+    with pytest.raises(ValueError, match="does not know htps://") as caught:
         tfr.count("htps://me:hunter2@host/a?token=hunter2")
     assert "hunter2" not in str(caught.value)

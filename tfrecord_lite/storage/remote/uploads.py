@@ -36,6 +36,8 @@ class RemoteDestination(Destination):
             raise IsADirectoryError(f"cannot write {name}: it is a folder. Name a file in it.")
         return os.path.join(tempfile.gettempdir(), "tfrecord_lite")
 
+    staging_place = staging_path  # REMOVE-ALIAS
+
     def publish(self, partials: Sequence[str], names: Sequence[str]) -> None:
         if len(names) == 1 and self._backend.is_object_store:
             self._upload(partials[0], names[0], shown=names[0])
