@@ -7,8 +7,9 @@ from typing import Any
 from tfrecord_lite.cli.output import printable
 from tfrecord_lite.datasets.verify import Report
 from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError
+from tfrecord_lite.storage.shards import UnfinishedWriteError
 
-_MOST_LINES = 200
+_MAX_LINES = 200
 
 
 def report_as_json(report: Report) -> dict[str, Any]:
@@ -29,12 +30,13 @@ def report_as_json(report: Report) -> dict[str, Any]:
 
 
 def print_faults(report: Report) -> None:
-    for error in report.errors[:_MOST_LINES]:
+    for error in report.errors[:_MAX_LINES]:
         line = str(error)
-        # The advice for plain damage is always the same, so the summary gives it once.
-        if isinstance(error, CorruptRecordError) and not isinstance(error, NotTFRecordError):
-            place = f"{error.path}, record {error.index} at byte {error.offset}"
-            line = f"{place}: {error.reason} ({error.length:,} bytes)"
+        # The advice for ordinary damage is always the same, so the summary gives it once.
+        has_own_advice = isinstance(error, NotTFRecordError | UnfinishedWriteError)
+        if isinstance(error, CorruptRecordError) and not has_own_advice:
+            where = f"{error.path}, record {error.index} at byte {error.offset}"
+            line = f"{where}: {error.reason} ({error.length:,} bytes)"
         print(printable(line))
-    if len(report.errors) > _MOST_LINES:
-        print(f"... and {len(report.errors) - _MOST_LINES:,} more; --json lists them all")
+    if len(report.errors) > _MAX_LINES:
+        print(f"... and {len(report.errors) - _MAX_LINES:,} more; --json lists them all")

@@ -1,4 +1,4 @@
-"""What the commands that write records share: their arguments, and their report."""
+"""The arguments and the summary of the commands that write records."""
 
 from __future__ import annotations
 
@@ -10,25 +10,25 @@ from typing import Any
 
 from tfrecord_lite.cli.arguments import non_negative_int
 from tfrecord_lite.cli.output import counted, print_json, print_table
-from tfrecord_lite.datasets.splits import Written, parse_splits
+from tfrecord_lite.datasets.splits import Written
 
 _SIZE = re.compile(r"([0-9]{0,18}\.?[0-9]{1,18}) ?(?:([kmgt])(i?))?b?", re.IGNORECASE | re.ASCII)
 
 
 def add_writing(parser: argparse.ArgumentParser) -> None:
-    """How to lay out the output. `writing_options` gives the values."""
+    """Add the flags for the layout of the output. `writing_options` gives their values."""
     layout = parser.add_mutually_exclusive_group()
     layout.add_argument(
         "--shards",
         type=non_negative_int,
         metavar="N",
-        help="deal the records in turn to N files, OUT-00000-of-0000N and so on",
+        help="assign the records round-robin to N files, OUT-00000-of-0000N and so on",
     )
     layout.add_argument(
         "--max-shard-bytes",
         type=byte_count,
         metavar="SIZE",
-        help="start a new shard before one passes this size, uncompressed, such as 200MB",
+        help="start a new shard before one exceeds this size, uncompressed, such as 200MB",
     )
     parser.add_argument(
         "--compression",
@@ -39,9 +39,9 @@ def add_writing(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--split",
         action="append",
-        metavar="NAME=SHARE,...",
+        metavar="NAME=FRACTION,...",
         help="divide the records at random, such as train=0.8,val=0.2. OUT data.tfrecord gives "
-        "data-train.tfrecord, data/ gives data/train.tfrecord, and {split} in OUT is filled in",
+        "data-train.tfrecord, data/ gives data/train.tfrecord, and {split} in OUT is replaced",
     )
     parser.add_argument(
         "--seed",
@@ -54,7 +54,7 @@ def add_writing(parser: argparse.ArgumentParser) -> None:
 
 def writing_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
-        "splits": parse_splits(",".join(arguments.split)) if arguments.split else None,
+        "splits": ",".join(arguments.split) if arguments.split else None,
         "seed": arguments.seed,
         "shards": arguments.shards,
         "max_shard_bytes": arguments.max_shard_bytes,

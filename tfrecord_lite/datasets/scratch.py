@@ -1,27 +1,36 @@
-"""Temporary files of records, for what does not fit in memory."""
+"""Holding and sorting more records than fit in memory, in temporary files."""
 
 from __future__ import annotations
 
 import os
+import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
+import numpy as np
+
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.datasets.reader import read_records
 from tfrecord_lite.framing.checksums import footer_for, header_for
-from tfrecord_lite.storage.atomic import resolve_path
+from tfrecord_lite.storage.urls import is_url
+
+# 64 files per level: three levels sort 262,144 times the memory, within macOS's 256 open files.
+_BITS_PER_LEVEL = 6
+# A record's bytes object, key and number, and their copies while they are sorted.
+_OVERHEAD_BYTES = 128
 
 
 def scratch_folder(output: str) -> str | None:
-    """Beside a local output, which needs that room anyway. The system's folder may be in memory."""
-    place = resolve_path(output)
-    return (os.path.dirname(place) or ".") if isinstance(place, str) else None
+    """The folder of a local output, as the system's temporary folder may be small or in memory."""
+    return None if is_url(output) else os.path.dirname(output) or "."
 
 
 class ScratchFile:
     """Written, then read once. It has no name, so it is gone even if the process is killed.
 
-    It holds frames like any other file, so a payload is never on disk without its checksum.
+    It is a TFRecord file, so its payloads are protected by checksums.
     """
 
     def __init__(self, folder: str | None) -> None:
@@ -30,13 +39,13 @@ class ScratchFile:
         self._largest = 0
 
     def extend(self, payloads: Iterable[bytes]) -> int:
-        """Add the payloads, and return how many they were."""
+        """Add the payloads, and return how many there were."""
         count = 0
         for payload in payloads:
             try:
                 self._file.writelines((header_for(len(payload)), payload, footer_for(payload)))
             except OSError as error:
-                raise self._explained(error) from error
+                raise self._with_advice(error) from error
             self._largest = max(self._largest, len(payload))
             count += 1
         return count
@@ -45,7 +54,7 @@ class ScratchFile:
         try:
             self._file.seek(0)
         except OSError as error:
-            raise self._explained(error) from error
+            raise self._with_advice(error) from error
         yield from read_records(self._file, compression=None, max_record_bytes=self._largest)
 
     def __enter__(self) -> ScratchFile:
@@ -59,9 +68,83 @@ class ScratchFile:
         with suppress(OSError):
             self._file.close()
 
-    def _explained(self, error: OSError) -> OSError:
+    def _with_advice(self, error: OSError) -> OSError:
         return OSError(
             error.errno,
             f"cannot write a temporary file in {self._folder or tempfile.gettempdir()!r}: "
             f"{error.strerror}. That folder needs room for all the records, uncompressed.",
         )
+
+
+class SortChunk(NamedTuple):
+    """Records as three arrays: uint64 keys, their numbers in the input, and bytes objects."""
+
+    keys: Array
+    numbers: Array
+    payloads: Array
+
+    def take(self, rows: Array | slice) -> SortChunk:
+        return SortChunk(*(column[rows] for column in self))
+
+
+class Sorter:
+    """Sorts more records than fit in memory: `add` every chunk, then iterate `sorted` once.
+
+    Records are buffered in memory. Once they exceed `memory_bytes`, they are spread over temporary
+    files by the leading bits of their keys, and each file is sorted the same way by the next bits.
+    The order depends only on the keys, not on the memory. Leaving `with` removes the files.
+    """
+
+    def __init__(self, memory_bytes: int, folder: str | None, unused_bits: int = 64) -> None:
+        self.records = 0
+        self._memory_bytes = memory_bytes
+        self._folder = folder
+        self._shift = unused_bits - _BITS_PER_LEVEL
+        self._buffered: list[SortChunk] = []
+        self._buffered_bytes = 0
+        self._files: dict[int, ScratchFile] = {}
+        self._closing = ExitStack()
+
+    def add(self, chunk: SortChunk) -> None:
+        self._buffered.append(chunk)
+        self._buffered_bytes += sum(map(len, chunk.payloads)) + _OVERHEAD_BYTES * len(chunk.keys)
+        self.records += len(chunk.keys)
+        if self._buffered_bytes > self._memory_bytes and self.records > 1 and self._shift >= 0:
+            self._spill()
+
+    def sorted(self) -> Generator[tuple[int, bytes], None, None]:
+        """Each record's number and payload, by ascending key. Equal keys keep their order."""
+        if not self._files:
+            if self._buffered:
+                chunk = self._take_buffered()
+                yield from zip(chunk.numbers.data, chunk.payloads, strict=True)
+            return
+        if self._buffered:
+            self._spill()
+        for _, file in sorted(self._files.items()):
+            with Sorter(self._memory_bytes, self._folder, self._shift) as part:
+                # Closing the file first frees its disk space before the next level spills.
+                with file:
+                    for pickled in file.payloads():
+                        part.add(pickle.loads(pickled))
+                yield from part.sorted()
+
+    def __enter__(self) -> Sorter:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    def _take_buffered(self) -> SortChunk:
+        chunk = SortChunk(*map(np.concatenate, zip(*self._buffered, strict=True)))
+        self._buffered, self._buffered_bytes = [], 0
+        return chunk.take(np.argsort(chunk.keys, kind="stable"))
+
+    def _spill(self) -> None:
+        chunk = self._take_buffered()
+        digits = chunk.keys >> np.uint64(self._shift) & np.uint64(2**_BITS_PER_LEVEL - 1)
+        present, starts = np.unique(digits, return_index=True)
+        for digit, start, end in zip(present.tolist(), starts, [*starts[1:], None], strict=True):
+            if digit not in self._files:
+                self._files[digit] = self._closing.enter_context(ScratchFile(self._folder))
+            self._files[digit].extend([pickle.dumps(chunk.take(slice(start, end)))])

@@ -1,15 +1,15 @@
-"""Dividing records among named outputs, such as `train=.8,val=.2`: all are published, or none."""
+"""Dividing records among named outputs, such as `train=.8,val=.2`, that are published together."""
 
 from __future__ import annotations
 
 import os
 import re
 import warnings
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from fractions import Fraction
 from itertools import repeat, zip_longest
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,19 +17,22 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.datasets.order.selections import split_positions
 from tfrecord_lite.datasets.scratch import ScratchFile, scratch_folder
 from tfrecord_lite.datasets.writer import Writer, close_together
-from tfrecord_lite.storage.atomic import destination_for, name_of, resolve_path
+from tfrecord_lite.errors import argument
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.storage.atomic import destination_for, make_parent_folder
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.interfaces import Location
+from tfrecord_lite.storage.paths import expand_home, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
-from tfrecord_lite.storage.urls import as_local, is_url, unwrap
+from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url, unwrap
 
 # Splits as users give them. `parse_splits` reads these.
 SplitsLike: TypeAlias = str | Mapping[str, float | Fraction | str]
 # Each split's name, and its fraction of the records. The fractions add up to 1.
 Splits: TypeAlias = Mapping[str, Fraction]
-# Payloads, each after the number of its split.
-AssignedPayloads: TypeAlias = "Generator[tuple[int, bytes], None, None]"
+# Pairs of a split's number and a payload.
+AssignedPayloads: TypeAlias = Generator[tuple[int, bytes], None, None]
 
 MAX_SPLITS = 256
 _PLACEHOLDER = "{split}"
@@ -43,7 +46,13 @@ _SUFFIXES = re.compile(r"(\.[a-z][a-z0-9]*)?(\.(gz|gzip|zlib))?$", re.IGNORECASE
 
 
 class Written(NamedTuple):
-    """One output. `split` is None where the records were not split."""
+    """One output of `copy` or of a conversion.
+
+    Attributes:
+        split: The split's name, or None if the records were not split.
+        paths: The file, or its shards.
+        records: The number of records written.
+    """
 
     split: str | None
     paths: list[str]
@@ -83,7 +92,7 @@ def parse_splits(splits: SplitsLike) -> dict[str, Fraction]:
     if empty := [name for name, fraction in fractions.items() if not fraction]:
         raise ValueError(f"the split {empty[0]!r} has a fraction of 0: leave it out")
     total = sum(fractions.values(), Fraction())
-    if not any(abs(total / whole - 1) <= _ROUNDING_ERROR for whole in (1, 100)):
+    if not any(abs(total / expected - 1) <= _ROUNDING_ERROR for expected in (1, 100)):
         raise ValueError(
             f"the fractions of the splits add up to {float(total):.10g}, not to 1 or 100. Every "
             "record goes to one split, so add a split for the rest. A third can be written 1/3."
@@ -100,15 +109,16 @@ def _as_fraction(value: object) -> Fraction | None:
     return fraction if isinstance(value, str) else fraction.limit_denominator(10**15)
 
 
-def output_names(output: str, splits: Splits | None) -> list[str]:
+def output_names(output: str | os.PathLike[str], splits: Splits | None) -> list[str]:
     """Each split's path. A `{split}` in `output` says where its name goes.
 
     Otherwise `data.tfrecord` gives `data-train.tfrecord`, and `data/` gives `data/train.tfrecord`.
     """
-    if is_url(output := as_local(output)):
-        name, wrapping = unwrap(output)
+    path = as_local(os.fsdecode(output))
+    if is_url(path):
+        name, wrapping = unwrap(path)
         return [*map(wrapping.url, _names(name, splits))]
-    return _names(output, splits)
+    return _names(expand_home(path), splits)
 
 
 def _names(output: str, splits: Splits | None) -> list[str]:
@@ -120,7 +130,10 @@ def _names(output: str, splits: Splits | None) -> list[str]:
             example = output.rstrip("/" + os.sep) + "/data.tfrecord"
             raise IsADirectoryError(f"{output!r} is a folder: name a file, such as {example!r}")
         if _PLACEHOLDER in output:
-            raise ValueError(f"{output!r} has a place for a split's name, but there are no splits")
+            raise ValueError(
+                f"{output!r} contains {_PLACEHOLDER}, but there are no splits: "
+                f"give {argument('splits')}, or remove it"
+            )
         return [output]
     if _PLACEHOLDER not in output:
         if is_folder:
@@ -131,7 +144,7 @@ def _names(output: str, splits: Splits | None) -> list[str]:
 
 
 def assign_splits(total: int, splits: Splits, seed: int) -> Array:
-    """For each of `total` records, the number of its split: the parts of `Dataset.split`."""
+    """For each of `total` records, the number of its split, just as in `Dataset.split`."""
     numbers = np.empty(total, np.uint8)
     parts = split_positions(total, map(float, splits.values()), seed)
     for number, (name, positions) in enumerate(zip(splits, parts, strict=True)):
@@ -148,7 +161,7 @@ def assign_in_order(
     total: int | None,
     scratch: str | None,
 ) -> AssignedPayloads:
-    """Exact shares need the `total`. Without it, payloads first go through a file in `scratch`."""
+    """Exact sizes need the `total`. Without it, payloads are first saved in `scratch`."""
     if splits is None:
         yield from zip(repeat(0), payloads)
     elif total is None:
@@ -165,55 +178,73 @@ def assign_in_order(
             yield number, payload
 
 
-@contextmanager
-def writers_for(
-    names: Sequence[str], *, inputs: Sequence[RecordFile] = (), **writer_options: Any
-) -> Iterator[list[Writer]]:
-    """A `Writer` for each name. None may replace one of `inputs`, and a failure publishes none."""
-    is_sharded = any(writer_options.get(key) for key in ("shards", "max_shard_bytes"))
-    with ExitStack() as stack:
-        writers = []
-        for name in names:
-            if isinstance(place := resolve_path(name), str):
-                os.makedirs(os.path.dirname(place) or ".", exist_ok=True)
-            refuse_to_overwrite(inputs, _old_shards(place) if is_sharded else [place])
-            writers.append(stack.enter_context(Writer(place, **writer_options)))
-        yield writers
-        close_together(writers)
-
-
 def write_splits(
-    output: str,
+    output: str | os.PathLike[str],
     payloads: Iterable[bytes],
     *,
-    splits: Splits | None = None,
+    splits: SplitsLike | None = None,
     seed: int = 0,
     total: int | None = None,
-    **options: Any,
+    inputs: Sequence[RecordFile] = (),
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    storage_options: StorageOptions = None,
 ) -> list[Written]:
-    """Write `payloads` in their order. The `options` are those of `writers_for`."""
-    scratch = scratch_folder(output_names(output, splits)[0])
-    dealt = assign_in_order(payloads, splits, seed, total, scratch)
-    return write_assigned(output, splits, dealt, **options)
+    """Write `payloads` in order, divided at random among `splits`. `total` is their number."""
+    fractions = None if splits is None else parse_splits(splits)
+    scratch = scratch_folder(output_names(output, fractions)[0])
+    return write_assigned(
+        output,
+        fractions,
+        assign_in_order(payloads, fractions, seed, total, scratch),
+        inputs=inputs,
+        compression=compression,
+        shards=shards,
+        max_shard_bytes=max_shard_bytes,
+        storage_options=storage_options,
+    )
 
 
 def write_assigned(
-    output: str, splits: Splits | None, dealt: AssignedPayloads, **options: Any
+    output: str | os.PathLike[str],
+    splits: Splits | None,
+    assigned: AssignedPayloads,
+    *,
+    inputs: Sequence[RecordFile] = (),
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    storage_options: StorageOptions = None,
 ) -> list[Written]:
-    """`dealt` starts only once the outputs are known to be allowed, and is closed at the end."""
-    with writers_for(output_names(output, splits), **options) as writers, closing(dealt):
+    """Write each payload to its split. Missing folders are created, and `inputs` are protected.
+
+    `assigned` is started only after the outputs have been checked, and is closed at the end.
+    """
+    is_sharded = shards is not None or max_shard_bytes is not None
+    with ExitStack() as stack:
+        writers = []
+        for name in output_names(output, splits):
+            path = resolve_path(name, storage_options)
+            make_parent_folder(path)
+            refuse_to_overwrite(inputs, _old_shards(path) if is_sharded else [path])
+            writer = Writer(
+                path, compression=compression, shards=shards, max_shard_bytes=max_shard_bytes
+            )
+            writers.append(stack.enter_context(writer))
         counts = [0] * len(writers)
-        for number, payload in dealt:
-            writers[number].write(payload)
-            counts[number] += 1
+        with closing(assigned):
+            for number, payload in assigned:
+                writers[number].write(payload)
+                counts[number] += 1
+        close_together(writers)
     outputs = zip(splits or [None], writers, counts, strict=True)
     return [Written(name, writer.paths, count) for name, writer, count in outputs]
 
 
-def _old_shards(place: str | Location) -> list[str | Location]:
-    """Those of any total: new shards would replace them, or be read along with them."""
-    name = name_of(place)
+def _old_shards(path: str | Location) -> list[str | Location]:
+    """The shards of `path`, of any total. New ones would replace them or be read with them."""
+    name = name_of(path)
     base = os.path.basename(name)
-    old = shards_named(base, destination_for(place).neighbours())
-    names = [name + shard.removeprefix(base) for shard in old]
-    return [each if isinstance(place, str) else place.with_name(each) for each in names]
+    old = shards_named(base, destination_for(path).neighbours())
+    return [with_name(path, name.removesuffix(base) + shard) for shard in old]

@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.scan import Event, ScanOptions
 from tfrecord_lite.datasets.writer import Writer
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.atomic import OutputPath
+from tfrecord_lite.storage.atomic import make_parent_folder
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
+from tfrecord_lite.storage.shards import UnfinishedWriteError
 from tfrecord_lite.storage.sources import Source, find_files, refuse_to_overwrite
+from tfrecord_lite.storage.urls import StorageOptions
 
 
 class Report:
-    """What `verify` found: the number of `files` and intact `records`, and all `errors`."""
+    """What `verify` or `repair` found. It is true if there are no errors.
+
+    Attributes:
+        files: The number of files that were checked.
+        records: The number of intact records.
+        errors: Every error, in file order.
+        output: The file that `repair` wrote. None if it wrote nothing, and for `verify`.
+    """
+
+    # A default on the class, because reports pickled by version 1 lack this attribute.
+    output: str | None = None
 
     def __init__(self, files: int = 0) -> None:
         self.files = files
@@ -25,7 +40,21 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Whether there are no errors."""
         return not self.errors
+
+    @property
+    def lost_bytes(self) -> int:
+        """The total size of the damaged byte ranges, uncompressed. More may have been cut off."""
+        return sum(error.length for error in self._damage())
+
+    @property
+    def guesses(self) -> int:
+        """How many times the start of the next record after damage had to be guessed."""
+        return sum(error.guessed for error in self._damage())
+
+    def _damage(self) -> list[CorruptRecordError]:
+        return [error for error in self.errors if isinstance(error, CorruptRecordError)]
 
     def __bool__(self) -> bool:
         return self.ok
@@ -34,56 +63,103 @@ class Report:
         return f"<Report: files={self.files}, records={self.records}, errors={len(self.errors)}>"
 
 
+class _NoIntactRecords(Exception):
+    """Makes the writer discard its output."""
+
+
 def verify(
     source: Source,
     *,
-    compression: str | None = "auto",
+    compression: Compression = "auto",
     max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
     progress: bool = False,
 ) -> Report:
-    """Check both checksums of every record in every file, going on past damage."""
-    return _survey(find_files(source), compression, max_record_bytes, progress, lambda _: None)
+    """Check both checksums of every record in every file, continuing after damage.
+
+    Args:
+        source, compression, max_record_bytes, storage_options: See `read_records`.
+        progress: Show a progress bar, if standard error is a terminal.
+
+    Returns:
+        The counts and all errors. Files that a killed writer left half replaced are an error too.
+
+    Raises:
+        FileNotFoundError: `source` names no file, or a shard is missing.
+
+    Example:
+        for error in tfr.verify("train@4").errors:
+            print(error.path, error.offset, error.reason)
+    """
+    options = ScanOptions(compression, "skip", max_record_bytes)
+    unfinished: list[UnfinishedWriteError] = []
+    try:
+        files = find_files(source, storage_options, on_unfinished=unfinished.append)
+    except UnfinishedWriteError as error:
+        # Some of the shards do not exist yet.
+        files, unfinished = [], [error.with_traceback(None)]
+    report = _scan_all(files, options, progress, on_block=lambda _: None)
+    report.errors[:0] = unfinished
+    return report
 
 
 def repair(
     source: Source,
     output: OutputPath,
     *,
-    compression: str | None = "auto",
+    compression: Compression = "auto",
+    input_compression: Compression = "auto",
     max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
     progress: bool = False,
 ) -> Report:
-    """Copy the intact records to `output`. If damage leaves none, nothing is written."""
-    files = find_files(source)
-    refuse_to_overwrite(files, [output])
-    try:
-        with Writer(output) as writer:
+    """Copy the intact records to a new file. If there is damage and no intact record, write none.
 
-            def keep(block: Block) -> None:
-                for payload in block.payloads.tolist():
-                    writer.write(payload)
+    Args:
+        source: See `read_records`.
+        output: A path or URL. A missing folder is created.
+        compression: The compression of `output`. See `Writer`.
+        input_compression: The compression of `source`. `"auto"` detects it from the content.
+        max_record_bytes: See `read_records`.
+        storage_options: Settings for the file system of the URLs in `source` and `output`.
+        progress: Show a progress bar, if standard error is a terminal.
 
-            report = _survey(files, compression, max_record_bytes, progress, keep)
-            if report.errors and not report.records:
-                raise _NothingToKeep
-    except _NothingToKeep:
-        pass
+    Returns:
+        What was kept, lost and guessed, and the file that was written.
+
+    Raises:
+        ValueError: The output would overwrite an input.
+        CorruptRecordError: A killed writer left the files half replaced. Repair cannot fix that.
+
+    Example:
+        report = tfr.repair("damaged.tfrecord", "rescued.tfrecord")
+        print(report.records, report.lost_bytes)
+    """
+    options = ScanOptions(input_compression, "skip", max_record_bytes)
+    files = find_files(source, storage_options)
+    path = resolve_path(output, storage_options)
+    refuse_to_overwrite(files, [path])
+    make_parent_folder(path)
+    with suppress(_NoIntactRecords), Writer(path, compression=compression) as writer:
+
+        def keep(block: Block) -> None:
+            for payload in block.payloads.tolist():
+                writer.write(payload)
+
+        report = _scan_all(files, options, progress, on_block=keep)
+        if report.errors and not report.records:
+            raise _NoIntactRecords
+        report.output = name_of(path)
     return report
 
 
-class _NothingToKeep(Exception):
-    pass
-
-
-def _survey(
+def _scan_all(
     files: list[RecordFile],
-    compression: str | None,
-    max_record_bytes: int,
+    options: ScanOptions,
     progress: bool,
-    keep: Callable[[Block], None],
+    on_block: Callable[[Block], None],
 ) -> Report:
     report = Report(len(files))
-    options = ScanOptions(compression, "skip", max_record_bytes)
     sizes = [file.size() or 0 for file in files]
     with progress_bar(shown=progress, total=sum(sizes) or None, unit="B") as bar:
         for file, size in zip(files, sizes, strict=True):
@@ -92,7 +168,7 @@ def _survey(
                 for event in _with_final_error(options.scan_open(file, stream)):
                     if isinstance(event, Block):
                         report.records += len(event)
-                        keep(event)
+                        on_block(event)
                     else:
                         report.errors.append(event)
                     position = max(stream.tell(), shown) if size else 0
@@ -103,7 +179,7 @@ def _survey(
 
 
 def _with_final_error(events: Iterator[Event]) -> Iterator[Event | RecordTooLargeError]:
-    """An error that ends one file must not end the survey."""
+    """Yield the error that ends a file instead of raising it, so the other files are checked."""
     try:
         yield from events
     except (CorruptRecordError, RecordTooLargeError) as error:

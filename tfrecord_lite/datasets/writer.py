@@ -6,43 +6,67 @@ import os
 import threading
 import warnings
 import weakref
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
+from google.protobuf.message import Message
+
+from tfrecord_lite.errors import argument
 from tfrecord_lite.features.encoding.batch_encoder import encode_batch
 from tfrecord_lite.features.encoding.encoder import Encoder
-from tfrecord_lite.framing.checksums import FRAME_BYTES
-from tfrecord_lite.framing.compression import compression_named
+from tfrecord_lite.framing.checksums import FRAME_BYTES, frames_of
+from tfrecord_lite.framing.compression import (
+    WINDOW_BITS,
+    Compression,
+    compression_named,
+    output_compression,
+)
 from tfrecord_lite.storage.append import AppendingDestination
 from tfrecord_lite.storage.atomic import (
-    Destination,
-    OutputPath,
-    compression_by_suffix,
+    check_output,
     destination_for,
     exclusively,
-    name_of,
+    hidden_beside,
     refuse_other_shards,
-    resolve_path,
+    warn_of_duplicates,
 )
-from tfrecord_lite.storage.partials import PartialFile
-from tfrecord_lite.storage.shards import MAX_SHARDS, shard_name
+from tfrecord_lite.storage.interfaces import Destination
+from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
+from tfrecord_lite.storage.shards import MAX_SHARDS, shard_name, shard_names
 from tfrecord_lite.storage.urls import StorageOptions
 
-_BUFFER_BYTES_A_SHARD = 1 << 19
-_MOST_BUFFER_BYTES = 64 << 20
+Record: TypeAlias = Mapping[str, Any] | Message | bytes | bytearray | memoryview
+
+_BUFFER_BYTES_PER_SHARD = 1 << 19
+_MAX_BUFFER_BYTES = 64 << 20
 
 
 class Writer:
-    """Writes records to hidden files, which get their names only when it is closed.
+    """Writes records to a file or to shards, which appear only when it is closed.
 
-    Use it in `with`: an exception there discards the output, and leaves any earlier file as it was.
+    Use it in a `with` block. An exception there discards the output and leaves any old file
+    unchanged. Threads may share a writer; processes may not.
 
-    - `path`: may be a URL. Its files then gather in the temporary folder, and go up on closing.
-    - `compression`: "auto" goes by the suffix (`.gz`, `.zlib`); or `None`, "gzip", "zlib".
-    - `shards`: deal the records in turn to this many files, `path-00000-of-00010` and so on.
-    - `max_shard_bytes`: instead, start a new shard before one passes this size, uncompressed.
-    - `append`: add to one local plain or gzip file, after checking it.
+    Args:
+        path: A path in an existing folder, or a URL. For a URL, the files are built in the
+            temporary folder and uploaded on closing.
+        schema: How to store each key of a dict. Without it, the values decide.
+        compression: `None`, `"gzip"` or `"zlib"`. `"auto"` chooses by the suffix `.gz` or `.zlib`.
+        shards: Assign the records round-robin to this many files, `path-00000-of-00010` and so on.
+        max_shard_bytes: Instead, start a new shard before one exceeds this size, uncompressed.
+        append: Add to the end of one local plain or gzip file, after verifying it.
+        storage_options: Settings for the file system of a URL, such as credentials.
+
+    Raises:
+        FileNotFoundError: The folder or bucket does not exist.
+        FileExistsError: `path` has old shards that the new ones would not replace.
+        CorruptRecordError: The file to append to is damaged.
+
+    Example:
+        with tfr.Writer("train.tfrecord", shards=4) as writer:
+            writer.write({"label": 3, "name": "cat"})
     """
 
     def __init__(
@@ -50,7 +74,7 @@ class Writer:
         path: OutputPath,
         schema: Mapping[str, Any] | None = None,
         *,
-        compression: str | None = "auto",
+        compression: Compression = "auto",
         shards: int | None = None,
         max_shard_bytes: int | None = None,
         append: bool = False,
@@ -58,33 +82,35 @@ class Writer:
     ) -> None:
         _check_layout(shards, max_shard_bytes, append)
         self._encoder = Encoder(schema)
-        place = resolve_path(path, storage_options)
-        self._path = name_of(place)
+        output = resolve_path(path, storage_options)
+        self._path = name_of(output)
         self._shards, self._max_shard_bytes = shards, max_shard_bytes
+        self._is_sharded = shards is not None or max_shard_bytes is not None
 
-        asked = compression_named(compression)
-        by_suffix = compression_by_suffix(self._path)
-        self._compression = by_suffix if asked == "auto" else asked
         self._destination: Destination
         if append:
-            if not isinstance(place, str):
+            if not isinstance(output, str):
                 raise ValueError(
-                    f"cannot append to {self._path}: only a local file can grow in place. "
-                    "Write the new records as another file."
+                    f"cannot append to {self._path}: appending needs a local file. "
+                    "Write the new records to another file."
                 )
-            self._destination = AppendingDestination(self._path)
-            self._compression = self._destination.settle_compression(asked, by_suffix)
+            self._destination = AppendingDestination(output, compression_named(compression))
+            self._compression = self._destination.compression
         else:
-            self._destination = destination_for(place)
-        self._refuse_other_shards(shards)
+            self._compression = output_compression(self._path, compression)
+            self._destination = destination_for(output)
+        if self._is_sharded:
+            check_output(self._destination, self._path, shards)
+        else:
+            warn_of_duplicates(self._destination, self._path, is_sharded=False)
 
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._records = self._buffered_bytes = 0
-        self._buffer_limit = min((shards or 1) * _BUFFER_BYTES_A_SHARD, _MOST_BUFFER_BYTES)
-        self._state = "open"
-        self._partials: list[PartialFile] = []
-        self._if_never_closed = weakref.finalize(self, _abandon, self._partials, self._process)
+        self._buffer_limit = min((shards or 1) * _BUFFER_BYTES_PER_SHARD, _MAX_BUFFER_BYTES)
+        self._state: Literal["open", "closed", "discarded"] = "open"
+        self._partials: list[_PartialFile] = []
+        self._if_never_closed = weakref.finalize(self, _warn_never_closed, self._partials, self._process)
         try:
             for name in self.paths or [shard_name(self._path, 0, 1)]:
                 self._start_file(name)
@@ -96,23 +122,41 @@ class Writer:
     def paths(self) -> list[str]:
         """The names of the files. With `max_shard_bytes`, they are known only after closing."""
         if self._max_shard_bytes is not None:
-            return self._shard_names(len(self._partials)) if self._state == "closed" else []
-        return [self._path] if self._shards is None else self._shard_names(self._shards)
+            return shard_names(self._path, len(self._partials)) if self._state == "closed" else []
+        return [self._path] if self._shards is None else shard_names(self._path, self._shards)
 
-    def write(self, record: Any) -> None:
-        """Add a dict of values, a protobuf message, or bytes."""
+    def write(self, record: Record) -> None:
+        """Add one record.
+
+        Args:
+            record: A dict of values, a protobuf message, or a serialized payload.
+
+        Raises:
+            EncodeError: A value cannot be stored exactly. The writer stays usable.
+        """
         self._check_process()
         with self._lock:
             self._add([self._encoder.payload(record)])
 
     def write_batch(self, columns: Mapping[str, Any]) -> None:
-        """Add a dict of columns, such as `read_batches` yields: all its rows, or none."""
+        """Add one record per row of a batch.
+
+        Args:
+            columns: A dict of columns of equal length, such as `read_batches` yields.
+
+        Raises:
+            EncodeError: A value cannot be stored exactly. None of the batch's rows is added.
+        """
         self._check_process()
         with self._lock:
             self._add(encode_batch(self._encoder, columns))
 
     def close(self) -> None:
-        """Publish the files. In a forked child, this does nothing."""
+        """Give the files their final names. Closing twice, or in a forked child, does nothing.
+
+        Raises:
+            OSError: The files could not be finished. Any old files are left unchanged.
+        """
         close_together([self])
 
     def __enter__(self) -> Writer:
@@ -136,31 +180,28 @@ class Writer:
                     for partial in self._partials if self._shards else self._partials[-1:]:
                         partial.flush()
         except BaseException:
-            # Some records may be missing or torn now, so none may be published.
+            # Some records may be missing or half written now, so nothing may be published.
             self._discard()
             raise
 
-    def _file_for(self, payload: bytes) -> PartialFile:
+    def _file_for(self, payload: bytes) -> _PartialFile:
         partials = self._partials
         if self._max_shard_bytes is None:
             return partials[self._records % len(partials)]
-        if 0 < partials[-1].framed_bytes > self._max_shard_bytes - len(payload) - FRAME_BYTES:
+        size = partials[-1].framed_bytes
+        if size and size + len(payload) + FRAME_BYTES > self._max_shard_bytes:
             if len(partials) == MAX_SHARDS:
-                raise ValueError(f"that makes over {MAX_SHARDS:,} shards: raise max_shard_bytes")
+                raise ValueError(
+                    f"the records need over {MAX_SHARDS:,} shards: "
+                    f"increase {argument('max_shard_bytes')}"
+                )
             partials[-1].finish()
             self._start_file(shard_name(self._path, len(partials), len(partials) + 1))
         return partials[-1]
 
     def _start_file(self, name: str) -> None:
-        beside, mode = self._destination.staging_place(name), self._destination.staging_mode
-        self._partials.append(PartialFile(beside, self._compression, mode))
-
-    def _shard_names(self, total: int) -> list[str]:
-        return [shard_name(self._path, number, total) for number in range(total)]
-
-    def _refuse_other_shards(self, total: int | None) -> None:
-        if self._shards is not None or self._max_shard_bytes is not None:
-            refuse_other_shards(self._destination, self._path, total)
+        beside, mode = self._destination.staging_path(name), self._destination.staging_mode
+        self._partials.append(_PartialFile(beside, self._compression, mode))
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:
@@ -184,17 +225,46 @@ class Writer:
 
 def write(
     path: OutputPath,
-    records: Iterable[Any],
+    records: Iterable[Record],
     schema: Mapping[str, Any] | None = None,
-    **writer_options: Any,
+    *,
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    append: bool = False,
+    storage_options: StorageOptions = None,
 ) -> list[str]:
-    """Write all `records` through a `Writer` with these options, and return the paths."""
+    """Write records to a file or to shards, which appear whole or not at all.
+
+    Args:
+        path: A path in an existing folder, or a URL.
+        records: Dicts of values, protobuf messages, or serialized payloads.
+        schema: How to store each key of a dict. Without it, the values decide.
+        compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
+
+    Returns:
+        The names of the files that were written.
+
+    Raises:
+        EncodeError: A value cannot be stored exactly. Nothing is written.
+
+    Example:
+        tfr.write("train.tfrecord.gz", ({"label": n} for n in range(100)))
+    """
     if isinstance(records, Mapping | bytes | str):
         raise TypeError(
-            "records is an iterable of records: put a single one in a list, "
+            "records must be an iterable of records: put a single record in a list, "
             "and give columns to Writer.write_batch"
         )
-    with Writer(path, schema, **writer_options) as writer:
+    with Writer(
+        path,
+        schema,
+        compression=compression,
+        shards=shards,
+        max_shard_bytes=max_shard_bytes,
+        append=append,
+        storage_options=storage_options,
+    ) as writer:
         for record in records:
             writer.write(record)
     return writer.paths
@@ -218,9 +288,10 @@ def close_together(writers: Sequence[Writer]) -> None:
                 paths, names = [], []
                 for writer in writers:
                     total = len(writer._partials)
-                    writer._refuse_other_shards(total)
+                    if writer._is_sharded:
+                        refuse_other_shards(writer._destination, writer._path, total)
                     paths += [partial.path for partial in writer._partials]
-                    names += writer.paths or writer._shard_names(total)
+                    names += writer.paths or shard_names(writer._path, total)
                 writers[0]._destination.publish(paths, names)
         except BaseException:
             for writer in writers:
@@ -231,16 +302,63 @@ def close_together(writers: Sequence[Writer]) -> None:
             writer._if_never_closed.detach()
 
 
+class _PartialFile:
+    """The hidden file that holds one shard until it is published.
+
+    Payloads are buffered in memory, and the file is open only while they are flushed. So thousands
+    of shards need no file descriptors, and a forked child cannot flush its parent's buffer again.
+    """
+
+    def __init__(self, beside: str, compression: str | None, mode: int) -> None:
+        self.path = hidden_beside(beside, "partial")
+        self.framed_bytes = 0
+        self._stored_bytes = 0
+        self._payloads: list[bytes] = []
+        self._deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
+        self._is_finished = False
+        os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+
+    def add(self, payload: bytes) -> None:
+        self._payloads.append(payload)
+        self.framed_bytes += len(payload) + FRAME_BYTES
+
+    def flush(self) -> None:
+        if self._payloads:
+            data, self._payloads = frames_of(self._payloads), []
+            self._append(self._deflater.compress(data) if self._deflater else data)
+
+    def finish(self) -> None:
+        """Write what is left, and sync the file to disk."""
+        if not self._is_finished:
+            self.flush()
+            self._append(self._deflater.flush() if self._deflater else b"", sync=True)
+            self._deflater, self._is_finished = None, True
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            os.remove(self.path)
+
+    def _append(self, data: bytes, *, sync: bool = False) -> None:
+        # "r+b" fails if the file was deleted. "ab" would recreate it without its first records.
+        with open(self.path, "r+b") as file:
+            file.seek(self._stored_bytes)
+            file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        self._stored_bytes += len(data)
+
+
 def _check_layout(shards: int | None, max_shard_bytes: int | None, append: bool) -> None:
     if (shards is not None) + (max_shard_bytes is not None) + bool(append) > 1:
         raise ValueError("give only one of shards, max_shard_bytes and append")
     if shards is not None and not 1 <= shards <= MAX_SHARDS:
-        raise ValueError(f"shards must be from 1 to {MAX_SHARDS:,}, not {shards}")
+        raise ValueError(f"{argument('shards')} must be from 1 to {MAX_SHARDS:,}, not {shards}")
     if max_shard_bytes is not None and max_shard_bytes < 1:
-        raise ValueError(f"max_shard_bytes must be positive, not {max_shard_bytes}")
+        raise ValueError(f"{argument('max_shard_bytes')} must be positive, not {max_shard_bytes}")
 
 
-def _abandon(partials: list[PartialFile], process: int) -> None:
+def _warn_never_closed(partials: list[_PartialFile], process: int) -> None:
     if os.getpid() != process:
         return
     for partial in partials:
@@ -248,7 +366,7 @@ def _abandon(partials: list[PartialFile], process: int) -> None:
             partial.finish()
     more = f" and {len(partials) - 1} more such files" if len(partials) > 1 else ""
     warnings.warn(
-        f"A Writer was never closed, so it published nothing. Its records are in "
+        f"A Writer was never closed, so its output was not created. Its records are in "
         f"{partials[0].path}{more}. Use `with Writer(...)`, or call close().",
         stacklevel=1,
     )

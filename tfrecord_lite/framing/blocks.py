@@ -1,4 +1,4 @@
-"""Many payloads in one buffer: the unit that is read, checked and decoded at a time."""
+"""Many payloads in one buffer: the unit that is read, verified and decoded in one step."""
 
 from __future__ import annotations
 
@@ -35,17 +35,17 @@ class Payloads:
 
     @classmethod
     def join(cls, parts: Sequence[Payloads]) -> Payloads:
-        """The parts in turn. Whatever lies between a part's payloads is copied with them."""
+        """Concatenate the parts. The bytes between a part's payloads are copied too."""
         if len(parts) == 1:
             return parts[0]
-        stretches, starts, ends, size = [], [], [], 0
+        chunks, starts, ends, size = [], [], [], 0
         for part in parts:
             first, last = int(part.starts.min()), int(part.ends.max())
-            stretches.append(part.data[first:last])
+            chunks.append(part.data[first:last])
             starts.append(part.starts + (size - first))
             ends.append(part.ends + (size - first))
             size += last - first
-        data = np.concatenate([*stretches, np.zeros(PADDING, np.uint8)])
+        data = np.concatenate([*chunks, np.zeros(PADDING, np.uint8)])
         return cls(data, np.concatenate(starts), np.concatenate(ends))
 
     def __len__(self) -> int:

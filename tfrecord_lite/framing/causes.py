@@ -1,11 +1,13 @@
-"""Naming the likely cause of a fault, where the bytes show it."""
+"""Naming the likely cause of a fault, if the bytes show it."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from tfrecord_lite.framing.checksums import FRAME_BYTES
 
-class Foreign(NamedTuple):
+
+class OtherFormat(NamedTuple):
     """What a file is instead of a TFRecord file, and what to do about it."""
 
     what: str
@@ -18,7 +20,7 @@ class Foreign(NamedTuple):
 
 _UNPACK = "Unpack it, and read the files inside."
 _DECOMPRESS = "Only gzip and zlib are read: decompress it first."
-_PICTURE = "To put pictures into records, see `tfrecord-lite pack`."
+_IMAGE = "To put images into records, see `tfrecord-lite pack`."
 _OTHER_TOOL = "Open it with the tool for that format."
 
 # The offset of the signature, the signature, and what it means.
@@ -26,75 +28,108 @@ _SIGNATURES = [
     (
         0,
         b"version https://git-lfs",
-        Foreign("a Git LFS pointer", "Run `git lfs pull` to fetch the real file."),
+        OtherFormat("a Git LFS pointer", "Run `git lfs pull` to fetch the real file."),
     ),
-    (0, b"PK\x03\x04", Foreign("a zip archive", _UNPACK)),
-    (0, b"PK\x05\x06", Foreign("an empty zip archive", "Fetch the data again.")),
-    (257, b"ustar", Foreign("a tar archive", _UNPACK)),
-    (0, b"7z\xbc\xaf\x27\x1c", Foreign("a 7z archive", _UNPACK)),
-    (0, b"Rar!\x1a\x07", Foreign("a RAR archive", _UNPACK)),
-    (0, b"\xff\xd8\xff", Foreign("a JPEG image", _PICTURE)),
-    (0, b"\x89PNG", Foreign("a PNG image", _PICTURE)),
-    (0, b"GIF8", Foreign("a GIF image", _PICTURE)),
-    (8, b"WEBP", Foreign("a WebP image", _PICTURE)),
-    (6, b"\0\0\0\0\x36\0\0\0\x28", Foreign("a BMP image", _PICTURE)),
-    (0, b"II*\0\x08", Foreign("a TIFF image", _PICTURE)),
-    (0, b"MM\0*", Foreign("a TIFF image", _PICTURE)),
-    (0, b"PAR1", Foreign("a Parquet file", "Convert it with `tfrecord-lite pack parquet`.")),
+    (0, b"PK\x03\x04", OtherFormat("a zip archive", _UNPACK)),
+    (0, b"PK\x05\x06", OtherFormat("an empty zip archive", "Fetch the data again.")),
+    (257, b"ustar", OtherFormat("a tar archive", _UNPACK)),
+    (0, b"7z\xbc\xaf\x27\x1c", OtherFormat("a 7z archive", _UNPACK)),
+    (0, b"Rar!\x1a\x07", OtherFormat("a RAR archive", _UNPACK)),
+    (0, b"\xff\xd8\xff", OtherFormat("a JPEG image", _IMAGE)),
+    (0, b"\x89PNG", OtherFormat("a PNG image", _IMAGE)),
+    (0, b"GIF8", OtherFormat("a GIF image", _IMAGE)),
+    (8, b"WEBP", OtherFormat("a WebP image", _IMAGE)),
+    (6, b"\0\0\0\0\x36\0\0\0\x28", OtherFormat("a BMP image", _IMAGE)),
+    (0, b"II*\0\x08", OtherFormat("a TIFF image", _IMAGE)),
+    (0, b"MM\0*", OtherFormat("a TIFF image", _IMAGE)),
+    (0, b"PAR1", OtherFormat("a Parquet file", "Convert it with `tfrecord-lite pack parquet`.")),
     (
         0,
         b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",
-        Foreign("an ArrayRecord or Riegeli file", "Read it with the array_record package."),
+        OtherFormat("an ArrayRecord or Riegeli file", "Read it with the array_record package."),
     ),
-    (0, b"ARROW1", Foreign("an Arrow file", _OTHER_TOOL)),
-    (0, b"\x89HDF", Foreign("an HDF5 file", _OTHER_TOOL)),
-    (0, b"\x93NUMPY", Foreign("a NumPy .npy file", _OTHER_TOOL)),
-    (0, b"%PDF", Foreign("a PDF document", _OTHER_TOOL)),
-    (0, b"\x28\xb5\x2f\xfd", Foreign("a Zstandard file", _DECOMPRESS)),
-    (0, b"\xfd7zXZ", Foreign("an xz file", _DECOMPRESS)),
-    (4, b"1AY&SY", Foreign("a bzip2 file", _DECOMPRESS)),
-    (4, b"sNaPpY", Foreign("a Snappy file", _DECOMPRESS)),
-    (0, b"\x1f\x8b\x08", Foreign("a file that was gzipped twice", "Run gunzip on it once.")),
+    (0, b"ARROW1", OtherFormat("an Arrow file", _OTHER_TOOL)),
+    (0, b"\x89HDF", OtherFormat("an HDF5 file", _OTHER_TOOL)),
+    (0, b"\x93NUMPY", OtherFormat("a NumPy .npy file", _OTHER_TOOL)),
+    (0, b"%PDF", OtherFormat("a PDF document", _OTHER_TOOL)),
+    (0, b"\x28\xb5\x2f\xfd", OtherFormat("a Zstandard file", _DECOMPRESS)),
+    (0, b"\xfd7zXZ", OtherFormat("an xz file", _DECOMPRESS)),
+    (4, b"1AY&SY", OtherFormat("a bzip2 file", _DECOMPRESS)),
+    (0, b"\x04\x22\x4d\x18", OtherFormat("an LZ4 file", _DECOMPRESS)),
+    (4, b"sNaPpY", OtherFormat("a Snappy file", _DECOMPRESS)),
+    (0, b"\x1f\x8b\x08", OtherFormat("a file that was gzipped twice", "Run gunzip on it once.")),
 ]
-_SNAPPY = Foreign(
+_SNAPPY = OtherFormat(
     "TensorFlow's Snappy compression, which is not supported",
     "Use TensorFlow to copy the records to a plain, gzip or zlib file.",
 )
-_WEB_PAGE = Foreign(
+_HADOOP_ADVICE = (
+    "Only gzip and zlib are read. Write it again with Hadoop's GzipCodec, or decompress it with "
+    "`hadoop fs -text FILE{0} > OUTPUT`, which needs the file's name to end in {0}."
+)
+_HADOOP_SNAPPY = OtherFormat("Hadoop's Snappy compression", _HADOOP_ADVICE.format(".snappy"))
+_HADOOP_LZ4 = OtherFormat("Hadoop's LZ4 compression", _HADOOP_ADVICE.format(".lz4"))
+_WEB_PAGE = OtherFormat(
     "an HTML or XML page, such as a server's error or sign-in page",
     "Open it as text to see what it says, and download the file again.",
 )
-_TEXT = Foreign(
+_TEXT = OtherFormat(
     "a text file",
     "Check the path. `tfrecord-lite pack` converts JSON Lines and annotation files.",
 )
+_MIN_HADOOP_BUFFER_BYTES = 32 << 10
+_MAX_HADOOP_CHUNK_BYTES = 16 << 20
 _TEXT_BYTES = bytes([9, 10, 12, 13, 27, *range(32, 127), *range(128, 255)])
 
 
-def recognise(head: bytes) -> Foreign | None:
-    """What a file that starts with `head`, and not with a good header, looks like."""
-    for offset, signature, foreign in _SIGNATURES:
+def recognise(head: bytes) -> OtherFormat | None:
+    """What a file that starts with `head`, and not with a valid header, looks like."""
+    for offset, signature, other in _SIGNATURES:
         if head.startswith(signature, offset):
-            return foreign
+            return other
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) and head[2:4].count(0) == 1:
         return _TEXT
     if len(head) >= 4 and not head.translate(None, _TEXT_BYTES):
         start = head.lstrip(b"\xef\xbb\xbf \t\r\n").lower()
         is_page = start.startswith(b"<") and (b"html" in start or b"<error" in start)
         return _WEB_PAGE if is_page else _TEXT
-    return _SNAPPY if _is_snappy_block(head) else None
+    return _hadoop_codec(head) or (_SNAPPY if _is_tensorflow_snappy(head) else None)
 
 
-def _is_snappy_block(head: bytes) -> bool:
-    """A big-endian compressed size, the inflated size as a varint, then a literal."""
-    compressed = int.from_bytes(head[:4], "big")
-    inflated = 0
-    for position, byte in enumerate(head[4:-1][:4]):
-        inflated |= (byte & 0x7F) << 7 * position
+def _hadoop_codec(head: bytes) -> OtherFormat | None:
+    """Hadoop writes a block's uncompressed size, then chunks that each start with their own size.
+
+    Both sizes are big-endian, in four bytes. There is no magic number.
+    """
+    block_size, chunk_size = int.from_bytes(head[:4], "big"), int.from_bytes(head[4:8], "big")
+    chunk = head[8:]
+    # Neither codec expands its input by more than a sixth.
+    if len(chunk) < 4 or block_size < FRAME_BYTES or not 0 < chunk_size <= 32 + block_size * 7 // 6:
+        return None
+    if chunk_size > _MAX_HADOOP_CHUNK_BYTES:
+        return None
+    # A large block is cut into chunks of nearly the codec's buffer size.
+    size = _snappy_size(chunk)
+    if size == block_size or (size is not None and _MIN_HADOOP_BUFFER_BYTES < size < block_size):
+        return _HADOOP_SNAPPY
+    # The high half of LZ4's first byte counts the literals that a chunk must start with.
+    return _HADOOP_LZ4 if chunk[0] >> 4 and block_size <= 1 << 30 else None
+
+
+def _is_tensorflow_snappy(head: bytes) -> bool:
+    """TensorFlow writes chunks that each start with their size, big-endian, in four bytes."""
+    chunk_size, size = int.from_bytes(head[:4], "big"), _snappy_size(head[4:])
+    return size is not None and FRAME_BYTES <= size <= 32 * chunk_size <= 64 * size
+
+
+def _snappy_size(chunk: bytes) -> int | None:
+    """The uncompressed size, if `chunk` starts like raw Snappy: a varint, then a literal."""
+    size = 0
+    for position, byte in enumerate(chunk[:-1][:4]):
+        size |= (byte & 0x7F) << 7 * position
         if byte < 0x80:
-            starts_with_literal = head[5 + position] & 3 == 0
-            return starts_with_literal and 16 <= inflated <= 32 * compressed <= 64 * inflated
-    return False
+            return size if chunk[position + 1] & 3 == 0 else None
+    return None
 
 
 def gained_carriage_returns(damaged: bytes) -> bool:

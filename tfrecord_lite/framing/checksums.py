@@ -46,11 +46,11 @@ def header_for(length: int) -> bytes:
 def frames_of(payloads: list[bytes]) -> bytes:
     """Each payload in its frame, end to end."""
     checksums = _masked(np.fromiter(map(crc32c, payloads), np.uint32, len(payloads)))
-    pieces = [b""] * (3 * len(payloads))
-    pieces[0::3] = map(header_for, map(len, payloads))
-    pieces[1::3] = payloads
-    pieces[2::3] = checksums.astype("<u4").view("V4").tolist()
-    return b"".join(pieces)
+    parts = [b""] * (3 * len(payloads))
+    parts[0::3] = map(header_for, map(len, payloads))
+    parts[1::3] = payloads
+    parts[2::3] = checksums.astype("<u4").view("V4").tolist()
+    return b"".join(parts)
 
 
 def _masked(checksums: Array) -> Array:
@@ -69,18 +69,18 @@ def count_intact(data: Bytes, bounds: Positions) -> int:
     """How many of the frames between consecutive `bounds` pass, up to the first that fails.
 
     One call checks them all, with the GIL released: each stored checksum is overwritten with the
-    value that takes the running checksum back to 0. They are put back only if that check fails.
+    value that takes the running checksum back to 0. They are restored only if that check fails.
     """
-    places = np.concatenate([bounds[:-1] + LENGTH.size, bounds[1:] - FOOTER_BYTES])
+    positions = np.concatenate([bounds[:-1] + LENGTH.size, bounds[1:] - FOOTER_BYTES])
     words = words_at(data, "<u4")
-    stored = words[places]
+    stored = words[positions]
     rotated = stored - np.uint32(_MASK_DELTA)
-    words[places] = (rotated << 15 | rotated >> 17) ^ np.uint32(_TO_ZERO)
+    words[positions] = (rotated << 15 | rotated >> 17) ^ np.uint32(_TO_ZERO)
     view = data.data
     if crc32c(view[bounds[0] : bounds[-1]]) == 0:
         return len(bounds) - 1
 
-    words[places] = stored
+    words[positions] = stored
     edges = bounds.tolist()
     for count, (start, end) in enumerate(itertools.pairwise(edges)):
         if length_in(view[start:end]) is None or not payload_matches(view[start:end]):
@@ -93,25 +93,25 @@ def payload_matches(frame: memoryview) -> bool:
 
 
 def find_headers(data: Bytes) -> Positions:
-    """Every position in `data` that starts a whole header with a good checksum."""
+    """Every position in `data` that starts a complete header with a valid checksum."""
     count = len(data) - HEADER_BYTES + 1
     two = data[:-1] | data[1:]
     four = two[:-2] | two[2:]
-    # Lengths stay below 2**40, which rules out noise. A run of zeros is no header either.
+    # Lengths stay below 2**40, which rules out noise. A run of zeros is not a header either.
     small = (two[5 : 5 + count] | data[7 : 7 + count]) == 0
     blank = (four[:count] | four[4 : 4 + count] | four[8 : 8 + count]) == 0
-    places = np.flatnonzero(small & ~blank)
+    positions = np.flatnonzero(small & ~blank)
 
-    crc = np.full(len(places), crc32c(bytes(LENGTH.size)), np.uint32)
+    crc = np.full(len(positions), crc32c(bytes(LENGTH.size)), np.uint32)
     for position, table in enumerate(_length_tables()):
-        crc ^= table.take(data[position:].take(places))
-    found: Positions = places[_masked(crc) == words_at(data, "<u4")[places + LENGTH.size]]
+        crc ^= table.take(data[position:].take(positions))
+    found: Positions = positions[_masked(crc) == words_at(data, "<u4")[positions + LENGTH.size]]
     return found
 
 
 @cache
 def _length_tables() -> np.typing.NDArray[np.uint32]:
-    """What each value of each of a length's five low bytes adds to its checksum, by XOR."""
+    """For each of a length's five low bytes, what each value XORs into the length's checksum."""
     zero = crc32c(bytes(LENGTH.size))
     return np.array(
         [[crc32c(LENGTH.pack(byte << 8 * at)) ^ zero for byte in range(256)] for at in range(5)],

@@ -1,7 +1,8 @@
-"""gzip and zlib: telling them apart, and inflating them in bounded pieces."""
+"""gzip and zlib: detecting them, and decompressing them in bounded chunks."""
 
 from __future__ import annotations
 
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -11,19 +12,19 @@ from tfrecord_lite.framing.checksums import length_in
 WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _TRIAL_BYTES = 64
-_PIECE_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
+_SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zlib": "zlib"}
 
-
-# TensorFlow's own spellings are taken too.
+# TensorFlow's own spellings are accepted too.
 Compression: TypeAlias = Literal["auto", "gzip", "zlib", "none", "GZIP", "ZLIB", ""] | None
 
 
 class StreamFault(NamedTuple):
-    """Where a compressed stream stops making sense."""
+    """Damage in a compressed stream, or its early end."""
 
     reason: str
     truncated: bool = False
-    # Whether the pieces of a later gzip member follow.
+    # Whether data from a later gzip member follows.
     resumes: bool = False
 
 
@@ -42,15 +43,25 @@ def compression_named(name: str | None) -> str | None:
     raise ValueError(f'compression must be "auto", "gzip", "zlib" or None, not {name!r}')
 
 
+def compression_by_suffix(name: str) -> str | None:
+    return _SUFFIXES.get(os.path.splitext(name)[1].lower())
+
+
+def output_compression(name: str, compression: str | None) -> str | None:
+    """What to write the file `name` with: "gzip", "zlib" or None. "auto" chooses by its suffix."""
+    chosen = compression_named(compression)
+    return compression_by_suffix(name) if chosen == "auto" else chosen
+
+
 def detect_compression(head: bytes) -> str | None:
     """The compression of a file that starts with `head`; None for anything else."""
-    # A length can imitate either signature, so its checksum comes first.
+    # A record length can look like either signature, so test for a valid header first.
     if length_in(head) is not None:
         return None
     if head.startswith(_GZIP_MAGIC):
         return "gzip"
     for compression in WINDOW_BITS:
-        if len(head) >= 2 and _starts_well(head, compression):
+        if len(head) >= 2 and _is_valid_start(head, compression):
             return compression
     return None
 
@@ -62,21 +73,21 @@ def inflate(
     can_restart: bool,
     salvage: bool,
 ) -> Iterator[bytes | StreamFault]:
-    """Yield every byte that inflates, through all members, and each fault at its place.
+    """Yield all bytes that can be decompressed, from all members, and each fault where it occurs.
 
     isal is much faster than zlib, but loses the output of the call in which it meets a fault.
-    So on any doubt the file is inflated again with zlib, which goes on from where isal stopped.
+    So after any fault, zlib starts over and yields what follows the bytes already delivered.
     """
     delivered = 0
     if can_restart and (isal := _isal()):
         try:
-            for piece in _inflate_sound(read_from_start(), compression, isal):
-                delivered += len(piece)
-                yield piece
+            for output in _inflate_fast(read_from_start(), compression, isal):
+                delivered += len(output)
+                yield output
             return
         except (isal.error, EOFError):
             pass
-    for item in _inflate_doubtful(read_from_start(), compression, salvage):
+    for item in _inflate_carefully(read_from_start(), compression, salvage):
         if isinstance(item, StreamFault):
             yield item
         elif len(item) > delivered:
@@ -94,22 +105,22 @@ def _isal() -> Any:
     return isal_zlib
 
 
-def _inflate_sound(chunks: Iterator[bytes], compression: str, library: Any) -> Iterator[bytes]:
+def _inflate_fast(chunks: Iterator[bytes], compression: str, library: Any) -> Iterator[bytes]:
     pending = next(chunks, b"")
     while pending:
         member = library.decompressobj(WINDOW_BITS[compression])
         while not member.eof:
             pending = pending or next(chunks, b"")
-            piece = member.decompress(pending, _PIECE_BYTES)
-            if not (piece or pending or member.eof):
+            output = member.decompress(pending, _CHUNK_BYTES)
+            if not (output or pending or member.eof):
                 raise EOFError
             pending = member.unconsumed_tail
-            if piece:
-                yield piece
+            if output:
+                yield output
         pending = member.unused_data or next(chunks, b"")
 
 
-def _inflate_doubtful(
+def _inflate_carefully(
     chunks: Iterator[bytes], compression: str, salvage: bool
 ) -> Iterator[bytes | StreamFault]:
     pending = next(chunks, b"")
@@ -117,19 +128,19 @@ def _inflate_doubtful(
     while pending:
         member = zlib.decompressobj(WINDOW_BITS[compression])
         pending = _at_least(2, pending, chunks)
-        is_junk = not first_member and not _starts_well(pending[:2], compression)
+        is_junk = not first_member and not _is_valid_start(pending[:2], compression)
         first_member = False
         try:
             while not member.eof:
                 pending = pending or next(chunks, b"")
                 before = member.copy()
-                piece = member.decompress(pending, _PIECE_BYTES)
-                if not (piece or pending or member.eof):
+                output = member.decompress(pending, _CHUNK_BYTES)
+                if not (output or pending or member.eof):
                     reason = f"the {compression} stream ends before it is complete"
                     yield StreamFault(reason, truncated=True)
                     return
                 pending = member.unconsumed_tail
-                yield piece
+                yield output
             pending = member.unused_data or next(chunks, b"")
         except zlib.error as error:
             yield from _inflate_up_to_fault(before, pending)
@@ -138,28 +149,28 @@ def _inflate_doubtful(
                 reason = f"the {compression} stream is complete, but is followed by {junk}"
             else:
                 detail = str(error).rpartition(": ")[2]
-                reason = f"the {compression} stream is damaged ({detail}), and its rest is lost"
+                reason = f"the {compression} stream is damaged ({detail}), and the rest of it is lost"
             can_search = salvage and compression == "gzip"
             pending = _next_gzip_member(pending[1:], chunks) if can_search else b""
             yield StreamFault(reason, resumes=bool(pending))
 
 
 def _inflate_up_to_fault(member: Any, data: bytes) -> Iterator[bytes]:
-    """A call that fails returns nothing, so close in on the fault with ever smaller calls."""
+    """A call that fails returns nothing, so bisect the input to get all output before the fault."""
     step = len(data)
     while step > 1:
         step = (step + 1) // 2
         trial = member.copy()
         try:
-            piece = trial.decompress(data[:step])
+            output = trial.decompress(data[:step])
         except zlib.error:
             continue
-        yield piece
+        yield output
         member, data = trial, data[step:]
 
 
 def _next_gzip_member(pending: bytes, chunks: Iterator[bytes]) -> bytes:
-    """Drop input up to the next thing that starts like a gzip member. Empty if there is none."""
+    """Drop input up to the next likely start of a gzip member. Empty if there is none."""
     start = 0
     while True:
         found = pending.find(_GZIP_MAGIC, start)
@@ -170,7 +181,7 @@ def _next_gzip_member(pending: bytes, chunks: Iterator[bytes]) -> bytes:
             pending, start = pending[max(start, len(pending) - 2) :] + chunk, 0
             continue
         pending = _at_least(found + _TRIAL_BYTES, pending, chunks)
-        if _starts_well(pending[found : found + _TRIAL_BYTES], "gzip"):
+        if _is_valid_start(pending[found : found + _TRIAL_BYTES], "gzip"):
             return pending[found:]
         start = found + 1
 
@@ -181,7 +192,7 @@ def _at_least(size: int, pending: bytes, chunks: Iterator[bytes]) -> bytes:
     return pending
 
 
-def _starts_well(head: bytes, compression: str) -> bool:
+def _is_valid_start(head: bytes, compression: str) -> bool:
     try:
         zlib.decompressobj(WINDOW_BITS[compression]).decompress(head[:_TRIAL_BYTES])
     except zlib.error:

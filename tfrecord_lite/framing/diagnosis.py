@@ -1,25 +1,20 @@
-"""Turning a frame that cannot be delivered into an error: its extent, cause and remedy."""
+"""Turning an unreadable frame into an error that gives its extent, its cause and what to do."""
 
 from __future__ import annotations
 
-from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError, TruncatedRecordError
+from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError, TruncatedRecordError, argument
 from tfrecord_lite.framing import causes
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES
 from tfrecord_lite.framing.compression import StreamFault
-from tfrecord_lite.framing.resync import Resume, Resync
-from tfrecord_lite.framing.streams import HEAD_BYTES
-from tfrecord_lite.framing.window import Window
+from tfrecord_lite.framing.resync import MAX_BYTES_BEFORE_FIRST_RECORD, Resume, Resync
+from tfrecord_lite.framing.streams import HEAD_BYTES, Window
 
-_RESCUE = (
-    'Fetch the file again if you can. To use its intact records, read with on_corrupt="skip" '
-    "or run `tfrecord-lite repair`."
-)
 _STOPPED_EARLY = "a download or a writer that stopped early"
 _LINE_ENDINGS = (
     "line endings seem to have been converted ({change}), as a text-mode transfer or Git's "
     "autocrlf does: transfer the file as binary"
 )
-# Looking for converted line endings reads the record again, and they show in the first faults.
+# Looking for converted line endings reads the record again, so only early faults are sampled.
 _SAMPLE_BYTES = 4 << 20
 _SAMPLED_FAULTS = 32
 
@@ -33,30 +28,35 @@ class Diagnosis:
         self._line_endings: str | None = None
 
     def fault_at(self, offset: int, index: int, length: int | None) -> CorruptRecordError:
-        """The error for the frame at `offset`, whose header gives `length` or is no good.
+        """The error for the frame at `offset`, with `length` None if its header is invalid.
 
-        Reading resumes at the end of the error's stretch. A file that holds no intact frame and
-        looks like something else is no matter of policy, so that error is raised.
+        Reading resumes at the end of the error's byte range. If the file has no intact frame and
+        looks like another format, the error is raised instead, so that it cannot be skipped.
         """
         window = self._window
         self._faults += 1
-        foreign = None
+        other_format = None
         if offset == 0 and length is None:
             window.reach(HEAD_BYTES)
-            foreign = causes.recognise(bytes(window.view(0, HEAD_BYTES)))
+            other_format = causes.recognise(bytes(window.view(0, HEAD_BYTES)))
         sample, missing = self._sample(offset, length)
 
         kind, reason, resume = self._measure(offset, length)
-        advice = _RESCUE
-        is_cut = kind is TruncatedRecordError and not resume.found
+        if offset == 0 and length is None and not resume.found and not other_format:
+            self._refuse_if_search_gave_up(resume, sample)
+        advice = (
+            "Fetch the file again if you can. To use its intact records, run `tfrecord-lite "
+            f"repair`, or read it with {argument('on_corrupt', 'skip')}."
+        )
+        is_truncated = kind is TruncatedRecordError and not resume.found
         is_unproven = resume.guessed or not resume.found
-        if foreign and is_unproven:
-            kind, reason, advice = NotTFRecordError, foreign.reason, foreign.advice
-        elif is_cut and (fault := window.source.fault):
+        if other_format and is_unproven:
+            kind, reason, advice = NotTFRecordError, other_format.reason, other_format.advice
+        elif is_truncated and (fault := window.source.fault):
             kind, reason, resume = self._pass_stream_fault(fault)
         elif cause := self._cause(sample, missing, offset, length, resume):
             reason += f": {cause}"
-        elif is_cut:
+        elif is_truncated:
             reason += f", as after {_STOPPED_EARLY}"
         elif window.source.compression:
             reason += (
@@ -80,16 +80,29 @@ class Diagnosis:
             guessed=resume.guessed,
             advice=advice,
         )
-        if foreign and not resume.found:
+        if other_format and not resume.found:
             raise error
         return error
+
+    def _refuse_if_search_gave_up(self, resume: Resume, sample: bytes) -> None:
+        compression = self._window.source.compression
+        if compression and resume.offset >= MAX_BYTES_BEFORE_FIRST_RECORD:
+            raise NotTFRecordError(
+                f"this is not a TFRecord file: its {compression} stream has no record in the first "
+                f"{MAX_BYTES_BEFORE_FIRST_RECORD >> 20} MiB, which start with "
+                f"{sample[:HEADER_BYTES].hex(' ')}",
+                path=self._path,
+                length=resume.offset,
+                advice="Check the path. If the start of the file is damaged, decompress it and "
+                "run `tfrecord-lite repair` on the result.",
+            )
 
     def _sample(self, offset: int, length: int | None) -> tuple[bytes, int]:
         """The damaged bytes, and how many seem to be missing, before the window moves on."""
         if self._faults > _SAMPLED_FAULTS:
             return bytes(self._window.view(offset, offset + FRAME_BYTES)), 0
         size = min(length or 256, _SAMPLE_BYTES)
-        missing = self._resync.shortfall(offset, size) if size == length else 0
+        missing = self._resync.missing_bytes(offset, size) if size == length else 0
         return bytes(self._window.view(offset, offset + FRAME_BYTES + size)), missing
 
     def _measure(
@@ -99,7 +112,7 @@ class Diagnosis:
         if length is None:
             if window.reach(offset + HEADER_BYTES):
                 reason = "the length does not match its checksum"
-                return CorruptRecordError, reason, resync.after_ruined_header(offset)
+                return CorruptRecordError, reason, resync.after_bad_header(offset)
             reason = f"the file ends {window.end - offset} bytes into a 12-byte header"
             return TruncatedRecordError, reason, Resume(window.end, found=False)
         if window.holds(offset + FRAME_BYTES + length):
@@ -109,12 +122,12 @@ class Diagnosis:
         reason = (
             f"the record takes {length + FRAME_BYTES:,} bytes, but the file ends after {left:,}"
         )
-        return TruncatedRecordError, reason, resync.after_cut_record(offset)
+        return TruncatedRecordError, reason, resync.after_truncated_record(offset)
 
     def _pass_stream_fault(
         self, fault: StreamFault
     ) -> tuple[type[CorruptRecordError], str, Resume]:
-        """Report a fault in the compression, and let the window go on to whatever follows it."""
+        """Report a fault in the compression, and let the window continue with whatever follows it."""
         self._window.source.fault = None
         self._window.ended = not fault.resumes
         resume = Resume(self._window.end, guessed=fault.resumes)
@@ -128,14 +141,14 @@ class Diagnosis:
     ) -> str | None:
         window = self._window
         tail = bytes(window.view(max(offset, resume.offset - 8), resume.offset))
-        is_cut = not window.holds(
+        is_truncated = not window.holds(
             offset + (HEADER_BYTES if length is None else FRAME_BYTES + length)
         )
         is_last = not window.reach(resume.offset + 1)
-        if is_last and not is_cut and not any(tail):
+        if is_last and not is_truncated and not any(tail):
             return f"the file has a zero-filled tail, as left by a crash or {_STOPPED_EARLY}"
-        if length is None and not is_cut and not any(sample[:HEADER_BYTES]):
-            return "zeros stand where a record should be, as after a crash or a failed disk"
+        if length is None and not is_truncated and not any(sample[:HEADER_BYTES]):
+            return "there are zeros where a record should be, as after a crash or a failed disk"
         if resume.found and not resume.guessed:
             return None
         has_grown = resume.offset > offset + FRAME_BYTES + (length or 0)

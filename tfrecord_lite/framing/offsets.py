@@ -1,4 +1,4 @@
-"""Finding where a plain file's records lie, by hopping from header to header."""
+"""Finding the offsets of a plain file's records, by jumping from header to header."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from tfrecord_lite.framing.checksums import (
 )
 from tfrecord_lite.framing.scanner import hop
 
-_LEAST_BLOCK_BYTES = 1 << 20
+_MIN_BLOCK_BYTES = 1 << 20
 
 
 def find_bounds(read: Callable[[int, int], bytes], size: int, seek_bytes: int) -> Positions | None:
-    """Where each frame starts, and then `size`; None unless sound headers lead exactly there.
+    """Where each frame starts, and then `size`; None unless valid headers lead exactly there.
 
     `read(start, end)` gives the file's bytes. Where records are larger than `seek_bytes`, only
     their headers are read. Payloads are not checked.
@@ -48,14 +48,14 @@ def find_bounds(read: Callable[[int, int], bytes], size: int, seek_bytes: int) -
         if passed > count * seek_bytes:
             step = HEADER_BYTES
         else:
-            step = min(max(step * 4, seek_bytes // 4), max(seek_bytes * 16, _LEAST_BLOCK_BYTES))
+            step = min(max(step * 4, seek_bytes // 4), max(seek_bytes * 16, _MIN_BLOCK_BYTES))
     bounds.append(size)
     return np.frombuffer(bounds, np.int64) if position == size else None
 
 
 def _are_headers(data: bytes, starts: Positions) -> bool:
     buffer = np.frombuffer(data, np.uint8)
-    lengths, kinds = np.unique(words_at(buffer, "<u8")[starts], return_inverse=True)
+    lengths, length_index = np.unique(words_at(buffer, "<u8")[starts], return_inverse=True)
     headers = b"".join(map(header_for, lengths.tolist()))
     checksums = np.frombuffer(headers, "<u4")[2 :: HEADER_BYTES // CHECKSUM.size]
-    return np.array_equal(words_at(buffer, "<u4")[starts + LENGTH.size], checksums[kinds])
+    return np.array_equal(words_at(buffer, "<u4")[starts + LENGTH.size], checksums[length_index])

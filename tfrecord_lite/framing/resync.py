@@ -1,11 +1,11 @@
-"""Finding where to read on after damage.
+"""Finding where to resume reading after damage.
 
-A payload may itself hold frames, so a frame that passes both checksums proves nothing. A place is
-proven when the damaged record's own length or payload checksum says that it ends there. Any other
-place is a guess, and is reported as one.
+A payload may itself contain frames, so a frame that passes both checksums proves nothing. An offset
+is proven when the damaged record's own length or payload checksum shows that it ends there. Any
+other offset is a guess, and is reported as one.
 
-Work that gets nowhere is charged to allowances that grow with the offset, so no file makes the
-search quadratic. A file that exhausts them loses only the records that hold frames.
+Failed checksum attempts have a budget that grows with the offset, so recovery stays linear. Once
+the budget is used up, only records whose payloads contain frames are lost.
 """
 
 from __future__ import annotations
@@ -26,12 +26,15 @@ from tfrecord_lite.framing.checksums import (
     mask,
     payload_matches,
 )
-from tfrecord_lite.framing.window import Window
+from tfrecord_lite.framing.streams import Window
+
+# A compressed file can expand a thousandfold, so the search for its first record is limited.
+MAX_BYTES_BEFORE_FIRST_RECORD = 64 << 20
 
 _STRIDE = 1 << 17
 # How far past a guess to look for proof that the guess lies inside a payload.
 _LOOK_AHEAD = 16 << 20
-_FREE_CHECKSUM_BYTES = 1 << 30
+_CHECKSUM_BUDGET_BYTES = 1 << 30
 # Handling one header in Python takes about as long as a checksum over this many bytes.
 _BYTES_PER_VISIT = 1 << 14
 
@@ -39,34 +42,34 @@ _BYTES_PER_VISIT = 1 << 14
 class Resume(NamedTuple):
     offset: int
     guessed: bool = False
-    # False when the search stopped, at the end of the stream or of its patience, with nothing.
+    # False when the search stopped, at the end of the stream or at its limit, with no result.
     found: bool = True
 
 
 class Resync:
-    def __init__(self, window: Window, max_record_bytes: int, patience: float) -> None:
+    def __init__(self, window: Window, max_record_bytes: int, max_search_bytes: float) -> None:
         self._window = window
         self._max_record_bytes = max_record_bytes
-        self._patience = patience
+        self._max_search_bytes = max_search_bytes
         self._headers = _HeaderFinder(window)
-        self._checked_in_vain = 0
-        self._looked_ahead_in_vain = 0
+        self._failed_checksum_bytes = 0
+        self._failed_look_ahead_bytes = 0
 
     def is_intact(self, offset: int, length: int) -> bool:
-        """Whether a payload of `length` bytes after the header at `offset` has its checksum."""
+        """Whether a payload of `length` bytes after the header at `offset` matches its checksum."""
         end = offset + FRAME_BYTES + length
         if length > self._max_record_bytes or self._window.is_past_the_end(end):
             return False
-        if self._is_overdrawn(offset) and self._headers.first(offset + 1, end) is not None:
+        if self._is_over_budget(offset) and self._headers.first(offset + 1, end) is not None:
             return False
         if not self._window.reach(end):
             return False
         if payload_matches(self._window.view(offset, end)):
             return True
-        self._checked_in_vain += length
+        self._failed_checksum_bytes += length
         return False
 
-    def after_ruined_header(self, offset: int) -> Resume:
+    def after_bad_header(self, offset: int) -> Resume:
         end = self._end_by_stored_length(offset)
         if end is not None:
             return Resume(end)
@@ -75,7 +78,7 @@ class Resync:
     def after_bad_payload(self, offset: int, length: int) -> Resume:
         """Trust the header's length only if it lines up: bytes may have been added or lost."""
         window, end = self._window, offset + FRAME_BYTES + length
-        if not self._is_overdrawn(offset):
+        if not self._is_over_budget(offset):
             lines_up = (
                 not window.reach(end + 1)
                 or window.length_at(end) is not None
@@ -85,17 +88,17 @@ class Resync:
                 return Resume(end)
         return self._search(offset, None)
 
-    def after_cut_record(self, offset: int) -> Resume:
+    def after_truncated_record(self, offset: int) -> Resume:
         return self._search(offset, None)
 
-    def shortfall(self, offset: int, length: int) -> int:
+    def missing_bytes(self, offset: int, length: int) -> int:
         """How many bytes too early the next header comes, if it is inside this record."""
         end = offset + FRAME_BYTES + length
         header = self._headers.first(offset + 1, end)
         return 0 if header is None else end - header
 
-    def _is_overdrawn(self, offset: int) -> bool:
-        return self._checked_in_vain > _FREE_CHECKSUM_BYTES + 16 * offset
+    def _is_over_budget(self, offset: int) -> bool:
+        return self._failed_checksum_bytes > _CHECKSUM_BUDGET_BYTES + 16 * offset
 
     def _end_by_stored_length(self, offset: int) -> int | None:
         """Try the lengths that a slightly damaged header may have held."""
@@ -117,15 +120,17 @@ class Resync:
         while header is not None:
             visits += 1
             if header + FRAME_BYTES + (self._window.length_at(header) or 0) == end:
-                self._checked_in_vain += visits * _BYTES_PER_VISIT
+                self._failed_checksum_bytes += visits * _BYTES_PER_VISIT
                 return True
             header = self._headers.first(header + 1, end)
         return False
 
     def _search(self, fault: int, checksum: _RunningChecksum | None) -> Resume:
-        """Visit the good headers after `fault`, for the first that is proven, else intact."""
+        """Find the first valid header after `fault` that is proven, or else the first intact frame."""
         window = self._window
-        position, stop = fault + 1, fault + self._patience
+        position, stop = fault + 1, fault + self._max_search_bytes
+        if fault == 0 and checksum and window.source.compression:
+            stop = min(stop, MAX_BYTES_BEFORE_FIRST_RECORD)
         guess: int | None = None
         while position < stop:
             if guess is None:
@@ -145,12 +150,12 @@ class Resync:
                 return Resume(header)
             if guess is None and self.is_intact(header, window.length_at(header) or 0):
                 guess = header
-                allowance = 2 * _LOOK_AHEAD + header - self._looked_ahead_in_vain
-                stop = header + (min(_LOOK_AHEAD, allowance) if checksum else 0)
+                budget = 2 * _LOOK_AHEAD + header - self._failed_look_ahead_bytes
+                stop = header + (min(_LOOK_AHEAD, budget) if checksum else 0)
             position = header + 1
         if guess is None:
             return Resume(position, found=False)
-        self._looked_ahead_in_vain += min(position, int(stop)) - guess
+        self._failed_look_ahead_bytes += min(position, int(stop)) - guess
         return Resume(guess, guessed=True)
 
 
@@ -176,7 +181,7 @@ class _RunningChecksum:
 
 
 class _HeaderFinder:
-    """Finds headers with a good checksum, and searches no byte twice."""
+    """Finds headers with a valid checksum, and searches each byte only once."""
 
     def __init__(self, window: Window) -> None:
         self._window = window
@@ -185,11 +190,11 @@ class _HeaderFinder:
 
     def first(self, start: int, stop: int) -> int | None:
         while (at := bisect_left(self._found, start)) == len(self._found):
-            if self._searched_to >= stop or not self._search_on():
+            if self._searched_to >= stop or not self._search_more():
                 return None
         return self._found[at] if self._found[at] < stop else None
 
-    def _search_on(self) -> bool:
+    def _search_more(self) -> bool:
         window = self._window
         start = max(self._searched_to, window.keep)
         if not window.reach(start + HEADER_BYTES):

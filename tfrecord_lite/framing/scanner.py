@@ -3,9 +3,9 @@
 A file is frames end to end (see `checksums`), with no magic number, footer or count.
 A scan ends in one of these ways:
 
-- the stream ends between two frames, which is the only sound ending;
-- the file is something else, or a record is too large: the error is raised;
-- there is damage: an error is yielded at its place, and with `salvage` the scan goes on.
+- the stream ends between two frames, which is the only valid ending;
+- the file is not a TFRecord file, or a record is too large: the error is raised;
+- there is damage: an error is yielded where it occurs, and with `salvage` the scan continues.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite._arrays import Positions
-from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
+from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError, argument
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import (
     FOOTER_BYTES,
@@ -27,18 +27,17 @@ from tfrecord_lite.framing.checksums import (
 )
 from tfrecord_lite.framing.diagnosis import Diagnosis
 from tfrecord_lite.framing.resync import Resync
-from tfrecord_lite.framing.streams import ByteSource
-from tfrecord_lite.framing.window import Window
+from tfrecord_lite.framing.streams import ByteSource, Window
 
 MAX_RECORD_BYTES = 2 << 30
 BLOCK_BYTES = 4 << 20
 
-# A run of frames shares one checksum call. Two equal errors cancel in it only 256 MiB apart.
-_LONGEST_RUN = 16 << 20
+# A run of frames shares one checksum call. Two equal errors cancel only if 256 MiB apart.
+_MAX_RUN_BYTES = 16 << 20
 # A failed run is wasted work, so runs start short again after a fault.
-_RUN_AFTER_FAULT = 1 << 10
-# How far to search only to size the damage, when reading will not go on.
-_PATIENCE_BEFORE_RAISING = 64 << 20
+_RUN_BYTES_AFTER_FAULT = 1 << 10
+# How far to search for the end of the damage when reading will stop there anyway.
+_MAX_SEARCH_BYTES = 64 << 20
 
 
 def scan(
@@ -53,9 +52,9 @@ def scan(
     offset: int = 0,
     index: int = 0,
 ) -> Iterator[Block | CorruptRecordError]:
-    """Scan `stream` from where it stands. Give `size` only for a stream with `readinto`.
+    """Scan `stream` from its current position. Give `size` only for a stream with `readinto`.
 
-    In the middle of a plain file, `offset` and `index` say at which record the stream stands.
+    In the middle of a plain file, `offset` and `index` are those of the next record.
     """
     source = ByteSource(stream, path=path, size=size, compression=compression, salvage=salvage)
     scanner = _Scanner(Window(source, block_bytes, offset), path, index, max_record_bytes, salvage)
@@ -73,15 +72,15 @@ class _Scanner:
         self._path = path
         self._max_record_bytes = max_record_bytes
         self._salvage = salvage
-        patience = float("inf") if salvage else _PATIENCE_BEFORE_RAISING
-        self._resync = Resync(window, max_record_bytes, patience)
+        max_search_bytes = float("inf") if salvage else _MAX_SEARCH_BYTES
+        self._resync = Resync(window, max_record_bytes, max_search_bytes)
         self._diagnosis = Diagnosis(window, self._resync, path)
         self._offset = window.start
         self._index = index
 
     def __iter__(self) -> Iterator[Block | CorruptRecordError]:
         window = self._window
-        run_bytes = _LONGEST_RUN
+        run_bytes = _MAX_RUN_BYTES
         while True:
             window.keep = self._offset
             if not window.reach(self._offset + 1) and window.source.fault is None:
@@ -90,12 +89,12 @@ class _Scanner:
             bounds = None if length is None else self._intact_run(length, run_bytes)
             if bounds is not None:
                 yield self._take(bounds)
-                run_bytes = min(run_bytes * 2, _LONGEST_RUN)
+                run_bytes = min(run_bytes * 2, _MAX_RUN_BYTES)
                 continue
             error = self._diagnosis.fault_at(self._offset, self._index, length)
             self._offset += error.length
             self._index += error.length > 0
-            run_bytes = _RUN_AFTER_FAULT
+            run_bytes = _RUN_BYTES_AFTER_FAULT
             yield error
 
     def _intact_run(self, first_length: int, run_bytes: int) -> Positions | None:
@@ -103,7 +102,7 @@ class _Scanner:
         window = self._window
         first_end = self._offset + FRAME_BYTES + first_length
         if first_length > self._max_record_bytes:
-            # A record that the file cannot hold is damage, which salvage gets past.
+            # A length beyond the end of the file is damage, which `salvage` skips.
             if self._salvage and window.is_past_the_end(first_end):
                 return None
             raise self._too_large(first_length)
@@ -133,8 +132,8 @@ class _Scanner:
     def _too_large(self, length: int) -> RecordTooLargeError:
         return RecordTooLargeError(
             f"{self._path}, record {self._index} at byte {self._offset}: the header claims "
-            f"{length:,} bytes, and max_record_bytes is {self._max_record_bytes:,}. "
-            "Raise max_record_bytes if records of that size are expected.",
+            f"{length:,} bytes, but the limit is {self._max_record_bytes:,}. "
+            f"Increase {argument('max_record_bytes')} if you expect records of that size.",
             path=self._path,
             index=self._index,
             offset=self._offset,
@@ -145,7 +144,7 @@ class _Scanner:
 def hop(buffer: memoryview, position: int, stop: int) -> list[int]:
     """`position`, then the end of each frame that fits before `stop`. Nothing is verified.
 
-    `buffer` must go on for 8 bytes after `stop`.
+    `buffer` must extend 8 bytes past `stop`.
     """
     bounds: list[int] = []
     append, unpack = bounds.append, LENGTH.unpack_from

@@ -1,10 +1,16 @@
-"""The uncompressed bytes of a binary stream, which may be unable to seek or return short reads."""
+"""Getting the uncompressed bytes of a binary stream into memory.
+
+The stream need not be seekable, and may return fewer bytes than were asked for.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
+from tfrecord_lite._arrays import PADDING, Bytes
 from tfrecord_lite.errors import NotTFRecordError
 from tfrecord_lite.framing.causes import recognise
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
@@ -13,10 +19,12 @@ from tfrecord_lite.framing.compression import StreamFault, detect_compression, i
 # Enough for every signature that `recognise` knows.
 HEAD_BYTES = 512
 _CHUNK_BYTES = 1 << 18
+# The first reads are small, so that the first record arrives quickly.
+_FIRST_STEP = 1 << 16
 
 
 class ByteSource:
-    """Fills buffers from a stream, inflating it if need be.
+    """Fills buffers from a stream, decompressing it if necessary.
 
     A fault in the compression looks like the end: `fill` returns 0 until `fault` is cleared.
     """
@@ -29,35 +37,35 @@ class ByteSource:
         self._origin = stream.tell() if self._seekable else 0
         self._head = self._read_head()
         self._restarted = False
-        self.compression = _settle_compression(self._head, compression, path)
+        self.compression = _choose_compression(self._head, compression, path)
         self.size = None if self.compression else size
         self.fault: StreamFault | None = None
 
-        self._pieces: Iterator[bytes | StreamFault] | None
+        self._chunks: Iterator[bytes | StreamFault] | None
         self._pending = memoryview(b"")
         if self.compression:
-            self._pieces = inflate(
+            self._chunks = inflate(
                 self._read_from_start, self.compression, can_restart=self._seekable, salvage=salvage
             )
         elif self._seekable and size is not None:
-            self._pieces = None
+            self._chunks = None
             stream.seek(self._origin)
         else:
-            self._pieces = self._read_from_start()
+            self._chunks = self._read_from_start()
 
     def fill(self, buffer: memoryview) -> int:
         """Put the next bytes at the start of `buffer` and return their number; 0 at the end."""
-        if self._pieces is None:
+        if self._chunks is None:
             return int(self._stream.readinto(buffer))
         filled = 0
         while filled < len(buffer) and self.fault is None:
             if not self._pending:
-                # A pipe may have nothing more for a long time: hand over what has arrived.
-                piece = next(self._pieces, None) if self._seekable or not filled else None
-                if piece is None or isinstance(piece, StreamFault):
-                    self.fault = piece
+                # A pipe may have nothing more for a long time: return what has arrived.
+                chunk = next(self._chunks, None) if self._seekable or not filled else None
+                if chunk is None or isinstance(chunk, StreamFault):
+                    self.fault = chunk
                     break
-                self._pending = memoryview(piece)
+                self._pending = memoryview(chunk)
             count = min(len(self._pending), len(buffer) - filled)
             buffer[filled : filled + count] = self._pending[:count]
             self._pending = self._pending[count:]
@@ -92,17 +100,74 @@ class ByteSource:
         return bytes(chunk)
 
 
-def _settle_compression(head: bytes, asked: str | None, path: str) -> str | None:
+class Window:
+    """Holds the bytes from `start` to `end` in `data`. Those before `keep` may be dropped.
+
+    Bytes never move inside a buffer, so blocks that were cut from it stay valid. A buffer grows
+    only with bytes that exist, never with a length that a header claims.
+    """
+
+    def __init__(self, source: ByteSource, block_bytes: int, offset: int = 0) -> None:
+        self.source = source
+        self.data: Bytes = np.empty(PADDING, np.uint8)
+        self.start = self.end = self.keep = offset
+        self.ended = False
+        self._block_bytes = block_bytes
+        self._step = min(_FIRST_STEP, block_bytes)
+
+    def reach(self, stop: int) -> bool:
+        """Read until `stop` is in memory. False if the stream ends first."""
+        while self.end < stop and not self.ended:
+            if self.end - self.start == len(self.data) - PADDING:
+                self._new_buffer(stop)
+            count = self.source.fill(self.data.data[self.end - self.start : -PADDING])
+            self.end += count
+            self.ended = count == 0
+        return self.end >= stop
+
+    def holds(self, stop: int) -> bool:
+        """`reach`, but without reading if the file's size already gives the answer."""
+        return not self.is_past_the_end(stop) and self.reach(stop)
+
+    def is_past_the_end(self, stop: int) -> bool:
+        size = self.source.size
+        return size is not None and self.end <= size < stop
+
+    def view(self, start: int, stop: int) -> memoryview:
+        """The bytes between two offsets, as far as they are in memory."""
+        return self.data.data[start - self.start : min(stop, self.end) - self.start]
+
+    def length_at(self, offset: int) -> int | None:
+        """The payload length in the header at `offset`, or None if no valid header is there."""
+        self.reach(offset + HEADER_BYTES)
+        return length_in(self.view(offset, offset + HEADER_BYTES))
+
+    def _new_buffer(self, stop: int) -> None:
+        kept = self.end - self.keep
+        # Buffers of one size reuse each other's memory. Doubling keeps the copying linear, however
+        # far back `keep` stays.
+        capacity = self._step if 2 * kept <= self._step else 2 * kept
+        size = self.source.size
+        if size is not None and self.end <= size:
+            # One byte more than the file holds leaves room for the read that finds its end.
+            capacity = min(max(capacity, stop - self.keep), size - self.keep + 1)
+        data = np.empty(capacity + PADDING, np.uint8)
+        data[:kept] = self.data[self.keep - self.start : self.end - self.start]
+        self.data, self.start = data, self.keep
+        self._step = min(self._step * 8, self._block_bytes)
+
+
+def _choose_compression(head: bytes, asked: str | None, path: str) -> str | None:
     found = detect_compression(head)
     if asked in ("auto", found) or not head:
         return found
     if found or length_in(head) is not None:
         actual = f"{found}-compressed" if found else "not compressed"
         raise NotTFRecordError(
-            f"the file is {actual}, but compression={asked!r} was given",
+            f"the file is {actual}, but its compression was given as {asked or 'none'}",
             path=path,
-            advice=f'Pass compression={found!r}, or leave it at "auto".',
+            advice=f'Give {found or "none"} instead, or leave it at "auto".',
         )
-    if foreign := recognise(head):
-        raise NotTFRecordError(foreign.reason, path=path, advice=foreign.advice)
+    if other_format := recognise(head):
+        raise NotTFRecordError(other_format.reason, path=path, advice=other_format.advice)
     return asked

@@ -6,42 +6,42 @@ import os
 import shutil
 from collections.abc import Sequence
 
-from tfrecord_lite.errors import CorruptRecordError
-from tfrecord_lite.framing.compression import detect_compression
+from tfrecord_lite.errors import CorruptRecordError, argument
+from tfrecord_lite.framing.compression import detect_compression, output_compression
 from tfrecord_lite.framing.scanner import scan
 from tfrecord_lite.framing.streams import HEAD_BYTES
 from tfrecord_lite.storage.atomic import LocalDestination, exclusively
+from tfrecord_lite.storage.interfaces import signals_deferred
+from tfrecord_lite.storage.shards import marker_for, unfinished_write
 
 
 class AppendingDestination(LocalDestination):
-    """Publishes by adding to the end of one file, which must be sound."""
+    """Publishes by adding to the end of one file, which must be undamaged.
 
-    def __init__(self, path: str) -> None:
+    `compression` is that of the existing file. Only for a new or empty file does its name decide.
+    """
+
+    def __init__(self, path: str, compression: str | None) -> None:
         super().__init__(path)
         self._name = path
-        self._path = self.staging_place(path)
+        self._path = self.staging_path(path)
         self._checked: tuple[int, ...] = ()
-        self._compression: str | None = None
-
-    def settle_compression(self, asked: str | None, by_suffix: str | None) -> str | None:
-        """What the file holds decides; only for an empty file does its name."""
-        self._compression = by_suffix if asked == "auto" else asked
+        self.compression = output_compression(path, compression)
         if os.path.exists(self._path) and os.path.getsize(self._path):
             with open(self._path, "rb") as file:
-                self._compression = detect_compression(file.read(HEAD_BYTES))
-        if asked not in ("auto", self._compression):
+                self.compression = detect_compression(file.read(HEAD_BYTES))
+        if compression not in ("auto", self.compression):
             raise ValueError(
-                f"cannot append with compression={asked!r}: {self._name} has "
-                f'compression={self._compression!r}. Leave it at "auto".'
+                f"cannot append with {argument('compression', compression)}: {path} has "
+                f'{argument("compression", self.compression)}. Leave it at "auto".'
             )
-        if self._compression == "zlib":
+        if self.compression == "zlib":
             raise ValueError(
-                "cannot append to a zlib file: TensorFlow would ignore the added records without "
-                "a word. Use gzip, or write another shard."
+                "cannot append to a zlib file: TensorFlow would silently ignore the added "
+                "records. Use gzip, or write another shard."
             )
         with exclusively([self]):
             self._check()
-        return self._compression
 
     def publish(self, partials: Sequence[str], names: Sequence[str]) -> None:
         if not os.path.exists(self._path):
@@ -49,27 +49,30 @@ class AppendingDestination(LocalDestination):
             return
         self._check()
         size = os.path.getsize(self._path)
-        try:
-            with open(partials[0], "rb") as added, open(self._path, "ab") as file:
-                shutil.copyfileobj(added, file, 1 << 20)
-                file.flush()
-                os.fsync(file.fileno())
-        except BaseException:
-            os.truncate(self._path, size)
-            raise
-        os.remove(partials[0])
+        with signals_deferred():
+            try:
+                with open(partials[0], "rb") as added, open(self._path, "ab") as file:
+                    shutil.copyfileobj(added, file, 1 << 20)
+                    file.flush()
+                    os.fsync(file.fileno())
+            except BaseException:
+                os.truncate(self._path, size)
+                raise
+            os.remove(partials[0])
 
     def _check(self) -> None:
-        """Records after a torn tail would be out of reach. Only a scan from the start finds it."""
+        """Records added after a truncated one would be unreadable. Only a full scan finds that."""
         if not os.path.exists(self._path):
             return
+        if self.exists(marker := marker_for(self._path)):
+            raise unfinished_write(self._name, marker)
         status = os.stat(self._path)
         state = (status.st_ino, status.st_size, status.st_mtime_ns)
         if state == self._checked:
             return
         with open(self._path, "rb", buffering=0) as file:
             for event in scan(
-                file, path=self._name, size=status.st_size, compression=self._compression
+                file, path=self._name, size=status.st_size, compression=self.compression
             ):
                 if isinstance(event, CorruptRecordError):
                     event._advice = "Nothing was appended: run `tfrecord-lite repair` on it first."

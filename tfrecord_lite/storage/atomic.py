@@ -9,11 +9,14 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
+from tfrecord_lite.framing.compression import compression_by_suffix  # noqa: F401  # REMOVE-ALIAS
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.interfaces import (
     Destination,
@@ -23,12 +26,13 @@ from tfrecord_lite.storage.interfaces import (
     hidden_name,
     signals_deferred,
 )
-from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path, with_name
-from tfrecord_lite.storage.shards import shards_named
+from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
+from tfrecord_lite.storage.shards import dataset_of, shard_name, shard_names, shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions
 
-_SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zlib": "zlib"}
+# Every writer looks at its folder, so without a limit many writes would take quadratic time.
+_MAX_NAMES_SEARCHED = 5000
 
 
 @contextmanager
@@ -47,8 +51,7 @@ def atomic_file(
     refuse_to_overwrite(inputs, [path])
     make_parent_folder(path)
     name, destination = name_of(path), destination_for(path)
-    staging = destination.staging_path
-    partial = hidden_beside(staging(name), "partial")
+    partial = hidden_beside(destination.staging_path(name), "partial")
 
     def create(file: str, flags: int) -> int:
         return os.open(file, flags, destination.staging_mode)
@@ -106,7 +109,7 @@ def atomic_folder(output: str | os.PathLike[str], *, overwrite: bool = False) ->
 def publish_beside(file: RecordFile, suffix: str, data: bytes) -> None:
     """Write the file that `file.sibling(suffix)` finds."""
     if isinstance(file, UrlFile):
-        publish_bytes(with_name(file.location, file.name + suffix), data)
+        publish_bytes(file.location.with_name(file.name + suffix), data)
     elif isinstance(file, LocalFile):
         publish_bytes(file.path + suffix, data)
     else:
@@ -135,12 +138,20 @@ def destination_for(path: str | Location) -> Destination:
     return LocalDestination(path) if isinstance(path, str) else path.destination()
 
 
-def compression_by_suffix(name: str) -> str | None:
-    return _SUFFIXES.get(os.path.splitext(name)[1].lower())
+def check_output(destination: Destination, name: str, total: int | None) -> None:
+    """Before writing `total` shards of `name`, look for old files that would be read with them.
+
+    `total` is None if it is not known yet. Old shards that will not be replaced are refused.
+    """
+    # After a killed writer, the same call must work again. Its total is checked when it is known.
+    markers = destination.markers([shard_name(name, 0, 1)])
+    if total is not None or not any(map(destination.exists, markers)):
+        refuse_other_shards(destination, name, total)
+    warn_of_duplicates(destination, name, is_sharded=True)
 
 
 def refuse_other_shards(destination: Destination, name: str, total: int | None) -> None:
-    """A glob would read the shards of an old set along with the new ones."""
+    """Raise `FileExistsError` if `name` has shards whose total is not `total`."""
     old = shards_named(os.path.basename(name), destination.neighbours())
     if others := sorted(shard for shard in old if old[shard] != total):
         why = "whose total may differ" if total is None else f"whose total is not {total}"
@@ -148,6 +159,41 @@ def refuse_other_shards(destination: Destination, name: str, total: int | None) 
             f"{name} has {len(others)} old shards {why}, such as {others[0]}. They would "
             "be read along with the new ones: remove them, or write under another name."
         )
+
+
+def warn_of_duplicates(destination: Destination, name: str, *, is_sharded: bool) -> None:
+    """Warn if the folder holds the dataset `name` in another layout, which will stay there."""
+    file_name = os.path.basename(name)
+    if file_name.startswith("."):
+        return
+    dataset, total = (file_name, None) if is_sharded else dataset_of(file_name)
+    try:
+        names = destination.names_starting_with(dataset.partition(".")[0])
+    except OSError:
+        # Permission to write does not imply permission to list.
+        return
+    replaced = shards_named(file_name, names) if is_sharded else {}
+    for other in sorted(names):
+        other_dataset, other_total = dataset_of(other)
+        is_old_copy = other not in replaced if is_sharded else other_total != total
+        other_name = name.removesuffix(file_name) + other
+        if other_dataset == dataset and is_old_copy and destination.exists(other_name):
+            warnings.warn(
+                f"Writing {name} will leave one dataset in its folder twice, because {other} "
+                "is not replaced. Reading the folder or a glob would then read both. Remove the "
+                "old copy, or write under another name.",
+                stacklevel=4,
+            )
+            return
+
+
+def publish_shards(destination: Destination, name: str, hidden: Sequence[str]) -> list[str]:
+    """Rename files that are already in the destination to the shards of `name`. Returns those."""
+    names = shard_names(name, len(hidden))
+    with exclusively([destination]):
+        refuse_other_shards(destination, name, len(names))
+        destination.rename(hidden, names)
+    return names
 
 
 @contextmanager
@@ -197,6 +243,11 @@ class LocalDestination(Destination):
 
     def neighbours(self) -> list[str]:
         return os.listdir(self.folder)
+
+    def names_starting_with(self, prefix: str) -> list[str]:
+        with os.scandir(self.folder) as entries:
+            names = (entry.name for entry in islice(entries, _MAX_NAMES_SEARCHED))
+            return [name for name in names if name.startswith(prefix)]
 
     def staging_path(self, name: str) -> str:
         target = self._real_path(name)

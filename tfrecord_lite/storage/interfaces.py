@@ -61,6 +61,10 @@ class Destination(ABC):
     def neighbours(self) -> list[str]:
         """The names in the output's folder, hidden ones included, without the folder."""
 
+    def names_starting_with(self, prefix: str) -> list[str]:
+        """Those of `neighbours` that have this prefix. In a huge folder, some may be missed."""
+        return [name for name in self.neighbours() if name.startswith(prefix)]
+
     @abstractmethod
     def staging_path(self, name: str) -> str:
         """The local path beside which the temporary file for `name` is kept."""

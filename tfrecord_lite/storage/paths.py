@@ -40,9 +40,8 @@ def resolve_path(path: OutputPath, storage_options: StorageOptions = None) -> st
     """A local path as a `str`, or else the URL's `Location`."""
     if isinstance(path, Location):
         return path
-    is_open_file = is_opened_by_fsspec(path)
-    if not is_open_file and not is_url(path := as_local(os.fsdecode(path))):
-        return path
+    if not is_opened_by_fsspec(path) and not is_url(path := as_local(os.fsdecode(path))):
+        return expand_home(path)
 
     from tfrecord_lite.storage.remote.stores import locate
 
@@ -60,8 +59,8 @@ def with_name(path: str | Location, name: str) -> str | Location:
 
 
 def expand_home(path: str) -> str:
-    """Expand a leading `~`, unless something of that very name exists."""
-    return path if os.path.lexists(path) else os.path.expanduser(path)
+    """Expand a leading `~`, unless a file of exactly that name exists."""
+    return os.path.expanduser(path) if path.startswith("~") and not os.path.lexists(path) else path
 
 
 def read_bytes(path: OutputPath, *, limit: int, storage_options: StorageOptions = None) -> bytes:
@@ -69,8 +68,7 @@ def read_bytes(path: OutputPath, *, limit: int, storage_options: StorageOptions 
     resolved = resolve_path(path, storage_options)
     name = name_of(resolved)
     if isinstance(resolved, str):
-        local = expand_home(resolved)
-        size, opened = os.path.getsize(local), open(local, "rb")  # noqa: SIM115
+        size, opened = os.path.getsize(name), open(name, "rb")  # noqa: SIM115
     elif file := resolved.store().file(name):
         size, opened = file.size() or 0, file.open()
     else:

@@ -1,53 +1,149 @@
-"""From what a user names as `source` to a list of files."""
+"""From what a user gives as `source` to a list of files."""
 
 from __future__ import annotations
 
+import glob
 import io
 import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from tfrecord_lite._threads import thread_map
-from tfrecord_lite.storage.files import LocalFile, LocalStore, RecordFile, StreamFile
-from tfrecord_lite.storage.interfaces import Location, UrlFile
+from tfrecord_lite.storage.files import LocalFile, RecordFile, StreamFile
+from tfrecord_lite.storage.folders import record_files_in, without_companions
+from tfrecord_lite.storage.interfaces import Location, Store, UrlFile
 from tfrecord_lite.storage.paths import OutputPath, is_opened_by_fsspec, resolve_path
-from tfrecord_lite.storage.shards import MAX_SHARDS, check_no_gaps, shard_name
+from tfrecord_lite.storage.shards import (
+    MARKER_TEXT,
+    MAX_SHARDS,
+    UnfinishedWriteError,
+    check_no_gaps,
+    dataset_of,
+    find_duplicates,
+    marker_for,
+    shard_names,
+    unfinished_write,
+)
 from tfrecord_lite.storage.urls import StorageOptions, is_url
 
-_OneSource: TypeAlias = "str | os.PathLike[str] | IO[bytes] | RecordFile"
-Source: TypeAlias = "_OneSource | Iterable[_OneSource]"
-# `map`, or one that makes its requests side by side.
-_Map: TypeAlias = "Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]"
+_OneSource: TypeAlias = str | os.PathLike[str] | IO[bytes] | RecordFile
+Source: TypeAlias = _OneSource | Iterable[_OneSource]
 
 _SHARD_SET = re.compile(r"(.*)@(\d{1,9})(\.[^/\\]*)?", re.ASCII | re.DOTALL)
-_COMPANION_SUFFIXES = (
-    *(".idx", ".index", ".tfindex", ".pbtxt", ".config", ".pb", ".crc", ".md5", ".sha256"),
-    *(".json", ".yaml", ".yml", ".toml", ".txt", ".md", ".csv", ".tsv", ".names", ".log"),
-)
-_COMPANION_NAMES = re.compile(
-    r"_success|_(common_)?metadata|_(started|committed)_\d+|readme|licen[cs]e|thumbs\.db|desktop\.ini"
-)
-_TRAINING = {"train", "training"}
-_EVALUATION = {"val", "valid", "validation", "eval", "evaluation", "test", "testing", "dev"}
 
 
-def find_files(source: Source, storage_options: StorageOptions = None) -> list[RecordFile]:
-    """Every file that `source` names. An entry that names none is a `FileNotFoundError`."""
+class _Found(NamedTuple):
+    """The files of one entry of a source. `store` is None unless they were found by name."""
+
+    files: list[RecordFile]
+    store: Store | None = None
+
+
+class LocalStore(Store):
+    def file(self, name: str) -> RecordFile | None:
+        return LocalFile(name) if os.path.exists(name) and not os.path.isdir(name) else None
+
+    def folder(self, name: str) -> list[RecordFile] | None:
+        if not os.path.isdir(name):
+            return None
+        return self._files([os.path.join(name, entry) for entry in os.listdir(name)])
+
+    def subfolders(self, name: str) -> list[str]:
+        with os.scandir(name) as entries:
+            return [entry.path for entry in entries if entry.is_dir()]
+
+    def glob(self, pattern: str) -> list[RecordFile]:
+        # An existing folder such as "run[2]" is not a pattern, even if the rest of the path is.
+        folder = pattern
+        while folder and not os.path.isdir(folder) and folder != os.path.dirname(folder):
+            folder = os.path.dirname(folder)
+        return self._files(glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True))
+
+    def _files(self, names: list[str]) -> list[RecordFile]:
+        # A dangling link raises here, since it may be a shard that has gone missing.
+        visible = [name for name in names if not os.path.basename(name).startswith(".")]
+        return [LocalFile(name) for name in visible if not os.path.isdir(name)]
+
+
+def find_files(
+    source: Source,
+    storage_options: StorageOptions = None,
+    *,
+    on_unfinished: Callable[[UnfinishedWriteError], object] | None = None,
+) -> list[RecordFile]:
+    """Every file that `source` names. An entry that names none is a `FileNotFoundError`.
+
+    Files of an unfinished write are an `UnfinishedWriteError`, which is raised unless
+    `on_unfinished` takes it. A dataset that is present twice gives a warning.
+    """
+    entries = _find_entries(source, storage_options)
+    named = [(store, file.name) for files, store in entries if store for file in files]
+    for error in _unfinished_writes(named):
+        if on_unfinished is None:
+            raise error
+        on_unfinished(error)
+    if duplicates := find_duplicates(name for _, name in named):
+        one, other = duplicates[0]
+        more = f" So are {len(duplicates) - 1:,} more." if len(duplicates) > 1 else ""
+        warnings.warn(
+            f"One dataset seems to be present twice, as {one} and as {other}, and both copies "
+            f"will be read.{more} Remove one copy, or give only its files as the source.",
+            stacklevel=4,
+        )
+    return [file for entry in entries for file in entry.files]
+
+
+def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[OutputPath]) -> None:
+    """Raise `ValueError` if one of `outputs` is one of `files`, under any name."""
+    paths = [resolve_path(output) for output in outputs]
+    names = {path if isinstance(path, str) else path.name for path in paths}
+    identities: set[object] = {path.identity() for path in paths if isinstance(path, Location)}
+    identities |= {_inode(path) for path in paths if isinstance(path, str) and os.path.exists(path)}
+    for file in files:
+        if isinstance(file, UrlFile):
+            is_output = file.location.identity() in identities
+        elif isinstance(file, LocalFile):
+            is_output = _inode(file.path) in identities
+        elif isinstance(file, StreamFile):
+            with file.open() as stream:
+                is_output = not _identities_of_stream(stream).isdisjoint(identities | names)
+        else:
+            is_output = file.name in names
+        if is_output:
+            raise ValueError(
+                f"the output would overwrite the input {file.name}. Choose another output."
+            )
+
+
+def _inode(file: str | int) -> tuple[int, int]:
+    status = os.stat(file)
+    return status.st_dev, status.st_ino
+
+
+def _identities_of_stream(stream: Any) -> set[object]:
+    """What a stream reveals of the file behind it, such as standard input redirected from one."""
+    found: set[object] = set()
+    with suppress(AttributeError, OSError, ValueError):
+        found.add(_inode(stream.fileno()))
+    with suppress(AttributeError):
+        found.add(stream.fs.unstrip_protocol(stream.path))
+    return found
+
+
+def _find_entries(source: Source, storage_options: StorageOptions) -> list[_Found]:
     if isinstance(source, RecordFile):
-        return [source]
+        return [_Found([source])]
     if isinstance(source, str | os.PathLike) or is_opened_by_fsspec(source):
-        place = resolve_path(source, storage_options)  # type: ignore[arg-type]
-        if isinstance(place, Location):
-            return _find(place.store(), place.name, place.store().each)
-        name = place if os.path.lexists(place) else os.path.expanduser(place)
-        return _find(LocalStore(), name, map)
+        path = resolve_path(source, storage_options)  # type: ignore[arg-type]
+        store, name = (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
+        return [_Found(_find(store, name), store)]
     if isinstance(source, io.TextIOBase):
         raise TypeError("the stream is in text mode: open it with 'rb'")
     if hasattr(source, "read"):
-        return [StreamFile(source)]
+        return [_Found([StreamFile(source)])]
     if isinstance(source, bytes | bytearray | memoryview):
         raise TypeError("to read records from bytes in memory, wrap them in io.BytesIO")
     if not isinstance(source, Iterable):
@@ -60,103 +156,79 @@ def find_files(source: Source, storage_options: StorageOptions = None) -> list[R
     )
     if not entries:
         raise FileNotFoundError("the list of sources is empty")
-    # The first is found alone, so that a backend is loaded, or found wanting, only once.
-    files = find_files(entries[0], storage_options)
-    each: _Map = thread_map if all(map(is_url, entries)) else map
-    for found in each(lambda entry: find_files(entry, storage_options), entries[1:]):
-        files += found
-    return files
+    # The first entry is found alone, so that a URL's package is imported only once.
+    found = _find_entries(entries[0], storage_options)
+    threads = 16 if all(map(is_url, entries)) else 0
+    for more in thread_map(
+        lambda entry: _find_entries(entry, storage_options), entries[1:], threads=threads
+    ):
+        found += more
+    return found
 
 
-def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[OutputPath]) -> None:
-    """Raise `ValueError` if one of `outputs` is one of `files`, under any name."""
-    places = [resolve_path(output) for output in outputs]
-    names = {place for place in places if isinstance(place, str)}
-    existing = {_identity(path) for path in names if os.path.exists(path)}
-    remote = {place.identity() for place in places if isinstance(place, Location)}
-    for file in files:
-        if (
-            file.name in names
-            or (isinstance(file, LocalFile) and _identity(file.path) in existing)
-            or (isinstance(file, UrlFile) and file.location.identity() in remote)
-        ):
-            raise ValueError(f"the output would overwrite the input {file.name}: name another")
-
-
-def _identity(path: str) -> tuple[int, int]:
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
-
-
-def _find(store: Any, name: str, each: _Map) -> list[RecordFile]:
+def _find(store: Store, name: str) -> list[RecordFile]:
     if file := store.file(name):
         return [file]
-    if (listed := store.folder(name)) is not None:
-        return _from_folder(name, _without_companions(listed, each))
+    if (files := record_files_in(store, name)) is not None:
+        try:
+            check_no_gaps(file.name for file in files)
+        except FileNotFoundError as gap:
+            raise _explain_gap(gap, store, [file.name for file in files]) from None
+        return files
     if (match := _SHARD_SET.fullmatch(name)) and 0 < int(match[2]) <= MAX_SHARDS:
-        return _from_shard_set(store, match[1], int(match[2]), match[3] or "", each)
-    if files := _without_companions(store.glob(name), each):
+        return _shard_set(store, match[1], int(match[2]), match[3] or "")
+    if files := without_companions(store, store.glob(name)):
         return files
     if any(character in name for character in "*?["):
         raise FileNotFoundError(f"no record file matches {name!r}")
     hint = ""
     with suppress(OSError):
-        if shards := _without_companions(store.glob(name + "-*-of-*"), each):
+        if shards := without_companions(store, store.glob(name + "-*-of-*")):
             hint = f". For the shards such as {shards[0].name}, use '{name}-*'"
     if re.match(r"\w\w+:[/\\](?!/)", name):
-        hint = ". If it is a URL, give it as text: pathlib drops one of its two slashes"
+        hint = ". If it is a URL, give it as a str: pathlib drops one of its two slashes"
     raise FileNotFoundError(f"no such file or folder: {name!r}{hint}")
 
 
-def _from_folder(name: str, files: list[RecordFile]) -> list[RecordFile]:
-    if not files:
-        raise FileNotFoundError(
-            f"the folder {name!r} holds no record files. To look in its subfolders, use a glob "
-            f"such as '{name.rstrip('/')}/**/*.tfrecord*'."
-        )
-    check_no_gaps(file.name for file in files)
-    splits = [set(re.split("[^a-z]+", os.path.basename(file.name).lower())) for file in files]
-    # "test-train.tfrecord" alone is a single split of a dataset that is called "test".
-    common = set.intersection(*splits)
-    words = set.union(*splits) - common
-    if words & _TRAINING and words & _EVALUATION:
-        warnings.warn(
-            f"The folder {name!r} holds both training and evaluation splits, which will be read "
-            f"as one. To take one split, use a glob such as '{name.rstrip('/')}/*train*'.",
-            stacklevel=5,
-        )
-    return files
-
-
-def _from_shard_set(store: Any, base: str, total: int, suffix: str, each: _Map) -> list[RecordFile]:
+def _shard_set(store: Store, base: str, total: int, suffix: str) -> list[RecordFile]:
     files = []
-    names = [shard_name(base, number, total) + suffix for number in range(total)]
-    for name, file in zip(names, each(store.file, names), strict=True):
+    names = [name + suffix for name in shard_names(base, total)]
+    for name, file in zip(names, store.each(store.file, names), strict=True):
         if file is None:
-            raise FileNotFoundError(
+            gap = FileNotFoundError(
                 f"{name} is missing from the set {base}@{total}{suffix}. Fetch it, or name the "
                 f"shards that you have with a glob, such as '{base}-*'."
             )
+            raise _explain_gap(gap, store, [name])
         files.append(file)
     return files
 
 
-def _without_companions(files: list[RecordFile], each: _Map) -> list[RecordFile]:
-    """Sorted the same way on every platform."""
-    verdicts = zip(files, each(_is_companion, files), strict=True)
-    kept = [file for file, is_companion in verdicts if not is_companion]
-    return sorted(kept, key=lambda file: file.name.replace(os.sep, "/"))
+def _explain_gap(gap: FileNotFoundError, store: Store, names: list[str]) -> Exception:
+    """A shard that a killed writer never renamed cannot be fetched, so name that cause instead."""
+    return next(_unfinished_writes((store, name) for name in names), gap)
 
 
-def _is_companion(file: RecordFile) -> bool:
-    name = os.path.basename(file.name).lower()
-    if name.startswith(".") or _COMPANION_NAMES.fullmatch(name):
-        return True
-    if not name.endswith(_COMPANION_SUFFIXES):
-        return False
-    # Records under such a name must not be dropped in silence.
-    # A store may well keep its other files from those who can read the records.
-    with suppress(*(PermissionError, FileNotFoundError) if isinstance(file, UrlFile) else ()):
-        if file.is_repeatable:
-            return file.first_length() is None
-    return True
+def _unfinished_writes(files: Iterable[tuple[Store, str]]) -> Iterator[UnfinishedWriteError]:
+    markers: dict[str, tuple[Store, str]] = {}
+    for store, name in files:
+        # Nothing is written to a web server, so only a set of shards is worth one more request.
+        if name.startswith(("http://", "https://")) and dataset_of(name)[1] is None:
+            continue
+        target = os.path.realpath(name) if os.path.islink(name) else name
+        markers.setdefault(marker_for(target), (store, name))
+    if not markers:
+        return
+    any_store, _ = next(iter(markers.values()))
+    are_present = any_store.each(lambda marker: _is_marker(markers[marker][0], marker), markers)
+    for marker, is_present in zip(markers, list(are_present), strict=True):
+        if is_present:
+            yield unfinished_write(markers[marker][1], marker)
+
+
+def _is_marker(store: Store, name: str) -> bool:
+    # A store may refuse names that the credentials do not cover, or answer any name with a page.
+    with suppress(OSError):
+        if file := store.file(name):
+            return file.read_range(0, len(MARKER_TEXT)) == MARKER_TEXT
+    return False

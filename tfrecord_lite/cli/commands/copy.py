@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
+from tfrecord_lite.cli.arguments import add_json, add_sources, sources
 from tfrecord_lite.cli.output import OK
 from tfrecord_lite.cli.writing import add_writing, byte_count, print_written, writing_options
 from tfrecord_lite.datasets.copy import MEMORY_BYTES, copy
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a path or URL")
     add_writing(parser)
     parser.add_argument(
-        "--shuffle", action="store_true", help="shuffle all the records, however many they are"
+        "--shuffle", action="store_true", help="shuffle all the records, even if they do not fit in memory"
     )
     parser.add_argument(
         "--memory",
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how much to shuffle in memory before using temporary files (default: 256MiB)",
     )
     parser.add_argument(
-        "--temp-dir", metavar="DIR", help="where temporary files go (default: beside OUT)"
+        "--temp-dir", metavar="DIR", help="where temporary files go (default: OUT's folder)"
     )
     add_json(parser)
 
@@ -41,7 +41,9 @@ def run(arguments: argparse.Namespace) -> int:
         memory_bytes=arguments.memory,
         temp_dir=arguments.temp_dir,
         progress=True,
-        reading_options=reading_options(arguments),
+        input_compression=arguments.input_compression,
+        on_corrupt="skip" if arguments.skip_corrupt else "raise",
+        max_record_bytes=arguments.max_record_bytes,
         **writing_options(arguments),
     )
     print_written(written, arguments.json)

@@ -11,6 +11,7 @@ from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, 
 from tfrecord_lite.cli.damage import print_faults, report_as_json
 from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json
 from tfrecord_lite.datasets.verify import verify
+from tfrecord_lite.storage.shards import UnfinishedWriteError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         print_faults(report)
         damaged = counted(len({error.path for error in report.errors}), "file")
         print(f"DAMAGED: {counted(len(report.errors), 'fault')} in {damaged}; {intact}.")
-        if report.records:
+        is_unfinished = any(isinstance(error, UnfinishedWriteError) for error in report.errors)
+        if report.records and not is_unfinished:
             print("To copy the intact records: tfrecord-lite repair SOURCE -o OUT")
     return OK if report.ok else DATA_FAULT

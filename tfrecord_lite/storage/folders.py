@@ -1,0 +1,164 @@
+"""Choosing the record files in a folder, among all else that tools leave there."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from contextlib import suppress
+
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.interfaces import Store, UrlFile
+from tfrecord_lite.storage.urls import is_url
+
+MAX_DEPTH = 32
+MAX_SUBFOLDERS = 100_000
+
+# Companions are the files that accompany records: indexes, label maps, checksums and the like.
+_COMPANION_SUFFIXES = (
+    *(".idx", ".index", ".tfindex", ".pbtxt", ".config", ".pb", ".crc", ".md5", ".sha256"),
+    *(".json", ".yaml", ".yml", ".toml", ".txt", ".md", ".csv", ".tsv", ".names", ".log"),
+    # Windows marks downloads with these, and they become files when copied to Linux.
+    *("zone.identifier", "zone.identifier:$data"),
+)
+_COMPANION_NAMES = re.compile(
+    r"_success|_(common_)?metadata|_(started|committed)_\d+|.*_\$folder\$"
+    r"|readme|licen[cs]e|thumbs\.db|desktop\.ini"
+)
+# Hidden folders, and where Spark, Hadoop, Beam and TFDS keep logs or unfinished output.
+_SKIPPED_FOLDERS = re.compile(r"\..*|_[^=]*|beam-temp-.*|incomplete\..*|.*\.incomplete\w*")
+_SPLIT_KINDS = {
+    **dict.fromkeys(("train", "training"), "training"),
+    **dict.fromkeys(("val", "valid", "validation", "eval", "evaluation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_WORD = re.compile(r"[A-Za-z]+")
+_VERSION = re.compile(r"\d+\.\d+\.\d+")
+# From a warning here to the user's call of a reader.
+_STACK_LEVEL = 8
+
+
+def record_files_in(store: Store, folder: str) -> list[RecordFile] | None:
+    """A folder's record files or, if it has none, those at any depth below. None if no folder."""
+    files = _own_record_files(store, folder)
+    if files is None:
+        return None
+    files = files or _record_files_below(store, folder)
+    if not files:
+        raise FileNotFoundError(
+            f"the folder {folder!r} holds no record files, and neither do its subfolders. Hidden "
+            "subfolders, and those whose name starts with _, are not searched."
+        )
+    prefix = folder.rstrip("/" + os.sep)
+    paths = [file.name[len(prefix) :].replace(os.sep, "/").strip("/").split("/") for file in files]
+    _warn_of_several_splits(prefix, paths)
+    _warn_of_several_versions(prefix, paths)
+    return files
+
+
+def without_companions(store: Store, files: list[RecordFile]) -> list[RecordFile]:
+    """The files that may hold records, sorted the same way on every platform."""
+    checked = zip(files, store.each(_is_companion, files), strict=True)
+    return _sorted([file for file, is_companion in checked if not is_companion])
+
+
+def _sorted(files: list[RecordFile]) -> list[RecordFile]:
+    return sorted(files, key=lambda file: file.name.replace(os.sep, "/"))
+
+
+def _is_companion(file: RecordFile) -> bool:
+    name = os.path.basename(file.name).lower()
+    if name.startswith(".") or _COMPANION_NAMES.fullmatch(name):
+        return True
+    if not name.endswith(_COMPANION_SUFFIXES):
+        return False
+    # A file with such a name is still read if it starts with a record, so nothing is dropped.
+    # Credentials for a bucket may cover its records and not its other files.
+    ignored = (PermissionError, FileNotFoundError) if isinstance(file, UrlFile) else ()
+    with suppress(*ignored):
+        if file.is_repeatable:
+            return file.first_length() is None
+    return True
+
+
+def _own_record_files(store: Store, folder: str) -> list[RecordFile] | None:
+    files = store.folder(folder)
+    return None if files is None else without_companions(store, files)
+
+
+def _record_files_below(store: Store, top: str) -> list[RecordFile]:
+    files: list[RecordFile] = []
+    visited = {_real_name(top)}
+    level = [top]
+    for _ in range(MAX_DEPTH + 1):
+        listings = store.each(store.subfolders, level)
+        subfolders = sorted(name.rstrip("/") for listing in listings for name in listing)
+        level = []
+        for folder in subfolders:
+            # A link such as "latest" must not make its target be read twice.
+            real_name = _real_name(folder)
+            if real_name in visited or _SKIPPED_FOLDERS.fullmatch(os.path.basename(folder)):
+                continue
+            visited.add(real_name)
+            level.append(folder)
+        if not level:
+            return _sorted(files)
+        if len(visited) > MAX_SUBFOLDERS:
+            break
+        for listed in list(store.each(store.folder, level)):
+            files += without_companions(store, listed or [])
+    raise ValueError(
+        f"the folder {top!r} has over {MAX_SUBFOLDERS:,} subfolders, or over {MAX_DEPTH} levels of "
+        "them. Name a subfolder, or use a glob."
+    )
+
+
+def _real_name(folder: str) -> str:
+    return folder if is_url(folder) else os.path.realpath(folder)
+
+
+def _warn_of_several_splits(folder: str, paths: list[list[str]]) -> None:
+    """`paths` has the parts of each file's path below `folder`."""
+    words = [set(_WORD.findall("/".join(path).lower())) for path in paths]
+    # Files that are all named like "test-train" are one split of a dataset that is called "test".
+    differing = (set.union(*words) - set.intersection(*words)) & _SPLIT_KINDS.keys()
+    kinds = {_SPLIT_KINDS[word] for word in differing}
+    if len(kinds) < 2:
+        return
+    found = "training and evaluation" if "training" in kinds else "validation and test"
+    word = next(word for word in _SPLIT_KINDS if word in differing)
+    example = next(path for path, own in zip(paths, words, strict=True) if word in own)
+    warnings.warn(
+        f"The folder {folder!r} holds both {found} splits, which will be read as one. To read one "
+        f"split, use a source such as '{folder}/{_pattern_for(word, example)}'.",
+        stacklevel=_STACK_LEVEL,
+    )
+
+
+def _pattern_for(word: str, path: list[str]) -> str:
+    """A glob or subfolder for the files that have `word` in the same part of their path."""
+    depth, spelled = next(
+        (depth, spelled)
+        for depth, part in enumerate(path)
+        for spelled in _WORD.findall(part)
+        if spelled.lower() == word
+    )
+    if depth == len(path) - 1:
+        return "*/" * depth + f"*{spelled}*"
+    return "*/" * depth + f"{path[depth]}/**" if depth else path[0]
+
+
+def _warn_of_several_versions(folder: str, paths: list[list[str]]) -> None:
+    """TFDS keeps each version of a dataset in a subfolder such as 1.0.0."""
+    first_versions: dict[tuple[str, ...], str] = {}
+    for path in paths:
+        if len(path) > 1 and _VERSION.fullmatch(version := path[-2]):
+            first = first_versions.setdefault(tuple(path[:-2]), version)
+            if first != version:
+                warnings.warn(
+                    f"The folder {folder!r} holds the versions {first} and {version} of one "
+                    "dataset, and both will be read. To read one, use a source such as "
+                    f"'{folder}/{'/'.join(path[:-1])}'.",
+                    stacklevel=_STACK_LEVEL,
+                )
+                return
