@@ -1,4 +1,4 @@
-"""Frames made the slow, obvious way, so that the tests do not lean on the code under test."""
+"""Frames made the slow, obvious way, so that the tests do not depend on the code under test."""
 
 import io
 import struct
@@ -40,13 +40,13 @@ def flipped(data, bit):
 
 
 class Pipe:
-    """A stream that cannot seek, and gives at most `most` bytes a read."""
+    """A stream that is not seekable, and gives at most `max_read` bytes per read."""
 
-    def __init__(self, data, most=1 << 30):
-        self._data, self._most = io.BytesIO(data), most
+    def __init__(self, data, max_read=1 << 30):
+        self._data, self._max_read = io.BytesIO(data), max_read
 
     def read(self, size):
-        return self._data.read(min(size, self._most))
+        return self._data.read(min(size, self._max_read))
 
 
 def salvage(source, **options):

@@ -5,8 +5,9 @@ import sys
 import pytest
 
 import tfrecord_lite as tfr
+from tests.frames import frame
 
-# Payloads of every sort: copy never looks inside them.
+# Payloads of every kind: copy never looks inside them.
 RECORDS = [b"", b"\0\0", *(b"record %d" % number for number in range(98))]
 
 
@@ -27,7 +28,7 @@ def damage(path):
     path.write_bytes(data)
 
 
-def test_files_are_merged_in_turn_and_recompressed(cli, folder):
+def test_files_are_merged_in_order_and_recompressed(cli, folder):
     tfr.write("more.gz", [b"more"])
     printed = cli("copy", "in.tfrecord", "more.gz", "-o", "new/all", "--compression", "ZLIB").stdout
     assert records("new/all", compression="zlib") == [*RECORDS, b"more"]
@@ -99,8 +100,8 @@ def test_mistakes_are_named_and_write_nothing(cli, options, message):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
-@pytest.mark.parametrize(("limit", "most", "status"), [("NOFILE", 150, 0), ("FSIZE", 20_000, 2)])
-def test_a_shuffle_with_few_descriptors_or_a_full_disk(cli, limit, most, status):
+@pytest.mark.parametrize(("limit", "maximum", "status"), [("NOFILE", 150, 0), ("FSIZE", 20_000, 2)])
+def test_a_shuffle_with_few_descriptors_or_a_full_disk(cli, limit, maximum, status):
     import resource
 
     # Each of the first files is still too large for the memory, so it is spread again.
@@ -108,13 +109,35 @@ def test_a_shuffle_with_few_descriptors_or_a_full_disk(cli, limit, most, status)
     result = cli(
         *("copy", "in.tfrecord", "-o", "out", "--shuffle", "--memory", "64kB"),
         status=status,
-        preexec_fn=lambda: resource.setrlimit(getattr(resource, f"RLIMIT_{limit}"), (most, most)),
+        preexec_fn=lambda: resource.setrlimit(
+            getattr(resource, f"RLIMIT_{limit}"), (maximum, maximum)
+        ),
     )
     assert sorted(os.listdir()) == ["in.tfrecord", "out"][: 1 if status else 2]
     if status:
         assert "cannot write a temporary file in '.'" in result.stderr
     else:
         assert sorted(records("out")) == records("in.tfrecord")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["copy", "-", "-o", "in.html"],
+        ["repair", "-", "-o", "in.html"],
+        ["unpack", "jsonl", "-", "-o", "in.html"],
+        ["pack", "jsonl", "-", "-o", "in.html"],
+        pytest.param(["unpack", "parquet", "-", "-o", "in.html"], marks=pytest.mark.extras),
+        pytest.param(["view", "-", "-o", "in.html"], marks=pytest.mark.extras),
+    ],
+    ids=" ".join,
+)
+def test_no_command_overwrites_the_file_behind_standard_input(cli, folder, command):
+    content = b'{"a": 1}\n' if command[0] == "pack" else frame(tfr.encode({"a": 1}))
+    (folder / "in.html").write_bytes(content)
+    with open("in.html", "rb") as stream:
+        assert "would overwrite the input" in cli(*command, stdin=stream, status=2).stderr
+    assert (folder / "in.html").read_bytes() == content
 
 
 def test_real_files_keep_their_payloads(cli, corpus):

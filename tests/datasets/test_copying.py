@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tfrecord_lite.datasets.copy import copy
-from tfrecord_lite.datasets.splits import parse_splits
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +20,7 @@ def write_numbers(path, count, size=0, **options):
 
 
 def shuffled(source, **options):
-    [output] = copy(source, "out", shuffle=True, **options)
+    [output] = tfr.copy(source, "out", shuffle=True, **options)
     return [int(payload) for payload in tfr.read_records(output.paths)]
 
 
@@ -41,7 +39,7 @@ def test_the_order_depends_on_neither_memory_nor_the_files():
     assert shuffled(parts, memory_bytes=64_000) == in_memory
 
 
-def test_every_order_is_as_likely_through_temporary_files():
+def test_every_order_is_equally_likely_through_temporary_files():
     # Each record alone is larger than the memory.
     write_numbers("in", 3, 70_000)
     orders = Counter(tuple(shuffled("in", seed=seed, memory_bytes=64_000)) for seed in range(180))
@@ -60,7 +58,7 @@ def test_memory_stays_far_below_the_size_of_the_data():
     write_numbers("in", 8000, 10_000)
     tracemalloc.start()
     try:
-        copy("in", "out", shuffle=True, memory_bytes=2_000_000)
+        tfr.copy("in", "out", shuffle=True, memory_bytes=2_000_000)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -70,7 +68,7 @@ def test_memory_stays_far_below_the_size_of_the_data():
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_no_records_give_an_empty_file(shuffle):
     write_numbers("in", 0)
-    assert copy("in", "out", shuffle=shuffle) == [(None, ["out"], 0)]
+    assert tfr.copy("in", "out", shuffle=shuffle) == [(None, ["out"], 0)]
     assert os.path.getsize("out") == 0
 
 
@@ -81,7 +79,7 @@ def test_a_failed_shuffle_leaves_no_file_open_or_on_disk(folder):
     (folder / "out").write_bytes(b"earlier")
     before = len(os.listdir("/proc/self/fd"))
     with pytest.raises(tfr.TruncatedRecordError) as held:
-        copy("in", "out", shuffle=True, memory_bytes=64_000)
+        tfr.copy("in", "out", shuffle=True, memory_bytes=64_000)
     assert held.value.path == "in"
     assert len(os.listdir("/proc/self/fd")) <= before
     assert sorted(os.listdir()) == ["in", "out"]
@@ -95,7 +93,7 @@ def test_a_failed_shuffle_leaves_no_file_open_or_on_disk(folder):
         ("data-train", {"shards": 3}),
         ("data-train", {"max_shard_bytes": 100}),
         ("sub/../data-train", {"shards": 2}),
-        ("data", {"shards": 2, "splits": parse_splits("val=.5,train=.5")}),
+        ("data", {"shards": 2, "splits": "val=.5,train=.5"}),
         ("data-train-00001-of-00002", {}),
     ],
 )
@@ -103,16 +101,41 @@ def test_input_shards_are_never_replaced(output, options):
     paths = write_numbers("data-train", 10, shards=2)
     os.mkdir("sub")
     with pytest.raises(ValueError, match="would overwrite the input"):
-        copy("data-train@2", output, **options)
+        tfr.copy("data-train@2", output, **options)
     assert sorted(os.listdir()) == [*paths, "sub"]
+
+
+def test_an_input_stream_is_never_replaced():
+    write_numbers("in", 10, shards=1)
+    with open("in-00000-of-00001", "rb") as stream, pytest.raises(ValueError, match="overwrite"):
+        tfr.copy(stream, "in", shards=1)
+
+
+def test_paths_and_a_dict_of_splits(folder):
+    write_numbers("in", 300)
+    splits = {"train": 1 - 1 / 300, "val": 1 / 300}
+    train, val = tfr.copy(folder / "in", folder / "new" / "data.gz", splits=splits, temp_dir=folder)
+    assert (train.records, val) == (299, ("val", [str(folder / "new" / "data-val.gz")], 1))
+    assert tfr.count(val.paths, compression="gzip") == 1
+
+
+def test_repair_reports_what_it_kept_and_lost(folder):
+    write_numbers("in", 10, 4)
+    os.truncate("in", 195)
+    report = tfr.repair("in", "new/out", compression="zlib")
+    assert (report.records, report.lost_bytes, report.guesses) == (9, 15, 0)
+    assert tfr.count(report.output, compression="zlib") == 9
+    os.truncate("in", 15)
+    assert tfr.repair("in", "nothing").output is None
+    assert sorted(os.listdir()) == ["in", "new"]
 
 
 @pytest.mark.extras
 def test_from_a_url_to_a_url(folder):
     base = f"memory://{folder.name}"
     write_numbers(f"{base}/in", 50, shards=2)
-    train, val = copy(f"{base}/in@2", f"{base}/out/", splits=parse_splits("train=.9,val=.1"))
+    train, val = tfr.copy(f"{base}/in@2", f"{base}/out/", splits="train=.9,val=.1")
     assert (train.paths, val.records) == ([f"{base}/out/train.tfrecord"], 5)
     assert sorted(map(int, tfr.read_records(train.paths + val.paths))) == [*range(50)]
     with pytest.raises(ValueError, match="would overwrite the input"):
-        copy(f"{base}/in@2", f"{base}/in", shards=2)
+        tfr.copy(f"{base}/in@2", f"{base}/in", shards=2)

@@ -39,7 +39,7 @@ def test_a_gzip_file_holds_no_time_or_name(tmp_path):
     assert (tmp_path / "a.gz").read_bytes()[3:8] == bytes(5)
 
 
-def test_shards_take_turns_and_appear_together(tmp_path):
+def test_shards_are_filled_round_robin_and_appear_together(tmp_path):
     with tfr.Writer(tmp_path / "a", shards=3) as writer:
         for payload in PAYLOADS:
             writer.write(payload)
@@ -63,6 +63,33 @@ def test_old_shards_with_another_total_are_refused_before_writing(tmp_path):
         tfr.Writer(tmp_path / "a", shards=3)
     assert tfr.write(tmp_path / "a", PAYLOADS[:4], shards=2) == old
     assert (tfr.count(tmp_path), len(os.listdir(tmp_path))) == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("old", "old_shards", "new", "new_shards"),
+    [
+        ("a.rec", None, "a.rec", 2),
+        ("a.rec", 2, "a.rec", None),
+        ("a-00000-of-00001.rec", None, "a.rec", None),
+        ("a-00000-of-00001.rec", None, "a.rec", 1),
+        ("a", 2, "a-00000-of-00003", None),
+    ],
+)
+def test_leaving_a_dataset_in_its_folder_twice_warns(tmp_path, old, old_shards, new, new_shards):
+    tfr.write(tmp_path / old, PAYLOADS, shards=old_shards)
+    with pytest.warns(UserWarning, match="in its folder twice"):
+        paths = tfr.write(tmp_path / new, PAYLOADS, shards=new_shards)
+    assert tfr.count(paths) == 10
+
+
+@pytest.mark.filterwarnings("error")
+def test_replacing_a_dataset_or_writing_another_does_not_warn(tmp_path):
+    (tmp_path / "a").mkdir()
+    for _ in range(2):
+        tfr.write(tmp_path / "a", PAYLOADS, shards=2)
+        for name in ("a.gz", "ab", "c-00000-of-00002", "c-00001-of-00002"):
+            tfr.write(tmp_path / name, PAYLOADS)
+    assert tfr.count(tmp_path) == 50
 
 
 def test_a_refused_record_or_batch_leaves_the_writer_usable(tmp_path):
@@ -94,13 +121,13 @@ def test_a_file_can_be_rewritten_from_itself(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a", "a.gz"])
-def test_appending_after_a_torn_tail_is_refused(tmp_path, name):
+def test_appending_after_a_truncated_record_is_refused(tmp_path, name):
     path = tmp_path / name
     tfr.write(path, PAYLOADS)
-    path.write_bytes(torn := path.read_bytes()[:-3])
+    path.write_bytes(truncated := path.read_bytes()[:-3])
     with pytest.raises(tfr.TruncatedRecordError, match="Nothing was appended"):
         tfr.write(path, PAYLOADS, append=True)
-    assert (path.read_bytes(), os.listdir(tmp_path)) == (torn, [name])
+    assert (path.read_bytes(), os.listdir(tmp_path)) == (truncated, [name])
 
 
 @pytest.mark.parametrize(

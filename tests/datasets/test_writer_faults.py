@@ -1,4 +1,4 @@
-"""Whatever happens to a writer, the earlier file survives."""
+"""Whatever happens to a writer, the old file survives."""
 
 import gc
 import os
@@ -65,7 +65,7 @@ def test_no_room_on_the_disk(path, options, size):
     assert list(tfr.read_records(path)) == [b"earlier"]
 
 
-def test_a_writer_whose_disk_failed_cannot_be_closed_as_if_whole(path):
+def test_a_writer_whose_disk_failed_cannot_be_closed_as_if_complete(path):
     writer = tfr.Writer(path)
     [partial] = path.parent.glob(".*")
     partial.unlink()
@@ -90,6 +90,98 @@ def test_a_failed_rename_puts_the_earlier_shards_back(tmp_path, monkeypatch):
         tfr.write(tmp_path / "a", [b"new"] * 3, shards=3)
     assert list(tfr.read_records(tmp_path)) == [b"1", b"2", b"3"]
     assert len(os.listdir(tmp_path)) == 3
+
+
+def signal_during_renames(path, name, write):
+    """Runs `write` in a process that gets a signal before its third rename and each later one."""
+    return run(
+        path,
+        f"""
+        replace, calls = os.replace, []
+        def replace_after_signal(source, target):
+            calls.append(source)
+            if len(calls) >= 3:
+                os.kill(os.getpid(), signal.{name})
+            replace(source, target)
+        os.replace = replace_after_signal
+        {write}
+        """,
+    )[1]
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_waits_until_all_shards_are_renamed(tmp_path, name):
+    tfr.write(tmp_path / "a", [b"old"] * 5, shards=5)
+    handler = "signal.default_int_handler" if name == "SIGINT" else "signal.SIG_DFL"
+    write = f"signal.signal(signal.{name}, {handler}); tfr.write(path, [b'new'] * 5, shards=5)"
+    assert signal_during_renames(tmp_path / "a", name, write) == -getattr(signal, name)
+    assert list(tfr.read_records(tmp_path)) == [b"new"] * 5
+    assert len(os.listdir(tmp_path)) == 5
+
+
+def test_signal_handlers_are_restored(tmp_path):
+    before = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    tfr.write(tmp_path / "a", [], shards=2)
+    assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == before
+
+
+def test_a_kill_between_renames_is_noticed_under_every_name(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    os.makedirs("top/d")
+    paths = tfr.write("top/d/a", [b"old"] * 5, shards=5)
+    tfr.write("top/d/other", [b"other"])
+    signal_during_renames("top/d/a", "SIGKILL", "tfr.write(path, [b'new'] * 5, shards=5)")
+    os.symlink(paths[0], "link")
+    sources = ["top", "top/d", "top/d/a@5", "top/*/a-*", paths, paths[4], "link"]
+    for source in [*sources, (tmp_path / "top").as_uri()]:
+        for reader in (tfr.read_records, tfr.Dataset):
+            with pytest.raises(tfr.CorruptRecordError, match="unfinished write"):
+                reader(source)
+        [error] = tfr.verify(source).errors
+    printed = cli("verify", "top", status=1).stdout
+    assert "run it again" in printed
+    assert "repair" not in printed
+    with pytest.raises(tfr.CorruptRecordError, match="unfinished write"):
+        tfr.repair("top", "out")
+    assert tfr.count("top/d/other") == 1
+
+    os.remove(str(error).rpartition("delete ")[2])
+    assert list(tfr.read_records(paths)) == [b"new"] * 2 + [b"old"] * 3
+
+
+@pytest.mark.parametrize("layout", [{"shards": 5}, {"max_shard_bytes": 1}])
+def test_a_killed_first_write_is_noticed_and_can_be_run_again(tmp_path, layout):
+    signal_during_renames(tmp_path / "a", "SIGKILL", f"tfr.write(path, [b''] * 5, **{layout})")
+    for source in (tmp_path, tmp_path / "a@5", tmp_path / "a*"):
+        [error] = tfr.verify(source).errors
+        assert "unfinished write" in error.reason
+    tfr.write(tmp_path / "a", [b""] * 5, **layout)
+    assert tfr.count(tmp_path) == 5
+
+
+def test_a_kill_between_splits_is_noticed_until_each_is_written_again(path):
+    write = "tfr.copy([path] * 3, path + '-{split}', splits='a=1/3,b=1/3,c=1/3')"
+    signal_during_renames(path, "SIGKILL", write)
+    tfr.write(f"{path}-a", [b"new"])
+    assert [tfr.verify(f"{path}-{split}").ok for split in "ab"] == [True, False]
+    with pytest.raises(tfr.CorruptRecordError, match="unfinished write"):
+        tfr.Writer(f"{path}-b", append=True)
+
+
+def test_renames_that_cannot_be_undone_stay_marked_and_keep_the_old_files(tmp_path, monkeypatch):
+    tfr.write(tmp_path / "a", [b"old"] * 3, shards=3)
+    replace = os.replace
+
+    def fail_after_the_first(source, target):
+        if not (source.endswith(".partial") and target.endswith("00000-of-00003")):
+            raise OSError("the disk has gone")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", fail_after_the_first)
+    with pytest.raises(OSError, match="could not be undone"):
+        tfr.write(tmp_path / "a", [b"new"] * 3, shards=3)
+    assert not tfr.verify(tmp_path).ok
+    assert list(tfr.read_records(tmp_path.glob(".a-00000*.earlier"))) == [b"old"]
 
 
 def test_never_closed(path):

@@ -21,6 +21,16 @@ PAYLOADS = [b"first", b"", framed([b"inner", b"frames"]), b"\0" * 20, b"the last
 DATA = framed(PAYLOADS)
 STARTS = starts_of(PAYLOADS)
 NOISE = random.Random(0).randbytes(200_000)
+# Three small records as Hadoop 3.5 compresses them, and the start of a record of 700 kB of noise.
+HADOOP_LZ4 = bytes.fromhex(
+    "0000005d00000030220f000100ff086d532b090a0d0a0b0a02696412051a030a01008872db5f1f00075f013f4ee2"
+    "5d1f000750029e303aff"
+)
+HADOOP_SNAPPY = bytes.fromhex(
+    "0000005d000000305d040f000901586d532b090a0d0a0b0a02696412051a030a01008872db5f661f0010013f4ee2"
+    "5d661f0010029e303aff"
+)
+HADOOP_LZ4_NOISE = bytes.fromhex("0003fbd80003ffd8f0") + b"\xff" * 1000
 
 
 @pytest.fixture(params=["file", "stream", "pipe"])
@@ -47,31 +57,31 @@ def test_every_bit_flip_is_reported_and_costs_only_its_record(source_of):
 
 def test_every_cut_inside_a_record_is_reported(source_of):
     for size in range(len(DATA)):
-        whole = bisect_right(STARTS, size) - 1
+        complete = bisect_right(STARTS, size) - 1
         delivered, error = until_error(tfr.read_records(source_of(DATA[:size])))
-        assert delivered == PAYLOADS[:whole]
+        assert delivered == PAYLOADS[:complete]
         if size in STARTS:
             assert error is None
         else:
             assert isinstance(error, tfr.TruncatedRecordError)
-            assert (error.index, error.offset) == (whole, STARTS[whole])
+            assert (error.index, error.offset) == (complete, STARTS[complete])
 
 
 @pytest.mark.parametrize(("compress", "bits"), [(gzip.compress, 31), (zlib.compress, 15)])
 def test_every_cut_of_a_compressed_file_is_reported(source_of, compress, bits):
     compressed = compress(DATA)
     for size in range(1, len(compressed)):
-        whole = (
+        complete = (
             bisect_right(STARTS, len(zlib.decompressobj(bits).decompress(compressed[:size]))) - 1
         )
         delivered, error = until_error(tfr.read_records(source_of(compressed[:size])))
-        assert delivered == PAYLOADS[:whole]
+        assert delivered == PAYLOADS[:complete]
         assert isinstance(error, tfr.TruncatedRecordError)
         assert salvage(source_of(compressed[:size]))[1]
 
 
 @pytest.mark.parametrize(("compress", "bits"), [(gzip.compress, 31), (zlib.compress, 15)])
-def test_no_flip_in_a_compressed_file_changes_the_records_in_silence(source_of, compress, bits):
+def test_no_flip_in_a_compressed_file_silently_changes_the_records(source_of, compress, bits):
     compressed = compress(DATA)
     for bit in range(8 * len(compressed)):
         delivered, error = until_error(tfr.read_records(source_of(flipped(compressed, bit))))
@@ -96,13 +106,13 @@ def test_two_damaged_records_do_not_cancel_in_the_shared_checksum():
             assert len(survivors) == 10
 
 
-def test_a_ruined_header_is_crossed_by_the_payloads_checksum_despite_frames_inside():
+def test_the_payload_checksum_finds_the_end_of_a_record_with_a_bad_header():
     survivors, [error] = salvage(DATA[: STARTS[2]] + b"\xaa" * 12 + DATA[STARTS[2] + 12 :])
     assert survivors == PAYLOADS[:2] + PAYLOADS[3:]
     assert not error.guessed
 
 
-def test_without_proof_the_place_to_resume_is_called_a_guess():
+def test_without_proof_the_offset_to_resume_at_is_called_a_guess():
     survivors, [error] = salvage(frame(b"a") + NOISE + frame(b"b"))
     assert survivors == [b"a", b"b"]
     assert (error.offset, error.length, error.guessed) == (17, len(NOISE), True)
@@ -148,6 +158,9 @@ def _archive(kind):
         ("a,b\r\n1,2\r\n".encode("utf-16"), "text"),
         (bz2.compress(DATA), "bzip2"),
         (lzma.compress(DATA), "xz"),
+        (HADOOP_SNAPPY, "Hadoop's Snappy.*hadoop fs -text FILE.snappy"),
+        (HADOOP_LZ4, "Hadoop's LZ4.*hadoop fs -text FILE.lz4"),
+        (HADOOP_LZ4_NOISE, "Hadoop's LZ4"),
         (gzip.compress(gzip.compress(framed([bytes(500)]))), "gzipped twice"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -157,17 +170,30 @@ def test_other_files_are_named_under_every_policy(content, named, policy):
         tfr.count(io.BytesIO(content), on_corrupt=policy)
 
 
+@pytest.mark.parametrize("policy", ["raise", "skip"])
+def test_a_compressed_file_without_records_is_not_decompressed_to_its_end(policy):
+    stream = io.BytesIO(gzip.compress(bytes(1 << 24)) * 640)
+    with pytest.raises(tfr.NotTFRecordError, match="no record in the first 64 MiB"):
+        tfr.count(stream, on_corrupt=policy)
+    assert stream.tell() < len(stream.getvalue()) / 10
+
+
+def test_records_after_a_damaged_start_are_recovered_from_a_compressed_file():
+    survivors, [error] = salvage(gzip.compress(NOISE + DATA))
+    assert (survivors, error.length) == (PAYLOADS, len(NOISE))
+
+
 @pytest.mark.parametrize(
     ("content", "asked", "right"),
     [
-        (DATA, "gzip", "None"),
+        (DATA, "gzip", "none"),
         (gzip.compress(DATA), None, "gzip"),
         (zlib.compress(DATA), "gzip", "zlib"),
     ],
     ids=["plain", "gzip", "zlib"],
 )
 def test_the_wrong_compression_is_named_with_the_right_one(content, asked, right):
-    with pytest.raises(tfr.NotTFRecordError, match=f"Pass compression='?{right}"):
+    with pytest.raises(tfr.NotTFRecordError, match=f"Give {right} instead"):
         tfr.count(io.BytesIO(content), compression=asked)
 
 
@@ -194,7 +220,7 @@ def test_the_message_says_where_and_what_to_do(tmp_path):
     with pytest.raises(tfr.CorruptRecordError) as caught:
         tfr.count(tmp_path / "a")
     assert str(caught.value).startswith(f"{tmp_path / 'a'}, record 3 at byte {STARTS[3]}: ")
-    assert 'on_corrupt="skip"' in str(caught.value)
+    assert "on_corrupt='skip'" in str(caught.value)
 
 
 def test_every_error_pickles_with_its_attributes():

@@ -1,4 +1,4 @@
-"""Whatever happens to a file: nothing is made up, nothing is hidden, and the rest comes back."""
+"""Whatever happens to a file: nothing is invented, nothing is hidden, and the rest comes back."""
 
 import gzip
 import io
@@ -21,7 +21,7 @@ def damaged(draw, contents):
     """Distinct payloads, their file after some edits, and the payloads that no edit touched."""
     drawn = draw(st.lists(contents, min_size=1, max_size=8))
     payloads = [b"#%d:" % number + payload for number, payload in enumerate(drawn)]
-    # Each byte carries the place that it was written at.
+    # Each byte carries its original offset.
     cells = list(enumerate(framed(payloads)))
     for _ in range(draw(st.integers(1, 3))):
         start = draw(st.integers(0, len(cells)))
@@ -85,9 +85,9 @@ def test_a_record_that_was_not_written_comes_only_after_a_guess(case):
 
 
 @given(damaged(_plain | _with_frames), st.integers(1, 40))
-def test_records_and_errors_account_for_every_byte(case, most):
+def test_records_and_errors_account_for_every_byte(case, max_read):
     _, data, _ = case
-    for source in (io.BytesIO(data), Pipe(data, most)):
+    for source in (io.BytesIO(data), Pipe(data, max_read)):
         offset = 0
         for event in events_of(source):
             if isinstance(event, bytes):
@@ -100,7 +100,7 @@ def test_records_and_errors_account_for_every_byte(case, most):
 
 
 @given(damaged(_plain | _with_frames), st.sampled_from([bytes, gzip.compress, zlib.compress]))
-def test_raising_delivers_exactly_the_sound_beginning(case, compress):
+def test_raising_delivers_exactly_the_records_before_the_damage(case, compress):
     _, data, _ = case
     delivered, error = until_error(tfr.read_records(io.BytesIO(compress(data))))
     assert data.startswith(framed(delivered))

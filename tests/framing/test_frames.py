@@ -24,10 +24,10 @@ def test_the_written_bytes_are_pinned(tmp_path):
 
 
 @pytest.mark.parametrize("compression", COMPRESSORS)
-@pytest.mark.parametrize("most", [1, 7, 1 << 20])
-def test_streams_that_cannot_seek_and_return_short_reads(compression, most):
+@pytest.mark.parametrize("max_read", [1, 7, 1 << 20])
+def test_streams_that_cannot_seek_and_return_short_reads(compression, max_read):
     data = COMPRESSORS[compression](framed(PAYLOADS))
-    assert list(tfr.read_records(Pipe(data, most))) == PAYLOADS
+    assert list(tfr.read_records(Pipe(data, max_read))) == PAYLOADS
 
 
 @given(st.lists(st.binary(max_size=300)), st.sampled_from(list(COMPRESSORS)))
@@ -45,7 +45,7 @@ def test_content_decides_and_not_the_name(tmp_path, compression):
 
 
 @pytest.mark.parametrize("length", [0x088B1F, 0x9C78, 0x0178, 0xDA78])
-def test_a_length_that_imitates_a_compression_signature(length):
+def test_a_length_that_looks_like_a_compression_signature(length):
     assert list(tfr.read_records(io.BytesIO(framed([bytes(length)])))) == [bytes(length)]
 
 
@@ -73,7 +73,7 @@ def test_records_larger_than_a_block_and_files_of_many_blocks(tmp_path):
     assert list(tfr.read_records(Pipe(framed(payloads)))) == payloads
 
 
-def test_a_stream_is_read_from_where_it_stands_and_left_open():
+def test_a_stream_is_read_from_its_current_position_and_left_open():
     stream = io.BytesIO(b"junk" + gzip.compress(framed(PAYLOADS)))
     stream.seek(4)
     assert list(tfr.read_records(stream)) == PAYLOADS

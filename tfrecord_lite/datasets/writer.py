@@ -110,7 +110,9 @@ class Writer:
         self._buffer_limit = min((shards or 1) * _BUFFER_BYTES_PER_SHARD, _MAX_BUFFER_BYTES)
         self._state: Literal["open", "closed", "discarded"] = "open"
         self._partials: list[_PartialFile] = []
-        self._if_never_closed = weakref.finalize(self, _warn_never_closed, self._partials, self._process)
+        self._if_never_closed = weakref.finalize(
+            self, _warn_never_closed, self._partials, self._process
+        )
         try:
             for name in self.paths or [shard_name(self._path, 0, 1)]:
                 self._start_file(name)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 from typing import NamedTuple
 
-from tfrecord_lite.framing.checksums import FRAME_BYTES
+from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, length_in
 
 
 class OtherFormat(NamedTuple):
@@ -77,8 +78,7 @@ _TEXT = OtherFormat(
     "a text file",
     "Check the path. `tfrecord-lite pack` converts JSON Lines and annotation files.",
 )
-_MIN_HADOOP_BUFFER_BYTES = 32 << 10
-_MAX_HADOOP_CHUNK_BYTES = 16 << 20
+_HADOOP_CHUNK_BYTES = range(32 << 10, 1 << 20)
 _TEXT_BYTES = bytes([9, 10, 12, 13, 27, *range(32, 127), *range(128, 255)])
 
 
@@ -103,17 +103,34 @@ def _hadoop_codec(head: bytes) -> OtherFormat | None:
     """
     block_size, chunk_size = int.from_bytes(head[:4], "big"), int.from_bytes(head[4:8], "big")
     chunk = head[8:]
-    # Neither codec expands its input by more than a sixth.
-    if len(chunk) < 4 or block_size < FRAME_BYTES or not 0 < chunk_size <= 32 + block_size * 7 // 6:
+    if block_size < FRAME_BYTES or not chunk_size:
         return None
-    if chunk_size > _MAX_HADOOP_CHUNK_BYTES:
-        return None
-    # A large block is cut into chunks of nearly the codec's buffer size.
+    # Where images do not compress, LZ4 starts with the count of a long literal: all 0xFF bytes.
+    if chunk[1:65] == b"\xff" * 64 or length_in(_lz4_start(chunk)) is not None:
+        return _HADOOP_LZ4
     size = _snappy_size(chunk)
-    if size == block_size or (size is not None and _MIN_HADOOP_BUFFER_BYTES < size < block_size):
-        return _HADOOP_SNAPPY
-    # The high half of LZ4's first byte counts the literals that a chunk must start with.
-    return _HADOOP_LZ4 if chunk[0] >> 4 and block_size <= 1 << 30 else None
+    # A large block is cut into chunks of nearly the codec's buffer size.
+    if not size or not (size == block_size or (size < block_size and size in _HADOOP_CHUNK_BYTES)):
+        return None
+    return _HADOOP_SNAPPY if size <= 32 * chunk_size <= 64 * size else None
+
+
+def _lz4_start(chunk: bytes) -> bytes:
+    """What would be the first header, if `chunk` is an LZ4 block: literals and copies alternate."""
+    output = bytearray()
+    stream = io.BytesIO(chunk)
+    while len(output) < HEADER_BYTES and (token := stream.read(1)):
+        literals, copied = token[0] >> 4, (token[0] & 15) + 4
+        # A count of 15 continues in the next bytes, but it already covers a header.
+        while literals == 15 and stream.read(1) == b"\xff":
+            pass
+        output += stream.read(literals)
+        distance = int.from_bytes(stream.read(2), "little")
+        if not 0 < distance <= len(output):
+            break
+        for _ in range(copied):
+            output.append(output[-distance])
+    return bytes(output)
 
 
 def _is_tensorflow_snappy(head: bytes) -> bool:

@@ -149,7 +149,9 @@ def _inflate_carefully(
                 reason = f"the {compression} stream is complete, but is followed by {junk}"
             else:
                 detail = str(error).rpartition(": ")[2]
-                reason = f"the {compression} stream is damaged ({detail}), and the rest of it is lost"
+                reason = (
+                    f"the {compression} stream is damaged ({detail}), and the rest of it is lost"
+                )
             can_search = salvage and compression == "gzip"
             pending = _next_gzip_member(pending[1:], chunks) if can_search else b""
             yield StreamFault(reason, resumes=bool(pending))

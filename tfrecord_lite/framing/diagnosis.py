@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError, TruncatedRecordError, argument
+from tfrecord_lite.errors import (
+    CorruptRecordError,
+    NotTFRecordError,
+    TruncatedRecordError,
+    argument,
+)
 from tfrecord_lite.framing import causes
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES
 from tfrecord_lite.framing.compression import StreamFault
@@ -127,7 +132,7 @@ class Diagnosis:
     def _pass_stream_fault(
         self, fault: StreamFault
     ) -> tuple[type[CorruptRecordError], str, Resume]:
-        """Report a fault in the compression, and let the window continue with whatever follows it."""
+        """Report a fault in the compression, and let the window continue after it."""
         self._window.source.fault = None
         self._window.ended = not fault.resumes
         resume = Resume(self._window.end, guessed=fault.resumes)

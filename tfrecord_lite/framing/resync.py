@@ -126,7 +126,7 @@ class Resync:
         return False
 
     def _search(self, fault: int, checksum: _RunningChecksum | None) -> Resume:
-        """Find the first valid header after `fault` that is proven, or else the first intact frame."""
+        """Find the first proven header after `fault`, or else the first intact frame."""
         window = self._window
         position, stop = fault + 1, fault + self._max_search_bytes
         if fault == 0 and checksum and window.source.compression:

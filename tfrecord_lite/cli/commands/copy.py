@@ -18,7 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a path or URL")
     add_writing(parser)
     parser.add_argument(
-        "--shuffle", action="store_true", help="shuffle all the records, even if they do not fit in memory"
+        "--shuffle",
+        action="store_true",
+        help="shuffle all the records, even if they do not fit in memory",
     )
     parser.add_argument(
         "--memory",

@@ -30,7 +30,11 @@ def run(arguments: argparse.Namespace) -> int:
         progress=True,
     )
     if arguments.json:
-        extra = {"output": report.output, "lost_bytes": report.lost_bytes, "guesses": report.guesses}
+        extra = {
+            "output": report.output,
+            "lost_bytes": report.lost_bytes,
+            "guesses": report.guesses,
+        }
         print_json(report_as_json(report) | extra)
     else:
         print_faults(report)
@@ -41,7 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _print_summary(report: Report) -> None:
     where = f"in {printable(report.output)}" if report.output else "so nothing was written"
     print(f"Kept:    {counted(report.records, 'record')}, {where}")
-    lost = f"at least {counted(report.lost_bytes, 'byte')} in {counted(len(report.errors), 'place')}"
+    lost = (
+        f"at least {counted(report.lost_bytes, 'byte')} in {counted(len(report.errors), 'place')}"
+    )
     print(f"Lost:    {'nothing' if report.ok else lost}")
     guessed = (
         f"{counted(report.guesses, 'record start')}. If your payloads contain TFRecord data, "
