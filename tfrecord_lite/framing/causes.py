@@ -103,7 +103,7 @@ def _hadoop_codec(head: bytes) -> OtherFormat | None:
     """
     block_size, chunk_size = int.from_bytes(head[:4], "big"), int.from_bytes(head[4:8], "big")
     chunk = head[8:]
-    if block_size < FRAME_BYTES or not chunk_size:
+    if not (FRAME_BYTES <= block_size < 1 << 31 and 0 < chunk_size < 1 << 31):
         return None
     # Where images do not compress, LZ4 starts with the count of a long literal: all 0xFF bytes.
     if chunk[1:65] == b"\xff" * 64 or length_in(_lz4_start(chunk)) is not None:
