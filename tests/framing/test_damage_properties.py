@@ -39,13 +39,13 @@ def damaged(draw, contents):
             cells[stop:stop] = cells[start:stop]
         elif edit == "zero":
             cells[start:stop] = [(None, 0)] * (stop - start)
-    places = [place for place, _ in cells]
+    offsets = [offset for offset, _ in cells]
     untouched = [
         payload
         for payload, start in zip(payloads, starts_of(payloads), strict=False)
-        for at in range(len(places))
-        if places[at] == start
-        and places[at : at + len(payload) + 16] == list(range(start, start + len(payload) + 16))
+        for at in range(len(offsets))
+        if offsets[at] == start
+        and offsets[at : at + len(payload) + 16] == list(range(start, start + len(payload) + 16))
     ]
     return payloads, bytes(byte for _, byte in cells), untouched
 
