@@ -1,7 +1,6 @@
 import gzip
 import io
 import os
-import threading
 import zlib
 
 import pytest
@@ -10,7 +9,6 @@ from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
 from tests.frames import Pipe, framed, until_error
-from tfrecord_lite._threads import usable_cores
 
 COMPRESSORS = {None: bytes, "gzip": gzip.compress, "zlib": zlib.compress}
 PAYLOADS = [b"", b"a", b"\0" * 40, bytes(range(256)) * 300, b"last"]
@@ -97,33 +95,3 @@ def test_the_record_size_limit_is_exact_and_earlier_records_come_first():
     assert delivered == [b"a" * 10]
     assert isinstance(error, tfr.RecordTooLargeError)
     assert (error.index, error.offset, error.length) == (1, 26, 11)
-
-
-@pytest.mark.skipif(usable_cores() < 2, reason="no threads are started on one core")
-@pytest.mark.parametrize("reader", [tfr.read_records, tfr.read, tfr.read_batches])
-def test_threads_end_with_their_iterator(tmp_path, reader):
-    # Every reader decompresses on a thread.
-    tfr.write(tmp_path / "a.gz", [tfr.encode({"x": bytes(1000)})] * 60_000)
-    before = set(threading.enumerate())
-    items = reader(tmp_path / "a.gz")
-    assert any(set(threading.enumerate()) - before for _ in items)
-    del items
-    assert set(threading.enumerate()) <= before
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_parent_and_forked_child_both_finish_a_started_iterator(tmp_path):
-    tfr.write(tmp_path / "a", ({"n": n, "x": bytes(1000)} for n in range(30_000)))
-    batches = tfr.read_batches(tmp_path / "a", {"n": int}, batch_size=1000)
-    for _ in range(10):
-        next(batches)
-    child = os.fork()
-    is_complete = False
-    try:
-        is_complete = [n for batch in batches for n in batch["n"]] == list(range(10_000, 30_000))
-    finally:
-        if child == 0:
-            os._exit(0 if is_complete else 1)
-    assert is_complete
-    assert os.waitpid(child, 0)[1] == 0

@@ -25,7 +25,7 @@ from tfrecord_lite.storage.interfaces import Location
 from tfrecord_lite.storage.paths import expand_home, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
-from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url, unwrap
+from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url, split_url
 
 # Splits as users give them. `parse_splits` reads these.
 SplitsLike: TypeAlias = str | Mapping[str, float | Fraction | str]
@@ -116,8 +116,8 @@ def output_names(output: str | os.PathLike[str], splits: Splits | None) -> list[
     """
     path = as_local(os.fsdecode(output))
     if is_url(path):
-        name, wrapping = unwrap(path)
-        return [*map(wrapping.url, _names(name, splits))]
+        name, parts = split_url(path)
+        return [*map(parts.url, _names(name, splits))]
     return _names(expand_home(path), splits)
 
 
