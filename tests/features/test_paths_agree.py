@@ -74,13 +74,13 @@ def test_corrupted_payloads_under_valid_checksums(dataset, data):
 
 
 def test_every_change_of_one_byte_in_a_small_record():
-    sound = payload(
+    valid = payload(
         {"i": ("int", [-1, 300]), "f": ("float", [1.0]), "b": ("bytes", [b"x", b""])},
         {"s": [("int", [1])]},
     )
-    for place, byte in enumerate(sound):
+    for offset, byte in enumerate(valid):
         for other in {0, 0x0A, 0x12, byte ^ 0x80, byte ^ 1} - {byte}:
-            payloads = [sound] * 30 + [sound[:place] + bytes([other]) + sound[place + 1 :]]
+            payloads = [valid] * 30 + [valid[:offset] + bytes([other]) + valid[offset + 1 :]]
             assert_paths_agree(payloads)
             assert_paths_agree(payloads, ["f"])
 
@@ -112,3 +112,14 @@ def test_long_integer_lists_of_every_width():
         rows[7] = -rows[7] if bits == 63 else rows[7]
         column = tfr.decode_batch([tfr.encode({"x": row}) for row in rows])["x"]
         assert plain(column) == [*map(plain, rows)]
+
+
+@pytest.mark.parametrize("times", [1, 20])
+def test_a_key_of_several_kinds_is_read_by_record_and_refused_by_batch(times):
+    features = [[1, 300], [0.5], [b"a", b""], None, tfr.BytesList(), [-1], [b"b"]]
+    records = [{"x": feature, "s": tfr.FeatureList(features)} for feature in features] + [{}]
+    payloads = [tfr.encode(record) for record in records] * times
+    assert_paths_agree(payloads)
+    with pytest.raises(tfr.DecodeError, match="a column has one kind") as caught:
+        tfr.decode_batch(payloads, ["x"])
+    assert caught.value.index == 1

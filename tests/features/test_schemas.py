@@ -1,4 +1,6 @@
 import io
+import warnings
+from collections import deque
 
 import numpy as np
 import PIL.Image
@@ -12,9 +14,9 @@ from tfrecord_lite import FeatureList, FixedLen, Image, Raw, Steps, Tensor, Text
 PIXELS = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
 
 
-def encoded(picture, format="png", **options):
-    picture = PIL.Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
-    picture.save(stream := io.BytesIO(), format, **options)
+def encoded(image, format="png", **options):
+    image = PIL.Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    image.save(stream := io.BytesIO(), format, **options)
     return stream.getvalue()
 
 
@@ -100,10 +102,10 @@ def test_the_form_of_each_column(times):
 
 def test_keys_in_a_raw_shape_are_filled_in_and_read_back():
     schema = {"image": Raw("uint8", ("rows", "cols", 3))}
-    pictures = [PIXELS, PIXELS.reshape(4, 2, 3)] * 10
-    payloads = [tfr.encode({"image": picture}, schema) for picture in pictures]
+    images = [PIXELS, PIXELS.reshape(4, 2, 3)] * 10
+    payloads = [tfr.encode({"image": image}, schema) for image in images]
     assert tfr.decode(payloads[0], {"rows": int, "cols": int}) == {"rows": 2, "cols": 4}
-    assert plain(tfr.decode_batch(payloads, schema)["image"]) == plain(pictures)
+    assert plain(tfr.decode_batch(payloads, schema)["image"]) == plain(images)
     with pytest.raises(tfr.EncodeError, match="'rows': it is 9, but the array makes it 2"):
         tfr.encode({"image": PIXELS, "rows": 9}, schema)
 
@@ -124,7 +126,7 @@ def test_names_select_and_a_message_class_gives_messages():
 
 
 @pytest.mark.parametrize(
-    ("stored", "spec", "taught"),
+    ("stored", "spec", "advice"),
     [
         ([0.9, 0.5, 0.1], float, r"3 float values.*asks for float.*VarLen\(float\)"),
         (0.5, int, r"1 float value \(0\.5\).*Use float"),
@@ -135,7 +137,7 @@ def test_names_select_and_a_message_class_gives_messages():
         (encoded(PIXELS)[:50], Image(), "damaged"),
         (TENSOR, Image(), r"Use Tensor\(\)"),
         (TENSOR, Tensor("float32"), r"Use Tensor\('uint8'\)"),
-        (bytes(96), Raw("uint8", (2, 4, 3)), "4 bytes an element"),
+        (bytes(96), Raw("uint8", (2, 4, 3)), "4 bytes per element"),
         (bytes(96), Raw("uint8", ("rows", 3)), "needs 'rows'"),
         (np.array("é_1").tobytes(), str, "utf-32-le"),
         (300, np.uint8, "300 does not fit uint8. Use int"),
@@ -150,9 +152,9 @@ def test_names_select_and_a_message_class_gives_messages():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 @pytest.mark.parametrize("reader", [tfr.read, tfr.read_batches])
-def test_errors_teach(tmp_path, reader, stored, spec, taught):
+def test_an_error_names_a_spec_that_works(tmp_path, reader, stored, spec, advice):
     tfr.write(tmp_path / "a", [{"x": stored}] * 20)
-    with pytest.raises(tfr.DecodeError, match=taught) as caught:
+    with pytest.raises(tfr.DecodeError, match=advice) as caught:
         next(reader(tmp_path / "a", {"x": spec}))
     assert str(caught.value).startswith(f"{tmp_path / 'a'}, record 0, key 'x': ")
 
@@ -166,7 +168,7 @@ def test_a_misspelt_key_gets_its_near_match():
 
 
 @pytest.mark.parametrize("payload", [b"\xff\xff", b"plain text", b"\x78\x01"])
-def test_a_payload_that_is_no_example_is_never_an_empty_dict(payload):
+def test_a_payload_that_is_not_an_example_is_never_an_empty_dict(payload):
     assert tfr.decode(b"") == {}
     for decode in (tfr.decode, lambda one: tfr.decode_batch([b""] * 20 + [one])):
         with pytest.raises(tfr.DecodeError, match="read_records"):
@@ -174,7 +176,7 @@ def test_a_payload_that_is_no_example_is_never_an_empty_dict(payload):
 
 
 @pytest.mark.parametrize("spec", ["int", Image, list, list[list[int]], int | float, dict])
-def test_what_is_no_spec_is_refused_at_the_call(spec):
+def test_an_invalid_spec_is_refused_at_the_call(spec):
     with pytest.raises(TypeError, match="schema"):
         tfr.read(io.BytesIO(), {"x": spec})
 
@@ -186,16 +188,68 @@ def test_exif_rotation_is_ignored():
     assert tfr.decode(payload, {"x": Image()})["x"].shape == (2, 4, 3)
 
 
-def test_ragged():
-    ragged = tfr.Ragged(np.arange(5), [0, 2, 2, 5])
-    assert (len(ragged), ragged.lengths.tolist(), ragged[-1].tolist()) == (3, [2, 0, 3], [2, 3, 4])
-    assert ragged.pad(-1).tolist() == [[0, 1, -1], [-1, -1, -1], [2, 3, 4]]
-    assert [row.tolist() for row in ragged[[2, 0]]] == [[2, 3, 4], [0, 1]]
-    assert tfr.Ragged(["a", "b"], [0, 0, 2]).pad().tolist() == [["", ""], ["a", "b"]]
-    with pytest.raises(IndexError):
-        ragged[3]
-    with pytest.raises(ValueError, match="offsets"):
-        tfr.Ragged([1], [0, 2])
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        ([2**63 + 1, 1], np.uint64),
+        ([np.uint64(2**62 + 1), -1], np.int64),
+        ([np.array([2**62 + 1], np.uint64), np.array([-1])], np.int64),
+        (deque([np.uint64(2**62 + 1), np.int64(-1)]), np.int64),
+        (objects(2**62 + 1, -1), np.int64),
+    ],
+)
+def test_integers_of_mixed_types_stay_exact(value, dtype):
+    wanted = np.array(value, object)
+    for spec in (Tensor(), Tensor(dtype), Raw(dtype, wanted.shape)):
+        array = tfr.decode(tfr.encode({"x": value}, {"x": spec}), {"x": spec})["x"]
+        assert array.dtype == dtype
+        assert [*map(int, array.flat)] == [*map(int, wanted.flat)]
+
+
+@pytest.mark.parametrize(
+    "spec", [Tensor(), Tensor("int64"), Raw("uint64"), VarLen(int), FixedLen(int, 2), Steps(int)]
+)
+@pytest.mark.parametrize("value", [[2**63 + 1, -1], (2**64, 1), [2**53 + 1, 0.5]])
+def test_integers_that_would_be_rounded_are_refused(spec, value):
+    with pytest.raises(tfr.EncodeError, match="key 'x'"):
+        tfr.encode({"x": value}, {"x": spec})
+
+
+def test_a_tensor_of_floats_may_hold_integers_that_stay_exact():
+    schema = {"x": Tensor()}
+    assert tfr.decode(tfr.encode({"x": [2**60, 0.5]}, schema), schema)["x"].tolist() == [2**60, 0.5]
+
+
+@pytest.mark.extras
+def test_the_integer_columns_of_a_data_frame_stay_exact():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"a": np.array([2**62 + 1], np.uint64), "b": [-1]})
+    for spec in (Tensor(), VarLen(int, 2)):
+        array = tfr.decode(tfr.encode({"x": frame}, {"x": spec}), {"x": spec})["x"]
+        assert array.tolist() == [[2**62 + 1, -1]]
+
+
+MESSAGE_READERS = {
+    "read": lambda path, message: list(tfr.read(path, message)),
+    "iteration": lambda path, message: list(tfr.Dataset(path, message)),
+    "indexing": lambda path, message: tfr.Dataset(path, message)[-1],
+    "decode": lambda path, message: tfr.decode([*tfr.read_records(path)][-1], message),
+}
+
+
+@pytest.mark.parametrize("reader", MESSAGE_READERS.values(), ids=MESSAGE_READERS)
+def test_a_sequence_example_read_as_an_example_warns_once(tmp_path, reader):
+    tfr.write(tmp_path / "steps", [{"x": 1}] * 30 + [{"x": 1, "s": FeatureList([1])}] * 2)
+    with pytest.warns(UserWarning, match="hides its steps") as caught:
+        reader(tmp_path / "steps", tfr.Example)
+    assert len(caught) == 1
+
+    # The last payload has an empty section of feature lists.
+    tfr.write(tmp_path / "plain", [{"x": 1}, tfr.encode({"x": 1}) + b"\x12\0"])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        reader(tmp_path / "steps", tfr.SequenceExample)
+        reader(tmp_path / "plain", tfr.Example)
 
 
 def test_fit_images():

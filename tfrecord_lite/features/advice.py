@@ -1,28 +1,36 @@
-"""The wording of the errors for a schema that misses its data: found, asked for, and what works."""
+"""Messages for data that does not match its schema: what was found, and which spec reads it."""
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Collection
 
-from tfrecord_lite.features.contents import image_header
+from tfrecord_lite.features.image_headers import image_header
 from tfrecord_lite.features.tensors import is_tensor
 from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_NAMES, Stored, kind_of
 
-_SHOWN_KEYS = 12
+_SHOWN_KEYS, _SHOWN_VALUES, _SHOWN_BYTES = 12, 3, 16
 
 
 def found(stored: Stored) -> str:
+    """A feature in words, with its first values."""
     if stored is None:
         return "a feature with no kind and no value"
     kind = KIND_NAMES[kind_of(stored)]
     if not len(stored):
         return f"an empty {kind} list"
-    shown = [
-        f"{v[:16]!r}{'...' * (len(v) > 16)}" if isinstance(v, bytes) else str(v) for v in stored[:3]
-    ]
-    more = ", ..." * (len(stored) > 3)
-    return f"{len(stored)} {kind} value{'s' * (len(stored) > 1)} ({', '.join(shown)}{more})"
+    shown = [_shortened(value) for value in stored[:_SHOWN_VALUES]]
+    if len(stored) > _SHOWN_VALUES:
+        shown.append("...")
+    noun = "value" if len(stored) == 1 else "values"
+    return f"{len(stored)} {kind} {noun} ({', '.join(shown)})"
+
+
+def _shortened(value: object) -> str:
+    if isinstance(value, bytes) and len(value) > _SHOWN_BYTES:
+        return f"{value[:_SHOWN_BYTES]!r}..."
+    return repr(value) if isinstance(value, bytes) else str(value)
 
 
 def spec_for(stored: Stored) -> str:
@@ -78,13 +86,11 @@ def other_keys(key: str, keys: Collection[str]) -> str:
     if near := near_match(key, keys):
         return f"Did you mean {near!r}?"
     shown = ", ".join(map(repr, sorted(keys)[:_SHOWN_KEYS])) or "none"
-    more = f" and {len(keys) - _SHOWN_KEYS} more" * (len(keys) > _SHOWN_KEYS)
+    more = f" and {len(keys) - _SHOWN_KEYS} more" if len(keys) > _SHOWN_KEYS else ""
     return f"Its keys are: {shown}{more}."
 
 
 def near_match(key: str, keys: Collection[str]) -> str | None:
-    import difflib
-
     by_lower = {other.lower(): other for other in sorted(keys) if len(other) < 256}
     close = difflib.get_close_matches(key.lower(), by_lower, n=1, cutoff=0.8)
     close = close or [other for other in by_lower if other.endswith("/" + key.lower())]

@@ -1,11 +1,16 @@
-"""Payloads to dicts and to columns, with a schema, a list of names, or neither."""
+"""Payloads to dicts and to columns, with a schema, a list of keys, or neither.
+
+Many records are decoded at once by `vectorised`. Single records go through the reference decoder
+in `messages`, and so does a batch that has a bad record, to find that record and explain it.
+"""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from google.protobuf.message import Message
@@ -13,27 +18,74 @@ from google.protobuf.message import Message
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice, convert
-from tfrecord_lite.features.messages import parse_as, parse_example, stored_steps, stored_value
+from tfrecord_lite.features.messages import (
+    AnyMessage,
+    has_hidden_steps,
+    parse_as,
+    parse_example,
+    stored_steps,
+    stored_value,
+)
 from tfrecord_lite.features.schema import Field, compile_schema
 from tfrecord_lite.features.table import Table, absent_column, absent_steps
 from tfrecord_lite.features.values import ABSENT, INT, KIND_NAMES, NO_KIND, FeatureList, kind_of
-from tfrecord_lite.features.vectorised.reader import MIN_RECORDS, TooSparse, read_table, read_tables
+from tfrecord_lite.features.vectorised.reader import (
+    MIN_RECORDS,
+    TooSparse,
+    may_have_steps,
+    read_table,
+    read_tables,
+)
 from tfrecord_lite.framing.blocks import Payloads
-from tfrecord_lite.protos.example_pb2 import SequenceExample
+from tfrecord_lite.protos.example_pb2 import Example, SequenceExample
 
-Schema: TypeAlias = "Mapping[str, Any] | Collection[str] | type[Message] | None"
+Schema: TypeAlias = Mapping[str, Any] | Collection[str] | type[Message] | None
+Payload: TypeAlias = bytes | bytearray | memoryview
 
-_SOME_RECORD_IS_AT_FAULT = (DecodeError, convert.Mismatch)
+_BAD_RECORD_ERRORS = (DecodeError, convert.Mismatch)
 _MAX_REMEMBERED_KEYS = 10_000
 
 
-def decode(payload: bytes, schema: Schema = None) -> Any:
-    """One payload as a dict, or as a message if `schema` is a protobuf message class."""
+@overload
+def decode(payload: Payload, schema: type[AnyMessage]) -> AnyMessage: ...
+@overload
+def decode(
+    payload: Payload, schema: Mapping[str, Any] | Collection[str] | None = None
+) -> dict[str, Any]: ...
+def decode(payload: Payload, schema: Schema = None) -> Any:
+    """Decode one record's payload, as `read` does.
+
+    Args:
+        payload: A serialised Example or SequenceExample, such as `read_records` yields.
+        schema: A dict from key to spec, a list of keys, a protobuf message class, or None.
+            See `read`.
+
+    Returns:
+        A dict from key to value, or a message if `schema` is a message class.
+
+    Raises:
+        DecodeError: The payload is not an Example, or does not match the schema.
+
+    Example:
+        tfr.decode(tfr.encode({"label": 3}), {"label": int})  # {"label": 3}
+    """
     return decoder_for(schema).record(_as_bytes(payload))
 
 
-def decode_batch(payloads: Iterable[bytes], schema: Schema = None) -> dict[str, Any]:
-    """Many payloads as a dict of columns, like one batch of `read_batches`."""
+def decode_batch(payloads: Iterable[Payload], schema: Schema = None) -> dict[str, Any]:
+    """Decode many payloads into columns, like one batch of `read_batches`.
+
+    Args:
+        payloads: Serialised Examples or SequenceExamples.
+        schema: A dict from key to spec, a list of keys, or None. See `read_batches`.
+
+    Returns:
+        A dict from key to column. Without specs, every column is a `Ragged`.
+
+    Raises:
+        DecodeError: A payload is not an Example, or does not match the schema. Its `index` is
+            the position in `payloads`.
+    """
     if isinstance(payloads, bytes | bytearray | memoryview):
         raise TypeError("decode_batch takes a list of payloads; for one payload, use decode")
     decoder = decoder_for(schema, batches=True)
@@ -63,23 +115,33 @@ def _finding_the_row(payloads: Payloads) -> Iterator[None]:
     try:
         yield
     except DecodeError:
-        for row, payload in enumerate(payloads):
-            try:
-                parse_example(payload)
-            except DecodeError as error:
-                error.index = row
-                raise error from None
+        for _ in _each_row(parse_example, payloads):
+            pass
         raise
 
 
+def _each_row(decode_one: Callable[[bytes], Any], payloads: Payloads) -> Iterator[Any]:
+    """Decode record by record. A `DecodeError` gets its row as `index`."""
+    for row, payload in enumerate(payloads):
+        try:
+            record = decode_one(payload)
+        except DecodeError as error:
+            error.index = row
+            raise
+        yield record
+
+
 def decoder_for(schema: Schema, *, batches: bool = False) -> Decoder:
+    """Check `schema`, and make the decoder for one pass over some data."""
     if schema is None:
         return _UntypedDecoder(None)
     if isinstance(schema, Mapping):
         return _TypedDecoder(compile_schema(schema))
     if isinstance(schema, type) and issubclass(schema, Message):
         if batches:
-            raise TypeError("messages make no columns: use read, or give a schema")
+            raise TypeError(
+                "protobuf messages cannot be read as columns: use read, or give a schema"
+            )
         return _MessageDecoder(schema)
     is_names = isinstance(schema, Collection) and not isinstance(schema, str | bytes)
     if is_names and all(isinstance(name, str) for name in schema):
@@ -96,7 +158,8 @@ class Decoder:
     Only `table` may be called from several threads.
     """
 
-    # Whether decoding several batches as one and slicing the result is the same, and no larger.
+    # Whether several batches can be decoded as one and then sliced, with the same result and
+    # without much more memory.
     can_slice_batches = False
 
     def __init__(self, wanted: Collection[str] | None = None) -> None:
@@ -108,20 +171,20 @@ class Decoder:
         raise NotImplementedError
 
     def rows(self, payloads: Payloads) -> Iterator[Any]:
-        """One value a payload. Those before a fault are yielded first."""
+        """One value per payload. The records before a bad one are yielded before its error."""
         rows = None
         if len(payloads) >= MIN_RECORDS:
             try:
                 rows = self._rows_by_column(payloads)
-            except (*_SOME_RECORD_IS_AT_FAULT, TooSparse):
+            except (*_BAD_RECORD_ERRORS, TooSparse):
                 rows = None
-        return self._rows_by_record(payloads) if rows is None else rows
+        return _each_row(self.record, payloads) if rows is None else rows
 
     def table(self, payloads: Payloads) -> Table | None:
-        """The costly first half of `batch`; None if some record is at fault."""
+        """The costly first half of `batch`, or None if some payload is not an Example."""
         try:
             return read_table(payloads, self._wanted)
-        except _SOME_RECORD_IS_AT_FAULT:
+        except _BAD_RECORD_ERRORS:
             return None
 
     def batch(self, payloads: Payloads, table: Table | None = None) -> dict[str, Any]:
@@ -129,13 +192,13 @@ class Decoder:
             table = table or read_table(payloads, self._wanted)
             self._note_keys(table.context_keys, table.list_keys)
             return self._columns(table, payloads)
-        except _SOME_RECORD_IS_AT_FAULT as fault:
-            cause = fault
-        self._raise_first_fault(payloads)
-        raise AssertionError("the batch was refused, but none of its records is") from cause
+        except _BAD_RECORD_ERRORS as error:
+            cause = error
+        self._raise_first_error(payloads)
+        raise AssertionError("the batch fails to decode, but none of its records does") from cause
 
     def warn_of_misspelt_keys(self) -> None:
-        """At the end of a pass: a key that may be absent gives no error when it is mistyped."""
+        """Call at the end of a pass. A misspelt optional key would otherwise go unnoticed."""
         for key in sorted(self._unseen):
             if near := advice.near_match(key, self._seen.difference(self._wanted or ())):
                 warnings.warn(
@@ -148,21 +211,14 @@ class Decoder:
     def _columns(self, table: Table, payloads: Payloads) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _rows_by_record(self, payloads: Payloads) -> Iterator[Any]:
-        for row, payload in enumerate(payloads):
-            try:
-                record = self.record(payload)
-            except DecodeError as error:
-                error.index = row
-                raise
-            yield record
-
-    def _raise_first_fault(self, payloads: Payloads) -> None:
-        for _ in self._rows_by_record(payloads):
+    def _raise_first_error(self, payloads: Payloads) -> None:
+        for _ in _each_row(self.record, payloads):
             pass
 
     def _note_keys(self, *sections: Collection[str]) -> None:
-        for keys in sections if self._unseen else ():
+        if not self._unseen:
+            return
+        for keys in sections:
             self._unseen.difference_update(keys)
             if len(self._seen) < _MAX_REMEMBERED_KEYS:
                 self._seen.update(keys)
@@ -171,10 +227,26 @@ class Decoder:
 class _MessageDecoder(Decoder):
     def __init__(self, message_class: type[Message]) -> None:
         super().__init__()
-        self._message_class = message_class
+        self._parse = partial(parse_as, message_class)
+        # TensorFlow's own Example class hides steps too.
+        names = (Example.DESCRIPTOR.full_name, "tensorflow.Example")
+        self._checks_for_steps = message_class.DESCRIPTOR.full_name in names
 
     def record(self, payload: bytes) -> Message:
-        return parse_as(self._message_class, payload)
+        message = self._parse(payload)
+        if self._checks_for_steps and has_hidden_steps(message):
+            self._checks_for_steps = False
+            warnings.warn(
+                "A SequenceExample was read as an Example, which hides its steps (its feature "
+                "lists). Read it as SequenceExample, or without a schema.",
+                stacklevel=3,
+            )
+        return message
+
+    def rows(self, payloads: Payloads) -> Iterator[Any]:
+        if self._checks_for_steps and may_have_steps(payloads):
+            return _each_row(self.record, payloads)
+        return _each_row(self._parse, payloads)
 
 
 class _KindsSeen:
@@ -233,9 +305,9 @@ class _UntypedDecoder(Decoder):
         self._kinds = kinds
         return {key: convert.untyped_column(table, key) for key in self._keys_in(table)}
 
-    def _raise_first_fault(self, payloads: Payloads) -> None:
+    def _raise_first_error(self, payloads: Payloads) -> None:
         kinds = self._kinds.copy()
-        for row, record in enumerate(self._rows_by_record(payloads)):
+        for row, record in enumerate(_each_row(self.record, payloads)):
             for key, value in record.items():
                 is_list = isinstance(value, FeatureList)
                 try:
@@ -297,14 +369,12 @@ class _TypedDecoder(Decoder):
             )
         except convert.Mismatch:
             name = next(name for name, size in sizes.items() if size[0] < 0)
-            found = advice.found(stored_value(context[name])) if name in context else None
+            if name in context:
+                problem = f"found {advice.found(stored_value(context[name]))}."
+            else:
+                problem = f"there is no such key. {advice.other_keys(name, context)}"
             raise DecodeError(
-                f"the shape in {field.asked} needs {name!r} to hold one size, but "
-                + (
-                    f"found {found}."
-                    if found
-                    else f"there is no such key. {advice.other_keys(name, context)}"
-                )
+                f"the shape in {field.asked} needs {name!r} to hold one size, but {problem}"
             ) from None
 
     def _rows_by_column(self, payloads: Payloads) -> Iterator[Any] | None:
@@ -320,10 +390,10 @@ class _TypedDecoder(Decoder):
 
     def _columns(self, table: Table, payloads: Payloads) -> dict[str, Any]:
         if any(self._may_be_in_wrong_section(field, table) for field in self._fields):
-            self._raise_first_fault(payloads)
+            self._raise_first_error(payloads)
         columns = {}
         for field in self._fields:
-            sizes = {name: _sizes_in(table, name) for name in field.element.dimension_keys}
+            sizes = {name: table.sizes(name) for name in field.element.dimension_keys}
             if field.has_steps:
                 column = table.lists.get(field.key) or absent_steps(table.size)
             else:
@@ -341,19 +411,10 @@ class _TypedDecoder(Decoder):
 
 
 def _size_in(context: Any, key: str) -> Array:
-    """The size that a key gives to a Raw shape; negative where it gives none."""
+    """`Table.sizes` for one record."""
     stored = stored_value(context[key]) if key in context else None
     is_size = isinstance(stored, np.ndarray) and kind_of(stored) == INT and len(stored) == 1
     return np.asarray(stored if is_size else [-1])
-
-
-def _sizes_in(table: Table, key: str) -> Array:
-    sizes = np.full(table.size, -1)
-    column = table.context.get(key)
-    if column and INT in column.values:
-        counts = np.where(column.kinds == INT, column.counts, 0)
-        sizes[counts == 1] = column.values[INT][np.repeat(counts == 1, counts)]
-    return sizes
 
 
 def _as_bytes(payload: Any) -> bytes:

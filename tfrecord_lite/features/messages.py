@@ -68,6 +68,14 @@ def _holds_examples(message: SequenceExample) -> bool:
     return all(len(k) > 2 and k[0] == 0x0A and k.startswith(b"\x12", 2 + k[1]) for k in keys)
 
 
+def has_hidden_steps(example: Message) -> bool:
+    """Whether an Example was parsed from a SequenceExample that has feature lists."""
+    return any(
+        (field.field_number, field.wire_type) == (2, _LENGTH_DELIMITED) and field.data
+        for field in UnknownFieldSet(example)  # type: ignore[attr-defined]
+    )
+
+
 def stored_value(feature: Feature) -> Stored:
     kind = feature.WhichOneof("kind")
     if kind is None:

@@ -1,8 +1,7 @@
-"""Changing the type of numbers, only where no value changes its meaning.
+"""What a schema does: the behaviour behind each class in `specs`.
 
-What one element of a feature is: its conversion from stored values, and back.
-
-A schema, checked and compiled into one `Field` a name.
+An `Element` converts single values from their stored form and back. A `Field` is one entry of a
+schema: a key, an element, and how many of that element each record or step holds.
 """
 
 from __future__ import annotations
@@ -13,114 +12,56 @@ import os
 import types
 import typing
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._threads import thread_map, usable_cores
 from tfrecord_lite.errors import DecodeError, EncodeError
-from tfrecord_lite.features import advice, contents, specs
+from tfrecord_lite.features import advice, specs
+from tfrecord_lite.features.image_headers import image_header
 from tfrecord_lite.features.images import decode_image, encode_image
+from tfrecord_lite.features.numbers import (
+    are_integers,
+    exact_array,
+    first_out_of_range,
+    integer_array,
+    numbers_from,
+)
 from tfrecord_lite.features.tensors import decode_tensor, encode_tensor, is_tensor
 from tfrecord_lite.features.text import utf32_text
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_DTYPES, BytesList, object_array
 
-
-def first_out_of_range(values: Array, dtype: np.dtype[Any]) -> Any:
-    """The first value that `dtype` cannot hold, or None. Floats may round, but not overflow."""
-    if values.dtype == dtype or values.dtype.kind == "b" or not values.size:
-        return None
-    if values.dtype.kind == "c" and dtype.kind != "c":
-        return values.item(0)
-    if dtype.kind in "fc":
-        with np.errstate(over="ignore"):
-            misfits = np.isinf(values.astype(dtype)) & np.isfinite(values)
-        return values[misfits].item(0) if misfits.any() else None
-
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if values.dtype.kind == "f":
-        fractional = ~np.isfinite(values) | (values != np.floor(values))
-        if fractional.any():
-            return values[fractional].item(0)
-    # Python compares any two numbers exactly; NumPy would first convert one of them.
-    if low <= values.min().item() and values.max().item() <= high:
-        return None
-    return next(value for value in values.ravel().tolist() if not low <= value <= high)
-
-
-def numbers_from(value: Any, dtype: np.dtype[Any]) -> Array:
-    """A user's number, list or array as an array of `dtype`, or an `EncodeError`."""
-    if hasattr(value, "mask") and np.ma.is_masked(value):
-        raise EncodeError("a list cannot have gaps: fill or drop its masked values")
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise EncodeError("its rows differ in length: use Steps(VarLen(...))") from None
-    # NumPy makes floats or objects of integers that fit no integer type, or stand among floats.
-    is_python = array.dtype.kind == "f" and dtype.kind in "iu" and isinstance(value, list | tuple)
-    if is_python or array.dtype == object:
-        return _from_objects(np.asarray(value, object), dtype)
-    if array.dtype.kind not in "biufc":
-        raise EncodeError(f"{_brief(value)} is not a number, but the schema asks for {dtype}")
-    if (misfit := first_out_of_range(array, dtype)) is not None:
-        raise _does_not_fit(misfit, dtype)
-    return array.astype(dtype, copy=False)
-
-
-def _from_objects(objects: Array, dtype: np.dtype[Any]) -> Array:
-    numbers = np.empty(objects.shape, dtype)
-    for place, item in enumerate(objects.flat):
-        if not isinstance(item, int | float | np.number | np.bool_):
-            raise EncodeError(f"{_brief(item)} is not a number, but the schema asks for {dtype}")
-        if isinstance(item, int) and not -(2**63) <= item < 2**64:
-            if dtype.kind != "f" or item.bit_length() > 1000:
-                raise _does_not_fit(item, dtype)
-            item = float(item)
-        numbers.flat[place] = numbers_from(item, dtype)
-    return numbers
-
-
-def _does_not_fit(value: Any, dtype: np.dtype[Any]) -> EncodeError:
-    if isinstance(value, complex):
-        remedy = 'Raw("complex128") or Tensor()'
-    elif dtype.kind == "f":
-        remedy = 'Raw("float64") or Tensor()'
-    elif isinstance(value, float):
-        remedy = "float, or None with `int | None` for a missing value"
-    elif -(2**63) <= value < 2**63:
-        remedy = "int"
-    else:
-        remedy = 'Raw("uint64")' if 0 < value < 2**64 else "str"
-    shown = "an integer this long" if isinstance(value, int) and value.bit_length() > 200 else value
-    return EncodeError(f"{shown} does not fit {dtype}. Use {remedy} in the schema.")
-
-
-def _brief(value: Any) -> str:
-    text = repr(value)
-    return text if len(text) <= 40 else text[:37] + "..."
-
-
 _PYTHON_NUMBERS = {int: np.int64, float: np.float32, bool: np.bool_}
-# Below this many encoded bytes a picture, threads mostly wait for the GIL.
-_WORTH_THREADS = 4096
+# On encoded images smaller than this, threads mostly wait for the GIL.
+_MIN_THREADED_BYTES = 4096
+_MAX_THREADS = 8
+_MIN_IMAGES_PER_THREAD = 4
 
 
 class Element:
-    """The base class is the `bytes` element."""
+    """Converts single values. This base class is the `bytes` element.
+
+    Attributes:
+        kind: The kind of feature that stores it.
+        is_open: Whether each value is an array with a shape of its own.
+        is_heavy: Whether a value may be far larger than its stored bytes.
+        dimension_keys: The keys that a `Raw` shape takes its sizes from.
+    """
 
     kind = BYTES
-    # Open: each value is an array of its own shape. Heavy: it may be far larger than its bytes.
     is_open = False
     is_heavy = False
     dimension_keys: tuple[str, ...] = ()
 
     def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
-        """An array with one row a stored value. `dimensions` has each key's size a value."""
+        """An array with one row per stored value. `dimensions` has the sizes per value."""
         return values
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
-        """The stored form of one value. The sizes that keys stand for go into `dimensions`."""
+        """The stored form of one value. Sizes for the dimension keys go into `dimensions`."""
         return bytes_from(value)
 
 
@@ -130,9 +71,9 @@ class Number(Element):
         self.kind = FLOAT if dtype.kind == "f" else INT
 
     def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
-        if (misfit := first_out_of_range(values, self.dtype)) is not None:
+        if (bad := first_out_of_range(values, self.dtype)) is not None:
             wider = "float" if self.kind == FLOAT else "int"
-            raise DecodeError(f"the value {misfit} does not fit {self.dtype}. Use {wider}.")
+            raise DecodeError(f"the value {bad} does not fit {self.dtype}. Use {wider}.")
         return values.astype(self.dtype, copy=False)
 
     def store(self, value: Any) -> Array:
@@ -149,8 +90,8 @@ class Text(Element):
         try:
             texts = [value.decode(encoding) for value in stored]
         except UnicodeError as error:
-            culprit = getattr(error, "object", b"")
-            raise _with_better_spec(f"{culprit[:16]!r} is not {encoding} text", culprit) from None
+            value = getattr(error, "object", b"")
+            raise _error_with_advice(f"{value[:16]!r} is not {encoding} text", value) from None
         if encoding.startswith("utf-32"):
             texts = [text.rstrip("\0") for text in texts]
         elif encoding == "utf-8" and stored and len(utf32_text(stored[0]) or "") > 1:
@@ -197,7 +138,7 @@ class Raw(Element):
 
     def _view(self, buffer: bytearray) -> Array:
         if self._native.kind == "b" and buffer.strip(b"\0\1"):
-            raise DecodeError('a byte is neither 0 nor 1, so it is no bool. Use Raw("uint8").')
+            raise DecodeError('a byte is neither 0 nor 1, so it is not a bool. Use Raw("uint8").')
         return np.frombuffer(buffer, self._stored).astype(self._native, copy=False)
 
     def _check_size(self, value: bytes, shape: list[int]) -> None:
@@ -211,10 +152,10 @@ class Raw(Element):
             f"takes {multiple}{needed:,}"
         )
         if advice.spec_for_bytes(value) in ("Image()", "Tensor()"):
-            raise _with_better_spec(problem, value)
+            raise _error_with_advice(problem, value)
         remedy = 'Check the type and shape; Raw("uint8") reads any bytes.'
         if needed and value and len(value) % count == 0:
-            remedy = f"That is {len(value) // count} bytes an element: check the type and channels."
+            remedy = f"That is {len(value) // count} bytes per element: check type and channels."
         raise DecodeError(f"{problem}. {remedy}")
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
@@ -249,21 +190,26 @@ class Image(Element):
         self.spec = spec
 
     def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
-        return object_array(_map_on_threads(self._decode_one, values.tolist()))
+        encoded = values.tolist()
+        threads = min(_MAX_THREADS, len(encoded) // _MIN_IMAGES_PER_THREAD)
+        if threads < 2 or sum(map(len, encoded)) < _MIN_THREADED_BYTES * len(encoded):
+            return object_array([*map(self._decode_one, encoded)])
+        threads = min(threads, usable_cores())
+        return object_array([*thread_map(self._decode_one, encoded, threads=threads)])
 
     def _decode_one(self, value: bytes) -> Array:
         try:
             return decode_image(value, self.spec.mode, self.spec.max_bytes)
         except DecodeError as error:
-            if contents.image_header(value):
+            if image_header(value):
                 raise DecodeError(f"{error}. Use bytes to read it undecoded.") from None
-            raise _with_better_spec(str(error), value) from None
+            raise _error_with_advice(str(error), value) from None
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
         if not isinstance(value, bytes | bytearray | memoryview):
             return encode_image(value, self.spec.format)
-        if not contents.image_header(bytes(value)):
-            raise EncodeError("the bytes are not an encoded picture. Use bytes, or Raw for pixels.")
+        if not image_header(bytes(value)):
+            raise EncodeError("the bytes are not an encoded image. Use bytes, or Raw for pixels.")
         return bytes(value)
 
 
@@ -282,20 +228,29 @@ class Tensor(Element):
         except DecodeError as error:
             if is_tensor(value):
                 raise DecodeError(f"{error}.") from None
-            raise _with_better_spec(str(error), value) from None
+            raise _error_with_advice(str(error), value) from None
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
         dtype = self.spec.dtype
         if dtype is None:
-            try:
-                dtype = np.asarray(value).dtype
-            except ValueError:
-                raise EncodeError("its rows differ in length: use VarLen(Tensor())") from None
-        if dtype.kind in "biufc":
+            array = self._inferred(value)
+            if array.dtype.kind in "biufc":
+                return encode_tensor(numbers_from(array, array.dtype))
+        elif dtype.kind in "biufc":
             return encode_tensor(numbers_from(value, dtype))
         strings = np.asarray(value, object)
         encoded = object_array([bytes_from(item) for item in strings.flat])
         return encode_tensor(encoded.reshape(strings.shape))
+
+    def _inferred(self, value: Any) -> Array:
+        try:
+            array = exact_array(value)
+        except EncodeError:
+            raise
+        except ValueError:
+            raise EncodeError("its rows differ in length: use VarLen(Tensor())") from None
+        is_integers = array.dtype == object and array.size and are_integers(array)
+        return integer_array(array) if is_integers else array
 
 
 def element_for(spec: Any) -> Element | None:
@@ -338,20 +293,10 @@ def bytes_from(value: Any, encoding: str = "utf-8") -> bytes:
         raise EncodeError(f"the text has no {encoding} form ({error}). Use bytes.") from None
 
 
-def _with_better_spec(problem: str, value: bytes) -> DecodeError:
+def _error_with_advice(problem: str, value: bytes) -> DecodeError:
     better = advice.spec_for_bytes(value) if value else "bytes"
     more = ", or Raw(dtype, shape) if it holds an array" if better == "bytes" else ""
     return DecodeError(f"{problem}. Use {better}{more}.")
-
-
-def _map_on_threads(function: Callable[[bytes], Array], values: list[bytes]) -> list[Array]:
-    threads = min(os.cpu_count() or 1, 8, len(values) // 4)
-    if threads < 2 or sum(map(len, values)) < _WORTH_THREADS * len(values):
-        return list(map(function, values))
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, values))
 
 
 class Arity(enum.Enum):
@@ -361,9 +306,13 @@ class Arity(enum.Enum):
 
 
 class Field:
-    """How many of which element a feature, or each step of a feature list, holds.
+    """One entry of a schema. For a feature list, it describes each step.
 
-    Arity counts groups of `size` elements, each arranged as `shape`.
+    Attributes:
+        name, key: The name in the schema, and the stored key.
+        asked, element_source: The spec and its element as Python source, for messages.
+        arity: How many groups there are. A group has `size` elements, arranged as `shape`.
+        default: The stored values that replace an absent or empty feature.
     """
 
     def __init__(self, name: str, spec: Any) -> None:
@@ -373,7 +322,7 @@ class Field:
         if self.has_steps:
             self.key, spec = name if spec.key is None else spec.key, spec.spec
 
-        self.arity, self.shape, element_spec = _take_apart(spec)
+        self.arity, self.shape, element_spec = _split_spec(spec)
         self.size = math.prod(self.shape)
         self.element_source = specs.source_of(element_spec)
         element = element_for(element_spec)
@@ -434,13 +383,14 @@ class Field:
 
 
 def compile_schema(schema: Mapping[str, Any]) -> list[Field]:
+    """Check a schema, and make a `Field` of each entry."""
     for name in schema:
         if not isinstance(name, str):
             raise TypeError(f"the keys of a schema are text, not {name!r}")
     return [Field(name, spec) for name, spec in schema.items()]
 
 
-def _take_apart(spec: Any) -> tuple[Arity, tuple[int, ...], Any]:
+def _split_spec(spec: Any) -> tuple[Arity, tuple[int, ...], Any]:
     if isinstance(spec, specs.FixedLen):
         return Arity.ONE, spec.shape, spec.element
     if isinstance(spec, specs.VarLen):
@@ -458,14 +408,15 @@ def _take_apart(spec: Any) -> tuple[Arity, tuple[int, ...], Any]:
 
 def _not_a_spec(element: Any, asked: str) -> str:
     if type(element) is type and issubclass(element, specs.Spec):
-        return f"write {element.__name__}(...) with its brackets"
+        return f"write {element.__name__}(...) with its parentheses"
     if type(element).__module__.startswith("tensorflow"):
         return (
             "TensorFlow's specs and types are not read: use FixedLen(int), VarLen(float) and so on"
         )
     if isinstance(element, specs.Spec) or typing.get_origin(element):
         return (
-            f"{asked} nests two counts. VarLen already reads an absent feature as empty, "
+            f"{asked} nests two specs that each give a number of values. "
+            "VarLen already reads an absent feature as empty, "
             "a shape gives rows, and Steps(VarLen(...)) reads a feature list."
         )
     return (

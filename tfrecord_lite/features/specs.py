@@ -1,4 +1,4 @@
-"""What users write in a schema. These classes only describe; `fields` gives them behaviour."""
+"""What users write in a schema. These classes only describe; `schema` gives them behaviour."""
 
 from __future__ import annotations
 
@@ -6,9 +6,15 @@ import codecs
 import operator
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import DTypeLike
+
+ImageMode: TypeAlias = Literal[
+    "1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr", "HSV", "I", "I;16", "F"
+]
+ImageFormat: TypeAlias = Literal["png", "jpeg", "webp", "bmp", "gif", "tiff"]
 
 MAX_IMAGE_BYTES = 512 << 20
 MAX_TENSOR_BYTES = 1 << 30
@@ -33,7 +39,9 @@ class Spec:
     def _call(self, *arguments: str, **options: tuple[Any, Any]) -> str:
         """The source of this spec. `options` holds each value with its default."""
         named = [
-            f"{name}={now!r}" for name, (now, usual) in options.items() if repr(now) != repr(usual)
+            f"{name}={value!r}"
+            for name, (value, default) in options.items()
+            if repr(value) != repr(default)
         ]
         return f"{type(self).__name__}({', '.join([*arguments, *named])})"
 
@@ -49,7 +57,18 @@ class OneOrNone(Spec):
 
 
 class Text(Spec):
-    """Bytes as `str`. `Text("utf-32-le")` reads NumPy strings, and drops their NUL padding."""
+    """Text that is stored as bytes. `str` in a schema is short for `Text("utf-8")`.
+
+    Args:
+        encoding: A Python codec. "utf-32-le" reads what `tobytes()` makes of a NumPy string, and
+            drops its NUL padding.
+
+    Attributes:
+        encoding: The codec's standard name.
+
+    Raises:
+        LookupError: There is no such codec.
+    """
 
     def __init__(self, encoding: str = "utf-8") -> None:
         self.encoding = codecs.lookup(encoding).name
@@ -61,11 +80,24 @@ class Text(Spec):
 class Raw(Spec):
     """An array stored as its little-endian bytes.
 
-    A dimension is a number, -1 for whatever is left, or the key of an integer feature in the same
-    record, which writing fills in.
+    Args:
+        dtype: A NumPy number type, or bool. For big-endian data, give one such as ">u2".
+        shape: The array's shape. Each dimension is a number, -1 for whatever is left, or the key
+            of an integer feature in the same record. Writing fills such keys in.
+
+    Attributes:
+        dtype: The type, as a `np.dtype`.
+        shape: The shape, as a tuple.
+
+    Raises:
+        TypeError: `dtype` is not a number type.
+        ValueError: `shape` has a size below -1, or more than one -1.
+
+    Example:
+        schema = {"image": tfr.Raw("uint8", ("height", "width", 3))}
     """
 
-    def __init__(self, dtype: Any, shape: int | str | Iterable[int | str] = (-1,)) -> None:
+    def __init__(self, dtype: DTypeLike, shape: int | str | Iterable[int | str] = (-1,)) -> None:
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         if self.dtype.kind not in "biufc":
             raise TypeError(f"Raw holds numbers, not {self.dtype}; for text, use Text(encoding)")
@@ -81,21 +113,39 @@ class Raw(Spec):
 
 
 class Image(Spec):
-    """An encoded picture as an array in a Pillow `mode`; `None` keeps the stored mode.
+    """An encoded image, read as an array. It needs Pillow.
 
-    EXIF rotation is ignored, as TensorFlow ignores it. `format` is how arrays and Pillow images
-    are written; encoded bytes are written as they are.
+    JPEG, PNG, GIF, BMP, WebP, TIFF and PPM are read. EXIF rotation is ignored, as in TensorFlow.
+
+    Args:
+        mode: The Pillow mode to convert to, such as "RGB" or "L". None keeps the stored channels
+            and bit depth, so a 16-bit image gives uint16.
+        format: How arrays and Pillow images are written. Encoded bytes are written unchanged.
+        max_bytes: The limit on the size of a decoded image.
+
+    Attributes:
+        mode, format, max_bytes: As given.
+
+    Raises:
+        ValueError: `mode` or `format` is unknown.
+
+    Example:
+        schema = {"image/encoded": tfr.Image(), "depth": tfr.Image(None)}
     """
 
     def __init__(
-        self, mode: str | None = "RGB", *, format: str = "png", max_bytes: int = MAX_IMAGE_BYTES
+        self,
+        mode: ImageMode | None = "RGB",
+        *,
+        format: ImageFormat = "png",
+        max_bytes: int = MAX_IMAGE_BYTES,
     ) -> None:
-        modes = (None, "1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr", "HSV", "I", "I;16", "F")
+        modes = (None, *get_args(ImageMode))
         if mode not in modes:
             raise ValueError(f"mode must be one of {modes}, not {mode!r}")
         self.mode = mode
         self.format = {"jpg": "jpeg", "tif": "tiff"}.get(format.lower(), format.lower())
-        formats = ("png", "jpeg", "webp", "bmp", "gif", "tiff")
+        formats = get_args(ImageFormat)
         if self.format not in formats:
             raise ValueError(f"format must be one of {formats}, not {format!r}")
         self.max_bytes = max_bytes
@@ -109,9 +159,23 @@ class Image(Spec):
 
 
 class Tensor(Spec):
-    """An array stored as a TensorProto. With a `dtype`, any other stored type is an error."""
+    """An array stored as a TensorProto, as `tf.io.serialize_tensor` writes it.
 
-    def __init__(self, dtype: Any = None, *, max_bytes: int = MAX_TENSOR_BYTES) -> None:
+    bfloat16 is read as float32, and strings as an object array of bytes.
+
+    Args:
+        dtype: The type that every tensor must have, and that values are written as. With None,
+            any type is read, and each value is written in its own type.
+        max_bytes: The limit on the size of a decoded array.
+
+    Attributes:
+        dtype: The type as a `np.dtype`, or None.
+        max_bytes: As given.
+    """
+
+    def __init__(
+        self, dtype: DTypeLike | None = None, *, max_bytes: int = MAX_TENSOR_BYTES
+    ) -> None:
         self.dtype: np.dtype[Any] | None = None
         if dtype is not None:
             is_text = str(dtype) == "string" or np.dtype(dtype).kind in "SUO"
@@ -123,10 +187,33 @@ class Tensor(Spec):
         return self._call(*dtype, max_bytes=(self.max_bytes, MAX_TENSOR_BYTES))
 
 
-class FixedLen(Spec):
-    """Exactly as many elements as `shape` holds. `default` serves an absent or empty feature."""
+# A type is int, float, bool, bytes, str or a NumPy number type.
+ElementSpec: TypeAlias = type | np.dtype[Any] | Text | Raw | Image | Tensor
 
-    def __init__(self, element: Any, shape: int | Iterable[int] = (), default: Any = None) -> None:
+
+class FixedLen(Spec):
+    """A fixed number of elements in every record.
+
+    Args:
+        element: `int`, `float`, `bool`, `bytes`, `str`, a NumPy number type, or a `Text`, `Raw`,
+            `Image` or `Tensor`.
+        shape: How the elements are arranged. `()` is one bare value.
+        default: The value for a feature that is absent or empty. A single value is repeated to
+            fill `shape`. With None, such a feature is an error.
+
+    Attributes:
+        element, shape, default: As given, with `shape` as a tuple.
+
+    Raises:
+        ValueError: A size in `shape` is not a positive integer.
+
+    Example:
+        schema = {"matrix": tfr.FixedLen(float, (3, 3), default=0)}
+    """
+
+    def __init__(
+        self, element: ElementSpec, shape: int | Iterable[int] = (), default: Any = None
+    ) -> None:
         self.element = element
         self.shape = _known_shape(shape)
         self.default = default
@@ -138,9 +225,25 @@ class FixedLen(Spec):
 
 
 class VarLen(Spec):
-    """Any number of elements, in rows of `shape`. An absent feature reads as empty."""
+    """Any number of elements. An absent feature reads as empty, and a batch is a `Ragged`.
 
-    def __init__(self, element: Any, shape: int | Iterable[int] = ()) -> None:
+    `list[int]` in a schema is short for `VarLen(int)`.
+
+    Args:
+        element: See `FixedLen`.
+        shape: The shape of each row, if the elements come in groups.
+
+    Attributes:
+        element, shape: As given, with `shape` as a tuple.
+
+    Raises:
+        ValueError: A size in `shape` is not a positive integer.
+
+    Example:
+        schema = {"tokens": tfr.VarLen(int), "boxes": tfr.VarLen(float, (4,))}
+    """
+
+    def __init__(self, element: ElementSpec, shape: int | Iterable[int] = ()) -> None:
         self.element = element
         self.shape = _known_shape(shape)
 
@@ -149,9 +252,18 @@ class VarLen(Spec):
 
 
 class Steps(Spec):
-    """A SequenceExample's feature list, with `spec` for each step.
+    """A SequenceExample's feature list. An absent one reads as empty, and a batch is a `Ragged`.
 
-    `key` is the stored name, for when it differs from the name in the schema.
+    Args:
+        spec: What each step holds: any spec other than `Steps`.
+        key: The stored key, if it differs from the name in the schema. This is needed where one
+            key names both a context feature and a feature list.
+
+    Attributes:
+        spec, key: As given.
+
+    Example:
+        schema = {"reward": tfr.Steps(float), "action": tfr.Steps(tfr.FixedLen(float, (7,)))}
     """
 
     def __init__(self, spec: Any, *, key: str | None = None) -> None:
@@ -184,7 +296,7 @@ def _known_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
     sizes = tuple(shape) if isinstance(shape, Iterable) else (shape,)
     if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
         raise ValueError(
-            f"a shape holds positive numbers, not {shape!r}. For an open first dimension, use "
+            f"a shape holds positive integers, not {shape!r}. For any number of rows, use "
             "VarLen(element, shape_of_one_row)."
         )
     return tuple(int(size) for size in sizes)

@@ -12,6 +12,7 @@ from tfrecord_lite._arrays import Array, Bytes
 from tfrecord_lite.features.values import (
     ABSENT,
     BYTES,
+    INT,
     KIND_DTYPES,
     NO_KIND,
     Stored,
@@ -80,6 +81,15 @@ class Table(NamedTuple):
         """The columns of both sections."""
         context = {FeatureKey(key, False): column for key, column in self.context.items()}
         return context | {FeatureKey(key, True): column for key, column in self.lists.items()}
+
+    def sizes(self, key: str) -> Array:
+        """Each record's value of a key in a `Raw` shape, or -1 where it is not one integer."""
+        sizes = np.full(self.size, -1)
+        column = self.context.get(key)
+        if column and INT in column.values:
+            counts = np.where(column.kinds == INT, column.counts, 0)
+            sizes[counts == 1] = column.values[INT][np.repeat(counts == 1, counts)]
+        return sizes
 
 
 def absent_column(size: int) -> Column:

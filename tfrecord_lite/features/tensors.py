@@ -108,7 +108,7 @@ def _from_content(content: bytes, number: int, dtype: np.dtype[Any], count: int)
     if dtype.kind == "b" and content.strip(b"\0\1"):
         raise DecodeError("the bool tensor holds a byte that is neither 0 nor 1")
     values = np.frombuffer(content, stored)
-    return _widen_bfloat16(values) if number == _BFLOAT16 else values.astype(dtype)
+    return widen_bfloat16(values) if number == _BFLOAT16 else values.astype(dtype)
 
 
 def _from_list(message: TensorProto, dtype: np.dtype[Any], count: int) -> Array:
@@ -116,7 +116,7 @@ def _from_list(message: TensorProto, dtype: np.dtype[Any], count: int) -> Array:
     listed = list(getattr(message, field))
     if field == "half_val":
         bits = np.array(listed, np.int64).astype(np.uint16)
-        given = _widen_bfloat16(bits) if message.dtype == _BFLOAT16 else bits.view(np.float16)
+        given = widen_bfloat16(bits) if message.dtype == _BFLOAT16 else bits.view(np.float16)
     elif dtype.kind == "c":
         given = np.array(listed[: len(listed) // 2 * 2], np.float64).view(np.complex128)
     elif field == "string_val":
@@ -131,7 +131,8 @@ def _from_list(message: TensorProto, dtype: np.dtype[Any], count: int) -> Array:
     return values
 
 
-def _widen_bfloat16(bits: Array) -> Array:
+def widen_bfloat16(bits: Array) -> Array:
+    """bfloat16 values, given as their uint16 bits, as float32."""
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 

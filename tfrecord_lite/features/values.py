@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 
-# The three kinds carry their field numbers in the Feature message.
+# BYTES, FLOAT and INT equal their field numbers in the Feature message.
 NO_KIND, BYTES, FLOAT, INT, ABSENT = range(5)
 KIND_NAMES = {NO_KIND: "no kind", BYTES: "bytes", FLOAT: "float", INT: "int64"}
 # float64 is never stored, so an empty float64 column stands for one without a kind.
@@ -17,18 +17,27 @@ KIND_DTYPES: dict[int, Any] = {NO_KIND: np.float64, BYTES: object, FLOAT: np.flo
 
 
 class BytesList(list[bytes]):
-    """A feature that holds bytes. Unlike a plain list, it keeps that kind when it is empty."""
+    """A feature that holds bytes. Unlike a plain list, it keeps that kind when it is empty.
+
+    Example:
+        tfr.encode({"names": tfr.BytesList()})  # an empty bytes list
+    """
 
     __slots__ = ()
 
 
 class FeatureList(list[Any]):
-    """A SequenceExample's feature list: one feature a step."""
+    """A SequenceExample's feature list: a list with one feature per step.
+
+    Example:
+        tfr.encode({"clicks": tfr.FeatureList([[1, 2], [3]])})  # two steps
+    """
 
     __slots__ = ()
 
 
-Stored: TypeAlias = "Array | BytesList | None"
+# One feature: an int64 or float32 array, bytes, or None if it has no kind.
+Stored: TypeAlias = Array | BytesList | None
 
 
 def kind_of(stored: Stored) -> int:
@@ -40,5 +49,5 @@ def kind_of(stored: Stored) -> int:
 
 
 def object_array(items: Collection[Any]) -> Array:
-    """A 1-D array of the items themselves, where `np.array` would look inside them."""
+    """A 1-D array of the items themselves, where `np.array` would unpack them."""
     return np.fromiter(items, object, len(items))

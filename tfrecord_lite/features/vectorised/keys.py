@@ -15,7 +15,7 @@ from tfrecord_lite.features.vectorised.wire import FIELD_1, NonCanonical
 
 _HASH_BITS = 16
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-# Past this many keys the table is crowded, and a dict does better.
+# Past this many keys hashes collide so often that a dict is faster.
 _MAX_HASHED_KEYS = 8192
 
 
@@ -51,7 +51,7 @@ class KeyTable:
         if size > self._width:
             self._width = -(-size // 8) * 8
             self._by_hash = np.zeros(1 << _HASH_BITS, np.int32)
-            # No field is all zeros, so this row confirms nothing until a key takes its place.
+            # No field is all zeros, so this row confirms nothing until a key replaces it.
             self._words = np.zeros((1, self._width // 8), np.uint64)
 
     def _look_up(self, words: Array, hashes: Array) -> tuple[Array, Positions]:
@@ -77,7 +77,7 @@ class KeyTable:
         return [numbers[field] if field in numbers else self._add(field) for field in fields]
 
     def _add(self, field: bytes) -> int:
-        # A key that starts with a line feed is how a list of Examples looks from here.
+        # A list of Examples parses as keys that start with a line feed (the tag of field 1).
         if field[0] != FIELD_1 or field[2:3] == b"\n":
             raise NonCanonical
         try:
@@ -89,7 +89,7 @@ class KeyTable:
 
 
 def _repeats(words: Array, masks: Array) -> bool:
-    """Whether the keys that `masks` cut from the first rows come again and again, in order."""
+    """Whether all rows repeat the keys of the first `len(masks)` rows, in the same order."""
     if len(words) % len(masks):
         return False
     records, mask = words.reshape(-1, masks.size), masks.reshape(-1)

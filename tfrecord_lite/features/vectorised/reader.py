@@ -73,6 +73,15 @@ def read_tables(payloads: Payloads, wanted: Collection[str] | None) -> Iterator[
             yield read_table(payloads[start : start + _SPARSE_RECORDS], wanted)
 
 
+def may_have_steps(payloads: Payloads) -> bool:
+    """False if it is certain, without parsing them, that no payload has feature lists."""
+    try:
+        _, lists = wire.split_sections(payloads.data, payloads.starts, payloads.ends)
+    except wire.NonCanonical:
+        return True
+    return bool((lists.starts < lists.ends).any())
+
+
 def _walk_table(payloads: Payloads, wanted: Collection[str] | None, sparse: bool) -> Table:
     data = payloads.data
     context_spans, list_spans = wire.split_sections(data, payloads.starts, payloads.ends)

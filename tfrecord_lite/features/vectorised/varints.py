@@ -1,6 +1,6 @@
-"""Packed int64 lists: seven bits a byte, low bits first, the top bit set on all bytes but the last.
+"""Packed int64 lists: seven bits per byte, low bits first, the top bit set if more bytes follow.
 
-Decoding reads one machine word at the start of each value, and squeezes the gaps out of it.
+Decoding reads one machine word at the start of each value, and removes those top bits.
 """
 
 from __future__ import annotations
@@ -14,19 +14,19 @@ import numpy as np
 from tfrecord_lite._arrays import Array, Bytes, Positions, join_spans, offsets_of, words_at
 from tfrecord_lite.features.vectorised.wire import NonCanonical, expect
 
-_LONGEST = 10
+_MAX_BYTES = 10
 # Lists are decoded about this many bytes at a time, so that temporaries stay in the cache.
 _TILE_BYTES = 1 << 19
 _TOP_BITS = 0x8080808080808080
-# By the size of a value: which bytes of the word are its own, and which have the top bit set.
-_OWN_BYTES = np.array([(1 << 8 * min(size, 8)) - 1 for size in range(_LONGEST + 1)], np.uint64)
+# Indexed by a value's size: which bytes of the word belong to it, and which have the top bit set.
+_OWN_BYTES = np.array([(1 << 8 * min(size, 8)) - 1 for size in range(_MAX_BYTES + 1)], np.uint64)
 _CONTINUED = np.concatenate([_OWN_BYTES[:1], _OWN_BYTES[:-1]]) & np.uint64(_TOP_BITS)
 
 
 def decode_runs(data: Bytes, starts: Positions, ends: Positions) -> tuple[Array, Array]:
     """How many values each run holds, and all the values."""
     sizes = ends - starts
-    if sizes.max(initial=0) <= _LONGEST:
+    if sizes.max(initial=0) <= _MAX_BYTES:
         values = _decode_single_values(data, starts, sizes)
         if values is not None:
             is_filled = sizes > 0
@@ -43,8 +43,8 @@ def decode_runs(data: Bytes, starts: Positions, ends: Positions) -> tuple[Array,
             counts.append(sizes[first:last])
             tiles.append(joined)
         else:
-            places, values = _decode_joined(joined)
-            counts.append(np.diff(places.searchsorted(offsets[first : last + 1] - offsets[first])))
+            firsts, values = _decode_joined(joined)
+            counts.append(np.diff(firsts.searchsorted(offsets[first : last + 1] - offsets[first])))
             tiles.append(values)
     return np.concatenate(counts), np.concatenate(tiles, dtype=np.int64)
 
@@ -52,7 +52,7 @@ def decode_runs(data: Bytes, starts: Positions, ends: Positions) -> tuple[Array,
 def check_runs(data: Bytes, starts: Positions, ends: Positions) -> None:
     """Raise `NonCanonical` wherever `decode_runs` would, at a fraction of its cost."""
     expect((data.take(ends - 1) < 0x80) | (starts == ends))
-    long = np.flatnonzero(ends - starts >= _LONGEST)
+    long = np.flatnonzero(ends - starts >= _MAX_BYTES)
     joined = join_spans(data, starts[long], ends[long])
     nine = continued = joined >= 0x80
     for span in (1, 2, 4):
@@ -70,7 +70,7 @@ def decode_words(words: Array, sizes: Array) -> tuple[Array, Array]:
 
 
 def _decode_single_values(data: Bytes, starts: Positions, sizes: Array) -> Array | None:
-    """One value a run, 0 for an empty one; or None if some run holds several."""
+    """One value per run, 0 for an empty one; or None if some run holds several."""
     is_single, values = decode_words(words_at(data, "V8")[starts].view("<u8"), sizes)
     if not is_single.all():
         return None
@@ -89,7 +89,7 @@ def _decode_joined(joined: Bytes) -> tuple[Positions, Array]:
     is_first[0] = True
     np.less(joined[:-1], 0x80, out=is_first[1:])
     starts = np.flatnonzero(is_first)
-    data = np.concatenate([joined, np.zeros(_LONGEST, np.uint8)])
+    data = np.concatenate([joined, np.zeros(_MAX_BYTES, np.uint8)])
 
     # Words of four bytes halve the work, and hold most values that come in long lists.
     words = words_at(data, "<u4").copy().take(starts)

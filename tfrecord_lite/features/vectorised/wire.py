@@ -1,8 +1,8 @@
 """Walking the protobuf structure of many records in lockstep.
 
-Each function takes arrays of positions, one a record or entry, and moves them all at once. Only
-the form that protobuf's own serialisers write is accepted. Anything else raises `NonCanonical`, and
-the compiled protos take over.
+Each function takes arrays of positions, one per record or entry, and moves them all at once. Only
+the canonical form, which protobuf's own serialisers write, is accepted. Anything else raises
+`NonCanonical`, and the reference decoder takes over.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _FEW_LISTS = 24
 
 
 class NonCanonical(Exception):
-    """The bytes are not in the usual form. They may still be valid."""
+    """The bytes are not in the canonical form. They may still be valid."""
 
 
 class Spans(NamedTuple):
@@ -30,7 +30,7 @@ class Spans(NamedTuple):
 
 
 class Items(NamedTuple):
-    """The items of many repeated fields, one field after the other. `counts` is by field."""
+    """The items of many repeated fields, one field after the other. `counts` is per field."""
 
     counts: Array
     tags: Positions
@@ -66,7 +66,7 @@ def read_lengths(data: Bytes, tags: Positions) -> tuple[Positions, Positions]:
     rows = np.flatnonzero(first >= 0x80)
     for shift in (7, 14, 21, 28):
         byte = data.take(starts[rows])
-        # Taking 1 from this byte removes the continuation bit of the one before.
+        # Subtracting 1 from this byte removes the continuation bit of the one before.
         lengths[rows] += (byte.astype(np.int64) - 1) << shift
         starts[rows] += 1
         rows = rows[byte >= 0x80]
@@ -136,13 +136,13 @@ def _walk_one(view: memoryview, tag: int, stop: int) -> list[int]:
 
 
 def open_items(data: Bytes, tags: Positions) -> Positions:
-    """Where the content starts, of items that must all be a field 1."""
+    """Where each item's content starts. Every item must be a field 1."""
     expect(data.take(tags) == FIELD_1)
     return read_lengths(data, tags)[0]
 
 
 def unwrap(data: Bytes, tags: Positions, ends: Positions, tag: int) -> Positions:
-    """Where the content starts, of fields that have this tag and must reach exactly to `ends`."""
+    """Where each field's content starts. Every field must have `tag` and stop at its end."""
     starts, field_ends = read_lengths(data, tags)
     expect((field_ends == ends) & (data.take(tags) == tag))
     return starts
