@@ -18,8 +18,8 @@ RECORD = {
 
 
 @pytest.fixture
-def sound(tmp_path):
-    return tfr.write(tmp_path / "sound", [RECORD] * 7)[0]
+def valid(tmp_path):
+    return tfr.write(tmp_path / "valid", [RECORD] * 7)[0]
 
 
 @pytest.fixture
@@ -29,30 +29,34 @@ def damaged(tmp_path):
     return tmp_path / "damaged"
 
 
-def test_count(cli, sound):
-    with open(sound, "rb") as stdin:
-        assert cli("count", sound, "-", stdin=stdin).stdout == "14\n"
-    assert json.loads(cli("count", sound, "--json").stdout) == {"records": 7}
+def test_count(cli, valid):
+    with open(valid, "rb") as stdin:
+        assert cli("count", valid, "-", stdin=stdin).stdout == "14\n"
+    assert json.loads(cli("count", valid, "--json").stdout) == {"records": 7}
 
 
-def test_head_shortens_values_and_keeps_text_from_the_terminal(cli, sound):
-    printed = cli("head", sound, "-n", 2).stdout
+def test_head_shortens_values_and_keeps_text_from_the_terminal(cli, valid):
+    printed = cli("head", valid, "-n", 2).stdout
     assert (printed.count("label"), printed.count("P_1")) == (2, 2)
     assert max(map(len, printed.splitlines())) < 200
     assert "\x1b" not in printed
-    records = json.loads(cli("head", sound, "--json").stdout, parse_constant=pytest.fail)["records"]
+    records = json.loads(cli("head", valid, "--json").stdout, parse_constant=pytest.fail)["records"]
     assert [record["index"] for record in records] == [0, 1, 2, 3, 4]
 
 
-def test_describe_prints_a_schema_that_can_be_pasted(cli, sound):
-    printed = cli("describe", sound).stdout
+def test_describe_prints_a_schema_that_can_be_pasted(cli, valid):
+    printed = cli("describe", valid).stdout
     assert "NumPy UTF-32 text" in printed
     assert "1,400 NaN" in printed
     assert "\x1b" not in printed
     names = {}
     exec(printed[printed.index("import tfrecord_lite") :], names)
-    assert names["schema"] == tfr.infer_schema(sound)
-    assert next(tfr.read(sound, names["schema"]))["name"] == "P_1"
+    assert names["schema"] == tfr.infer_schema(valid)
+    assert next(tfr.read(valid, names["schema"]))["name"] == "P_1"
+
+
+def test_describe_prints_the_data_of_the_python_function(cli, valid):
+    assert json.loads(cli("describe", valid, "--json").stdout) == tfr.describe(valid).to_dict()
 
 
 def test_describe_says_when_it_samples(cli, tmp_path):
@@ -65,22 +69,22 @@ def test_describe_gives_count_and_sizes_of_other_payloads(cli, tmp_path):
     assert "2 records in 1 file, of 1 to 9 bytes" in cli("describe", tmp_path / "a").stdout
 
 
-def test_verify(cli, sound, damaged):
-    result = cli("verify", sound)
+def test_verify(cli, valid, damaged):
+    result = cli("verify", valid)
     assert (result.stdout, result.stderr) == ("OK: 7 intact records in 1 file.\n", "")
-    printed = cli("verify", damaged, sound, status=1).stdout
+    printed = cli("verify", damaged, valid, status=1).stdout
     assert "record 1 at byte 19" in printed
     assert "2 faults in 1 file; 10 intact records in 2 files" in printed
     report = json.loads(cli("verify", damaged, "--json", status=1).stdout)
     assert [(error["index"], error["offset"]) for error in report["errors"]] == [(1, 19), (3, 59)]
 
 
-def test_repair_says_what_it_kept_lost_and_guessed(cli, sound, damaged, tmp_path):
+def test_repair_says_what_it_kept_lost_and_guessed(cli, valid, damaged, tmp_path):
     printed = cli("repair", damaged, "-o", tmp_path / "new/out.gz", status=1).stdout
     assert list(tfr.read_records(tmp_path / "new/out.gz")) == [b"one", b"three", b"four"]
     for said in ("Kept:    3 records", "59 bytes in 2 places", "Guessed: 1 record start"):
         assert said in printed
-    assert "Lost:    nothing" in cli("repair", sound, "-o", tmp_path / "out").stdout
+    assert "Lost:    nothing" in cli("repair", valid, "-o", tmp_path / "out").stdout
 
 
 def test_repair_never_overwrites_its_input(cli, damaged, tmp_path):

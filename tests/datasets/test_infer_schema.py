@@ -1,5 +1,6 @@
 import base64
 import io
+import json
 
 import numpy as np
 import pytest
@@ -39,7 +40,7 @@ def test_the_schema_reads_the_data_that_it_came_from(dataset):
         ([tfr.FeatureList([1, 2]), tfr.FeatureList([])], tfr.Steps(int)),
     ],
 )
-def test_the_tightest_spec_is_chosen(values, spec):
+def test_the_narrowest_spec_is_chosen(values, spec):
     assert inferred([{"x": value} for value in values]) == {"x": spec}
 
 
@@ -53,10 +54,10 @@ def test_the_tightest_spec_is_chosen(values, spec):
     ],
     ids=str,
 )
-def test_pictures_are_recognised(spec):
+def test_images_are_recognised(spec):
     dtype = getattr(spec, "dtype", "uint8")
-    pictures = [RNG.integers(256, size=(rows, 11, 3)).astype(dtype) for rows in (9, 20)]
-    assert inferred([{"x": picture} for picture in pictures], {"x": spec})["x"] == spec
+    images = [RNG.integers(256, size=(rows, 11, 3)).astype(dtype) for rows in (9, 20)]
+    assert inferred([{"x": image} for image in images], {"x": spec})["x"] == spec
 
 
 def test_large_data_is_sampled_unless_told_otherwise(tmp_path):
@@ -65,6 +66,71 @@ def test_large_data_is_sampled_unless_told_otherwise(tmp_path):
     assert tfr.infer_schema(tmp_path / "a", sample=False) == {"x": int | None}
 
 
-def test_payloads_that_are_no_examples_have_no_schema():
+def test_payloads_that_are_not_examples_have_no_schema():
     with pytest.raises(tfr.DecodeError, match="read_records"):
         tfr.infer_schema(io.BytesIO(framed([b"\xff"])))
+
+
+def pixels(*shape, dtype="uint8"):
+    return RNG.integers(256, size=shape).astype(dtype).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("records", "spec"),
+    [
+        ([{"x": pixels(28, 28)}] * 2, tfr.Raw("uint8", (28, 28))),
+        ([{"x": pixels(32, 32, 3)}], tfr.Raw("uint8", (32, 32, 3))),
+        ([{"x": pixels(9, 9)}, {"x": pixels(10, 10)}], tfr.Raw("uint8")),
+        ([{"x": pixels(4, 5, 3), "shape": [4, 5, 3]}] * 2, tfr.Raw("uint8", (4, 5, 3))),
+        ([{"x": pixels(4, 5, 3), "shape": [4, 5]}], tfr.Raw("uint8", (4, 5, 3))),
+        # The last shape differs, although its length is the same.
+        (
+            [{"x": pixels(4, 5), "shape": shape} for shape in [[4, 5]] * 99 + [[5, 4]]],
+            tfr.Raw("uint8"),
+        ),
+        (
+            [{"x": tfr.FeatureList([pixels(4, 5, dtype="f4")] * 2), "h": 4, "w": 5}, {}],
+            tfr.Steps(tfr.Raw("float32", ("h", "w"))),
+        ),
+        ([{"x": pixels(4, 5), "h": 4, "w": 5}, {}], tfr.Raw("uint8", ("h", "w")) | None),
+        ([{"x": pixels(8, 8)}, {"x": pixels(70)}], bytes),
+        ([{"x": pixels(64), "image": pixels(4, 5), "h": 4, "w": 5}], bytes),
+        ([{"x": "0123456789abcdef" * 4}], str),
+    ],
+)
+def test_raw_is_proposed_where_the_image_search_finds_pixels(records, spec):
+    assert inferred(records)["x"] == spec
+    for record in records:
+        tfr.decode(tfr.encode(record), {"x": spec})
+
+
+def test_sixteen_bit_images_keep_their_depth():
+    image = RNG.integers(2**16, size=(2, 2, 3), dtype=np.uint16)
+    assert inferred([{"x": image}], {"x": tfr.Image(None)}) == {"x": tfr.Image(None)}
+
+
+def test_a_stray_control_character_does_not_make_text_binary():
+    assert inferred([{"x": "plain text " * 20}, {"x": "a\x01"}]) == {"x": str}
+    assert inferred([{"x": "plain text"}, {"x": "a\x01"}]) == {"x": bytes}
+
+
+@pytest.mark.parametrize("times", [1, 30])
+def test_describe(times):
+    records = [{"n": 1, "both": 1, "s": tfr.FeatureList([[0.5, 2]])}, {"n": 7, "both": "a"}]
+    payloads = [*map(tfr.encode, records), b"\xff"] * times
+    found = tfr.describe(io.BytesIO(framed(payloads)))
+    assert (found.records, found.examples, found.sampled) == (3 * times, 2 * times, False)
+    assert (found.decode_error.index, found.payload_sizes) == (2, (1, len(payloads[0])))
+    assert found.schema == {"n": int, "s": tfr.Steps(tfr.FixedLen(float, 2))}
+    both, number, steps = found.keys
+    assert (both.kinds, both.present, both.range) == (("bytes", "int64"), 2 * times, None)
+    assert (number.key, number.range, number.values) == ("n", (1, 7), "1 to 7")
+    assert (steps.feature_list, steps.steps, steps.lengths) == (True, (1, 1), (2, 2))
+    assert json.loads(json.dumps(found.to_dict())) == found.to_dict()
+    assert "KeyDescription(key='n'" in repr(found).splitlines()[2]
+
+
+def test_describe_stops_at_the_limit_on_keys():
+    payloads = [tfr.encode({f"{row}/{n}": n for n in range(100)}) for row in range(101)]
+    found = tfr.describe(io.BytesIO(framed(payloads)))
+    assert (len(found.keys), found.keys_truncated) == (10_000, True)

@@ -46,7 +46,7 @@ def folder(tmp_path):
 NUMBERS = {"x": tensor([], "int64")}, [{"x": n} for n in range(4)]
 
 
-def test_the_oldest_spelling(folder):
+def test_the_oldest_format_of_features_json(folder):
     pixels, png = np.arange(6, dtype=np.uint8).reshape(2, 3), io.BytesIO()
     Image.fromarray(pixels).save(png, "png")
     features = {
@@ -80,7 +80,7 @@ def test_the_oldest_spelling(folder):
 
 
 @pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (4, 2), (2, 3), (6, 4)])
-def test_sixteen_bit_pictures_keep_their_low_bytes(folder, colour_type, channels):
+def test_sixteen_bit_images_keep_their_low_bytes(folder, colour_type, channels):
     def chunk(name, data):
         return (
             len(data).to_bytes(4, "big") + name + data + zlib.crc32(name + data).to_bytes(4, "big")
@@ -98,6 +98,13 @@ def test_sixteen_bit_pictures_keep_their_low_bytes(folder, colour_type, channels
     assert example["same"].dtype == np.uint16
     assert example["same"].tolist() == pixels.tolist()
     assert example["rgb"].tolist() == pixels[..., [0, 1, 2] if channels > 2 else [0] * 3].tolist()
+
+
+def test_a_palette_image_with_transparency_has_four_channels(folder):
+    png = io.BytesIO()
+    Image.new("P", (2, 1)).save(png, "png", transparency=0)
+    path = folder({"x": old("Image", shape=[None, None, None])}, [{"x": png.getvalue()}])
+    assert tfds.load(path, "train")[0]["x"].tolist() == [[[0, 0, 0, 0]] * 2]
 
 
 def test_it_is_a_dataset_that_pickles(folder):
@@ -150,7 +157,7 @@ def test_an_unsupported_feature_is_named_and_can_be_left_out(folder, feature, me
     assert tfds.load(path, "train", features=["x"])[1] == {"x": 1}
 
 
-def test_mistakes_say_what_there_is(folder):
+def test_errors_name_the_splits_features_and_folders_that_exist(folder):
     path = folder(*NUMBERS)
     with pytest.raises(ValueError, match="no split 'test', only 'train'"):
         tfds.load(path, "test")
@@ -162,7 +169,7 @@ def test_mistakes_say_what_there_is(folder):
         tfds.load(folder(*NUMBERS, fileFormat="array_record"), "train")
     for text in ("", "[]", "{}", '{"type": 1, "content": {}}'):
         (path / "features.json").write_text(text)
-        with pytest.raises(tfr.DecodeError, match=r"features\.json: it is not as TFDS writes"):
+        with pytest.raises(tfr.DecodeError, match=r"features\.json: it is not in the format"):
             tfds.info(path)
 
 
@@ -177,7 +184,7 @@ NESTED = old("Sequence", feature=old("Sequence", feature=tensor([], "int64")))
         (tensor([], "uint8"), {"x": 256}, "256 does not fit uint8"),
         (tensor([], "int64"), {"y": 1}, "has no 'x'"),
         (tensor([1], "int64", encoding="zlib"), {"x": b"raw"}, "not zlib"),
-        (old("Image", shape=[None, None, 3]), {"x": b"raw"}, "not a picture"),
+        (old("Image", shape=[None, None, 3]), {"x": b"raw"}, "not an image"),
         (steps(a=old("Text"), b=old("Text")), {"x/a": ["a"], "x/b": []}, "0 rows, but 'x/a' has 1"),
         (NESTED, {"x/ragged_flat_values": [1], "x/ragged_row_lengths_0": [2**62]}, "do not fit"),
         (NESTED, {"x/ragged_flat_values": [1], "x/ragged_row_lengths_0": [2, -1]}, "negative"),

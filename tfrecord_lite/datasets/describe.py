@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from tfrecord_lite.datasets.batching import located
-from tfrecord_lite.datasets.profiles import KeySummary
+from tfrecord_lite.datasets.profiles import KeySummary, Records
 from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import specs
@@ -267,6 +267,7 @@ class _Totals:
 
     def _add_examples(self, payloads: Payloads) -> None:
         for table in stored_tables(payloads):
+            records, payloads = Records(table, payloads[: table.size]), payloads[table.size :]
             self.examples += table.size
             for name, column in table.columns().items():
                 if name not in self.keys:
@@ -274,7 +275,7 @@ class _Totals:
                         self.keys_truncated = True
                         continue
                     self.keys[name] = KeySummary(name)
-                self.keys[name].add(column, table)
+                self.keys[name].add(column, records)
 
     def _only_examples(self, block: Block) -> Payloads:
         examples = []

@@ -1,222 +1,56 @@
-"""What the bytes under one key hold, judged over all the values seen.
-
-What is known about one key, and the spec that follows from it.
-"""
+"""Schema inference: from everything that one key holds to its spec, and a summary in words."""
 
 from __future__ import annotations
 
 import base64
-import re
+import math
 from collections import Counter
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
-from tfrecord_lite.features import contents, specs
-from tfrecord_lite.features.profile import KeyProfile
+from tfrecord_lite.features import specs
+from tfrecord_lite.features.contents import are_plausible_floats, is_base64  # noqa: F401  # REMOVE-ALIAS
+from tfrecord_lite.features.image_headers import ImageHeader, image_header
+from tfrecord_lite.features.image_search import SIZE_NAMES, FoundImages, images_by_key  # noqa: F401  # REMOVE-ALIAS
+from tfrecord_lite.features.messages import stored_features
+from tfrecord_lite.features.profile import KeyProfile, widen
 from tfrecord_lite.features.table import Column, FeatureKey, Table
-from tfrecord_lite.features.tensors import tensor_header
+from tfrecord_lite.features.tensors import is_tensor, tensor_header
+from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
+from tfrecord_lite.framing.blocks import Payloads
 
-SIZE_NAMES = [
-    re.compile(rf"(^|[^a-z])(n|num)?({names})$|({long_names})$", re.IGNORECASE)
-    for names, long_names in (
-        ("h|rows?", "height"),
-        ("w|cols?|columns", "width"),
-        ("c|ch|bands", "channels?|depth"),
-    )
-]
-_BASE64 = re.compile(rb"[A-Za-z0-9+/_-]{24,}={0,2}")
-_HEX = re.compile(rb"[0-9a-fA-F-]*")
-_MOST_EXAMPLES = 3
-
-
-class _Layout(NamedTuple):
-    """The size keys whose product, times `factor`, is the length of the value."""
-
-    keys: tuple[str, ...]
-    factor: int
-
-
-class BytesProfile:
-    def __init__(self) -> None:
-        self._sorts: Counter[str] = Counter()
-        self._lengths: list[int] = []
-        self._details: set[Any] = set()
-        self._texts: list[str] = []
-        self._sample = b""
-        self._layouts: set[_Layout] | None = None
-
-    def add(self, values: list[bytes], counts: Array, table: Table) -> None:
-        """`counts` says how many of `values` each record of `table` holds."""
-        if not values:
-            return
-        for value, times in Counter(values).items():
-            self._sorts[self._sort_of(value)] += times
-        lengths = np.fromiter(map(len, values), np.int64, len(values))
-        self._lengths = _extremes([*self._lengths, int(lengths.min()), int(lengths.max())])
-        self._sample = self._sample or max(values, key=len)[: 1 << 16]
-        if self._layouts != set():
-            if self._sorts.keys() == {"base64"}:
-                lengths = np.array([len(value.rstrip(b"=")) * 3 // 4 for value in values])
-            layouts = _layouts_of(lengths, counts, table)
-            self._layouts = layouts if self._layouts is None else self._layouts & layouts
-
-    def summary(self, is_text: bool) -> tuple[str, Any]:
-        """What the values hold, in words, and the element that reads them all."""
-        sorts = self._sorts.keys() - {"empty"}
-        has_empty = "empty" in self._sorts
-        size = f"{format_range(*self._lengths)} bytes" if self._lengths else ""
-        if not sorts:
-            return "empty bytes" if has_empty else "", bytes
-        words, element = self._of_sorts(sorts, size, is_text)
-        if has_empty:
-            words += f"; {self._sorts['empty']:,} empty"
-            element = element if element is str or isinstance(element, specs.Text) else bytes
-        return words, element
-
-    def _of_sorts(self, sorts: set[str], size: str, is_text: bool) -> tuple[str, Any]:
-        examples = ", ".join(repr(t[:40] + "..." * (len(t) > 40)) for t in self._texts)
-        if sorts == {"picture"}:
-            return self._pictures(size)
-        if sorts == {"tensor"}:
-            dtypes, shapes = (sorted(set(part)) for part in zip(*self._details, strict=True))
-            shape = str(list(shapes[0])) if len(shapes) == 1 else "of several shapes"
-            element = specs.Tensor(dtypes[0] if len(dtypes) == 1 else None)
-            return (
-                f"TensorProto, {' or '.join(dtypes).replace('object', 'string')} {shape}",
-                element,
-            )
-        if sorts == {"base64"}:
-            return self._base64(size), bytes
-        if sorts == {"utf-32"}:
-            return f"NumPy UTF-32 text, from tobytes(): {examples}", specs.Text("utf-32-le")
-        # Bright grey pixels can pass for text, but text does not follow the size keys.
-        if self._layouts and (self._lengths[-1] >= 256 or "binary" in sorts):
-            raw = _raw_spec(min(self._layouts, key=_plainness), self._sample)
-            guess = "" if raw.dtype == np.uint8 else " (the type is a guess)"
-            shape = " x ".join(map(str, raw.shape))
-            return f"raw pixels, {raw.dtype}{guess}, {shape}; {size}", raw
-        if is_text:
-            return f"UTF-8 text: {examples}", str
-        if len(sorts & {"picture", "tensor"}) and len(sorts) > 1:
-            mix = ", ".join(
-                f"{n:,} {sort}" for sort, n in self._sorts.most_common() if sort in sorts
-            )
-            return f"a mix ({mix}), {size}", bytes
-        return f"binary, {size}; if it is an array, Raw(dtype, shape) reads it", bytes
-
-    def _pictures(self, size: str) -> tuple[str, Any]:
-        formats, widths, heights, channels = map(set, zip(*self._details, strict=True))
-        words = " or ".join(sorted(formats))
-        if 0 not in widths:
-            words += (
-                f", {format_range(*_extremes(widths))} x {format_range(*_extremes(heights))} pixels"
-            )
-        if 0 not in channels:
-            words += f", {' or '.join(map(str, sorted(channels)))} channel{'s' * (channels != {1})}"
-        # Masks and pictures with transparency would lose their meaning as RGB.
-        keeps_mode = len(channels) == 1 and (
-            channels == {1} or (formats == {"PNG"} and channels != {3})
-        )
-        return f"{words}, {size}", specs.Image(None if keeps_mode else "RGB")
-
-    def _base64(self, size: str) -> str:
-        text = self._sample.rstrip(b"=")
-        decoded = base64.urlsafe_b64decode(text[: len(text) // 4 * 4])
-        inside = ""
-        if header := contents.image_header(decoded):
-            inside = f" of a {header.format} picture"
-        elif self._layouts:
-            raw = _raw_spec(min(self._layouts, key=_plainness), decoded)
-            inside = f" of raw pixels, {raw.dtype}, {' x '.join(map(str, raw.shape))}"
-        return f"base64{inside}; {size}; base64.urlsafe_b64decode undoes it"
-
-    def _sort_of(self, value: bytes) -> str:
-        if not value:
-            return "empty"
-        if header := contents.image_header(value):
-            self._details.add(header)
-            return "picture"
-        if contents.is_tensor(value):
-            _, dtype, shape = tensor_header(value)
-            self._details.add((dtype.name, shape))
-            return "tensor"
-        wide = contents.utf32_text(value)
-        text = wide or contents.utf8_text(value)
-        if text is None:
-            return "binary"
-        if len(self._texts) < _MOST_EXAMPLES and text[:41] not in self._texts:
-            self._texts.append(text[:41])
-        return "utf-32" if wide else "base64" if is_base64(value) else "utf-8"
-
-
-def format_range(low: Any, high: Any) -> str:
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
-
-
-def _extremes(values: Any) -> list[int]:
-    return [min(values), max(values)]
-
-
-def is_base64(value: bytes) -> bool:
-    if not _BASE64.fullmatch(value) or _HEX.fullmatch(value[:256]):
-        return False
-    # Short names and paths use the same alphabet, but have no padding.
-    return len(value) >= 256 or (len(value) % 4 == 0 and value.endswith(b"="))
-
-
-def _layouts_of(lengths: Array, counts: Array, table: Table) -> set[_Layout]:
-    sizes = {
-        key: np.repeat(column.values[INT], counts).astype(float)
-        for key, column in table.context.items()
-        if column.values.keys() == {INT}
-        and any(name.search(key) for name in SIZE_NAMES)
-        and (column.counts == 1).all()
-    }
-    heights, widths, depths = (
-        [key for key in sorted(sizes) if name.search(key)][:8] for name in SIZE_NAMES
-    )
-    layouts = set()
-    for keys in [*product(heights, widths), *product(heights, widths, depths)]:
-        elements = np.prod([sizes[key] for key in keys], axis=0)
-        factors = (1, 2, 4, 8) if len(keys) == 3 else (1, 2, 3, 4, 6, 8, 12, 16, 24)
-        if all((sizes[key] > 0).all() for key in keys):
-            layouts |= {_Layout(keys, f) for f in factors if (elements * f == lengths).all()}
-    return layouts
-
-
-def _plainness(layout: _Layout) -> Any:
-    return -len(layout.keys), layout.factor, layout.keys
-
-
-def _raw_spec(layout: _Layout, sample: bytes) -> specs.Raw:
-    """Split the bytes of one pixel into a type and channels."""
-    itemsize = 1 if layout.factor % 2 else 2
-    dtype = f"uint{8 * itemsize}"
-    if layout.factor == 4 and len(layout.keys) == 2:
-        itemsize, dtype = 1, "uint8"
-    elif layout.factor % 4 == 0:
-        itemsize = 8 if layout.factor % 8 == 0 and layout.factor != 16 else 4
-        dtype = f"int{8 * itemsize}"
-    for width in (8, 4):
-        if layout.factor % width == 0 and are_plausible_floats(sample, width):
-            itemsize, dtype = width, f"float{8 * width}"
-            break
-    channels = layout.factor // itemsize
-    return specs.Raw(dtype, layout.keys + (channels,) * (channels > 1))
-
-
-def are_plausible_floats(sample: bytes, width: int) -> bool:
-    sizes = np.abs(np.frombuffer(sample, f"<f{width}", len(sample) // width))
-    with np.errstate(invalid="ignore"):
-        return bool(sizes.any() and ((sizes == 0) | ((sizes > 1e-12) & (sizes < 1e12))).all())
-
-
-# One value an object: a sample with a single object a picture says nothing of the rest.
+# These keys have one value per object, so they are lists even if every image seen has one object.
 _PER_OBJECT = ("image/object/", "image/detection/", "objects/")
+_MAX_SHOWN_TEXTS, _MAX_SHOWN_CHARACTERS = 3, 40
+# How many records are searched for the type and shape of one key's raw pixels.
+_SEARCHED_RECORDS = 8
+# Shorter values that are all text are taken for text, even if their length matches a shape.
+_MIN_TEXT_LIKE_PIXELS = 256
+
+
+class Records:
+    """Some records, both as columns and for the image search that `view` uses."""
+
+    def __init__(self, table: Table, payloads: Payloads) -> None:
+        self.table = table
+        self._payloads = payloads
+        self._images: dict[int, dict[str, FoundImages]] = {}
+
+    def raw_pixels(self, row: int, key: str) -> FoundImages | None:
+        if row not in self._images:
+            [payload] = self._payloads[row : row + 1]
+            context, lists = stored_features(payload)
+            found = images_by_key(context | lists)
+            # Beside a real image, bytes whose length is a square are more likely a hash.
+            if not all(images.is_guess for images in found.values()):
+                found = {name: images for name, images in found.items() if not images.is_guess}
+            self._images[row] = found
+        images = self._images[row].get(key)
+        return images if images and images.storage == "raw" else None
 
 
 class KeySummary:
@@ -225,15 +59,15 @@ class KeySummary:
     def __init__(self, name: FeatureKey) -> None:
         self.profile = KeyProfile()
         self._name = name
-        self._bytes = BytesProfile()
+        self._bytes = _BytesProfile(name.key)
 
-    def add(self, column: Column, table: Table) -> None:
+    def add(self, column: Column, records: Records) -> None:
         self.profile.add(column)
         if column.values.keys() == {BYTES}:
             counts = column.counts
             if column.step_counts is not None:
                 counts = np.diff(offsets_of(counts)[offsets_of(column.step_counts)])
-            self._bytes.add(column.values[BYTES].tolist(), counts, table)
+            self._bytes.add(column.values[BYTES].tolist(), counts, records)
 
     def text(self) -> str:
         profile = self.profile
@@ -261,11 +95,213 @@ class KeySummary:
         shortest, longest = profile.lengths or (0, 0)
         if profile.records < records and not self._name.is_steps:
             shortest = 0
+        is_variable = longest > 1 and shortest < longest
         spec: Any
-        if self._name.key.startswith(_PER_OBJECT) or longest == 0 or (shortest < longest > 1):
+        if is_variable or longest == 0 or self._name.key.startswith(_PER_OBJECT):
             spec = specs.VarLen(element)
         elif longest == 1:
             spec = element if shortest else element | None
         else:
             spec = specs.FixedLen(element, (longest,))
         return specs.Steps(spec) if self._name.is_steps else spec
+
+
+class _BytesProfile:
+    """What the bytes values of one key contain."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+        self._contents: Counter[str] = Counter()
+        self._lengths: tuple[int, int] | None = None
+        self._headers: set[ImageHeader] = set()
+        self._tensors: set[tuple[str, tuple[int, ...]]] = set()
+        self._texts: list[str] = []
+        self._base64_image: ImageHeader | None = None
+        self._raw: _RawPixels | None = None
+
+    def add(self, values: list[bytes], counts: Array, records: Records) -> None:
+        """`counts` says how many of `values` each of `records` holds."""
+        for value, times in Counter(values).items():
+            self._contents[self._classify(value)] += times
+        lengths = np.fromiter(map(len, values), np.int64, len(values))
+        self._lengths = widen(self._lengths, lengths)
+
+        contents = self._contents.keys() - {"empty"}
+        if contents - {"image", "tensor"}:
+            rows = np.repeat(np.arange(len(counts)), counts)[lengths > 0]
+            if self._raw is None:
+                # Earlier values were not checked against a shape, so none may be proposed.
+                is_first = self._contents.total() - self._contents["empty"] == len(rows)
+                self._raw = _RawPixels(self._key, records, rows if is_first else rows[:0])
+            if self._raw.candidates:
+                if self._raw.is_base64:
+                    lengths = np.array([len(value.rstrip(b"=")) * 3 // 4 for value in values])
+                self._raw.check(lengths[[*map(bool, values)]], rows, records.table)
+
+    def summary(self, is_text: bool) -> tuple[str, Any]:
+        """The contents in words, and the element that reads all the values."""
+        empty = self._contents["empty"]
+        if empty == self._contents.total():
+            return "empty bytes", bytes
+        words, element = self._summary_of_nonempty(is_text)
+        if not empty:
+            return words, element
+        reads_empty = element is str or isinstance(element, specs.Text)
+        return f"{words}; {empty:,} empty", element if reads_empty else bytes
+
+    def _summary_of_nonempty(self, is_text: bool) -> tuple[str, Any]:
+        contents = self._contents.keys() - {"empty"}
+        shortest, longest = self._lengths or (0, 0)
+        size = f"{format_range(shortest, longest)} bytes"
+        texts = ", ".join(map(repr, self._texts))
+        if contents == {"image"}:
+            return f"{_images_in_words(self._headers)}, {size}", _image_spec(self._headers)
+        if contents == {"tensor"}:
+            return _tensor_summary(self._tensors)
+        if contents == {"utf-32"}:
+            return f"NumPy UTF-32 text, from tobytes(): {texts}", specs.Text("utf-32-le")
+
+        raw = self._raw if self._raw and self._raw.candidates else None
+        if contents == {"base64"}:
+            inside = ""
+            if self._base64_image:
+                inside = f" of a {self._base64_image.format} image"
+            elif raw and raw.is_base64:
+                inside = f" of {raw}"
+            return f"base64{inside}; {size}; base64.urlsafe_b64decode decodes it", bytes
+        if raw and not raw.is_base64 and (longest >= _MIN_TEXT_LIKE_PIXELS or not is_text):
+            return f"{raw}; {size}", raw.candidates[0]
+        if contents & {"image", "tensor"}:
+            parts = [f"{n:,} {name}" for name, n in self._contents.most_common() if name != "empty"]
+            return f"a mix ({', '.join(parts)}), {size}", bytes
+        if is_text:
+            return f"UTF-8 text: {texts}", str
+        return f"binary, {size}; if it is an array, Raw(dtype, shape) reads it", bytes
+
+    def _classify(self, value: bytes) -> str:
+        if not value:
+            return "empty"
+        if header := image_header(value):
+            self._headers.add(header)
+            return "image"
+        if is_tensor(value):
+            _, dtype, shape = tensor_header(value)
+            self._tensors.add((dtype.name, shape))
+            return "tensor"
+        utf32 = utf32_text(value)
+        text = utf32 or utf8_text(value)
+        if text is None:
+            return "binary"
+        if len(self._texts) < _MAX_SHOWN_TEXTS:
+            if len(text) > _MAX_SHOWN_CHARACTERS:
+                text = text[:_MAX_SHOWN_CHARACTERS] + "..."
+            if text not in self._texts:
+                self._texts.append(text)
+        if not is_base64(value):
+            return "utf-32" if utf32 else "utf-8"
+        if not self._contents["base64"]:
+            unpadded = value.rstrip(b"=")
+            decoded = base64.urlsafe_b64decode(unpadded[: len(unpadded) // 4 * 4])
+            self._base64_image = image_header(decoded)
+        return "base64"
+
+
+class _RawPixels:
+    """The `Raw` specs that fit all the values of one key so far, the best first.
+
+    The image search proposes them from a few records, and `check` then tests them on every value.
+    """
+
+    def __init__(self, key: str, records: Records, rows: Array) -> None:
+        rows = np.unique(rows)
+        step = max(math.ceil(len(rows) / _SEARCHED_RECORDS), 1)
+        results = [records.raw_pixels(row, key) for row in rows[::step].tolist()]
+        found = [images for images in results if images]
+        self.is_base64 = any(images.is_base64 for images in found)
+        self._is_guess = all(images.is_guess for images in found)
+
+        votes = Counter(
+            specs.Raw(np.asarray(images.frames[0]).dtype, images.shape) for images in found
+        )
+        self.candidates = [spec for spec, _ in votes.most_common()]
+        # Where sizes differ and no keys give them, the pixels can still be read as a flat array.
+        if len(found) == len(results) and len({spec.dtype for spec in votes}) == 1:
+            self.candidates.append(specs.Raw(self.candidates[0].dtype))
+
+    def check(self, lengths: Array, rows: Array, table: Table) -> None:
+        """Keep the specs that fit values of these `lengths`, in these `rows` of `table`."""
+        self.candidates = [
+            spec for spec in self.candidates if self._fits(spec, lengths, rows, table)
+        ]
+
+    def _fits(self, spec: specs.Raw, lengths: Array, rows: Array, table: Table) -> bool:
+        if spec.shape == (-1,):
+            return not (lengths % spec.dtype.itemsize).any()
+        has_keys = any(isinstance(size, str) for size in spec.shape)
+        if not has_keys and not self._is_guess and not _is_stored_shape(spec.shape, rows, table):
+            return False
+        # Floats, so that absurd sizes cannot overflow into a match.
+        expected = np.full(len(rows), float(spec.dtype.itemsize))
+        for size in spec.shape:
+            expected *= table.sizes(size)[rows].clip(0) if isinstance(size, str) else size
+        return bool((expected == lengths).all())
+
+    def __str__(self) -> str:
+        spec = self.candidates[0]
+        dtype = "uint8" if spec.dtype == np.uint8 else f"{spec.dtype} (the type is a guess)"
+        shape = " x ".join(map(str, spec.shape))
+        if spec.shape == (-1,):
+            shape = "of several shapes"
+        elif self._is_guess:
+            shape += " (the shape is a guess)"
+        return f"raw pixels, {dtype}, {shape}"
+
+
+def format_range(low: int, high: int) -> str:
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def _is_stored_shape(shape: tuple[int | str, ...], rows: Array, table: Table) -> bool:
+    """Whether one key holds `shape`, with or without its channels, in all of `rows`."""
+    for column in table.context.values():
+        counts = column.counts[rows]
+        if column.values.keys() == {INT} and len(counts) and (counts == counts[0]).all():
+            starts = offsets_of(column.counts)[rows]
+            if counts[0] in (len(shape), max(len(shape) - 1, 2)):
+                stored = column.values[INT][starts[:, None] + np.arange(counts[0])]
+                if (stored == shape[: counts[0]]).all():
+                    return True
+    return not len(rows)
+
+
+def _images_in_words(headers: Collection[ImageHeader]) -> str:
+    parts = [" or ".join(sorted({header.format for header in headers}))]
+    if all(header.size for header in headers):
+        widths = [header.width for header in headers]
+        heights = [header.height for header in headers]
+        width, height = (format_range(min(sizes), max(sizes)) for sizes in (widths, heights))
+        parts.append(f"{width} x {height} pixels")
+        channels = sorted({header.channels for header in headers})
+        noun = "channel" if channels == [1] else "channels"
+        parts.append(f"{' or '.join(map(str, channels))} {noun}")
+    if any(header.bits == 16 for header in headers):
+        parts.append("16-bit")
+    return ", ".join(parts)
+
+
+def _image_spec(headers: Collection[ImageHeader]) -> specs.Image:
+    """RGB, unless that would lose something: class ids, transparency, or 8 of 16 bits."""
+    formats = {header.format for header in headers}
+    channels = {header.channels for header in headers}
+    is_grey = channels == {1} and formats <= {"PNG", "JPEG"}
+    has_alpha = formats == {"PNG"} and channels in ({2}, {4})
+    is_deep = any(header.bits == 16 for header in headers)
+    return specs.Image(None if is_grey or has_alpha or is_deep else "RGB")
+
+
+def _tensor_summary(tensors: set[tuple[str, tuple[int, ...]]]) -> tuple[str, specs.Tensor]:
+    dtypes = sorted({dtype for dtype, _ in tensors})
+    shapes = {shape for _, shape in tensors}
+    names = " or ".join("string" if dtype == "object" else dtype for dtype in dtypes)
+    shape = str(list(*shapes)) if len(shapes) == 1 else "of several shapes"
+    return f"TensorProto, {names} {shape}", specs.Tensor(dtypes[0] if len(dtypes) == 1 else None)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
 
 from tfrecord_lite.cli.arguments import (
@@ -17,12 +16,11 @@ from tfrecord_lite.cli.arguments import (
     sources,
 )
 from tfrecord_lite.cli.detections import add_label_map, predictions_in, print_predictions, score
-from tfrecord_lite.cli.features import as_json, kind_name, shortened
+from tfrecord_lite.cli.features import as_json, kind_name, shortened, shortened_bytes
 from tfrecord_lite.cli.output import OK, print_json, print_table, printable
+from tfrecord_lite.datasets.describe import StoredRecord
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.errors import DecodeError, TFRecordError
-from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
-from tfrecord_lite.features.values import BytesList, FeatureList
+from tfrecord_lite.errors import TFRecordError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-n", type=non_negative_int, default=5, help="how many records (default: 5)"
     )
     parser.add_argument(
-        "--detections", action="store_true", help="print a table of inference output's predictions"
+        "--detections", action="store_true", help="print each record's predictions as a table"
     )
     parser.add_argument(
-        "--min-score", type=score, metavar="SCORE", help="with --detections, leave out weaker ones"
+        "--min-score",
+        type=score,
+        metavar="SCORE",
+        help="with --detections, hide predictions that score lower",
     )
     add_label_map(parser)
     add_json(parser)
@@ -45,20 +46,13 @@ def run(arguments: argparse.Namespace) -> int:
         return _run_detections(arguments)
     if arguments.min_score is not None or arguments.label_map is not None:
         raise ValueError("--min-score and --label-map need --detections")
-    reading = RecordReader(sources(arguments), **reading_options(arguments))
-    records = islice(_records(reading), arguments.n)
+    reader = RecordReader(sources(arguments), **reading_options(arguments))
+    records = starmap(StoredRecord.parse, islice(reader.records(), arguments.n))
     if arguments.json:
-        print_json({"records": [_record_as_json(*record) for record in records]})
-        return OK
-    for path, index, payload in records:
-        print(f"{printable(path)}, record {index} ({len(payload):,} bytes)")
-        features = _features(payload)
-        if features is None:
-            print(f"  not an Example: {shortened(BytesList([payload]))}")
-        else:
-            print_table(
-                [(key, kind_name(value), shortened(value)) for key, value in features], "  "
-            )
+        print_json({"records": [_record_as_json(record) for record in records]})
+    else:
+        for record in records:
+            _print_record(record)
     return OK
 
 
@@ -73,34 +67,27 @@ def _run_detections(arguments: argparse.Namespace) -> int:
     else:
         print_predictions(records)
     if arguments.n and len(records) == arguments.n and not arguments.json:
-        with suppress(TFRecordError):  # It lies past what was asked for.
+        with suppress(TFRecordError):  # Damage after the requested records is not an error.
             if next(samples, None):
                 print("There are more records. -n sets how many are shown.", file=sys.stderr)
     return OK
 
 
-def _records(reading: RecordReader) -> Iterator[tuple[str, int, bytes]]:
-    for block in reading.blocks():
-        yield from zip(block.paths, block.indexes.tolist(), block.payloads.tolist(), strict=True)
+def _print_record(record: StoredRecord) -> None:
+    print(f"{printable(record.path)}, record {record.number} ({len(record.payload):,} bytes)")
+    if record.features is None:
+        print(f"  not an Example: {shortened_bytes(record.payload)}")
+        return
+    features: list[tuple[str, Any]] = [*record.features.items(), *record.feature_lists.items()]
+    print_table([(key, kind_name(value), shortened(value)) for key, value in features], "  ")
 
 
-def _features(payload: bytes) -> list[tuple[str, Any]] | None:
-    try:
-        message = parse_example(payload)
-    except DecodeError:
-        return None
-    context, lists = message.context.feature, message.feature_lists.feature_list
-    features: list[tuple[str, Any]] = [(key, stored_value(context[key])) for key in sorted(context)]
-    return features + [(key, stored_steps(lists[key])) for key in sorted(lists)]
-
-
-def _record_as_json(path: str, index: int, payload: bytes) -> dict[str, Any]:
-    record: dict[str, Any] = {"path": path, "index": index}
-    features = _features(payload)
-    if features is None:
-        return record | {"payload": as_json(payload)}
-    record["features"] = {}
-    for key, value in features:
-        section = "feature_lists" if isinstance(value, FeatureList) else "features"
-        record.setdefault(section, {})[key] = as_json(value)
-    return record
+def _record_as_json(record: StoredRecord) -> dict[str, Any]:
+    result: dict[str, Any] = {"path": record.path, "index": record.number}
+    if record.features is None:
+        return result | {"payload": as_json(record.payload)}
+    result["features"] = {key: as_json(value) for key, value in record.features.items()}
+    if record.feature_lists:
+        lists = record.feature_lists
+        result["feature_lists"] = {key: as_json(steps) for key, steps in lists.items()}
+    return result

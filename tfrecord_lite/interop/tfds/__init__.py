@@ -1,4 +1,4 @@
-"""Folders that TensorFlow Datasets prepared, read without it and without TensorFlow."""
+"""Read the folders that TensorFlow Datasets (TFDS) prepares, without TFDS or TensorFlow."""
 
 from tfrecord_lite.interop.tfds.loading import Info, info, load
 

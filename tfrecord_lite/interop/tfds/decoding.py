@@ -1,48 +1,53 @@
-"""One Example as the nested dict that its leaves describe."""
+"""Arranging a record's decoded features as the nested dict that `features.json` describes."""
 
 from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.messages import parse_example, stored_value
+from tfrecord_lite.features.decoder import decoder_for
+from tfrecord_lite.features.image_headers import image_header, png_transparency
+from tfrecord_lite.features.images import decode_image
+from tfrecord_lite.features.numbers import first_out_of_range
 from tfrecord_lite.features.ragged import row_bounds
-from tfrecord_lite.features.schema import first_out_of_range
 from tfrecord_lite.features.specs import MAX_TENSOR_BYTES
+from tfrecord_lite.features.tensors import widen_bfloat16
 from tfrecord_lite.features.values import (
     BYTES,
     FLOAT,
     INT,
     KIND_DTYPES,
     KIND_NAMES,
+    FeatureList,
+    Stored,
     kind_of,
     object_array,
 )
 from tfrecord_lite.interop.tfds.description import Leaf
-from tfrecord_lite.interop.tfds.pictures import decode_picture
 
-_MISMATCH = "Check that features.json belongs to these records."
+_ADVICE = "Check that features.json belongs to these records."
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
 def decode_example(payload: bytes, leaves: Sequence[Leaf]) -> dict[str, Any]:
-    features = parse_example(payload).context.feature
+    features = decoder_for([key for leaf in leaves for key in leaf.stored_keys]).record(payload)
     example: dict[str, Any] = {}
     first_columns: dict[tuple[str, ...], tuple[str, int]] = {}
     for leaf in leaves:
         try:
-            value = _Reader(leaf, features).value()
+            value = _LeafReader(leaf, features).value()
             if leaf.lengths:
                 other, rows = first_columns.setdefault(leaf.sequence, (leaf.key, len(value)))
                 if rows != len(value):
                     raise DecodeError(f"it has {len(value)} rows, but {other!r} has {rows}")
         except DecodeError as error:
-            raise DecodeError(f"{error}. {_MISMATCH}", key=leaf.key) from None
+            raise DecodeError(f"{error.problem}. {_ADVICE}", key=leaf.key) from None
         parent = example
         for name in leaf.path[:-1]:
             parent = parent.setdefault(name, {})
@@ -50,26 +55,23 @@ def decode_example(payload: bytes, leaves: Sequence[Leaf]) -> dict[str, Any]:
     return example
 
 
-class _Reader:
+class _LeafReader:
     """A leaf's elements are stored end to end. Inner sequences add the lengths of their rows."""
 
-    def __init__(self, leaf: Leaf, features: Any) -> None:
-        self._leaf, self._features = leaf, features
-        self._has_own_shapes = leaf.encoding != "none" and leaf.shape.count(-1) > 1
-        self._key = f"{leaf.key}/value" if self._has_own_shapes else leaf.key
-        self._flat = "/ragged_flat_values" if len(leaf.lengths) > 1 else ""
+    def __init__(self, leaf: Leaf, features: Mapping[str, Stored]) -> None:
+        self._leaf = leaf
+        self._features = features
 
     def value(self) -> Any:
         leaf = self._leaf
         if not leaf.lengths:
-            if leaf.is_optional and self._key not in self._features:
+            if leaf.is_optional and leaf.values_key not in self._features:
                 return None
             elements = self._elements(1)
             is_number = isinstance(elements, np.ndarray) and not leaf.shape
             return elements.item(0) if is_number else elements[0]
 
-        names = [f"{self._key}/ragged_row_lengths_{n}" for n in range(len(leaf.lengths) - 1)]
-        levels = [self._stored(name, INT) for name in names]
+        levels = [self._stored(key, INT) for key in leaf.row_length_keys]
         if any((lengths < 0).any() for lengths in levels):
             raise DecodeError("a row has a negative length")
         rows = self._elements(sum(levels[-1].tolist()) if levels else leaf.lengths[0])
@@ -77,20 +79,20 @@ class _Reader:
             if sum(lengths.tolist()) != len(rows):
                 raise DecodeError("the lengths of its rows do not add up to its values")
             rows = [rows[start:end] for start, end in row_bounds(offsets_of(lengths))]
-            if leaf.sort == "video" and not depth:
+            if leaf.category == "video" and not depth:
                 rows = [self._stacked(frames) for frames in rows]
-        return self._stacked(rows) if leaf.sort == "video" and not levels else rows
+        return self._stacked(rows) if leaf.category == "video" and not levels else rows
 
     def _elements(self, count: int) -> Any:
-        """`count` elements, or for -1 all: an array if their shape is fixed, and else a list."""
-        leaf, key = self._leaf, self._key + self._flat
-        if leaf.sort == "tensor" and leaf.encoding == "none":
+        """`count` elements, or all for -1: an array if their shape is fixed, otherwise a list."""
+        leaf, key = self._leaf, self._leaf.values_key
+        if leaf.category == "tensor" and leaf.encoding == "none":
             return self._plain(key, count)
         stored = _shaped(self._stored(key, BYTES), (count,))
-        if leaf.sort != "tensor":
-            arrays = [decode_picture(data, leaf.shape[2], leaf.dtype) for data in stored]
-        elif self._has_own_shapes:
-            sizes = self._stored(f"{leaf.key}/shape{self._flat}", INT)
+        if leaf.category != "tensor":
+            arrays = [_image(data, leaf.shape[2], leaf.dtype) for data in stored]
+        elif leaf.stores_shapes:
+            sizes = self._stored(leaf.shapes_key, INT)
             shapes = _shaped(sizes, (len(stored), len(leaf.shape))).tolist()
             arrays = [*map(self._raw, stored, shapes)]
         else:
@@ -106,8 +108,8 @@ class _Reader:
         else:
             dtype = _numpy_type(leaf.dtype)
             values = self._stored(key, FLOAT if dtype.kind == "f" else INT)
-            if (misfit := first_out_of_range(values, dtype)) is not None:
-                raise DecodeError(f"the value {misfit} does not fit {dtype}")
+            if (bad := first_out_of_range(values, dtype)) is not None:
+                raise DecodeError(f"the value {bad} does not fit {dtype}")
             values = values.astype(dtype, copy=False)
         elements = _shaped(values, (count, *leaf.shape))
         if leaf.dtype == "string":
@@ -117,17 +119,17 @@ class _Reader:
     def _raw(self, data: bytes, shape: Sequence[int]) -> Array:
         dtype = self._leaf.dtype
         if self._leaf.encoding == "zlib":
-            data = _inflated(data)
+            data = _decompressed(data)
         stored = np.dtype("uint16" if dtype == "bfloat16" else dtype).newbyteorder("<")
         if len(data) % stored.itemsize:
-            raise DecodeError(f"{len(data):,} bytes are no whole number of {dtype} values")
+            raise DecodeError(f"{len(data):,} bytes is not a multiple of the size of {dtype}")
         values = np.frombuffer(data, stored)
         if dtype == "bfloat16":
-            values = (values.astype(np.uint32) << 16).view(np.float32)
+            values = widen_bfloat16(values)
         return _shaped(values.astype(_numpy_type(dtype)), shape)
 
     def _stacked(self, arrays: Any) -> Any:
-        """TFDS does not hold picture files to their declared size, so they may not stack."""
+        """One array, or a list if sizes differ: TFDS does not check the sizes of image files."""
         if not len(arrays):
             shape = [max(size, 0) for size in self._leaf.shape]
             return np.empty((0, *shape), _numpy_type(self._leaf.dtype))
@@ -136,12 +138,48 @@ class _Reader:
     def _stored(self, key: str, kind: int) -> Array:
         if key not in self._features:
             raise DecodeError(f"the record has no {key!r}")
-        stored = stored_value(self._features[key])
+        stored = self._features[key]
+        if isinstance(stored, FeatureList):
+            raise DecodeError("it is a feature list, which TFDS does not write")
         if stored is None or not len(stored):
             return np.empty(0, KIND_DTYPES[kind])
         if kind_of(stored) != kind:
             raise DecodeError(f"it holds {KIND_NAMES[kind_of(stored)]}, not {KIND_NAMES[kind]}")
         return object_array(stored) if isinstance(stored, list) else stored
+
+
+def _image(data: bytes, channels: int, dtype: str) -> Array:
+    """An image as TFDS gives it, with a channel axis. `channels` below 1 keeps the stored ones."""
+    if dtype == "float32":
+        # Each pixel's four channels are the bytes of one float.
+        return decode_image(data, "RGBA").view("<f4").astype(np.float32, copy=False)
+    header = image_header(data)
+    if channels <= 0:
+        if header and header.mode not in ("", "P"):
+            channels = header.channels
+        else:
+            channels = 4 if png_transparency(data) else 3
+    if dtype == "uint16" and header and header.bits == 16:
+        pixels = np.atleast_3d(decode_image(data, None)).astype(np.uint16, copy=False)
+        return _with_channels(pixels, channels)
+    pixels = np.atleast_3d(decode_image(data, _MODES[channels]))
+    return pixels.astype(np.uint16) * np.uint16(257) if dtype == "uint16" else pixels
+
+
+def _with_channels(pixels: Array, channels: int) -> Array:
+    """Add or drop alpha, and turn grey into colour. Pillow cannot do this with 16 bits."""
+    stored = pixels.shape[2]
+    if stored == channels:
+        return pixels
+    is_colour, has_alpha = stored > 2, stored % 2 == 0
+    wants_colour, wants_alpha = channels > 2, channels % 2 == 0
+    if is_colour and not wants_colour:
+        raise DecodeError("the 16-bit image is in colour, but features.json says that it is grey")
+    colour = pixels[..., :-1] if has_alpha else pixels
+    if wants_colour and not is_colour:
+        colour = colour.repeat(3, axis=2)
+    alpha = pixels[..., -1:] if has_alpha else np.full_like(pixels[..., :1], 0xFFFF)
+    return np.dstack([colour, alpha]) if wants_alpha else colour.copy()
 
 
 def _numpy_type(dtype: str) -> np.dtype[Any]:
@@ -153,7 +191,7 @@ def _shaped(values: Array, shape: Sequence[int]) -> Array:
     if not len(values) and (not known or -1 in shape):
         shape = [0 if size == -1 else size for size in shape]
     elif list(shape).count(-1) > 1:
-        raise DecodeError("it is a sequence of tensors of open size, and no sizes are stored")
+        raise DecodeError("it is a sequence of tensors of variable size, and no sizes are stored")
     try:
         return values.reshape(shape)
     except ValueError:
@@ -168,14 +206,14 @@ def _text(data: bytes) -> str | bytes:
         return data
 
 
-def _inflated(data: bytes) -> bytes:
-    inflater = zlib.decompressobj()
+def _decompressed(data: bytes) -> bytes:
+    decompressor = zlib.decompressobj()
     try:
-        inflated = inflater.decompress(data, MAX_TENSOR_BYTES + 1)
+        result = decompressor.decompress(data, MAX_TENSOR_BYTES + 1)
     except zlib.error as error:
         raise DecodeError(f"it is not zlib data ({error})") from None
-    if len(inflated) > MAX_TENSOR_BYTES:
-        raise DecodeError(f"it inflates to over {MAX_TENSOR_BYTES:,} bytes, the most for a tensor")
-    if not inflater.eof:
-        raise DecodeError("its zlib data is cut short")
-    return inflated
+    if len(result) > MAX_TENSOR_BYTES:
+        raise DecodeError(f"it decompresses to over the limit of {MAX_TENSOR_BYTES:,} bytes")
+    if not decompressor.eof:
+        raise DecodeError("its zlib data is truncated")
+    return result

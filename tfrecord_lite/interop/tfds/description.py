@@ -1,4 +1,4 @@
-"""`features.json`, in any of its spellings, as a flat list of leaves."""
+"""`features.json`, in any of the formats that TFDS has written, as a flat list of leaves."""
 
 from __future__ import annotations
 
@@ -7,41 +7,78 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-_MOST_LEVELS = 64
+_MAX_DEPTH = 64
 _NUMBER_TYPES = {
     *("bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 }
-# A node's one other member is its content, named for its sort.
+# A node has one member besides these, which holds its content.
 _NOT_CONTENT = {"pythonClassName", "python_class_name", "description", "valueRange", "value_range"}
 
 
 @dataclass(frozen=True)
 class Leaf:
-    """A feature that holds no others. -1 stands for a size that is left open."""
+    """A feature that contains no other features. A size of -1 may differ between records.
+
+    Attributes:
+        path: Its name, after those of the dicts around it.
+        lengths: The declared length of each sequence around it, the outermost first.
+        sequence: The path of the outermost of those sequences.
+        encoding: For a tensor: "none" for a list of numbers, "bytes" or "zlib".
+        classes: For a class label, the number of classes.
+        problem: For an unsupported feature, what it is.
+    """
 
     path: tuple[str, ...] = ()
-    # The declared length of each sequence around it, from the outside in, and the outermost's path.
     lengths: tuple[int, ...] = ()
     sequence: tuple[str, ...] = ()
-    sort: Literal["tensor", "image", "video", "unsupported"] = "tensor"
+    category: Literal["tensor", "image", "video", "unsupported"] = "tensor"
     shape: tuple[int, ...] = ()
     dtype: str = "string"
     encoding: str = "none"
     is_optional: bool = False
     classes: int | None = None
-    # For an unsupported leaf: what it is.
     problem: str = ""
 
     @property
     def key(self) -> str:
         return "/".join(self.path)
 
+    @property
+    def stores_shapes(self) -> bool:
+        """Whether each tensor's shape is stored beside its bytes."""
+        return self.encoding != "none" and self.shape.count(-1) > 1
+
+    @property
+    def values_key(self) -> str:
+        return self._flattened(self._base_key)
+
+    @property
+    def shapes_key(self) -> str:
+        return self._flattened(f"{self.key}/shape")
+
+    @property
+    def row_length_keys(self) -> list[str]:
+        """The key with the row lengths of each inner sequence, the outermost first."""
+        return [f"{self._base_key}/ragged_row_lengths_{n}" for n in range(len(self.lengths) - 1)]
+
+    @property
+    def stored_keys(self) -> list[str]:
+        shapes = [self.shapes_key] if self.stores_shapes else []
+        return [self.values_key, *shapes, *self.row_length_keys]
+
+    @property
+    def _base_key(self) -> str:
+        return f"{self.key}/value" if self.stores_shapes else self.key
+
+    def _flattened(self, key: str) -> str:
+        return f"{key}/ragged_flat_values" if len(self.lengths) > 1 else key
+
 
 def leaves_in(node: Any, at: Leaf = Leaf()) -> Iterator[Leaf]:
     """Raises `LookupError`, `TypeError`, `AttributeError` or `ValueError` for a malformed node."""
-    if len(at.path) + len(at.lengths) > _MOST_LEVELS:
-        raise ValueError(f"features are nested over {_MOST_LEVELS} deep")
+    if len(at.path) + len(at.lengths) > _MAX_DEPTH:
+        raise ValueError(f"features are nested over {_MAX_DEPTH} deep")
     class_name, content, is_proto = _open(node)
     package, name = class_name.split(".")[0], class_name.split(".")[-1]
     if package != "tensorflow_datasets":
@@ -68,10 +105,10 @@ def _open(node: dict[str, Any]) -> tuple[str, dict[str, Any], bool]:
         content = json.loads(content) if isinstance(content, str) else content
         return node["type"], content, bool(node.get("proto_cls"))
     class_name = node.get("pythonClassName") or node["python_class_name"]
-    sort = next((name for name in node if name not in _NOT_CONTENT), "")
-    if sort in ("jsonFeature", "json_feature"):
-        return class_name, json.loads(node[sort]["json"]), False
-    return class_name, node.get(sort, {}), True
+    member = next((name for name in node if name not in _NOT_CONTENT), "")
+    if member in ("jsonFeature", "json_feature"):
+        return class_name, json.loads(node[member]["json"]), False
+    return class_name, node.get(member, {}), True
 
 
 def _leaf(at: Leaf, name: str, settings: dict[str, Any]) -> Leaf:
@@ -87,11 +124,11 @@ def _leaf(at: Leaf, name: str, settings: dict[str, Any]) -> Leaf:
     if name == "BBoxFeature":
         return replace(at, shape=(4,), dtype="float32")
     if name in ("Image", "LabeledImage", "Video"):
-        return _picture(at, name, shape, settings)
+        return _image_leaf(at, name, shape, settings)
     if name not in ("Tensor", "Scalar", "Audio"):
         return _unsupported(at, f"a {name}, which is not supported")
     if settings.get("lazydecode"):
-        return _unsupported(at, f"an Audio kept as {settings.get('fileformat') or 'sound'} files")
+        return _unsupported(at, f"an Audio kept as {settings.get('fileformat') or 'audio'} files")
 
     dtype = settings.get("dtype") or "int64"
     dtype = "string" if dtype in ("object", "str") else dtype
@@ -103,11 +140,14 @@ def _leaf(at: Leaf, name: str, settings: dict[str, Any]) -> Leaf:
     return replace(at, shape=shape, dtype=dtype, encoding=encoding, is_optional=is_optional)
 
 
-def _picture(at: Leaf, name: str, shape: tuple[int, ...], settings: dict[str, Any]) -> Leaf:
+def _image_leaf(at: Leaf, name: str, shape: tuple[int, ...], settings: dict[str, Any]) -> Leaf:
     dtype = settings.get("dtype") or "uint8"
-    at = replace(at, sort="image", dtype=dtype)
+    at = replace(at, category="image", dtype=dtype)
     if name == "Video":
-        at, shape = replace(_in_sequence(at, shape[0] if shape else -1), sort="video"), shape[1:]
+        at, shape = (
+            replace(_in_sequence(at, shape[0] if shape else -1), category="video"),
+            shape[1:],
+        )
     elif name == "LabeledImage":
         label = settings.get("label") or {}
         at = replace(at, classes=int(label.get("numClasses") or settings.get("labels") or 0))
@@ -127,4 +167,4 @@ def _size(size: Any) -> int:
 
 
 def _unsupported(at: Leaf, problem: str) -> Leaf:
-    return replace(at, sort="unsupported", problem=problem)
+    return replace(at, category="unsupported", problem=problem)

@@ -1,4 +1,4 @@
-"""What a prepared folder's small files say: its splits, their shards, and its features."""
+"""A prepared folder's metadata files: its splits, their shards, its features and class names."""
 
 from __future__ import annotations
 
@@ -12,15 +12,16 @@ from typing import NamedTuple
 
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.interop.tfds.description import Leaf, leaves_in
-from tfrecord_lite.storage.sources import find_files
+from tfrecord_lite.storage.paths import UnreadableFileError, read_text
+from tfrecord_lite.storage.urls import StorageOptions
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-_MOST_BYTES = 256 << 20
-_MOST_SHARDS = _MOST_NUMBERED_CLASSES = 1_000_000
+_MAX_FILE_BYTES = 256 << 20
+_MAX_SHARDS = _MAX_NUMBERED_CLASSES = 1_000_000
 
 
 class Split(NamedTuple):
-    """`lengths` has each shard's records, but is empty in the oldest folders."""
+    """`lengths` has the number of records in each shard, but is empty in the oldest folders."""
 
     template: str
     shards: int
@@ -29,7 +30,8 @@ class Split(NamedTuple):
 
 
 class Folder:
-    def __init__(self, directory: str | os.PathLike[str]) -> None:
+    def __init__(self, directory: str | os.PathLike[str], storage_options: StorageOptions) -> None:
+        self.storage_options = storage_options
         self.directory = os.path.expanduser(os.fspath(directory)) or "."
         with self._parsing("dataset_info.json") as text:
             about = json.loads(text)
@@ -41,7 +43,7 @@ class Folder:
                 lengths = [*map(int, split.get("shardLengths", ()))]
                 self.splits[split["name"]] = Split(
                     str(split.get("filepathTemplate") or _TEMPLATE),
-                    len(lengths) or min(int(split.get("numShards", 0)), _MOST_SHARDS),
+                    len(lengths) or min(int(split.get("numShards", 0)), _MAX_SHARDS),
                     lengths,
                     sum(lengths) or int(split.get("statistics", {}).get("numExamples", 0)),
                 )
@@ -55,41 +57,44 @@ class Folder:
         split = self.splits[name]
         width = max(len(str(split.shards)), 5)
         total = f"{split.shards:0{width}}"
-        words = {"DATASET": self.name, "SPLIT": name, "FILEFORMAT": "tfrecord", "NUM_SHARDS": total}
-        words["SHARD_X_OF_Y"] = "{SHARD_INDEX}-of-" + total
-        template = re.sub(r"\{(\w+)\}", lambda word: words.get(word[1], word[0]), split.template)
+        fields = {
+            "DATASET": self.name,
+            "SPLIT": name,
+            "FILEFORMAT": "tfrecord",
+            "NUM_SHARDS": total,
+        }
+        fields["SHARD_X_OF_Y"] = "{SHARD_INDEX}-of-" + total
+        template = re.sub(
+            r"\{(\w+)\}", lambda match: fields.get(match[1], match[0]), split.template
+        )
         numbers = (f"{number:0{width}}" for number in range(split.shards))
         return [self.path(template.replace("{SHARD_INDEX}", number)) for number in numbers]
 
     def class_names(self, leaf: Leaf) -> list[str]:
-        """Classes without a file of names go by their numbers, as in TFDS."""
+        """Without a file of names, each class is named by its number, as in TFDS."""
         name = "-".join(part.replace("/", ".") for part in leaf.path) + ".labels.txt"
         try:
             lines = self._text(name).split("\n")
         except FileNotFoundError:
-            if (leaf.classes or 0) > _MOST_NUMBERED_CLASSES:
+            if (leaf.classes or 0) > _MAX_NUMBERED_CLASSES:
                 return []
             return [*map(str, range(leaf.classes or 0))]
         names = [line.strip() for line in lines if line.strip()]
         if leaf.classes and len(names) != leaf.classes:
             raise DecodeError(
                 f"it has {len(names):,} names, but features.json gives {leaf.key!r} "
-                f"{leaf.classes:,} classes. Restore the file, with one name a line.",
+                f"{leaf.classes:,} classes. Restore the file, with one name per line.",
                 path=self.path(name),
             )
         return names
 
     def _text(self, name: str) -> str:
-        data = bytearray()
-        with find_files(self.path(name))[0].open() as stream:
-            while len(data) <= _MOST_BYTES and (more := stream.read(1 << 20)):
-                data += more
-        if len(data) > _MOST_BYTES:
-            raise DecodeError(f"it is over {_MOST_BYTES:,} bytes", path=self.path(name))
         try:
-            return data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise DecodeError("it is not UTF-8. Save it as UTF-8.", path=self.path(name)) from None
+            return read_text(
+                self.path(name), limit=_MAX_FILE_BYTES, storage_options=self.storage_options
+            )
+        except UnreadableFileError as error:
+            raise DecodeError(error.problem, path=error.path) from None
 
     @contextmanager
     def _parsing(self, name: str) -> Iterator[str]:
@@ -102,7 +107,8 @@ class Folder:
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise DecodeError(
-                f"it is not as TFDS writes it ({reason}). Fetch it again.", path=self.path(name)
+                f"it is not in the format that TFDS writes ({reason}). Download it again.",
+                path=self.path(name),
             ) from None
 
     def _missing(self, name: str) -> str:
@@ -115,5 +121,5 @@ class Folder:
         for depth in (1, 2, 3):
             if found := sorted(glob.glob("*/" * depth + name, root_dir=self.directory)):
                 folders = ", ".join(repr(self.path(os.path.dirname(each))) for each in found[:5])
-                return f"{problem}. Name one version's folder: {folders}."
-        return f"{problem}. Name the folder that holds the shards, such as 'mnist/3.0.1'."
+                return f"{problem}. Give one version's folder: {folders}."
+        return f"{problem}. Give the folder that holds the shards, such as 'mnist/3.0.1'."

@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.errors import DecodeError
@@ -19,14 +17,18 @@ from tfrecord_lite.interop.tfds.description import Leaf
 from tfrecord_lite.interop.tfds.folder import Folder
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import find_files
-from tfrecord_lite.storage.urls import is_url
+from tfrecord_lite.storage.urls import StorageOptions, is_url
 
 
 @dataclass(frozen=True)
 class Info:
-    """`splits` has each split's stated number of records.
+    """What a prepared folder's metadata says.
 
-    `class_names` has a list for each class label, under its key, such as "objects/label".
+    Attributes:
+        name: The dataset's name.
+        version: Its version, such as "1.0.0".
+        splits: The stated number of records in each split.
+        class_names: The names of each class label, under its key, such as "objects/label".
     """
 
     name: str
@@ -43,14 +45,25 @@ class TfdsDataset(Dataset):
     def _decode(self, payload: bytes, path: str, index: int) -> dict[str, Any]:
         return decode_example(payload, self._leaves)
 
-    def _shard_lengths(self) -> list[int]:
-        lengths: list[int] = np.diff(self._catalogue._firsts).tolist()
-        return lengths
 
+def info(directory: str | os.PathLike[str], *, storage_options: StorageOptions = None) -> Info:
+    """Read the metadata of a folder that TFDS prepared. No record is read.
 
-def info(directory: str | os.PathLike[str]) -> Info:
-    """What a prepared folder says of itself. No record is read."""
-    folder = Folder(directory)
+    Args:
+        directory: The folder or URL that holds `features.json`.
+        storage_options: See `read_records`.
+
+    Returns:
+        An `Info`.
+
+    Raises:
+        FileNotFoundError: The folder lacks `dataset_info.json` or `features.json`.
+        DecodeError: A metadata file is malformed.
+
+    Example:
+        tfds.info("voc/2007/4.0.0").class_names["objects/label"]
+    """
+    folder = Folder(directory, storage_options)
     return Info(
         folder.name,
         folder.version,
@@ -65,14 +78,31 @@ def load(
     *,
     features: Iterable[str] | None = None,
     missing_ok: bool = False,
+    storage_options: StorageOptions = None,
 ) -> Dataset:
-    """One split as a `Dataset` of nested dicts. A sequence is a dict of columns, one row a step.
+    """Open one split of a folder that TFDS prepared.
 
-    `directory` is the folder or URL that holds `features.json`. `features` selects what to
-    decode, such as `["steps/action", "episode_metadata"]`. With `missing_ok`, shards that are not
-    there are left out.
+    Args:
+        directory: The folder or URL that holds `features.json`.
+        split: The name of one split, such as "train".
+        features: Decode only these, such as `["steps/action", "episode_metadata"]`.
+        missing_ok: Whether to leave out missing shards, with a warning.
+        storage_options: See `read_records`.
+
+    Returns:
+        A `Dataset` of nested dicts. A sequence is a dict of columns, with one row per step.
+
+    Raises:
+        FileNotFoundError: A metadata file or a shard is missing.
+        ValueError: There is no such split or feature.
+        DecodeError: The metadata is malformed, or has a feature or file format that is not
+            supported.
+
+    Example:
+        episodes = tfds.load("bridge_dataset/1.0.0", "train")
+        actions = episodes[0]["steps"]["action"]
     """
-    folder = Folder(directory)
+    folder = Folder(directory, storage_options)
     if "tfrecord" not in folder.formats:
         raise DecodeError(
             f"the dataset's file format is {folder.formats[0]}, and only tfrecord is supported. "
@@ -89,16 +119,16 @@ def load(
     dataset = TfdsDataset([*found.values()], leaves)
 
     stated = folder.splits[split]
-    odd = [
+    differences = [
         f" {file.name} has {length:,}, not {stated.lengths[number]:,}."
-        for (number, file), length in zip(found.items(), dataset._shard_lengths(), strict=True)
+        for (number, file), length in zip(found.items(), dataset._file_lengths(), strict=True)
         if stated.lengths and length != stated.lengths[number]
     ]
-    if odd or stated.records not in (0, len(dataset)):
+    if differences or stated.records not in (0, len(dataset)):
         missing = stated.shards - len(found)
         warnings.warn(
             f"The split {split!r} has {len(dataset):,} records, and dataset_info.json says "
-            f"{stated.records:,}.{''.join(odd[:3])}"
+            f"{stated.records:,}.{''.join(differences[:3])}"
             + (f" Missing shards: {missing:,} of {stated.shards:,}." if missing else ""),
             stacklevel=2,
         )
@@ -117,7 +147,7 @@ def _selected(folder: Folder, features: Iterable[str] | None) -> list[Leaf]:
     for leaf in leaves:
         if leaf.problem or not leaf.path:
             raise DecodeError(
-                f"it is {leaf.problem or 'no dict of features'}. Name the others with "
+                f"it is {leaf.problem or 'not a dict of features'}. Select the other features with "
                 "features=[...], or read what is stored with tfrecord_lite.read.",
                 path=folder.path("features.json"),
                 key=leaf.key or None,
@@ -130,20 +160,20 @@ def _is_under(leaf: Leaf, name: str) -> bool:
 
 
 def _shards(folder: Folder, split: str, missing_ok: bool) -> dict[int, RecordFile]:
-    """By their numbers."""
+    """The split's files, by shard number."""
 
     def find(path: str) -> RecordFile | None:
         try:
-            return find_files(path)[0]
+            return find_files(path, folder.storage_options)[0]
         except FileNotFoundError:
             if missing_ok:
                 return None
             raise FileNotFoundError(
-                f"{path} is missing. Fetch it, or give missing_ok=True to read the other shards."
+                f"{path} is missing. Download it, or give missing_ok=True to read the other shards."
             ) from None
 
-    each: Any = thread_map if is_url(folder.directory) else map
-    files = enumerate(each(find, folder.shard_paths(split)))
+    paths = folder.shard_paths(split)
+    files = enumerate(thread_map(find, paths) if is_url(folder.directory) else map(find, paths))
     found = {number: file for number, file in files if file}
     if not found:
         raise FileNotFoundError(f"{folder.directory!r} holds no shard of the split {split!r}")
