@@ -139,3 +139,12 @@ def test_from_a_url_to_a_url(folder):
     assert sorted(map(int, tfr.read_records(train.paths + val.paths))) == [*range(50)]
     with pytest.raises(ValueError, match="would overwrite the input"):
         tfr.copy(f"{base}/in@2", f"{base}/in", shards=2)
+
+
+@pytest.mark.extras
+def test_a_stream_from_a_url_is_never_replaced(folder):
+    import fsspec
+
+    [url] = write_numbers(f"memory://{folder.name}/in", 5)
+    with fsspec.open(url) as stream, pytest.raises(ValueError, match="would overwrite the input"):
+        tfr.copy(stream, url)

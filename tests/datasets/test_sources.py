@@ -156,7 +156,7 @@ def test_a_dataset_that_is_present_twice_warns_once(tree, names):
     for source in (root, root + "/a*", [f"{root}/{name}" for name in names]):
         with pytest.warns(UserWarning, match="present twice") as caught:
             assert tfr.count(source) == len(names)
-        assert len(caught) == 1
+        assert [warning.filename for warning in caught] == [__file__]
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,4 +1,5 @@
 import os
+import shutil
 from decimal import Decimal
 from fractions import Fraction
 
@@ -125,3 +126,24 @@ def test_if_one_split_cannot_be_published_none_is(folder, blocked, other):
         write_splits("out", payloads(), splits=HALVES)
     assert (folder / f"out-{other}").read_bytes() == b"earlier"
     assert sorted(os.listdir()) == ["out-a", "out-b"]
+
+
+def test_appending_adds_to_every_split():
+    for _ in range(2):
+        write_splits("out", [b"x"] * 4, splits=HALVES, append=True)
+    assert {name: tfr.count(name) for name in os.listdir()} == {"out-a": 4, "out-b": 4}
+
+
+def test_if_one_split_cannot_be_appended_to_none_is(monkeypatch):
+    write_splits("out", [b"x"] * 4, splits=HALVES)
+    copy_stream = shutil.copyfileobj
+
+    def fail_for_b(source, target, size):
+        copy_stream(source, target, size)
+        if target.name.endswith("out-b"):
+            raise OSError("the disk is full")
+
+    monkeypatch.setattr(shutil, "copyfileobj", fail_for_b)
+    with pytest.raises(OSError, match="full"):
+        write_splits("out", [b"x"] * 4, splits=HALVES, append=True)
+    assert {name: tfr.count(name) for name in os.listdir()} == {"out-a": 2, "out-b": 2}

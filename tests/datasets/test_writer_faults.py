@@ -259,3 +259,22 @@ def test_a_link_is_written_through(path):
     (path.parent / "link").symlink_to(path)
     tfr.write(path.parent / "link", [b"new"])
     assert list(tfr.read_records(path)) == [b"new"]
+
+
+@pytest.mark.extras
+def test_shards_behind_a_url_are_marked_while_they_are_replaced(tmp_path, monkeypatch):
+    from fsspec.implementations.memory import MemoryFileSystem
+
+    folder = f"memory://{tmp_path.name}"
+    paths = tfr.write(f"{folder}/a", [b"old"] * 2, shards=2)
+    sources = [folder, f"{folder}/a@2", f"{folder}/a*", paths, paths[1]]
+    copy_file, results = MemoryFileSystem.cp_file, set()
+
+    def copy_and_verify(*arguments, **options):
+        copy_file(*arguments, **options)
+        results.update(tfr.verify(source).ok for source in sources)
+
+    monkeypatch.setattr(MemoryFileSystem, "cp_file", copy_and_verify)
+    tfr.write(f"{folder}/a", [b"new"] * 2, shards=2)
+    assert results == {False}
+    assert all(map(tfr.verify, sources))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from fractions import Fraction
@@ -14,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.selections import split_positions
 from tfrecord_lite.datasets.scratch import ScratchFile, scratch_folder
 from tfrecord_lite.datasets.writer import Writer, close_together
@@ -150,7 +150,7 @@ def assign_splits(total: int, splits: Splits, seed: int) -> Array:
     for number, (name, positions) in enumerate(zip(splits, parts, strict=True)):
         numbers[positions] = number
         if not len(positions):
-            warnings.warn(f"The split {name!r} gets none of the {total:,} records.", stacklevel=2)
+            warn_caller(f"The split {name!r} gets none of the {total:,} records.")
     return numbers
 
 
@@ -189,6 +189,7 @@ def write_splits(
     compression: Compression = "auto",
     shards: int | None = None,
     max_shard_bytes: int | None = None,
+    append: bool = False,
     storage_options: StorageOptions = None,
 ) -> list[Written]:
     """Write `payloads` in order, divided at random among `splits`. `total` is their number."""
@@ -202,6 +203,7 @@ def write_splits(
         compression=compression,
         shards=shards,
         max_shard_bytes=max_shard_bytes,
+        append=append,
         storage_options=storage_options,
     )
 
@@ -215,6 +217,7 @@ def write_assigned(
     compression: Compression = "auto",
     shards: int | None = None,
     max_shard_bytes: int | None = None,
+    append: bool = False,
     storage_options: StorageOptions = None,
 ) -> list[Written]:
     """Write each payload to its split. Missing folders are created, and `inputs` are protected.
@@ -229,7 +232,11 @@ def write_assigned(
             make_parent_folder(path)
             refuse_to_overwrite(inputs, _old_shards(path) if is_sharded else [path])
             writer = Writer(
-                path, compression=compression, shards=shards, max_shard_bytes=max_shard_bytes
+                path,
+                compression=compression,
+                shards=shards,
+                max_shard_bytes=max_shard_bytes,
+                append=append,
             )
             writers.append(stack.enter_context(writer))
         counts = [0] * len(writers)

@@ -23,7 +23,7 @@ from tfrecord_lite.framing.compression import (
     compression_named,
     output_compression,
 )
-from tfrecord_lite.storage.append import AppendingDestination
+from tfrecord_lite.storage.append import AppendingDestination, append_together
 from tfrecord_lite.storage.atomic import (
     check_output,
     destination_for,
@@ -273,7 +273,7 @@ def write(
 
 
 def close_together(writers: Sequence[Writer]) -> None:
-    """Publish the files of all the writers, or of none. They must write to one file system."""
+    """Publish the files of all the writers, or of none. They must have the same options."""
     writers = [each for each in writers if each._process == os.getpid()]
     with ExitStack() as locks:
         for writer in writers:
@@ -294,7 +294,14 @@ def close_together(writers: Sequence[Writer]) -> None:
                         refuse_other_shards(writer._destination, writer._path, total)
                     paths += [partial.path for partial in writer._partials]
                     names += writer.paths or shard_names(writer._path, total)
-                writers[0]._destination.publish(paths, names)
+                destinations = [writer._destination for writer in writers]
+                appending = [
+                    each for each in destinations if isinstance(each, AppendingDestination)
+                ]
+                if appending:
+                    append_together(appending, paths)
+                else:
+                    destinations[0].publish(paths, names)
         except BaseException:
             for writer in writers:
                 writer._discard()

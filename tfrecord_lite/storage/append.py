@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from tfrecord_lite.errors import CorruptRecordError, argument
 from tfrecord_lite.framing.compression import detect_compression, output_compression
@@ -44,21 +45,19 @@ class AppendingDestination(LocalDestination):
             self._check()
 
     def publish(self, partials: Sequence[str], names: Sequence[str]) -> None:
+        append_together([self], partials)
+
+    def _append(self, partial: str, undo: ExitStack) -> None:
         if not os.path.exists(self._path):
-            super().publish(partials, names)
+            super().publish([partial], [self._name])
+            undo.callback(os.remove, self._path)
             return
-        self._check()
-        size = os.path.getsize(self._path)
-        with signals_deferred():
-            try:
-                with open(partials[0], "rb") as added, open(self._path, "ab") as file:
-                    shutil.copyfileobj(added, file, 1 << 20)
-                    file.flush()
-                    os.fsync(file.fileno())
-            except BaseException:
-                os.truncate(self._path, size)
-                raise
-            os.remove(partials[0])
+        undo.callback(os.truncate, self._path, os.path.getsize(self._path))
+        with open(partial, "rb") as added, open(self._path, "ab") as file:
+            shutil.copyfileobj(added, file, 1 << 20)
+            file.flush()
+            os.fsync(file.fileno())
+        os.remove(partial)
 
     def _check(self) -> None:
         """Records added after a truncated one would be unreadable. Only a full scan finds that."""
@@ -78,3 +77,13 @@ class AppendingDestination(LocalDestination):
                     event._advice = "Nothing was appended: run `tfrecord-lite repair` on it first."
                     raise event
         self._checked = state
+
+
+def append_together(destinations: Sequence[AppendingDestination], partials: Sequence[str]) -> None:
+    """Add each temporary file to its destination. If one fails, all are restored."""
+    for destination in destinations:
+        destination._check()
+    with signals_deferred(), ExitStack() as undo:
+        for destination, partial in zip(destinations, partials, strict=True):
+            destination._append(partial, undo)
+        undo.pop_all()

@@ -9,13 +9,13 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.framing.compression import compression_by_suffix  # noqa: F401  # REMOVE-ALIAS
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.interfaces import (
@@ -178,11 +178,11 @@ def warn_of_duplicates(destination: Destination, name: str, *, is_sharded: bool)
         is_old_copy = other not in replaced if is_sharded else other_total != total
         other_name = name.removesuffix(file_name) + other
         if other_dataset == dataset and is_old_copy and destination.exists(other_name):
-            warnings.warn(
-                f"Writing {name} will leave one dataset in its folder twice, because {other} "
-                "is not replaced. Reading the folder or a glob would then read both. Remove the "
-                "old copy, or write under another name.",
-                stacklevel=4,
+            new = f"shards of {name}" if is_sharded else name
+            warn_caller(
+                f"Writing {new} will leave one dataset in its folder twice, because the old file "
+                f"{other} is not replaced. Reading the folder or a glob would then read both "
+                "copies. Remove the old copy, or write under another name."
             )
             return
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
 from contextlib import suppress
 
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.interfaces import Store, UrlFile
 from tfrecord_lite.storage.urls import is_url
@@ -34,8 +34,6 @@ _SPLIT_KINDS = {
 }
 _WORD = re.compile(r"[A-Za-z]+")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
-# From a warning here to the user's call of a reader.
-_STACK_LEVEL = 8
 
 
 def record_files_in(store: Store, folder: str) -> list[RecordFile] | None:
@@ -128,10 +126,9 @@ def _warn_of_several_splits(folder: str, paths: list[list[str]]) -> None:
     found = "training and evaluation" if "training" in kinds else "validation and test"
     word = next(word for word in _SPLIT_KINDS if word in differing)
     example = next(path for path, own in zip(paths, words, strict=True) if word in own)
-    warnings.warn(
+    warn_caller(
         f"The folder {folder!r} holds both {found} splits, which will be read as one. To read one "
-        f"split, use a source such as '{folder}/{_pattern_for(word, example)}'.",
-        stacklevel=_STACK_LEVEL,
+        f"split, use a source such as '{folder}/{_pattern_for(word, example)}'."
     )
 
 
@@ -155,10 +152,9 @@ def _warn_of_several_versions(folder: str, paths: list[list[str]]) -> None:
         if len(path) > 1 and _VERSION.fullmatch(version := path[-2]):
             first = first_versions.setdefault(tuple(path[:-2]), version)
             if first != version:
-                warnings.warn(
+                warn_caller(
                     f"The folder {folder!r} holds the versions {first} and {version} of one "
                     "dataset, and both will be read. To read one, use a source such as "
-                    f"'{folder}/{'/'.join(path[:-1])}'.",
-                    stacklevel=_STACK_LEVEL,
+                    f"'{folder}/{'/'.join(path[:-1])}'."
                 )
                 return

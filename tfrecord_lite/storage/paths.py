@@ -6,7 +6,8 @@ This is the only module that imports `remote/`, and it does so only when it is g
 from __future__ import annotations
 
 import os
-from typing import TypeAlias
+from contextlib import AbstractContextManager
+from typing import IO, TypeAlias
 
 from tfrecord_lite.storage.interfaces import Location
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
@@ -40,8 +41,10 @@ def resolve_path(path: OutputPath, storage_options: StorageOptions = None) -> st
     """A local path as a `str`, or else the URL's `Location`."""
     if isinstance(path, Location):
         return path
-    if not is_opened_by_fsspec(path) and not is_url(path := as_local(os.fsdecode(path))):
-        return expand_home(path)
+    if not is_opened_by_fsspec(path):
+        path = as_local(os.fsdecode(path))
+        if not is_url(path):
+            return expand_home(path)
 
     from tfrecord_lite.storage.remote.stores import locate
 
@@ -67,6 +70,7 @@ def read_bytes(path: OutputPath, *, limit: int, storage_options: StorageOptions 
     """The content of one file. More than `limit` bytes is an `UnreadableFileError`."""
     resolved = resolve_path(path, storage_options)
     name = name_of(resolved)
+    opened: AbstractContextManager[IO[bytes]]
     if isinstance(resolved, str):
         size, opened = os.path.getsize(name), open(name, "rb")  # noqa: SIM115
     elif file := resolved.store().file(name):

@@ -6,12 +6,13 @@ import glob
 import io
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from tfrecord_lite._threads import thread_map
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.files import LocalFile, RecordFile, StreamFile
 from tfrecord_lite.storage.folders import record_files_in, without_companions
 from tfrecord_lite.storage.interfaces import Location, Store, UrlFile
@@ -88,10 +89,9 @@ def find_files(
     if duplicates := find_duplicates(name for _, name in named):
         one, other = duplicates[0]
         more = f" So are {len(duplicates) - 1:,} more." if len(duplicates) > 1 else ""
-        warnings.warn(
+        warn_caller(
             f"One dataset seems to be present twice, as {one} and as {other}, and both copies "
-            f"will be read.{more} Remove one copy, or give only its files as the source.",
-            stacklevel=4,
+            f"will be read.{more} Remove one copy, or give only its files as the source."
         )
     return [file for entry in entries for file in entry.files]
 
@@ -109,7 +109,7 @@ def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[OutputPat
             is_output = _inode(file.path) in identities
         elif isinstance(file, StreamFile):
             with file.open() as stream:
-                is_output = not _identities_of_stream(stream).isdisjoint(identities | names)
+                is_output = not _identities_of_stream(stream).isdisjoint(identities)
         else:
             is_output = file.name in names
         if is_output:
@@ -128,8 +128,10 @@ def _identities_of_stream(stream: Any) -> set[object]:
     found: set[object] = set()
     with suppress(AttributeError, OSError, ValueError):
         found.add(_inode(stream.fileno()))
-    with suppress(AttributeError):
-        found.add(stream.fs.unstrip_protocol(stream.path))
+    with suppress(AttributeError, OSError):
+        # fsspec's streams know their file system and path.
+        path = resolve_path(SimpleNamespace(fs=stream.fs, path=stream.path))  # type: ignore[arg-type]
+        found.add(path.identity() if isinstance(path, Location) else _inode(path))
     return found
 
 
