@@ -62,7 +62,7 @@ def test_tensorflow_reads_what_we_write(tf, tmp_path, compression, as_batch):
 
 
 @pytest.mark.tensorflow
-def test_tensorflow_reads_our_pictures_tensors_and_steps_also_when_appended(tf, tmp_path):
+def test_tensorflow_reads_our_images_tensors_and_steps_also_when_appended(tf, tmp_path):
     schema = {"png": tfr.Image(), "tensors": tfr.VarLen(tfr.Tensor()), "raw": tfr.Raw("int16")}
     schema["steps"] = tfr.Steps(tfr.FixedLen(int, (2,)))
     record = {

@@ -25,8 +25,10 @@ def assert_paths_agree(payloads, names=None):
 
     try:
         columns = tfr.decode_batch(payloads, names)
-    except tfr.DecodeError as refusal:
-        assert "a column has one kind" in str(refusal) or (fault and refusal.index == len(records))
+    except tfr.DecodeError as batch_error:
+        assert "a column has one kind" in str(batch_error) or (
+            fault and batch_error.index == len(records)
+        )
         return
     assert fault is None
     assert set(columns) == (set(names) if names else set().union(*records))

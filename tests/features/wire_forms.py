@@ -1,4 +1,4 @@
-"""Examples written byte by byte, in the usual wire form and in every other valid one."""
+"""Examples written byte by byte, in the canonical wire form and in every other valid one."""
 
 import struct
 
@@ -20,6 +20,7 @@ ELEMENTS = {
 KEYS = st.sampled_from(["", "a", "b", "ключ", "image/object/bbox/xmin", "image/object/bbox/xmax"])
 KEYS |= st.sampled_from(["a\0", "k" * 125, "k" * 200])
 _NUMBERS = {"bytes": 1, "float": 2, "int": 3}
+_UNKNOWN_FIELD = b"\x78\x01"
 ODDITIES = ["unpacked", "split", "padded", "unknown", "value first", "duplicate", "two sections"]
 
 
@@ -47,15 +48,15 @@ def feature(kind, values, oddity=None):
         else:
             runs = [items[:1], items[1:]] if oddity == "split" else [items] * bool(items)
             body = b"".join(field(1, b"".join(run), padded) for run in runs)
-    unknown = b"\x78\x01" * (oddity == "unknown")
+    unknown = _UNKNOWN_FIELD if oddity == "unknown" else b""
     return field(_NUMBERS[kind], body + unknown, padded) + unknown
 
 
 def entry(key, value, oddity=None):
     parts = [field(1, key.encode()), field(2, value, oddity == "padded")]
     body = b"".join(parts[::-1] if oddity == "value first" else parts)
-    earlier = field(1, parts[0] + field(2, b"")) * (oddity == "duplicate")
-    return earlier + field(1, body + b"\x78\x01" * (oddity == "unknown"))
+    earlier = field(1, parts[0] + field(2, b"")) if oddity == "duplicate" else b""
+    return earlier + field(1, body + _UNKNOWN_FIELD if oddity == "unknown" else body)
 
 
 def payload(context, lists, oddity=None):

@@ -13,15 +13,15 @@ from tests.frames import Pipe, frame, framed, header, until_error
 _CONTEXT = {"i": ("int", [-1, 300, 5]), "f": ("float", [1.0]), "b": ("bytes", [b"x", b""])}
 _LISTS = {"s": [("int", [1]), (None, []), ("int", [2**40, 2])]}
 _LONG = {"i": ("int", list(range(0, 9000, 99))), "b": ("bytes", [b"y" * 150] * 2)}
-_SOUND = payload(_CONTEXT, _LISTS)
+_VALID = payload(_CONTEXT, _LISTS)
 _FILE = framed([b"first", b"", framed([b"inner"]), b"last"])
 
 
 def check_framing(data):
-    """Records and errors account for every byte. `~` splits the input into framed pieces too."""
-    pieces = data.split(b"~")
-    makers = [bytes, frame, lambda piece: header(int.from_bytes(piece[:2], "little")) + piece[2:]]
-    mixed = b"".join(makers[number % 3](piece) for number, piece in enumerate(pieces))
+    """Records and errors account for every byte. `~` splits the input into framed chunks too."""
+    chunks = data.split(b"~")
+    makers = [bytes, frame, lambda chunk: header(int.from_bytes(chunk[:2], "little")) + chunk[2:]]
+    mixed = b"".join(makers[number % 3](chunk) for number, chunk in enumerate(chunks))
     is_compressed = mixed[:1] == b"\x1f" or (mixed[:1] and mixed[0] & 0x0F == 8)
     for source in (io.BytesIO(mixed), Pipe(mixed, 1 + len(data) % 29)):
         events = []
@@ -45,7 +45,7 @@ def check_decoder(data):
     """The vectorised decoder agrees with the compiled protos, on both sides of its thresholds."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        assert_paths_agree([data] * 24 if len(data) % 2 else [_SOUND] * 14 + [data, _SOUND])
+        assert_paths_agree([data] * 24 if len(data) % 2 else [_VALID] * 14 + [data, _VALID])
         assert_paths_agree([data] * 16, ["f"])
 
 

@@ -1,4 +1,4 @@
-"""The fuzzer's checks, on its seeds. An input that it finds at fault becomes one more seed."""
+"""The fuzzer's checks, on its seeds. Add any failing input that it finds as a seed."""
 
 import pytest
 

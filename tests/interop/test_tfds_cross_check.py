@@ -16,23 +16,23 @@ def prepared(tmp_path_factory):
     return prepare(tmp_path_factory.mktemp("tfds"))
 
 
-def assert_same(ours, theirs, place):
+def assert_same(ours, theirs, path):
     if isinstance(theirs, dict):
-        assert ours.keys() == theirs.keys(), place
+        assert ours.keys() == theirs.keys(), path
         for name in theirs:
-            assert_same(ours[name], theirs[name], f"{place}/{name}")
+            assert_same(ours[name], theirs[name], f"{path}/{name}")
     elif isinstance(theirs, bytes):
-        assert ours == (theirs if place.endswith("blob") else theirs.decode()), place
+        assert ours == (theirs if path.endswith("blob") else theirs.decode()), path
     elif isinstance(theirs, list) or isinstance(ours, list):
         for one, other in zip(ours, theirs, strict=True):
-            assert_same(one, other, place)
+            assert_same(one, other, path)
     elif ours is None:
-        # In a graph, TFDS stands in the least value for a missing one.
-        assert theirs == np.iinfo(theirs.dtype).min, place
+        # In a graph, TFDS gives the smallest integer for a missing value.
+        assert theirs == np.iinfo(theirs.dtype).min, path
     elif isinstance(ours, np.ndarray | np.generic):
-        np.testing.assert_array_equal(ours, theirs, place, strict=True)
+        np.testing.assert_array_equal(ours, theirs, path, strict=True)
     else:
-        assert repr(ours) == repr(theirs.item()), place
+        assert repr(ours) == repr(theirs.item()), path
 
 
 def test_every_feature_has_the_value_that_tfds_reads(prepared):
@@ -43,7 +43,7 @@ def test_every_feature_has_the_value_that_tfds_reads(prepared):
     assert {len(example["objects"]["name"]) for example in examples} > {0}
 
 
-def test_the_older_spelling_that_tfds_can_still_write(prepared, tmp_path):
+def test_the_older_format_that_tfds_can_still_write(prepared, tmp_path):
     builder, expected = prepared
     folder = shutil.copytree(builder.data_dir, tmp_path / "old")
     members = {name: feature.to_json() for name, feature in builder.info.features.items()}

@@ -66,11 +66,11 @@ def group(**members):
     return feature, lambda: {name: member[1]() for name, member in members.items()}
 
 
-def sequence(member, length=None, least=0, sort=F.Sequence):
+def sequence(member, length=None, minimum=0, container=F.Sequence):
     def make():
-        return [member[1]() for _ in range(length or RNG.integers(least, 4))]
+        return [member[1]() for _ in range(length or RNG.integers(minimum, 4))]
 
-    return sort(member[0], length=length), make
+    return container(member[0], length=length), make
 
 
 def features():
@@ -124,8 +124,8 @@ def features():
                 observation=group(image=image((2, 2, 3)), crop=image((None, None, 3)), said=text()),
                 contacts=sequence(tensor((), "float32")),
             ),
-            least=1,
-            sort=F.Dataset,
+            minimum=1,
+            container=F.Dataset,
         ),
     )
 

@@ -59,7 +59,7 @@ def numbers_from(value: Any, dtype: np.dtype[Any]) -> Array:
 
 def exact_array(value: Any) -> Array:
     """`np.asanyarray(value)`, except that integers stay exact or raise an `EncodeError`."""
-    array = np.asanyarray(value)
+    array: Array = np.asanyarray(value)
     if not array.size or not _may_be_promoted(value, array):
         return array
     objects = _as_objects(value)

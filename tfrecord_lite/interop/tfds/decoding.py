@@ -11,7 +11,6 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.decoder import decoder_for
 from tfrecord_lite.features.image_headers import image_header, png_transparency
 from tfrecord_lite.features.images import decode_image
 from tfrecord_lite.features.numbers import first_out_of_range
@@ -35,8 +34,8 @@ _ADVICE = "Check that features.json belongs to these records."
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
-def decode_example(payload: bytes, leaves: Sequence[Leaf]) -> dict[str, Any]:
-    features = decoder_for([key for leaf in leaves for key in leaf.stored_keys]).record(payload)
+def nest_features(features: Mapping[str, Stored], leaves: Sequence[Leaf]) -> dict[str, Any]:
+    """`features` is a record as it is read without a schema."""
     example: dict[str, Any] = {}
     first_columns: dict[tuple[str, ...], tuple[str, int]] = {}
     for leaf in leaves:

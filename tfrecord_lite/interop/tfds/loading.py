@@ -12,7 +12,7 @@ from tfrecord_lite._threads import thread_map
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
-from tfrecord_lite.interop.tfds.decoding import decode_example
+from tfrecord_lite.interop.tfds.decoding import nest_features
 from tfrecord_lite.interop.tfds.description import Leaf
 from tfrecord_lite.interop.tfds.folder import Folder
 from tfrecord_lite.storage.files import RecordFile
@@ -39,11 +39,11 @@ class Info:
 
 class TfdsDataset(Dataset):
     def __init__(self, files: list[RecordFile], leaves: list[Leaf]) -> None:
-        super().__init__(files)
+        super().__init__(files, [key for leaf in leaves for key in leaf.stored_keys])
         self._leaves = leaves
 
     def _decode(self, payload: bytes, path: str, index: int) -> dict[str, Any]:
-        return decode_example(payload, self._leaves)
+        return nest_features(super()._decode(payload, path, index), self._leaves)
 
 
 def info(directory: str | os.PathLike[str], *, storage_options: StorageOptions = None) -> Info:
