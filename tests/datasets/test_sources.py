@@ -1,5 +1,6 @@
 import io
 import os
+import pickle
 
 import pytest
 
@@ -51,6 +52,13 @@ def test_what_matches_nothing_fails_at_the_call(reader, source):
     os.mkdir("empty")
     with pytest.raises(FileNotFoundError):
         reader(source)
+
+
+def test_the_base_name_of_shards_gets_advice_that_survives_pickling():
+    make("a-00000-of-00001")
+    with pytest.raises(FileNotFoundError, match=r"use 'a-\*'") as caught:
+        tfr.read("a")
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
 def test_a_gap_in_a_folders_shards_is_an_error_but_a_glob_may_choose():

@@ -278,3 +278,14 @@ def test_shards_behind_a_url_are_marked_while_they_are_replaced(tmp_path, monkey
     tfr.write(f"{folder}/a", [b"new"] * 2, shards=2)
     assert results == {False}
     assert all(map(tfr.verify, sources))
+
+
+@pytest.mark.extras
+def test_shards_are_readable_after_a_write_without_permission_to_delete(tmp_path, monkeypatch):
+    from fsspec.implementations.memory import MemoryFileSystem
+
+    def refuse(*_):
+        raise PermissionError("deleting is not allowed")
+
+    monkeypatch.setattr(MemoryFileSystem, "rm_file", refuse)
+    assert tfr.count(tfr.write(f"memory://{tmp_path.name}/a", [b""] * 2, shards=2)) == 2

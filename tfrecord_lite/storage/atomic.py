@@ -268,6 +268,10 @@ class LocalDestination(Destination):
     def markers(self, names: Iterable[str]) -> list[str]:
         return super().markers(map(self._real_path, names))
 
+    def can_remove_beside(self, name: str) -> bool:
+        # Renaming needs the same permission.
+        return True
+
     def exists(self, name: str) -> bool:
         return os.path.isfile(self._real_path(name))
 

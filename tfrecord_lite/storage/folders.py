@@ -36,20 +36,32 @@ _WORD = re.compile(r"[A-Za-z]+")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 
 
-def record_files_in(store: Store, folder: str) -> list[RecordFile] | None:
+class NoRecordFilesError(FileNotFoundError):
+    """A source names no record file. `advice` is the end of the message, and may be empty."""
+
+    def __init__(self, problem: str, *, advice: str = "") -> None:
+        super().__init__(problem)
+        self.advice = advice
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}. {self.advice}" if self.advice else str(self.args[0])
+
+
+def record_files_in(store: Store, folder: str, *, warn_of_splits: bool) -> list[RecordFile] | None:
     """A folder's record files or, if it has none, those at any depth below. None if no folder."""
     files = _own_record_files(store, folder)
     if files is None:
         return None
     files = files or _record_files_below(store, folder)
     if not files:
-        raise FileNotFoundError(
-            f"the folder {folder!r} holds no record files, and neither do its subfolders. Hidden "
-            "subfolders, and those whose name starts with _, are not searched."
+        raise NoRecordFilesError(
+            f"the folder {folder!r} holds no record files",
+            advice="Its subfolders were searched too, except those that start with . or _",
         )
     prefix = folder.rstrip("/" + os.sep)
     paths = [file.name[len(prefix) :].replace(os.sep, "/").strip("/").split("/") for file in files]
-    _warn_of_several_splits(prefix, paths)
+    if warn_of_splits:
+        _warn_of_several_splits(prefix, paths)
     _warn_of_several_versions(prefix, paths)
     return files
 

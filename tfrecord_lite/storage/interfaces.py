@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.shards import MARKER_TEXT, marker_for
 
@@ -100,6 +101,9 @@ class Destination(ABC):
             self.remove_markers(names)
             return
         markers = self.markers(names)
+        # A marker that could never be removed would make a finished write unreadable.
+        if not self.can_remove_beside(markers[0]):
+            markers = []
         # A marker from an earlier, killed writer must stay unless this write succeeds.
         created = [marker for marker in markers if not self.exists(marker)]
         with signals_deferred():
@@ -113,6 +117,18 @@ class Destination(ABC):
                 self.remove(created)
                 raise
             self.remove(markers)
+        for marker in filter(self.exists, markers):
+            warn_caller(
+                f"The files are complete, but readers refuse them until you delete {marker}"
+            )
+
+    def can_remove_beside(self, name: str) -> bool:
+        """Credentials for a bucket may allow creating files but not deleting them."""
+        file_name = os.path.basename(name)
+        trial = name.removesuffix(file_name) + hidden_name(file_name, "trial")
+        self.create(trial, b"")
+        self.remove([trial])
+        return not self.exists(trial)
 
     def markers(self, names: Iterable[str]) -> list[str]:
         """The marker files that say that a write of these files is unfinished."""

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.files import LocalFile, RecordFile, StreamFile
-from tfrecord_lite.storage.folders import record_files_in, without_companions
+from tfrecord_lite.storage.folders import NoRecordFilesError, record_files_in, without_companions
 from tfrecord_lite.storage.interfaces import Location, Store, UrlFile
 from tfrecord_lite.storage.paths import OutputPath, is_opened_by_fsspec, resolve_path
 from tfrecord_lite.storage.shards import (
@@ -73,14 +73,16 @@ def find_files(
     source: Source,
     storage_options: StorageOptions = None,
     *,
+    warn_of_splits: bool = True,
     on_unfinished: Callable[[UnfinishedWriteError], object] | None = None,
 ) -> list[RecordFile]:
     """Every file that `source` names. An entry that names none is a `FileNotFoundError`.
 
     Files of an unfinished write are an `UnfinishedWriteError`, which is raised unless
-    `on_unfinished` takes it. A dataset that is present twice gives a warning.
+    `on_unfinished` takes it. A dataset that is present twice gives a warning, and so does a folder
+    of several splits, unless `warn_of_splits` is False.
     """
-    entries = _find_entries(source, storage_options)
+    entries = _find_entries(source, storage_options, warn_of_splits)
     named = [(store, file.name) for files, store in entries if store for file in files]
     for error in _unfinished_writes(named):
         if on_unfinished is None:
@@ -135,13 +137,15 @@ def _identities_of_stream(stream: Any) -> set[object]:
     return found
 
 
-def _find_entries(source: Source, storage_options: StorageOptions) -> list[_Found]:
+def _find_entries(
+    source: Source, storage_options: StorageOptions, warn_of_splits: bool
+) -> list[_Found]:
     if isinstance(source, RecordFile):
         return [_Found([source])]
     if isinstance(source, str | os.PathLike) or is_opened_by_fsspec(source):
         path = resolve_path(source, storage_options)  # type: ignore[arg-type]
         store, name = (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
-        return [_Found(_find(store, name), store)]
+        return [_Found(_find(store, name, warn_of_splits), store)]
     if isinstance(source, io.TextIOBase):
         raise TypeError("the stream is in text mode: open it with 'rb'")
     if hasattr(source, "read"):
@@ -158,20 +162,21 @@ def _find_entries(source: Source, storage_options: StorageOptions) -> list[_Foun
     )
     if not entries:
         raise FileNotFoundError("the list of sources is empty")
+
+    def find(entry: Source) -> list[_Found]:
+        return _find_entries(entry, storage_options, warn_of_splits)
+
     # The first entry is found alone, so that a URL's package is imported only once.
-    found = _find_entries(entries[0], storage_options)
-    threads = 16 if all(map(is_url, entries)) else 0
-    for more in thread_map(
-        lambda entry: _find_entries(entry, storage_options), entries[1:], threads=threads
-    ):
+    found = find(entries[0])
+    for more in thread_map(find, entries[1:], threads=16 if all(map(is_url, entries)) else 0):
         found += more
     return found
 
 
-def _find(store: Store, name: str) -> list[RecordFile]:
+def _find(store: Store, name: str, warn_of_splits: bool) -> list[RecordFile]:
     if file := store.file(name):
         return [file]
-    if (files := record_files_in(store, name)) is not None:
+    if (files := record_files_in(store, name, warn_of_splits=warn_of_splits)) is not None:
         try:
             check_no_gaps(file.name for file in files)
         except FileNotFoundError as gap:
@@ -182,14 +187,14 @@ def _find(store: Store, name: str) -> list[RecordFile]:
     if files := without_companions(store, store.glob(name)):
         return files
     if any(character in name for character in "*?["):
-        raise FileNotFoundError(f"no record file matches {name!r}")
-    hint = ""
+        raise NoRecordFilesError(f"no record file matches {name!r}")
+    advice = ""
     with suppress(OSError):
         if shards := without_companions(store, store.glob(name + "-*-of-*")):
-            hint = f". For the shards such as {shards[0].name}, use '{name}-*'"
+            advice = f"For the shards such as {shards[0].name}, use '{name}-*'"
     if re.match(r"\w\w+:[/\\](?!/)", name):
-        hint = ". If it is a URL, give it as a str: pathlib drops one of its two slashes"
-    raise FileNotFoundError(f"no such file or folder: {name!r}{hint}")
+        advice = "If it is a URL, give it as a str: pathlib drops one of its two slashes"
+    raise NoRecordFilesError(f"no such file or folder: {name!r}", advice=advice)
 
 
 def _shard_set(store: Store, base: str, total: int, suffix: str) -> list[RecordFile]:
