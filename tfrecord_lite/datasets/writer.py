@@ -91,7 +91,7 @@ class Writer:
         if append:
             if not isinstance(output, str):
                 raise ValueError(
-                    f"cannot append to {self._path}: appending needs a local file. "
+                    f"cannot append to {self._path}: only a local file can be appended to. "
                     "Write the new records to another file."
                 )
             self._destination = AppendingDestination(output, compression_named(compression))
