@@ -1,9 +1,9 @@
-"""Cutting large plain files into pieces that separate machines can read.
+"""Splitting large uncompressed files into byte ranges that separate machines can read.
 
-A file does not say where its records start, and a payload may itself hold frames, so a start that
-was found by searching is only a guess. Every piece is first walked from such a guess, all at once.
-Then each is settled in turn: the walk counts only if it began exactly where the piece before it
-ended. If not, it is done again from there. So the pieces hold what one scan of the file gives.
+A file does not say where its records start, and a payload may itself contain frames. So a header
+that is found by searching is only a guess. All ranges are first scanned in parallel, each from its
+guess. A scan is kept if it began where the previous range ended, and is otherwise done again from
+there. Together the ranges then give exactly what one scan of the file gives.
 """
 
 from __future__ import annotations
@@ -21,60 +21,69 @@ from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, find_head
 from tfrecord_lite.framing.scanner import scan
 from tfrecord_lite.storage.files import RecordFile
 
-MAX_PIECES = 1_000_000
+MAX_RANGES = 1_000_000
 _SEARCH_BYTES = 1 << 18
 
 
-class Start(NamedTuple):
-    """Where an intact record starts, and its number in the file."""
+class RecordStart(NamedTuple):
+    """The offset of an intact record, and its index in the file."""
 
     offset: int
     record: int
 
 
-class Walk(NamedTuple):
-    start: Start | None
+class RangeScan(NamedTuple):
+    """What a scan of one byte range found."""
+
+    first: RecordStart | None
     records: int
     errors: list[CorruptRecordError | RecordTooLargeError]
-    # The first intact record after the piece. None where the file has no more.
-    end: Start | None
+    # The first intact record after the range. None if the file has no more.
+    following: RecordStart | None
 
 
-BEFORE_THE_FILE = Walk(None, 0, [], Start(0, 0))
+# Stands for the scan before a file's first range.
+START_OF_FILE = RangeScan(None, 0, [], RecordStart(0, 0))
 
 
 class ByteRange(NamedTuple):
-    """The intact records that start from byte `low` to before `high`, and the damage after each."""
+    """The intact records whose offsets are in `range(start, end)`, and the damage after each.
+
+    `end` is None for a file's last range.
+    """
 
     file: RecordFile
     options: ScanOptions
-    low: int
-    high: int | None
+    start: int
+    end: int | None
 
-    def guess(self) -> Walk | None:
-        """A walk from the first header in the piece, if it meets nothing but intact records."""
-        offset = self._first_header() if self.low else 0
-        walk = None if offset is None else self._walk(Start(offset, 0), salvage=False)
-        return None if walk is None or walk.errors else walk
+    def guess(self) -> RangeScan | None:
+        """Scan from the first header in the range. None if there is no header, or any error."""
+        offset = self._first_header() if self.start else 0
+        result = None if offset is None else self._scan(RecordStart(offset, 0), salvage=False)
+        return None if result is None or result.errors else result
 
-    def settle(self, before: Walk, guess: Walk | None) -> Walk:
-        """The true walk, given the true one of the piece before."""
-        start = before.end
-        if not (start and guess and guess.start and guess.start.offset == start.offset):
-            return self._walk(start, salvage=True)
-        end = guess.end and Start(guess.end.offset, start.record + guess.end.record)
-        return Walk(start, guess.records, [], end)
+    def confirm(self, previous: RangeScan, guess: RangeScan | None) -> RangeScan:
+        """Keep `guess` if it began where the previous byte range ended. Otherwise rescan."""
+        first = previous.following
+        if not (first and guess and guess.first and guess.first.offset == first.offset):
+            return self._scan(first, salvage=True)
+        following = guess.following
+        if following:
+            # The guess counted its records from zero.
+            following = following._replace(record=first.record + following.record)
+        return RangeScan(first, guess.records, [], following)
 
-    def blocks(self, before: Walk) -> Iterator[Block]:
-        """The records, with the policy applied to the faults."""
-        for event in self._events(before.end, salvage=self.options.on_corrupt != "raise"):
+    def blocks(self, previous: RangeScan) -> Iterator[Block]:
+        """The range's records, with `on_corrupt` applied to each error."""
+        for event in self._events(previous.following, salvage=self.options.on_corrupt != "raise"):
             if isinstance(event, Block):
                 yield event
             else:
                 self.options.handle(event)
 
-    def _walk(self, start: Start | None, *, salvage: bool) -> Walk:
-        events, records = self._events(start, salvage=salvage), 0
+    def _scan(self, first: RecordStart | None, *, salvage: bool) -> RangeScan:
+        events, records = self._events(first, salvage=salvage), 0
         errors: list[CorruptRecordError | RecordTooLargeError] = []
         try:
             while True:
@@ -84,36 +93,38 @@ class ByteRange(NamedTuple):
                 else:
                     errors.append(event)
         except StopIteration as stop:
-            return Walk(start, records, errors, stop.value)
+            return RangeScan(first, records, errors, stop.value)
         except (CorruptRecordError, RecordTooLargeError) as error:
-            return Walk(start, records, [*errors, error.with_traceback(None)], None)
+            return RangeScan(first, records, [*errors, error.with_traceback(None)], None)
 
     def _events(
-        self, start: Start | None, *, salvage: bool
-    ) -> Generator[Event, None, Start | None]:
-        """Returns the first intact record that is not this piece's."""
-        if start is None or (self.high is not None and start.offset >= self.high):
-            return start
-        offset = start.offset
+        self, first: RecordStart | None, *, salvage: bool
+    ) -> Generator[Event, None, RecordStart | None]:
+        """Yield the range's blocks and errors, and return the first intact record after it."""
+        if first is None or (self.end is not None and first.offset >= self.end):
+            return first
+        offset = first.offset
         with self.file.open() as stream:
-            for event in self._scan(stream, start, salvage):
+            for event in self._events_to_end_of_file(stream, first, salvage):
                 if not isinstance(event, Block):
                     offset = event.offset + event.length
                     yield event
                     continue
                 payloads = event.payloads
                 offsets = payloads.starts + (offset - payloads.starts[0])
-                mine = len(event) if self.high is None else int(offsets.searchsorted(self.high))
-                if mine:
-                    yield event[:mine]
-                if mine < len(event):
-                    return Start(int(offsets[mine]), int(event.indexes[mine]))
+                inside = len(event) if self.end is None else int(offsets.searchsorted(self.end))
+                if inside:
+                    yield event[:inside]
+                if inside < len(event):
+                    return RecordStart(int(offsets[inside]), int(event.indexes[inside]))
                 offset = int(offsets[-1] + payloads.ends[-1] - payloads.starts[-1]) + FRAME_BYTES
         return None
 
-    def _scan(self, stream: Any, start: Start, salvage: bool) -> Iterator[Event]:
-        if start.offset:
-            stream.seek(start.offset)
+    def _events_to_end_of_file(
+        self, stream: Any, first: RecordStart, salvage: bool
+    ) -> Iterator[Event]:
+        if first.offset:
+            stream.seek(first.offset)
         return scan(
             stream,
             path=self.file.name,
@@ -121,17 +132,15 @@ class ByteRange(NamedTuple):
             compression=self.options.compression,
             max_record_bytes=self.options.max_record_bytes,
             salvage=salvage,
-            offset=start.offset,
-            index=start.record,
+            offset=first.offset,
+            index=first.record,
         )
 
     def _first_header(self) -> int | None:
         with self.file.open() as stream:
-            stream.seek(self.low)
-            offset, data = self.low, b""
-            while (self.high is None or offset < self.high) and (
-                more := stream.read(_SEARCH_BYTES)
-            ):
+            stream.seek(self.start)
+            offset, data = self.start, b""
+            while (self.end is None or offset < self.end) and (more := stream.read(_SEARCH_BYTES)):
                 data += more
                 if len(data) >= HEADER_BYTES:
                     found = find_headers(np.frombuffer(data, np.uint8))
@@ -143,28 +152,27 @@ class ByteRange(NamedTuple):
 
 
 def byte_ranges(
-    files: list[RecordFile], options: ScanOptions, most_bytes: int | None
+    files: list[RecordFile], options: ScanOptions, max_bytes: int | None
 ) -> list[ByteRange]:
-    """The pieces of each file in turn, of about equal size. A file's first has `low == 0`."""
+    """Split each file into ranges of about equal size. A file's first range starts at 0."""
 
-    def cuts_in(file: RecordFile) -> range:
+    def starts_in(file: RecordFile) -> range:
         size = file.size() or 0
-        if most_bytes is None or size <= most_bytes or not _can_be_cut(file):
+        if max_bytes is None or size <= max_bytes or not _can_be_split(file):
             return range(1)
-        count = -(-size // most_bytes)
+        count = -(-size // max_bytes)
         return range(0, size, -(-size // count))
 
-    cuts = list(thread_map(cuts_in, files))
-    if sum(map(len, cuts)) > max(MAX_PIECES, len(files)):
-        raise ValueError(f"that makes over {MAX_PIECES:,} partitions: raise blocksize")
+    starts_by_file = list(thread_map(starts_in, files))
+    if sum(map(len, starts_by_file)) > max(MAX_RANGES, len(files)):
+        raise ValueError(f"that makes over {MAX_RANGES:,} partitions. Use a larger blocksize.")
     return [
-        ByteRange(file, options, low, high)
-        for file, lows in zip(files, cuts, strict=True)
-        for low, high in zip(lows, [*lows[1:], None], strict=True)
+        ByteRange(file, options, start, end)
+        for file, starts in zip(files, starts_by_file, strict=True)
+        for start, end in zip(starts, [*starts[1:], None], strict=True)
     ]
 
 
-def _can_be_cut(file: RecordFile) -> bool:
-    """Only a plain file starts with a good header."""
-    has_ranges = getattr(file, "has_ranges", True)
-    return has_ranges and file.first_length() is not None
+def _can_be_split(file: RecordFile) -> bool:
+    """Only an uncompressed file starts with a valid header."""
+    return file.has_ranges and file.first_length() is not None

@@ -1,42 +1,44 @@
-"""Reading, writing and verifying on Dask, for data beyond one machine.
+"""Reading, writing and verifying with Dask, for data that is too large for one machine.
 
-Work runs on Dask's current scheduler. Every worker, and the caller, must reach the files.
+Work runs on Dask's current scheduler. The caller and every worker must be able to reach the files.
+Dask is optional, so its Bags and DataFrames are annotated as `Any`.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from tfrecord_lite._extras import require
-from tfrecord_lite.datasets.byte_ranges import ByteRange, Walk
+from tfrecord_lite.datasets.byte_ranges import START_OF_FILE, ByteRange, RangeScan, byte_ranges
 from tfrecord_lite.datasets.reader import decode_rows
+from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
 from tfrecord_lite.datasets.verify import Report
 from tfrecord_lite.datasets.writer import write as write_file
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.features.encoding.encoder import Encoder
-from tfrecord_lite.framing.compression import compression_named
+from tfrecord_lite.framing.compression import Compression, compression_named
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop import arrow
-from tfrecord_lite.interop.dask_graphs import Plan, dask_module
 from tfrecord_lite.interop.tables.stored import MAX_ROWS
 from tfrecord_lite.interop.tables.to_arrow import pyarrow
 from tfrecord_lite.interop.tables.typed_arrow import TypedLayout
 from tfrecord_lite.storage.atomic import (
-    OutputPath,
+    check_output,
     compression_by_suffix,
     destination_for,
-    exclusively,
-    name_of,
-    refuse_other_shards,
-    resolve_path,
+    make_parent_folder,
+    publish_shards,
 )
-from tfrecord_lite.storage.interfaces import Location
-from tfrecord_lite.storage.shards import MAX_SHARDS, shard_name
-from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.interfaces import Location, hidden_name
+from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path, with_name
+from tfrecord_lite.storage.shards import MAX_SHARDS, UnfinishedWriteError
+from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.urls import StorageOptions
 
 __all__ = ["read", "read_dataframe", "read_records", "verify", "write"]
 
@@ -44,14 +46,33 @@ _BLOCKSIZE = "128MiB"
 
 
 def read_records(
-    source: Source, *, blocksize: int | str | None = _BLOCKSIZE, **options: Any
+    source: Source,
+    *,
+    blocksize: int | str | None = _BLOCKSIZE,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
 ) -> Any:
-    """A Bag of the payloads, in the order of `tfrecord_lite.read_records`.
+    """Make a Dask Bag of the records as bytes, in the order of `tfrecord_lite.read_records`.
 
-    Each file is a partition, and a plain one that is larger than `blocksize` is several. None keeps
-    files whole. The options are `compression`, `on_corrupt` and `max_record_bytes`.
+    Args:
+        source: A path, folder, glob, `name@10` or URL, or a list of these. Not a stream.
+        blocksize: An uncompressed file that is larger than this is split into several
+            partitions. With None, each file is one partition.
+        compression, max_record_bytes: See `tfrecord_lite.read_records`.
+        on_corrupt: See `tfrecord_lite.read_records`. Warnings and functions run on the workers.
+        storage_options: fsspec's options for a URL. They are sent to the workers.
+
+    Returns:
+        A `dask.bag.Bag` of bytes.
+
+    Raises:
+        FileNotFoundError: The source names no file.
+        ValueError: The source is a stream, or `blocksize` is too small.
     """
-    return Plan(source, blocksize, options).bag(_payloads)
+    options = ScanOptions(compression, on_corrupt, max_record_bytes)
+    return _Graph(find_files(source, storage_options), blocksize, options).bag(_payloads)
 
 
 def read(
@@ -59,11 +80,33 @@ def read(
     schema: Schema = None,
     *,
     blocksize: int | str | None = _BLOCKSIZE,
-    **options: Any,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
 ) -> Any:
-    """A Bag of what `tfrecord_lite.read` yields. See `read_records` for the options."""
+    """Make a Dask Bag of decoded records.
+
+    Args:
+        source, blocksize, compression, on_corrupt, max_record_bytes, storage_options: See
+            `read_records`.
+        schema: See `tfrecord_lite.read`.
+
+    Returns:
+        A `dask.bag.Bag` of what `tfrecord_lite.read` yields.
+
+    Raises:
+        FileNotFoundError, ValueError: See `read_records`.
+
+    Example:
+        bag = tfrd.read("train@4", {"label": int})
+        print(bag.pluck("label").frequencies().compute())
+    """
+    # Report a bad schema now, and not on the workers.
     decoder_for(schema)
-    return Plan(source, blocksize, options).bag(partial(_rows, schema))
+    options = ScanOptions(compression, on_corrupt, max_record_bytes)
+    graph = _Graph(find_files(source, storage_options), blocksize, options)
+    return graph.bag(partial(_rows, schema))
 
 
 def read_dataframe(
@@ -71,35 +114,68 @@ def read_dataframe(
     schema: Mapping[str, Any],
     *,
     blocksize: int | str | None = _BLOCKSIZE,
-    **options: Any,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
 ) -> Any:
-    """A DataFrame with the columns of `interop.arrow.read`. See `read_records` for the options."""
+    """Make a Dask DataFrame with one row per record. Needs pandas and pyarrow.
+
+    Args:
+        source, blocksize, compression, on_corrupt, max_record_bytes, storage_options: See
+            `read_records`.
+        schema: A dict of specs, with one entry per column.
+
+    Returns:
+        A `dask.dataframe.DataFrame` with the Arrow types of `interop.arrow.read`.
+
+    Raises:
+        TypeError: The schema is not a dict.
+        FileNotFoundError, ValueError: See `read_records`.
+    """
     if not isinstance(schema, Mapping):
         raise TypeError(
             "a DataFrame needs its types in advance, so schema must be a dict of specs. "
             "`tfrecord_lite.infer_schema` makes one."
         )
     dataframe = require("dask.dataframe", package='"dask[dataframe]"', purpose="A Dask DataFrame")
-    meta = _as_pandas(TypedLayout(schema).schema.empty_table())
-    frames = Plan(source, blocksize, options).bag(partial(_frames, schema))
-    parts = frames.map_partitions(_only).to_delayed()
-    return dataframe.from_delayed(parts, meta=meta, prefix="read-tfrecord")
+    meta = _to_pandas(TypedLayout(schema).schema.empty_table())
+    options = ScanOptions(compression, on_corrupt, max_record_bytes)
+    graph = _Graph(find_files(source, storage_options), blocksize, options)
+    partitions = graph.bag(partial(_dataframes, schema)).map_partitions(_only_item).to_delayed()
+    return dataframe.from_delayed(partitions, meta=meta, prefix="read-tfrecord")
 
 
 def verify(
     source: Source,
     *,
     blocksize: int | str | None = _BLOCKSIZE,
-    compression: str | None = "auto",
+    compression: Compression = "auto",
     max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
 ) -> Report:
-    """The report of `tfrecord_lite.verify`, computed now."""
-    options = {"compression": compression, "max_record_bytes": max_record_bytes}
-    plan = Plan(source, blocksize, options)
-    report = Report(sum(piece.low == 0 for piece in plan.pieces))
-    for walk in plan.walks().compute():
-        report.records += walk.records
-        report.errors += walk.errors
+    """Check every checksum on the workers, and wait for the result.
+
+    Args:
+        source, blocksize, compression, max_record_bytes, storage_options: See `read_records`.
+
+    Returns:
+        The same report as `tfrecord_lite.verify`.
+
+    Raises:
+        FileNotFoundError, ValueError: See `read_records`.
+    """
+    options, report = ScanOptions(compression, "raise", max_record_bytes), Report()
+    try:
+        files = find_files(source, storage_options, on_unfinished=report.errors.append)
+    except UnfinishedWriteError as error:
+        # Some of the shards do not exist yet.
+        report.errors = [error.with_traceback(None)]
+        return report
+    report.files = len(files)
+    for result in _Graph(files, blocksize, options).scans().compute():
+        report.records += result.records
+        report.errors += result.errors
     return report
 
 
@@ -108,104 +184,186 @@ def write(
     collection: Any,
     schema: Mapping[str, Any] | None = None,
     *,
-    compression: str | None = "auto",
+    compression: Compression = "auto",
+    storage_options: StorageOptions = None,
 ) -> list[str]:
-    """Compute a Bag or DataFrame now, as one shard a partition, and return the shards' paths.
+    """Compute a Bag or DataFrame, and write one shard per partition.
 
-    Each attempt at a partition writes a hidden file of its own, so one that is repeated or cut off
-    spoils nothing. The caller renames one for each shard, and only once all are complete.
+    The shards appear only when all are complete. A retried task cannot duplicate a record.
+
+    Args:
+        path: The path or URL that the shards are named after. A missing folder is created.
+        collection: A Bag of what `Writer.write` takes, or a DataFrame.
+        schema: See `Writer`. Only for a Bag.
+        compression: See `Writer`.
+        storage_options: fsspec's options for a URL. They are sent to the workers.
+
+    Returns:
+        The paths of the shards.
+
+    Raises:
+        TypeError: The collection is neither a Bag nor a DataFrame.
+        FileExistsError: There are old shards of this name with another total.
+        FileNotFoundError: The workers do not share the caller's file system.
+        EncodeError: A value cannot be stored. Nothing is published.
     """
-    dask, is_bag = dask_module("dask"), isinstance(collection, dask_module("dask.bag").Bag)
+    dask, is_bag = _require_dask("dask"), isinstance(collection, _require_dask("dask.bag").Bag)
     if not is_bag and not (dask.is_dask_collection(collection) and hasattr(collection, "columns")):
         raise TypeError(f"expected a Dask Bag or DataFrame, not {type(collection).__name__}")
     if schema is not None and not is_bag:
-        raise TypeError("a DataFrame is written by its own types: leave the schema out")
+        raise TypeError("a DataFrame is written with its own types: leave the schema out")
+    # Report a bad schema now, and not on the workers.
     Encoder(schema)
-    place = resolve_path(path)
-    name, destination = name_of(place), destination_for(place)
-    asked = compression_named(compression)
-    compression = compression_by_suffix(name) if asked == "auto" else asked
-    # A DataFrame's number of partitions may change when it is optimised.
-    parts = collection if is_bag else collection.to_delayed()
-    total = parts.npartitions if is_bag else len(parts)
+    output = resolve_path(path, storage_options)
+    name, requested = name_of(output), compression_named(compression)
+    # Dask may change a DataFrame's number of partitions when it optimises the graph.
+    partitions = collection if is_bag else collection.to_delayed()
+    total = partitions.npartitions if is_bag else len(partitions)
     if total > MAX_SHARDS:
         raise ValueError(f"that makes over {MAX_SHARDS:,} shards: repartition it first")
-    refuse_other_shards(destination, name, total)
+    make_parent_folder(output)
+    destination = destination_for(output)
+    check_output(destination, name, total)
 
-    attempts = _Attempts(place, schema, compression)
+    writer = _PartitionWriter(
+        output, schema, compression_by_suffix(name) if requested == "auto" else requested
+    )
     try:
         if is_bag:
-            done = parts.map_partitions(attempts.write_records).compute()
+            written = partitions.map_partitions(writer.write_records).compute()
         else:
-            done = dask.compute(*map(dask.delayed(attempts.write_frame), parts))
-        if not set(done) <= set(destination.neighbours()):
+            written = dask.compute(*map(dask.delayed(writer.write_dataframe), partitions))
+        if not set(written) <= set(destination.neighbours()):
             raise FileNotFoundError(
-                f"cannot publish {name}: what the workers wrote cannot be seen from here. "
+                f"cannot publish {name}: the files that the workers wrote are not visible here. "
                 "Write to a URL, or to a folder that all the machines share."
             )
-        names = [shard_name(name, number, total) for number in range(total)]
-        with exclusively([destination]):
-            refuse_other_shards(destination, name, total)
-            destination.rename([attempts.folder + hidden for hidden in done], names)
+        return publish_shards(destination, name, [writer.folder + hidden for hidden in written])
     finally:
         with suppress(OSError):
-            left = [hidden for hidden in destination.neighbours() if attempts.mark in hidden]
-            destination.remove(attempts.folder + hidden for hidden in left)
-    return names
+            leftovers = [hidden for hidden in destination.neighbours() if writer.job_id in hidden]
+            destination.remove(writer.folder + hidden for hidden in leftovers)
 
 
-class _Attempts:
-    """Writes hidden files in the output's folder. All their names hold `mark`."""
+class _Graph:
+    """The tasks that find where each byte range's records start, and Bags built on them."""
 
     def __init__(
-        self, place: str | Location, schema: Mapping[str, Any] | None, compression: str | None
+        self, files: list[RecordFile], blocksize: int | str | None, options: ScanOptions
     ) -> None:
-        self._place, self._schema, self._compression = place, schema, compression
-        self.mark = os.urandom(8).hex()
-        if isinstance(place, str):
-            self.folder = os.path.join(os.getcwd(), os.path.dirname(place), "")
+        utils = _require_dask("dask.utils")
+        max_bytes = None if blocksize is None else utils.parse_bytes(blocksize)
+        if max_bytes is not None and max_bytes < 1:
+            raise ValueError(f"blocksize must be positive, or None, not {blocksize!r}")
+        if stream := next((file for file in files if not file.is_repeatable), None):
+            raise ValueError(f"workers cannot share the stream {stream.name}: name a file or URL")
+        self._ranges = byte_ranges(files, options, max_bytes)
+        # Files may change between two calls, so Dask must not reuse an earlier call's results.
+        self._token = os.urandom(16).hex()
+
+    def bag(self, read_range: Callable[[ByteRange, RangeScan], Iterable[Any]]) -> Any:
+        """A Bag with the items of one byte range per partition."""
+        read_all = partial(_read_to_list, read_range)
+        return self._make_bag("read", [self._task(read_all, n) for n in range(len(self._ranges))])
+
+    def scans(self) -> Any:
+        """A Bag with the confirmed scan of each byte range."""
+        keys = [self._key("confirm", number) for number in range(len(self._ranges))]
+        return self._make_bag("verify", [(_in_list, key) for key in keys])
+
+    def _make_bag(self, step: str, tasks: list[Any]) -> Any:
+        graph = {self._key(step, number): task for number, task in enumerate(tasks)}
+        for number, byte_range in enumerate(self._ranges):
+            guess = None
+            if byte_range.start:
+                guess = self._key("guess", number)
+                graph[guess] = (partial(ByteRange.guess, byte_range),)
+            graph[self._key("confirm", number)] = (*self._task(ByteRange.confirm, number), guess)
+        return _require_dask("dask.bag").Bag(graph, self._key(step, 0)[0], len(tasks))
+
+    def _task(self, function: Callable[..., Any], number: int) -> tuple[Any, ...]:
+        """A task that calls `function` with a byte range and the confirmed scan before it."""
+        # These are tuples, which Dask would take apart if they were not inside a `partial`.
+        byte_range = self._ranges[number]
+        if byte_range.start == 0:
+            return (partial(function, byte_range, START_OF_FILE),)
+        return (partial(function, byte_range), self._key("confirm", number - 1))
+
+    def _key(self, step: str, number: int) -> tuple[str, int]:
+        return f"{step}-tfrecord-{self._token}", number
+
+
+class _PartitionWriter:
+    """Writes each attempt at a partition to a new hidden file, whose name contains `job_id`."""
+
+    def __init__(
+        self, output: str | Location, schema: Mapping[str, Any] | None, compression: Any
+    ) -> None:
+        self._output, self._schema, self._compression = output, schema, compression
+        self.job_id = os.urandom(8).hex()
+        if isinstance(output, str):
+            # Workers may have another working directory.
+            self.folder = os.path.join(os.getcwd(), os.path.dirname(output), "")
         else:
-            self.folder = place.name[: place.name.rindex("/") + 1]
+            self.folder = output.name.rpartition("/")[0] + "/"
 
     def write_records(self, records: Iterable[Any]) -> list[str]:
-        hidden, place = self._new()
-        write_file(place, records, self._schema, compression=self._compression)
+        hidden, path = self._new_file()
+        write_file(path, records, self._schema, compression=self._compression)
         return [hidden]
 
-    def write_frame(self, frame: Any) -> str:
-        hidden, place = self._new()
+    def write_dataframe(self, frame: Any) -> str:
+        hidden, path = self._new_file()
         frame = frame.reset_index(drop=not any(frame.index.names))
-        arrow.write(place, frame, compression=self._compression)
+        arrow.write(path, frame, compression=self._compression)
         return hidden
 
-    def _new(self) -> tuple[str, Any]:
-        hidden = f".{self.mark}.{os.urandom(6).hex()}.partial"
-        name = self.folder + hidden
-        return hidden, name if isinstance(self._place, str) else self._place.with_name(name)
+    def _new_file(self) -> tuple[str, str | Location]:
+        hidden = hidden_name(self.job_id, "partial")
+        return hidden, with_name(self._output, self.folder + hidden)
 
 
-def _payloads(piece: ByteRange, before: Walk) -> Iterator[bytes]:
-    for block in piece.blocks(before):
+def _require_dask(module: str) -> Any:
+    return require(module, package="dask", purpose="interop.dask")
+
+
+def _payloads(byte_range: ByteRange, previous: RangeScan) -> Iterator[bytes]:
+    for block in byte_range.blocks(previous):
         yield from block.payloads.tolist()
 
 
-def _rows(schema: Schema, piece: ByteRange, before: Walk) -> Iterator[Any]:
-    return decode_rows(piece.blocks(before), decoder_for(schema))
+def _rows(schema: Schema, byte_range: ByteRange, previous: RangeScan) -> Iterator[Any]:
+    return decode_rows(byte_range.blocks(previous), decoder_for(schema))
 
 
-def _frames(schema: Mapping[str, Any], piece: ByteRange, before: Walk) -> Iterator[Any]:
+def _dataframes(
+    schema: Mapping[str, Any], byte_range: ByteRange, previous: RangeScan
+) -> Iterator[Any]:
     layout = TypedLayout(schema)
-    batches = layout.batches(piece.blocks(before), MAX_ROWS)
-    yield _as_pandas(pyarrow().Table.from_batches(batches, layout.schema))
+    batches = layout.batches(byte_range.blocks(previous), MAX_ROWS)
+    yield _to_pandas(pyarrow().Table.from_batches(batches, layout.schema))
 
 
-def _as_pandas(table: Any) -> Any:
-    """With NumPy's types, a column's type would depend on whether the partition has a gap."""
+def _to_pandas(table: Any) -> Any:
+    """With NumPy types, a column's type would depend on whether the partition has a null."""
     import pandas
 
     return table.to_pandas(types_mapper=pandas.ArrowDtype)
 
 
-def _only(items: Iterable[Any]) -> Any:
+def _read_to_list(
+    read_range: Callable[[ByteRange, RangeScan], Iterable[Any]],
+    byte_range: ByteRange,
+    previous: RangeScan,
+) -> list[Any]:
+    """Dask would pass one iterator to both arguments of `bag.map(function, bag)`."""
+    return list(read_range(byte_range, previous))
+
+
+def _in_list(item: Any) -> list[Any]:
+    return [item]
+
+
+def _only_item(items: Iterable[Any]) -> Any:
     (item,) = items
     return item

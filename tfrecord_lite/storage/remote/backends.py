@@ -117,6 +117,12 @@ class Backend:
         except FileNotFoundError:
             return {}
 
+    def names_starting_with(self, folder: str, prefix: str) -> list[str]:
+        """The base names in a folder that have this prefix. In a huge folder, only the first."""
+        found = self._ask(f"list {folder}", lambda: self._list_prefix(folder, prefix))
+        names = (name.rstrip("/").rpartition("/")[2] for name in found)
+        return [name for name in names if name.startswith(prefix)]
+
     def chunks(
         self, name: str, entry: Entry, start: int, end: int | None = None
     ) -> Iterator[bytes]:
@@ -200,6 +206,9 @@ class Backend:
                 base_name = name.rpartition("/")[2]
                 listing[f"{base_name}/" if entry.is_folder else base_name] = entry
         return listing
+
+    def _list_prefix(self, folder: str, prefix: str) -> Iterable[str]:
+        return self._list(folder)
 
     def _entry_from(self, info: Mapping[str, Any]) -> Entry:
         # Cloud consoles mark a folder with an empty object whose name ends with a slash.

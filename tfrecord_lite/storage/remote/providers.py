@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -23,11 +23,24 @@ logging.getLogger("gcsfs").addHandler(logging.NullHandler())
 
 
 class ObjectStoreBackend(Backend):
-    """S3, and the base for stores like it."""
+    """A store of buckets and objects."""
 
     # A cached listing would hide that a file has changed.
     required_options: ClassVar[Mapping[str, Any]] = {"use_listings_cache": False}
     is_object_store = True
+
+    def _bucket_and_prefix(self, folder: str, prefix: str) -> tuple[str, str]:
+        bucket, _, start = f"{self.path(folder).rstrip('/')}/{prefix}".partition("/")
+        return bucket, start
+
+
+class S3Backend(ObjectStoreBackend):
+    def _list_prefix(self, folder: str, prefix: str) -> Iterable[str]:
+        bucket, start = self._bucket_and_prefix(folder, prefix)
+        page = self.filesystem.call_s3(
+            "list_objects_v2", Bucket=bucket, Prefix=start, Delimiter="/"
+        )
+        return [item["Key"] for item in page.get("Contents", ())]
 
 
 class GcsBackend(ObjectStoreBackend):
@@ -50,6 +63,9 @@ class GcsBackend(ObjectStoreBackend):
         # Listing fails only if it really is missing.
         self._list(name)
         return Entry(is_folder=True)
+
+    def _list_prefix(self, folder: str, prefix: str) -> Iterable[str]:
+        return self._list(folder, prefix=prefix)
 
     def _filesystem_for(self, entry: Entry) -> Any:
         if not entry.is_gzip_encoded:
@@ -80,6 +96,18 @@ class AzureBackend(ObjectStoreBackend):
                 last_progress = time.monotonic()
         if blob.copy.status in ("failed", "aborted") or blob.size != self._look_up(source).size:
             raise OSError(f"Azure did not complete the copy (status: {blob.copy.status})")
+
+    def _list_prefix(self, folder: str, prefix: str) -> Iterable[str]:
+        from fsspec.asyn import sync
+
+        filesystem = self.filesystem
+        container, start = self._bucket_and_prefix(folder, prefix)
+
+        async def list_names() -> list[str]:
+            async with filesystem.service_client.get_container_client(container) as client:
+                return [blob.name async for blob in client.walk_blobs(name_starts_with=start)]
+
+        return list(sync(filesystem.loop, list_names))
 
     def _blob_call(self, name: str, method: str, *arguments: Any) -> Any:
         """Call a method of Azure's own `BlobClient`, for what adlfs does not offer."""

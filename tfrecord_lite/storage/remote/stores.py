@@ -20,7 +20,7 @@ from tfrecord_lite.storage.remote.providers import (
     AzureBackend,
     GcsBackend,
     HubBackend,
-    ObjectStoreBackend,
+    S3Backend,
 )
 from tfrecord_lite.storage.remote.retries import PermanentError, Requester
 from tfrecord_lite.storage.remote.uploads import RemoteDestination
@@ -38,7 +38,7 @@ _PACKAGES = {
 # By the name of the file system's class, or of one of its base classes.
 _BACKENDS: dict[str, type[Backend]] = {
     "HTTPFileSystem": HttpBackend,
-    "S3FileSystem": ObjectStoreBackend,
+    "S3FileSystem": S3Backend,
     "GCSFileSystem": GcsBackend,
     "AzureBlobFileSystem": AzureBackend,
     "HfFileSystem": HubBackend,

@@ -31,6 +31,9 @@ class RemoteDestination(Destination):
     def neighbours(self) -> list[str]:
         return [name.removesuffix("/") for name in self._backend.listing(folder_of(self._name))]
 
+    def names_starting_with(self, prefix: str) -> list[str]:
+        return self._backend.names_starting_with(folder_of(self._name), prefix)
+
     def staging_path(self, name: str) -> str:
         if name == self._name and self._is_folder:
             raise IsADirectoryError(f"cannot write {name}: it is a folder. Name a file in it.")

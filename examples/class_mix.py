@@ -1,6 +1,6 @@
-"""Plot each class's share of every 500 records, read in turn and shuffled.
+"""Plot the mix of classes in every 500 records, read sequentially and shuffled.
 
-python examples/class_shares.py docs/class_shares.svg
+python examples/class_mix.py docs/class_mix.svg
 """
 
 import argparse
@@ -12,7 +12,7 @@ import numpy as np
 import tfrecord_lite as tfr
 
 WINDOW = 500
-SHARDS_A_CLASS = 10
+SHARDS_PER_CLASS = 10
 CLASS_SIZES = {"Equal classes": [5000] * 5, "Unequal classes": [15000, 6000, 2500, 1000, 500]}
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"]
 WIDTH, HEIGHT, MARGIN = 300, 150, 50
@@ -20,13 +20,13 @@ WIDTH, HEIGHT, MARGIN = 300, 150, 50
 
 def write_classes(folder, sizes):
     for label, size in enumerate(sizes):
-        tfr.write(Path(folder, f"class{label}"), [{"label": label}] * size, shards=SHARDS_A_CLASS)
+        tfr.write(Path(folder, f"class{label}"), [{"label": label}] * size, shards=SHARDS_PER_CLASS)
 
 
 def ways_to_read(folder):
     schema = {"label": int}
     return {
-        "files in turn": tfr.read_batches(folder, schema, batch_size=WINDOW),
+        "no shuffle": tfr.read_batches(folder, schema, batch_size=WINDOW),
         "Shuffle(0)": tfr.read_batches(folder, schema, batch_size=WINDOW, shuffle=tfr.Shuffle(0)),
         "Dataset.shuffle(0)": tfr.Dataset(folder, schema).shuffle(0).batches(WINDOW),
     }
@@ -37,7 +37,7 @@ def text(x, y, words, anchor="start"):
 
 
 def panel(title, counts):
-    """One stacked column a window, and dashed lines where exactly even shares would end."""
+    """One stacked column per window, and dashed lines at the overall class fractions."""
     yield text(0, -8, title)
     step = WIDTH / len(counts)
     tops = HEIGHT * (1 - counts.cumsum(axis=1) / WINDOW)
@@ -56,7 +56,7 @@ def legend():
         x = MARGIN + 80 * label
         yield f'<rect x="{x}" y="12" width="12" height="12" fill="{colour}"/>'
         yield text(x + 16, 23, f"class {label}")
-    note = f"Share of every {WINDOW} records. Dashed lines: the overall shares."
+    note = f"Classes in every {WINDOW} records. Dashed lines: the whole dataset."
     yield text(MARGIN + 80 * len(COLOURS) + 20, 23, note)
 
 
