@@ -146,7 +146,7 @@ def test_mistakes_are_refused_at_the_call(tmp_path, rows):
         tfrd.read(io.BytesIO(DATA))
     with pytest.raises(ValueError, match="blocksize must be positive"):
         tfrd.read(rows, blocksize=0)
-    with pytest.raises(TypeError, match="no option 'shard'"):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'shard'"):
         tfrd.read(rows, shard=(0, 2))
     with pytest.raises(TypeError, match="infer_schema"):
         tfrd.read_dataframe(rows, None)

@@ -20,7 +20,7 @@ from tfrecord_lite.datasets.verify import Report
 from tfrecord_lite.datasets.writer import write as write_file
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.features.encoding.encoder import Encoder
-from tfrecord_lite.framing.compression import Compression, compression_named
+from tfrecord_lite.framing.compression import Compression, output_compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop import arrow
 from tfrecord_lite.interop.tables.stored import MAX_ROWS
@@ -28,7 +28,6 @@ from tfrecord_lite.interop.tables.to_arrow import pyarrow
 from tfrecord_lite.interop.tables.typed_arrow import TypedLayout
 from tfrecord_lite.storage.atomic import (
     check_output,
-    compression_by_suffix,
     destination_for,
     make_parent_folder,
     publish_shards,
@@ -215,7 +214,8 @@ def write(
     # Report a bad schema now, and not on the workers.
     Encoder(schema)
     output = resolve_path(path, storage_options)
-    name, requested = name_of(output), compression_named(compression)
+    name = name_of(output)
+    writer = _PartitionWriter(output, schema, output_compression(name, compression))
     # Dask may change a DataFrame's number of partitions when it optimises the graph.
     partitions = collection if is_bag else collection.to_delayed()
     total = partitions.npartitions if is_bag else len(partitions)
@@ -225,9 +225,6 @@ def write(
     destination = destination_for(output)
     check_output(destination, name, total)
 
-    writer = _PartitionWriter(
-        output, schema, compression_by_suffix(name) if requested == "auto" else requested
-    )
     try:
         if is_bag:
             written = partitions.map_partitions(writer.write_records).compute()
@@ -297,7 +294,7 @@ class _PartitionWriter:
     """Writes each attempt at a partition to a new hidden file, whose name contains `job_id`."""
 
     def __init__(
-        self, output: str | Location, schema: Mapping[str, Any] | None, compression: Any
+        self, output: str | Location, schema: Mapping[str, Any] | None, compression: Compression
     ) -> None:
         self._output, self._schema, self._compression = output, schema, compression
         self.job_id = os.urandom(8).hex()
