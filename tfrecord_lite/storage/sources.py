@@ -132,7 +132,7 @@ def _identities_of_stream(stream: Any) -> set[object]:
         found.add(_inode(stream.fileno()))
     with suppress(AttributeError, OSError):
         # fsspec's streams know their file system and path.
-        path = resolve_path(SimpleNamespace(fs=stream.fs, path=stream.path))  # type: ignore[arg-type]
+        path = resolve_path(SimpleNamespace(fs=stream.fs, path=stream.path))
         found.add(path.identity() if isinstance(path, Location) else _inode(path))
     return found
 
