@@ -75,6 +75,28 @@ def test_what_would_lose_its_meaning_is_refused(tmp_path, value, spec, named):
         writer.write_batch({"x": [value]})
 
 
+def test_integers_that_a_list_of_floats_would_round_are_reported():
+    with pytest.warns(UserWarning, match="rounds its integers"):
+        tfr.encode({"x": [0.5, 2**24 + 1]})
+
+
+def test_a_masked_row_is_a_null(tmp_path):
+    schema = {"x": tfr.FixedLen(int, 2, default=0)}
+    with tfr.Writer(tmp_path / "a", schema) as writer:
+        writer.write_batch({"x": np.ma.masked_less([[1, 2], [0, 0]], 1)})
+        with pytest.raises(tfr.EncodeError, match=r"row 1: .*gaps"):
+            writer.write_batch({"x": np.ma.masked_less([[0, 0], [0, 2]], 1)})
+    assert [*tfr.read_records(tmp_path / "a")] == [
+        tfr.encode(x, schema) for x in ({"x": [1, 2]}, {})
+    ]
+
+
+def test_nanosecond_times_warn_that_their_unit_is_lost(tmp_path):
+    with tfr.Writer(tmp_path / "a") as writer, pytest.warns(UserWarning, match="nanoseconds"):
+        writer.write_batch({"x": np.array([5], "datetime64[ns]")})
+    assert [*tfr.read_records(tmp_path / "a")] == [tfr.encode({"x": 5})]
+
+
 def test_a_key_that_the_schema_lacks_is_not_dropped():
     with pytest.raises(tfr.EncodeError, match="Did you mean 'label'"):
         tfr.encode({"lable": 1}, {"label": int | None})

@@ -39,13 +39,13 @@ def payload_of(context, lists=None):
 
 @st.composite
 def datasets(draw):
-    """Each key has habits of its own, so that both tidy and unruly columns occur."""
+    """Each key gets its own kinds and lengths, so that both uniform and mixed columns occur."""
 
     def features():
         kinds = draw(st.lists(st.sampled_from([*_VALUES]), min_size=1, max_size=2))
-        least, most = draw(st.sampled_from([(1, 1), (0, 3), (0, 0)]))
+        low, high = draw(st.sampled_from([(1, 1), (0, 3), (0, 0)]))
         typed = [
-            st.tuples(st.just(kind), st.lists(_VALUES[kind], min_size=least, max_size=most))
+            st.tuples(st.just(kind), st.lists(_VALUES[kind], min_size=low, max_size=high))
             for kind in kinds
         ]
         return st.one_of(*typed, *[st.none()] * draw(st.booleans()))

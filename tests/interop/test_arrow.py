@@ -24,7 +24,7 @@ def source(tmp_path):
     return Path(tfr.write(tmp_path / "a", ROWS)[0])
 
 
-def test_columns_are_scalars_and_text_where_the_data_is_so(source):
+def test_single_values_are_scalars_and_utf8_is_text(source):
     reader = arrow.read(source, batch_size=20)
     assert isinstance(reader, pa.RecordBatchReader)
     assert reader.schema.types == [pa.int64(), pa.string(), pa.float32(), pa.list_(pa.int64())]
@@ -103,6 +103,22 @@ SPECS = [
     (tfr.Raw("uint8", ("rows", 3)), [GRID, GRID], [OPEN] * 2),
     (tfr.Image("L") | None, [GRID, None], [OPEN, None]),
     (tfr.VarLen(tfr.Tensor("uint8")), [[GRID], []], [[OPEN], []]),
+    (np.float16, [0.5, 2.0], None),
+    (np.uint64, [2**63 - 1, 0], None),
+    (int | None, [2**62 + 1, None], None),
+    (float | None, [None, None], None),
+    (tfr.Text("utf-32-le"), ["é", ""], None),
+    (list[bytes], [[], []], None),
+    (tfr.VarLen(str, 2), [[["a", "b"], ["c", "d"]], []], None),
+    (tfr.FixedLen(int, 2, default=7), [[1, 2], [7, 7]], None),
+    (tfr.Steps(int, key="other"), [[1, 2], [3]], None),
+    (tfr.Steps(float | None), [[None], [0.5]], None),
+    (tfr.Steps(tfr.VarLen(float, 2)), [[[[1.0, 2.0]], []], [[[3.0, 4.0]] * 2]], None),
+    (tfr.Steps(tfr.Raw("uint8", (2, 3)) | None), [[GRID, None], []], [[GRID.tolist(), None], []]),
+    (tfr.Steps(tfr.Image("L")), [[GRID], [GRID]], [[OPEN], [OPEN]]),
+    (tfr.FixedLen(tfr.Image("L"), 2), [[GRID, GRID]] * 2, [[OPEN, OPEN]] * 2),
+    (tfr.Raw("bool", "n"), [[True], []], None),
+    (tfr.Tensor("int64"), [1, [[]]], [{"data": [1], "shape": []}, {"data": [], "shape": [1, 0]}]),
     (tfr.Tensor("string"), [[b"a"]] * 2, [{"data": [b"a"], "shape": [1]}] * 2),
 ]
 
@@ -114,6 +130,52 @@ def test_a_schema_decides_the_types(tmp_path, spec, values, expected):
         table = arrow.read(source, {"x": spec}, batch_size=batch_size).read_all()
         table.validate(full=True)
         assert table["x"].to_pylist() == (expected or values)
+
+
+@pytest.mark.parametrize(("spec", "values", "_"), SPECS, ids=[repr(s[0]) for s in SPECS])
+def test_with_a_schema_write_is_the_inverse_of_read(tmp_path, spec, values, _):
+    pandas, polars = map(pytest.importorskip, ("pandas", "polars"))
+    schema = {"x": spec}
+    source = tfr.write(tmp_path / "a", [{"x": value} for value in values], schema)
+    for table in (
+        arrow.read(source, schema),
+        arrow.read(source, schema, batch_size=1),
+        arrow.read(source, schema).read_pandas(types_mapper=pandas.ArrowDtype),
+        polars.DataFrame(arrow.read(source, schema)),
+    ):
+        copy = arrow.write(tmp_path / "b", table, schema=schema)
+        assert [*tfr.read_records(copy)] == [*tfr.read_records(source)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "spec", "message"),
+    [
+        ({"y": ["a"]}, int, "key 'y': row 0: the schema has no such key"),
+        ({"x": [1] * 9000 + [None]}, int, "key 'x': row 9000: it has no value"),
+        ({"x": [1.0, 1.5]}, int, "row 1: 1.5 does not fit int64"),
+        ({"x": [[1], [2, None]]}, list[int], "row 1: .*cannot have gaps"),
+        ({"x": [[None], [2]]}, list[int], "row 0: .*cannot have gaps"),
+        ({"x": [{"data": [1], "shape": [2]}]}, tfr.Tensor(), "cannot have the shape"),
+    ],
+)
+def test_a_table_that_does_not_fit_its_schema_is_refused(tmp_path, columns, spec, message):
+    with pytest.raises(tfr.EncodeError, match=message):
+        arrow.write(tmp_path / "a", pa.table(columns), schema={"x": spec})
+    assert not [*tmp_path.iterdir()]
+
+
+def test_a_dataset_view_is_read_in_its_own_order(source):
+    view = tfr.Dataset(source).shuffle(seed=1)[:9]
+    expected = [ROWS[row["id"][0]] for row in view]
+    assert arrow.read(view, batch_size=4).read_all().to_pylist() == expected
+    typed = tfr.Dataset(source, {"id": np.int8})[[3, 1]]
+    assert arrow.read(typed).read_all() == pa.table({"id": pa.array([3, 1], "int8")})
+    assert arrow.read(typed, ["name"]).read_all().to_pydict() == {"name": ["é3", "é1"]}
+    assert arrow.read(typed[:0]).read_all().num_rows == 0
+    with pytest.raises(TypeError, match="after map"):
+        arrow.read(view.map(len))
+    with pytest.raises(TypeError, match="do not apply to a Dataset"):
+        arrow.read(view, shard=(0, 2))
 
 
 def test_a_spec_without_one_type_is_refused(source):

@@ -146,7 +146,7 @@ def test_files_as_people_save_them(pack, text):
 
 
 @pytest.mark.parametrize("short", range(1, 45, 4))
-def test_a_record_may_lie_across_two_reads(pack, short):
+def test_a_record_may_span_two_reads(pack, short):
     record = '{"a": [-Infinity, 1e-2], "b": "\\ud83d\\ude00", "c": false}'
     [found] = tables.plain(pack("[" + " " * (2**20 - short) + record + "]"))
     assert found == {"a": [-math.inf, np.float32(0.01)], "b": ["😀".encode()], "c": [0]}
@@ -157,7 +157,7 @@ def test_a_record_may_lie_across_two_reads(pack, short):
     [
         ('{"x": "a"}', "number at line 1 and text at line 3"),
         ('{"x": [[1]]}', "list of lists at line 3 but not at line 1"),
-        ('{"x": 16777217}', "integer 16777217 would become 16777216.*--float64"),
+        ('{"x": 16777217}', "integer 16777217 would become 16777216.*float64="),
         ('{"x": 1e39}', "too large for float32"),
         ('{"x": 1e999}', "too large even for float64"),
         ('{"y": 9223372036854775808}', "does not fit int64"),
@@ -170,6 +170,7 @@ def test_a_record_may_lie_across_two_reads(pack, short):
         ('{"y": [1, [2]]}', "unevenly"),
         ('{"y": {"z": 1}, "y/z": 2}', "both have this name"),
         ('{"y": 1, "y": 2}', "'y' twice"),
+        ('{"x": 1' + "0" * 400 + "}", "too large even for float64"),
         ('{"y": "\\ud800"}', "surrogate"),
         ('{"\\ud800": 1}', "no UTF-8 form"),
         ('{"y": {"$base64": "*"}}', "base64"),
@@ -183,6 +184,7 @@ def test_a_record_may_lie_across_two_reads(pack, short):
         ("[1, 2]", "expected a record"),
         ('[{"y": 1}', "closing bracket"),
         ("x,y", "found 'x,y'"),
+        ('{"y": "open\n{"y": 2}', "not valid JSON at the end of line 3"),
     ],
     ids=lambda text: text[:30],
 )
@@ -217,8 +219,48 @@ def test_rounding_warns_and_float64_avoids_it(pack, number):
 
 
 def test_float64_must_name_a_key_with_numbers(pack):
-    with pytest.raises(ValueError, match="float64 names 'b'"):
+    with pytest.raises(ValueError, match="float64= names 'b'"):
         pack(LINES, float64=["b"])
+
+
+def test_a_schema_decides_how_values_are_stored(pack):
+    schema = {
+        "n": float,
+        "o/image": tfr.Raw("uint8", (2, 1, 1)),
+        "steps": tfr.Steps(float | None),
+        "blob": bytes | None,
+    }
+    text = '{"n": 1, "o": {"image": [[[1]], [[2]]]}, "steps": ["NaN", null], "blob": %s}\n'
+    path = pack(text % '{"$base64": "/w=="}' + text % "null", schema=schema)
+    row = {"n": 1, "o/image": [[[1]], [[2]]], "steps": [math.nan, None]}
+    assert [*tfr.read_records(path)] == [
+        tfr.encode(row | {"blob": blob}, schema) for blob in (b"\xff", None)
+    ]
+    with pytest.raises(tfr.EncodeError, match=r"key 'y': .*line 1: the schema has no such key"):
+        pack('{"y": 1}', schema={"x": int | None})
+
+
+def test_a_terminal_gets_no_control_or_direction_characters(tmp_path):
+    class Terminal(io.BytesIO):
+        def isatty(self):
+            return True
+
+    text = "a" * 200 + "\x7f\x9b\u202e"
+    jsonl.unpack(tfr.write(tmp_path / "a", [{"x": text}]), terminal := Terminal())
+    assert terminal.getvalue().decode("ascii").rstrip().isprintable()
+    assert json.loads(terminal.getvalue()) == {"x": text}
+
+
+def test_missing_folders_are_created_and_pack_can_append(tmp_path):
+    jsonl.unpack(tfr.write(tmp_path / "a", [{"x": 1}]), tmp_path / "new/a.jsonl")
+    for _ in range(2):
+        jsonl.pack(tmp_path / "new/a.jsonl", tmp_path / "newer/a", append=True)
+    assert_holds(tmp_path / "newer/a", [{"x": [1]}] * 2)
+
+
+def test_a_long_string_may_span_several_reads(pack):
+    text = "x" * (3 << 20)
+    assert_holds(pack(json.dumps([{"a": text}] * 2)), [{"a": [text.encode()]}] * 2)
 
 
 def test_a_file_that_wraps_its_records_in_one_object_warns(pack):

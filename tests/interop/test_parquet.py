@@ -43,7 +43,7 @@ def test_any_records_make_the_round_trip(tmp_path, payloads):
     round_trip(tfr.write(tmp_path / "a", payloads), tmp_path)
 
 
-def test_real_files_make_the_round_trip_with_a_column_a_key(corpus, tmp_path):
+def test_real_files_make_the_round_trip_with_one_column_per_key(corpus, tmp_path):
     for path in tables.example_files(corpus):
         table = round_trip(path, tmp_path)
         assert table.column_names == sorted({key for row in tfr.read(path) for key in row})
@@ -131,7 +131,7 @@ def test_structs_and_maps_become_keys(pack):
     [
         ([1, None, 1, 2**63], pa.uint64(), "row 3: 9223372036854775808 does not fit int64"),
         ([1, 10**30], pa.decimal128(38, 0), "row 1: 10{30} does not fit int64"),
-        ([[], [1.0], None, [1.0, 1e300]], None, r"row 3: 1e\+300 is too large.*--float64"),
+        ([[], [1.0], None, [1.0, 1e300]], None, r"row 3: 1e\+300 is too large.*float64="),
         ([[[1]], [[1]], [[], [None]]], None, "row 2: a list holds null"),
         ([[[[1]]]], None, "over two deep"),
     ],
@@ -163,7 +163,7 @@ def test_float64_keeps_every_digit_or_refuses(pack):
     assert [row["x"].tolist() for row in rows] == [[math.pi, 1e300], []]
     with pytest.raises(tfr.EncodeError, match="more digits than float64"):
         pack([2**53 + 1], float64=["x"])
-    with pytest.raises(ValueError, match="float64 names 'y'"):
+    with pytest.raises(ValueError, match="float64= names 'y'"):
         pack([1.0], float64=["y"])
 
 
@@ -188,6 +188,16 @@ def test_an_index_that_pandas_keeps_in_the_metadata_is_a_column(tmp_path):
     frame.to_parquet(tmp_path / "a.parquet", row_group_size=1)
     parquet.pack(tmp_path / "a.parquet", tmp_path / "out")
     assert_holds(tmp_path / "out", [{"id": [10], "x": [5]}, {"id": [12], "x": [6]}])
+
+
+def test_a_schema_decides_how_columns_are_stored(pack):
+    schema = {"x": tfr.Raw("uint8", (1, 1, 2))}
+    assert_holds(pack([[[[1, 2]]]], schema=schema), [{"x": [b"\1\2"]}])
+    with pytest.raises(tfr.EncodeError, match=r"in\.parquet: row 2: 300 does not fit uint8"):
+        pack([1, 2, 300], schema={"x": np.uint8})
+    exact = {"x": tfr.Raw("float64") | None}
+    path = pack([math.pi, None], schema=exact, float64=["x"])
+    assert_holds(path, [{"x": [np.float64(math.pi).tobytes()]}, {}])
 
 
 def test_files_must_agree_on_a_kind(tmp_path):
@@ -219,7 +229,7 @@ def test_damage_in_our_file_is_found(tmp_path):
             parquet.pack(io.BytesIO(damaged), tmp_path / "out")
 
 
-def test_urls_serve_on_both_sides(tmp_path):
+def test_input_and_output_may_be_urls(tmp_path):
     pytest.importorskip("fsspec")
     source, url = tfr.write(tmp_path / "a", [{"x": 1}]), f"memory://{tmp_path.name}"
     parquet.unpack(source, f"{url}/a.parquet")

@@ -1,4 +1,4 @@
-"""The table formats of `pack` and `unpack`: jsonl and parquet."""
+"""The table formats of `pack` and `unpack`."""
 
 from __future__ import annotations
 
@@ -7,18 +7,16 @@ import importlib
 import sys
 from typing import Any
 
-from tfrecord_lite.cli.arguments import (
-    add_json,
-    add_sources,
-    reading_options,
-    sources,
-    with_folder_made,
-)
+from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
 from tfrecord_lite.cli.output import OK
 from tfrecord_lite.cli.writing import add_writing, print_written, writing_options
 from tfrecord_lite.datasets.splits import Written
 
-_FORMATS = {"jsonl": "JSON Lines, one object a record", "parquet": "Parquet, one row a record"}
+# Each is named as its module in `interop` is.
+_FORMATS = {
+    "jsonl": "JSON Lines, one object per record",
+    "parquet": "Parquet, one row per record",
+}
 
 
 def add_pack_formats(subparsers: Any) -> None:
@@ -32,7 +30,7 @@ def add_pack_formats(subparsers: Any) -> None:
             metavar="INPUT",
             help="a file, glob, folder or URL; - for standard input",
         )
-        _add_output(parser, "compressed if it ends in .gz or .zlib")
+        _add_output(parser, "the record file, compressed if it ends in .gz or .zlib")
         add_writing(parser)
         parser.add_argument(
             "--float64",
@@ -49,11 +47,11 @@ def add_pack_formats(subparsers: Any) -> None:
 def add_unpack_formats(subparsers: Any) -> None:
     for name, about in _FORMATS.items():
         parser = subparsers.add_parser(
-            name, help=about, description=f"Write records as {about}. `pack {name}` takes it back."
+            name, help=about, description=f"Write records as {about}. `pack {name}` reads it back."
         )
         add_sources(parser)
-        gzip = ", compressed if it ends in .gz" if name == "jsonl" else ""
-        _add_output(parser, f"a file{gzip}; - for standard output")
+        file = "a file" if name == "parquet" else "a file, compressed if it ends in .gz"
+        _add_output(parser, f"{file}; - for standard output")
         add_json(parser)
         parser.set_defaults(convert=_unpack, table_format=name)
 
@@ -77,16 +75,16 @@ def _pack(arguments: argparse.Namespace) -> int:
 
 
 def _unpack(arguments: argparse.Namespace) -> int:
-    is_piped = arguments.output == "-"
-    if is_piped and arguments.json:
+    to_stdout = arguments.output == "-"
+    if to_stdout and arguments.json:
         raise ValueError("--json and -o - would both print to standard output: give only one")
     records = _module(arguments).unpack(
         sources(arguments),
-        sys.stdout.buffer if is_piped else with_folder_made(arguments.output),
-        progress=not (is_piped and sys.stdout.isatty()),
+        sys.stdout.buffer if to_stdout else arguments.output,
+        progress=not (to_stdout and sys.stdout.isatty()),
         **reading_options(arguments),
     )
-    if not is_piped:
+    if not to_stdout:
         print_written([Written(None, [arguments.output], records)], arguments.json)
     return OK
 

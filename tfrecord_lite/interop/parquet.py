@@ -1,141 +1,185 @@
-"""Records to and from Parquet. `docs/conversion.md` gives the format."""
+"""Records to and from Parquet. `docs/tables.md` gives the format."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
-from pathlib import PurePath
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
 
-from tfrecord_lite.datasets.splits import Written
+from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.interop.tables.files import (
-    Output,
-    find_tables,
-    repeatable,
-    whole_file,
-    write_records,
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.interop.arrow.arrays import pyarrow
+from tfrecord_lite.interop.arrow.encoder import (
+    ArrowEncoder,
+    rows_per_batch,
+    with_named_index,
+    with_partition,
 )
-from tfrecord_lite.interop.tables.floats import exact_keys
-from tfrecord_lite.interop.tables.from_arrow import ArrowEncoder, rows_at_a_time, with_named_index
-from tfrecord_lite.interop.tables.stored import MAX_ROWS
-from tfrecord_lite.interop.tables.survey import Survey
-from tfrecord_lite.interop.tables.to_arrow import Layout, pyarrow
+from tfrecord_lite.interop.arrow.stored_columns import StoredColumns
+from tfrecord_lite.interop.table_inputs import (
+    MAX_ROWS,
+    find_tables,
+    partition_columns,
+    profile_files,
+    repeatable,
+)
+from tfrecord_lite.interop.table_outputs import TableOutput, open_output
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.urls import StorageOptions
 
 __all__ = ["pack", "unpack"]
 
+_SUFFIXES = (".parquet", ".parq", ".pq")
 _ROW_GROUP_BYTES = 32 << 20
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
-def unpack(source: Source, output: Output, *, progress: bool = False, **options: Any) -> int:
-    """Write each record as a row of Parquet, which `pack` takes back. Returns their number.
+def unpack(
+    source: Source,
+    output: TableOutput,
+    *,
+    progress: bool = False,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
+) -> int:
+    """Write each record as a row of a Parquet file, from which `pack` restores it.
 
-    `output` is a path or a binary stream. `source` and the options are those of `read_records`.
+    Args:
+        source: See `read_records`.
+        output: A path, a URL or a binary stream. A missing folder is created.
+        progress: Whether to show a progress bar on a terminal.
+        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `read_records`.
+
+    Returns:
+        The number of records.
+
+    Raises:
+        CorruptRecordError: A record is damaged.
+        DecodeError: A record is not an Example, or there are over 50,000 keys.
+
+    Example:
+        parquet.unpack("train.tfrecord", "train.parquet")
     """
-    parquet, files, records = pyarrow("pyarrow.parquet"), find_files(source), 0
-    with whole_file(output, files) as stream:
-        layout = Layout(Survey(files, None, options, progress=progress), None, exact=True)
-        with parquet.ParquetWriter(stream, layout.schema, write_page_checksum=True) as writer:
-            for group in _row_groups(layout.batches(MAX_ROWS)):
+    parquet, files, rows = pyarrow("pyarrow.parquet"), find_files(source, storage_options), 0
+    with open_output(output, files, storage_options, is_text=False) as stream:
+        records = profile_files(
+            files,
+            compression=compression,
+            on_corrupt=on_corrupt,
+            max_record_bytes=max_record_bytes,
+            shuffle=shuffle,
+            shard=shard,
+            progress=progress,
+        )
+        columns = StoredColumns(records, None, lossless=True)
+        with parquet.ParquetWriter(stream, columns.schema, write_page_checksum=True) as writer:
+            for group in _row_groups(columns.batches(MAX_ROWS)):
                 writer.write_table(group)
-                records += len(group)
-    return records
+                rows += len(group)
+    return rows
 
 
 def pack(
     source: Source,
     output: str | os.PathLike[str],
     *,
+    schema: Mapping[str, Any] | None = None,
     float64: Iterable[str] = (),
+    splits: SplitsLike | None = None,
+    seed: int = 0,
     progress: bool = False,
-    **options: Any,
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    append: bool = False,
+    storage_options: StorageOptions = None,
 ) -> list[Written]:
-    """Write each row in `source` as a record. Returns each output's paths and count.
+    """Write each row of Parquet files as a record.
 
-    `source` is a file, glob, folder, URL or binary stream, or a list of these. The options are
-    those of `interop.arrow.write`, `splits={"train": 0.8, "val": 0.2}` and `seed`.
+    Args:
+        source: A file, glob, folder, URL or binary stream, or a list of these.
+        output: The record file or URL. A missing folder is created.
+        schema: See `interop.arrow.write`.
+        float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
+        splits: Divides the records at random, such as `{"train": 0.8, "val": 0.2}`.
+        seed: The seed of that division.
+        progress: Whether to show a progress bar on a terminal.
+        compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
+
+    Returns:
+        The `split`, `paths` and number of `records` of each output.
+
+    Raises:
+        DecodeError: A file is not Parquet, or is damaged.
+        EncodeError: A value cannot be stored, or does not fit the schema. Nothing is written.
+
+    Example:
+        parquet.pack("train.parquet", "train.tfrecord", shards=8)
     """
     pyarrow("pyarrow.parquet")
-    files = find_tables(source, (".parquet", ".parq", ".pq"))
-    encoder = ArrowEncoder(exact_keys(float64))
+    files = find_tables(source, _SUFFIXES, storage_options)
+    encoder = ArrowEncoder(schema, float64)
 
     def batches() -> Iterator[Any]:
-        for file, partition in zip(repeatable(files), _partitions(source, files), strict=True):
+        partitions = partition_columns(source, files)
+        for file, partition in zip(repeatable(files), partitions, strict=True):
             encoder.start_file(file.name)
-            yield from _batches_in(file, partition)
+            yield from with_partition(_batches_in(file), partition)
 
-    return write_records(output, encoder.payloads(batches(), progress), files, **options)
+    return write_splits(
+        os.fspath(output),
+        encoder.payloads(batches(), progress),
+        splits=splits,
+        seed=seed,
+        inputs=files,
+        compression=compression,
+        shards=shards,
+        max_shard_bytes=max_shard_bytes,
+        append=append,
+        storage_options=storage_options,
+    )
 
 
 def _row_groups(batches: Iterable[Any]) -> Iterator[Any]:
-    waiting, size = [], 0
+    pending, size = [], 0
     for batch in batches:
-        waiting.append(batch)
+        pending.append(batch)
         size += batch.nbytes + len(batch)
         if size >= _ROW_GROUP_BYTES:
-            yield pyarrow().Table.from_batches(waiting)
-            waiting, size = [], 0
-    if waiting:
-        yield pyarrow().Table.from_batches(waiting)
+            yield pyarrow().Table.from_batches(pending)
+            pending, size = [], 0
+    if pending:
+        yield pyarrow().Table.from_batches(pending)
 
 
-def _batches_in(file: RecordFile, partition: dict[str, Any]) -> Iterator[Any]:
+def _batches_in(file: RecordFile) -> Iterator[Any]:
     pa = pyarrow()
     with file.open() as stream:
         try:
             table = pyarrow("pyarrow.parquet").ParquetFile(
                 stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
             )
-            for batch in with_named_index(
-                _read(table), table.schema_arrow, table.metadata.num_rows
-            ):
-                for name, value in partition.items():
-                    if name not in batch.schema.names:
-                        batch = batch.append_column(name, pa.repeat(value, len(batch)))
-                yield batch
+            batches = _read_row_groups(table)
+            yield from with_named_index(batches, table.schema_arrow, table.metadata.num_rows)
         except (pa.ArrowException, OSError) as error:
-            # Arrow reports bad content as an OSError too, but without a number.
+            # Arrow also reports bad content as an OSError, but without an errno.
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
             problem = f"the file is not Parquet, or is damaged ({str(error).strip()})"
             raise DecodeError(problem, path=file.name) from None
 
 
-def _read(table: Any) -> Iterator[Any]:
+def _read_row_groups(table: Any) -> Iterator[Any]:
     for number in range(table.num_row_groups):
         group = table.metadata.row_group(number)
-        rows = rows_at_a_time(group.num_rows, group.total_byte_size)
+        rows = rows_per_batch(group.num_rows, group.total_byte_size)
         yield from table.iter_batches(rows, [number], use_threads=False)
-
-
-def _partitions(source: Source, files: list[RecordFile]) -> list[dict[str, Any]]:
-    """For each file, the columns that folders such as `year=2024` hold in its place.
-
-    A folder that the user named, and that holds all the files, is only where they are kept.
-    """
-    folders = [PurePath(file.name).parts[:-1] for file in files]
-    entries = source if isinstance(source, list | tuple) else [source]
-    named = [PurePath(entry).parts for entry in entries if isinstance(entry, str | os.PathLike)]
-    levels = zip(*folders, *named, strict=False)
-    shared = len([*takewhile(lambda names: len(set(names)) == 1, levels)])
-    found = [
-        {
-            key: unquote(value)
-            for key, is_pair, value in (part.partition("=") for part in folder[shared:])
-            if is_pair and key and value != _NULL_PARTITION
-        }
-        for folder in folders
-    ]
-    pairs = [pair for partition in found for pair in partition.items()]
-    texts = {key for key, value in pairs if not _INTEGER.fullmatch(value)}
-    return [
-        {key: value if key in texts else int(value) for key, value in partition.items()}
-        for partition in found
-    ]

@@ -1,60 +1,70 @@
-"""Columns to payloads. Each column is packed at once, and a record is joined from its pieces."""
+"""Columns to payloads. A column of numbers is packed for all rows at once."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tfrecord_lite._arrays import Array, offsets_of, padded
+from tfrecord_lite._arrays import offsets_of
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.encoding import packing
+from tfrecord_lite.features.encoding.assembly import FeatureColumn, assemble_columns
 from tfrecord_lite.features.encoding.encoder import Encoder
-from tfrecord_lite.features.encoding.inference import stored_numbers
-from tfrecord_lite.features.encoding.pieces import Pieces, rows_of_pieces
+from tfrecord_lite.features.encoding.nulls import as_array, with_nulls
+from tfrecord_lite.features.encoding.packing import (
+    KINDLESS,
+    PackedColumn,
+    pack_column,
+    stored_numbers,
+)
 from tfrecord_lite.features.ragged import Ragged, row_bounds
 from tfrecord_lite.features.schema import Arity, Field, Number
-from tfrecord_lite.features.values import FLOAT, INT, NO_KIND, FeatureList
-from tfrecord_lite.features.vectorised.varints import encode_varints
-from tfrecord_lite.framing.blocks import Payloads
+from tfrecord_lite.features.values import FeatureList
 
 
-def encode_batch(encoder: Encoder, columns: Mapping[str, Any]) -> list[bytes]:
-    """The payloads that `encoder` would make of each row. A refused batch leaves it as it was."""
-    columns = {name: _as_column(name, column) for name, column in columns.items()}
+def encode_batch(encoder: Encoder, columns: Mapping[str, Any], first_row: int = 0) -> list[bytes]:
+    """The payloads that `encoder` would make of each row.
+
+    A batch that is refused does not change `encoder`. Errors count rows from `first_row`.
+    """
+    fields = encoder.fields or {}
+    columns = {name: _as_column(name, column, fields.get(name)) for name, column in columns.items()}
     size = _common_length(columns)
-    kinds_before = dict(encoder.kinds)
-    try:
-        payloads = _by_column(encoder, columns, size) if size else []
-    except EncodeError:
-        payloads = None
-    if payloads is not None:
-        return payloads
-
-    # Row by row is the general way, and the one that can say which row is at fault.
-    encoder.kinds = dict(kinds_before)
-    rows = {name: _rows(column, encoder) for name, column in columns.items()}
-    payloads = []
-    for number in range(size):
+    if not size:
+        return []
+    if _can_pack_by_column(encoder, columns):
         try:
-            payloads.append(encoder.payload({name: rows[name][number] for name in rows}))
-        except EncodeError as error:
-            encoder.kinds = kinds_before
-            raise EncodeError(f"row {number}: {error.args[0]}", key=error.key) from None
-    return payloads
+            return _encode_by_column(encoder, columns, size)
+        except EncodeError:
+            pass  # Encoding by row finds the row that is at fault.
+    return _encode_by_row(encoder, columns, size, first_row)
 
 
-def _as_column(name: str, column: Any) -> Any:
+def _as_column(name: str, column: Any, field: Field | None) -> Any:
     if isinstance(column, Ragged | list | tuple | range):
         return column
-    if hasattr(column, "__array__") and np.ndim(column):
-        return np.asanyarray(column)
-    raise EncodeError(
-        f"a column is an array, a list or a Ragged, not {type(column).__name__}. "
-        "For one record, use write.",
-        key=name,
-    )
+    array = as_array(column, field) if hasattr(column, "__array__") else None
+    if array is None or not array.ndim:
+        raise EncodeError(
+            f"a column is an array, a list or a Ragged, not {type(column).__name__}. "
+            "For one record, use write.",
+            key=name,
+        )
+    if array.dtype.kind in "Mm" and np.datetime_data(array.dtype)[0] == "ns":
+        warnings.warn(
+            f"The key {name!r} holds times as counts of nanoseconds, and the records do not say "
+            "so. Convert the column to integers or text.",
+            stacklevel=2,
+        )
+    if array.ndim > 1 and hasattr(array, "mask") and not (field and field.has_steps):
+        # A row that is masked throughout is a null, not a list of nulls.
+        mask = np.ma.getmaskarray(array)
+        if mask.any():
+            nulls = mask.reshape(len(array), -1).all(axis=1)
+            return with_nulls(array[~nulls], nulls)
+    return array
 
 
 def _common_length(columns: Mapping[str, Any]) -> int:
@@ -66,7 +76,23 @@ def _common_length(columns: Mapping[str, Any]) -> int:
     return len(columns.get(first, ()))
 
 
+def _encode_by_row(
+    encoder: Encoder, columns: Mapping[str, Any], size: int, first_row: int
+) -> list[bytes]:
+    kinds_before = dict(encoder.kinds)
+    rows = {name: _rows(column, encoder) for name, column in columns.items()}
+    payloads = []
+    for number in range(size):
+        try:
+            payloads.append(encoder.payload({name: rows[name][number] for name in rows}))
+        except EncodeError as error:
+            encoder.kinds = kinds_before
+            raise EncodeError(f"row {first_row + number}: {error.args[0]}", key=error.key) from None
+    return payloads
+
+
 def _rows(column: Any, encoder: Encoder) -> Any:
+    """Each row's value, as `write` would be given it."""
     if not isinstance(column, Ragged):
         return column.tolist() if getattr(column, "ndim", 0) == 1 else column
     if encoder.fields is not None:
@@ -78,73 +104,64 @@ def _rows(column: Any, encoder: Encoder) -> Any:
 
 
 def _is_kindless(column: Ragged) -> bool:
-    """How `read_batches` gives a feature that has no kind in any record."""
+    """`read_batches` gives empty float64 values for a feature that has no kind in any record."""
     values = column.values
     return isinstance(values, np.ndarray) and values.dtype == np.float64 and values.shape == (0,)
 
 
-def _by_column(encoder: Encoder, columns: Mapping[str, Any], size: int) -> list[bytes] | None:
-    """None for batches with feature lists or sizes to fill in, which go row by row."""
-    fields = encoder.fields
-    if fields is None:
-        if not all(isinstance(name, str) for name in columns) or any(
-            map(_has_steps, columns.values())
-        ):
-            return None
-    elif encoder.dimension_keys or any(
+def _can_pack_by_column(encoder: Encoder, columns: Mapping[str, Any]) -> bool:
+    """False for batches with feature lists, with sizes to fill in, or with a key that is wrong."""
+    if encoder.fields is None:
+        return all(isinstance(name, str) and not _has_steps(columns[name]) for name in columns)
+    return not encoder.dimension_keys and not any(
         field.has_steps or (field.is_required and name not in columns)
-        for name, field in fields.items()
-    ):
-        return None
-    encoder.check_names(columns.keys())
-
-    pieces: list[Pieces] = []
-    new_kinds: dict[str, int] = {}
-    for name in sorted(columns):
-        field = None if fields is None else fields[name]
-        packed = _pack_numbers(name, columns[name], field)
-        kinds, openings, bodies = packed or _pack_each(encoder, name, columns[name], field)
-        for kind in kinds if fields is None else ():
-            encoder.check_kind(name, kind, new_kinds)
-        pieces += (openings, bodies)
-    payloads = [*map(packing.payload_of, rows_of_pieces(pieces))]
-    encoder.kinds.update(new_kinds)
-    return payloads
+        for name, field in encoder.fields.items()
+    )
 
 
 def _has_steps(column: Any) -> bool:
     if isinstance(column, Ragged):
         return isinstance(column.values, Ragged)
-    is_numbers = isinstance(column, np.ndarray) and column.dtype != object
-    return not is_numbers and FeatureList in set(map(type, column))
+    may_hold_objects = not isinstance(column, np.ndarray) or column.dtype == object
+    return may_hold_objects and FeatureList in set(map(type, column))
 
 
-# The kinds in a column, and the opening and the values of each row's entry.
-_Entries = tuple[set[int], Pieces, Pieces]
+def _encode_by_column(encoder: Encoder, columns: Mapping[str, Any], size: int) -> list[bytes]:
+    encoder.check_names(columns.keys())
+    context: dict[str, FeatureColumn] = {}
+    new_kinds: dict[str, int] = {}
+    for name, column in columns.items():
+        field = None if encoder.fields is None else encoder.fields[name]
+        context[name] = _pack_numbers(column, field) or [
+            encoder.pack_feature(field, value, {}) for value in _rows(column, encoder)
+        ]
+        if field is None:
+            for kind in _kinds_in(context[name]):
+                encoder.check_kind(name, kind, new_kinds)
+    payloads = assemble_columns(size, context, {})
+    encoder.kinds.update(new_kinds)
+    return payloads
 
 
-def _pack_each(encoder: Encoder, name: str, column: Any, field: Field | None) -> _Entries:
-    packed = [encoder.pack_feature(field, value, {}) for value in _rows(column, encoder)]
-    return (
-        {each[0] for each in packed if each},
-        [packing.entry_opening(name, each[0], len(each[1])) if each else b"" for each in packed],
-        [each[1] if each else b"" for each in packed],
-    )
+def _kinds_in(column: FeatureColumn) -> set[int]:
+    if isinstance(column, list):
+        return {packed[0] for packed in column if packed}
+    return set() if column.nulls is not None and column.nulls.all() else {column.kind}
 
 
-def _pack_numbers(name: str, column: Any, field: Field | None) -> _Entries | None:
-    """None unless the column is an array of numbers in just the shape that is expected."""
+def _pack_numbers(column: Any, field: Field | None) -> PackedColumn | None:
+    """None unless the column is an array of numbers in exactly the expected shape."""
     is_ragged = isinstance(column, Ragged)
     values = column.values if is_ragged else column
     if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
         return None
     row_shape = (-1, *values.shape[1:]) if is_ragged else values.shape[1:]
-    is_missing = None
+    nulls = None
     if hasattr(values, "mask") and np.ma.is_masked(values):
         if row_shape or (field and field.is_required):
             return None
-        is_missing = np.ma.getmaskarray(values)
-        values = values.compressed()  # type: ignore[attr-defined]
+        nulls = np.ma.getmaskarray(values)
+        values = np.ma.compressed(values)
 
     if field is None:
         if len(row_shape) > 1 or (is_ragged and _is_kindless(column)):
@@ -158,40 +175,16 @@ def _pack_numbers(name: str, column: Any, field: Field | None) -> _Entries | Non
     width = int(np.prod(values.shape[1:]))
     if is_ragged:
         offsets = column.offsets * width
+    elif nulls is None:
+        offsets = np.arange(len(column) + 1) * width
     else:
-        offsets = (
-            np.arange(len(column) + 1) * width if is_missing is None else offsets_of(~is_missing)
-        )
-    kind, bodies = packed_runs(stored.reshape(-1), offsets)
-    sizes, places = _distinct(bodies.ends - bodies.starts)
-    openings = [packing.entry_opening(name, kind, size) for size in sizes]
-    if is_missing is not None:
-        # As in `write`: a schema leaves a missing value out, and without one it has no kind.
-        openings[0] = b"" if field else packing.entry_opening(name, NO_KIND, 0)
-    is_all_missing = is_missing is not None and not len(stored)
-    return set() if is_all_missing else {kind}, Payloads.of(openings)[places], bodies
-
-
-def _distinct(sizes: Array) -> tuple[list[int], Array]:
-    """The sizes that occur, rising, and the place of each row's size among them."""
-    if sizes.max() > len(sizes):
-        distinct, places = np.unique(sizes, return_inverse=True)
-        return distinct.tolist(), places
-    occurs = np.bincount(sizes) > 0
-    return np.flatnonzero(occurs).tolist(), (occurs.cumsum() - 1).take(sizes)
+        offsets = offsets_of(~nulls)
+    packed = pack_column(stored.reshape(-1), offsets)
+    # As in `write`: a schema leaves a null out, and without a schema it has no kind.
+    return packed._replace(nulls=nulls, null_as=None if field else KINDLESS)
 
 
 def _has_shape(field: Field, row_shape: tuple[int, ...]) -> bool:
     if field.arity is Arity.MANY:
         return bool(row_shape) and row_shape[1:] == field.shape
     return row_shape == field.shape
-
-
-def packed_runs(values: Array, offsets: Array) -> tuple[int, Payloads]:
-    """The kind of the values, and the bytes of each run of them."""
-    if values.dtype.kind == "f":
-        kind, packed, bounds = FLOAT, values.astype("<f4", copy=False).tobytes(), offsets * 4
-    else:
-        encoded, sizes = encode_varints(values)
-        kind, packed, bounds = INT, encoded.tobytes(), offsets_of(sizes).take(offsets)
-    return kind, Payloads(padded([packed]), bounds[:-1], bounds[1:])

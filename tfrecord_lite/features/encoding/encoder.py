@@ -1,8 +1,8 @@
-"""Dicts, messages and columns to payloads. Equal values give equal bytes."""
+"""Dicts and protobuf messages to payloads, one record at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,17 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features import advice
-from tfrecord_lite.features.encoding import packing
-from tfrecord_lite.features.encoding.inference import pack_inferred
-from tfrecord_lite.features.encoding.packing import NOTHING, Packed
+from tfrecord_lite.features.encoding.assembly import assemble
+from tfrecord_lite.features.encoding.nulls import as_array, is_null, library_of
+from tfrecord_lite.features.encoding.packing import KINDLESS, Packed, pack_inferred, pack_stored
 from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.schema import Arity, Field, compile_schema
 from tfrecord_lite.features.values import FLOAT, INT, KIND_NAMES, NO_KIND, FeatureList
 
-# Specs under which a value of that very type is stored just as it would be without a schema.
+# Under these specs, a value of exactly that type is stored as it would be without a schema.
 _PLAIN_TYPES = {"int": int, "float": float, "bytes": bytes, "str": str}
+_COMMON_TYPES = frozenset({np.ndarray, list})
 _EXAMPLE_NAMES = {
     f"{package}.{name}"
     for package in ("tfrecord_lite", "tensorflow")
@@ -29,12 +30,29 @@ _EXAMPLE_NAMES = {
 
 
 def encode(values: Mapping[str, Any], schema: Mapping[str, Any] | None = None) -> bytes:
-    """A dict as the payload of an Example, or of a SequenceExample if it holds feature lists."""
+    """Serialise a dict as an Example, or as a SequenceExample if it has feature lists.
+
+    Equal values give equal bytes, whatever the order of the keys.
+
+    Args:
+        values: A value for each key: a number, text, bytes, a list or array of those, a
+            `FeatureList`, or `None`.
+        schema: A dict from key to spec. Without one, each value's type decides how it is stored.
+
+    Returns:
+        The record's payload.
+
+    Raises:
+        EncodeError: A value cannot be stored without changing it, or does not fit the schema.
+
+    Example:
+        payload = tfr.encode({"label": 3, "name": "cat"})
+    """
     return Encoder(schema).payload(values)
 
 
 class Encoder:
-    """Encodes the records of one dataset. A refused record leaves it as it was."""
+    """Encodes the records of one dataset. A record that is refused does not change its state."""
 
     def __init__(self, schema: Mapping[str, Any] | None) -> None:
         if schema is not None and not isinstance(schema, Mapping):
@@ -42,7 +60,7 @@ class Encoder:
         fields = [] if schema is None else compile_schema(schema)
         self.fields = None if schema is None else {field.name: field for field in fields}
         self.dimension_keys = {key for field in fields for key in field.element.dimension_keys}
-        self._plain = {field.name: _PLAIN_TYPES.get(field.asked) for field in fields}
+        self._plain_types = {field.name: _PLAIN_TYPES.get(field.asked) for field in fields}
         # Without a schema: the kind that each key has had so far.
         self.kinds: dict[str, int] = {}
 
@@ -61,8 +79,8 @@ class Encoder:
         context: dict[str, Packed] = {}
         lists: dict[str, list[Packed]] = {}
         if self.fields is not None:
-            self._pack_typed(values, self.fields, context, lists)
-            return _assemble(context, lists)
+            self._pack_fields(values, self.fields, context, lists)
+            return assemble(context, lists)
 
         new_kinds: dict[str, int] = {}
         known = self.kinds.get
@@ -79,21 +97,22 @@ class Encoder:
             except EncodeError as error:
                 error.key = key
                 raise
-        payload = _assemble(context, lists)
+        payload = assemble(context, lists)
         self.kinds.update(new_kinds)
         return payload
 
     def pack_feature(self, field: Field | None, value: Any, sizes: dict[str, int]) -> Packed | None:
-        """A value without steps, packed; None if its key is to be left out."""
-        if field is None or type(value) is self._plain[field.name]:
+        """Pack a value that has no steps. None means that its key is left out."""
+        if field is None or type(value) is self._plain_types[field.name]:
             return pack_inferred(value)
-        if not _is_missing(value):
-            return packing.pack(field.store(value, sizes))
+        if not is_null(value):
+            return _pack_typed(field, value, sizes)
         if field.is_required and field.name not in self.dimension_keys:
-            raise EncodeError(_missing(field))
+            raise EncodeError(_value_required(field))
         return None
 
     def check_kind(self, key: str, kind: int, new_kinds: dict[str, int]) -> None:
+        """Refuse a second kind for a key. A key's first kind is added to `new_kinds`."""
         earlier = self.kinds.get(key) or (kind and new_kinds.setdefault(key, kind))
         if kind not in (NO_KIND, earlier):
             remedy = "float" if {kind, earlier} == {FLOAT, INT} else "one spec"
@@ -103,8 +122,8 @@ class Encoder:
                 key=key,
             )
 
-    def check_names(self, names: Any) -> None:
-        """A key that the schema leaves out would be lost."""
+    def check_names(self, names: Set[str]) -> None:
+        """Refuse keys that the schema lacks, since their values would be lost."""
         fields = self.fields
         if fields is not None and not names <= fields.keys():
             for name in names - fields.keys() - self.dimension_keys:
@@ -112,7 +131,7 @@ class Encoder:
                 hint = f"Did you mean {near!r}?" if near else "Add it, or drop it from the record."
                 raise EncodeError(f"the schema has no such key. {hint}", key=name)
 
-    def _pack_typed(
+    def _pack_fields(
         self,
         values: Mapping[str, Any],
         fields: dict[str, Field],
@@ -127,14 +146,25 @@ class Encoder:
                 if not field.has_steps:
                     if packed := self.pack_feature(field, value, sizes):
                         context[name] = packed
-                elif value is not None:
+                elif not is_null(value):
                     lists[field.key] = _pack_steps(field, value, sizes)
             except EncodeError as error:
                 error.key = name
                 raise
+        if self.dimension_keys:
+            self._add_dimensions(values, fields, sizes, context)
+
+    def _add_dimensions(
+        self,
+        values: Mapping[str, Any],
+        fields: dict[str, Field],
+        sizes: dict[str, int],
+        context: dict[str, Packed],
+    ) -> None:
+        """Fill in the keys that `Raw` shapes name, or check the values given for them."""
         for key in self.dimension_keys:
             given = values.get(key)
-            if not _is_missing(given):
+            if not is_null(given):
                 packed = context.setdefault(key, pack_inferred(given))
                 if key in sizes and packed != pack_inferred(sizes[key]):
                     raise EncodeError(
@@ -143,14 +173,16 @@ class Encoder:
             elif key in sizes:
                 context[key] = pack_inferred(sizes[key])
             elif key in fields and fields[key].is_required:
-                raise EncodeError(_missing(fields[key]), key=key)
+                raise EncodeError(_value_required(fields[key]), key=key)
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or (hasattr(value, "mask") and value is np.ma.masked)
+def _pack_typed(field: Field, value: Any, sizes: dict[str, int]) -> Packed:
+    if type(value) not in _COMMON_TYPES and library_of(type(value)):
+        value = as_array(value)
+    return pack_stored(field.store(value, sizes))
 
 
-def _missing(field: Field) -> str:
+def _value_required(field: Field) -> str:
     optional = (
         f"VarLen({field.element_source})" if field.shape else f"{field.element_source} | None"
     )
@@ -158,43 +190,32 @@ def _missing(field: Field) -> str:
 
 
 def _pack_steps(field: Field, steps: Any, sizes: dict[str, int]) -> list[Packed]:
+    if library_of(type(steps)):
+        steps = as_array(steps)
     if not isinstance(steps, list | tuple | np.ndarray | Ragged) or getattr(steps, "ndim", 1) == 0:
-        raise EncodeError(f"{field.asked} takes one value a step, not {type(steps).__name__}")
+        raise EncodeError(f"{field.asked} takes one value per step, not {type(steps).__name__}")
     packed = []
     for number, step in enumerate(steps):
         try:
-            if not _is_missing(step):
-                packed.append(packing.pack(field.store(step, sizes)))
+            if not is_null(step):
+                packed.append(_pack_typed(field, step, sizes))
             elif field.arity is Arity.ONE and field.default is None:
-                raise EncodeError(_missing(field))
+                raise EncodeError(_value_required(field))
             else:
-                packed.append(NOTHING)
+                packed.append(KINDLESS)
         except EncodeError as error:
             raise EncodeError(f"step {number}: {error}") from None
     return packed
 
 
-def _assemble(context: dict[str, Packed], lists: dict[str, list[Packed]]) -> bytes:
-    parts: list[bytes] = []
-    entry_opening = packing.entry_opening
-    try:
-        for key, (kind, body) in sorted(context.items()):
-            parts += (entry_opening(key, kind, len(body)), body)
-        steps = [packing.steps_entry(key, lists[key]) for key in sorted(lists)]
-    except (TypeError, AttributeError):
-        key = next(key for key in [*context, *lists] if not isinstance(key, str))
-        raise EncodeError(f"a key must be text, not {type(key).__name__}", key=key) from None
-    return packing.payload_of(parts, steps)
-
-
 def _from_message(message: Message) -> bytes:
-    """Examples get our own order of entries, since protobuf's differs between its backends."""
+    """An Example is reassembled, since protobuf's order of entries depends on its backend."""
     payload = message.SerializeToString(deterministic=True)
     if message.DESCRIPTOR.full_name not in _EXAMPLE_NAMES or len(UnknownFieldSet(message)):
         return payload
     example = parse_example(payload)
     context, lists = example.context.feature, example.feature_lists.feature_list
-    return _assemble(
-        {key: packing.pack(stored_value(context[key])) for key in context},
-        {key: [*map(packing.pack, stored_steps(lists[key]))] for key in lists},
+    return assemble(
+        {key: pack_stored(stored_value(context[key])) for key in context},
+        {key: [*map(pack_stored, stored_steps(lists[key]))] for key in lists},
     )

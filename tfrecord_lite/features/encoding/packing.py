@@ -1,95 +1,226 @@
-"""Writing the wire form of an Example by hand.
+"""Values as packed features: a kind, and the bytes of its list of values.
 
-protobuf's own map order differs between processes and backends. Here the caller sorts the
-entries, each has both key and value, and each list of numbers is one packed run: the form that
-every parser reads alike.
+Numbers must fit int64 or float32, as `numbers_from` decides. Floats may round but not overflow.
 """
 
 from __future__ import annotations
 
+import os
+import struct
+import warnings
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from tfrecord_lite._arrays import Array, offsets_of, padded
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND, Stored
-from tfrecord_lite.features.vectorised.varints import encode_varint
+from tfrecord_lite.features.encoding.nulls import NULL_IN_LIST, as_array, is_null
+from tfrecord_lite.features.encoding.wire import (
+    encode_varint,
+    encode_varints,
+    field_header,
+    repeated_field,
+)
+from tfrecord_lite.features.numbers import numbers_from
+from tfrecord_lite.features.ragged import row_bounds
+from tfrecord_lite.features.schema import bytes_from
+from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND, BytesList, Stored
+from tfrecord_lite.framing.blocks import Payloads
 from tfrecord_lite.protos.example_pb2 import Int64List
 
 # A feature's kind, with its packed numbers or its delimited bytes values.
 Packed: TypeAlias = tuple[int, bytes]
-NOTHING: Packed = (NO_KIND, b"")
+KINDLESS: Packed = (NO_KIND, b"")
 
-# No protobuf parser reads a larger message.
-_MAX_MESSAGE_BYTES = (2 << 30) - 1
-
-
-@lru_cache(maxsize=4096)
-def opening(number: int, size: int) -> bytes:
-    """The tag and length of a length-delimited field."""
-    return bytes([number << 3 | 2]) + encode_varint(size)
+_FLOAT32 = struct.Struct("<f")
+_STORED_TYPES = (np.dtype(np.float32), np.dtype(np.int64))
+_TEXTS = (bytes, str, bytearray, memoryview, os.PathLike)
+_INTEGERS = (int, np.integer, np.bool_)
+_NUMBERS = (*_INTEGERS, float, np.floating)
 
 
-def pack(stored: Stored) -> Packed:
+class PackedColumn(NamedTuple):
+    """A feature of one kind for each row.
+
+    The rows marked in `nulls` have an empty body. They are stored as `null_as`: a feature without
+    a kind, or None to leave the key out.
+    """
+
+    kind: int
+    bodies: Payloads | list[bytes]
+    nulls: Array | None = None
+    null_as: Packed | None = None
+
+    def rows(self) -> list[Packed | None]:
+        bodies = self.bodies if isinstance(self.bodies, list) else self.bodies.tolist()
+        rows: list[Packed | None] = [(self.kind, body) for body in bodies]
+        if self.nulls is not None:
+            for row in np.flatnonzero(self.nulls).tolist():
+                rows[row] = self.null_as
+        return rows
+
+
+def pack_column(values: Array, offsets: Array) -> PackedColumn:
+    """Row `i` is `values[offsets[i]:offsets[i + 1]]`. The values are int64, float32 or bytes."""
+    if values.dtype == object:
+        items = [field_header(1, len(value)) + value for value in values.tolist()]
+        bodies = [b"".join(items[start:end]) for start, end in row_bounds(offsets)]
+        return PackedColumn(BYTES, bodies)
+    if values.dtype.kind == "f":
+        kind, packed, bounds = FLOAT, values.astype("<f4", copy=False).tobytes(), offsets * 4
+    else:
+        encoded, sizes = encode_varints(values)
+        kind, packed, bounds = INT, encoded.tobytes(), offsets_of(sizes).take(offsets)
+    return PackedColumn(kind, Payloads(padded([packed]), bounds[:-1], bounds[1:]))
+
+
+def pack_stored(stored: Stored) -> Packed:
+    """Pack values that already have a stored type."""
     if stored is None:
-        return NOTHING
+        return KINDLESS
     if isinstance(stored, list):
-        return pack_bytes(stored)
+        return BYTES, repeated_field(stored)
     if stored.dtype.kind == "f":
         return FLOAT, stored.astype("<f4", copy=False).tobytes()
     if len(stored) > 16 and stored.view("u8").max() < 0x80:
         return INT, stored.astype("u1").tobytes()
-    return pack_ints(stored.tolist())
+    return _pack_int64(stored.tolist())
 
 
 def pack_bytes(values: Iterable[bytes]) -> Packed:
-    return BYTES, b"".join([part for value in values for part in (opening(1, len(value)), value)])
+    return BYTES, repeated_field(values)
 
 
-def pack_ints(values: list[int]) -> Packed:
-    """The values must fit int64."""
+def pack_integers(values: Sequence[int]) -> Packed:
+    """Pack Python integers, which must fit int64."""
+    if values and not (min(values) >= -(2**63) and max(values) < 2**63):
+        return pack_stored(numbers_from(list(values), np.dtype(np.int64)))
+    return _pack_int64(values)
+
+
+def pack_floats(values: Sequence[float]) -> Packed:
+    """Pack Python numbers, which must fit float32."""
+    try:
+        return FLOAT, struct.pack(f"<{len(values)}f", *values)
+    except (OverflowError, struct.error):
+        return pack_stored(numbers_from(list(values), np.dtype(np.float32)))
+
+
+def stored_numbers(array: Array) -> Array:
+    """Floats as float32, and other numbers as int64."""
+    return numbers_from(array, np.dtype(np.float32 if array.dtype.kind in "fc" else np.int64))
+
+
+def pack_inferred(value: Any) -> Packed:
+    """Pack a value that no schema describes. A null is a feature without a kind."""
+    # The commonest values come first, and need no conversion.
+    exact = type(value)
+    if exact is int and -(2**63) <= value < 2**63:
+        return INT, encode_varint(value)
+    if exact is float and -3.4e38 < value < 3.4e38:
+        return FLOAT, _FLOAT32.pack(value)
+    if exact is bytes:
+        return BYTES, field_header(1, len(value)) + value
+    if exact is np.ndarray and value.ndim == 1 and value.dtype in _STORED_TYPES:
+        return pack_stored(value)
+    if exact is str:
+        return pack_inferred(bytes_from(value))
+    if value is None:
+        return KINDLESS
+    if isinstance(value, _TEXTS):
+        return pack_bytes([bytes_from(value)])
+    if isinstance(value, BytesList):
+        return pack_bytes(map(bytes_from, value))
+    if isinstance(value, list | tuple | range):
+        return _pack_items(value)
+    if isinstance(value, _NUMBERS):
+        return _pack_items([value])
+    if is_null(value):
+        return KINDLESS
+    if hasattr(value, "__array__"):
+        return _pack_array(value if exact is np.ndarray else as_array(value))
+    raise EncodeError(_unsupported(value))
+
+
+def _pack_int64(values: Sequence[int]) -> Packed:
     if len(values) <= 4:
         return INT, b"".join(map(encode_varint, values))
+    # protobuf is faster for longer lists. Its result starts with a tag and a varint length.
     field = Int64List(value=values).SerializeToString()
     start = 2
-    while field and field[start - 1] >= 0x80:
+    while field[start - 1] >= 0x80:
         start += 1
     return INT, field[start:]
 
 
-def feature_opening(kind: int, size: int) -> bytes:
-    """What precedes `size` packed bytes in a Feature."""
-    if kind == NO_KIND:
-        return b""
-    run = opening(1, size) if size and kind != BYTES else b""
-    return opening(kind, len(run) + size) + run
+def _pack_array(array: Array) -> Packed:
+    if array.ndim > 1:
+        elements = {"f": "float", "U": "str", "S": "bytes", "O": "bytes"}
+        element = elements.get(array.dtype.kind, "int")
+        raise EncodeError(
+            f"an array of shape {array.shape} would lose its shape. Give a schema with "
+            f"FixedLen({element}, {array.shape}), Raw({array.dtype.name!r}, {array.shape}), "
+            "Tensor() or Image()."
+        )
+    if hasattr(array, "mask") and np.ma.is_masked(array):
+        if array.ndim:
+            raise EncodeError(NULL_IN_LIST)
+        return KINDLESS
+    array = array.reshape(-1)
+    if array.dtype.kind in "biufc":
+        return pack_stored(stored_numbers(array))
+    if array.dtype.kind not in "SUTO":
+        raise EncodeError(f"{array.dtype} cannot be stored. Convert it to numbers or text.")
+    return _pack_items(array.tolist()) if len(array) else (BYTES, b"")
 
 
-@lru_cache(maxsize=1 << 15)
-def entry_opening(key: str, kind: int, size: int) -> bytes:
-    """What precedes `size` packed bytes in a map entry. Records mostly repeat these."""
-    try:
-        name = key.encode()
-    except UnicodeError:
-        raise EncodeError("the key has no UTF-8 form", key=key) from None
-    feature = feature_opening(kind, size)
-    inner = opening(1, len(name)) + name + opening(2, len(feature) + size) + feature
-    return opening(1, len(inner) + size) + inner
+def _pack_items(items: Any) -> Packed:
+    types = set(map(type, items))
+    if not types:
+        return KINDLESS
+    if types == {int}:
+        return pack_integers(items)
+    if types == {float}:
+        return pack_floats(items)
+    if all(issubclass(each, _TEXTS) for each in types):
+        return pack_bytes(map(bytes_from, items))
+    if all(issubclass(each, _NUMBERS) for each in types):
+        are_integers = [issubclass(each, _INTEGERS) for each in types]
+        stored = numbers_from(list(items), np.dtype(np.int64 if all(are_integers) else np.float32))
+        if any(are_integers) and not all(are_integers):
+            _warn_of_rounded_integers(items, stored)
+        return pack_stored(stored)
+    if any(issubclass(each, list | tuple | np.ndarray) for each in types):
+        raise EncodeError(
+            "nested lists would lose their shape. Give a schema with FixedLen(element, shape), "
+            "VarLen(element, shape) or Steps(VarLen(element))."
+        )
+    for item in items:
+        if is_null(item):
+            raise EncodeError(NULL_IN_LIST)
+        if not isinstance(item, _TEXTS + _NUMBERS):
+            raise EncodeError(f"in a list, {_unsupported(item)}")
+    raise EncodeError("the list mixes text and numbers, and a feature has one kind")
 
 
-def steps_entry(key: str, steps: Iterable[Packed]) -> bytes:
-    features = [feature_opening(kind, len(body)) + body for kind, body in steps]
-    _, body = pack_bytes(features)
-    return entry_opening(key, NO_KIND, len(body)) + body
+def _warn_of_rounded_integers(items: Any, stored: Array) -> None:
+    pairs = zip(items, stored.tolist(), strict=True)
+    if any(isinstance(item, _INTEGERS) and int(item) != number for item, number in pairs):
+        warnings.warn(
+            "A list mixes floats with integers, so it is stored as float32, which rounds its "
+            'integers. Give them a key of their own, or use Raw("float64") in a schema.',
+            stacklevel=2,
+        )
 
 
-def payload_of(context: Sequence[bytes], lists: Sequence[bytes] = ()) -> bytes:
-    """An Example from the pieces of its entries; a SequenceExample with feature lists too."""
-    size = sum(map(len, context))
-    pieces = [opening(1, size), *context] if size else []
-    if lists and (size := sum(map(len, lists))):
-        pieces += (opening(2, size), *lists)
-    payload = b"".join(pieces)
-    if len(payload) > _MAX_MESSAGE_BYTES:
-        raise EncodeError(f"the record takes {len(payload):,} bytes; protobuf stops at 2 GiB")
-    return payload
+def _unsupported(value: Any) -> str:
+    if type(value).__module__.startswith("PIL."):
+        remedy = "Give a schema with Image()."
+    elif isinstance(value, dict):
+        remedy = 'Flatten it into keys such as "outer/inner".'
+    elif isinstance(value, complex | np.complexfloating):
+        remedy = 'Give a schema with Raw("complex128") or Tensor().'
+    else:
+        remedy = "Convert it to numbers, text or bytes."
+    return f"a {type(value).__name__} cannot be stored. {remedy}"

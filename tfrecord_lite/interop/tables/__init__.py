@@ -1,1 +1,1 @@
-"""The parts behind `interop.jsonl`, `interop.parquet` and `interop.arrow`. None is public."""
+# REMOVE-ALIAS

@@ -1,0 +1,199 @@
+"""Records as Arrow batches for pandas, Polars and DuckDB, and their tables as records."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from tfrecord_lite._arguments import check_batch_size
+from tfrecord_lite.datasets.dataset import Dataset
+from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.writer import write as write_records
+from tfrecord_lite.errors import EncodeError
+from tfrecord_lite.features.decoder import decoder_for
+from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.interop.arrow.arrays import pyarrow
+from tfrecord_lite.interop.arrow.encoder import ArrowEncoder, with_named_index
+from tfrecord_lite.interop.arrow.stored_columns import StoredColumns
+from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
+from tfrecord_lite.interop.table_inputs import (
+    MAX_ROWS,
+    ProfiledRecords,
+    profile_files,
+)
+from tfrecord_lite.storage.paths import OutputPath
+from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.urls import StorageOptions
+
+__all__ = ["read", "write"]
+
+
+def read(
+    source: Source | Dataset,
+    schema: Mapping[str, Any] | Collection[str] | None = None,
+    *,
+    batch_size: int = MAX_ROWS,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
+) -> Any:
+    """Read records as Arrow batches, with one row per record.
+
+    With a dict as the schema, the records are read once. Otherwise this call first reads all of
+    them, to find each column's type.
+
+    Args:
+        source: See `read_records`. It may also be a `Dataset`, or a view of one other than `map`.
+        schema: A dict from key to spec, or a list of the keys to select. The default is the schema
+            of the `Dataset`, or else all keys.
+        batch_size: The most rows in one batch.
+        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `read_records`. They do not apply to a `Dataset`.
+
+    Returns:
+        A `pyarrow.RecordBatchReader`, which can be read once.
+
+    Raises:
+        CorruptRecordError: A record is damaged.
+        DecodeError: A record is not an Example, or does not match the schema.
+        TypeError: A spec has no Arrow type, or the items of the `Dataset` are not its records.
+
+    Example:
+        frame = arrow.read("train.tfrecord").read_pandas(types_mapper=pandas.ArrowDtype)
+    """
+    from_batches = pyarrow().RecordBatchReader.from_batches
+    check_batch_size(batch_size)
+    if isinstance(source, Dataset):
+        options = (compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options)
+        _check_dataset(source, options == ("auto", "raise", MAX_RECORD_BYTES, None, None, None))
+        if schema is None and not isinstance(source._schema, type):
+            schema = source._schema
+
+    if isinstance(schema, Mapping):
+        typed = TypedColumns(schema)
+        if isinstance(source, Dataset):
+            blocks = _blocks_of(source)
+        else:
+            blocks = RecordReader(
+                source,
+                compression=compression,
+                on_corrupt=on_corrupt,
+                max_record_bytes=max_record_bytes,
+                shuffle=shuffle,
+                shard=shard,
+                storage_options=storage_options,
+            ).blocks()
+        return from_batches(typed.schema, typed.batches(blocks, batch_size))
+
+    decoder_for(schema, batches=True)  # Refuses anything but a list of keys.
+    keys = None if schema is None else [*dict.fromkeys(schema)]
+    if isinstance(source, Dataset):
+        records = ProfiledRecords(_blocks_of(source), _blocks_of(source), keys)
+    else:
+        records = profile_files(
+            find_files(source, storage_options),
+            keys,
+            compression=compression,
+            on_corrupt=on_corrupt,
+            max_record_bytes=max_record_bytes,
+            shuffle=shuffle,
+            shard=shard,
+        )
+    columns = StoredColumns(records, keys, lossless=False)
+    return from_batches(columns.schema, columns.batches(batch_size))
+
+
+def write(
+    path: OutputPath,
+    table: Any,
+    *,
+    schema: Mapping[str, Any] | None = None,
+    float64: Iterable[str] = (),
+    progress: bool = False,
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    append: bool = False,
+    storage_options: StorageOptions = None,
+) -> list[str]:
+    """Write each row of a table as a record.
+
+    Args:
+        path: The file or URL to write.
+        table: An Arrow table, batch or reader, a pandas or Polars DataFrame, a DuckDB relation, or
+            anything else that offers an Arrow stream.
+        schema: A dict from key to spec. Each row is then stored exactly as `tfr.write` would store
+            it. Without a schema, the types of the columns decide, and a null leaves its key out.
+        float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
+        progress: Whether to show a progress bar on a terminal.
+        compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
+
+    Returns:
+        The paths of the files that were written.
+
+    Raises:
+        EncodeError: A value cannot be stored, or does not fit the schema. Nothing is written.
+
+    Example:
+        arrow.write("train.tfrecord", frame, schema={"name": str, "age": int | None})
+    """
+    payloads = ArrowEncoder(schema, float64).payloads(_batches_of(table), progress)
+    return write_records(
+        path,
+        payloads,
+        compression=compression,
+        shards=shards,
+        max_shard_bytes=max_shard_bytes,
+        append=append,
+        storage_options=storage_options,
+    )
+
+
+def _check_dataset(dataset: Dataset, has_default_options: bool) -> None:
+    if not has_default_options:
+        raise TypeError(
+            "the reading options do not apply to a Dataset. Use its shuffle and shard methods."
+        )
+    if dataset._functions or dataset._overrides_decode:
+        raise TypeError(
+            "the items of this Dataset are not its records as stored, as after map, so they have "
+            "no columns. Use pyarrow.Table.from_pylist on the items."
+        )
+
+
+def _blocks_of(dataset: Dataset) -> Iterator[Block]:
+    yield from dataset._index.blocks(dataset._selection)
+
+
+def _batches_of(table: Any) -> Any:
+    pa = pyarrow()
+    if isinstance(table, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        try:
+            table = pa.Table.from_pandas(table)
+        except (pa.ArrowException, ValueError, OverflowError) as error:
+            problem = "; ".join(map(str, error.args))
+            raise EncodeError(f"the DataFrame cannot be converted to Arrow: {problem}") from None
+    # pyarrow's own types skip the C interface, which would lose the type of a reader's error.
+    if isinstance(table, pa.Table):
+        return with_named_index(table.to_batches(), table.schema, len(table))
+    if isinstance(table, pa.RecordBatch):
+        return [table]
+    if isinstance(table, pa.RecordBatchReader):
+        return table
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise TypeError(
+            f"expected an Arrow table or reader, or a DataFrame, not {type(table).__name__}. "
+            "For a dict of columns, use Writer.write_batch."
+        )
+    try:
+        return pa.RecordBatchReader.from_stream(table)
+    except pa.ArrowInvalid as error:
+        raise EncodeError(f"a column has a type that Arrow lacks ({error}). Cast it.") from None
