@@ -1,88 +1,170 @@
-"""The objects in one picture."""
+"""The objects in one image.
+
+`Boxes` also remembers how it was read: its masks as they were stored, and which classes a label map
+filled in. The functions below the class give the rest of the package access to that.
+"""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any, Literal, cast
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.masks import decode_masks
+from tfrecord_lite.detection.masks import decode_masks, encode_masks
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.values import object_array
 
-_ARRAYS = ("xyxyn", "labels", "scores", "keypoints", "visibility")
-_HIDDEN_ARRAYS = ("_masks", "_stored_masks", "_as_filled")
+# What a label map fills in for a class that it lacks.
+UNKNOWN_LABEL, UNKNOWN_NAME = -1, ""
+
+_PUBLIC_ARRAYS = ("xyxyn", "labels", "scores", "keypoints", "visibility")
+_PRIVATE_ARRAYS = ("_masks", "_stored_masks", "_as_filled")
+_MAX_CLASSES_SHOWN = 6
 
 
 class Boxes:
-    """`n` objects. What was not given is None, but without objects labels and names are empty.
+    """The `n` objects in one image: their boxes, and what else is known about each.
 
-    - `xyxyn`: float32 `[n, 4]`, xmin, ymin, xmax, ymax from 0 to 1. Never clamped or sorted.
-    - `labels`: int64 `[n]`. `names`: a list of str. `scores`: float32 `[n]`.
-    - `masks`: bool `[n, height, width]`, decoded on first use. Encoded PNGs are taken too.
-    - `keypoints`: float32 `[n, k, 2]`, x and y from 0 to 1.
-    - `visibility`: int64 `[n, k]`; 0 is unlabelled, 1 hidden, 2 visible.
-    - `extras`: every other list, such as "is_crowd" or "area", as arrays with one row an object.
+    `boxes[keep]` takes a boolean mask, indexes or a slice, and filters every attribute. What was
+    not given is None, except that `labels` and `names` are empty when there are no objects.
 
-    `boxes[keep]` takes a boolean mask, indexes or a slice, and filters all of these.
+    Args:
+        xyxyn: `[n, 4]`: xmin, ymin, xmax, ymax as fractions of the image, from 0 to 1.
+        labels: The class id of each object.
+        names: The class text of each object.
+        scores: The confidence of each object.
+        masks: `[n, height, width]`, or one encoded PNG per object.
+        keypoints: `[n, k, 2]`: x and y from 0 to 1.
+        visibility: `[n, k]`: 0 for an unlabelled keypoint, 1 for hidden, 2 for visible.
+        extras: Other lists by name, such as "is_crowd" or "area", with one row per object.
+
+    Attributes:
+        xyxyn: float32 `[n, 4]`, never clipped or sorted.
+        labels: int64 `[n]`, or None.
+        names: A list of str, or None.
+        scores: float32 `[n]`, or None.
+        keypoints: float32 `[n, k, 2]`, or None.
+        visibility: int64 `[n, k]`, or None.
+        extras: A dict of arrays. Text is held as bytes.
+
+    Raises:
+        ValueError: An argument has the wrong shape, or not one value per box.
+        TypeError: `names` is not a list of text.
+
+    Example:
+        boxes = Boxes([[0.1, 0.2, 0.5, 0.9]], names=["cat"], scores=[0.8])
+        confident = boxes[boxes.scores >= 0.5]
     """
 
     def __init__(
         self,
-        xyxyn: Any = (),
+        xyxyn: ArrayLike = (),
         *,
-        labels: Any = None,
+        labels: ArrayLike | None = None,
         names: Iterable[str] | None = None,
-        scores: Any = None,
-        masks: Any = None,
-        keypoints: Any = None,
-        visibility: Any = None,
-        extras: Mapping[str, Any] | None = None,
+        scores: ArrayLike | None = None,
+        masks: ArrayLike | None = None,
+        keypoints: ArrayLike | None = None,
+        visibility: ArrayLike | None = None,
+        extras: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         self.xyxyn: Array = _corners(xyxyn)
         if not len(self):
-            labels, names = (() if each is None else each for each in (labels, names))
-        self.labels: Array | None = labels
+            labels = () if labels is None else labels
+            names = () if names is None else names
+        # `_validate` converts these to the types that are declared here.
+        self.labels = cast("Array | None", labels)
         self.names: list[str] | None = None if names is None else _names(names)
-        self.scores: Array | None = scores
+        self.scores = cast("Array | None", scores)
+        self.keypoints = cast("Array | None", keypoints)
+        self.visibility = cast("Array | None", visibility)
+        self.extras = cast("dict[str, Array]", dict(extras or {}))
         self._masks: Array | None = None
         self._stored_masks: Array | None = None
         self.masks = masks
-        self.keypoints: Array | None = keypoints
-        self.visibility: Array | None = visibility
-        self.extras: dict[str, Array] = dict(extras or {})
-        # If a label map supplied "labels" or "names": which, the values that it gave, and the map.
-        self._filled: str | None = None
+        # If a label map filled in a list: which one, the values that it gave, and the map.
+        self._filled: Literal["labels", "names"] | None = None
         self._as_filled: Array | None = None
         self._filled_from: LabelMap | None = None
-        # Where errors in lazily decoded masks point: path, index and key.
+        # The path, index and key for errors in masks, which are decoded on first use.
         self._place: dict[str, Any] = {}
-        self._settle()
+        self._validate()
 
     @classmethod
-    def from_pixels(cls, xyxy: Any, width: float, height: float, **per_object: Any) -> Boxes:
-        """From xmin, ymin, xmax, ymax in pixels. Any `keypoints` are in pixels as well."""
+    def from_pixels(
+        cls,
+        xyxy: ArrayLike,
+        width: float,
+        height: float,
+        *,
+        labels: ArrayLike | None = None,
+        names: Iterable[str] | None = None,
+        scores: ArrayLike | None = None,
+        masks: ArrayLike | None = None,
+        keypoints: ArrayLike | None = None,
+        visibility: ArrayLike | None = None,
+        extras: Mapping[str, ArrayLike] | None = None,
+    ) -> Boxes:
+        """Make boxes from coordinates in pixels.
+
+        Args:
+            xyxy: `[n, 4]`: xmin, ymin, xmax, ymax in pixels.
+            width, height: The size of the image.
+            keypoints: `[n, k, 2]`: x and y in pixels.
+            labels, names, scores, masks, visibility, extras: See `Boxes`.
+
+        Returns:
+            Boxes whose coordinates run from 0 to 1.
+
+        Raises:
+            ValueError: The size is not positive, or an argument has the wrong shape.
+        """
         scale = _scale(width, height)
-        if (keypoints := per_object.get("keypoints")) is not None and np.size(keypoints):
-            per_object["keypoints"] = _shaped("keypoints", keypoints, (None, None, 2)) / scale[:2]
-        return cls(_corners(xyxy, np.float64) / scale, **per_object)
+        if keypoints is not None:
+            keypoints = _shaped("keypoints", keypoints, (None, None, 2)) / scale[:2]
+        return cls(
+            _corners(xyxy, np.float64) / scale,
+            labels=labels,
+            names=names,
+            scores=scores,
+            masks=masks,
+            keypoints=keypoints,
+            visibility=visibility,
+            extras=extras,
+        )
 
     @property
     def yxyxn(self) -> Array:
-        """A copy in TensorFlow's order: ymin, xmin, ymax, xmax."""
+        """A copy of the corners in TensorFlow's order: ymin, xmin, ymax, xmax."""
         return self.xyxyn[:, [1, 0, 3, 2]]
 
     def in_pixels(self, width: float, height: float) -> Array:
-        """float32 `[n, 4]`: xmin, ymin, xmax, ymax in a picture of this size, not rounded."""
+        """Give the corners in pixels, without rounding.
+
+        Args:
+            width, height: The size of the image.
+
+        Returns:
+            float32 `[n, 4]`: xmin, ymin, xmax, ymax.
+
+        Raises:
+            ValueError: The size is not positive.
+        """
         with np.errstate(over="ignore", invalid="ignore"):
             return np.asarray(self.xyxyn * _scale(width, height), np.float32)
 
     @property
     def masks(self) -> Array | None:
+        """bool `[n, height, width]`, decoded on first use, or None.
+
+        Raises:
+            DecodeError: A stored mask is not an image, or the masks differ in size.
+        """
         if self._masks is None and self._stored_masks is not None:
             try:
                 self._masks = decode_masks(self._stored_masks)
@@ -103,14 +185,15 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.xyxyn)
 
-    def __getitem__(self, keep: Any) -> Boxes:
+    def __getitem__(self, keep: ArrayLike | slice) -> Boxes:
         if isinstance(keep, tuple):
             raise TypeError("boxes take one index. For coordinates, index boxes.xyxyn.")
-        rows = np.atleast_1d(np.arange(len(self))[keep])
+        index: Any = keep
+        rows = np.atleast_1d(np.arange(len(self))[index])
         if rows.ndim != 1:
             raise IndexError(f"boxes take a mask, indexes or a slice, not {keep!r}")
         kept = copy.copy(self)
-        for name in _ARRAYS + _HIDDEN_ARRAYS:
+        for name in _PUBLIC_ARRAYS + _PRIVATE_ARRAYS:
             if (array := getattr(self, name)) is not None:
                 setattr(kept, name, np.asarray(array)[rows])
         kept.names = None if self.names is None else [self.names[row] for row in rows]
@@ -124,15 +207,16 @@ class Boxes:
         classes = self.names if self.labels is None or self.names else np.ravel(self.labels)
         if classes is None or not len(self):
             return f"<Boxes: {len(self)}>"
-        shown = ", ".join(map(str, classes[:6])) + ", ..." * (len(self) > 6)
-        return f"<Boxes: {len(self)} ({shown})>"
+        shown = ", ".join(map(str, classes[:_MAX_CLASSES_SHOWN]))
+        more = ", ..." if len(self) > _MAX_CLASSES_SHOWN else ""
+        return f"<Boxes: {len(self)} ({shown}{more})>"
 
-    def _settle(self) -> None:
-        """Give each attribute its type, and hold it to the number of boxes."""
+    def _validate(self) -> None:
+        """Convert each attribute to its type, and check it against the number of boxes."""
         self.xyxyn = _corners(self.xyxyn)
         count = len(self)
         if self.labels is not None:
-            self.labels = _whole("labels", self.labels, (count,))
+            self.labels = _integers("labels", self.labels, (count,))
         if self.names is not None:
             self.names = _names(self.names)
         if self.scores is not None:
@@ -142,12 +226,56 @@ class Boxes:
         if self.visibility is not None:
             if self.keypoints is None:
                 raise ValueError("visibility needs keypoints")
-            self.visibility = _whole("visibility", self.visibility, self.keypoints.shape[:2])
+            self.visibility = _integers("visibility", self.visibility, self.keypoints.shape[:2])
         self.extras = {name: _extra(name, value) for name, value in self.extras.items()}
         lists = [("names", self.names), ("masks", self._masks), ("masks", self._stored_masks)]
         for name, values in [*lists, *self.extras.items()]:
             if values is not None and len(values) != count:
-                raise ValueError(f"there are {count} boxes, but {len(values)} values in {name}")
+                raise ValueError(f"{name} has {length_mismatch(len(values), count)}")
+
+
+def length_mismatch(values: int, boxes: int) -> str:
+    """For messages: "1 value for 2 boxes"."""
+    return f"{values} value{'' if values == 1 else 's'} for {boxes} box{'' if boxes == 1 else 'es'}"
+
+
+def validated(boxes: Boxes) -> Boxes:
+    """A checked copy. Attributes may have been assigned since the boxes were made."""
+    result = copy.copy(boxes)
+    result._validate()
+    return result
+
+
+def classes_of(boxes: Boxes) -> list[Any]:
+    """The names, or else the labels, as TensorFlow chooses. Empty if there are neither."""
+    return boxes.names or ([] if boxes.labels is None else boxes.labels.tolist())
+
+
+def fill_classes(boxes: Boxes, label_map: LabelMap) -> Literal["labels", "names"] | None:
+    """Fill in the labels or the names if only the other list is there, and say which."""
+    if boxes.labels is None and boxes.names is not None:
+        ids = map(label_map.id_of, boxes.names)
+        boxes.labels = np.array([UNKNOWN_LABEL if each is None else each for each in ids], np.int64)
+        boxes._filled = "labels"
+    elif boxes.names is None and boxes.labels is not None:
+        boxes.names = [label_map.get(label, UNKNOWN_NAME) for label in boxes.labels.tolist()]
+        boxes._filled = "names"
+    else:
+        return None
+    boxes._as_filled = np.array(getattr(boxes, boxes._filled), object)
+    boxes._filled_from = label_map
+    return boxes._filled
+
+
+def clear_filled_classes(boxes: Boxes) -> LabelMap | None:
+    """Undo `fill_classes` unless its list was edited since, and return the map that it used."""
+    filled, boxes._filled = boxes._filled, None
+    if filled is None or boxes._as_filled is None or boxes.labels is None or boxes.names is None:
+        return None
+    if [*getattr(boxes, filled)] != [*boxes._as_filled]:
+        return None
+    setattr(boxes, filled, None)
+    return boxes._filled_from
 
 
 def stored_masks(boxes: Boxes) -> Array | None:
@@ -155,49 +283,86 @@ def stored_masks(boxes: Boxes) -> Array | None:
     return boxes._stored_masks
 
 
-def _shaped(name: str, values: Any, shape: tuple[int | None, ...], dtype: Any = float) -> Array:
+def set_stored_masks(boxes: Boxes, stored: Array | None) -> None:
+    boxes._masks, boxes._stored_masks = None, stored
+
+
+def masks_to_store(boxes: Boxes) -> Array | None:
+    """The stored masks if they are unchanged, or else new PNGs."""
+    stored, decoded = boxes._stored_masks, boxes._masks
+    if decoded is not None:
+        original = None if stored is None else decode_masks(stored)
+        if original is None or not np.array_equal(decoded, original):
+            return object_array(encode_masks(decoded))
+    return stored
+
+
+def set_mask_location(boxes: Boxes, path: str | None, index: int | None, key: str) -> None:
+    """Set the file, record and key that an error in decoding the masks will name."""
+    boxes._place = {"path": path, "index": index, "key": key}
+
+
+def _shaped(
+    name: str, values: Any, shape: tuple[int | None, ...], dtype: DTypeLike | None = float
+) -> Array:
     """A new array. None in `shape` stands for any size."""
     wanted = f"[{', '.join('any' if size is None else str(size) for size in shape)}]"
     try:
         array: Array = np.array(values.numpy() if hasattr(values, "numpy") else values, dtype)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be numbers of shape {wanted}: {error}") from None
+        cause = _uneven_rows(values) or error
+        raise ValueError(f"{name} must be numbers of shape {wanted}: {cause}") from None
     if array.shape == (0,) and not shape[0]:
         return array.reshape([size or 0 for size in shape])
     if array.ndim != len(shape) or any(
         size not in (None, found) for size, found in zip(shape, array.shape, strict=True)
     ):
-        raise ValueError(f"{name} must have shape {wanted}, not {list(array.shape)}")
+        cause = ""
+        if array.ndim == len(shape) and shape[0] not in (None, len(array)):
+            cause = f": it has {length_mismatch(len(array), shape[0] or 0)}"
+        raise ValueError(f"{name} must have shape {wanted}, not {list(array.shape)}{cause}")
     return array
 
 
-def _corners(values: Any, dtype: Any = np.float32) -> Array:
+def _uneven_rows(values: object) -> str | None:
+    if not isinstance(values, list | tuple) or not all(isinstance(row, Sized) for row in values):
+        return None
+    for number, row in enumerate(values):
+        if len(row) != len(values[0]) and not isinstance(row, str | bytes):
+            return f"row 0 has length {len(values[0])}, but row {number} has length {len(row)}"
+    return None
+
+
+def _corners(values: object, dtype: DTypeLike = np.float32) -> Array:
     return _shaped("the corners", values, (None, 4), dtype)
 
 
-def _whole(name: str, values: Any, shape: tuple[int, ...]) -> Array:
+def _integers(name: str, values: object, shape: tuple[int, ...]) -> Array:
     array = _shaped(name, values, shape, None)
     kind = array.dtype.kind
     # Models give their classes as floats.
     if kind in "biu" or (kind == "f" and ((abs(array) < 2.0**63) & (array == array.round())).all()):
         return array.astype(np.int64, copy=False)
-    hint = ". Class text goes in names" * (name == "labels" and kind in "USO")
-    raise ValueError(f"{name} must be whole numbers, not {array.ravel()[:3].tolist()}{hint}")
+    hint = ". Class text goes in names" if name == "labels" and kind in "USO" else ""
+    raise ValueError(f"{name} must be integers, not {array.ravel()[:3].tolist()}{hint}")
 
 
 def _names(names: Iterable[Any]) -> list[str]:
     if isinstance(names, str | bytes):
-        raise TypeError(f"names is a list with one name a box, not {names!r}")
+        raise TypeError(f"names is a list with one name per box, not {names!r}")
     listed = [name.decode() if isinstance(name, bytes) else name for name in names]
     if not all(isinstance(name, str) for name in listed):
         raise TypeError(f"names must be text, not {listed[:3]}. Class ids go in labels.")
     return [str(name) for name in listed]
 
 
-def _extra(name: str, values: Any) -> Array:
-    array = np.array(values)
+def _extra(name: str, values: object) -> Array:
+    try:
+        array = np.array(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must have even rows: {_uneven_rows(values) or error}") from None
     if array.ndim == 0:
-        raise ValueError(f"{name} must have one value a box, not {values!r}")
+        raise ValueError(f"{name} must have one value per box, not {values!r}")
     if array.dtype.kind not in "SU":
         return array
     # NumPy's own strings would drop trailing NULs.
