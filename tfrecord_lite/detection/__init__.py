@@ -1,15 +1,23 @@
 """Object detection data: samples and boxes, label maps, pipeline configs and checks."""
 
+import sys as _sys
+
+from tfrecord_lite.detection import pipeline as _pipeline
 from tfrecord_lite.detection.annotations import AnnotationError, Conversion, pack, unpack
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checking import check
 from tfrecord_lite.detection.dataset import Dataset
 from tfrecord_lite.detection.findings import Finding
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.pipelines import load_pipeline
+from tfrecord_lite.detection.pipeline import Pipeline, PipelineInput, load_pipeline
 from tfrecord_lite.detection.reading import read
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.detection.writing import write
+
+# Pickles of version 1 look for the classes of a pipeline under these paths.
+_sys.modules[f"{__name__}.pipelines"] = _pipeline
+_sys.modules[f"{__name__}.pipeline_inputs"] = _pipeline
+_sys.modules[f"{__name__}.windows_paths"] = _pipeline
 
 __all__ = [
     "AnnotationError",
@@ -18,6 +26,8 @@ __all__ = [
     "Dataset",
     "Finding",
     "LabelMap",
+    "Pipeline",
+    "PipelineInput",
     "Sample",
     "check",
     "load_pipeline",

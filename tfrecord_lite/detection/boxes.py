@@ -169,7 +169,7 @@ class Boxes:
             try:
                 self._masks = decode_masks(self._stored_masks)
             except DecodeError as error:
-                raise DecodeError(error.args[0], **self._place) from None
+                raise DecodeError(error.problem, **self._place) from None
         return self._masks
 
     @masks.setter

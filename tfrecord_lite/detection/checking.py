@@ -1,33 +1,42 @@
-"""Finding what would spoil training, in files or in all that a pipeline config names."""
+"""`check`: finding what would harm training, in record files or in all that a config names."""
 
 from __future__ import annotations
 
 import os
-import warnings
-from collections.abc import Iterator
-from fnmatch import fnmatch
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map, usable_cores
+from tfrecord_lite.datasets.reader import each_record
 from tfrecord_lite.datasets.scan import ScanOptions
 from tfrecord_lite.detection.checks import configs
 from tfrecord_lite.detection.checks.checker import Checker, Inspection
 from tfrecord_lite.detection.checks.images import Duplicates
-from tfrecord_lite.detection.checks.mixing import Shuffling
-from tfrecord_lite.detection.findings import WARNING, Finding, Place
+from tfrecord_lite.detection.checks.mixing import ShuffleSettings
+from tfrecord_lite.detection.checks.splits import SplitClasses
+from tfrecord_lite.detection.findings import WARNING, Finding, Subject
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
-from tfrecord_lite.detection.pipeline_inputs import PipelineInput
-from tfrecord_lite.detection.pipelines import Pipeline, parse_pipeline
-from tfrecord_lite.detection.reading import records_in
-from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
+from tfrecord_lite.detection.pipeline import (
+    Pipeline,
+    PipelineInput,
+    UnmatchedPathError,
+    parse_pipeline,
+)
+from tfrecord_lite.detection.split_names import TRAIN, split_names
+from tfrecord_lite.errors import (
+    CorruptRecordError,
+    NotTFRecordError,
+    RecordTooLargeError,
+    argument,
+)
 from tfrecord_lite.features.images import pillow
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
+from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.urls import StorageOptions
 
 _MAX_THREADS = 8
 
@@ -38,34 +47,57 @@ def check(
     label_map: LabelMapLike = None,
     config: Pipeline | str | os.PathLike[str] | None = None,
     decode: bool = False,
-    compression: str | None = "auto",
+    compression: Compression = "auto",
     max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
 ) -> list[Finding]:
-    """Every mistake in `source`, or in a pipeline `config` and all the files that it names.
+    """Find the mistakes in detection data. Faults in the data are findings, and never raise.
 
-    Faults in the data, damage included, are findings and never raise. Only the pictures' headers
-    are read unless `decode` is true. With `config`, a `label_map` replaces the config's own.
+    Args:
+        source: See `tfrecord_lite.read_records`. Give all the splits, to compare them too.
+        label_map: The `LabelMap`, dict, path or URL to check the classes against. It replaces the
+            label maps that `config` names.
+        config: Instead of `source`: a pipeline config. It is checked with every file it names.
+        decode: Decode every image and mask. By default only their headers and ends are read.
+        compression, max_record_bytes, storage_options: See `tfrecord_lite.read_records`.
+
+    Returns:
+        Every finding. The list is empty if nothing is wrong.
+
+    Raises:
+        ValueError: Both or neither of `source` and `config` are given, or the label map or the
+            config has a syntax error.
+
+    Example:
+        for finding in detection.check("train.record", label_map="label_map.pbtxt"):
+            print(finding.severity, finding)
     """
-    survey = Survey(decode=decode, compression=compression, max_record_bytes=max_record_bytes)
-    return list(survey.findings(source, label_map, config))
+    run = CheckRun(
+        decode=decode,
+        compression=compression,
+        max_record_bytes=max_record_bytes,
+        storage_options=storage_options,
+    )
+    return list(run.findings(source, label_map, config))
 
 
-class Survey:
+class CheckRun:
     """One run of `check` as a stream, with counts of the `files`, `records` and `boxes` so far."""
 
     def __init__(
         self,
         *,
         decode: bool = False,
-        compression: str | None = "auto",
+        compression: Compression = "auto",
         max_record_bytes: int = MAX_RECORD_BYTES,
+        storage_options: StorageOptions = None,
         progress: bool = False,
     ) -> None:
         if decode:
             pillow()
-        self._decode, self._progress = decode, progress
+        self._decode, self._progress, self._storage_options = decode, progress, storage_options
         self._options = ScanOptions(compression, "skip", max_record_bytes)
-        self._duplicates = Duplicates()
+        self._duplicates, self._split_classes = Duplicates(), SplitClasses()
         self.files = self.records = self.boxes = 0
         self.has_label_map = False
 
@@ -76,90 +108,97 @@ class Survey:
         config: Pipeline | str | os.PathLike[str] | None,
     ) -> Iterator[Finding]:
         if (source is None) == (config is None):
-            raise ValueError("give either the record files or a pipeline config, which names them")
-        labels = as_label_map(label_map)
+            raise ValueError(
+                f"give either the record files or a pipeline config ({argument('config')}), "
+                "which names them"
+            )
+        labels = as_label_map(label_map, self._storage_options)
         if source is not None:
-            with warnings.catch_warnings():
-                # Checking the splits together is what finds pictures that they share.
-                warnings.filterwarnings("ignore", ".*both training and evaluation splits")
-                files = find_files(source)
-            checker = self._checker(labels)
-            yield from self._check_files(files, checker)
-            yield from checker.finish()
+            yield from self._check_source(source, labels)
         elif config is not None:
-            pipeline = config if isinstance(config, Pipeline) else parse_pipeline(config)
-            # The inputs mostly share a label map, and often their files.
+            if not isinstance(config, Pipeline):
+                config = parse_pipeline(config, None, self._storage_options)
+            # The inputs usually share a label map, and often their files.
             reported: set[Finding] = set()
-            for finding in self._check_pipeline(pipeline, labels):
+            for finding in self._check_pipeline(config, labels):
                 if finding not in reported:
                     yield finding
                     if finding.index is None:
                         reported.add(finding)
+        yield from self._split_classes.findings()
 
-    def _checker(self, label_map: LabelMap | None, **options: Any) -> Checker:
+    def _checker(
+        self, label_map: LabelMap | None, num_classes: int | None = None, split: str = ""
+    ) -> Checker:
         self.has_label_map |= label_map is not None
-        return Checker(label_map, decode=self._decode, duplicates=self._duplicates, **options)
+        return Checker(
+            label_map,
+            decode=self._decode,
+            num_classes=num_classes,
+            split=split,
+            duplicates=self._duplicates,
+        )
+
+    def _check_source(self, source: Source, label_map: LabelMap | None) -> Iterator[Finding]:
+        files = find_files(source, self._storage_options, warn_of_splits=False)
+        checker = self._checker(label_map)
+        yield from self._check_files(files, split_names([file.name for file in files]), checker)
+        yield from checker.finish()
 
     def _check_pipeline(self, pipeline: Pipeline, given: LabelMap | None) -> Iterator[Finding]:
-        inputs = [each for each in (pipeline.train, *pipeline.evals) if each is not None]
-        if not inputs:
+        readers = [each for each in (pipeline.train, *pipeline.evals) if each is not None]
+        if not readers:
             raise ValueError(f"{pipeline.path} has no train_input_reader or eval_input_reader")
         yield from configs.check_backslashes(pipeline)
         first_map = None
-        for each in inputs:
+        for reader in readers:
             try:
-                label_map = each.label_map if given is None else given
-            except FileNotFoundError as error:
+                label_map = reader.label_map if given is None else given
+            except UnmatchedPathError as error:
                 label_map = None
-                yield _unmatched(pipeline, error)
+                yield Subject(pipeline.path).finding("path-unmatched", error.problem)
             if label_map is not None:
                 first_map = first_map or label_map
                 yield from configs.check_num_classes(pipeline, label_map)
                 yield from configs.check_maps_agree(first_map, label_map)
-            yield from self._check_input(pipeline, each, label_map)
+            yield from self._check_input(pipeline, reader, label_map)
 
     def _check_input(
         self, pipeline: Pipeline, reader: PipelineInput, label_map: LabelMap | None
     ) -> Iterator[Finding]:
-        files: list[RecordFile] = []
-        for entry in reader._entries or [""]:
-            try:
-                matched = reader._files_of(entry)
-            except FileNotFoundError as error:
-                yield _unmatched(pipeline, error)
-                continue
-            files += matched
-            if not any(_matches_as_glob(file, entry) for file in matched):
-                problem = (
-                    f"TensorFlow takes files and globs, so {entry!r} would not find "
-                    f"{matched[0].name}. End the path in *"
-                )
-                yield Place(pipeline.path).finding("path-unmatched", problem)
-        try:
-            reader._check_weights()
-        except ValueError as error:
-            problem = str(error).removeprefix(f"{pipeline.path}: ")
-            yield Place(pipeline.path).finding("list-lengths", problem)
+        files = yield from configs.check_input_paths(pipeline, reader)
         is_training = reader is pipeline.train
-        split = "training" if is_training else "evaluation"
-        checker = self._checker(label_map, num_classes=pipeline.num_classes, split=split)
-        yield from self._check_files(files, checker, must_be_plain=True)
-        yield from checker.patterns()
-        yield from checker.label_map_faults()
+        checker = self._checker(
+            label_map, pipeline.num_classes, "training" if is_training else "evaluation"
+        )
+        splits = [TRAIN if is_training else "eval"] * len(files)
+        yield from self._check_files(files, splits, checker, must_be_uncompressed=True)
+        yield from checker.dataset_findings()
         if is_training:
-            shuffling = Shuffling(reader.shuffle, reader.num_readers, reader.shuffle_buffer_size)
-            yield from checker.balance(shuffling, is_weighted=len(reader.weights or ()) > 1)
+            settings = ShuffleSettings(
+                reader.shuffle, reader.num_readers, reader.shuffle_buffer_size
+            )
+            is_weighted = len(reader.weights or ()) > 1
+            yield from checker.training_findings(settings, is_weighted=is_weighted)
 
     def _check_files(
-        self, files: list[RecordFile], checker: Checker, *, must_be_plain: bool = False
+        self,
+        files: Sequence[RecordFile],
+        splits: Sequence[str | None],
+        checker: Checker,
+        *,
+        must_be_uncompressed: bool = False,
     ) -> Iterator[Finding]:
         def inspect(item: tuple[bytes, str, int] | Finding) -> Inspection | Finding:
-            return item if isinstance(item, Finding) else checker.inspect(*item[1:], item[0])
+            if isinstance(item, Finding):
+                return item
+            payload, path, index = item
+            return checker.inspect(path, index, payload)
 
         threads = min(usable_cores(), _MAX_THREADS) if self._decode else 0
         empty = []
         with progress_bar(shown=self._progress) as bar:
-            for file in files:
+            for file, split in zip(files, splits, strict=True):
                 self.files += 1
                 records_before, is_empty = self.records, True
                 for result in prefetch_map(partial(self._contents, file), inspect, threads=threads):
@@ -171,45 +210,32 @@ class Survey:
                     self.boxes += len(result.sample.truth) if result.sample else 0
                     bar.update()
                     yield from checker.compare(result)
+                    if split is not None:
+                        classes = result.classes()
+                        self._split_classes.add(split, file.name, classes, checker.label_map)
                 if is_empty:
                     empty.append(file)
-                elif must_be_plain and self.records > records_before and _is_compressed(file):
-                    problem = (
-                        "it is compressed, and the Object Detection API reads only plain files"
-                    )
-                    yield Place(file.name).finding("unreadable-record", problem)
+                elif must_be_uncompressed and self.records > records_before:
+                    yield from configs.check_uncompressed(file)
         for file in empty:
-            # Few records dealt to many shards leave some empty, which does no harm.
+            # Writing few records to many shards leaves some empty, which does no harm.
             severity = None if len(empty) == len(files) else WARNING
-            yield Place(file.name).finding("no-records", "it holds no records", severity=severity)
+            yield Subject(file.name).finding("no-records", "it holds no records", severity=severity)
 
     def _contents(self, file: RecordFile) -> Iterator[tuple[bytes, str, int] | Finding]:
         try:
             for event in self._options.scan(file):
-                yield from records_in([event]) if isinstance(event, Block) else [_damage(event)]
-        except (CorruptRecordError, RecordTooLargeError) as error:
+                yield from each_record([event]) if isinstance(event, Block) else [_damage(event)]
+        except CorruptRecordError as error:
             yield _damage(error)
+        except RecordTooLargeError as error:
+            problem = (
+                f"at byte {error.offset}: the record has {error.length:,} bytes, which is over the "
+                f"limit. Increase {argument('max_record_bytes')} to check the rest of the file"
+            )
+            yield Subject(error.path, error.index).finding("unreadable-record", problem)
 
 
-def _damage(error: CorruptRecordError | RecordTooLargeError) -> Finding:
-    problem = str(error).removeprefix(error.path).removeprefix(f", record {error.index}")
-    return Place(error.path, error.index).finding("unreadable-record", problem.lstrip(",: "))
-
-
-def _unmatched(pipeline: Pipeline, error: FileNotFoundError) -> Finding:
-    problem = str(error).removeprefix(f"{pipeline.path}: ")
-    return Place(pipeline.path).finding("path-unmatched", problem)
-
-
-def _matches_as_glob(file: RecordFile, entry: str) -> bool:
-    """False for a folder or `name@10`, which only this library expands."""
-    name, pattern = os.path.basename(file.name), os.path.basename(entry)
-    return name == pattern or "?" in pattern or fnmatch(name, pattern)
-
-
-def _is_compressed(file: RecordFile) -> bool:
-    if not file.is_repeatable:
-        return False
-    with file.open() as stream:
-        start = stream.read(HEADER_BYTES)
-    return length_in(start) is None and start.startswith((b"\x1f\x8b", b"\x78"))
+def _damage(error: CorruptRecordError) -> Finding:
+    offset = "" if isinstance(error, NotTFRecordError) else f"at byte {error.offset}: "
+    return Subject(error.path, error.index).finding("unreadable-record", offset + error.problem)

@@ -1,4 +1,4 @@
-"""Samples by number."""
+"""Random access to samples."""
 
 from __future__ import annotations
 
@@ -9,12 +9,19 @@ from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.urls import StorageOptions
 
 
 class Dataset(dataset.Dataset):
     """A `tfrecord_lite.Dataset` whose items are samples, and whose batches are lists of them.
 
-    See `detection.read` for `label_map` and `images`.
+    Args:
+        source, cache_dir, storage_options: See `tfrecord_lite.Dataset`.
+        label_map, images: See `detection.read`.
+
+    Example:
+        dataset = detection.Dataset("train.record", label_map="label_map.pbtxt")
+        print(len(dataset), dataset[0].truth.names)
     """
 
     def __init__(
@@ -24,9 +31,10 @@ class Dataset(dataset.Dataset):
         label_map: LabelMapLike = None,
         images: str | os.PathLike[str] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
-        self._maker = SampleMaker(label_map, images)
-        super().__init__(source, cache_dir=cache_dir)
+        self._maker = SampleMaker(label_map, images, storage_options)
+        super().__init__(source, cache_dir=cache_dir, storage_options=storage_options)
 
     def _decode(self, payload: bytes, path: str, index: int) -> Sample:
         return self._maker.from_payload(payload, path, index)

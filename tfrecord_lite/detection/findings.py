@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One mistake. `severity` is "error" (it spoils training), "warning" or "note".
+    """One mistake that `check` found.
 
-    `path` is the file, `index` the record in it and `box` the object in that, both from 0, and
-    `image` the record's filename or source id. Each is None where the finding is about more.
+    `path`, `index`, `box` and `image` are None where the finding is not about a single one.
+
+    Attributes:
+        code: The kind of mistake, such as "box-inverted".
+        severity: "error" if it harms training, else "warning" or "note".
+        message: What is wrong, followed by the image's name if it has one.
+        path: The file.
+        index: The record's number in the file, from 0.
+        box: The true box's number in the record, from 0.
+        image: The record's filename, or else its source id.
+        problem: `message` without the image's name.
     """
 
     code: str
@@ -28,20 +37,24 @@ class Finding:
     def __post_init__(self) -> None:
         object.__setattr__(self, "problem", self.problem or self.message)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of version 1 lack `problem`.
+        vars(self).update({"problem": state["message"], **state})
+
     @property
     def fix(self) -> str:
-        """What to do about findings of this code."""
+        """Advice on what to do about findings with this code."""
         return CODES[self.code].fix
 
     def __str__(self) -> str:
         record = None if self.index is None else f"record {self.index}"
         box = None if self.box is None else f"box {self.box}"
-        place = ", ".join(part for part in (self.path, record, box) if part)
-        return f"{place}: {self.message}" if place else self.message
+        location = ", ".join(part for part in (self.path, record, box) if part)
+        return f"{location}: {self.message}" if location else self.message
 
 
-class Place(NamedTuple):
-    """A file, or one record in it."""
+class Subject(NamedTuple):
+    """What a finding is about: a file, one record in it, or the whole dataset."""
 
     path: str | None = None
     record: int | None = None
@@ -72,8 +85,8 @@ CODES = {
     "no-records": Code(ERROR, "Write the file again, and close the writer."),
     "unreadable-record": Code(
         ERROR,
-        "For damage, run `tfrecord-lite repair`. For a key of the wrong kind, mend the writer; "
-        "`tfrecord-lite describe` shows what is stored.",
+        "For damage, run `tfrecord-lite repair`. For a key of the wrong kind, correct the program "
+        "that wrote it; `tfrecord-lite describe` shows what is stored.",
     ),
     "path-unmatched": Code(
         ERROR, "Correct the path in the config, or say with --root where relative paths start."
@@ -93,6 +106,9 @@ CODES = {
     "label-zero": Code(ERROR, "Number the classes from 1. 0 is the background."),
     "num-classes": Code(ERROR, "Set num_classes to the largest id in the label map."),
     "label-map-duplicate": Code(ERROR, "Give each class one id and one name."),
+    "class-not-in-split": Code(
+        WARNING, "Split the images again so that each split has every class, or add examples."
+    ),
     "class-unused": Code(NOTE, "Add examples of the class, or check how its name is spelt."),
     "axes-swapped": Code(
         ERROR,
@@ -104,31 +120,39 @@ CODES = {
     ),
     "box-empty": Code(ERROR, "Drop boxes without area. They can make the loss NaN."),
     "box-not-finite": Code(ERROR, "Look for a division by a width or height of 0."),
-    "box-in-pixels": Code(ERROR, "Divide x by the picture's width and y by its height."),
+    "box-in-pixels": Code(ERROR, "Divide x by the image's width and y by its height."),
     "box-out-of-range": Code(
         ERROR, "Check the size that the box was divided by, then clip it to between 0 and 1."
     ),
-    "box-tiny": Code(WARNING, "Drop stray clicks, and check that no box was divided twice."),
-    "box-duplicate": Code(WARNING, "Keep one box an object."),
-    "list-lengths": Code(
-        ERROR, "Give the lists equal lengths. Start each one anew for each picture."
+    "box-tiny": Code(
+        WARNING, "Drop boxes that came from stray clicks, and check that none was divided twice."
     ),
-    "image-missing": Code(ERROR, "Store the picture file's bytes under image/encoded."),
+    "box-duplicate": Code(WARNING, "Keep one box per object."),
+    "score-out-of-range": Code(
+        WARNING, "Store scores from 0 to 1: divide percentages by 100, or take a logit's sigmoid."
+    ),
+    "list-lengths": Code(
+        ERROR, "Give the lists equal lengths. Start with empty lists for each image."
+    ),
+    "image-missing": Code(ERROR, "Store the image file's bytes under image/encoded."),
     "image-undecodable": Code(ERROR, "Store a whole JPEG or PNG file, or drop the record."),
+    "image-unsupported": Code(ERROR, "Convert the image to JPEG or PNG."),
     "image-size-mismatch": Code(
-        ERROR, "Take the size from the picture itself, and check what the boxes were divided by."
+        ERROR, "Take the size from the image itself, and check what the boxes were divided by."
     ),
     "image-format-mismatch": Code(WARNING, "Store JPEG or PNG, and say which in image/format."),
     "image-exif-rotated": Code(
         WARNING,
-        "Look with `tfrecord-lite view`. If the boxes are off, store the picture upright, as "
-        "Pillow's ImageOps.exif_transpose makes it.",
+        "Look with `tfrecord-lite view`. If the boxes miss their objects, rotate the pixels as "
+        "the EXIF says.",
     ),
-    "image-mode": Code(WARNING, "Convert the picture to 8-bit RGB, to see what the model sees."),
+    "image-mode": Code(WARNING, "Convert the image to 8-bit RGB, to see what the model sees."),
     "image-duplicate": Code(
-        WARNING, "Keep each picture once, with all its boxes, and in one split only."
+        WARNING, "Keep each image once, with all its boxes, and in one split only."
     ),
-    "mask-mismatch": Code(ERROR, "Store one mask a box, each a PNG of the whole picture's size."),
+    "mask-mismatch": Code(
+        ERROR, "Store each mask as a PNG of the whole image's size, and one instance mask per box."
+    ),
     "keypoints-mismatch": Code(
         ERROR, "Store the same number of keypoints for every box, from 0 to 1, with visibility 0-2."
     ),

@@ -4,41 +4,84 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from google.protobuf import text_format
 
-from tfrecord_lite.detection.textproto import parse_text, read_text
+from tfrecord_lite.detection.textproto import MAX_TEXT_BYTES, parse_text
 from tfrecord_lite.features.advice import near_match
+from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.protos import label_map_pb2
+from tfrecord_lite.storage.atomic import publish_bytes
+from tfrecord_lite.storage.paths import (
+    UnreadableFileError,
+    expand_home,
+    name_of,
+    read_text,
+    resolve_path,
+)
+from tfrecord_lite.storage.urls import StorageOptions
 
-LabelMapLike: TypeAlias = "Mapping[int, str] | str | os.PathLike[str] | None"
+LabelMapLike: TypeAlias = Mapping[int, str] | str | os.PathLike[str] | None
 
 _MAX_ID = 2**31 - 1
+_FORM = 'A label map has one block per class, such as: item { id: 1 name: "cat" }'
+# A comment, a string, a bracket, or the name of a list of classes.
+_TOKEN = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[{}<>\n]|\bitem\b|\blabel\b""")
+# What people give in place of a label map, by a pattern in the text. The first match counts.
+_OTHER_FILES = {
+    r"\Aversion https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to fetch the real file",
+    r"\A\s*<(?i:!doctype|html)": "a web page. Download the raw file instead",
+    r"\A\{\\rtf": "rich text. Save it again as plain text",
+    r"\A\s*<": "XML",
+    r"\A\s*[\[{]": "JSON",
+    r"\b(train_input_reader|eval_input_reader|num_classes)\b": (
+        "a pipeline config. Give the file that its label_map_path names"
+    ),
+    r"^(names|nc) *:": "YOLO's data.yaml",
+    r"\A[^{}]*\Z": "a list or table of class names",
+}
 
 
 class LabelMap(Mapping[int, str]):
-    """Class names by id, in order of id. `LabelMap({1: "cat"})`, or `LabelMap.load(path)`.
+    """A read-only mapping from class id to class name, in order of id.
 
-    An item's `display_name` is preferred to its `name`, and the first item with an id wins.
+    In a loaded map, an item's `display_name` is preferred to its `name`, and the first item with
+    an id wins.
+
+    Args:
+        names: A dict from id to name, or another `LabelMap`.
+
+    Attributes:
+        path: The file that it was loaded from, or None.
+
+    Raises:
+        TypeError: `names` does not map integers to text.
+        ValueError: An id is negative or over 2**31 - 1.
+
+    Example:
+        labels = LabelMap({1: "cat", 2: "dog"})
+        labels.save("label_map.pbtxt")
     """
 
     def __init__(self, names: Mapping[int, str]) -> None:
         if isinstance(names, LabelMap):
-            self._adopt(names._message, names.path)
+            self._adopt(names._message, names.path, names._lines)
             return
         if not isinstance(names, Mapping):
+            hint = " For a list of names, use dict(enumerate(names, 1))."
             raise TypeError(
                 'a LabelMap is made from a dict such as {1: "cat"}, or by LabelMap.load(path), '
-                f"not from {type(names).__name__}"
+                f"not from {type(names).__name__}.{hint if isinstance(names, list | tuple) else ''}"
             )
         message = label_map_pb2.LabelMap()
         for label, name in names.items():
             if not hasattr(label, "__index__") or not isinstance(name, str):
                 raise TypeError(
-                    f'a label map goes from id to name, as in {{1: "cat"}}, not {label!r}: {name!r}'
+                    f'a label map goes from id to name, as in {{1: "cat"}}, not {label!r}: '
+                    f"{name!r}{_advice_for_entry(label, name)}"
                 )
             if not 0 <= label <= _MAX_ID:
                 raise ValueError(f"the id of {name!r} is {label}, outside 0 to {_MAX_ID:,}")
@@ -46,42 +89,56 @@ class LabelMap(Mapping[int, str]):
         self._adopt(message, None)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> LabelMap:
-        """Read a `.pbtxt` file. A syntax error is a `ValueError` with file, line and cause."""
-        name = os.fsdecode(path)
-        message = parse_text(read_text(name), label_map_pb2.LabelMap(), name)
-        for action in message.label:
-            message.item.add(id=action.label_id, name=action.name)
-        message.ClearField("label")
-        if not message.item:
-            raise ValueError(f'{name} holds no class. Each needs: item {{ id: 1 name: "cat" }}')
-        for item in message.item:
-            if item.id < 0:
-                raise ValueError(f"{name}: the id of {item.name!r} is {item.id}. Ids start at 1.")
+    def load(
+        cls, path: str | os.PathLike[str], *, storage_options: StorageOptions = None
+    ) -> LabelMap:
+        """Read a `.pbtxt` file.
+
+        Args:
+            path: A path or URL.
+            storage_options: See `tfrecord_lite.read_records`.
+
+        Returns:
+            The label map.
+
+        Raises:
+            ValueError: The file is not a valid label map. The message gives the line and the cause.
+            FileNotFoundError: There is no such file.
+        """
+        resolved = resolve_path(path, storage_options)
+        name = name_of(resolved)
+        try:
+            text = read_text(resolved, limit=MAX_TEXT_BYTES)
+        except UnreadableFileError:
+            if isinstance(resolved, str) and _is_record_file(expand_home(resolved)):
+                raise ValueError(f"{name} is a TFRecord file, not a label map. {_FORM}") from None
+            raise
         label_map = cls.__new__(cls)
-        label_map._adopt(message, name)
+        label_map._parse(text, name)
+        if not label_map:
+            raise ValueError(f"{name} holds no class. {_FORM}")
         return label_map
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a `.pbtxt` file in UTF-8. A loaded map keeps its display names and keypoints."""
-        Path(path).write_bytes(text_format.MessageToString(self._message, as_utf8=True).encode())
+    def save(self, path: str | os.PathLike[str], *, storage_options: StorageOptions = None) -> None:
+        """Write a `.pbtxt` file in UTF-8. A loaded map keeps its display names and keypoints.
+
+        Args:
+            path: A path or URL. The file appears whole or not at all, and a missing folder is
+                created.
+            storage_options: See `tfrecord_lite.read_records`.
+        """
+        publish_bytes(path, label_map_text(self).encode(), storage_options)
 
     def id_of(self, name: str) -> int | None:
-        """The id that TensorFlow gives to this class text, or None if it is not in the map."""
-        return self._ids.get(name)
+        """Look up a class text as TensorFlow does.
 
-    def _adopt(self, message: Any, path: str | None) -> None:
-        self.path = path
-        self._message = message
-        names: dict[int, str] = {}
-        for item in message.item:
-            names.setdefault(item.id, item.display_name or item.name)
-        self._names = dict(sorted(names.items()))
-        # Within a field the last duplicate wins; between the two fields, the larger id.
-        self._ids = {item.name: item.id for item in message.item if item.name}
-        displayed = {item.display_name: item.id for item in message.item if item.display_name}
-        for name, label in displayed.items():
-            self._ids[name] = max(label, self._ids.get(name, 0))
+        Args:
+            name: Text that is compared exactly with each `name` and `display_name`.
+
+        Returns:
+            The id, or None if the map has no such class.
+        """
+        return self._ids.get(name)
 
     def __getitem__(self, label: int) -> str:
         return self._names[label]
@@ -101,20 +158,119 @@ class LabelMap(Mapping[int, str]):
     def __setstate__(self, state: tuple[bytes, str | None]) -> None:
         self._adopt(label_map_pb2.LabelMap.FromString(state[0]), state[1])
 
+    def _parse(self, text: str, name: str) -> None:
+        try:
+            message = parse_text(text, label_map_pb2.LabelMap(), name)
+        except ValueError:
+            if other := _other_file(text):
+                raise ValueError(
+                    f"{name} is not a label map: it looks like {other}. {_FORM}"
+                ) from None
+            raise
+        # AVA's lists of actions have `label` blocks in place of items.
+        for action in message.label:
+            message.item.add(id=action.label_id, name=action.name)
+        message.ClearField("label")
+        lines = _item_lines(text)
+        for item, line in zip(message.item, lines, strict=False):
+            if item.id < 0:
+                raise ValueError(
+                    f"{name}, line {line}: the id of {item.name!r} is {item.id}. Ids start at 1."
+                )
+        self._adopt(message, name, lines)
 
-def as_label_map(label_map: LabelMapLike) -> LabelMap | None:
-    """What every argument named `label_map` goes through."""
+    def _adopt(self, message: Any, path: str | None, lines: Iterable[int] = ()) -> None:
+        self.path = path
+        self._message = message
+        self._lines = list(lines)
+        names: dict[int, str] = {}
+        for item in message.item:
+            names.setdefault(item.id, item.display_name or item.name)
+        self._names = dict(sorted(names.items()))
+        # Within a field the last duplicate wins; between the two fields, the larger id.
+        self._ids: dict[str, int] = {item.name: item.id for item in message.item if item.name}
+        displayed = {item.display_name: item.id for item in message.item if item.display_name}
+        for name, label in displayed.items():
+            self._ids[name] = max(label, self._ids.get(name, 0))
+
+
+def as_label_map(
+    label_map: LabelMapLike, storage_options: StorageOptions = None
+) -> LabelMap | None:
+    """Convert the value of an argument named `label_map`."""
     if label_map is None or isinstance(label_map, LabelMap):
         return label_map
     if isinstance(label_map, str | os.PathLike):
-        return LabelMap.load(label_map)
+        return LabelMap.load(label_map, storage_options=storage_options)
     return LabelMap(label_map)
 
 
+def parse_label_map(text: str, name: str) -> LabelMap:
+    """The label map in the text of the file `name`. It may be empty."""
+    label_map = LabelMap({})
+    label_map._parse(text, name)
+    return label_map
+
+
+def label_map_text(label_map: LabelMap) -> str:
+    """What `LabelMap.save` writes."""
+    return text_format.MessageToString(label_map._message, as_utf8=True)
+
+
 def items_of(label_map: LabelMap) -> list[Any]:
-    """The items as they were written, duplicates included."""
+    """The protobuf items as they were written, duplicates included."""
     return list(label_map._message.item)
+
+
+def line_of_item(label_map: LabelMap, number: int) -> int | None:
+    """The line on which an item starts, if the map was loaded from a file."""
+    return label_map._lines[number] if number < len(label_map._lines) else None
 
 
 def nearest_name(label_map: LabelMap, name: str) -> str | None:
     return near_match(name.strip()[:256], label_map._ids)
+
+
+def _item_lines(text: str) -> list[int]:
+    """The line of each `item` block, followed by that of each `label` block."""
+    lines: dict[str, list[int]] = {"item": [], "label": []}
+    field, depth, line = "item", 0, 1
+    for token in _TOKEN.findall(text):
+        if token == "\n":
+            line += 1
+        elif token in ("{", "<"):
+            if depth == 0:
+                lines[field].append(line)
+            depth += 1
+        elif token in ("}", ">"):
+            depth -= 1
+        elif depth == 0 and token in lines:
+            field = token
+    return lines["item"] + lines["label"]
+
+
+def _other_file(text: str) -> str | None:
+    """What `text` looks like, unless it starts as a label map does."""
+    head = re.sub(r"(?m)^[ \t]*#.*", "", text[: 1 << 16]).lstrip()
+    if re.match(r"(item|label)\s*(:\s*)?([{<\[]|id\b *:|name *:)", head):
+        return None
+    matches = (what for pattern, what in _OTHER_FILES.items() if re.search(pattern, head, re.M))
+    return next(matches, None)
+
+
+def _is_record_file(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as stream:
+        header = stream.read(HEADER_BYTES)
+    return len(header) == HEADER_BYTES and length_in(header) is not None
+
+
+def _advice_for_entry(label: object, name: object) -> str:
+    if isinstance(label, str) and hasattr(name, "__index__"):
+        return ". Exchange the keys and the values."
+    if isinstance(label, str) and label.isdecimal():
+        return ". Convert the keys with int(), since JSON stores them as text."
+    if isinstance(name, Mapping) and "name" in name:
+        return '. For a category index, take the "name" of each value.'
+    return ""

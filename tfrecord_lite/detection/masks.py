@@ -1,4 +1,4 @@
-"""Instance masks as they are stored: one PNG an object, or floats."""
+"""Instance masks as they are stored: one PNG per object, or floats."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ MAX_MASK_PIXELS = 2**31
 
 
 def decode_masks(stored: Array) -> Array | None:
-    """Booleans `[n, height, width]`, from floats of that shape or an object array of pictures."""
+    """Booleans `[n, height, width]`, from floats of that shape or an object array of PNGs."""
     if stored.dtype != object:
         return np.asarray(stored > 0)
-    # CVAT gives an object without a mask empty bytes.
+    # CVAT stores empty bytes for an object without a mask.
     sizes = {open_image(data).size for data in stored if data}
     if not sizes:
         return None
     if len(sizes) > 1:
         shown = " and ".join(f"{width}x{height}" for width, height in sorted(sizes)[:2])
-        raise DecodeError(f"the masks differ in size, {shown}. Each must cover the whole picture.")
+        raise DecodeError(f"the masks differ in size, {shown}. Each must cover the whole image.")
     width, height = sizes.pop()
     if len(stored) * width * height > MAX_MASK_PIXELS:
         raise DecodeError(

@@ -1,13 +1,8 @@
-"""TF-Slim's and TFDS's layouts, as other names for the Object Detection API's keys.
+"""From a record's features to a `Sample`.
 
-Taking features from a record, and noting each one that is not what its key requires.
-
-From the lists that run in parallel, one value an object, to `Boxes`.
-
-From a record's features to a `Sample`.
-
-Parsing goes on past a fault and leaves out what it spoils, so that `check` can report all of them.
-`read` raises the first.
+The keys of TF-Slim and TFDS are treated as aliases of the Object Detection API's. Parsing continues
+after a fault and leaves out the affected lists, so that `check` can report every fault. `read`
+raises the first.
 """
 
 from __future__ import annotations
@@ -19,10 +14,11 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.boxes import Boxes, length_mismatch, set_stored_masks
+from tfrecord_lite.detection.samples import Sample, set_stored_features
 from tfrecord_lite.features import advice
-from tfrecord_lite.features.contents import image_header, utf32_text
+from tfrecord_lite.features.image_headers import image_header
+from tfrecord_lite.features.text import utf32_text
 from tfrecord_lite.features.values import (
     BYTES,
     FLOAT,
@@ -46,14 +42,16 @@ _TFDS_NAMES = {
     "is_truncated": "truncated",
     "is_group_of": "group_of",
 }
-# TFDS keeps all corners in one list, in this order. No record has the key that stands for it.
+# TFDS keeps all corners in one list, in FLAT_ORDER. FLAT_CORNERS is a made-up key for that list.
 FLAT_CORNERS = _OBJECT + "bbox/"
 FLAT_ORDER = tuple(FLAT_CORNERS + name for name in ("ymin", "xmin", "ymax", "xmax"))
+# Objects with fewer keypoints than others are padded, which must not multiply a record's size.
+_MAX_PADDED_KEYPOINTS = 1 << 22
 
 
 def aliases_in(features: Mapping[str, Any]) -> dict[str, str]:
-    """Each key of another layout, with the key that it stands for."""
-    aliases = {key: usual for key, usual in _SLIM.items() if key in features}
+    """The TF-Slim and TFDS keys in a record, each with the standard key that it stands for."""
+    aliases = {key: standard for key, standard in _SLIM.items() if key in features}
     image = features.get("image")
     if isinstance(image, BytesList) and len(image) == 1 and image_header(image[0]):
         aliases["image"] = keys.ENCODED
@@ -61,22 +59,22 @@ def aliases_in(features: Mapping[str, Any]) -> dict[str, str]:
     if group and not any(key in features for key in FLAT_ORDER):
         for key in features:
             name = key.removeprefix(group)
-            # TFDS gives these names to values of other forms.
+            # In TFDS, the lists with these names have another form.
             if name != key and name not in (keys.MASK, keys.SCORE):
                 aliases[key] = _OBJECT + _TFDS_NAMES.get(name, name)
         aliases[group + "bbox"] = FLAT_CORNERS
-    return {key: usual for key, usual in aliases.items() if usual not in features}
+    return {key: standard for key, standard in aliases.items() if standard not in features}
 
 
-def value_for_alias(usual: str, values: Mapping[str, Any]) -> Any:
-    """What goes under an alias of the key `usual`; None if there is nothing."""
-    if usual == FLAT_CORNERS:
+def value_for_alias(standard: str, values: Mapping[str, Any]) -> Any:
+    """The value to store under an alias of the key `standard`, or None."""
+    if standard == FLAT_CORNERS:
         return np.stack([values[key] for key in FLAT_ORDER], axis=1).ravel()
-    return values.get(usual)
+    return values.get(standard)
 
 
 class Fault(NamedTuple):
-    """`code` is what `check` calls it. One that is not `fatal` troubles TensorFlow alone."""
+    """A fault under its `check` code. If it is not `fatal`, only TensorFlow refuses the record."""
 
     code: str
     key: str
@@ -84,21 +82,21 @@ class Fault(NamedTuple):
     fatal: bool = True
 
 
-class Record:
-    """Hands out each feature once, under its usual key. `left` holds those not yet taken."""
+class _Record:
+    """Gives out each feature once, by its standard key, and collects the faults in them."""
 
     def __init__(self, features: Mapping[str, Any]) -> None:
         aliases = aliases_in(features)
-        self.left = {aliases.get(key, key): value for key, value in features.items()}
+        self.remaining = {aliases.get(key, key): value for key, value in features.items()}
         self.faults: list[Fault] = []
-        self.stored_keys = {usual: key for key, usual in aliases.items()}
+        self.stored_keys = {standard: key for key, standard in aliases.items()}
         if FLAT_CORNERS in self.stored_keys:
             flat = self.take(FLAT_CORNERS, FLOAT)
             if len(flat) % 4:
                 problem = f"it has {len(flat)} values, but each box takes 4"
                 self.fault("list-lengths", FLAT_CORNERS, problem)
             for column, key in enumerate(FLAT_ORDER):
-                self.left[key] = flat[column : len(flat) // 4 * 4 : 4]
+                self.remaining[key] = flat[column : len(flat) // 4 * 4 : 4]
 
     def stored_key(self, key: str) -> str:
         return self.stored_keys.get(key, key)
@@ -107,8 +105,8 @@ class Record:
         self.faults.append(Fault(code, self.stored_key(key), problem, fatal))
 
     def take(self, key: str, kind: int) -> Array:
-        """The values; none if the key is absent or of another kind."""
-        stored = self.left.pop(key, None)
+        """Remove a feature and return its values: none if the key is absent or of another kind."""
+        stored = self.remaining.pop(key, None)
         if isinstance(stored, FeatureList):
             problem = "it is a SequenceExample's feature list, as in video data. Use tfr.read."
             self.fault("unreadable-record", key, problem)
@@ -132,9 +130,15 @@ def text_of(data: bytes) -> str:
 
 
 def values_under(features: Mapping[str, Any], key: str, kind: int) -> list[Any]:
-    """Nothing, unless the key holds this kind."""
+    """The values of `key`, or an empty list if it is absent or of another kind."""
     stored = features.get(key)
     return as_array(stored).tolist() if kind_of_feature(stored) == kind else []
+
+
+def image_classes(features: Mapping[str, Any]) -> tuple[list[int], list[str]]:
+    """The labels and the names of the classes that the whole image has."""
+    texts = values_under(features, keys.IMAGE_TEXT, BYTES)
+    return values_under(features, keys.IMAGE_LABEL, INT), [text_of(text) for text in texts]
 
 
 def kind_of_feature(stored: Any) -> int:
@@ -145,12 +149,10 @@ def as_array(stored: Any) -> Array:
     return object_array(stored) if isinstance(stored, list) else np.asarray(stored)
 
 
-# Objects with fewer keypoints than others are padded, which must not multiply a record's size.
-_MAX_PADDED_KEYPOINTS = 1 << 22
+class _BoxesParser:
+    """Makes `Boxes` from one group of lists, which have one value per object."""
 
-
-class GroupParser:
-    def __init__(self, record: Record, group: keys.Group, sample: Sample) -> None:
+    def __init__(self, record: _Record, group: keys.Group, sample: Sample) -> None:
         self._record, self._group, self._sample = record, group, sample
         self._corners = [self._take(name, FLOAT) for name in keys.CORNERS]
         self._count = max(map(len, self._corners))
@@ -164,50 +166,49 @@ class GroupParser:
             shortest = keys.CORNERS[lengths.index(min(lengths))]
             self._fault("list-lengths", shortest, f"the corner lists differ in length: {shown}")
             return Boxes()
-        texts = self._parallel(self._group.text, BYTES)
+        texts = self._per_box(self._group.text, BYTES)
         keypoints, visibility = self._keypoints()
         stored_masks = self._masks()
         boxes = Boxes(
             np.stack(self._corners, axis=1),
-            labels=self._parallel(self._group.label, INT),
+            labels=self._per_box(self._group.label, INT),
             names=None if texts is None else map(text_of, texts),
-            scores=self._parallel(keys.SCORE, FLOAT),
+            scores=self._per_box(keys.SCORE, FLOAT),
             keypoints=keypoints,
             visibility=visibility,
             extras=self._extras(),
         )
-        boxes._stored_masks = stored_masks
+        set_stored_masks(boxes, stored_masks)
         return boxes
 
     def _take(self, name: str, kind: int) -> Array:
         return self._record.take(self._group.prefix + name, kind)
 
     def _peek(self, name: str) -> Any:
-        return self._record.left.get(self._group.prefix + name)
+        return self._record.remaining.get(self._group.prefix + name)
 
     def _fault(self, code: str, name: str, problem: str, *, fatal: bool = True) -> None:
         self._record.fault(code, self._group.prefix + name, problem, fatal=fatal)
 
-    def _parallel(self, name: str, kind: int, code: str = "list-lengths") -> Array | None:
+    def _per_box(self, name: str, kind: int, code: str = "list-lengths") -> Array | None:
         values = self._take(name, kind)
         if len(values) not in (0, self._count):
-            self._fault(code, name, self._miscount(len(values)))
+            self._fault(code, name, self._wrong_length(len(values)))
         return values if 0 < len(values) == self._count else None
 
-    def _miscount(self, found: int) -> str:
-        boxes = "1 box" if self._count == 1 else f"{self._count} boxes"
-        return f"it has {found} value{'s' * (found != 1)} for {boxes}"
+    def _wrong_length(self, found: int) -> str:
+        return f"it has {length_mismatch(found, self._count)}"
 
     def _masks(self) -> Array | None:
         if kind_of_feature(self._peek(keys.MASK)) != FLOAT:
-            return self._parallel(keys.MASK, BYTES, "mask-mismatch")
+            return self._per_box(keys.MASK, BYTES, "mask-mismatch")
         values = self._take(keys.MASK, FLOAT)
         height, width = self._sample.height or 0, self._sample.width or 0
         if len(values) and len(values) == self._count * height * width:
             return values.reshape(self._count, height, width)
         if len(values):
             size = f"{width}x{height}" if width and height else "unknown size"
-            problem = f"{self._miscount(len(values))} in a picture of {size}"
+            problem = f"{self._wrong_length(len(values))} in an image of {size}"
             self._fault("mask-mismatch", keys.MASK, problem)
         return None
 
@@ -227,19 +228,19 @@ class GroupParser:
         if counts is not None and counts.max() * self._count <= _MAX_PADDED_KEYPOINTS:
             self._keypoint_counts = counts
         elif not self._count or len(x) % self._count:
-            problem = f"{self._miscount(len(x))}, which is not the same number for each"
+            problem = f"{self._wrong_length(len(x))}, which is not the same number for each"
             self._fault("keypoints-mismatch", keys.KEYPOINT_X, problem)
             return None, None
         points = np.stack([self._by_keypoint(x), self._by_keypoint(y)], axis=2)
         return points, self._by_keypoint(visibility) if len(visibility) else None
 
     def _counts(self, name: str, total: int) -> Array | None:
-        """The list `name`, if it divides `total` values among the objects."""
+        """The list `name`, if it has one count per object and they add up to `total`."""
         counts = self._peek(name)
         if kind_of_feature(counts) != INT or not 0 < len(counts) == self._count:
             return None
-        is_division = counts.min() >= 0 and counts.max() <= total == counts.sum()
-        return counts if is_division else None
+        adds_up = counts.min() >= 0 and counts.max() <= total == counts.sum()
+        return counts if adds_up else None
 
     def _by_keypoint(self, values: Array) -> Array:
         counts = self._keypoint_counts
@@ -251,29 +252,29 @@ class GroupParser:
         return padded
 
     def _extras(self) -> dict[str, Array]:
-        """The other lists that divide among the objects. The rest stay in `features`."""
-        prefix, left = self._group.prefix, self._record.left
-        names = [key.removeprefix(prefix) for key in left if key.startswith(prefix)]
-        divided = {name: self._divided(name) for name in names}
-        extras = {name: values for name, values in divided.items() if values is not None}
+        """The other lists that have a row per object. The rest stay in `Sample.features`."""
+        prefix, remaining = self._group.prefix, self._record.remaining
+        names = [key.removeprefix(prefix) for key in remaining if key.startswith(prefix)]
+        rows = {name: self._rows_of(name) for name in names}
+        extras = {name: values for name, values in rows.items() if values is not None}
         for name in extras:
-            del left[prefix + name]
+            del remaining[prefix + name]
         return extras
 
-    def _divided(self, name: str) -> Array | None:
+    def _rows_of(self, name: str) -> Array | None:
         stored = self._peek(name)
         kind = kind_of_feature(stored)
         if kind == NO_KIND:
             return None
         values, count = as_array(stored), self._count
         if name in keys.EXTRA_KINDS:
-            is_foreign = self._group.prefix + name in self._record.stored_keys
-            if kind != keys.EXTRA_KINDS[name] and not is_foreign:
+            is_alias = self._group.prefix + name in self._record.stored_keys
+            if kind != keys.EXTRA_KINDS[name] and not is_alias:
                 wanted = KIND_NAMES[keys.EXTRA_KINDS[name]]
                 problem = f"found {advice.found(stored)}, but it must hold {wanted} values"
                 self._fault("unreadable-record", name, problem, fatal=False)
             if len(values) not in (0, count):
-                self._fault("list-lengths", name, self._miscount(len(values)))
+                self._fault("list-lengths", name, self._wrong_length(len(values)))
                 return None
         if name.startswith("densepose/") and name != "densepose/num":
             counts = self._counts("densepose/num", len(values))
@@ -290,7 +291,8 @@ class GroupParser:
 
 
 def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
-    record = Record(features)
+    """The sample in a record that was read without a schema, and the faults found in it."""
+    record = _Record(features)
     encoded = record.one(keys.ENCODED, BYTES)
     stated_format = record.one(keys.FORMAT, BYTES)
     record.one(keys.SHA256, BYTES)
@@ -303,12 +305,12 @@ def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
         width=width or None,
         height=height or None,
     )
-    sample._is_raw = stated_format in (b"raw", b"RAW")
-    sample.truth = GroupParser(record, keys.TRUTH, sample).boxes()
+    sample.truth = _BoxesParser(record, keys.TRUTH, sample).boxes()
     if any(keys.PREDICTIONS.prefix + name in features for name in keys.PREDICTIONS.own_names):
-        sample.predictions = GroupParser(record, keys.PREDICTIONS, sample).boxes()
+        sample.predictions = _BoxesParser(record, keys.PREDICTIONS, sample).boxes()
         if not len(sample.predictions):
             sample.predictions.scores = np.empty(0, np.float32)
-    sample.features = {record.stored_key(key): value for key, value in record.left.items()}
-    sample._stored = {key: value for key, value in features.items() if key not in sample.features}
+    sample.features = {record.stored_key(key): value for key, value in record.remaining.items()}
+    parsed = {key: value for key, value in features.items() if key not in sample.features}
+    set_stored_features(sample, parsed, is_raw=stated_format in (b"raw", b"RAW"))
     return sample, record.faults

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.reader import RecordReader, each_record
+from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.detection import boxes as _boxes  # REMOVE-ALIAS
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.boxes import fill_classes, set_mask_location
 from tfrecord_lite.detection.image_folders import ImageFolder
-from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
+from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import decode
-from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.urls import StorageOptions
 
-UNKNOWN_LABEL, UNKNOWN_NAME = -1, ""
+UNKNOWN_LABEL = _boxes.UNKNOWN_LABEL  # REMOVE-ALIAS
+records_in = each_record  # REMOVE-ALIAS
 
 
 def read(
@@ -28,32 +32,57 @@ def read(
     *,
     label_map: LabelMapLike = None,
     images: str | os.PathLike[str] | None = None,
-    **options: Any,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
 ) -> Iterator[Sample]:
-    """Each record as a `Sample`. See `tfrecord_lite.read_records` for `source` and the options.
+    """Read each record as a `Sample`.
 
-    `label_map`, a `LabelMap`, dict or path, fills in the labels or names that a record lacks.
-    `images` is a folder with the pictures of records that hold no pixels.
+    Args:
+        source: See `tfrecord_lite.read_records`.
+        label_map: A `LabelMap`, dict, path or URL. It fills in the labels or the names of a record
+            that has only one of the two.
+        images: A folder with the images of records that hold no pixels.
+        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `tfrecord_lite.read_records`.
+
+    Yields:
+        One `Sample` per record.
+
+    Raises:
+        DecodeError: A record's lists differ in length, or a key has the wrong kind.
+        CorruptRecordError: A file is damaged.
+
+    Example:
+        for sample in detection.read("train.record", label_map="label_map.pbtxt"):
+            print(sample.filename, sample.truth.names)
     """
-    maker = SampleMaker(label_map, images)
-    return (
-        maker.from_payload(*each) for each in records_in(RecordReader(source, **options).blocks())
+    maker = SampleMaker(label_map, images, storage_options)
+    reader = RecordReader(
+        source,
+        compression=compression,
+        on_corrupt=on_corrupt,
+        max_record_bytes=max_record_bytes,
+        shuffle=shuffle,
+        shard=shard,
+        storage_options=storage_options,
     )
-
-
-def records_in(blocks: Iterable[Block]) -> Iterator[tuple[bytes, str, int]]:
-    """Each payload, with its file and record number."""
-    for block in blocks:
-        yield from zip(block.payloads.tolist(), block.paths, block.indexes.tolist(), strict=True)
+    return (maker.from_payload(*record) for record in reader.records())
 
 
 class SampleMaker:
-    """Makes samples with one label map and folder of pictures. It pickles."""
+    """Makes samples with one label map and one folder of images. It can be pickled."""
 
     def __init__(
-        self, label_map: LabelMapLike = None, images: str | os.PathLike[str] | None = None
+        self,
+        label_map: LabelMapLike = None,
+        images: str | os.PathLike[str] | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
-        self.label_map = as_label_map(label_map)
+        self.label_map = as_label_map(label_map, storage_options)
         self._folder = None if images is None else ImageFolder(images)
 
     def from_payload(
@@ -69,7 +98,7 @@ class SampleMaker:
     def from_features(
         self, features: Mapping[str, Any], path: str | None = None, index: int | None = None
     ) -> Sample:
-        """From a dict such as `read` gives without a schema."""
+        """From a dict such as `tfrecord_lite.read` gives without a schema."""
         sample, faults = parse_sample(features)
         for fault in faults:
             if fault.fatal:
@@ -78,31 +107,16 @@ class SampleMaker:
         return self.completed(sample, path, index)
 
     def completed(self, sample: Sample, path: str | None, index: int | None) -> Sample:
-        """A freshly parsed sample, with all that does not come from its record."""
+        """Add to a parsed sample its location, the label map's classes and the folder's image."""
         sample.path, sample.index, sample.label_map = path, index, self.label_map
         for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
             if boxes is not None:
-                boxes._place = {"path": path, "index": index, "key": group.prefix + keys.MASK}
+                set_mask_location(boxes, path, index, group.prefix + keys.MASK)
                 if self.label_map is not None:
-                    fill_in(boxes, self.label_map)
+                    fill_classes(boxes, self.label_map)
         if sample.encoded is None and self._folder is not None:
             stored_size = sample.width, sample.height
             sample.image = self._folder.find(sample.filename, sample.source_id)
             if all(stored_size):
                 sample.width, sample.height = stored_size
         return sample
-
-
-def fill_in(boxes: Boxes, label_map: LabelMap) -> None:
-    """Supply the labels or the names, if only one of the two is there."""
-    if boxes.labels is None and boxes.names is not None:
-        ids = map(label_map.id_of, boxes.names)
-        boxes.labels = np.array([UNKNOWN_LABEL if each is None else each for each in ids], np.int64)
-        boxes._filled = "labels"
-    elif boxes.names is None and boxes.labels is not None:
-        boxes.names = [label_map.get(label, UNKNOWN_NAME) for label in boxes.labels.tolist()]
-        boxes._filled = "names"
-    else:
-        return
-    boxes._as_filled = np.array(getattr(boxes, boxes._filled), object)
-    boxes._filled_from = label_map

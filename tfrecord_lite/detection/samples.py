@@ -1,38 +1,72 @@
-"""One picture with its objects."""
+"""One image with its objects."""
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from tfrecord_lite import _notebook
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.image_faults import why_not_an_image
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.contents import image_header
-from tfrecord_lite.features.images import decode_image, encode_image, open_image
+from tfrecord_lite.errors import DecodeError, EncodeError
+from tfrecord_lite.features.image_headers import image_header
+from tfrecord_lite.features.images import decode_image, encode_image
+from tfrecord_lite.storage.urls import is_url, unwrap
+
+
+class _PillowImage(Protocol):
+    """Stands for `PIL.Image.Image`, since Pillow is optional."""
+
+    def getbands(self) -> tuple[str, ...]: ...
+
+
+ImageLike: TypeAlias = bytes | str | os.PathLike[str] | ArrayLike | _PillowImage | None
+
+_MAX_PATH_CHARACTERS = 4096
 
 
 class Sample:
-    """One record of a detection dataset. Every attribute but `format` may be assigned to.
+    """One record of a detection dataset. Every attribute but `format` can be assigned.
 
-    - `image`: given as encoded bytes or a file's path, which are kept untouched, or as an array or
-      Pillow image, which becomes a PNG. `encoded` holds those bytes, and is None without pixels.
-    - `width`, `height`: as given or stored, else the picture's, else None.
-    - `truth`, `predictions`: `Boxes`. `predictions` is None where there are none stored.
-    - `features`: every other key, written back unchanged.
-    - `path`, `index`, `label_map`: where it was read from, and with which map; else None.
+    Args:
+        image: Encoded bytes or a file's path, which are stored untouched, or an array or Pillow
+            image, which is stored as PNG. None for a record without pixels.
+        truth: The true objects. The default is none.
+        predictions: The objects that a model found.
+        filename: The image's name. The default is the last part of `image`, if that is a path.
+        source_id: The image's id in its dataset.
+        width, height: The size to store. The default is the image's.
+        features: Other keys to store.
+
+    Attributes:
+        truth: `Boxes`.
+        predictions: `Boxes`, or None if the record has none.
+        filename, source_id: Text, or "".
+        width, height: As given or stored, else the image's, else None.
+        features: Every other key, including a class mask. They are written back unchanged.
+        path, index: The file and record that it was read from, or None.
+        label_map: The label map that it was read with, or None.
+
+    Raises:
+        EncodeError: `image` is not one of the types above, or an array of the wrong shape or type.
+        FileNotFoundError: `image` is text that names no local file.
+
+    Example:
+        truth = Boxes.from_pixels([[40, 60, 200, 280]], 480, 320, names=["tree"])
+        sample = Sample("images/0001.jpg", truth=truth)
     """
 
     def __init__(
         self,
-        image: Any = None,
+        image: ImageLike = None,
         *,
         truth: Boxes | None = None,
         predictions: Boxes | None = None,
@@ -45,7 +79,8 @@ class Sample:
         for boxes in (truth, predictions):
             if not isinstance(boxes, Boxes | None):
                 raise TypeError(f"truth and predictions are Boxes, not {type(boxes).__name__}")
-        self.encoded: bytes | None = None
+        self._encoded: bytes | None = None
+        self._is_raw = False
         self.width: int | None = None
         self.height: int | None = None
         self.image = image
@@ -53,8 +88,9 @@ class Sample:
         self.height = self.height if height is None else height
         self.truth = Boxes() if truth is None else truth
         self.predictions = predictions
-        is_path = isinstance(image, str | os.PathLike)
-        self.filename = filename or (os.path.basename(image) if is_path else "")
+        self.filename = filename
+        if not filename and isinstance(image, str | os.PathLike):
+            self.filename = os.path.basename(image)
         self.source_id = source_id
         self.features = dict(features or {})
         self.path: str | None = None
@@ -64,76 +100,123 @@ class Sample:
         self._stored: dict[str, Any] | None = None
 
     @property
+    def encoded(self) -> bytes | None:
+        """The bytes of the image file, or None. Assigning an image updates `width` and `height`."""
+        return self._encoded
+
+    @encoded.setter
+    def encoded(self, data: bytes | None) -> None:
+        if not isinstance(data, bytes | bytearray | memoryview | None):
+            raise TypeError(
+                f"encoded takes the bytes of an image file, not {type(data).__name__}. "
+                "Assign a path, an array or a Pillow image to `image`."
+            )
+        self._encoded = bytes(data) if data else None
+        header = image_header(self._encoded) if self._encoded else None
+        if header and header.size:
+            self._is_raw = False
+            self.width, self.height = header.size
+
+    @property
     def image(self) -> Array | None:
-        """uint8 `[height, width, 3]`, decoded anew at each use. EXIF is ignored."""
-        if self.encoded is None:
+        """uint8 `[height, width, 3]`, decoded again at each use, or None. EXIF is ignored.
+
+        It can be assigned whatever `Sample` takes as `image`, which updates `width` and `height`.
+
+        Raises:
+            DecodeError: The stored bytes are damaged, or are not an image.
+        """
+        if self._encoded is None:
             return None
         try:
-            return self._raw_pixels(self.encoded) if self._is_raw else decode_image(self.encoded)
+            return self._decode(self._encoded)
         except DecodeError as error:
-            place: dict[str, Any] = {"path": self.path, "index": self.index, "key": keys.ENCODED}
-            raise DecodeError(error.args[0], **place) from None
+            raise DecodeError(
+                error.problem, path=self.path, index=self.index, key=keys.ENCODED
+            ) from None
 
     @image.setter
-    def image(self, image: Any) -> None:
-        if isinstance(image, str | os.PathLike):
-            image = Path(image).read_bytes()
-        elif not isinstance(image, bytes | bytearray | memoryview | None):
-            image = encode_image(image)
+    def image(self, image: ImageLike) -> None:
+        self.encoded = _as_bytes(image)
         self._is_raw = False
-        self.encoded = bytes(image) if image else None
-        if self.encoded and (size := image_size(self.encoded)):
-            self.width, self.height = size
 
     @property
     def format(self) -> str | None:
         """What `encoded` really is, whatever the record says: "jpeg", "png" and so on, or None."""
-        if self.encoded is None:
+        if self._encoded is None:
             return None
         if self._is_raw:
             return "raw"
-        header = image_header(self.encoded)
+        header = image_header(self._encoded)
         return header.format.lower() if header else None
 
     def __repr__(self) -> str:
         parts = [repr(self.filename or self.source_id)]
         parts.append(f"{self.width}x{self.height}" if self.width else "no size")
-        parts.append(self.format or ("unknown format" if self.encoded else "no pixels"))
+        parts.append(self.format or ("unknown format" if self._encoded else "no pixels"))
         parts.append(f"truth={len(self.truth)}")
         if self.predictions is not None:
             parts.append(f"predictions={len(self.predictions)}")
         return f"<Sample: {', '.join(parts)}>"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # Pickles of version 1 hold `encoded` as a plain attribute.
+        if "encoded" in state:
+            self._encoded = vars(self).pop("encoded")
+
     def _repr_png_(self) -> bytes | None:
-        """What a notebook shows. Drawing is a layer above, so it is looked up only here."""
+        """What a notebook shows: the image with its boxes."""
         try:
-            return encode_image(importlib.import_module("tfrecord_lite.viz").draw(self))
+            return encode_image(_notebook.draw_sample(self))
         except (ImportError, DecodeError):
             return None
 
-    def _raw_pixels(self, data: bytes) -> Array:
-        pixels = np.frombuffer(data, np.uint8).reshape(self._raw_shape(data))
-        return np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3].copy()
-
-    def _raw_shape(self, data: bytes) -> tuple[int, int, int]:
-        height, width = max(self.height or 0, 0), max(self.width or 0, 0)
-        for channels in (3, 1, 4):
-            if len(data) == height * width * channels:
-                return height, width, channels
-        raise DecodeError(
-            f"the format is raw, but {len(data):,} bytes are no picture of {width}x{height}"
-        )
+    def _decode(self, data: bytes) -> Array:
+        if self._is_raw:
+            pixels = raw_pixels(data, self.width, self.height)
+            return np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3].copy()
+        if image_header(data) is None:
+            raise DecodeError(why_not_an_image(data, self.width, self.height))
+        return decode_image(data)
 
 
-def image_size(data: bytes) -> tuple[int, int] | None:
-    """Width and height from the header. Only the rarer formats need Pillow."""
-    header = image_header(data)
-    if header is None:
+def raw_pixels(data: bytes, width: int | None, height: int | None) -> Array:
+    """The uint8 `[height, width, channels]` of an image whose format is "raw"."""
+    height, width = max(height or 0, 0), max(width or 0, 0)
+    for channels in (3, 1, 4):
+        if len(data) == height * width * channels:
+            return np.frombuffer(data, np.uint8).reshape(height, width, channels)
+    raise DecodeError(
+        f"the format is raw, but {len(data):,} bytes are not a uint8 image of {width}x{height}"
+    )
+
+
+def stored_features(sample: Sample) -> dict[str, Any] | None:
+    """The keys that the attributes were read from, or None for a new sample."""
+    return sample._stored
+
+
+def set_stored_features(sample: Sample, features: dict[str, Any], *, is_raw: bool) -> None:
+    sample._stored, sample._is_raw = features, is_raw
+
+
+def _as_bytes(image: ImageLike) -> bytes | None:
+    if image is None:
         return None
-    if header.width > 0 and header.height > 0:
-        return header.width, header.height
-    try:
-        width, height = open_image(data).size
-    except (DecodeError, ImportError):
-        return None
-    return width, height
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    if isinstance(image, str | os.PathLike):
+        return _read_file(os.fsdecode(image))
+    if hasattr(image, "read"):
+        raise EncodeError("the image is an open file. Give the result of its read().")
+    return encode_image(image)
+
+
+def _read_file(path: str) -> bytes:
+    if is_url(path):
+        raise FileNotFoundError(f"the image {unwrap(path)[0]} is a URL. Download it first.")
+    if path.startswith("data:") or len(path) > _MAX_PATH_CHARACTERS:
+        cause = why_not_an_image(path.encode(errors="replace"))
+        raise FileNotFoundError(f"text is taken for the path of an image file, but {cause}.")
+    return Path(path).read_bytes()

@@ -1,6 +1,6 @@
-"""Find what would spoil detection training.
+"""Find mistakes in detection data that would harm training.
 
-Checks the labels, boxes and pictures of every record, and exits with 1 if it finds an error.
+Checks the labels, boxes and images of every record, and exits with 1 if it finds an error.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ import argparse
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from tfrecord_lite.cli.arguments import (
     add_json,
@@ -19,16 +18,20 @@ from tfrecord_lite.cli.arguments import (
     sources,
 )
 from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json, printable
-
-if TYPE_CHECKING:
-    from tfrecord_lite.detection.findings import Finding
+from tfrecord_lite.detection.checking import CheckRun
+from tfrecord_lite.detection.findings import CODES, SEVERITIES, Finding
+from tfrecord_lite.detection.pipeline import parse_pipeline
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser, can_skip=False, nargs="*")
-    parser.add_argument("--label-map", metavar="FILE", help="the .pbtxt to hold the labels to")
     parser.add_argument(
-        "--config", metavar="FILE", help="instead of SOURCE: a pipeline config, and all it names"
+        "--label-map", metavar="FILE", help="the .pbtxt file to check the labels against"
+    )
+    parser.add_argument(
+        "--config",
+        metavar="FILE",
+        help="instead of SOURCE: a pipeline config and the files it names",
     )
     parser.add_argument(
         "--root",
@@ -36,44 +39,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where the config's relative paths start (default: here, then the config's folder)",
     )
     parser.add_argument(
-        "--decode", action="store_true", help="decode every picture, not just its header"
+        "--decode", action="store_true", help="decode every image, not just its header"
     )
     parser.add_argument(
-        "-n", type=non_negative_int, default=3, help="examples to print of each code (default: 3)"
+        "-n", type=non_negative_int, default=3, help="examples to print per code (default: 3)"
     )
     add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tfrecord_lite.detection.checking import Survey
-    from tfrecord_lite.detection.pipelines import parse_pipeline
-
     if arguments.root and not arguments.config:
         raise ValueError("--root goes with --config")
     config = parse_pipeline(arguments.config, arguments.root) if arguments.config else None
-    survey = Survey(decode=arguments.decode, progress=True, **reading_options(arguments))
-    findings = survey.findings(sources(arguments) or None, arguments.label_map, config)
+    checked = CheckRun(decode=arguments.decode, progress=True, **reading_options(arguments))
+    findings = checked.findings(sources(arguments) or None, arguments.label_map, config)
     if arguments.json:
         listed = [{**dataclasses.asdict(finding), "fix": finding.fix} for finding in findings]
         is_ok = all(finding["severity"] != "error" for finding in listed)
-        totals = {"files": survey.files, "records": survey.records, "boxes": survey.boxes}
+        totals = {"files": checked.files, "records": checked.records, "boxes": checked.boxes}
         print_json({"ok": is_ok, **totals, "findings": listed})
         return OK if is_ok else DATA_FAULT
 
     counts = _print_groups(findings, arguments.n)
     found = ", ".join(counted(counts[name], name) for name in ("error", "warning", "note"))
-    boxes = "1 box" if survey.boxes == 1 else f"{survey.boxes:,} boxes"
-    checked = f"{counted(survey.records, 'record')} with {boxes} in {counted(survey.files, 'file')}"
-    print(f"{'FAILED' if counts['error'] else 'OK'}: {found}. Checked {checked}.")
-    if survey.boxes and not survey.has_label_map:
-        print("The labels were not held to a label map: give one with --label-map.")
+    boxes = "1 box" if checked.boxes == 1 else f"{checked.boxes:,} boxes"
+    total = f"{counted(checked.records, 'record')} with {boxes} in {counted(checked.files, 'file')}"
+    print(f"{'FAILED' if counts['error'] else 'OK'}: {found}. Checked {total}.")
+    if checked.boxes and not checked.has_label_map:
+        print("Labels were not checked against a label map: no --label-map was given.")
     return DATA_FAULT if counts["error"] else OK
 
 
 def _print_groups(findings: Iterable[Finding], examples: int) -> Counter[str]:
-    """Prints the findings by severity and code, and returns the number of each severity."""
-    from tfrecord_lite.detection.findings import CODES, SEVERITIES
-
+    """Print the findings by severity and code, and return the number of each severity."""
     sizes: Counter[tuple[str, str]] = Counter()
     shown: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:

@@ -1,1 +1,1 @@
-"""The rules behind `check`, one module a subject."""
+"""The rules behind `check`, with one module per topic."""

@@ -1,21 +1,66 @@
-"""Checks of a pipeline config's own settings."""
+"""Checks of a pipeline config's own settings and paths."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from fnmatch import fnmatch
 
-from tfrecord_lite.detection.findings import WARNING, Finding, Place
+from tfrecord_lite.detection.findings import WARNING, Finding, Subject
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.pipelines import Pipeline
+from tfrecord_lite.detection.pipeline import (
+    Pipeline,
+    PipelineInput,
+    UnmatchedPathError,
+    files_for,
+    input_paths,
+    weights_problem,
+    windows_paths,
+)
+from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
+from tfrecord_lite.storage.files import RecordFile
 
 
 def check_backslashes(pipeline: Pipeline) -> Iterator[Finding]:
-    for path in pipeline._windows_paths:
-        # TensorFlow on Windows copes with the rest.
-        if path.misreading or path.is_lone or os.sep != "\\":
+    for path in windows_paths(pipeline):
+        # Doubled backslashes work in TensorFlow on Windows.
+        if path.misreading or path.has_single or os.sep != "\\":
             severity = None if path.misreading else WARNING
-            yield Place(pipeline.path).finding("path-backslash", str(path), severity=severity)
+            yield Subject(pipeline.path).finding("path-backslash", str(path), severity=severity)
+
+
+def check_input_paths(
+    pipeline: Pipeline, reader: PipelineInput
+) -> Generator[Finding, None, list[RecordFile]]:
+    """Yield the findings about an input's paths and weights, and return its files."""
+    config = Subject(pipeline.path)
+    files: list[RecordFile] = []
+    for path in input_paths(reader):
+        try:
+            matched = files_for(reader, path)
+        except UnmatchedPathError as error:
+            yield config.finding("path-unmatched", error.problem)
+            continue
+        files += matched
+        if not any(_matches_as_glob(file, path) for file in matched):
+            problem = (
+                f"TensorFlow takes only files and globs, so {path!r} would not find "
+                f"{matched[0].name}. End the path in *"
+            )
+            yield config.finding("path-unmatched", problem)
+    if mismatch := weights_problem(reader):
+        yield config.finding("list-lengths", mismatch)
+    return files
+
+
+def check_uncompressed(file: RecordFile) -> Iterator[Finding]:
+    if not file.is_repeatable:
+        return
+    with file.open() as stream:
+        start = stream.read(HEADER_BYTES)
+    if length_in(start) is None and start.startswith((b"\x1f\x8b", b"\x78")):
+        problem = "it is compressed, and the Object Detection API reads only uncompressed files"
+        yield Subject(file.name).finding("unreadable-record", problem)
 
 
 def check_num_classes(pipeline: Pipeline, label_map: LabelMap) -> Iterator[Finding]:
@@ -26,12 +71,18 @@ def check_num_classes(pipeline: Pipeline, label_map: LabelMap) -> Iterator[Findi
     if stated < largest:
         problem += f", so classes above {stated} are never learnt"
     severity = None if stated < largest else WARNING
-    yield Place(pipeline.path).finding("num-classes", problem, severity=severity)
+    yield Subject(pipeline.path).finding("num-classes", problem, severity=severity)
 
 
 def check_maps_agree(first: LabelMap, other: LabelMap) -> Iterator[Finding]:
     for label, name in other.items():
-        there = first.id_of(name)
-        if there not in (None, label) and first.get(label) != name:
-            problem = f"{name!r} has id {label} here, but id {there} in {first.path}"
-            yield Place(other.path).finding("label-text-mismatch", problem)
+        in_first = first.id_of(name)
+        if in_first not in (None, label) and first.get(label) != name:
+            problem = f"{name!r} has id {label} here, but id {in_first} in {first.path}"
+            yield Subject(other.path).finding("label-text-mismatch", problem)
+
+
+def _matches_as_glob(file: RecordFile, path: str) -> bool:
+    """False for a folder or `name@10`, which only this library expands."""
+    name, pattern = os.path.basename(file.name), os.path.basename(path)
+    return name == pattern or "?" in pattern or fnmatch(name, pattern)

@@ -3,40 +3,62 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.labels import classes_of
-from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Place
+from tfrecord_lite.detection.boxes import Boxes, classes_of
+from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Subject
 
-_ROUNDING = 1e-5
+ROUNDING_ERROR = 1e-5
 # TensorFlow's own range check fails beyond this.
-_TOLERATED_OVERHANG = 0.1
-# No mistake but a missing division gives values this large on both axes, or on one.
+_MAX_OVERHANG = 0.1
+# Only a missing division gives values this large on both axes, or on one.
 _PIXELS_ON_BOTH_AXES, _PIXELS_ON_ONE_AXIS = 2, 10
-_FEW_PIXELS, _SMALL_SHARE = 4, 0.03
-_TINY_SHARE_WITHOUT_SIZE = 0.002
-# Sloppy labelling leaves a box this far out, which says nothing about the axes.
-_SLOPPY = 1.02
+_TINY_PIXELS, _TINY_FRACTION = 4, 0.03
+_TINY_FRACTION_WITHOUT_SIZE = 0.002
+# Careless labelling leaves a box this far out, which says nothing about the axes.
+_EDGE_WITH_MARGIN = 1.02
+_IN_PIXELS = "looks like pixels, not fractions of the image from 0 to 1"
 
 Size = tuple[int, int]
 
 
-def check_boxes(place: Place, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
+def is_in_pixels(corners: Sequence[float]) -> bool:
+    """Whether xmin, ymin, xmax, ymax are too large to be fractions of the image."""
+    is_large = min(corners[2:]) >= _PIXELS_ON_BOTH_AXES or max(corners) > _PIXELS_ON_ONE_AXIS
+    return is_large and all(map(math.isfinite, corners))
+
+
+def check_boxes(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
     classes = classes_of(boxes) or [""] * len(boxes)
     first_at: dict[tuple[float, ...], int] = {}
     first_of_class: dict[tuple[object, ...], int] = {}
     for box, corners in enumerate(map(tuple, boxes.xyxyn.tolist())):
         for code, problem, severity in _faults(corners, size):
-            yield place.finding(code, f"{_shown(corners)} {problem}", box=box, severity=severity)
+            yield subject.finding(code, f"{_shown(corners)} {problem}", box=box, severity=severity)
         same_class = first_of_class.setdefault((*corners, classes[box]), box)
         same_corners = first_at.setdefault(corners, box)
         if same_class != box:
-            yield place.finding("box-duplicate", f"it repeats box {same_class}", box=box)
+            yield subject.finding("box-duplicate", f"it repeats box {same_class}", box=box)
         elif same_corners != box:
             problem = f"it has the corners of box {same_corners}, with another class"
-            yield place.finding("box-duplicate", problem, box=box, severity=NOTE)
+            yield subject.finding("box-duplicate", problem, box=box, severity=NOTE)
+
+
+def check_predictions(subject: Subject, boxes: Boxes) -> Iterator[Finding]:
+    """One finding per record at most for each code, since a model repeats its mistakes."""
+    if (boxes.xyxyn >= _PIXELS_ON_BOTH_AXES).any():
+        if corners := next(filter(is_in_pixels, boxes.xyxyn.tolist()), None):
+            problem = f"among the predictions, {_shown(corners)} {_IN_PIXELS}"
+            yield subject.finding("box-in-pixels", problem)
+    if boxes.scores is not None:
+        is_valid = (boxes.scores >= -ROUNDING_ERROR) & (boxes.scores <= 1 + ROUNDING_ERROR)
+        if len(invalid := boxes.scores[~is_valid]):
+            problem = (
+                f"{len(invalid):,} of {len(boxes):,} predictions have a score outside 0 to 1, "
+                f"such as {invalid[0]:.5g}"
+            )
+            yield subject.finding("score-out-of-range", problem)
 
 
 def _faults(corners: tuple[float, ...], size: Size | None) -> Iterator[tuple[str, str, str | None]]:
@@ -45,12 +67,12 @@ def _faults(corners: tuple[float, ...], size: Size | None) -> Iterator[tuple[str
         return
     xmin, ymin, xmax, ymax = corners
     overhang = max(max(corners) - 1, -min(corners))
-    if min(xmax, ymax) >= _PIXELS_ON_BOTH_AXES or max(corners) > _PIXELS_ON_ONE_AXIS:
-        yield "box-in-pixels", "looks like pixels, not shares of the picture from 0 to 1", None
-    elif overhang > _TOLERATED_OVERHANG:
-        yield "box-out-of-range", "reaches far outside the picture", None
-    elif overhang > _ROUNDING:
-        yield "box-out-of-range", "reaches a little outside the picture", WARNING
+    if is_in_pixels(corners):
+        yield "box-in-pixels", _IN_PIXELS, None
+    elif overhang > _MAX_OVERHANG:
+        yield "box-out-of-range", "reaches far outside the image", None
+    elif overhang > ROUNDING_ERROR:
+        yield "box-out-of-range", "reaches a little outside the image", WARNING
 
     width, height = xmax - xmin, ymax - ymin
     if width < 0 or height < 0:
@@ -59,65 +81,66 @@ def _faults(corners: tuple[float, ...], size: Size | None) -> Iterator[tuple[str
     elif width == 0 or height == 0:
         yield "box-empty", f"has no {'width' if width == 0 else 'height'}", None
     elif size is None:
-        if min(width, height) < _TINY_SHARE_WITHOUT_SIZE:
-            yield "box-tiny", f"is {width:.2%} by {height:.2%} of the picture", None
+        if min(width, height) < _TINY_FRACTION_WITHOUT_SIZE:
+            yield "box-tiny", f"is {width:.2%} by {height:.2%} of the image", None
     elif _is_tiny(width, size[0]) or _is_tiny(height, size[1]):
         yield "box-tiny", f"is {width * size[0]:.3g} by {height * size[1]:.3g} pixels", None
 
 
-def _is_tiny(share: float, side: int) -> bool:
-    pixels = round(share * side, 2)
-    return pixels < 1 or (pixels < _FEW_PIXELS and share < _SMALL_SHARE)
+def _is_tiny(fraction: float, side: int) -> bool:
+    pixels = round(fraction * side, 2)
+    return pixels < 1 or (pixels < _TINY_PIXELS and fraction < _TINY_FRACTION)
 
 
-def _shown(corners: tuple[float, ...]) -> str:
+def _shown(corners: Sequence[float]) -> str:
     return "the box x {0:.5g} to {2:.5g}, y {1:.5g} to {3:.5g}".format(*corners)
 
 
 @dataclass
 class _Evidence:
     boxes: int = 0
-    # Boxes that fit the picture only with the axes swapped back, and only as they are.
-    mended: int = 0
-    broken: int = 0
-    pictures_mended: int = 0
-    first: tuple[Place, int] = field(default=(Place(), 0))
+    # Boxes that fit in the image only if the swap is undone, and only if it is not.
+    for_swap: int = 0
+    against_swap: int = 0
+    images_for_swap: int = 0
+    first: tuple[Subject, int] = field(default=(Subject(), 0))
 
     def findings(self) -> list[Finding]:
-        if self.pictures_mended < 2 or self.mended < max(10 * self.broken, self.boxes / 20):
+        if self.images_for_swap < 2 or self.for_swap < max(10 * self.against_swap, self.boxes / 20):
             return []
         problem = (
-            f"x seems divided by the height and y by the width: {self.mended:,} of {self.boxes:,} "
-            "boxes overrun their picture's long side, and fit once that is undone"
+            f"x seems divided by the height and y by the width: {self.for_swap:,} of {self.boxes:,} "
+            "boxes overrun their image's long side, and fit once that is undone"
         )
-        place, box = self.first
-        return [place.finding("axes-swapped", problem, box=box)]
+        subject, box = self.first
+        return [subject.finding("axes-swapped", problem, box=box)]
 
 
 class SwappedAxes:
-    """Dividing by the wrong sides stretches boxes along the long side, and squeezes the other."""
+    """Finds x divided by the height and y by the width, which overruns the long side."""
 
     def __init__(self) -> None:
         self._overall = _Evidence()
         self._by_file: dict[str | None, _Evidence] = {}
 
-    def add(self, place: Place, boxes: Boxes, size: Size | None) -> None:
-        if size is None or not len(boxes) or max(size) < _SLOPPY**2 * min(size):
+    def add(self, subject: Subject, boxes: Boxes, size: Size | None) -> None:
+        if size is None or not len(boxes) or max(size) < _EDGE_WITH_MARGIN**2 * min(size):
             return
         aspect = size[0] / size[1]
-        mended, broken = [], 0
+        for_swap, against_swap = [], 0
         for box, (_, _, x, y) in enumerate(boxes.xyxyn.tolist()):
-            fits, would_fit = max(x, y) <= _SLOPPY, max(x / aspect, y * aspect) <= _SLOPPY
+            fits = max(x, y) <= _EDGE_WITH_MARGIN
+            would_fit = max(x / aspect, y * aspect) <= _EDGE_WITH_MARGIN
             if would_fit and not fits:
-                mended.append(box)
-            broken += fits and not would_fit
-        for evidence in (self._overall, self._by_file.setdefault(place.path, _Evidence())):
-            if mended and not evidence.mended:
-                evidence.first = place, mended[0]
+                for_swap.append(box)
+            against_swap += fits and not would_fit
+        for evidence in (self._overall, self._by_file.setdefault(subject.path, _Evidence())):
+            if for_swap and not evidence.for_swap:
+                evidence.first = subject, for_swap[0]
             evidence.boxes += len(boxes)
-            evidence.mended += len(mended)
-            evidence.broken += broken
-            evidence.pictures_mended += bool(mended)
+            evidence.for_swap += len(for_swap)
+            evidence.against_swap += against_swap
+            evidence.images_for_swap += bool(for_swap)
 
     def findings(self) -> list[Finding]:
         # One file may come from another script than the rest.

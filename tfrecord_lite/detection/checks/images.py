@@ -1,163 +1,131 @@
-"""Checks of the picture. Without `decode` they read only its header and look for its end."""
+"""Checks of the image. Without `decode` they read only its header and look for its end."""
 
 from __future__ import annotations
 
 import hashlib
-import struct
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Place
+from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Subject
+from tfrecord_lite.detection.image_faults import why_undecodable, why_unsupported
 from tfrecord_lite.detection.parse import text_of, values_under
-from tfrecord_lite.detection.samples import Sample, image_size
+from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.contents import ImageHeader, image_header
+from tfrecord_lite.features import image_headers
+from tfrecord_lite.features.image_headers import ImageHeader
 from tfrecord_lite.features.values import BYTES, INT
 
-_SPELLINGS = {"jpg": "jpeg", "jpe": "jpeg", "jfif": "jpeg", "tif": "tiff"}
-_EXIF_SEGMENT, _START_OF_SCAN, _FILLER = 0xE1, 0xDA, 0xFF
-_ORIENTATION_TAG = 0x0112
-_TURNS = {
+__all__ = ["Duplicates", "check_image", "exif_orientation", "why_undecodable"]  # REMOVE-ALIAS
+
+_FORMAT_SPELLINGS = {"jpg": "jpeg", "jpe": "jpeg", "jfif": "jpeg", "tif": "tiff"}
+_ORIENTATIONS = {
     2: "mirrored",
     3: "upside down",
     4: "flipped",
-    5: "mirrored and turned",
-    6: "turned right",
-    7: "mirrored and turned",
-    8: "turned left",
+    5: "mirrored and rotated",
+    6: "rotated right",
+    7: "mirrored and rotated",
+    8: "rotated left",
 }
-_PNG_DEPTH, _PNG_COLOUR_TYPE, _PNG_PALETTE = 24, 25, 3
 
 
-def check_picture(
-    place: Place, sample: Sample, features: Mapping[str, Any], *, decode: bool
+def exif_orientation(data: bytes, header: object) -> int:  # REMOVE-ALIAS
+    return image_headers.exif_orientation(data)
+
+
+def check_image(
+    subject: Subject,
+    sample: Sample,
+    header: ImageHeader | None,
+    features: Mapping[str, Any],
+    *,
+    decode: bool,
 ) -> Iterator[Finding]:
+    """`header` is None for raw pixels, and for bytes that are not an image."""
     data = sample.encoded or b""
-    header = None if sample.format == "raw" else image_header(data)
-    problem = None if sample.format == "raw" else why_undecodable(data, header)
+    problem = None if header is None else why_undecodable(data, header)
     if not problem and (decode or header is None):
         try:
             sample.image  # noqa: B018
         except DecodeError as error:
-            problem = error.args[0]
+            problem = error.problem
     if problem:
-        yield place.finding("image-undecodable", problem)
-    if header is not None:
-        yield from _check_size(place, data, features)
-        yield from _check_format(place, header.format.lower(), features)
-        yield from _check_mode(place, data, header)
-        if turn := _TURNS.get(exif_orientation(data, header)):
-            problem = f"EXIF makes viewers show the picture {turn}, but TensorFlow ignores EXIF"
-            yield place.finding("image-exif-rotated", problem)
-
-
-def why_undecodable(data: bytes, header: ImageHeader | None) -> str | None:
+        yield subject.finding("image-undecodable", problem)
     if header is None:
-        return f"the {len(data):,} bytes, which start with {data[:12]!r}, are no picture file"
-    if header.format == "TIFF":
-        return "it is a TIFF file, which TensorFlow does not decode"
-    if header.format != "WEBP" and image_size(data) is None:
-        return f"the {header.format} header is damaged"
-    if header.format == "JPEG":
-        # A thumbnail in the header has an end marker of its own.
-        scan = next((at for marker, at, _ in _jpeg_segments(data) if marker == _START_OF_SCAN), -1)
-        if scan < 0 or data.rfind(b"\xff\xd9", scan) < 0:
-            return "the JPEG is cut short"
-    if header.format == "PNG" and data.rfind(b"IEND") < 0:
-        return "the PNG is cut short"
-    return None
+        return
+    yield from _check_size(subject, header, features)
+    yield from _check_format(subject, header.format.lower(), features)
+    if problem := why_unsupported(data, header):
+        yield subject.finding("image-unsupported", problem)
+    else:
+        yield from _check_mode(subject, header)
+    if shown := _ORIENTATIONS.get(image_headers.exif_orientation(data)):
+        problem = f"EXIF makes viewers show the image {shown}, but TensorFlow ignores EXIF"
+        yield subject.finding("image-exif-rotated", problem)
 
 
-def _check_size(place: Place, data: bytes, features: Mapping[str, Any]) -> Iterator[Finding]:
-    size = image_size(data)
+def _check_size(
+    subject: Subject, header: ImageHeader, features: Mapping[str, Any]
+) -> Iterator[Finding]:
+    size = header.size
     stated = [
         next(iter(values_under(features, key, INT)), None) for key in (keys.WIDTH, keys.HEIGHT)
     ]
-    if size is None or all(said in (None, real) for said, real in zip(stated, size, strict=True)):
+    if size is None or all(side in (None, real) for side, real in zip(stated, size, strict=True)):
         return
     width, height = ("?" if side is None else side for side in stated)
-    problem = f"the record says {width}x{height}, but the picture is {size[0]}x{size[1]}"
+    problem = f"the record says {width}x{height}, but the image is {size[0]}x{size[1]}"
     if (height, width) == size:
         problem += ": width and height are swapped"
     is_placeholder = all(side is None or side <= 0 for side in stated)
-    yield place.finding(
-        "image-size-mismatch", problem, severity=WARNING if is_placeholder else None
-    )
+    severity = WARNING if is_placeholder else None
+    yield subject.finding("image-size-mismatch", problem, severity=severity)
 
 
-def _check_format(place: Place, real: str, features: Mapping[str, Any]) -> Iterator[Finding]:
+def _check_format(subject: Subject, real: str, features: Mapping[str, Any]) -> Iterator[Finding]:
     stated = text_of(b"".join(values_under(features, keys.FORMAT, BYTES)[:1]))
     spelling = stated.lower().strip(". ").removeprefix("image/")
-    if stated and _SPELLINGS.get(spelling, spelling) != real:
-        problem = f"image/format says {stated[:40]!r}, but the picture is {real.upper()}"
-        yield place.finding("image-format-mismatch", problem)
+    if stated and _FORMAT_SPELLINGS.get(spelling, spelling) != real:
+        problem = f"image/format says {stated[:40]!r}, but the image is {real.upper()}"
+        yield subject.finding("image-format-mismatch", problem)
     elif real == "webp":
-        problem = "the picture is WEBP, which older versions of TensorFlow do not decode"
-        yield place.finding("image-format-mismatch", problem)
+        problem = "the image is WEBP, which older versions of TensorFlow do not decode"
+        yield subject.finding("image-format-mismatch", problem)
 
 
-def _check_mode(place: Place, data: bytes, header: ImageHeader) -> Iterator[Finding]:
-    is_png = header.format == "PNG"
-    if is_png and data[_PNG_DEPTH] == 16:
-        yield place.finding("image-mode", "the picture has 16 bits a channel, and 8 are dropped")
-    elif is_png and header.channels in (2, 4):
-        yield place.finding("image-mode", "the picture has an alpha channel, which is dropped")
-    elif header.channels == 4:
-        yield place.finding("image-mode", "the picture is CMYK, so its colours may shift")
-    elif header.channels == 1:
-        mode = "a palette" if is_png and data[_PNG_COLOUR_TYPE] == _PNG_PALETTE else "only grey"
-        problem = f"the picture has {mode}, and is read as RGB"
-        yield place.finding("image-mode", problem, severity=NOTE)
+def _check_mode(subject: Subject, header: ImageHeader) -> Iterator[Finding]:
+    # The other formats are reported as a whole.
+    if header.format not in ("JPEG", "PNG"):
+        return
+    if header.bits == 16:
+        yield subject.finding("image-mode", "the image has 16 bits per channel, and 8 are dropped")
+    elif header.mode in ("LA", "RGBA"):
+        yield subject.finding("image-mode", "the image has an alpha channel, which is dropped")
+    elif header.mode == "CMYK":
+        yield subject.finding("image-mode", "the image is CMYK, so its colours may shift")
+    elif header.mode in ("L", "P"):
+        mode = "has a palette" if header.mode == "P" else "is greyscale"
+        yield subject.finding("image-mode", f"the image {mode}, and is read as RGB", severity=NOTE)
 
 
-def _jpeg_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """The marker, and where the content starts and ends, of each segment up to the pixels."""
-    position, marker = 2, 0
-    # Decoders pass over stray bytes between segments.
-    while (
-        marker != _START_OF_SCAN and 0 <= (position := data.find(_FILLER, position)) < len(data) - 3
-    ):
-        marker = data[position + 1]
-        if marker in (_FILLER, 0):
-            position += 1
-            continue
-        end = position + 2 + int.from_bytes(data[position + 2 : position + 4], "big")
-        yield marker, position + 4, end
-        position = end
-
-
-def exif_orientation(data: bytes, header: ImageHeader) -> int:
-    exif = b""
-    if header.format == "JPEG":
-        for marker, start, end in _jpeg_segments(data):
-            if marker == _EXIF_SEGMENT and data.startswith(b"Exif\0\0", start):
-                exif = exif or data[start + 6 : end]
-    elif header.format == "PNG" and (start := data.find(b"eXIf", 0, data.find(b"IDAT"))) > 0:
-        exif = data[start + 4 : start + 4 + int.from_bytes(data[start - 4 : start], "big")]
-    order = "<" if exif.startswith(b"II") else ">"
-    with suppress(struct.error):
-        (directory,) = struct.unpack_from(order + "I", exif, 4)
-        (entries,) = struct.unpack_from(order + "H", exif, directory)
-        for entry in range(entries):
-            tag, value = struct.unpack_from(order + "H6xH", exif, directory + 2 + 12 * entry)
-            if tag == _ORIENTATION_TAG:
-                return int(value)
-    return 1
+def image_digest(encoded: bytes) -> bytes:
+    """Equal for identical images. It is short, since one is kept for every record."""
+    return hashlib.sha256(encoded).digest()[:15]
 
 
 class Duplicates:
-    """Remembers a hash and a place for each picture: all that grows with the data."""
+    """Finds repeated images. Its hash and location per image are all that grows with the data."""
 
     def __init__(self) -> None:
         self._first: dict[bytes, tuple[str | None, int | None, str]] = {}
 
-    def add(self, place: Place, encoded: bytes, split: str) -> Iterator[Finding]:
-        here = (place.path, place.record, split)
-        first = self._first.setdefault(hashlib.sha256(encoded).digest()[:15], here)
+    def add(self, subject: Subject, encoded: bytes, split: str) -> Iterator[Finding]:
+        here = (subject.path, subject.record, split)
+        first = self._first.setdefault(image_digest(encoded), here)
         if first is not here:
-            problem = f"the same picture is in {Place(*first[:2])}"
-            if first[2] != split:
-                problem += f", so {split} is not independent of {first[2]}"
-            yield place.finding("image-duplicate", problem)
+            path, record, first_split = first
+            problem = f"the same image is in {Subject(path, record)}"
+            if first_split != split:
+                problem += f", so {split} is not independent of {first_split}"
+            yield subject.finding("image-duplicate", problem)

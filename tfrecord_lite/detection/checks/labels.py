@@ -8,84 +8,92 @@ from functools import lru_cache, partial
 from typing import Any
 
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.findings import WARNING, Finding, Place
-from tfrecord_lite.detection.label_maps import LabelMap, items_of, nearest_name
+from tfrecord_lite.detection.findings import WARNING, Finding, Subject
+from tfrecord_lite.detection.label_maps import LabelMap, items_of, line_of_item, nearest_name
 
-# Data with a new class in every record must not fill the memory, or take a search each.
+# A new class in every record must not fill the memory, or cost a search for the nearest name.
 MAX_CLASSES = 100_000
 _MAX_SEARCHES = 200
-_MOST = 0.9
-
-
-def classes_of(boxes: Boxes) -> list[Any]:
-    """Text before labels, as in TensorFlow. Empty if there are neither."""
-    return boxes.names or ([] if boxes.labels is None else boxes.labels.tolist())
+# The fraction of labels that must be off by one in the same direction.
+_MIN_SHIFTED_FRACTION = 0.9
 
 
 def check_label_map(label_map: LabelMap, *, counts_from_zero: bool) -> Iterator[Finding]:
-    place = Place(label_map.path)
-    first: dict[tuple[str, Any], Any] = {}
-    for item in items_of(label_map):
+    items = items_of(label_map)
+
+    def finding(code: str, problem: str, *numbers: int, severity: str | None = None) -> Finding:
+        lines = sorted({line for each in numbers if (line := line_of_item(label_map, each))})
+        if lines:
+            problem += f" ({'lines' if lines[1:] else 'line'} {' and '.join(map(str, lines))})"
+        return Subject(label_map.path).finding(code, problem, severity=severity)
+
+    first: dict[tuple[str, object], int] = {}
+    for number, item in enumerate(items):
         name = item.name or item.display_name
         if not (item.id or counts_from_zero or "background" in (item.name, item.display_name)):
             problem = f"the label map gives {name!r} the id 0, or none, which TensorFlow refuses"
-            yield place.finding("label-zero", problem)
-        same_id = first.setdefault(("id", item.id), item)
-        same_name = first.setdefault(("name", name), item)
-        same_display = first.setdefault(("display", item.display_name or name), item)
-        if same_name.id != item.id:
-            problem = f"{name!r} has both id {same_name.id} and id {item.id}"
-            yield place.finding("label-map-duplicate", problem)
-        elif same_name is not item:
+            yield finding("label-zero", problem, number)
+        same_id = first.setdefault(("id", item.id), number)
+        same_name = first.setdefault(("name", name), number)
+        same_display = first.setdefault(("display", item.display_name or name), number)
+        if items[same_name].id != item.id:
+            problem = f"{name!r} has both id {items[same_name].id} and id {item.id}"
+            yield finding("label-map-duplicate", problem, same_name, number)
+        elif same_name != number:
             problem = f"{name!r} is listed twice with id {item.id}"
-            yield place.finding("label-map-duplicate", problem, severity=WARNING)
-        elif same_id is not item:
-            problem = f"id {item.id} is both {same_id.name or same_id.display_name!r} and {name!r}"
-            yield place.finding("label-map-duplicate", problem)
-        elif same_display is not item:
-            problem = f"ids {same_display.id} and {item.id} both show as {label_map[item.id]!r}"
-            yield place.finding("label-map-duplicate", problem, severity=WARNING)
+            yield finding("label-map-duplicate", problem, same_name, number, severity=WARNING)
+        elif same_id != number:
+            other = items[same_id].name or items[same_id].display_name
+            problem = f"id {item.id} is both {other!r} and {name!r}"
+            yield finding("label-map-duplicate", problem, same_id, number)
+        elif same_display != number:
+            ids = f"ids {items[same_display].id} and {item.id}"
+            problem = f"{ids} are both displayed as {label_map[item.id]!r}"
+            yield finding("label-map-duplicate", problem, same_display, number, severity=WARNING)
 
 
 class Labels:
+    """Checks each box's class, and counts what `off_by_one` and `unused` need."""
+
     def __init__(self, label_map: LabelMap | None, num_classes: int | None) -> None:
         self._map = label_map
         self._num_classes = num_classes
         self._nearest = lru_cache(_MAX_SEARCHES)(partial(nearest_name, label_map or LabelMap({})))
-        # TFDS numbers its classes from 0, and is right to.
+        # True for TFDS, where classes are meant to be numbered from 0.
         self.counts_from_zero = False
         self._used: set[int | None] = set()
         self._labels_without_text: set[int] = set()
-        # How often a label lies so far from its text's id, and where it first does.
+        # By the difference between a label and its text's id: its count, and its first box.
         self._shifts: Counter[int] = Counter()
-        self._first_shift: dict[int, tuple[Place, int]] = {}
-        self._first_pair: dict[int | str, tuple[int, str, Place]] = {}
+        self._first_shift: dict[int, tuple[Subject, int]] = {}
+        self._first_pair: dict[int | str, tuple[int, str, Subject]] = {}
 
-    def add(self, place: Place, boxes: Boxes) -> Iterator[Finding]:
+    def add(self, subject: Subject, boxes: Boxes) -> Iterator[Finding]:
         nothing: list[Any] = [None] * len(boxes)
         labels = nothing if boxes.labels is None else boxes.labels.tolist()
         for box, (label, name) in enumerate(zip(labels, boxes.names or nothing, strict=True)):
             if self._map is None:
-                problems = self._without_map(place, label, name)
+                problems = self._without_map(subject, label, name)
             else:
                 problems = self._with_map(self._map, label, name)
-                self._count(self._map, place, box, label, name)
+                self._count(self._map, subject, box, label, name)
             for code, problem in problems:
-                yield place.finding(code, problem, box=box)
+                yield subject.finding(code, problem, box=box)
 
     def add_image_classes(self, labels: list[int], names: list[str]) -> None:
-        """A class of the whole picture is in use too."""
+        """A class of the whole image counts as used too."""
         if self._map is not None:
             self._used.update(self._map.keys() & [*labels, *map(self._map.id_of, names)])
 
-    def add_predictions(self, place: Place, boxes: Boxes) -> Iterator[Finding]:
+    def add_predictions(self, subject: Subject, boxes: Boxes) -> Iterator[Finding]:
         if self._map is not None and boxes.labels is not None:
-            # Models pad their output with boxes that have no score.
+            # Models pad their output with boxes whose score is 0.
             labels = boxes.labels if boxes.scores is None else boxes.labels[boxes.scores > 0]
             if unknown := sorted(set(labels.tolist()).difference(self._map)):
                 problem = f"the label map lacks the predicted label {unknown[0]}"
-                problem += f" and {len(unknown) - 1} more" * (len(unknown) > 1)
-                yield place.finding("label-unknown", problem, severity=WARNING)
+                if len(unknown) > 1:
+                    problem += f" and {len(unknown) - 1} more"
+                yield subject.finding("label-unknown", problem, severity=WARNING)
 
     def _with_map(
         self, label_map: LabelMap, label: int | None, name: str | None
@@ -110,7 +118,7 @@ class Labels:
             yield "label-text-mismatch", f"its label, {label}, is {label_map[label]!r}{of_text}"
 
     def _without_map(
-        self, place: Place, label: int | None, name: str | None
+        self, subject: Subject, label: int | None, name: str | None
     ) -> Iterator[tuple[str, str]]:
         if label is None:
             return
@@ -124,13 +132,13 @@ class Labels:
             pair = (label, name[:100])
             earlier = self._first_pair.get(pair[1]) or self._first_pair.get(label)
             if earlier is None and len(self._first_pair) < 2 * MAX_CLASSES:
-                self._first_pair[label] = self._first_pair[pair[1]] = (*pair, place)
+                self._first_pair[label] = self._first_pair[pair[1]] = (*pair, subject)
             elif earlier and earlier[:2] != pair:
                 there = f"{earlier[1]!r} has label {earlier[0]} in {earlier[2]}"
                 yield "label-text-mismatch", f"{pair[1]!r} has label {label} here, but {there}"
 
     def _count(
-        self, label_map: LabelMap, place: Place, box: int, label: int | None, name: str | None
+        self, label_map: LabelMap, subject: Subject, box: int, label: int | None, name: str | None
     ) -> None:
         by_text = None if name is None else label_map.id_of(name)
         used = label if by_text is None else by_text
@@ -141,17 +149,17 @@ class Labels:
         if by_text is not None:
             shift = max(-2, min(label - by_text, 2))
             self._shifts[shift] += 1
-            self._first_shift.setdefault(shift, (place, box))
+            self._first_shift.setdefault(shift, (subject, box))
         elif len(self._labels_without_text) < MAX_CLASSES:
             self._labels_without_text.add(label)
             if label not in label_map or label == 0:
-                self._first_shift.setdefault(-1 if label < 1 else 1, (place, box))
+                self._first_shift.setdefault(-1 if label < 1 else 1, (subject, box))
 
     def off_by_one(self) -> Iterator[Finding]:
         ids = {label for label in self._map or () if label or self.counts_from_zero}
         labels, total = self._labels_without_text, self._shifts.total()
         for shift, side in ((-1, "below"), (1, "above")):
-            if total > 1 and self._shifts[shift] >= _MOST * total:
+            if total > 1 and self._shifts[shift] >= _MIN_SHIFTED_FRACTION * total:
                 evidence = f"{self._shifts[shift]:,} of {total:,} are 1 {side} their text's id"
             elif not total and not labels <= ids and {label - shift for label in labels} <= ids:
                 evidence = (
@@ -160,13 +168,13 @@ class Labels:
                 )
             else:
                 continue
-            place, box = self._first_shift.get(shift, (Place(), None))
+            subject, box = self._first_shift.get(shift, (Subject(), None))
             problem = f"the labels seem to be off by one: {evidence}"
-            yield place.finding("labels-off-by-one", problem, box=box)
+            yield subject.finding("labels-off-by-one", problem, box=box)
 
     def unused(self) -> Iterator[Finding]:
         if self._map is not None:
             for label, name in self._map.items():
                 if label not in self._used and (label or self.counts_from_zero):
                     problem = f"no box is of class {name!r} (id {label})"
-                    yield Place(self._map.path).finding("class-unused", problem)
+                    yield Subject(self._map.path).finding("class-unused", problem)

@@ -6,18 +6,19 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.labels import MAX_CLASSES, classes_of
-from tfrecord_lite.detection.findings import NOTE, Finding, Place
+from tfrecord_lite.detection.boxes import Boxes, classes_of
+from tfrecord_lite.detection.checks.labels import MAX_CLASSES
+from tfrecord_lite.detection.findings import NOTE, Finding, Subject
 
-# With fewer changes of class to expect, long runs may be chance.
-_LEAST_EXPECTED_CHANGES = 10
-_SORTED_SHARE = 0.25
-# With this many runs of each class in reach, a class is seldom absent.
-_RUNS_A_CLASS = 4
+# If a random order would change class less often than this, long runs may be chance.
+_MIN_EXPECTED_CHANGES = 10
+# Records count as sorted below this fraction of the changes that a random order would have.
+_SORTED_FRACTION = 0.25
+# If a shuffle draws from this many runs per class at once, a class is seldom absent.
+_RUNS_PER_CLASS = 4
 
 
-class Shuffling(NamedTuple):
+class ShuffleSettings(NamedTuple):
     """How a pipeline reads. The defaults are the Object Detection API's."""
 
     shuffle: bool = True
@@ -34,43 +35,43 @@ class ClassRuns:
         self._first_path: str | None = None
         self._last: tuple[str | None, int | str] | None = None
 
-    def add(self, place: Place, boxes: Boxes) -> None:
+    def add(self, subject: Subject, boxes: Boxes) -> None:
         classes = classes_of(boxes)
         if not classes or len(self._records) > MAX_CLASSES:
             return
         main = Counter(classes).most_common(1)[0][0]
         self._records[main] += 1
-        if self._last is None or self._last[0] != place.path:
+        if self._last is None or self._last[0] != subject.path:
             self._files += 1
-            self._first_path = self._first_path or place.path
+            self._first_path = self._first_path or subject.path
         else:
             self._changes += self._last[1] != main
-        self._last = place.path, main
+        self._last = subject.path, main
 
-    def findings(self, shuffling: Shuffling | None) -> Iterator[Finding]:
+    def findings(self, configured: ShuffleSettings | None) -> Iterator[Finding]:
         total, classes = self._records.total(), len(self._records)
         chance = 1 - sum((count / total) ** 2 for count in self._records.values())
         expected = (total - self._files) * chance
-        if expected < _LEAST_EXPECTED_CHANGES or self._changes > _SORTED_SHARE * expected:
+        if expected < _MIN_EXPECTED_CHANGES or self._changes > _SORTED_FRACTION * expected:
             return
         run = total / (self._files + self._changes)
-        problem = f"the {classes:,} classes are stored apart, in runs of about {run:,.0f} records"
-        place = Place(self._first_path)
-        settings = shuffling or Shuffling()
+        problem = f"the {classes:,} classes are stored one after another, in runs of about {run:,.0f} records"
+        subject = Subject(self._first_path)
+        settings = configured or ShuffleSettings()
         if not settings.shuffle:
-            yield place.finding("classes-unmixed", f"{problem}, and shuffle is false")
+            yield subject.finding("classes-unmixed", f"{problem}, and shuffle is false")
         elif not self._is_mixed_by(settings, run):
             how = f"num_readers {settings.readers} and shuffle_buffer_size {settings.buffer}"
-            yield place.finding("classes-unmixed", f"{problem}, which {how} do not mix")
-        elif shuffling is None:
+            yield subject.finding("classes-unmixed", f"{problem}, which {how} do not mix")
+        elif configured is None:
             problem += ", so training depends on shuffling them"
-            yield place.finding("classes-unmixed", problem, severity=NOTE)
+            yield subject.finding("classes-unmixed", problem, severity=NOTE)
 
-    def _is_mixed_by(self, settings: Shuffling, run: float) -> bool:
+    def _is_mixed_by(self, settings: ShuffleSettings, run: float) -> bool:
         readers, classes = min(settings.readers, self._files), len(self._records)
         if self._changes < self._files / 2:
-            # A class a file: every open file adds one.
-            in_reach = max(readers, settings.buffer / run)
-            return in_reach >= min(self._files, _RUNS_A_CLASS * classes)
-        # Sorted files go through the classes in step, so only the buffer helps.
+            # Each file has one class, so each open file adds one run.
+            runs_at_once = max(readers, settings.buffer / run)
+            return runs_at_once >= min(self._files, _RUNS_PER_CLASS * classes)
+        # Sorted files reach each class at the same time, so only the buffer helps.
         return settings.buffer >= min(classes * run * readers, self._records.total()) / 2
