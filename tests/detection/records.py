@@ -15,7 +15,7 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 BOXES = [[0.125, 0.25, 0.5, 0.75], [0.5, 0.125, 0.875, 0.875]]
 
 
-def picture(seed=0, format="jpeg", size=(WIDTH, HEIGHT), mode="RGB", **options):
+def image_bytes(seed=0, format="jpeg", size=(WIDTH, HEIGHT), mode="RGB", **options):
     pixels = np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), np.uint8)
     return encoded(Image.fromarray(pixels).convert(mode), format, **options)
 
@@ -48,9 +48,9 @@ def predictions(boxes=BOXES, labels=(1, 2), scores=(0.75, 0.25)):
 
 
 def record(number=0, changes=None):
-    """A sound record with two boxes. A change to `...` removes its key."""
+    """A valid record with two boxes. A change to `...` removes its key."""
     values = {
-        "image/encoded": picture(number),
+        "image/encoded": image_bytes(number),
         "image/format": "jpeg",
         "image/filename": f"{number}.jpg",
         "image/source_id": str(number),
@@ -65,7 +65,7 @@ def record(number=0, changes=None):
 
 def tfds_record():
     return {
-        "image": picture(),
+        "image": image_bytes(),
         "image/filename": "0.jpg",
         "image/id": 7,
         "objects/bbox": np.array(BOXES, np.float32)[:, [1, 0, 3, 2]].ravel(),

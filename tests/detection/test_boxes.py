@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.detection.records import BOXES, picture
+from tests.detection.records import BOXES, image_bytes
 from tfrecord_lite.detection import Boxes, Sample
 
 
@@ -64,15 +64,15 @@ def test_boxes_share_nothing_with_their_source():
     [
         ({"xyxyn": [0, 0, 1, 1]}, r"shape \[any, 4\], not \[4\]"),
         ({"labels": [1]}, r"labels must have shape \[2\], not \[1\]"),
-        ({"labels": [1, 2.5]}, "whole numbers"),
+        ({"labels": [1, 2.5]}, "must be integers"),
         ({"labels": ["cat", "dog"]}, "goes in names"),
-        ({"names": ["cat"]}, "2 boxes, but 1 values in names"),
-        ({"names": "ox"}, "one name a box"),
+        ({"names": ["cat"]}, "names has 1 value for 2 boxes"),
+        ({"names": "ox"}, "one name per box"),
         ({"names": [1, 2]}, "go in labels"),
         ({"masks": np.ones((3, 4, 4))}, "masks must have shape"),
         ({"keypoints": np.ones((2, 4, 3))}, "keypoints must have shape"),
         ({"visibility": [[1], [1]]}, "needs keypoints"),
-        ({"extras": {"area": [1]}}, "1 values in area"),
+        ({"extras": {"area": [1]}}, "area has 1 value for 2 boxes"),
     ],
 )
 def test_what_does_not_fit_is_refused(arguments, message):
@@ -80,8 +80,8 @@ def test_what_does_not_fit_is_refused(arguments, message):
         Boxes(**{"xyxyn": BOXES, **arguments})
 
 
-def test_a_sample_takes_its_size_and_name_from_its_picture(tmp_path):
-    (tmp_path / "a.jpg").write_bytes(picture(format="png"))
+def test_a_sample_takes_its_size_and_name_from_its_image(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(image_bytes(format="png"))
     sample = Sample(tmp_path / "a.jpg")
     assert (sample.filename, sample.width, sample.height, sample.format) == ("a.jpg", 96, 48, "png")
     pixels = sample.image[:10, :20]
@@ -91,5 +91,5 @@ def test_a_sample_takes_its_size_and_name_from_its_picture(tmp_path):
 
 
 def test_a_sample_shows_in_a_notebook():
-    assert Sample(picture(), truth=Boxes(BOXES))._repr_png_().startswith(b"\x89PNG")
+    assert Sample(image_bytes(), truth=Boxes(BOXES))._repr_png_().startswith(b"\x89PNG")
     assert repr(Sample(filename="a.jpg")) == "<Sample: 'a.jpg', no size, no pixels, truth=0>"

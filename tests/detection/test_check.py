@@ -18,7 +18,7 @@ from tests.detection.records import (
     classes,
     corners,
     encoded,
-    picture,
+    image_bytes,
     predictions,
     record,
     stored,
@@ -34,14 +34,14 @@ def second_box(*box):
     return corners([BOXES[0], box])
 
 
-def with_picture(format="jpeg", **options):
-    return {"image/encoded": picture(3, format, **options), "image/format": format}
+def with_image(format="jpeg", **options):
+    return {"image/encoded": image_bytes(3, format, **options), "image/format": format}
 
 
-def turned(format, orientation=6):
+def rotated(format, orientation=6):
     exif = Image.Exif()
     exif[0x010F], exif[0x0112] = "maker", orientation
-    return with_picture(format, exif=exif.tobytes())
+    return with_image(format, exif=exif.tobytes())
 
 
 def keypoints(x, visibility=None):
@@ -85,22 +85,28 @@ PLANTED = [
     ("list-lengths", "error", None, {LABEL: [1], TEXT: ...}, "1 value for 2 boxes"),
     ("list-lengths", "error", None, {LABEL: ..., TEXT: ...}, "no classes"),
     ("image-missing", "error", None, {"image/encoded": b""}, "is empty"),
-    ("image-missing", "error", None, {"image/encoded": ..., "image": picture(3)}, "key 'image'"),
-    ("image-undecodable", "error", None, {"image/encoded": b"3.jpg"}, "no picture file"),
-    ("image-undecodable", "error", None, {"image/encoded": picture(3)[:-500]}, "cut short"),
-    ("image-undecodable", "error", None, with_picture("tiff"), "TIFF"),
-    ("image-size-mismatch", "error", None, with_picture(size=(48, 96)), "swapped"),
+    (
+        "image-missing",
+        "error",
+        None,
+        {"image/encoded": ..., "image": image_bytes(3)},
+        "key 'image'",
+    ),
+    ("image-undecodable", "error", None, {"image/encoded": b"3.jpg"}, "a path or URL"),
+    ("image-undecodable", "error", None, {"image/encoded": image_bytes(3)[:-500]}, "truncated"),
+    ("image-undecodable", "error", None, with_image("tiff"), "TIFF"),
+    ("image-size-mismatch", "error", None, with_image(size=(48, 96)), "swapped"),
     ("image-size-mismatch", "warning", None, {"image/width": 0, "image/height": 0}, "0x0"),
-    ("image-format-mismatch", "warning", None, {"image/encoded": picture(3, "png")}, "is PNG"),
-    ("image-exif-rotated", "warning", None, turned("jpeg"), "turned right"),
-    ("image-exif-rotated", "warning", None, turned("png", 3), "upside down"),
-    ("image-mode", "warning", None, with_picture(mode="CMYK"), "CMYK"),
-    ("image-mode", "warning", None, with_picture("png", mode="RGBA"), "alpha"),
-    ("image-mode", "note", None, with_picture(mode="L"), "grey"),
-    ("image-duplicate", "warning", None, {"image/encoded": picture(1)}, "a.record, record 1"),
+    ("image-format-mismatch", "warning", None, {"image/encoded": image_bytes(3, "png")}, "is PNG"),
+    ("image-exif-rotated", "warning", None, rotated("jpeg"), "rotated right"),
+    ("image-exif-rotated", "warning", None, rotated("png", 3), "upside down"),
+    ("image-mode", "warning", None, with_image(mode="CMYK"), "CMYK"),
+    ("image-mode", "warning", None, with_image("png", mode="RGBA"), "alpha"),
+    ("image-mode", "note", None, with_image(mode="L"), "grey"),
+    ("image-duplicate", "warning", None, {"image/encoded": image_bytes(1)}, "a.record, record 1"),
     ("mask-mismatch", "error", None, {MASK: [FULL_MASK]}, "1 value for 2 boxes"),
     ("mask-mismatch", "error", None, {MASK: [1.0] * 96}, "96x48"),
-    ("mask-mismatch", "error", 1, {MASK: [FULL_MASK, picture(0, "png", (9, 9))]}, "9x9"),
+    ("mask-mismatch", "error", 1, {MASK: [FULL_MASK, image_bytes(0, "png", (9, 9))]}, "9x9"),
     ("keypoints-mismatch", "error", None, keypoints([0.5] * 3), "3 values for 2 boxes"),
     ("keypoints-mismatch", "error", 1, keypoints([0.5, 70]), "pixels"),
     ("keypoints-mismatch", "error", 1, keypoints([0.5, 0.5], [2, 3]), "visibility"),
@@ -120,7 +126,7 @@ def test_a_planted_mistake_is_found_alone(check, tmp_path, code, severity, box, 
 
 @pytest.mark.parametrize("decode", [False, True])
 @pytest.mark.parametrize("label_map", [LABELS, None])
-def test_sound_data_of_every_shape_gives_nothing(check, label_map, decode):
+def test_valid_data_of_every_shape_gives_nothing(check, label_map, decode):
     variety = [
         {"image/format": "JPG"},
         {"image/width": ..., "image/height": ..., "image/format": ...},
@@ -128,10 +134,10 @@ def test_sound_data_of_every_shape_gives_nothing(check, label_map, decode):
         {TEXT: ...},
         corners([]) | classes(),
         second_box(0, 0, 1, 1),
-        turned("jpeg", 1),
-        {"image/encoded": picture(99, progressive=True) + b"trailer\xff\xda"},
+        rotated("jpeg", 1),
+        {"image/encoded": image_bytes(99, progressive=True) + b"trailer\xff\xda"},
         {MASK: [FULL_MASK] * 2} | keypoints([0.5, -99], [2, 0]),
-        {"image/encoded": picture(98)[:20] + b"stray" + picture(98)[20:]},
+        {"image/encoded": image_bytes(98)[:20] + b"stray" + image_bytes(98)[20:]},
         {MASK: [b"", b""]},
         predictions(labels=[1, 0], scores=[1, 0]) | {"image/encoded": ...},
     ]
@@ -139,24 +145,24 @@ def test_sound_data_of_every_shape_gives_nothing(check, label_map, decode):
     assert check(records, label_map, decode=decode) == []
 
 
-def test_inference_output_and_tfds_are_sound(check):
+def test_inference_output_and_tfds_are_valid(check):
     assert check([predictions()] * 3) == []
     assert check([tfds_record()], {0: "cat", 1: "dog"}) == []
 
 
-def test_data_without_boxes_gets_a_note_unless_its_pictures_have_classes(check):
+def test_data_without_boxes_gets_a_note_unless_its_images_have_classes(check):
     bare = record(0, corners([]) | classes())
     assert [each.message for each in check([bare], None)] == ["no record has a box"]
     assert check([bare | {"image/class/label": [1, 2], "image/class/text": "owl"}]) == []
 
 
-def test_only_decoding_sees_damage_inside_a_picture(check):
-    def spoilt(data):
+def test_only_decoding_sees_damage_inside_an_image(check):
+    def damaged(data):
         return data[:45] + bytes(10) + data[55:]
 
     records = [record(n) for n in range(8)]
-    records[5] |= {"image/encoded": spoilt(picture(5, "png")), "image/format": "png"}
-    records[6] |= {MASK: [FULL_MASK, spoilt(FULL_MASK)]}
+    records[5] |= {"image/encoded": damaged(image_bytes(5, "png")), "image/format": "png"}
+    records[6] |= {MASK: [FULL_MASK, damaged(FULL_MASK)]}
     assert check(records) == []
     assert summary(check(records, decode=True)) == [
         ("image-undecodable", "error", 5, None),
@@ -170,7 +176,7 @@ def test_checking_goes_on_past_damage_and_foreign_files(tmp_path):
     damaged = bytearray((tmp_path / "b.record").read_bytes())
     damaged[100] ^= 1
     (tmp_path / "b.record").write_bytes(damaged)
-    (tmp_path / "a.record").write_bytes(picture())
+    (tmp_path / "a.record").write_bytes(image_bytes())
     found = [(each.code, Path(each.path).name, each.index) for each in detection.check(tmp_path)]
     assert found == [
         ("unreadable-record", "a.record", 0),
@@ -185,7 +191,7 @@ def test_no_records(check, tmp_path):
     assert summary(detection.check(tmp_path)) == [("no-records", "warning", None, None)]
 
 
-def test_records_are_held_to_each_other(check):
+def test_records_are_checked_against_each_other(check):
     records = [record(0, keypoints([0.5] * 2)), record(3, {LABEL: [1, 3]} | keypoints([0.5] * 4))]
     assert summary(check(records, None)) == [
         ("label-text-mismatch", "error", 1, 1),
@@ -221,7 +227,7 @@ def test_axes_swapped(check, size):
     def swaps(divisor):
         records = [
             record(n, corners(np.array(BOXES) * (size * 2) / (divisor * 2)))
-            | {"image/encoded": picture(n, size=size), "image/width": size[0]}
+            | {"image/encoded": image_bytes(n, size=size), "image/width": size[0]}
             | {"image/height": size[1]}
             for n in range(4)
         ]

@@ -11,7 +11,7 @@ DATASETS = {
 
 
 @pytest.mark.parametrize(("records", "label_map"), DATASETS.items())
-def test_real_datasets_are_sound(corpus, records, label_map):
+def test_real_datasets_are_valid(corpus, records, label_map):
     findings = detection.check(corpus / records, label_map=corpus / label_map, decode=True)
     assert {finding.code for finding in findings} <= {"class-unused"}
 

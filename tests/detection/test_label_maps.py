@@ -26,7 +26,7 @@ def test_files_as_editors_save_them(load, line_end, encoding):
 
 @pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("cp1252", 4)])
 def test_other_encodings_are_refused_with_the_remedy(load, encoding, line):
-    with pytest.raises(ValueError, match=f"line {line}: .* save it again with the encoding UTF-8"):
+    with pytest.raises(ValueError, match=f"line {line}: .* save it again as UTF-8"):
         load(TYPED, encoding)
 
 
@@ -65,7 +65,7 @@ def test_duplicates_resolve_as_in_tensorflow(load):
         ("item {\n id: 1\n", 'Expected "}"'),
         ("item { id: -1 name: 'a' }", "Ids start at 1"),
         ("# nothing\n", "holds no class"),
-        ("#" * (2**23 + 1), "over 8 MiB"),
+        ("#" * (2**23 + 1), "limit of 8 MiB"),
     ],
     ids=range(9),
 )

@@ -12,7 +12,7 @@ from tests.detection.records import (
     OBJECT,
     TEXT,
     encoded,
-    picture,
+    image_bytes,
     predictions,
     record,
     stored,
@@ -28,7 +28,7 @@ def read_one(tmp_path):
     )
 
 
-def test_a_usual_record(read_one, tmp_path):
+def test_a_typical_record(read_one, tmp_path):
     sample = read_one(record(0, {"weather": "rain", OBJECT + "difficult": [0, 1]}))
     assert (sample.filename, sample.source_id, sample.width, sample.height) == (
         "0.jpg",
@@ -37,7 +37,7 @@ def test_a_usual_record(read_one, tmp_path):
         48,
     )
     assert (sample.path, sample.index) == (str(tmp_path / "a.record"), 0)
-    assert (sample.encoded, sample.image.shape) == (picture(), (48, 96, 3))
+    assert (sample.encoded, sample.image.shape) == (image_bytes(), (48, 96, 3))
     assert sample.truth.xyxyn.tolist() == BOXES
     assert (sample.truth.labels.tolist(), sample.truth.names) == ([1, 2], ["cat", "dog"])
     assert sample.truth.extras["difficult"].tolist() == [0, 1]
@@ -91,7 +91,7 @@ def test_masks(read_one, form):
     assert np.array_equal(truth.masks, masks)
 
 
-def test_empty_masks_are_none_and_bad_pictures_are_located(read_one):
+def test_empty_masks_are_none_and_bad_images_are_located(read_one):
     assert read_one(record(0, {MASK: [b"", b""]})).truth.masks is None
     sample = read_one(record(0, {MASK: [b"no", b"no"], "image/encoded": b"no"}))
     with pytest.raises(tfr.DecodeError, match=r"a\.record, record 0, key 'image/object/mask'"):
@@ -117,7 +117,7 @@ def test_slim_and_tfds_layouts(read_one):
     assert slim.truth.labels.tolist() == [7, 8]
     tfds = read_one(tfds_record())
     assert (tfds.truth.xyxyn.tolist(), tfds.truth.labels.tolist()) == (BOXES, [0, 1])
-    assert (tfds.encoded, tfds.truth.extras["is_crowd"].tolist()) == (picture(), [0, 1])
+    assert (tfds.encoded, tfds.truth.extras["is_crowd"].tolist()) == (image_bytes(), [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -128,13 +128,13 @@ def test_slim_and_tfds_layouts(read_one):
         (LABEL, [1, 2, 3], "3 values for 2 boxes"),
         (LABEL, ["cat", "dog"], "must hold int64 values"),
         (OBJECT + "is_crowd", [1], "1 value for 2 boxes"),
-        (MASK, [0.5] * 7, "in a picture of 96x48"),
+        (MASK, [0.5] * 7, "in an image of 96x48"),
         (OBJECT + "keypoint/y", [0.5], "keypoint/x has 0"),
         ("image/width", [1, 2], "must have one"),
         ("image/encoded", tfr.FeatureList([b"frame"]), "video"),
     ],
 )
-def test_an_odd_record_is_a_located_error_after_the_sound_ones(tmp_path, key, value, message):
+def test_a_faulty_record_is_a_located_error_after_the_valid_ones(tmp_path, key, value, message):
     path = stored(tmp_path / "a.record", [record(0), record(1, {key: value})])
     samples = detection.read(path)
     assert next(samples).index == 0
@@ -157,14 +157,14 @@ def test_an_odd_record_is_a_located_error_after_the_sound_ones(tmp_path, key, va
         ("", "", None),
     ],
 )
-def test_pictures_from_a_folder(read_one, tmp_path, filename, source_id, expected):
+def test_images_from_a_folder(read_one, tmp_path, filename, source_id, expected):
     names = ["a.jpg", "7.PNG", "x/deep.jpg", "x/twin.jpg", "y/twin.jpg", "../outside.jpg"]
     for name in names:
         (tmp_path / "images" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "images" / name).write_bytes(picture(names.index(name)))
+        (tmp_path / "images" / name).write_bytes(image_bytes(names.index(name)))
     values = {"image/filename": filename, "image/source_id": source_id}
     sample = read_one(values, images=tmp_path / "images")
-    assert sample.encoded == (expected and picture(names.index(expected)))
+    assert sample.encoded == (expected and image_bytes(names.index(expected)))
     assert sample.width == (expected and 96)
 
 

@@ -8,7 +8,7 @@ from tests.detection.records import (
     LABELS,
     MASK,
     OBJECT,
-    picture,
+    image_bytes,
     record,
     stored,
 )
@@ -25,7 +25,7 @@ def tf():
 def test_tensorflow_parses_what_is_written(tf, tmp_path):
     masks = np.random.default_rng(0).integers(0, 2, (2, 48, 96))
     truth = detection.Boxes(BOXES, names=["owl", "cat"], masks=masks, extras={"area": [1, 2]})
-    sample = detection.Sample(picture(format="png"), truth=truth)
+    sample = detection.Sample(image_bytes(format="png"), truth=truth)
     (path,) = detection.write(tmp_path / "a.record", [sample], label_map=LABELS)
     spec = {f"{OBJECT}bbox/{name}": tf.io.RaggedFeature(tf.float32) for name in CORNERS} | {
         "image/encoded": tf.io.FixedLenFeature((), tf.string),
@@ -42,10 +42,10 @@ def test_tensorflow_parses_what_is_written(tf, tmp_path):
 
 
 def test_undecodable_means_what_tensorflow_refuses(tf, tmp_path):
-    jpeg, png = picture(), picture(format="png")
-    pictures = [jpeg, jpeg + b"more", jpeg[:-2], jpeg[:-500], jpeg[:100], png, png[:-500]]
-    pictures += [png[:-12], jpeg[:20] + b"stray" + jpeg[20:], picture(mode="CMYK")]
-    pictures += [picture(format=name) for name in ("bmp", "gif", "tiff")]
+    jpeg, png = image_bytes(), image_bytes(format="png")
+    images = [jpeg, jpeg + b"more", jpeg[:-2], jpeg[:-500], jpeg[:100], png, png[:-500]]
+    images += [png[:-12], jpeg[:20] + b"stray" + jpeg[20:], image_bytes(mode="CMYK")]
+    images += [image_bytes(format=name) for name in ("bmp", "gif", "tiff")]
 
     def is_refused(data):
         try:
@@ -54,6 +54,6 @@ def test_undecodable_means_what_tensorflow_refuses(tf, tmp_path):
             return True
         return False
 
-    path = stored(tmp_path / "a", [record(0, {"image/encoded": data}) for data in pictures])
+    path = stored(tmp_path / "a", [record(0, {"image/encoded": data}) for data in images])
     reported = [each.index for each in detection.check(path) if each.code == "image-undecodable"]
-    assert reported == [index for index, data in enumerate(pictures) if is_refused(data)]
+    assert reported == [index for index, data in enumerate(images) if is_refused(data)]

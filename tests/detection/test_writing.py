@@ -16,7 +16,7 @@ from tests.detection.records import (
     classes,
     corners,
     encoded,
-    picture,
+    image_bytes,
     predictions,
     record,
     stored,
@@ -58,12 +58,12 @@ def keep_second(sample):
 
 def test_a_new_sample_has_the_keys_that_training_reads(tmp_path):
     truth = Boxes(BOXES, names=["dog", "cat"], extras={"area": [3, 4], "is_crowd": [False, True]})
-    sample = Sample(picture(), truth=truth, filename="a.jpg", source_id="7", features={"x": 1})
+    sample = Sample(image_bytes(), truth=truth, filename="a.jpg", source_id="7", features={"x": 1})
     assert detection.write(tmp_path / "a", [sample], label_map=LABELS) == [str(tmp_path / "a")]
     expected = {
-        "image/encoded": picture(),
+        "image/encoded": image_bytes(),
         "image/format": "jpeg",
-        "image/key/sha256": hashlib.sha256(picture()).hexdigest(),
+        "image/key/sha256": hashlib.sha256(image_bytes()).hexdigest(),
         "image/filename": "a.jpg",
         "image/source_id": "7",
         "image/width": 96,
@@ -115,7 +115,7 @@ def test_reading_and_writing_changes_nothing(tmp_path):
     assert (tmp_path / "out").read_bytes() == (tmp_path / "in").read_bytes()
 
 
-def test_filtering_keeps_every_list_in_step(rewritten):
+def test_filtering_keeps_every_list_aligned(rewritten):
     expected = {key: values[len(values) // 2 :] for key, values in PER_OBJECT.items()}
     expected |= {OBJECT + "densepose/u": [1.0]} | corners(BOXES[1:]) | classes(2)
     written = rewritten(record(0, PER_OBJECT), keep_second)
@@ -154,11 +154,14 @@ def test_filled_in_text_follows_changed_labels(tmp_path):
     assert next(detection.read(tmp_path / "out")).truth.names == ["owl", "cat"]
 
 
-def test_another_layout_keeps_its_keys_and_gains_the_usual_ones(rewritten):
+def test_another_layout_keeps_its_keys_and_gains_the_standard_ones(rewritten):
     original = plain(tfr.decode(tfr.encode(tfds_record())))
     written = rewritten(tfds_record())
     assert {key: written[key] for key in original} == original
-    assert (written[OBJECT + "bbox/xmin"], written["image/encoded"]) == ([0.125, 0.5], [picture()])
+    assert (written[OBJECT + "bbox/xmin"], written["image/encoded"]) == (
+        [0.125, 0.5],
+        [image_bytes()],
+    )
     written = rewritten(tfds_record(), keep_second)
     assert (written["objects/bbox"], written["objects/label"]) == (
         original["objects/bbox"][4:],
@@ -193,7 +196,7 @@ VALUES = st.one_of(
     ),
     st.lists(st.floats(width=32), max_size=4).map(lambda values: np.array(values, np.float32)),
     st.lists(st.binary(max_size=3) | st.just(b"raw"), max_size=3).map(tfr.BytesList),
-    st.integers(0, 700).map(lambda length: picture()[:length]),
+    st.integers(0, 700).map(lambda length: image_bytes()[:length]),
     st.just(tfr.FeatureList([[1], [2]])),
 )
 

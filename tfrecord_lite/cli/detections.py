@@ -1,4 +1,4 @@
-"""What `head --detections` and `view` share, and the table of predictions."""
+"""The flags that detection commands share, and the table that `head --detections` prints."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import argparse
 import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tfrecord_lite.cli.features import as_json
 from tfrecord_lite.cli.output import print_table
@@ -29,12 +31,13 @@ def score(text: str) -> float:
 
 
 def predictions_in(samples: Iterable[Sample], min_score: float | None) -> list[dict[str, Any]]:
-    """One entry a record, in a form that JSON can hold."""
-    from tfrecord_lite.viz.scenes import is_below
-
+    """One entry per record, in a form that JSON can hold."""
     records = []
     for sample in samples:
         boxes = sample.predictions
+        if boxes is not None and boxes.scores is not None and min_score is not None:
+            # Scores are float32, in which 0.7 is a little less than Python's 0.7.
+            boxes = boxes[~(boxes.scores < np.float32(min_score))]
         entries = [
             {
                 "class": (box.names and box.names[0]) or None,
@@ -43,7 +46,6 @@ def predictions_in(samples: Iterable[Sample], min_score: float | None) -> list[d
                 "box": as_json(box.xyxyn[0]),
             }
             for box in boxes or ()
-            if min_score is None or box.scores is None or not is_below(box.scores[0], min_score)
         ]
         record = {"path": sample.path, "index": sample.index}
         image = sample.filename or sample.source_id or None
@@ -62,11 +64,11 @@ def print_predictions(records: list[dict[str, Any]]) -> None:
         image = record["image"] or f"record {record['index']}"
         for each in record["detections"] or ():
             name = each["class"] or ("-" if each["label"] is None else str(each["label"]))
-            rows.append([image, name, *map(_figure, [each["score"], *each["box"]])])
+            rows.append([image, name, *map(_cell, [each["score"], *each["box"]])])
         if not record["detections"]:
             rows.append([image, "(none)", *[""] * 5])
     print_table(rows)
 
 
-def _figure(value: float | str | None) -> str:
+def _cell(value: float | str | None) -> str:
     return f"{value:.3f}" if isinstance(value, float) else value or "-"

@@ -35,6 +35,7 @@ from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.shards import UnfinishedWriteError
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -140,7 +141,12 @@ class CheckRun:
         )
 
     def _check_source(self, source: Source, label_map: LabelMap | None) -> Iterator[Finding]:
-        files = find_files(source, self._storage_options, warn_of_splits=False)
+        unfinished: list[UnfinishedWriteError] = []
+        files = find_files(
+            source, self._storage_options, on_unfinished=unfinished.append, warn_of_splits=False
+        )
+        for error in unfinished:
+            yield Subject(error.path).finding("unreadable-record", error.problem)
         checker = self._checker(label_map)
         yield from self._check_files(files, split_names([file.name for file in files]), checker)
         yield from checker.finish()

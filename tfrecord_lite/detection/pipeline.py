@@ -30,6 +30,7 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.protos.pipeline_pb2 import DetectionModel, InputReader, PipelineConfig
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.folders import NoRecordFilesError
 from tfrecord_lite.storage.paths import name_of, read_text, resolve_path
 from tfrecord_lite.storage.sources import find_files
 from tfrecord_lite.storage.urls import StorageOptions, is_url
@@ -200,8 +201,10 @@ class PipelineInput:
         for candidate in candidates:
             try:
                 return load(candidate)
-            except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
-                advice = advice or getattr(error, "advice", "")
+            except NoRecordFilesError as error:
+                advice = advice or error.advice
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                continue
         problem = f"{self._field}'s {key} {path!r} "
         if placeholder:
             problem += f"still holds the placeholder {placeholder[0]}"

@@ -9,6 +9,7 @@ import argparse
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from tfrecord_lite.cli.arguments import (
     add_json,
@@ -18,9 +19,9 @@ from tfrecord_lite.cli.arguments import (
     sources,
 )
 from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json, printable
-from tfrecord_lite.detection.checking import CheckRun
-from tfrecord_lite.detection.findings import CODES, SEVERITIES, Finding
-from tfrecord_lite.detection.pipeline import parse_pipeline
+
+if TYPE_CHECKING:
+    from tfrecord_lite.detection.findings import Finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from tfrecord_lite.detection.checking import CheckRun
+    from tfrecord_lite.detection.pipeline import parse_pipeline
+
     if arguments.root and not arguments.config:
         raise ValueError("--root goes with --config")
     config = parse_pipeline(arguments.config, arguments.root) if arguments.config else None
@@ -72,6 +76,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _print_groups(findings: Iterable[Finding], examples: int) -> Counter[str]:
     """Print the findings by severity and code, and return the number of each severity."""
+    from tfrecord_lite.detection.findings import CODES, SEVERITIES
+
     sizes: Counter[tuple[str, str]] = Counter()
     shown: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:

@@ -19,6 +19,7 @@ from tfrecord_lite.detection.pipeline import (
 )
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.shards import UnfinishedWriteError
 
 
 def check_backslashes(pipeline: Pipeline) -> Iterator[Finding]:
@@ -40,6 +41,9 @@ def check_input_paths(
             matched = files_for(reader, path)
         except UnmatchedPathError as error:
             yield config.finding("path-unmatched", error.problem)
+            continue
+        except UnfinishedWriteError as error:
+            yield Subject(error.path).finding("unreadable-record", error.problem)
             continue
         files += matched
         if not any(_matches_as_glob(file, path) for file in matched):

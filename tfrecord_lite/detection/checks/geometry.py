@@ -47,10 +47,10 @@ def check_boxes(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[F
 
 def check_predictions(subject: Subject, boxes: Boxes) -> Iterator[Finding]:
     """One finding per record at most for each code, since a model repeats its mistakes."""
-    if (boxes.xyxyn >= _PIXELS_ON_BOTH_AXES).any():
-        if corners := next(filter(is_in_pixels, boxes.xyxyn.tolist()), None):
-            problem = f"among the predictions, {_shown(corners)} {_IN_PIXELS}"
-            yield subject.finding("box-in-pixels", problem)
+    large = boxes.xyxyn[(boxes.xyxyn >= _PIXELS_ON_BOTH_AXES).any(axis=1)]
+    if corners := next(filter(is_in_pixels, large.tolist()), None):
+        problem = f"among the predictions, {_shown(corners)} {_IN_PIXELS}"
+        yield subject.finding("box-in-pixels", problem)
     if boxes.scores is not None:
         is_valid = (boxes.scores >= -ROUNDING_ERROR) & (boxes.scores <= 1 + ROUNDING_ERROR)
         if len(invalid := boxes.scores[~is_valid]):
@@ -109,8 +109,8 @@ class _Evidence:
         if self.images_for_swap < 2 or self.for_swap < max(10 * self.against_swap, self.boxes / 20):
             return []
         problem = (
-            f"x seems divided by the height and y by the width: {self.for_swap:,} of {self.boxes:,} "
-            "boxes overrun their image's long side, and fit once that is undone"
+            f"x seems divided by the height and y by the width: {self.for_swap:,} of "
+            f"{self.boxes:,} boxes overrun their image's long side, and fit once that is undone"
         )
         subject, box = self.first
         return [subject.finding("axes-swapped", problem, box=box)]

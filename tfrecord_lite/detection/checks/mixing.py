@@ -55,7 +55,7 @@ class ClassRuns:
         if expected < _MIN_EXPECTED_CHANGES or self._changes > _SORTED_FRACTION * expected:
             return
         run = total / (self._files + self._changes)
-        problem = f"the {classes:,} classes are stored one after another, in runs of about {run:,.0f} records"
+        problem = f"the {classes:,} classes are grouped in runs of about {run:,.0f} records"
         subject = Subject(self._first_path)
         settings = configured or ShuffleSettings()
         if not settings.shuffle:

@@ -116,7 +116,7 @@ def test_proper_escapes_give_no_warning(load):
         ('train_input_reader {\n label_map_path: "a\n}', "line 2: .*quote"),
         ("train_config {\n batch_size: 1\n", "closing }"),
         ("a { " * 5000, "nested too deeply"),
-        ("item { id: 1 }", "no pipeline config"),
+        ("item { id: 1 }", "not a pipeline config"),
         ('"' + '\\"' * 2**17, "line 1: the line has over"),
     ],
     ids=range(7),
