@@ -1,6 +1,10 @@
+import base64
+import io
+
 import numpy as np
 import pytest
 
+import tfrecord_lite as tfr
 from tests.detection.records import BOXES, image_bytes
 from tfrecord_lite.detection import Boxes, Sample
 
@@ -64,6 +68,9 @@ def test_boxes_share_nothing_with_their_source():
     [
         ({"xyxyn": [0, 0, 1, 1]}, r"shape \[any, 4\], not \[4\]"),
         ({"labels": [1]}, r"labels must have shape \[2\], not \[1\]"),
+        ({"scores": [1, 1, 1]}, "3 values for 2 boxes"),
+        ({"xyxyn": [[0, 0, 1, 1], [0, 0, 1]]}, "row 0 has length 4, but row 1 has length 3"),
+        ({"extras": {"parts": [[1, 2], [3]]}}, "parts .* row 1 has length 1"),
         ({"labels": [1, 2.5]}, "must be integers"),
         ({"labels": ["cat", "dog"]}, "goes in names"),
         ({"names": ["cat"]}, "names has 1 value for 2 boxes"),
@@ -88,6 +95,33 @@ def test_a_sample_takes_its_size_and_name_from_its_image(tmp_path):
     sample.image = pixels
     assert (sample.width, sample.height) == (20, 10)
     assert np.array_equal(sample.image, pixels)
+
+
+@pytest.mark.parametrize("attribute", ["image", "encoded"])
+@pytest.mark.parametrize("format", ["jpeg", "png", "webp", "tiff", "ppm"])
+def test_a_new_image_brings_its_size(attribute, format):
+    sample = Sample(image_bytes())
+    setattr(sample, attribute, image_bytes(0, format, (20, 10)))
+    assert (sample.width, sample.height, sample.format) == (20, 10, format)
+    setattr(sample, attribute, None)
+    assert (sample.width, sample.height, sample.image) == (20, 10, None)
+
+
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [
+        ("https://example.invalid/a.jpg", "is a URL"),
+        (base64.b64encode(image_bytes()).decode(), "base64"),
+        (io.BytesIO(image_bytes()), "open file"),
+        (np.zeros((4, 4, 3)), "float64"),
+        (b"images/a.jpg", "a path or URL"),
+        (tfr.decode(tfr.encode({"a": np.ones((2, 2))}, {"a": tfr.Tensor()}))["a"][0], "tensor"),
+    ],
+    ids=range(6),
+)
+def test_what_is_given_in_place_of_an_image_is_named(image, cause):
+    with pytest.raises((OSError, ValueError), match=cause):
+        _ = Sample(image).image
 
 
 def test_a_sample_shows_in_a_notebook():

@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 import re
 import tracemalloc
@@ -27,6 +29,7 @@ from tests.detection.records import (
 from tfrecord_lite import detection
 from tfrecord_lite.detection.findings import CODES
 
+CLASS_MASK = "image/segmentation/class/encoded"
 FULL_MASK = encoded(np.ones((48, 96), np.uint8))
 
 
@@ -47,6 +50,16 @@ def rotated(format, orientation=6):
 def keypoints(x, visibility=None):
     lists = {"x": np.float32(x), "y": [0.5] * len(x), "visibility": visibility or [2] * len(x)}
     return {f"{OBJECT}keypoint/{name}": values for name, values in lists.items()}
+
+
+def npy(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+def not_an_image(data, words):
+    return "image-undecodable", "error", None, {"image/encoded": data}, words
 
 
 def summary(findings):
@@ -95,6 +108,23 @@ PLANTED = [
     ("image-undecodable", "error", None, {"image/encoded": b"3.jpg"}, "a path or URL"),
     ("image-undecodable", "error", None, {"image/encoded": image_bytes(3)[:-500]}, "truncated"),
     ("image-undecodable", "error", None, with_image("tiff"), "TIFF"),
+    ("image-undecodable", "error", None, with_image("ppm"), "PPM"),
+    not_an_image(base64.b64encode(image_bytes(3)), "base64"),
+    not_an_image(b"data:image/png;base64," + base64.encodebytes(FULL_MASK), "base64"),
+    not_an_image(str(image_bytes(3)), "str() makes"),
+    not_an_image(bytes(96 * 48 * 3), "raw pixels: 3 bytes for each of 96x48"),
+    not_an_image(npy(np.zeros((48, 96, 3), np.uint8)), ".npy"),
+    not_an_image(b"\0\0\0\x18ftypheic" + bytes(99), "HEIC"),
+    not_an_image(b"<!DOCTYPE html><html>Not found</html>", "HTML"),
+    not_an_image(b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+    ("image-unsupported", "error", None, with_image("gif"), "GIF"),
+    ("image-unsupported", "error", None, with_image("bmp", mode="1"), "1-bit BMP"),
+    ("image-unsupported", "error", None, with_image("bmp", mode="P"), "palette BMP"),
+    ("box-in-pixels", "error", None, predictions(np.multiply(BOXES, 48)), "predictions"),
+    ("score-out-of-range", "warning", None, predictions(scores=[87, 0.5]), "1 of 2"),
+    ("score-out-of-range", "warning", None, predictions(scores=[np.nan, -3]), "2 of 2"),
+    ("mask-mismatch", "error", None, {CLASS_MASK: image_bytes(0, "png", (9, 8))}, "9x8, not 96x48"),
+    ("mask-mismatch", "error", None, {CLASS_MASK: bytes(99)}, "class mask is not a PNG"),
     ("image-size-mismatch", "error", None, with_image(size=(48, 96)), "swapped"),
     ("image-size-mismatch", "warning", None, {"image/width": 0, "image/height": 0}, "0x0"),
     ("image-format-mismatch", "warning", None, {"image/encoded": image_bytes(3, "png")}, "is PNG"),
@@ -138,7 +168,9 @@ def test_valid_data_of_every_shape_gives_nothing(check, label_map, decode):
         {"image/encoded": image_bytes(99, progressive=True) + b"trailer\xff\xda"},
         {MASK: [FULL_MASK] * 2} | keypoints([0.5, -99], [2, 0]),
         {"image/encoded": image_bytes(98)[:20] + b"stray" + image_bytes(98)[20:]},
-        {MASK: [b"", b""]},
+        {MASK: [b"", b""], CLASS_MASK: FULL_MASK},
+        with_image("bmp"),
+        with_image("bmp", mode="L"),
         predictions(labels=[1, 0], scores=[1, 0]) | {"image/encoded": ...},
     ]
     records = [record(10 + n, changes) for n, changes in enumerate(variety)]
@@ -210,13 +242,16 @@ def test_labels_off_by_one(check, shift, text):
 def test_label_map_faults(check, tmp_path):
     items = [(1, "cat"), (2, "dog"), (2, "wolf"), (3, "owl"), (4, "bat"), (5, "bat"), (0, "ox")]
     path = tmp_path / "map.pbtxt"
-    path.write_text("".join(f"item {{ id: {label} name: '{name}' }}" for label, name in items))
+    path.write_text("\n".join(f"item {{ id: {label} name: '{name}' }}" for label, name in items))
     findings = check([record(0), record(1)], path)
     assert {each.path for each in findings} == {str(path)}
     assert [(each.code, each.message) for each in findings] == [
-        ("label-map-duplicate", "id 2 is both 'dog' and 'wolf'"),
-        ("label-map-duplicate", "'bat' has both id 4 and id 5"),
-        ("label-zero", "the label map gives 'ox' the id 0, or none, which TensorFlow refuses"),
+        ("label-map-duplicate", "id 2 is both 'dog' and 'wolf' (lines 2 and 3)"),
+        ("label-map-duplicate", "'bat' has both id 4 and id 5 (lines 5 and 6)"),
+        (
+            "label-zero",
+            "the label map gives 'ox' the id 0, or none, which TensorFlow refuses (line 7)",
+        ),
         ("class-unused", "no box is of class 'bat' (id 4)"),
         ("class-unused", "no box is of class 'bat' (id 5)"),
     ]
@@ -309,6 +344,36 @@ def test_classes_unmixed(project, tmp_path):
     assert severities(train='"sorted-*"', settings=small) == ["warning"]
     assert severities(train='"sorted-*"') == []
     assert severities(train='"mixed"', settings="shuffle: false") == []
+
+
+@pytest.mark.parametrize("names", [("train.record", "val.record"), ("train/a", "valid/a")])
+@pytest.mark.parametrize("label_map", [LABELS, None])
+def test_a_class_that_a_split_lacks(tmp_path, names, label_map):
+    paths = [tmp_path / name for name in names]
+    for number, (path, labels) in enumerate(zip(paths, [(1, 2), (2, 3)], strict=True)):
+        path.parent.mkdir(exist_ok=True)
+        stored(path, [record(2 * number + n, classes(*labels)) for n in range(2)])
+    in_train, in_val = detection.check(paths, label_map=label_map)
+    assert (in_train.code, in_train.severity) == ("class-not-in-split", "warning")
+    assert "train split has no example of class 'owl', but the val split has 2" in in_train.message
+    assert (in_val.path, in_val.severity, "'cat'" in in_val.message) == (
+        str(paths[1]),
+        "note",
+        True,
+    )
+
+
+def test_shards_and_unlabelled_splits_lack_no_class(tmp_path):
+    stored(tmp_path / "test-train-00000-of-00002", [record(0)])
+    stored(tmp_path / "test-train-00001-of-00002", [record(1)])
+    stored(tmp_path / "test-test.record", [record(n, corners([]) | classes()) for n in (2, 3, 4)])
+    assert detection.check(tmp_path, label_map=LABELS) == []
+
+
+def test_a_config_whose_training_lacks_a_class(project, tmp_path):
+    stored(tmp_path / "few.record", [record(1)])
+    findings = detection.check(config=project(train='"few.record"'))
+    assert [each.code for each in findings] == ["class-unused", "class-not-in-split"]
 
 
 def test_memory_does_not_follow_the_size_of_the_data(tmp_path):

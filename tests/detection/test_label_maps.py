@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tfrecord_lite as tfr
 from tfrecord_lite.detection import LabelMap
 
 TYPED = "# Pets\nitem {\n  id: 2\n  name: 'café'\n}\nitem: { name: \"cat\", id: 1, }\n"
@@ -63,18 +64,57 @@ def test_duplicates_resolve_as_in_tensorflow(load):
         ("item {\n name: \u2018cat\u2019\n}", "line 2: .*straight quotes"),
         ("item {\n id: 1 name: 'a'\n id: 2 name: 'b'\n}", 'line 3: .*multiple "id"'),
         ("item {\n id: 1\n", 'Expected "}"'),
-        ("item { id: -1 name: 'a' }", "Ids start at 1"),
+        ("item { id: 1 name: '{' } # {\nitem { id: -1 name: 'a' }", "line 2: .*Ids start at 1"),
+        ("itme {\n id: 1\n}", "line 1: .*itme"),
+        ("cat\ndog\n", "looks like a list or table of class names"),
+        ("id,name\n1,cat\n", "looks like a list or table of class names"),
+        ('{"1": "cat"}', "looks like JSON"),
+        ("# classes\nnc: 1\nnames: [cat]\n", "looks like YOLO's data.yaml"),
+        ("model { ssd { num_classes: 1 } }", "looks like a pipeline config"),
+        ("\n<!DOCTYPE html>\n<html>", "looks like a web page"),
+        ("{\\rtf1\\ansi item", "plain text"),
+        ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("# nothing\n", "holds no class"),
         ("#" * (2**23 + 1), "limit of 8 MiB"),
     ],
-    ids=range(9),
+    ids=range(18),
 )
 def test_a_bad_file_names_line_and_cause(load, text, message):
     with pytest.raises(ValueError, match=message):
         load(text)
 
 
-@pytest.mark.parametrize("names", [{"cat": 1}, ["cat"], "map.pbtxt"])
-def test_a_map_goes_from_id_to_name(names):
-    with pytest.raises(TypeError, match='1: "cat"'):
+def test_a_record_file_is_named_as_such(tmp_path):
+    tfr.write(tmp_path / "a.record", [{"bytes": b"\xff"}])
+    with pytest.raises(ValueError, match="is a TFRecord file"):
+        LabelMap.load(tmp_path / "a.record")
+
+
+def test_saving_creates_the_folder_and_replaces_the_file_whole(tmp_path):
+    path = tmp_path / "new" / "map.pbtxt"
+    LabelMap({1: "cat"}).save(path)
+    with path.open() as earlier:
+        LabelMap({1: "dog"}).save(path)
+        assert "cat" in earlier.read()
+    assert (LabelMap.load(path), [*path.parent.iterdir()]) == ({1: "dog"}, [path])
+
+
+@pytest.mark.extras
+def test_a_url_is_saved_and_loaded():
+    LabelMap({1: "cat"}).save("memory://label-maps/map.pbtxt")
+    assert LabelMap.load("memory://label-maps/map.pbtxt") == {1: "cat"}
+
+
+@pytest.mark.parametrize(
+    ("names", "advice"),
+    [
+        ({"cat": 1}, "Exchange the keys"),
+        ({"1": "cat"}, r"int\(\)"),
+        ({1: {"id": 1, "name": "cat"}}, "category index"),
+        (["cat"], "enumerate"),
+        ("map.pbtxt", "LabelMap.load"),
+    ],
+)
+def test_a_map_goes_from_id_to_name(names, advice):
+    with pytest.raises(TypeError, match=f'1: "cat".*{advice}'):
         LabelMap(names)

@@ -45,7 +45,7 @@ def test_undecodable_means_what_tensorflow_refuses(tf, tmp_path):
     jpeg, png = image_bytes(), image_bytes(format="png")
     images = [jpeg, jpeg + b"more", jpeg[:-2], jpeg[:-500], jpeg[:100], png, png[:-500]]
     images += [png[:-12], jpeg[:20] + b"stray" + jpeg[20:], image_bytes(mode="CMYK")]
-    images += [image_bytes(format=name) for name in ("bmp", "gif", "tiff")]
+    images += [image_bytes(format=name) for name in ("bmp", "gif", "tiff", "ppm")]
 
     def is_refused(data):
         try:

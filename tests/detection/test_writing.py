@@ -139,6 +139,15 @@ def test_changes_in_place_are_written(rewritten):
     assert written["image/key/sha256"] == [digest.encode()]
 
 
+@pytest.mark.parametrize("stored_size", [{}, {"image/width": ..., "image/height": ...}])
+def test_a_replaced_image_is_written_with_its_size(rewritten, stored_size):
+    def change(sample):
+        sample.encoded = image_bytes(size=(32, 48))
+
+    written = rewritten(record(0, stored_size), change)
+    assert (written["image/width"], written["image/height"]) == ([32], [48])
+
+
 def test_filled_in_classes_are_written_unless_one_is_unknown(rewritten):
     assert rewritten(record(0, {LABEL: ...}), label_map=LABELS)[LABEL] == [1, 2]
     assert LABEL not in rewritten(record(0, {LABEL: ..., TEXT: ["cat", "x"]}), label_map=LABELS)

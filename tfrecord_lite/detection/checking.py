@@ -15,7 +15,7 @@ from tfrecord_lite.detection.checks.checker import Checker, Inspection
 from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.checks.mixing import ShuffleSettings
 from tfrecord_lite.detection.checks.splits import SplitClasses
-from tfrecord_lite.detection.findings import WARNING, Finding, Subject
+from tfrecord_lite.detection.findings import WARNING, Finding, Subject, damage_finding
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.pipeline import (
     Pipeline,
@@ -24,12 +24,7 @@ from tfrecord_lite.detection.pipeline import (
     parse_pipeline,
 )
 from tfrecord_lite.detection.split_names import TRAIN, split_names
-from tfrecord_lite.errors import (
-    CorruptRecordError,
-    NotTFRecordError,
-    RecordTooLargeError,
-    argument,
-)
+from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError, argument
 from tfrecord_lite.features.images import pillow
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
@@ -145,8 +140,7 @@ class CheckRun:
         files = find_files(
             source, self._storage_options, on_unfinished=unfinished.append, warn_of_splits=False
         )
-        for error in unfinished:
-            yield Subject(error.path).finding("unreadable-record", error.problem)
+        yield from map(damage_finding, unfinished)
         checker = self._checker(label_map)
         yield from self._check_files(files, split_names([file.name for file in files]), checker)
         yield from checker.finish()
@@ -231,17 +225,14 @@ class CheckRun:
     def _contents(self, file: RecordFile) -> Iterator[tuple[bytes, str, int] | Finding]:
         try:
             for event in self._options.scan(file):
-                yield from each_record([event]) if isinstance(event, Block) else [_damage(event)]
+                yield from (
+                    each_record([event]) if isinstance(event, Block) else [damage_finding(event)]
+                )
         except CorruptRecordError as error:
-            yield _damage(error)
+            yield damage_finding(error)
         except RecordTooLargeError as error:
             problem = (
                 f"at byte {error.offset}: the record has {error.length:,} bytes, which is over the "
                 f"limit. Increase {argument('max_record_bytes')} to check the rest of the file"
             )
             yield Subject(error.path, error.index).finding("unreadable-record", problem)
-
-
-def _damage(error: CorruptRecordError) -> Finding:
-    offset = "" if isinstance(error, NotTFRecordError) else f"at byte {error.offset}: "
-    return Subject(error.path, error.index).finding("unreadable-record", offset + error.problem)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tfrecord_lite.errors import CorruptRecordError
+
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 
 
@@ -71,6 +73,12 @@ class Subject(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.path}, record {self.record}"
+
+
+def damage_finding(error: CorruptRecordError) -> Finding:
+    offset = f"at byte {error.offset}: " if error.offset else ""
+    problem = f"{offset}{error.reason}. {error._advice}".rstrip()
+    return Subject(error.path, error.index).finding("unreadable-record", problem)
 
 
 class Code(NamedTuple):

@@ -220,3 +220,7 @@ def _read_file(path: str) -> bytes:
         cause = why_not_an_image(path.encode(errors="replace"))
         raise FileNotFoundError(f"text is taken for the path of an image file, but {cause}.")
     return Path(path).read_bytes()
+
+
+def image_size(data: bytes) -> tuple[int, int] | None:  # REMOVE-ALIAS
+    return header.size if (header := image_header(data)) else None

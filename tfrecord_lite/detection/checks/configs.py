@@ -6,7 +6,7 @@ import os
 from collections.abc import Generator, Iterator
 from fnmatch import fnmatch
 
-from tfrecord_lite.detection.findings import WARNING, Finding, Subject
+from tfrecord_lite.detection.findings import WARNING, Finding, Subject, damage_finding
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.pipeline import (
     Pipeline,
@@ -43,7 +43,7 @@ def check_input_paths(
             yield config.finding("path-unmatched", error.problem)
             continue
         except UnfinishedWriteError as error:
-            yield Subject(error.path).finding("unreadable-record", error.problem)
+            yield damage_finding(error)
             continue
         files += matched
         if not any(_matches_as_glob(file, path) for file in matched):
