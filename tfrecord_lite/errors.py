@@ -58,7 +58,12 @@ class CorruptRecordError(TFRecordError):
 
     def __str__(self) -> str:
         location = f"{self.path}, record {self.index} at byte {self.offset}"
-        return f"{location}: {self.reason}. {self._advice}".rstrip()
+        return f"{location}: {self.problem}"
+
+    @property
+    def problem(self) -> str:
+        """The reason and the advice, without the location."""
+        return f"{self.reason}. {self._advice}".rstrip()
 
 
 class TruncatedRecordError(CorruptRecordError):
@@ -69,7 +74,7 @@ class NotTFRecordError(CorruptRecordError):
     """The file is not a TFRecord file. `reason` says what it looks like."""
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.reason}. {self._advice}".rstrip()
+        return f"{self.path}: {self.problem}"
 
 
 class RecordTooLargeError(TFRecordError):
