@@ -5,7 +5,7 @@ PYTHON_OLDEST ?= python3.10
 # Compiling every module anew for each command would slow the tests and falsify the import time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-extras test-tensorflow test-oldest lint protos benchmark fuzz
+.PHONY: demo test test-extras test-tensorflow test-oldest test-oldest-extras lint docs protos benchmark fuzz
 
 demo: .venvs/test/ready
 	.venvs/test/bin/python examples/demo.py demo-output
@@ -21,6 +21,12 @@ test-tensorflow: .venvs/tensorflow/ready
 
 test-oldest: .venvs/oldest/ready
 	.venvs/oldest/bin/pytest -q -m "not extras and not tensorflow"
+
+test-oldest-extras: .venvs/oldest-extras/ready
+	.venvs/oldest-extras/bin/pytest -q -m "extras and not newest"
+
+docs: .venvs/extras/ready
+	.venvs/extras/bin/python docs/make_api.py
 
 lint: .venvs/extras/ready
 	.venvs/extras/bin/ruff check .
@@ -40,7 +46,11 @@ fuzz: .venvs/fuzz/ready
 	.venvs/fuzz/bin/python tests/fuzz/run.py $(MINUTES)
 
 .venvs/oldest/ready: PYTHON = $(PYTHON_OLDEST)
+CREATE = $(PYTHON) -m venv $(@D)
+# PyPI has the oldest PyTorch only with several gigabytes of CUDA libraries.
+.venvs/oldest-extras/ready: CREATE = micromamba create --yes --quiet --prefix $(abspath $(@D)) \
+	--channel conda-forge python=3.10 pip pytorch-cpu=2.1 numpy=1.26.0
 .venvs/%/ready: requirements/%.txt requirements/test.txt pyproject.toml
-	$(PYTHON) -m venv $(@D)
+	$(CREATE)
 	$(@D)/bin/pip install --quiet --requirement $< $(if $(filter protoc tfrecord,$*),,--editable .)
 	touch $@
