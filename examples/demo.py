@@ -1,4 +1,4 @@
-"""A tour: write a dataset, describe it, read it back, then see and catch a mistake planted in it.
+"""A tour: write a dataset, describe it, read it back, then plant a mistake and find it.
 
 python examples/demo.py FOLDER
 """
@@ -15,7 +15,7 @@ from shapes import write_dataset
 import tfrecord_lite as tfr
 from tfrecord_lite import detection
 
-SPOILT_RECORD = 2
+FAULTY_RECORD = 2
 
 
 def step(title):
@@ -33,7 +33,7 @@ def command(*arguments, status=0):
 def with_a_wrong_label(samples, label_map):
     """One box gets the next class's number but keeps its text, as after editing a label map."""
     for sample in samples:
-        if sample.index == SPOILT_RECORD:
+        if sample.index == FAULTY_RECORD:
             labels = sample.truth.labels
             labels[0] = labels[0] % len(label_map) + 1
             print(f"In {sample.filename}, a {sample.truth.names[0]} now has label {labels[0]}.")
@@ -41,7 +41,7 @@ def with_a_wrong_label(samples, label_map):
 
 
 def main(folder):
-    train, spoilt = folder / "train.record", folder / "spoilt.record"
+    train, faulty = folder / "train.record", folder / "faulty.record"
     label_map, gallery = folder / "label_map.pbtxt", folder / "gallery.html"
     detections, detections_gallery = folder / "detections.record", folder / "detections.html"
     labelled = ("--label-map", label_map)
@@ -58,7 +58,7 @@ def main(folder):
     classes = Counter()
     for record in tfr.read(train, schema):
         classes.update(record["image/object/class/text"])
-    print(f"Pictures of shape {record['image/encoded'].shape}, holding {dict(classes)}")
+    print(f"Images of shape {record['image/encoded'].shape}, holding {dict(classes)}")
 
     step("4. Look at inference output")
     command("head", detections, "--detections", "--min-score", 0.5, "-n", 2, *labelled)
@@ -66,12 +66,12 @@ def main(folder):
 
     step("5. Plant a mistake")
     samples = with_a_wrong_label(detection.read(train), detection.LabelMap.load(label_map))
-    detection.write(spoilt, samples)
+    detection.write(faulty, samples)
 
-    step("6. See it, and catch it")
-    command("view", spoilt, *labelled, "-o", gallery)
-    command("check", spoilt, *labelled, status=1)
-    print(f"\nOpen {gallery.resolve().as_uri()}\nThe mistake is the red label in #{SPOILT_RECORD}.")
+    step("6. Find it with view and check")
+    command("view", faulty, *labelled, "-o", gallery)
+    command("check", faulty, *labelled, status=1)
+    print(f"\nOpen {gallery.resolve().as_uri()}\nThe mistake is the red label in #{FAULTY_RECORD}.")
 
 
 if __name__ == "__main__":

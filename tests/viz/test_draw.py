@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.viz.pictures import ALARM, GREY, LABELS, bounds, encoded, noise, sample_with, where
+from tests.viz.helpers import ERROR_RED, GREY, LABELS, bounds, encoded, noise, sample_with, where
 from tfrecord_lite import detection, viz
 from tfrecord_lite.detection import Boxes, Sample
 
@@ -23,7 +23,7 @@ def test_a_box_is_drawn_exactly_where_it_is_stored():
     assert where(drawn, GREY)[85:175, 105:295].all()
 
 
-def test_drawing_leaves_the_sample_alone():
+def test_drawing_does_not_change_the_sample():
     sample = sample_with(BOX)
     viz.draw(sample)
     assert (sample.image == GREY).all()
@@ -36,19 +36,19 @@ def test_a_box_on_the_very_edge_shows_on_all_sides():
 
 @pytest.mark.parametrize("x", [0, 0.97])
 @pytest.mark.parametrize("y", [0, 0.95])
-def test_a_label_in_a_corner_is_whole(x, y):
+def test_a_label_in_a_corner_is_not_cut_off(x, y):
     def label_size(box):
         drawn = viz.draw(sample_with(box, names=["bird"]), label_map=LABELS)
-        left, top, right, bottom = bounds(where(drawn, ALARM))
+        left, top, right, bottom = bounds(where(drawn, ERROR_RED))
         return right - left, bottom - top
 
     assert label_size((x, y, x + 0.03, y + 0.05)) == label_size(BOX)
 
 
-def test_labels_of_boxes_in_one_place_do_not_cover_each_other():
+def test_labels_of_identical_boxes_do_not_overlap():
     def red_pixels(count):
         sample = sample_with(*[BOX] * count, names=["bird"] * count)
-        return where(viz.draw(sample, label_map=LABELS), ALARM).sum()
+        return where(viz.draw(sample, label_map=LABELS), ERROR_RED).sum()
 
     assert red_pixels(6) == 6 * red_pixels(1)
 
@@ -57,7 +57,7 @@ def test_labels_of_boxes_in_one_place_do_not_cover_each_other():
 def test_labels_are_legible_at_any_size(size):
     drawn = viz.draw(sample_with(BOX, size=size, labels=[9]), label_map=LABELS)
     assert drawn.width * size[1] == drawn.height * size[0]
-    _, top, _, bottom = bounds(where(drawn, ALARM))
+    _, top, _, bottom = bounds(where(drawn, ERROR_RED))
     assert bottom - top >= max(14, min(drawn.size) / 40)
 
 
@@ -99,8 +99,8 @@ def test_both_names_show_where_text_and_label_map_disagree(tmp_path):
     def drawn(label_map):
         return viz.draw(next(detection.read(tmp_path / "a.record", label_map=label_map)))
 
-    assert not where(drawn({2: "cat"}), ALARM).any()
-    assert where(drawn(LABELS), ALARM).any()
+    assert not where(drawn({2: "cat"}), ERROR_RED).any()
+    assert where(drawn(LABELS), ERROR_RED).any()
     assert drawn(LABELS).tobytes() != drawn({1: "cat", 2: "emu"}).tobytes()
 
 
@@ -116,10 +116,10 @@ def test_both_names_show_where_text_and_label_map_disagree(tmp_path):
     ],
 )
 def test_a_broken_box_gets_a_red_label(box):
-    assert where(viz.draw(sample_with(box)), ALARM).sum() > 500
+    assert where(viz.draw(sample_with(box)), ERROR_RED).sum() > 500
 
 
-def test_a_box_that_leaves_the_picture_is_not_clamped():
+def test_a_box_that_leaves_the_image_is_not_clamped():
     lines = where(viz.draw(sample_with((0.5, 0.4, 1.3, 0.9))), YELLOW)
     assert lines[80, 200:].all() and not lines[90:170, 210:].any()
 
@@ -133,12 +133,12 @@ def test_any_box_and_name_can_be_drawn(boxes, name):
 
 
 @pytest.mark.parametrize("names", [("猫", "犬"), ("кот", "кит"), ("ि", "ी"), ("é", "è")])
-def test_names_in_any_script_can_be_told_apart(names):
+def test_names_in_any_script_are_drawn_differently(names):
     first, second = (viz.draw(sample_with(BOX, names=[name])).tobytes() for name in names)
     assert first != second
 
 
-def test_a_mask_tints_its_pixels_alone_even_at_another_size():
+def test_a_mask_tints_only_its_pixels_even_at_another_size():
     mask = np.zeros((100, 200), bool)
     mask[50:70, 60:90] = True
     plain, masked = viz.draw(sample_with(BOX)), viz.draw(sample_with(BOX, masks=[mask]))
@@ -168,19 +168,19 @@ def test_without_pixels_it_draws_on_a_blank_canvas(size, drawn_size):
     drawn = viz.draw(Sample(width=size[0], height=size[1], truth=Boxes([BOX], labels=[1])))
     assert drawn.size == drawn_size
     assert drawn.getpixel((drawn.width // 4, drawn.height // 2)) == YELLOW
-    assert not where(drawn, ALARM).any()
+    assert not where(drawn, ERROR_RED).any()
 
 
 @pytest.mark.parametrize(
     ("mode", "format"),
     [("L", "jpeg"), ("CMYK", "jpeg"), ("P", "png"), ("LA", "png"), ("RGBA", "png"), ("1", "bmp")],
 )
-def test_pictures_of_every_mode_look_as_they_do_in_training(mode, format):
+def test_images_of_every_mode_look_as_they_do_in_training(mode, format):
     sample = Sample(encoded(Image.fromarray(noise(80, 80, 4)).convert(mode), format))
     assert np.array_equal(viz.draw(sample), sample.image)
 
 
-def test_a_dim_sixteen_bit_picture_is_stretched():
+def test_a_dim_sixteen_bit_image_is_normalised():
     ramp = np.tile(np.linspace(0, 4095, 100).astype(np.uint16), (80, 1))
     row = np.asarray(viz.draw(Sample(encoded(ramp))))[0, :, 0]
     assert (row[0], row[-1]) == (0, 255) and abs(int(row[50]) - 128) < 3
@@ -193,11 +193,11 @@ def test_exif_rotation_is_ignored():
     assert drawn.size == (160, 80) and not drawn.getexif()
 
 
-def test_a_damaged_picture_still_shows_its_boxes():
+def test_a_damaged_image_still_shows_its_boxes():
     sample = sample_with(BOX)
     sample.encoded = sample.encoded[:100]
     drawn = viz.draw(sample)
-    assert where(drawn, ALARM).any() and drawn.getpixel((100, 130)) == YELLOW
+    assert where(drawn, ERROR_RED).any() and drawn.getpixel((100, 130)) == YELLOW
 
 
 def test_a_sample_shows_in_a_notebook():
@@ -208,16 +208,16 @@ def test_a_sample_shows_in_a_notebook():
 def test_a_grid_has_every_sample_in_order():
     shades = [(40 * n + 7, 3, 200) for n in range(6)]
     sheet = viz.grid((Sample(Image.new("RGB", (200, 100), s)) for s in shades), columns=3, size=100)
-    places = [bounds(where(sheet, shade)) for shade in shades]
-    assert {(right - left, bottom - top) for left, top, right, bottom in places} == {(100, 50)}
-    assert places == sorted(places, key=lambda place: (place[1], place[0]))
-    assert len({left for left, *_ in places}) == 3
+    positions = [bounds(where(sheet, shade)) for shade in shades]
+    assert {(right - left, bottom - top) for left, top, right, bottom in positions} == {(100, 50)}
+    assert positions == sorted(positions, key=lambda edges: (edges[1], edges[0]))
+    assert len({left for left, *_ in positions}) == 3
 
 
 def test_a_crowded_thumbnail_keeps_its_red_labels():
     boxes = [(x / 10, y / 5, x / 10 + 0.08, y / 5 + 0.15) for x in range(10) for y in range(5)]
     sample = sample_with(*boxes, labels=[1] * 49 + [9])
-    assert where(viz.grid([sample], label_map=LABELS), ALARM).sum() > 500
+    assert where(viz.grid([sample], label_map=LABELS), ERROR_RED).sum() > 500
 
 
 def test_misuse_is_explained():

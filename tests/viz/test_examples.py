@@ -40,7 +40,7 @@ def test_the_generated_data_is_clean_and_the_same_at_every_run(demo):
 def test_check_boxes_finds_and_draws_the_record_at_fault(demo, tmp_path):
     folder, _ = demo
     sheet = tmp_path / "boxes.png"
-    printed = run("check_boxes.py", folder / "spoilt.record", folder / "label_map.pbtxt", sheet)
+    printed = run("check_boxes.py", folder / "faulty.record", folder / "label_map.pbtxt", sheet)
     assert "record 2, box 0" in printed and "Findings: 1" in printed and sheet.exists()
 
 

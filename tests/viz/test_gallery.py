@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.viz.pictures import LABELS, encoded, noise, sample_with
+from tests.viz.helpers import LABELS, encoded, noise, sample_with
 from tfrecord_lite import detection
 from tfrecord_lite.cli.main import main
 from tfrecord_lite.detection import Boxes
@@ -21,11 +21,11 @@ FLAGS = [
 MARKUP = '</script><!--<img src="x.png" onerror="document.title=1"><b>&amp; {{ data }}'
 BOX, OTHER_BOX = (0.25, 0.4, 0.75, 0.9), (0.05, 0.1, 0.2, 0.3)
 YELLOW = [255, 214, 10]
-# The colour that the page has drawn at a point of the picture, given from 0 to 1.
+# The colour that the page has drawn at a point of the image, given from 0 to 1.
 DRAWN_AT = """(frame, [x, y]) => {
-  const [picture, canvas] = frame.children;
-  const place = [picture.offsetLeft + x * picture.width, picture.offsetTop + y * picture.height];
-  return [...canvas.getContext("2d").getImageData(...place.map(Math.round), 1, 1).data];
+  const [image, canvas] = frame.children;
+  const position = [image.offsetLeft + x * image.width, image.offsetTop + y * image.height];
+  return [...canvas.getContext("2d").getImageData(...position.map(Math.round), 1, 1).data];
 }"""
 DRAWING = "(canvas) => canvas.toDataURL()"
 
@@ -136,7 +136,7 @@ def test_the_slider_changes_boxes_counts_and_filters(show):
     assert counts() == ["5 / 1", "2 / 1"] and listed(page) == ["p0", "p1", "p2"]
 
 
-def test_the_enlarged_view_has_each_box_in_its_place_and_its_numbers(show):
+def test_the_enlarged_view_has_each_box_and_its_coordinates(show):
     page = show(six_samples())
     page.locator(".card").first.click()
     truth, prediction = table(page)
@@ -198,9 +198,9 @@ def test_masks_and_keypoints_are_drawn(show):
     assert frame.evaluate(DRAWN_AT, [0.37, 0.6])[3] == 0
 
 
-def test_thousands_of_records_hold_only_the_pictures_near_the_window(show, expect):
-    picture = encoded(noise(8, 8, 3))
-    page = show([{"x": picture, "label": 1 + n % 2} for n in range(2010)])
+def test_thousands_of_records_hold_only_the_images_near_the_window(show, expect):
+    image = encoded(noise(8, 8, 3))
+    page = show([{"x": image, "label": 1 + n % 2} for n in range(2010)])
     assert "left out: 10 of 2,010" in page.inner_text("#notices")
     assert page.locator("#classes .count").all_inner_texts() == ["1,000", "1,000"]
     assert page.locator(".card").count() == 2000

@@ -1,12 +1,13 @@
 import json
 import os
+from typing import get_type_hints
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import tfrecord_lite as tfr
-from tests.viz.pictures import ALARM, GREY, LABELS, encoded, noise, sample_with, where
+from tests.viz.helpers import ERROR_RED, GREY, LABELS, encoded, noise, sample_with, where
 from tfrecord_lite import detection, viz
 from tfrecord_lite.cli.main import main
 from tfrecord_lite.detection import Boxes, Sample
@@ -34,8 +35,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def pixels(path):
-    with Image.open(path) as picture:
-        return picture.convert("RGB")
+    with Image.open(path) as image:
+        return image.convert("RGB")
 
 
 def test_a_contact_sheet_is_the_grid(run):
@@ -46,13 +47,13 @@ def test_a_contact_sheet_is_the_grid(run):
         assert sheet.format == "JPEG"
 
 
-def test_a_folder_gets_one_drawing_a_record(run):
+def test_a_folder_gets_one_drawing_per_record(run):
     run("view a.record -o out")
     assert sorted(os.listdir("out")) == ["000000-p0.png", "000001-p1.png", "000002-p2.png"]
     assert pixels("out/000000-p0.png") == viz.draw(sample_with(BOX))
 
 
-def test_no_filename_leads_out_of_the_folder_or_onto_another(run, tmp_path):
+def test_filenames_stay_in_the_folder_and_do_not_collide(run, tmp_path):
     names = ["../up.jpg", str(tmp_path / "abs.jpg"), "..\\up.jpg", "..", "", "a\0b", "猫" * 300]
     detection.write("a.record", [sample_with(filename=name) for name in names * 2])
     run("view a.record -o out")
@@ -91,12 +92,12 @@ def test_it_reads_standard_input(run, cli):
     assert "gallery of 2 records" in printed and "all after the first 2" in printed
 
 
-def test_pictures_come_from_a_folder_and_min_score_applies(run):
+def test_images_come_from_a_folder_and_min_score_applies(run):
     predictions = Boxes([BOX], labels=[1], scores=[0.6])
     detection.write("found.record", [Sample(filename="p.png", predictions=predictions)])
     assert "--images" in run("view found.record -o out")
     os.mkdir("images")
-    assert "No picture in --images" in run("view found.record --images images -o out")
+    assert "No image in --images" in run("view found.record --images images -o out")
     Image.new("RGB", (400, 200), GREY).save("images/p.png")
     run("view found.record --images images -o out")
     assert 0.9 < where(pixels("out/000000-p.png"), GREY).mean() < 1
@@ -104,7 +105,7 @@ def test_pictures_come_from_a_folder_and_min_score_applies(run):
     assert where(pixels("out/000000-p.png"), GREY).all()
 
 
-def test_a_picture_file_that_cannot_be_opened_does_not_stop_a_view(run):
+def test_an_image_file_that_cannot_be_opened_does_not_stop_a_view(run):
     detection.write("b.record", [Sample(filename="p.png", truth=Boxes([BOX], labels=[1]))])
     os.mkdir("images")
     os.symlink("gone.png", "images/p.png")
@@ -116,7 +117,7 @@ def test_bad_records_do_not_stop_a_view(run, output):
     good = next(tfr.read("a.record"))
     changes = [
         {"image/encoded": good["image/encoded"][0][:100]},
-        {"image/encoded": b"not a picture"},
+        {"image/encoded": b"not an image"},
         {"image/object/bbox/xmin": [0.1, 0.2]},
         {"image/object/mask": b"not a mask"},
     ]
@@ -128,11 +129,11 @@ def test_bad_records_do_not_stop_a_view(run, output):
     assert all(f"bad.record, record {index}: " in printed for index in range(5))
     if output == "out":
         drawings = [pixels(f"out/{name}") for name in sorted(os.listdir("out"))]
-        assert [where(each, ALARM).any() for each in drawings] == [True] * 5 + [False]
+        assert [where(each, ERROR_RED).any() for each in drawings] == [True] * 5 + [False]
 
 
 @pytest.mark.filterwarnings("always::tfrecord_lite.CorruptRecordWarning")
-def test_a_cut_file_shows_what_comes_before_the_cut(run):
+def test_a_truncated_file_shows_the_records_before_the_damage(run):
     os.truncate("a.record", os.path.getsize("a.record") - 10)
     printed = run("view a.record -o a.html", status=1)
     assert "gallery of 2 records" in printed and "record 2 at byte" in printed
@@ -143,25 +144,25 @@ def test_a_cut_file_shows_what_comes_before_the_cut(run):
 
 @pytest.mark.parametrize("shape", ["70x90x3", "70,90", "(70, 90, 3)", "a,b,3"])
 def test_shape_and_image_key_override_the_search(run, shape):
-    picture = noise(70, 90, 3)
-    record = {"x": picture.tobytes(), "other": encoded(noise(9, 9)), "a": 70, "b": 90}
+    image = noise(70, 90, 3)
+    record = {"x": image.tobytes(), "other": encoded(noise(9, 9)), "a": 70, "b": 90}
     tfr.write("raw.record", [record])
     run("view raw.record -o out --image-key x --shape", shape)
-    assert np.array_equal(pixels("out/000000.png"), picture)
+    assert np.array_equal(pixels("out/000000.png"), image)
 
 
 def test_a_shape_may_put_the_channels_first(run):
-    picture = noise(70, 90, 3)
-    tfr.write("raw.record", [{"x": picture.transpose(2, 0, 1).tobytes()}])
+    image = noise(70, 90, 3)
+    tfr.write("raw.record", [{"x": image.transpose(2, 0, 1).tobytes()}])
     run("view raw.record -o out --shape 3x70x90")
-    assert np.array_equal(pixels("out/000000.png"), picture)
+    assert np.array_equal(pixels("out/000000.png"), image)
 
 
 def test_label_key_overrides_the_search(run):
-    picture = {"x": encoded(noise(70, 90, 3))}
-    tfr.write("b.record", [picture | {"label": 1, "coarse": 2}])
+    image = {"x": encoded(noise(70, 90, 3))}
+    tfr.write("b.record", [image | {"label": 1, "coarse": 2}])
     run("view b.record -o out --label-key coarse --label-map map.pbtxt")
-    assert pixels("out/000000.png") == viz.draw(picture | {"label": 2}, label_map=LABELS)
+    assert pixels("out/000000.png") == viz.draw(image | {"label": 2}, label_map=LABELS)
     assert "label key 'corse'" in run("view b.record -o out --label-key corse")
 
 
@@ -169,7 +170,7 @@ def test_label_key_overrides_the_search(run):
     ("line", "status", "message"),
     [
         ("table.record -o out", 2, "Its keys are: age, x"),
-        ("table.record -o out --image-key x --shape 5x5", 2, "no picture of shape 5x5"),
+        ("table.record -o out --image-key x --shape 5x5", 2, "no image of shape 5x5"),
         ("table.record -o out --shape h,w", 2, "names 'h'"),
         ("a.record -o out --image-key img", 2, "no key 'img'"),
         ("empty.record -o out.html", 2, "no records"),
@@ -235,8 +236,59 @@ def test_head_says_when_there_are_no_detections_to_print(run):
         ("octo-bridge-rlds/*train*", None),
     ],
 )
-def test_real_files_show_their_pictures_without_alarm(run, corpus, source, label_map):
+def test_real_files_show_their_images_without_errors(run, corpus, source, label_map):
     labelled = ["--label-map", corpus / label_map] if label_map else []
     result = json.loads(run("view -n 6 -o a.png --json", corpus / source, *labelled))
     assert result["records"] > 1 and result["with_problems"] == result["without_pixels"] == 0
-    assert where(pixels("a.png"), ALARM).sum() < 50
+    assert where(pixels("a.png"), ERROR_RED).sum() < 50
+
+
+def test_the_function_writes_what_the_command_writes(run, tmp_path):
+    result = viz.view(tmp_path / "a.record", tmp_path / "new/a.png", label_map=LABELS, limit=3)
+    run("view a.record --label-map map.pbtxt -o b.png")
+    assert pixels("new/a.png") == pixels("b.png")
+    assert (result.kind, result.records, result.total) == ("contact sheet", 3, 3)
+    assert not result.has_more and result.damage is None
+    assert viz.view("a.record", "a.html", limit=2).has_more
+
+
+@pytest.mark.usefixtures("run")
+@pytest.mark.parametrize("output", ["out", "a.png", "a.html"])
+def test_the_function_raises_at_damage_unless_told_to_stop(output):
+    os.truncate("a.record", os.path.getsize("a.record") - 10)
+    with pytest.raises(tfr.TruncatedRecordError):
+        viz.view("a.record", output)
+    assert sorted(os.listdir()) == ["a.record", "map.pbtxt"]
+    result = viz.view("a.record", output, on_corrupt="stop")
+    assert (result.records, result.damage.index) == (2, 2) and os.path.exists(output)
+
+
+@pytest.mark.usefixtures("run")
+def test_the_function_names_python_arguments_and_its_advice_works():
+    tfr.write("raw.record", [{"x": [0.5] * 24 * 30}])
+    with pytest.raises(ValueError, match=r"image_key=.*shape='28x28'"):
+        viz.view("raw.record", "out")
+    for shape in ["24x30", (24, 30), np.array([24, 30])]:
+        assert viz.view("raw.record", "out", image_key="x", shape=shape).with_problems == 0
+    with pytest.raises(ValueError, match="shape= takes two or three sizes"):
+        viz.view("raw.record", "out", shape=(24, -1))
+
+
+@pytest.mark.extras
+@pytest.mark.usefixtures("run")
+def test_source_label_map_and_output_may_be_urls():
+    import fsspec
+
+    memory = fsspec.filesystem("memory")
+    for name in ("a.record", "map.pbtxt"):
+        memory.put(name, f"/viewing/{name}")
+    source, output = "memory://viewing/a.record", "memory://viewing/a.png"
+    viz.view(source, output, label_map="memory://viewing/map.pbtxt", storage_options={})
+    with memory.open("/viewing/a.png") as sheet:
+        assert pixels(sheet) == viz.grid(detection.read("a.record", label_map=LABELS))
+    memory.rm("/viewing", recursive=True)
+
+
+def test_the_type_hints_resolve():
+    assert get_type_hints(viz.draw)["return"] is get_type_hints(viz.grid)["return"] is Image.Image
+    assert get_type_hints(viz.view)["return"] is viz.ViewResult

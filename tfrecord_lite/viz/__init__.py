@@ -1,5 +1,7 @@
-"""Pictures of records: boxes, masks and keypoints drawn on one sample, or on a sheet of many."""
+"""Drawing records with their boxes, masks and keypoints: singly, on a sheet, or in a gallery."""
 
-from tfrecord_lite.viz.drawing import draw, grid
+from tfrecord_lite.viz.drawing import draw
+from tfrecord_lite.viz.sheet import grid
+from tfrecord_lite.viz.viewing import ViewResult, view
 
-__all__ = ["draw", "grid"]
+__all__ = ["ViewResult", "draw", "grid", "view"]

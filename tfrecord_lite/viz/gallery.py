@@ -1,6 +1,6 @@
-"""The gallery: one HTML file that holds its pictures, its data and the code in `page/`.
+"""The gallery: one HTML file that contains its images, its data and the code in `page/`.
 
-The pictures go in clean, and the page draws the boxes, so that its filters can change them.
+The images are stored without boxes. The page draws those, so that its filters can change them.
 """
 
 from __future__ import annotations
@@ -9,182 +9,221 @@ import base64
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from tfrecord_lite.detection.findings import CODES, Finding
-from tfrecord_lite.viz.colours import as_css
-from tfrecord_lite.viz.masks import mask_layer, segmentation_layer
-from tfrecord_lite.viz.outputs import encoded, publish
-from tfrecord_lite.viz.pixels import fitted, resized
-from tfrecord_lite.viz.scenes import Category, Mark, Scene
+from tfrecord_lite.viz.classes import Category
+from tfrecord_lite.viz.pixels import (
+    PillowImage,
+    Size,
+    mask_layer,
+    resize,
+    scale_to_side,
+    segmentation_layer,
+    to_bytes,
+)
+from tfrecord_lite.viz.scene import Box, Scene
 
 _SCRIPTS = ("frames.js", "grid.js", "viewer.js", "gallery.js")
-# The more records, the smaller each picture: their squared sides add up to about this.
-_PIXELS = 400_000_000
-_LARGEST_SIDE, _LARGEST_MASK_SIDE, _LARGEST_LOSSLESS_SIDE = 1600, 640, 96
-_MOST_BOXES, _MOST_WEAK_PREDICTIONS, _MOST_FINDINGS = 10_000, 100, 50
+# Images shrink as their number grows, so that the squares of their longer sides sum to about this.
+_PIXEL_BUDGET = 400_000_000
+_MAX_SIDE, _MAX_MASK_SIDE, _MAX_LOSSLESS_SIDE = 1600, 640, 96
+_JPEG_QUALITY = 78
+# Per record.
+_MAX_BOXES, _MAX_HIDDEN_PREDICTIONS, _MAX_FINDINGS = 10_000, 100, 50
 
 
-class _Picture(NamedTuple):
+class _EncodedImage(NamedTuple):
     format: str
     data: bytes
 
 
-class Gallery:
-    """`expected` is the number of records to come, if that is known."""
+class Card(NamedTuple):
+    """One rendered record: its scene, the boxes that the page gets, and its encoded images."""
 
-    def __init__(self, path: str, min_score: float, title: str, expected: int | None) -> None:
-        self._path = path
+    scene: Scene
+    boxes: list[tuple[Box, _EncodedImage | None]]
+    image: _EncodedImage | None
+    segmentation: _EncodedImage | None
+
+
+class Gallery:
+    """Writes the page to `stream` in `finish`. `expected` is the number of records, if known."""
+
+    def __init__(
+        self, stream: IO[bytes], min_score: float, title: str, expected: int | None
+    ) -> None:
+        self._stream = stream
         self._min_score = min_score
         self._title = title
         self._expected = expected
         self._records: list[str] = []
-        self._pictures: list[_Picture] = []
-        self._classes: dict[str, tuple[int, Category]] = {}
+        self._images: list[_EncodedImage] = []
+        self._classes: list[Category] = []
+        self._class_indexes: dict[str, int] = {}
         self._is_checked = False
 
-    def side(self, number: int) -> int:
-        return min(math.isqrt(_PIXELS // (self._expected or 4 * number + 1)), _LARGEST_SIDE)
+    def max_side(self, number: int) -> int:
+        # If the number of records is unknown, later ones get smaller images.
+        return min(math.isqrt(_PIXEL_BUDGET // (self._expected or 4 * number + 1)), _MAX_SIDE)
 
-    def render(self, scene: Scene, number: int) -> tuple[Scene, dict[str, Any]]:
-        side = min(self.side(number), max(scene.canvas))
-        mask_size = fitted(scene.canvas, min(side, _LARGEST_MASK_SIDE))
-        marks = self._kept(scene)
-        record: dict[str, Any] = {
+    def render(self, scene: Scene, number: int) -> Card:
+        side = min(self.max_side(number), max(scene.canvas_size))
+        mask_size = scale_to_side(scene.canvas_size, min(side, _MAX_MASK_SIDE))
+        image = segmentation = None
+        if scene.image is not None:
+            resized = resize(scene.image, scale_to_side(scene.canvas_size, side))
+            image = _encode(resized, "png" if side <= _MAX_LOSSLESS_SIDE else "jpeg")
+        if scene.segmentation is not None:
+            segmentation = _encode(segmentation_layer(scene.segmentation, mask_size), "png")
+        boxes = [(box, _encode_mask(box, mask_size)) for box in self._boxes_to_keep(scene)]
+        return Card(scene, boxes, image, segmentation)
+
+    def add(self, card: Card, findings: Sequence[Finding]) -> None:
+        scene = card.scene
+        self._is_checked |= scene.is_detection
+        all_findings = _merge_findings(scene, findings)
+        details = list(scene.details)
+        if left_out := len(scene.boxes) - len(card.boxes):
+            details.append(f"Left out of this page: {left_out:,} of {len(scene.boxes):,} boxes")
+        if len(all_findings) > _MAX_FINDINGS:
+            details.append(f"Showing the first {_MAX_FINDINGS} of {len(all_findings):,} findings")
+        faulty_boxes = {finding.box for finding in findings if finding.severity == "error"}
+        record = {
             "title": scene.title or f"record {scene.index}",
             "path": scene.path,
             "index": scene.index,
             "size": scene.size,
-            "canvas": scene.canvas,
-            "about": scene.about,
-            "class": scene.category,
-            "picture": None,
-            "boxes": [_box(mark, mask_size) for mark in marks],
+            "canvasSize": scene.canvas_size,
+            "details": details,
+            "class": self._class_index(scene.category) if scene.category else None,
+            "image": self._store(card.image) if card.image else None,
+            "boxes": [self._box_data(box, mask, faulty_boxes) for box, mask in card.boxes],
+            "findings": [_finding_data(finding) for finding in all_findings[:_MAX_FINDINGS]],
         }
-        if left_out := len(scene.marks) - len(marks):
-            scene.about.append(f"Left out of this page: {left_out:,} of {len(scene.marks):,} boxes")
-        if scene.picture is not None:
-            picture = resized(scene.picture, fitted(scene.canvas, side))
-            is_lossless = side <= _LARGEST_LOSSLESS_SIDE
-            record["picture"] = _stored(picture, "png" if is_lossless else "jpeg")
-        if scene.segmentation is not None:
-            record["segmentation"] = _stored(segmentation_layer(scene.segmentation, mask_size))
-        return scene, record
+        if card.segmentation:
+            record["segmentation"] = self._store(card.segmentation)
+        self._records.append(_to_json(record))
 
-    def add(self, rendered: tuple[Scene, dict[str, Any]], findings: Sequence[Finding]) -> None:
-        scene, record = rendered
-        self._is_checked |= scene.is_detection
-        codes = {finding.code for finding in findings}
-        unreported = [problem for problem in scene.problems if problem.code not in codes]
-        found = [Finding(code, "error", message) for code, message in unreported] + [*findings]
-        # One of each code comes first, so that the filters miss nothing.
-        firsts = {finding.code: finding for finding in reversed(found)}
-        found.sort(key=lambda finding: finding is not firsts[finding.code])
-        record["findings"] = [_finding(finding) for finding in found[:_MOST_FINDINGS]]
-        if len(found) > _MOST_FINDINGS:
-            record["about"].append(f"The first {_MOST_FINDINGS} of {len(found):,} findings")
-        reported = {finding.box for finding in findings if finding.severity == "error"}
-        for part in (record, *record["boxes"]):
-            if category := part["class"]:
-                known = self._classes.setdefault(category.name, (len(self._classes), category))
-                part["class"] = known[0]
-            for key in ("picture", "segmentation", "mask"):
-                if part.get(key):
-                    self._pictures.append(part[key])
-                    part[key] = len(self._pictures) - 1
-            if part is not record and not part["predicted"] and part["number"] in reported:
-                part["isReported"] = True
-        self._records.append(_as_json(record))
-
-    def finish(self, notes: Sequence[str], findings: Sequence[Finding]) -> None:
-        notices = [{"severity": "note", "message": note} for note in notes]
-        classes = [category for _, category in self._classes.values()]
+    def finish(self, note: str, findings: Sequence[Finding]) -> None:
+        notices = [{"severity": "note", "message": note}] if note else []
         data = {
             "title": self._title,
             "minScore": self._min_score,
             "isChecked": self._is_checked,
-            "notices": notices + [_finding(finding) for finding in _one_a_code(findings)],
+            "notices": [*notices, *_first_of_each_code(findings)],
             "fixes": {name: code.fix for name, code in CODES.items()},
-            "classes": [{"name": name, "colour": as_css(colour)} for name, colour in classes],
+            "classes": [
+                {"name": name, "colour": "#" + bytes(colour).hex()}
+                for name, colour in self._classes
+            ],
         }
-        publish(self._path, (piece.encode() for piece in self._page(data)))
+        self._stream.writelines(text.encode() for text in self._html(data))
 
-    def _page(self, data: dict[str, Any]) -> Iterator[str]:
-        page = _asset("gallery.html").replace("{{ style }}", _asset("gallery.css"))
-        before, after = page.replace("{{ script }}", "\n".join(map(_asset, _SCRIPTS))).split(
-            "{{ data }}"
-        )
+    def _html(self, data: dict[str, Any]) -> Iterator[str]:
+        page = _read_asset("gallery.html").replace("{{ style }}", _read_asset("gallery.css"))
+        page = page.replace("{{ script }}", "\n".join(map(_read_asset, _SCRIPTS)))
+        before, after = page.split("{{ data }}")
         yield before
-        # As inert text, a picture costs the browser nothing until it is shown.
-        for number, (format, stored) in enumerate(self._pictures):
-            address = f"data:image/{format};base64,{base64.b64encode(stored).decode()}"
-            yield f'<script type="text/plain" id="picture-{number}">{address}</script>\n'
-        yield f'<script type="application/json" id="data">{_as_json(data)}</script>\n'
+        # Stored as plain text, an image costs the browser nothing until it is shown.
+        for number, image in enumerate(self._images):
+            url = f"data:image/{image.format};base64,{base64.b64encode(image.data).decode()}"
+            yield f'<script type="text/plain" id="image-{number}">{url}</script>\n'
+        yield f'<script type="application/json" id="data">{_to_json(data)}</script>\n'
         yield f'<script type="application/json" id="records">[{",".join(self._records)}]</script>'
         yield after
 
-    def _kept(self, scene: Scene) -> list[Mark]:
-        """What is shown at first, and the best of the predictions that the slider can bring in."""
-        shown = set(map(id, scene.marks_above(self._min_score)))
-        weak = [mark for mark in scene.marks if id(mark) not in shown]
-        weak.sort(key=lambda mark: -(mark.score or 0))
-        shown.update(map(id, weak[:_MOST_WEAK_PREDICTIONS]))
-        return [mark for mark in scene.marks if id(mark) in shown][:_MOST_BOXES]
+    def _boxes_to_keep(self, scene: Scene) -> list[Box]:
+        """The boxes shown at first, and the best of the predictions that the slider can reveal."""
+        kept = set(map(id, scene.visible_boxes(self._min_score)))
+        hidden = [box for box in scene.boxes if id(box) not in kept]
+        hidden.sort(key=lambda box: -(box.score or 0))
+        kept.update(map(id, hidden[:_MAX_HIDDEN_PREDICTIONS]))
+        return [box for box in scene.boxes if id(box) in kept][:_MAX_BOXES]
+
+    def _box_data(
+        self, box: Box, mask: _EncodedImage | None, faulty_boxes: set[int | None]
+    ) -> dict[str, Any]:
+        keypoints = [(round(x, 5), round(y, 5), is_visible) for x, y, is_visible in box.keypoints]
+        data = {
+            "number": box.number,
+            "class": self._class_index(box.category),
+            "name": box.name,
+            "caption": box.caption,
+            "edges": [_json_number(edge) for edge in box.edges],
+            "predicted": box.is_prediction,
+            # As a JavaScript number, a large id would be rounded.
+            "label": None if box.label is None else str(box.label),
+            "score": None if box.score is None else _json_number(box.score),
+            "edgeError": box.edge_error or None,
+            "hasError": box.has_error or None,
+            "hasFinding": (box.number in faulty_boxes and not box.is_prediction) or None,
+            "keypoints": keypoints or None,
+            "mask": self._store(mask) if mask else None,
+        }
+        # Leaving out what is not set keeps the page small.
+        return {key: value for key, value in data.items() if value is not None}
+
+    def _class_index(self, category: Category) -> int:
+        if category.name not in self._class_indexes:
+            self._class_indexes[category.name] = len(self._classes)
+            self._classes.append(category)
+        return self._class_indexes[category.name]
+
+    def _store(self, image: _EncodedImage) -> int:
+        self._images.append(image)
+        return len(self._images) - 1
 
 
-def _box(mark: Mark, mask_size: tuple[int, int]) -> dict[str, Any]:
-    box: dict[str, Any] = {
-        "number": mark.number,
-        "class": mark.category,
-        "name": mark.name,
-        "caption": mark.caption,
-        "edges": [_number(edge) for edge in mark.edges],
-        "predicted": mark.is_prediction,
-    }
-    optional = {
-        # JavaScript's numbers would round a large id.
-        "label": None if mark.label is None else str(mark.label),
-        "score": None if mark.score is None else _number(mark.score),
-        "flaw": mark.flaw or None,
-        "alarm": mark.is_alarming or None,
-        "keypoints": [(round(x, 5), round(y, 5), seen) for x, y, seen in mark.keypoints] or None,
-    }
-    if mark.mask is not None:
-        box["mask"] = _stored(mask_layer(mark.mask, mark.category.colour, mask_size))
-    return box | {key: value for key, value in optional.items() if value is not None}
+def _merge_findings(scene: Scene, findings: Sequence[Finding]) -> list[Finding]:
+    """The checker's findings, and the scene's problems that it did not report.
+
+    One finding of each code comes first, so that the page's filters see every code.
+    """
+    codes = {finding.code for finding in findings}
+    merged = [Finding(code, "error", text) for code, text in scene.problems if code not in codes]
+    merged += findings
+    firsts = {finding.code: finding for finding in reversed(merged)}
+    return sorted(merged, key=lambda finding: finding is not firsts[finding.code])
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    place = "" if finding.box is None else f"box {finding.box}: "
-    message = place + finding.message.removesuffix(f" (in {finding.image})")
+def _finding_data(finding: Finding) -> dict[str, str]:
+    message = finding.problem if finding.box is None else f"box {finding.box}: {finding.problem}"
     return {"code": finding.code, "severity": finding.severity, "message": message}
 
 
-def _one_a_code(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """A large label map can have hundreds of unused classes, which must not bury the pictures."""
+def _first_of_each_code(findings: Sequence[Finding]) -> Iterator[dict[str, str]]:
+    """A label map can have hundreds of unused classes, which would push the images off screen."""
     for code in dict.fromkeys(finding.code for finding in findings):
         first, *others = (finding for finding in findings if finding.code == code)
-        more = f". `check` lists {len(others):,} more like it." * bool(others)
-        yield replace(first, message=first.message + more)
+        data = _finding_data(first)
+        if others:
+            data["message"] += f". `check` lists {len(others):,} more like it."
+        yield data
 
 
-def _number(value: float) -> float | str:
-    """The shortest spelling of a float32. JSON has none for NaN and infinity, so they are text."""
+def _encode(image: PillowImage, format: str) -> _EncodedImage:
+    return _EncodedImage(format, to_bytes(image, format, quality=_JPEG_QUALITY))
+
+
+def _encode_mask(box: Box, size: Size) -> _EncodedImage | None:
+    if box.mask is None:
+        return None
+    return _encode(mask_layer(box.mask, box.category.colour, size), "png")
+
+
+def _json_number(value: float) -> float | str:
+    """A float32 with as few digits as possible. JSON has no NaN or infinity, so those are text."""
     return float(str(np.float32(value))) if math.isfinite(value) else json.dumps(value)
 
 
-def _stored(picture: Any, format: str = "png") -> _Picture:
-    return _Picture(format, encoded(picture, format, quality=78))
-
-
-def _as_json(value: Any) -> str:
-    """Without a "<", no text from the data can end the element that holds it."""
+def _to_json(value: Any) -> str:
+    """JSON with "<" escaped, so that no text in the data can close the script element."""
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
-def _asset(name: str) -> str:
+def _read_asset(name: str) -> str:
     return (resources.files("tfrecord_lite.viz") / "page" / name).read_text(encoding="utf-8")

@@ -1,99 +1,147 @@
-"""What `view` writes into. `render` runs on any thread, and `add` in the order of the records."""
+"""The three outputs of `view`: a gallery, a contact sheet, or a folder of images."""
 
 from __future__ import annotations
 
-import io
 import os
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Literal, Protocol, TypeAlias
 
 from tfrecord_lite.detection.findings import Finding
-from tfrecord_lite.storage.partials import hidden_beside
-from tfrecord_lite.viz.painting import legible_size, paint
-from tfrecord_lite.viz.scenes import Scene
-from tfrecord_lite.viz.sheet import TILE_SIDE, Sheet
+from tfrecord_lite.errors import argument
+from tfrecord_lite.storage.atomic import atomic_file, atomic_folder
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.urls import StorageOptions, is_url
+from tfrecord_lite.viz.drawing import draw_scene
+from tfrecord_lite.viz.gallery import Gallery
+from tfrecord_lite.viz.pixels import to_bytes
+from tfrecord_lite.viz.scene import Scene
+from tfrecord_lite.viz.sheet import THUMBNAIL_SIDE, Sheet, Thumbnail
 
-_PICTURE_SUFFIX = re.compile(r"\.(jpe?g|png|gif|bmp|webp|tiff?)$", re.IGNORECASE)
-# File systems allow 255 bytes a name, and a character takes up to four.
-_NAME_CHARACTERS = 50
+OutputKind: TypeAlias = Literal["gallery", "contact sheet", "folder"]
+
+_KINDS: dict[str, OutputKind] = {
+    ".html": "gallery",
+    ".htm": "gallery",
+    ".png": "contact sheet",
+    ".jpg": "contact sheet",
+    ".jpeg": "contact sheet",
+}
+_IMAGE_SUFFIX = re.compile(r"\.(jpe?g|png|gif|bmp|webp|tiff?)$", re.IGNORECASE)
+# File systems allow 255 bytes per name, and a character takes up to four.
+_MAX_STEM_LENGTH = 50
 
 
 class Output(Protocol):
-    def side(self, number: int) -> int | None:
-        """The most pixels that the picture of this record needs on its longer side."""
+    """What `view` writes to. `number` counts the records that are shown, from 0."""
 
-    def render(self, scene: Scene, number: int) -> Any: ...
-
-    def add(self, rendered: Any, findings: Sequence[Finding]) -> None: ...
-
-    def finish(self, notes: Sequence[str], findings: Sequence[Finding]) -> None:
-        """`notes` say what was left out, and `findings` are about the whole dataset."""
-
-
-class SheetFile:
-    def __init__(self, path: str, min_score: float) -> None:
-        self._path = path
-        self._sheet = Sheet(min_score)
-
-    def side(self, number: int) -> int:
-        return TILE_SIDE
+    def max_side(self, number: int) -> int | None:
+        """The longest side at which this record's image is needed, or None for its full size."""
 
     def render(self, scene: Scene, number: int) -> Any:
+        """Do the slow work for one record. This runs on any thread."""
+
+    def add(self, rendered: Any, findings: Sequence[Finding], /) -> None:
+        """Take the result of `render`. This is called in the order of the records."""
+
+    def finish(self, note: str, findings: Sequence[Finding]) -> None:
+        """`note` says which records were left out, and `findings` concern the whole dataset."""
+
+
+def output_kind(path: str) -> OutputKind:
+    """Which output the name asks for."""
+    if os.path.isdir(path):
+        return "folder"
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in _KINDS:
+        return _KINDS[suffix]
+    if not path or is_url(path) or os.path.exists(path) or re.fullmatch(r"\.[a-z]{2,4}", suffix):
+        raise ValueError(
+            f"cannot write {path!r}. Name a .html file for a gallery, a .png or .jpg file for a "
+            "contact sheet, or a local folder, ending in /, for one image per record."
+        )
+    return "folder"
+
+
+def refuse_to_overwrite_images(path: str, images: str | os.PathLike[str]) -> None:
+    """Raise `ValueError` if the output `path` could replace a file in the folder `images`."""
+    output, folder = Path(path).resolve(), Path(images).resolve()
+    is_image_file = output_kind(path) == "contact sheet" and output.exists()
+    if output == folder or (is_image_file and output.is_relative_to(folder)):
+        raise ValueError(
+            f"the output would overwrite images in {os.fspath(images)}, the folder given as "
+            f"{argument('images')}. Choose another output."
+        )
+
+
+@contextmanager
+def open_output(
+    path: str,
+    *,
+    min_score: float,
+    title: str,
+    expected: int | None,
+    inputs: Sequence[RecordFile],
+    storage_options: StorageOptions,
+) -> Iterator[Output]:
+    """The output for `path`. It appears when the block ends, and only if that succeeds."""
+    kind = output_kind(path)
+    if kind == "folder":
+        with atomic_folder(path, overwrite=True) as folder:
+            yield _FolderOutput(folder, min_score)
+        return
+    with atomic_file(path, inputs=inputs, storage_options=storage_options) as stream:
+        if kind == "gallery":
+            yield Gallery(stream, min_score, title, expected)
+        else:
+            yield _SheetOutput(stream, min_score, is_png=path.lower().endswith(".png"))
+
+
+class _SheetOutput:
+    def __init__(self, stream: IO[bytes], min_score: float, *, is_png: bool) -> None:
+        self._stream = stream
+        self._sheet = Sheet(min_score)
+        self._is_png = is_png
+
+    def max_side(self, number: int) -> int:
+        return THUMBNAIL_SIDE
+
+    def render(self, scene: Scene, number: int) -> Thumbnail:
         return self._sheet.render(scene)
 
-    def add(self, rendered: Any, findings: Sequence[Finding]) -> None:
-        self._sheet.add(rendered)
+    def add(self, thumbnail: Thumbnail, findings: Sequence[Finding]) -> None:
+        self._sheet.add(thumbnail)
 
-    def finish(self, notes: Sequence[str], findings: Sequence[Finding]) -> None:
-        picture = self._sheet.picture(note=" ".join(notes))
-        if self._path.lower().endswith(".png"):
-            publish(self._path, [encoded(picture, "png")])
+    def finish(self, note: str, findings: Sequence[Finding]) -> None:
+        image = self._sheet.to_image(note=note)
+        if self._is_png:
+            image.save(self._stream, "png")
         else:
-            publish(self._path, [encoded(picture, "jpeg", quality=90, subsampling=0)])
+            image.save(self._stream, "jpeg", quality=90, subsampling=0)
 
 
-class Folder:
-    """One PNG a record. Its name starts with a running number, so no two are alike."""
+class _FolderOutput:
+    """One PNG per record. Each name starts with the record's number, so all names differ."""
 
-    def __init__(self, path: str, min_score: float) -> None:
-        self._path = path
+    def __init__(self, folder: Path, min_score: float) -> None:
+        self._folder = folder
         self._min_score = min_score
 
-    def side(self, number: int) -> None:
+    def max_side(self, number: int) -> None:
         return None
 
     def render(self, scene: Scene, number: int) -> tuple[str, bytes]:
-        marks = scene.marks_above(self._min_score)
-        picture = paint(scene, marks, legible_size(scene, marks))
-        stem = _PICTURE_SUFFIX.sub("", re.split(r"[/\\]", scene.title[-1000:])[-1])
-        words = re.sub(r"[^\w-]+", "_", stem)[:_NAME_CHARACTERS].strip("_")
-        name = f"{number:06}-{words}.png" if words else f"{number:06}.png"
-        return name, encoded(picture, "png", compress_level=2)
+        image = draw_scene(scene, scene.visible_boxes(self._min_score))
+        stem = _IMAGE_SUFFIX.sub("", re.split(r"[/\\]", scene.title[-1000:])[-1])
+        stem = re.sub(r"[^\w-]+", "_", stem)[:_MAX_STEM_LENGTH].strip("_")
+        name = f"{number:06}-{stem}.png" if stem else f"{number:06}.png"
+        return name, to_bytes(image, "png", compress_level=2)
 
-    def add(self, rendered: tuple[str, bytes], findings: Sequence[Finding]) -> None:
-        name, data = rendered
-        publish(os.path.join(self._path, name), [data])
+    def add(self, file: tuple[str, bytes], findings: Sequence[Finding]) -> None:
+        name, data = file
+        (self._folder / name).write_bytes(data)
 
-    def finish(self, notes: Sequence[str], findings: Sequence[Finding]) -> None:
+    def finish(self, note: str, findings: Sequence[Finding]) -> None:
         pass
-
-
-def encoded(picture: Any, format: str, **options: Any) -> bytes:
-    buffer = io.BytesIO()
-    picture.save(buffer, format, **options)
-    return buffer.getvalue()
-
-
-def publish(path: str, pieces: Iterable[bytes]) -> None:
-    """The file appears whole or not at all. A link of that name is replaced, not followed."""
-    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    partial = hidden_beside(path, "partial")
-    try:
-        with open(partial, "xb") as file:
-            file.writelines(pieces)
-        os.replace(partial, path)
-    finally:
-        with suppress(OSError):
-            os.remove(partial)

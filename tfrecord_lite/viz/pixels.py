@@ -1,75 +1,128 @@
-"""From encoded bytes or arrays of any type to RGB pictures that can be shown."""
+"""Turning stored images and masks into Pillow images that can be displayed."""
 
 from __future__ import annotations
 
+import io
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.images import open_image, pillow
+from tfrecord_lite.features.image_search import Frame
+from tfrecord_lite.features.images import decoding_errors, open_image, pillow
+from tfrecord_lite.viz.classes import Colour, colour_of
 
-Size = tuple[int, int]
-
-
-def picture_of(stored: bytes | Array, side: int | None = None) -> tuple[Any, Size]:
-    """An RGB picture and its stored size. Given `side`, it may come smaller, but not below that.
-
-    EXIF and alpha are ignored, as they are in training.
-    """
-    if not isinstance(stored, bytes):
-        picture = _from_array(stored)
-        return picture, picture.size
-    picture = open_image(stored)
-    size = picture.size
+if TYPE_CHECKING:
+    from PIL.Image import Image as PillowImage
+else:
     try:
+        from PIL.Image import Image as PillowImage
+    except ImportError:  # `pillow()` says what to install, once something is drawn.
+        PillowImage = object
+
+__all__ = [
+    "PillowImage",
+    "Size",
+    "mask_layer",
+    "resize",
+    "scale_to_side",
+    "segmentation_layer",
+    "to_bytes",
+    "to_rgb",
+]
+
+# Width and height, as in Pillow.
+Size: TypeAlias = tuple[int, int]
+
+_FILL_OPACITY, _EDGE_OPACITY = 105, 235
+# Pascal VOC and DeepLab: 0 is the background, and 255 is not labelled.
+_TRANSPARENT_CLASSES = (0, 255)
+
+
+def to_rgb(frame: Frame, side: int | None = None) -> tuple[PillowImage, Size]:
+    """A frame as an RGB image, and its stored size. EXIF and alpha are ignored, as in training.
+
+    With `side`, a JPEG may be decoded at a smaller size whose longer side is at least that.
+    """
+    if not isinstance(frame, bytes):
+        image = _array_to_rgb(frame)
+        return image, image.size
+    opened = open_image(frame)
+    size = opened.size
+    with decoding_errors():
         if side:
-            picture.draft("RGB", fitted(size, side))
-        if picture.mode.startswith(("I", "F")):
-            return _from_array(np.asarray(picture)), size
-        picture.info.pop("transparency", None)
-        picture = picture.convert("RGB")
-    except MemoryError:
-        raise
-    except Exception as error:  # Pillow's decoders raise errors of many types on bad bytes.
-        raise DecodeError(f"the picture is damaged ({error})") from None
-    picture.info.clear()
-    return picture, size
+            opened.draft("RGB", scale_to_side(size, side))
+        if opened.mode.startswith(("I", "F")):
+            return _array_to_rgb(np.asarray(opened)), size
+        opened.info.pop("transparency", None)
+        image = opened.convert("RGB")
+    image.info.clear()
+    return image, size
 
 
-def fitted(size: Size, side: int) -> Size:
-    """`size`, scaled so that the longer of the two is `side`."""
+def to_bytes(image: PillowImage, format: str, **save_options: Any) -> bytes:
+    stream = io.BytesIO()
+    image.save(stream, format, **save_options)
+    return stream.getvalue()
+
+
+def scale_to_side(size: Size, side: int) -> Size:
+    """`size`, scaled so that its longer side is `side`."""
     width, height = (max(round(length * side / max(size)), 1) for length in size)
     return width, height
 
 
-def resized(picture: Any, size: Size) -> Any:
-    """A new picture. Pixels that are much enlarged stay square, so that they can be counted."""
+def resize(image: PillowImage, size: Size) -> PillowImage:
+    """A resized copy. At three times the size or more, the pixels stay sharp squares."""
     filters = pillow().Resampling
-    if size[0] >= 3 * picture.width:
-        return picture.resize(size, filters.NEAREST)
-    return picture.resize(size, filters.BICUBIC, reducing_gap=2.0)
+    if size[0] >= 3 * image.width:
+        return image.resize(size, filters.NEAREST)
+    return image.resize(size, filters.BICUBIC, reducing_gap=2.0)
 
 
-def sampled(plane: Array, size: Size) -> Array:
-    """A mask at another size, without mixing its values."""
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(np.intp)
-        for new, old in zip(size[::-1], plane.shape[:2], strict=True)
-    )
-    return np.asarray(plane[rows][:, columns])
+def mask_layer(mask: Array, colour: Colour, size: Size) -> PillowImage:
+    """An instance mask as a translucent palette image, with a more opaque edge."""
+    inside = _resize_nearest(mask, size) > 0
+    eroded = inside.copy()
+    eroded[1:] &= inside[:-1]
+    eroded[:-1] &= inside[1:]
+    eroded[:, 1:] &= inside[:, :-1]
+    eroded[:, :-1] &= inside[:, 1:]
+    indexes = inside.astype(np.uint8) + eroded
+    return _palette_image(indexes, [colour] * 3, [0, _EDGE_OPACITY, _FILL_OPACITY])
 
 
-def _from_array(array: Array) -> Any:
-    planes = np.atleast_3d(array)
-    planes = planes[..., :3] if planes.shape[2] >= 3 else planes[..., 0]
-    return pillow().fromarray(np.ascontiguousarray(_as_bytes(planes))).convert("RGB")
+def segmentation_layer(classes: Array, size: Size) -> PillowImage:
+    """A mask of class ids as a translucent palette image."""
+    colours = [colour_of(label) for label in range(256)]
+    opacities = [0 if label in _TRANSPARENT_CLASSES else _FILL_OPACITY for label in range(256)]
+    return _palette_image(_resize_nearest(classes, size).astype(np.uint8), colours, opacities)
 
 
-def _as_bytes(array: Array) -> Array:
-    """0 to 1 and whole numbers to 255 keep their brightness. Anything else is stretched."""
+def _palette_image(indexes: Array, colours: list[Colour], opacities: list[int]) -> PillowImage:
+    image: PillowImage = pillow().fromarray(np.ascontiguousarray(indexes))
+    image.putpalette([channel for colour in colours for channel in colour])
+    image.info["transparency"] = bytes(opacities)
+    return image
+
+
+def _resize_nearest(mask: Array, size: Size) -> Array:
+    width, height = size
+    rows = ((np.arange(height) + 0.5) * mask.shape[0] / height).astype(np.intp)
+    columns = ((np.arange(width) + 0.5) * mask.shape[1] / width).astype(np.intp)
+    return np.asarray(mask[rows][:, columns])
+
+
+def _array_to_rgb(array: Array) -> PillowImage:
+    pixels = np.atleast_3d(array)
+    pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+    image: PillowImage = pillow().fromarray(np.ascontiguousarray(_to_uint8(pixels)))
+    return image.convert("RGB")
+
+
+def _to_uint8(array: Array) -> Array:
+    """Floats from 0 to 1 and integers up to 255 keep their brightness. Others are normalised."""
     if array.dtype == np.uint8:
         return array
     with np.errstate(all="ignore"):

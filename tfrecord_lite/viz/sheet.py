@@ -1,121 +1,115 @@
-"""Many pictures as one: the contact sheet, and the montage of a record that holds several."""
+"""The contact sheet: thumbnails of many records in one image, with a legend."""
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from tfrecord_lite.features.images import pillow
-from tfrecord_lite.viz.colours import MUTED, PAPER, WHITE, Colour
-from tfrecord_lite.viz.lettering import lettered
-from tfrecord_lite.viz.painting import paint
-from tfrecord_lite.viz.pixels import fitted
-from tfrecord_lite.viz.scenes import Category, Mark, Scene
+from tfrecord_lite._arguments import check_int
+from tfrecord_lite.detection import Sample
+from tfrecord_lite.detection.label_maps import LabelMapLike
+from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.storage.urls import StorageOptions
+from tfrecord_lite.viz.classes import Category
+from tfrecord_lite.viz.drawing import draw_scene
+from tfrecord_lite.viz.layout import Caption, Tile, add_legend, arrange_tiles
+from tfrecord_lite.viz.pixels import PillowImage
+from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Box, Scene, SceneBuilder
 
-MOST_TILES = 1000
-TILE_SIDE = 384
-_SMALL_PICTURE, _SMALL_TILE_SIDE = 64, 128
-_GAP, _TEXT, _LINE, _SWATCH = 8, 12, 22, 10
-_MOST_IN_LEGEND = 60
-_LEGEND_ENTRY_WIDTH = 220
+MAX_THUMBNAILS = 1000
+THUMBNAIL_SIDE = 384
+# Images up to the first size, such as MNIST's, get thumbnails of the second if they have no boxes.
+_SMALL_IMAGE_SIDE, _SMALL_THUMBNAIL_SIDE = 64, 128
+_MAX_LEGEND_CLASSES = 60
 
 
-class Tile(NamedTuple):
-    picture: Any
-    caption: str
-    colour: Colour | None = None
-    aside: str = ""
+def grid(
+    samples: Iterable[Sample | Mapping[str, Any]],
+    *,
+    min_score: float = DEFAULT_MIN_SCORE,
+    label_map: LabelMapLike = None,
+    size: int | None = None,
+    columns: int | None = None,
+    storage_options: StorageOptions = None,
+) -> PillowImage:
+    """Draw up to 1,000 records as a contact sheet, with captions and a legend.
+
+    Args:
+        samples: `detection.Sample` objects, or dicts from `tfrecord_lite.read`.
+        min_score, label_map, storage_options: See `draw`.
+        size: The longer side of each thumbnail, in pixels. The default is 384, or 128 for small
+            images without boxes.
+        columns: Thumbnails per row. By default, the sheet is a little wider than it is tall.
+
+    Returns:
+        A new Pillow image in RGB mode.
+
+    Raises:
+        ImportError: Pillow is not installed.
+        TypeError: An item is neither a `Sample` nor a dict.
+        ValueError: There are no samples or more than 1,000, or `size` or `columns` is less than 1.
+
+    Example:
+        samples = itertools.islice(detection.read("train.record"), 8)
+        viz.grid(samples, columns=4).save("eight.png")
+    """
+    side = None if size is None else check_int("size", size, minimum=1)
+    columns = None if columns is None else check_int("columns", columns, minimum=1)
+    maker = SampleMaker(label_map, storage_options=storage_options)
+    builder = SceneBuilder(maker, max_side=side or THUMBNAIL_SIDE)
+    sheet = Sheet(min_score, side)
+    for number, sample in enumerate([samples] if isinstance(samples, Sample) else samples):
+        if number == MAX_THUMBNAILS:
+            raise ValueError(
+                f"a grid holds at most {MAX_THUMBNAILS:,} samples. Pass fewer, such as "
+                "itertools.islice(samples, 24)."
+            )
+        scene = builder.from_argument(sample)
+        if not scene.path:
+            scene.index = number
+        sheet.add(sheet.render(scene))
+    return sheet.to_image(columns)
+
+
+class Thumbnail(NamedTuple):
+    tile: Tile
+    boxes: list[Box]
 
 
 class Sheet:
-    """Keeps only a thumbnail of each scene that is added."""
+    """Collects thumbnails. `render` may run on any thread, and `add` sets their order."""
 
     def __init__(self, min_score: float, side: int | None = None) -> None:
         self._min_score = min_score
         self._side = side
         self._tiles: list[Tile] = []
-        self._categories: Counter[Category] = Counter()
+        self._box_counts: Counter[Category] = Counter()
         self._has_predictions = False
 
-    def render(self, scene: Scene) -> tuple[Tile, list[Mark]]:
-        marks = scene.marks_above(self._min_score)
-        is_small = max(scene.canvas) <= _SMALL_PICTURE and not scene.marks
-        side = self._side or (_SMALL_TILE_SIDE if is_small else TILE_SIDE)
-        picture = paint(scene, marks, fitted(scene.canvas, side), is_thumbnail=True)
-        caption, colour = scene.category or (scene.title, None)
-        return Tile(picture, caption, colour, f"#{scene.index}"), marks
+    def render(self, scene: Scene) -> Thumbnail:
+        boxes = scene.visible_boxes(self._min_score)
+        is_small = max(scene.canvas_size) <= _SMALL_IMAGE_SIDE and not scene.boxes
+        side = self._side or (_SMALL_THUMBNAIL_SIDE if is_small else THUMBNAIL_SIDE)
+        image = draw_scene(scene, boxes, side, is_thumbnail=True)
+        caption = Caption(*scene.category) if scene.category else Caption(scene.title)
+        return Thumbnail(Tile(image, caption, f"#{scene.index}"), boxes)
 
-    def add(self, rendered: tuple[Tile, list[Mark]]) -> None:
-        tile, marks = rendered
-        self._tiles.append(tile)
-        self._categories.update(mark.category for mark in marks)
-        self._has_predictions |= any(mark.is_prediction for mark in marks)
+    def add(self, thumbnail: Thumbnail) -> None:
+        self._tiles.append(thumbnail.tile)
+        self._box_counts.update(box.category for box in thumbnail.boxes)
+        self._has_predictions |= any(box.is_prediction for box in thumbnail.boxes)
 
-    def picture(self, columns: int | None = None, note: str = "") -> Any:
+    def to_image(self, columns: int | None = None, note: str = "") -> PillowImage:
         if not self._tiles:
             raise ValueError("there are no samples to draw")
-        tiles = arrange(self._tiles, columns)
-        common = sorted(dict(self._categories.most_common(_MOST_IN_LEGEND)))
-        entries: list[tuple[str, Colour | None]] = [*common]
-        if rest := len(self._categories) - len(common):
-            entries.append((f"and {rest:,} more", None))
-        entries += [("dashed: predicted", None)] * self._has_predictions
-        entries += [(note, None)] * bool(note)
-        return _with_legend(tiles, entries) if entries else tiles
-
-
-def arrange(tiles: Sequence[Tile], columns: int | None = None) -> Any:
-    """Rows of captioned tiles. Without `columns`, the whole is a little wider than tall."""
-    width = max(tile.picture.width for tile in tiles)
-    if columns is None:
-        height = sum(tile.picture.height + _LINE for tile in tiles) / len(tiles)
-        ideal = math.sqrt(1.4 * len(tiles) * height / width)
-        near = range(math.ceil(ideal), math.ceil(ideal) + 3)
-        columns = min(near, key=lambda n: -len(tiles) % n / 2 + n)
-    columns = min(columns, len(tiles))
-    rows = [tiles[start : start + columns] for start in range(0, len(tiles), columns)]
-    heights = [max(tile.picture.height for tile in row) for row in rows]
-    size = columns * (width + _GAP) + _GAP, sum(heights) + len(rows) * (_LINE + _GAP) + _GAP
-    canvas = pillow().new("RGB", size, PAPER)
-    top = _GAP
-    for row, height in zip(rows, heights, strict=True):
-        for column, (picture, caption, colour, aside) in enumerate(row):
-            left = _GAP + column * (width + _GAP)
-            canvas.paste(
-                picture, (left + (width - picture.width) // 2, top + height - picture.height)
-            )
-            # A caption is as wide as its picture, unless that is very narrow.
-            room = max(picture.width, width // 2)
-            left += (width - room) // 2
-            number = lettered(aside, _TEXT, room)
-            canvas.paste(MUTED, (left + room - number.width, top + height + 4), number)
-            _entry(canvas, left, top + height + 4, caption, colour, room - number.width - 4, WHITE)
-        top += height + _LINE + _GAP
-    return canvas
-
-
-def _with_legend(tiles: Any, entries: Iterable[tuple[str, Colour | None]]) -> Any:
-    places, left, top = [], _GAP, tiles.height
-    for text, colour in entries:
-        room = min(_LEGEND_ENTRY_WIDTH if colour else tiles.width, tiles.width - 2 * _GAP)
-        width = lettered(text, _TEXT, room).width + (_SWATCH + 5) * bool(colour)
-        if left > _GAP and left + width > tiles.width - _GAP:
-            left, top = _GAP, top + _LINE
-        places.append((left, top, text, colour, room))
-        left += width + 2 * _GAP
-    canvas = pillow().new("RGB", (tiles.width, top + _LINE + _GAP // 2), PAPER)
-    canvas.paste(tiles)
-    for left, top, text, colour, room in places:
-        _entry(canvas, left, top, text, colour, room, WHITE if colour else MUTED)
-    return canvas
-
-
-def _entry(
-    canvas: Any, left: int, top: int, text: str, colour: Colour | None, room: int, ink: Colour
-) -> None:
-    if colour:
-        canvas.paste(colour, (left, top + 3, left + _SWATCH, top + 3 + _SWATCH))
-        left, room = left + _SWATCH + 5, room - _SWATCH - 5
-    canvas.paste(ink, (left, top), lettered(text, _TEXT, room))
+        common = sorted(dict(self._box_counts.most_common(_MAX_LEGEND_CLASSES)))
+        legend = [Caption(*category) for category in common]
+        if others := len(self._box_counts) - len(common):
+            legend.append(Caption(f"and {others:,} more"))
+        if self._has_predictions:
+            legend.append(Caption("dashed: predicted"))
+        if note:
+            legend.append(Caption(note))
+        sheet = arrange_tiles(self._tiles, columns)
+        return add_legend(sheet, legend) if legend else sheet

@@ -1,95 +1,96 @@
-// Shows one record in a frame: its picture, and its boxes on a canvas above.
+// Shows one record in a frame: its image, with its boxes on a canvas over it.
 
-const INK = "#11141a";
-const ALARM = "#d61f30";
-const FEW_LABELS = 8;
-const MOST_LABELS = 300;
-// The share of a thumbnail that its labels may cover before they give way.
-const CROWDED = 0.25;
+const DARK_TEXT = "#11141a";
+const ERROR_COLOUR = "#d61f30";
+const MAX_LABELS_IN_CROWDED_THUMBNAIL = 8;
+const MAX_LABELS = 300;
+// If labels would cover more than this fraction of a thumbnail, only the red ones are drawn.
+const MAX_LABEL_COVERAGE = 0.25;
 
-// Text from the data enters the page here alone, and only as text nodes.
+// Text from the data enters the page only as text nodes, never as HTML.
 function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children);
+  return node;
 }
 
-function storedPicture(id, className = "") {
-  const picture = element("img", className);
-  picture.src = document.getElementById(`picture-${id}`).textContent;
-  picture.alt = "";
-  return picture;
+function storedImage(id, className = "") {
+  const image = element("img", className);
+  image.src = document.getElementById(`image-${id}`).textContent;
+  image.alt = "";
+  return image;
 }
 
 class Frame {
-  // In a thumbnail, a label that finds no free place is left out.
+  // In a thumbnail, a label is left out if it would overlap another.
   constructor(container, record, { isThumbnail }) {
     Object.assign(this, { container, record, isThumbnail });
-    this.picture =
-      record.picture === null
-        ? element("span", "blank", "no picture")
-        : storedPicture(record.picture);
-    if (record.picture !== null) this.picture.alt = record.title;
+    this.image =
+      record.image === null
+        ? element("span", "blank", "no image")
+        : storedImage(record.image);
+    if (record.image !== null) this.image.alt = record.title;
     this.masks = new Map();
     this.canvas = element("canvas", "");
-    container.replaceChildren(this.picture, this.canvas);
+    container.replaceChildren(this.image, this.canvas);
     this.measure();
   }
 
-  // The enlarged view keeps a margin, in which boxes that leave the picture stay visible.
+  // The enlarged view keeps a margin, in which boxes that leave the image stay visible.
   measure() {
     const { clientWidth: width, clientHeight: height } = this.container;
-    const [columns, rows] = this.record.canvas;
+    const [columns, rows] = this.record.canvasSize;
     const margin = this.isThumbnail ? 0 : Math.min(28, width / 40);
     const scale = Math.min((width - 2 * margin) / columns, (height - 2 * margin) / rows);
     const [w, h] = [columns * scale, rows * scale];
     this.size = { width, height };
     this.area = { left: (width - w) / 2, top: (height - h) / 2, width: w, height: h };
-    this.picture.classList.toggle("coarse", scale >= 3);
+    this.image.classList.toggle("pixelated", scale >= 3);
   }
 
-  // `look` has `boxes`, `isFaint(box)`, `masks` and `labels`.
-  paint(look) {
+  // `display` has `boxes`, `isDimmed(box)`, `masks` and `labels`.
+  paint(display) {
     const { width, height } = this.size;
     for (const [side, length] of Object.entries(this.area)) {
-      this.picture.style[side] = `${length}px`;
+      this.image.style[side] = `${length}px`;
     }
     this.canvas.width = Math.round(width * devicePixelRatio);
     this.canvas.height = Math.round(height * devicePixelRatio);
-    const pen = this.canvas.getContext("2d");
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    this.look = look;
-    if (look.masks) this.paintMask(pen, this.record.segmentation);
-    for (const box of look.boxes) {
-      pen.globalAlpha = look.isFaint(box) ? 0.2 : 1;
-      if (look.masks) this.paintMask(pen, box.mask);
-      this.paintBox(pen, box);
+    const context = this.canvas.getContext("2d");
+    context.scale(devicePixelRatio, devicePixelRatio);
+    this.display = display;
+    if (display.masks) this.paintMask(context, this.record.segmentation);
+    for (const box of display.boxes) {
+      context.globalAlpha = display.isDimmed(box) ? 0.2 : 1;
+      if (display.masks) this.paintMask(context, box.mask);
+      this.paintBox(context, box);
     }
-    pen.globalAlpha = 1;
-    if (look.labels) this.paintLabels(pen, look.boxes.filter((box) => !look.isFaint(box)));
+    context.globalAlpha = 1;
+    const labelled = display.boxes.filter((box) => !display.isDimmed(box));
+    if (display.labels) this.paintLabels(context, labelled);
   }
 
-  paintMask(pen, id) {
+  paintMask(context, id) {
     if (id === undefined) return;
-    if (!this.masks.has(id)) this.masks.set(id, storedPicture(id));
+    if (!this.masks.has(id)) this.masks.set(id, storedImage(id));
     const mask = this.masks.get(id);
     const { left, top, width, height } = this.area;
-    pen.imageSmoothingEnabled = width < 3 * mask.naturalWidth;
-    if (mask.complete) pen.drawImage(mask, left, top, width, height);
+    context.imageSmoothingEnabled = width < 3 * mask.naturalWidth;
+    if (mask.complete) context.drawImage(mask, left, top, width, height);
     else mask.onload = () => this.paintSoon();
   }
 
   paintSoon() {
     cancelAnimationFrame(this.request);
-    this.request = requestAnimationFrame(() => this.paint(this.look));
+    this.request = requestAnimationFrame(() => this.paint(this.display));
   }
 
-  // A coordinate far outside the frame is brought to just outside it, where it costs nothing.
+  // A coordinate far outside the frame is moved to just outside it, to keep lines short.
   point(x, y) {
     const { left, top, width, height } = this.area;
-    const near = (value, most) => Math.max(-20, Math.min(most + 20, value));
-    return [near(left + x * width, this.size.width), near(top + y * height, this.size.height)];
+    const clamp = (value, max) => Math.max(-20, Math.min(max + 20, value));
+    return [clamp(left + x * width, this.size.width), clamp(top + y * height, this.size.height)];
   }
 
   // [left, top, right, bottom], or null for a box that is not finite.
@@ -100,81 +101,93 @@ class Frame {
     return [Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)];
   }
 
-  paintBox(pen, box) {
-    const line = this.isThumbnail ? 1.5 : 2.5;
+  paintBox(context, box) {
+    const lineWidth = this.isThumbnail ? 1.5 : 2.5;
     const edges = this.edges(box);
     if (edges) {
-      const [x, y] = [edges[0] + line / 2, edges[1] + line / 2];
-      const w = Math.max(edges[2] - edges[0] - line, 0.5);
-      const h = Math.max(edges[3] - edges[1] - line, 0.5);
+      const [x, y] = [edges[0] + lineWidth / 2, edges[1] + lineWidth / 2];
+      const w = Math.max(edges[2] - edges[0] - lineWidth, 0.5);
+      const h = Math.max(edges[3] - edges[1] - lineWidth, 0.5);
       const path = new Path2D();
       path.rect(x, y, w, h);
-      if (box.flaw === "inverted") {
+      if (box.edgeError === "inverted") {
         path.addPath(new Path2D(`M${x} ${y}l${w} ${h}m0 ${-h}l${-w} ${h}`));
       }
-      pen.setLineDash(box.predicted ? [line * 3.5, line * 2.5] : []);
-      for (const [colour, thickness] of [[`${INK}90`, line + 1.5], [box.colour, line]]) {
-        Object.assign(pen, { strokeStyle: colour, lineWidth: thickness });
-        pen.stroke(path);
+      context.setLineDash(box.predicted ? [lineWidth * 3.5, lineWidth * 2.5] : []);
+      const shadow = [`${DARK_TEXT}90`, lineWidth + 1.5];
+      for (const [colour, thickness] of [shadow, [box.colour, lineWidth]]) {
+        Object.assign(context, { strokeStyle: colour, lineWidth: thickness });
+        context.stroke(path);
       }
-      pen.setLineDash([]);
+      context.setLineDash([]);
     }
     for (const [x, y, isVisible] of box.keypoints ?? []) {
-      const [fill, rim] = isVisible ? [box.colour, INK] : [INK, box.colour];
-      Object.assign(pen, { fillStyle: fill, strokeStyle: rim, lineWidth: line / 2 });
-      pen.beginPath();
-      pen.arc(...this.point(x, y), line * 1.8, 0, 2 * Math.PI);
-      pen.fill();
-      pen.stroke();
+      const [fill, edge] = isVisible ? [box.colour, DARK_TEXT] : [DARK_TEXT, box.colour];
+      Object.assign(context, { fillStyle: fill, strokeStyle: edge, lineWidth: lineWidth / 2 });
+      context.beginPath();
+      context.arc(...this.point(x, y), lineWidth * 1.8, 0, 2 * Math.PI);
+      context.fill();
+      context.stroke();
     }
   }
 
-  paintLabels(pen, boxes) {
-    const [size, tall] = this.isThumbnail ? [10.5, 14] : [13, 19];
+  paintLabels(context, boxes) {
+    const [fontSize, labelHeight] = this.isThumbnail ? [10.5, 14] : [13, 19];
     const { width, height } = this.size;
-    pen.font = `600 ${size}px system-ui, sans-serif`;
-    pen.textBaseline = "middle";
+    context.font = `600 ${fontSize}px system-ui, sans-serif`;
+    context.textBaseline = "middle";
     const taken = [];
-    const isFree = (x, y, wide) =>
-      taken.every(([l, t, w]) => x >= l + w || l >= x + wide || Math.abs(y - t) >= tall - 0.01);
-    const urgentFirst = [...boxes].sort((a, b) => !a.alarm - !b.alarm).slice(0, MOST_LABELS);
-    const letters = urgentFirst.reduce((sum, box) => sum + box.caption.length + 1, 0);
-    const covered = (letters * 0.6 * size * tall) / (this.area.width * this.area.height);
-    const isCrowded = this.isThumbnail && boxes.length > FEW_LABELS && covered > CROWDED;
-    for (const box of urgentFirst.filter((box) => box.alarm || !isCrowded)) {
-      const wide = Math.min(pen.measureText(box.caption).width + 8, width);
+    const isFree = (x, y, labelWidth) =>
+      taken.every(
+        ([left, top, takenWidth]) =>
+          x >= left + takenWidth ||
+          left >= x + labelWidth ||
+          Math.abs(y - top) >= labelHeight - 0.01,
+      );
+    const errorsFirst = [...boxes].sort((a, b) => !a.hasError - !b.hasError).slice(0, MAX_LABELS);
+    const letters = errorsFirst.reduce((sum, box) => sum + box.caption.length + 1, 0);
+    const labelArea = letters * 0.6 * fontSize * labelHeight;
+    const coverage = labelArea / (this.area.width * this.area.height);
+    const isCrowded =
+      this.isThumbnail &&
+      boxes.length > MAX_LABELS_IN_CROWDED_THUMBNAIL &&
+      coverage > MAX_LABEL_COVERAGE;
+    for (const box of errorsFirst.filter((box) => box.hasError || !isCrowded)) {
+      const labelWidth = Math.min(context.measureText(box.caption).width + 8, width);
       const [left, top, right, bottom] = this.edges(box) ?? [...this.point(0, 0), 0, 0];
-      const rows = [top - tall, top, bottom - tall, bottom];
+      const rows = [top - labelHeight, top, bottom - labelHeight, bottom];
       if (box.predicted) rows.reverse();
-      if (box.alarm || !this.isThumbnail) {
-        for (let step = 1; step < 8; step++) rows.push(top + step * tall, top - (step + 1) * tall);
+      if (box.hasError || !this.isThumbnail) {
+        for (let step = 1; step < 8; step++) {
+          rows.push(top + step * labelHeight, top - (step + 1) * labelHeight);
+        }
       }
-      const places = rows.flatMap((y) =>
-        [left, right - wide].map((x) => [
-          Math.max(0, Math.min(width - wide, x)),
-          Math.max(0, Math.min(height - tall, y)),
+      const positions = rows.flatMap((y) =>
+        [left, right - labelWidth].map((x) => [
+          Math.max(0, Math.min(width - labelWidth, x)),
+          Math.max(0, Math.min(height - labelHeight, y)),
         ]),
       );
-      const [x, y] = places.find((place) => isFree(...place, wide)) ?? [];
+      const [x, y] = positions.find((position) => isFree(...position, labelWidth)) ?? [];
       if (x === undefined) continue;
-      taken.push([x, y, wide]);
-      const plain = box.predicted ? [INK, box.colour] : [box.colour, INK];
-      const [ground, ink] = box.alarm ? [ALARM, "#fff"] : plain;
-      pen.fillStyle = ground;
-      pen.fillRect(x, y, wide, tall);
-      pen.fillStyle = ink;
-      pen.fillText(box.caption, x + 4, y + tall / 2 + 0.5, wide - 8);
+      taken.push([x, y, labelWidth]);
+      const usual = box.predicted ? [DARK_TEXT, box.colour] : [box.colour, DARK_TEXT];
+      const [background, textColour] = box.hasError ? [ERROR_COLOUR, "#fff"] : usual;
+      context.fillStyle = background;
+      context.fillRect(x, y, labelWidth, labelHeight);
+      context.fillStyle = textColour;
+      context.fillText(box.caption, x + 4, y + labelHeight / 2 + 0.5, labelWidth - 8);
     }
   }
 
-  // The smallest of the boxes that are drawn around a point of the frame.
+  // The smallest drawn box that contains this point of the frame.
   boxAt(x, y) {
-    let [best, least] = [null, Infinity];
-    for (const box of this.look.boxes) {
+    let [best, bestArea] = [null, Infinity];
+    for (const box of this.display.boxes) {
       const [left, top, right, bottom] = this.edges(box) ?? [];
       const area = (right - left) * (bottom - top);
-      if (x >= left && x <= right && y >= top && y <= bottom && area < least) {
-        [best, least] = [box, area];
+      if (x >= left && x <= right && y >= top && y <= bottom && area < bestArea) {
+        [best, bestArea] = [box, area];
       }
     }
     return best;

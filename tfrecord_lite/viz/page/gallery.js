@@ -6,23 +6,24 @@ const records = JSON.parse(byId("records").textContent);
 const { classes } = data;
 const SEVERITIES = ["error", "warning", "note"];
 
-const chosen = { classes: new Set(), codes: new Set() };
+const selected = { classes: new Set(), codes: new Set() };
 const frames = new Map();
 let listed = records;
 let minScore = data.minScore;
 let tabStop = null;
 
-const number = (value) => value.toLocaleString("en");
-const counted = (value, one, many = `${one}s`) => `${number(value)} ${value === 1 ? one : many}`;
+const formatNumber = (value) => value.toLocaleString("en");
+const counted = (value, one, many = `${one}s`) =>
+  `${formatNumber(value)} ${value === 1 ? one : many}`;
 const bySeverity = (a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity);
 const allBoxes = records.flatMap((record) => record.boxes);
 const hasTruth = allBoxes.some((box) => !box.predicted);
 const hasPredictions = allBoxes.some((box) => box.predicted);
 
 function swatch(colour) {
-  const made = element("i", "swatch");
-  made.style.background = colour;
-  return made;
+  const node = element("i", "swatch");
+  node.style.background = colour;
+  return node;
 }
 
 // The fix for a code is given once, under the last of its findings.
@@ -42,11 +43,11 @@ function passesScore(box) {
   return !(box.predicted && Math.fround(box.score) < Math.fround(minScore));
 }
 
-function lookOf(record) {
+function displayOf(record) {
   const layers = [byId("show-truth").checked, byId("show-predictions").checked];
   return {
     boxes: record.boxes.filter((box) => layers[+box.predicted] && passesScore(box)),
-    isFaint: (box) => chosen.classes.size > 0 && !chosen.classes.has(box.class),
+    isDimmed: (box) => selected.classes.size > 0 && !selected.classes.has(box.class),
     masks: byId("show-masks").checked,
     labels: byId("show-labels").checked,
   };
@@ -54,9 +55,10 @@ function lookOf(record) {
 
 function isListed(record, query) {
   if (!record.searchText.includes(query)) return false;
-  if (chosen.codes.size && !record.findings.some(({ code }) => chosen.codes.has(code))) return false;
-  if (!chosen.classes.size || chosen.classes.has(record.class)) return true;
-  return lookOf(record).boxes.some((box) => chosen.classes.has(box.class));
+  const hasCode = record.findings.some(({ code }) => selected.codes.has(code));
+  if (selected.codes.size && !hasCode) return false;
+  if (!selected.classes.size || selected.classes.has(record.class)) return true;
+  return displayOf(record).boxes.some((box) => selected.classes.has(box.class));
 }
 
 function refresh() {
@@ -67,12 +69,12 @@ function refresh() {
     return !isHidden;
   });
   if (!listed.includes(tabStop)) moveTabStop(listed[0]);
-  byId("filtered").hidden = !(query || chosen.classes.size || chosen.codes.size);
+  byId("filtered").hidden = !(query || selected.classes.size || selected.codes.size);
   byId("filtered-text").textContent =
-    `Matching: ${number(listed.length)} of ${counted(records.length, "record")}.`;
+    `Matching: ${formatNumber(listed.length)} of ${counted(records.length, "record")}.`;
   byId("score-value").textContent = minScore.toFixed(minScore === +minScore.toFixed(2) ? 2 : 3);
   countClasses();
-  for (const [record, frame] of frames) if (!record.card.hidden) frame.paint(lookOf(record));
+  for (const [record, frame] of frames) if (!record.card.hidden) frame.paint(displayOf(record));
   viewer.refresh();
 }
 
@@ -82,17 +84,17 @@ function countClasses() {
     if (record.class !== null) counts[record.class][0]++;
     for (const box of record.boxes) if (passesScore(box)) counts[box.class][+box.predicted]++;
   }
-  const most = counts.reduce((most, [truth, predicted]) => Math.max(most, truth + predicted), 1);
+  const maxCount = counts.reduce((max, [truth, predicted]) => Math.max(max, truth + predicted), 1);
   classes.forEach(({ button }, index) => {
     const [truth, predicted] = counts[index];
     const shown = hasPredictions ? (hasTruth ? [truth, predicted] : [predicted]) : [truth];
-    button.lastChild.textContent = shown.map(number).join(" / ");
-    button.style.setProperty("--share", `${(100 * (truth + predicted)) / most}%`);
+    button.lastChild.textContent = shown.map(formatNumber).join(" / ");
+    button.style.setProperty("--fraction", `${(100 * (truth + predicted)) / maxCount}%`);
   });
 }
 
-function choice(set, key, name, mark, count = "") {
-  const button = element("button", "choice", mark, element("span", "name", name));
+function filterButton(set, key, name, icon, count = "") {
+  const button = element("button", "choice", icon, element("span", "name", name));
   button.append(element("span", "count", count));
   button.title = name;
   button.setAttribute("aria-pressed", false);
@@ -113,15 +115,15 @@ function buildHeader() {
     [predictions, "prediction"],
     [classes.length, "class", "classes"],
   ];
-  const said = parts.filter(([count]) => count).map((part) => counted(...part));
-  byId("summary").textContent = said.join(" · ");
+  const phrases = parts.filter(([count]) => count).map((part) => counted(...part));
+  byId("summary").textContent = phrases.join(" · ");
   byId("notices").append(...findingLines(data.notices));
 }
 
 function buildFilters() {
   const collator = new Intl.Collator("en", { numeric: true });
   classes.forEach((each, index) => {
-    each.button = choice(chosen.classes, index, each.name, swatch(each.colour));
+    each.button = filterButton(selected.classes, index, each.name, swatch(each.colour));
   });
   for (const { button } of [...classes].sort((a, b) => collator.compare(a.name, b.name))) {
     byId("classes").append(button);
@@ -137,13 +139,14 @@ function buildFilters() {
     }
   }
   for (const each of [...codes.values()].sort(bySeverity)) {
-    const mark = element("i", `swatch ${each.severity}`);
-    const count = number(each.records.size);
-    byId("findings").append(choice(chosen.codes, each.code, each.code, mark, count));
+    const icon = element("i", `swatch ${each.severity}`);
+    const count = formatNumber(each.records.size);
+    byId("findings").append(filterButton(selected.codes, each.code, each.code, icon, count));
   }
   if (!codes.size) byId("findings").append(element("p", "", "None in these records"));
 
-  const hasMasks = allBoxes.some((box) => "mask" in box) || records.some((r) => "segmentation" in r);
+  const hasMasks =
+    allBoxes.some((box) => "mask" in box) || records.some((record) => "segmentation" in record);
   byId("findings-section").hidden = !codes.size && !data.isChecked;
   byId("classes-section").hidden = !classes.length;
   byId("score-control").hidden = !hasPredictions;
@@ -153,7 +156,7 @@ function buildFilters() {
   byId("show-masks").parentNode.hidden = !hasMasks;
   byId("display").hidden = !hasTruth && !hasPredictions && !hasMasks;
   const scores = allBoxes.map((box) => box.score).filter(Number.isFinite);
-  byId("score").max = Math.ceil(scores.reduce((most, score) => Math.max(most, score), 1));
+  byId("score").max = Math.ceil(scores.reduce((max, score) => Math.max(max, score), 1));
   byId("score").value = minScore;
 
   const isNarrow = matchMedia("(max-width: 820px)");
@@ -162,7 +165,7 @@ function buildFilters() {
   byId("score").oninput = (event) => (minScore = event.target.valueAsNumber);
   byId("display").oninput = byId("search").oninput = refresh;
   byId("clear").onclick = () => {
-    for (const set of Object.values(chosen)) set.clear();
+    for (const set of Object.values(selected)) set.clear();
     for (const button of document.querySelectorAll(".choice")) {
       button.setAttribute("aria-pressed", false);
     }
@@ -187,9 +190,9 @@ function start() {
   refresh();
   document.onkeydown = (event) => {
     if (event.defaultPrevented || byId("viewer").open || event.target.matches("input")) return;
-    const isAtRest = event.target === document.body;
+    const hasNoFocus = event.target === document.body;
     if (event.key === "/") byId("search").focus();
-    else if (isAtRest && ["ArrowLeft", "ArrowRight"].includes(event.key)) tabStop?.card.focus();
+    else if (hasNoFocus && ["ArrowLeft", "ArrowRight"].includes(event.key)) tabStop?.card.focus();
     else return;
     event.preventDefault();
   };

@@ -1,9 +1,9 @@
-// The grid. Only the cards near the window hold a picture, so thousands stay quick.
+// The grid. Only the cards near the window hold an image, so thousands of records stay fast.
 
 function cardOf(record) {
-  const named = classes[record.class];
-  const caption = element("span", "caption", named ? swatch(named.colour) : "");
-  caption.append(element("span", "name", named?.name ?? record.title));
+  const category = classes[record.class];
+  const caption = element("span", "caption", category ? swatch(category.colour) : "");
+  caption.append(element("span", "name", category?.name ?? record.title));
   const [worst] = record.findings;
   if (worst) caption.append(element("span", `badge name ${worst.severity}`, worst.code));
   caption.append(element("span", "number", `#${record.index}`));
@@ -17,12 +17,12 @@ function cardOf(record) {
 function buildGrid() {
   const grid = byId("grid");
   const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
-  const aspect = median(records.map(({ canvas }) => canvas[0] / canvas[1]));
-  const side = median(records.map(({ canvas }) => Math.max(...canvas)));
+  const aspect = median(records.map(({ canvasSize }) => canvasSize[0] / canvasSize[1]));
+  const side = median(records.map(({ canvasSize }) => Math.max(...canvasSize)));
   grid.style.setProperty("--aspect", Math.max(0.75, Math.min(1.8, aspect)));
   grid.classList.toggle("small", side <= 128 && !hasTruth && !hasPredictions);
 
-  const nearWindow = new IntersectionObserver(fillOrEmpty, { rootMargin: "400px" });
+  const nearWindow = new IntersectionObserver(loadOrUnloadCards, { rootMargin: "400px" });
   for (const record of records) {
     record.card = grid.appendChild(cardOf(record));
     nearWindow.observe(record.card);
@@ -30,36 +30,36 @@ function buildGrid() {
   new ResizeObserver(() => {
     const shown = [...frames].filter(([record]) => !record.card.hidden);
     for (const [, frame] of shown) frame.measure();
-    for (const [record, frame] of shown) frame.paint(lookOf(record));
+    for (const [record, frame] of shown) frame.paint(displayOf(record));
   }).observe(grid);
 
   grid.onkeydown = (event) => {
     const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
     const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns };
-    stepFrom(event.target.record, event, steps)?.card.focus();
+    recordForKey(event.target.record, event, steps)?.card.focus();
   };
 }
 
-function fillOrEmpty(entries) {
+function loadOrUnloadCards(entries) {
   for (const { target: card, isIntersecting } of entries) {
     if (isIntersecting) {
       frames.set(card.record, new Frame(card.firstChild, card.record, { isThumbnail: true }));
-      frames.get(card.record).paint(lookOf(card.record));
+      frames.get(card.record).paint(displayOf(card.record));
     } else if (frames.delete(card.record)) {
       card.firstChild.replaceChildren();
     }
   }
 }
 
-// The record that a key leads to, if it is one of `steps`, Home or End.
-function stepFrom(record, event, steps) {
+// The record that a key press moves to. `steps` maps keys to offsets; Home and End always work.
+function recordForKey(record, event, steps) {
   const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
   if (step === undefined || event.altKey || event.ctrlKey || event.metaKey) return undefined;
   event.preventDefault();
   return listedFrom(record, step);
 }
 
-// The slider can take the enlarged record off the list, so `record` need not be on it.
+// The listed record `step` positions from `record`, which the slider may have filtered out.
 function listedFrom(record, step) {
   const ahead = listed.filter((other) => (other.order - record.order) * step > 0);
   if (step < 0) ahead.reverse();

@@ -1,11 +1,11 @@
-// The enlarged view: one record, with its findings and the numbers of each box.
+// The enlarged view: one record, with its findings and the coordinates of each box.
 
-const MOST_ROWS = 1000;
+const MAX_ROWS = 1000;
 
 const viewer = {
   record: null,
   frame: null,
-  picked: null,
+  highlighted: null,
   rows: new Map(),
 
   start() {
@@ -18,7 +18,7 @@ const viewer = {
     };
     dialog.onkeydown = (event) => {
       if (event.target.type === "range") return;
-      const next = stepFrom(this.record, event, { ArrowLeft: -1, ArrowRight: 1 });
+      const next = recordForKey(this.record, event, { ArrowLeft: -1, ArrowRight: 1 });
       if (next) this.open(next);
     };
     dialog.onclose = () => {
@@ -30,9 +30,9 @@ const viewer = {
     const stage = byId("stage");
     stage.onpointermove = (event) => {
       const { left, top } = stage.getBoundingClientRect();
-      this.pick(this.frame.boxAt(event.clientX - left, event.clientY - top));
+      this.highlight(this.frame.boxAt(event.clientX - left, event.clientY - top));
     };
-    stage.onpointerleave = byId("boxes").onmouseleave = () => this.pick(null);
+    stage.onpointerleave = byId("boxes").onmouseleave = () => this.highlight(null);
     new ResizeObserver(() => {
       if (!dialog.open) return;
       this.frame.measure();
@@ -47,17 +47,17 @@ const viewer = {
 
   open(record) {
     if (!byId("viewer").open) {
-      // The dialog covers the sidebar, so the slider and the layers come along.
+      // The dialog covers the sidebar, so the slider and the checkboxes move into it.
       byId("viewer-display").append(byId("display"));
       byId("viewer").showModal();
     }
-    Object.assign(this, { record, picked: null });
+    Object.assign(this, { record, highlighted: null });
     this.frame = new Frame(byId("stage"), record, { isThumbnail: false });
-    const named = classes[record.class];
-    const about = [`${record.path}, record ${record.index}`, ...record.about];
-    if (named) about.push(`Class: ${named.name}`);
+    const category = classes[record.class];
+    const details = [`${record.path}, record ${record.index}`, ...record.details];
+    if (category) details.push(`Class: ${category.name}`);
     byId("viewer-title").textContent = record.title;
-    byId("viewer-about").textContent = about.join("\n");
+    byId("viewer-details").textContent = details.join("\n");
     byId("viewer-findings").replaceChildren(...findingLines(record.findings));
     this.refresh();
   },
@@ -65,19 +65,19 @@ const viewer = {
   refresh() {
     const { record } = this;
     if (!record) return;
-    const { boxes } = lookOf(record);
+    const { boxes } = displayOf(record);
     const position = listed.indexOf(record) + 1;
     byId("viewer-position").textContent = position
-      ? `${number(position)} / ${number(listed.length)}`
+      ? `${formatNumber(position)} / ${formatNumber(listed.length)}`
       : "";
-    this.rows = new Map(boxes.slice(0, MOST_ROWS).map((box) => [box, this.rowOf(box)]));
+    this.rows = new Map(boxes.slice(0, MAX_ROWS).map((box) => [box, this.rowOf(box)]));
     byId("boxes").tBodies[0].replaceChildren(...this.rows.values());
     byId("boxes").classList.toggle("scored", boxes.some((box) => "score" in box));
     byId("boxes").hidden = byId("boxes-heading").hidden = !boxes.length;
     const hidden = record.boxes.length - boxes.length;
     const remarks = [
       hidden && `${counted(hidden, "box", "boxes")} hidden by the settings above.`,
-      boxes.length > MOST_ROWS && `The table has the first ${number(MOST_ROWS)} boxes.`,
+      boxes.length > MAX_ROWS && `The table shows the first ${formatNumber(MAX_ROWS)} boxes.`,
     ];
     byId("viewer-hidden").textContent = remarks.filter(Boolean).join("\n");
     this.paint();
@@ -88,8 +88,8 @@ const viewer = {
       Number.isFinite(value) && Math.abs(value) < 1e6 ? value.toFixed(digits) : String(value);
     const cell = (className, small, ...content) =>
       element("td", className, ...content, element("small", "", small));
-    const kind = [box.predicted && "predicted", box.label && `id ${box.label}`, box.flaw];
-    const row = element("tr", box.alarm || box.isReported ? "flawed" : "");
+    const kind = [box.predicted && "predicted", box.label && `id ${box.label}`, box.edgeError];
+    const row = element("tr", box.hasError || box.hasFinding ? "faulty" : "");
     row.append(
       cell("", "", box.number),
       cell("", kind.filter(Boolean).join(", "), swatch(box.colour), box.name),
@@ -101,21 +101,23 @@ const viewer = {
       stored.title = edge;
       row.append(stored);
     });
-    row.onmouseenter = () => this.pick(box);
+    row.onmouseenter = () => this.highlight(box);
     return row;
   },
 
-  pick(box) {
-    if (box === this.picked || !this.record) return;
-    this.rows.get(this.picked)?.classList.remove("picked");
-    this.rows.get(box)?.classList.add("picked");
-    this.picked = box;
+  highlight(box) {
+    if (box === this.highlighted || !this.record) return;
+    this.rows.get(this.highlighted)?.classList.remove("highlighted");
+    this.rows.get(box)?.classList.add("highlighted");
+    this.highlighted = box;
     this.paint();
   },
 
   paint() {
-    const look = lookOf(this.record);
-    if (look.boxes.includes(this.picked)) look.isFaint = (box) => box !== this.picked;
-    this.frame.paint(look);
+    const display = displayOf(this.record);
+    if (display.boxes.includes(this.highlighted)) {
+      display.isDimmed = (box) => box !== this.highlighted;
+    }
+    this.frame.paint(display);
   },
 };

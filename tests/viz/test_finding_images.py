@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.viz.pictures import ALARM, encoded, noise, sample_with, where
+from tests.viz.helpers import ERROR_RED, encoded, noise, sample_with, where
 from tfrecord_lite import detection, viz
 
 COLOUR, SQUARE, GREY = noise(70, 90, 3), noise(80, 80, 3), noise(70, 90)
@@ -49,7 +49,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize(("record", "pixels"), LAYOUTS.values(), ids=LAYOUTS)
-def test_pictures_are_found_under_any_key(record, pixels):
+def test_images_are_found_under_any_key(record, pixels):
     assert np.array_equal(
         drawn(record), np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3))
     )
@@ -66,19 +66,19 @@ def test_pictures_are_found_under_any_key(record, pixels):
     ],
     ids=lambda record: next(iter(record)),
 )
-def test_other_values_of_square_length_are_not_taken_for_pictures(record):
+def test_other_values_of_square_length_are_not_mistaken_for_images(record):
     assert drawn(record).tobytes() == drawn({"a": 1}).tobytes()
-    assert where(drawn(record), ALARM).any()
+    assert where(drawn(record), ERROR_RED).any()
 
 
-def test_a_mask_is_not_taken_for_the_missing_picture():
+def test_a_mask_is_not_mistaken_for_the_missing_image():
     corners = {"xmin": 0.1, "ymin": 0.1, "xmax": 0.2, "ymax": 0.2}
     record = {f"image/object/bbox/{name}": value for name, value in corners.items()}
     with_mask = record | {"image/object/mask": encoded(np.zeros((70, 90), np.uint8))}
     assert drawn(with_mask).tobytes() == drawn(record).tobytes()
 
 
-def test_a_tfds_record_shows_its_boxes_on_its_picture():
+def test_a_tfds_record_shows_its_boxes_on_its_image():
     sample = sample_with((0.1, 0.2, 0.6, 0.7))
     record = {"image": sample.encoded, "objects/bbox": [0.2, 0.1, 0.7, 0.6], "objects/label": 1}
     assert drawn(record) == viz.draw(sample)
@@ -88,15 +88,15 @@ def test_an_episode_shows_every_camera_from_first_frame_to_last():
     def frames(camera):
         return [encoded(np.full((16, 16, 3), (camera, 200, n), np.uint8)) for n in range(30)]
 
-    picture = drawn({"steps/front": frames(1), "steps/wrist": frames(2)})
+    image = drawn({"steps/front": frames(1), "steps/wrist": frames(2)})
     for shade in [(1, 200, 0), (1, 200, 29), (2, 200, 0), (2, 200, 29)]:
-        assert where(picture, shade).sum() == 128 * 128
+        assert where(image, shade).sum() == 128 * 128
 
 
 def test_the_frames_of_a_sequence_example_show():
     steps = [tfr.BytesList([encoded(np.full((9, 9, 3), (n, 200, 0), np.uint8))]) for n in range(3)]
-    picture = drawn({"image/encoded": tfr.FeatureList(steps)})
-    assert all(where(picture, (n, 200, 0)).any() for n in range(3))
+    image = drawn({"image/encoded": tfr.FeatureList(steps)})
+    assert all(where(image, (n, 200, 0)).any() for n in range(3))
 
 
 @pytest.mark.parametrize(
@@ -112,9 +112,9 @@ def test_the_frames_of_a_sequence_example_show():
     ids=str,
 )
 def test_the_class_is_found_in_its_usual_forms(label):
-    picture = {"x": encoded(COLOUR)}
-    assert drawn(picture | label).tobytes() == drawn(picture | {"label": 3}).tobytes()
-    assert drawn(picture | label).tobytes() != drawn(picture | {"label": 4}).tobytes()
+    image = {"x": encoded(COLOUR)}
+    assert drawn(image | label).tobytes() == drawn(image | {"label": 3}).tobytes()
+    assert drawn(image | label).tobytes() != drawn(image | {"label": 4}).tobytes()
 
 
 def test_a_record_read_with_a_schema_draws_the_same():
@@ -130,8 +130,8 @@ def test_a_detection_record_read_with_its_inferred_schema_draws_the_same(tmp_pat
     assert viz.draw(record) == viz.draw(next(detection.read(path)))
 
 
-def test_a_tensor_of_grey_frames_is_no_picture_with_many_channels():
-    picture = drawn(
+def test_a_tensor_of_grey_frames_is_not_one_image_with_many_channels():
+    image = drawn(
         {"clip": tensor(np.arange(100, 106, dtype=np.uint8).repeat(1024).reshape(6, 32, 32))}
     )
-    assert all(where(picture, (shade,) * 3).sum() >= 128 * 128 for shade in range(100, 106))
+    assert all(where(image, (shade,) * 3).sum() >= 128 * 128 for shade in range(100, 106))

@@ -8,27 +8,27 @@ from PIL import Image
 from tfrecord_lite import detection
 
 GREY = (90, 90, 90)
-ALARM = (214, 31, 48)
+ERROR_RED = (214, 31, 48)
 LABELS = {1: "cat", 2: "dog"}
 
 
-def encoded(picture, format="png", **options):
+def encoded(image, format="png", **options):
     buffer = io.BytesIO()
-    picture = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
-    picture.save(buffer, format, **options)
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    image.save(buffer, format, **options)
     return buffer.getvalue()
 
 
 def sample_with(*boxes, size=(400, 200), predictions=None, filename="a.png", **per_box):
-    """A grey picture with true boxes, which are of class 1 unless `per_box` says otherwise."""
+    """A grey image with true boxes, which are of class 1 unless `per_box` says otherwise."""
     truth = detection.Boxes(boxes, **{"labels": [1] * len(boxes)} | per_box)
-    picture = encoded(Image.new("RGB", size, GREY))
-    return detection.Sample(picture, truth=truth, predictions=predictions, filename=filename)
+    image = encoded(Image.new("RGB", size, GREY))
+    return detection.Sample(image, truth=truth, predictions=predictions, filename=filename)
 
 
-def where(picture, colour):
+def where(image, colour):
     """True at each pixel of that colour."""
-    return (np.asarray(picture.convert("RGB")) == colour).all(axis=2)
+    return (np.asarray(image.convert("RGB")) == colour).all(axis=2)
 
 
 def bounds(mask):

@@ -1,0 +1,358 @@
+"""A scene is what there is to show of one record: its image, boxes, class and problems.
+
+Every output draws scenes. Bad data never raises here: it becomes one of the scene's problems.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
+from tfrecord_lite.detection.parse import parse_sample
+from tfrecord_lite.detection.reading import UNKNOWN_LABEL, SampleMaker
+from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.features.image_search import FoundImages, Shape, find_images
+from tfrecord_lite.features.images import decode_image
+from tfrecord_lite.features.values import BytesList, FeatureList
+from tfrecord_lite.viz.classes import Category, box_class, record_class, record_title
+from tfrecord_lite.viz.layout import NO_IMAGE_COLOUR, Caption, Tile, arrange_tiles, new_canvas
+from tfrecord_lite.viz.pixels import PillowImage, Size, resize, scale_to_side, to_rgb
+
+DEFAULT_MIN_SCORE = 0.5
+
+# Rounding leaves many valid boxes slightly outside the image, and models often overshoot more.
+_TRUTH_TOLERANCE, _PREDICTION_TOLERANCE = 0.01, 1
+_DEFAULT_BLANK_SIZE, _MAX_BLANK_SIDE = (640, 480), 4096
+_BOX_PREFIXES = (keys.TRUTH.prefix, keys.PREDICTIONS.prefix)
+# Keypoint visibility, as in COCO.
+_UNLABELLED, _HIDDEN = 0, 1
+
+_MAX_MONTAGE_KEYS, _MAX_FRAMES_PER_KEY, _MAX_FRAMES_OF_ONLY_KEY = 6, 5, 12
+_MIN_FRAME_SIDE, _MAX_FRAME_SIDE = 128, 384
+
+
+class Problem(NamedTuple):
+    """Why part of a record cannot be shown. `code` is the finding code that `check` gives it."""
+
+    code: str
+    message: str
+
+
+class Keypoint(NamedTuple):
+    x: float
+    y: float
+    is_visible: bool
+
+
+@dataclass
+class Box:
+    """One box of a scene.
+
+    Attributes:
+        number: Its index among the record's true boxes, or among its predictions.
+        edges: Normalised xmin, ymin, xmax and ymax, as stored.
+        name: The category's name, or a longer text if the label map disagrees with the record.
+    """
+
+    number: int
+    edges: tuple[float, ...]
+    category: Category
+    name: str
+    label: int | None = None
+    score: float | None = None
+    is_prediction: bool = False
+    mask: Array | None = None
+    keypoints: list[Keypoint] = field(default_factory=list)
+
+    @property
+    def edge_error(self) -> str:
+        """What is wrong with the edges, or ""."""
+        left, top, right, bottom = self.edges
+        if not all(map(math.isfinite, self.edges)):
+            return "not finite"
+        if left > right or top > bottom:
+            return "inverted"
+        if left == right or top == bottom:
+            return "empty"
+        tolerance = _PREDICTION_TOLERANCE if self.is_prediction else _TRUTH_TOLERANCE
+        return "out of range" if max(-left, -top, right - 1, bottom - 1) > tolerance else ""
+
+    @property
+    def has_error(self) -> bool:
+        return bool(self.edge_error) or self.name != self.category.name
+
+    @property
+    def caption(self) -> str:
+        score = "" if self.score is None else f" {self.score:.2f}"
+        error = f" ({self.edge_error})" if self.edge_error else ""
+        return self.name + score + error
+
+
+@dataclass
+class Scene:
+    """One record, ready to draw.
+
+    Attributes:
+        image: The RGB image, which may have been decoded smaller than `size`.
+        size: The stored width and height.
+        category: The class of the whole image.
+        segmentation: A class id per pixel.
+        details: Lines of text for the gallery's enlarged view.
+        is_detection: Whether it is a detection record, to which `check` applies.
+    """
+
+    title: str = ""
+    image: PillowImage | None = None
+    size: Size | None = None
+    boxes: list[Box] = field(default_factory=list)
+    category: Category | None = None
+    segmentation: Array | None = None
+    details: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    is_detection: bool = False
+    path: str = ""
+    index: int = 0
+
+    @property
+    def canvas_size(self) -> Size:
+        """The size to draw at. Without an image, the stored size is unverified, so it is capped."""
+        if self.image is not None:
+            return self.size or self.image.size
+        size = self.size or _DEFAULT_BLANK_SIZE
+        return scale_to_side(size, min(max(size), _MAX_BLANK_SIDE))
+
+    def visible_boxes(self, min_score: float) -> list[Box]:
+        """The true boxes, and the predictions whose score is not below `min_score`."""
+        # Scores are float32, in which 0.7 is a little less than Python's 0.7.
+        threshold = np.float32(min_score)
+        return [
+            box
+            for box in self.boxes
+            if not (box.is_prediction and box.score is not None and box.score < threshold)
+        ]
+
+
+@dataclass(frozen=True)
+class SceneBuilder:
+    """Makes scenes. `max_side` is the longest side to be displayed, which can save decoding."""
+
+    maker: SampleMaker
+    image_key: str | None = None
+    label_key: str | None = None
+    shape: Shape | None = None
+    max_side: int | None = None
+
+    def from_argument(self, sample: Sample | Mapping[str, Any]) -> Scene:
+        """From what a user passed: a `Sample`, or a record read with or without a schema."""
+        if isinstance(sample, Sample):
+            return self._from_sample(sample)
+        if not isinstance(sample, Mapping):
+            raise TypeError(
+                f"expected a detection.Sample or a record's dict, not {type(sample).__name__}. "
+                "To draw several, use viz.grid."
+            )
+        features = {key: _undo_schema(value) for key, value in sample.items()}
+        # The detection parser expects bytes under this key, but a schema may have decoded them.
+        if isinstance(features.get(keys.ENCODED), np.ndarray):
+            features["image"] = features.pop(keys.ENCODED)
+        return self.from_features(features)
+
+    def from_features(self, features: Mapping[str, Any], path: str = "", index: int = 0) -> Scene:
+        """From a record as it is read without a schema."""
+        sample, faults = parse_sample(features)
+        file_problems = []
+        try:
+            self.maker.completed(sample, path, index)
+        except OSError as error:  # The image's file in the images folder could not be read.
+            file_problems.append(Problem("image-undecodable", str(error)))
+        scene = self._build(sample, features, self.maker.label_map)
+        scene.problems += file_problems
+        if scene.is_detection or any(fault.code == "list-lengths" for fault in faults):
+            scene.is_detection = True
+            scene.problems += [Problem(f.code, f"{f.key}: {f.problem}") for f in faults if f.fatal]
+        return scene
+
+    def _from_sample(self, sample: Sample) -> Scene:
+        features = dict(sample.features)
+        if sample.encoded:
+            features[keys.ENCODED] = [sample.encoded]
+        if sample.width and sample.height:
+            features[keys.WIDTH] = np.array([sample.width])
+            features[keys.HEIGHT] = np.array([sample.height])
+        scene = self._build(sample, features, self.maker.label_map or sample.label_map)
+        if not sample.encoded:
+            scene.problems = [each for each in scene.problems if each.code != "image-missing"]
+        return scene
+
+    def _build(
+        self, sample: Sample, features: Mapping[str, Any], label_map: LabelMap | None
+    ) -> Scene:
+        scene = Scene(path=sample.path or "", index=sample.index or 0)
+        scene.title = sample.filename or sample.source_id or record_title(features)
+        if sample.width and sample.height:
+            scene.size = sample.width, sample.height
+        _add_boxes(scene, sample.truth, label_map, are_predictions=False)
+        if sample.predictions is not None:
+            _add_boxes(scene, sample.predictions, label_map, are_predictions=True)
+        if self.label_key is not None or not scene.boxes:
+            scene.category = record_class(features, self.label_key, label_map)
+        has_boxes = bool(scene.boxes) or any(key.startswith(_BOX_PREFIXES) for key in features)
+        # Some writers leave out the box keys for an image without objects.
+        has_no_objects = (
+            keys.ENCODED in features
+            and isinstance(sample.encoded, bytes)
+            and not scene.category
+            and keys.CLASS_MASK not in features
+        )
+        scene.is_detection = has_boxes or has_no_objects
+        try:
+            found = self._find_images(sample, features, has_boxes)
+        except DecodeError as error:
+            scene.problems.append(Problem("image-missing", error.problem))
+        else:
+            if sum(len(images.frames) for images in found) > 1:
+                _add_montage(scene, found)
+            elif found:
+                _add_image(scene, found[0], self.max_side)
+        _add_segmentation(scene, features.get(keys.CLASS_MASK))
+        return scene
+
+    def _find_images(
+        self, sample: Sample, features: Mapping[str, Any], has_boxes: bool
+    ) -> list[FoundImages]:
+        sample_image = [FoundImages(keys.ENCODED, [sample.encoded])] if sample.encoded else []
+        if self.image_key is None and (has_boxes or keys.ENCODED in features):
+            if has_boxes and sample.format not in (None, "raw"):
+                return sample_image
+            # Masks are images too, but not the one that the boxes belong on.
+            features = {
+                key: value
+                for key, value in features.items()
+                if not key.startswith((*_BOX_PREFIXES, "image/segmentation/"))
+                and not (has_boxes and "mask" in key)
+            }
+        found = find_images(features, self.image_key, self.shape)
+        if has_boxes:
+            # Boxes need exactly one image, and one whose shape is known.
+            usable = [images for images in found if self.image_key or not images.is_guess]
+            return [usable[0]._replace(frames=usable[0].frames[:1])] if usable else sample_image
+        if not (found or sample_image or keys.ENCODED in features or keys.FILENAME in features):
+            of_shape = " of that shape" if self.shape else ""
+            raise DecodeError(f"no key holds an image{of_shape}")
+        return found or sample_image
+
+
+def _undo_schema(value: Any) -> Any:
+    """A value in the form that it has without a schema, except that an array keeps its shape."""
+    if value is None or isinstance(value, BytesList | FeatureList):
+        return value
+    items = [value] if isinstance(value, str | bytes) else value
+    if isinstance(items, list | tuple) and items:
+        if isinstance(items[0], str | bytes):
+            return BytesList(item.encode() if isinstance(item, str) else item for item in items)
+        if isinstance(items[0], np.ndarray):
+            return FeatureList(map(_undo_schema, items))
+    array = np.atleast_1d(value)
+    return _undo_schema(array.ravel().tolist() or None) if array.dtype.kind in "OSU" else array
+
+
+def _add_boxes(
+    scene: Scene, boxes: Boxes, label_map: LabelMap | None, *, are_predictions: bool
+) -> None:
+    try:
+        masks = boxes.masks
+    except DecodeError as error:
+        masks = None
+        scene.problems.append(Problem("mask-mismatch", error.problem))
+    for number, edges in enumerate(np.asarray(boxes.xyxyn).tolist()):
+        label = None if boxes.labels is None else int(boxes.labels[number])
+        text = "" if boxes.names is None else boxes.names[number]
+        if text and label == UNKNOWN_LABEL:
+            label = None
+        box = Box(
+            number,
+            tuple(edges),
+            *box_class(label, text, label_map),
+            label=label,
+            score=None if boxes.scores is None else float(boxes.scores[number]),
+            is_prediction=are_predictions,
+            mask=masks[number] if masks is not None and masks.size else None,
+            keypoints=list(_keypoints(boxes, number)),
+        )
+        scene.boxes.append(box)
+
+
+def _keypoints(boxes: Boxes, number: int) -> Iterator[Keypoint]:
+    if boxes.keypoints is None:
+        return
+    points = np.asarray(boxes.keypoints[number]).tolist()
+    states = [None] * len(points) if boxes.visibility is None else list(boxes.visibility[number])
+    for (x, y), state in zip(points, states, strict=True):
+        if state != _UNLABELLED and math.isfinite(x) and math.isfinite(y):
+            yield Keypoint(x, y, is_visible=bool(state != _HIDDEN))
+
+
+def _add_image(scene: Scene, found: FoundImages, max_side: int | None) -> None:
+    try:
+        scene.image, scene.size = to_rgb(found.frames[0], max_side)
+    except DecodeError as error:
+        scene.problems.append(Problem("image-undecodable", error.problem))
+        return
+    detail = f"{scene.size[0]} x {scene.size[1]} pixels"
+    if found.key != keys.ENCODED:
+        detail += f", under {found.key}"
+    if found.is_guess:
+        detail += f" (the shape is a guess; {argument('shape')} sets it)"
+    scene.details.append(detail)
+
+
+def _add_montage(scene: Scene, found: list[FoundImages]) -> None:
+    """Show several images as one: for each key, frames evenly spaced from first to last."""
+    shown = found[:_MAX_MONTAGE_KEYS]
+    max_frames = _MAX_FRAMES_PER_KEY if len(shown) > 1 else _MAX_FRAMES_OF_ONLY_KEY
+    frames_per_key = min(max(len(images.frames) for images in shown), max_frames)
+    names = [images.key.rpartition("/")[2] for images in shown]
+    if len(set(names)) < len(names):
+        names = [images.key for images in shown]
+    tiles = []
+    for images, name in zip(shown, names, strict=True):
+        tiles += _montage_tiles(scene, images, name, frames_per_key)
+    if len(found) > len(shown):
+        scene.details.append(
+            f"Keys left out: {len(found) - len(shown):,}. Choose one with {argument('image_key')}."
+        )
+    has_full_rows = len(tiles) == frames_per_key * len(shown)
+    one_row_per_key = has_full_rows and len(shown) > 1 and frames_per_key > 1
+    columns = frames_per_key if one_row_per_key else math.ceil(math.sqrt(len(tiles)))
+    scene.image, scene.size = arrange_tiles(tiles, columns), None
+
+
+def _montage_tiles(scene: Scene, images: FoundImages, name: str, max_frames: int) -> list[Tile]:
+    total = len(images.frames)
+    tiles = []
+    for number in np.linspace(0, total - 1, min(max_frames, total)).round().astype(int).tolist():
+        try:
+            image, size = to_rgb(images.frames[number], _MAX_FRAME_SIDE)
+        except DecodeError as error:
+            scene.problems.append(Problem("image-undecodable", f"{images.key}[{number}]: {error}"))
+            image, size = new_canvas((1, 1), NO_IMAGE_COLOUR), (1, 1)
+        side = min(max(*size, _MIN_FRAME_SIDE), _MAX_FRAME_SIDE)
+        counter = f"[{number}]" if total > 1 else ""
+        tiles.append(Tile(resize(image, scale_to_side(size, side)), Caption(name), counter))
+    counts = f"{len(tiles)} of {total:,} images, " if total > 1 else ""
+    scene.details.append(f"{images.key}: {counts}{size[0]} x {size[1]} pixels")
+    return tiles
+
+
+def _add_segmentation(scene: Scene, feature: Any) -> None:
+    if isinstance(feature, list) and feature and isinstance(feature[0], bytes) and feature[0]:
+        try:
+            scene.segmentation = np.atleast_3d(decode_image(feature[0], None))[..., 0]
+        except DecodeError as error:
+            scene.problems.append(Problem("mask-mismatch", f"{keys.CLASS_MASK}: {error.problem}"))
