@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import io
+import math
 import struct
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._extras import require
+from tfrecord_lite._threads import thread_map, usable_cores
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features.image_headers import (
     PNG_MODES,
@@ -36,8 +39,13 @@ _OTHER_BYTE_ORDER = {
     "16N": "16B" if sys.byteorder == "little" else "16L",
 }
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 95}, "webp": {"lossless": True}}
+# On encoded images smaller than this, threads mostly wait for the GIL.
+_MIN_THREADED_BYTES = 4096
+_MIN_IMAGES_PER_THREAD, _MAX_THREADS = 4, 32
 
 
+# Cached, because a process that forks while a thread holds an import lock can deadlock.
+@cache
 def pillow() -> Any:
     """The `PIL.Image` module."""
     return require("PIL.Image", package="pillow", purpose="Working with images")
@@ -86,6 +94,36 @@ def decode_image(data: bytes, mode: str | None = "RGB", max_bytes: int = MAX_IMA
         if header and header.bits == 16 and header.format == "PNG":
             return np.array(image).astype(np.uint16, copy=False)  # Older Pillow gives int32.
         return np.array(_convert(image, mode))
+
+
+def decode_resized(
+    images: Sequence[bytes],
+    size: tuple[int, int],
+    fit: Literal["cover", "pad", "stretch"],
+    mode: str = "RGB",
+    max_bytes: int = MAX_IMAGE_BYTES,
+) -> Array:
+    """Decode and resize on threads, straight into one array `[n, height, width(, channels)]`."""
+    module = pillow()
+    module.init()  # Load the format plugins now, and not on several threads at once.
+    pixel = np.asarray(module.new(mode, (1, 1)))
+    batch = np.zeros((len(images), *size, *pixel.shape[2:]), pixel.dtype)
+
+    def decode(row: int) -> None:
+        _decode_into(batch[row], images[row], fit, mode, max_bytes)
+
+    list(thread_map(decode, range(len(images)), threads=decoding_threads(images)))
+    return batch
+
+
+def decoding_threads(images: Sequence[bytes]) -> int:
+    """How many threads to decode these images on. DataLoader workers divide the cores."""
+    if sum(map(len, images)) < _MIN_THREADED_BYTES * len(images):
+        return 1
+    get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    worker = get_worker_info() if get_worker_info else None
+    cores: int = usable_cores() // (worker.num_workers if worker else 1)
+    return max(min(cores, len(images) // _MIN_IMAGES_PER_THREAD, _MAX_THREADS), 1)
 
 
 def encode_image(image: Any, format: str = "png") -> bytes:
@@ -139,6 +177,36 @@ def _convert(image: Any, mode: str | None) -> Any:
     elif image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")
     return image.convert(mode)
+
+
+def _decode_into(target: Array, data: bytes, fit: str, mode: str, max_bytes: int) -> None:
+    image = open_image(data)
+    _check_size(image, _bytes_per_pixel(image, mode), max_bytes)
+    if fit == "pad":
+        target = _padded_area(target, image.height, image.width)
+    height, width = target.shape[:2]
+    # The size that the whole image is scaled to. With "cover", the target is the centre of that.
+    scaled_width, scaled_height = float(width), float(height)
+    if fit == "cover":
+        scaled_width = max(width, image.width * height / image.height)
+        scaled_height = max(height, image.height * width / image.width)
+    with decoding_errors():
+        # A JPEG can be decoded at 1/2, 1/4 or 1/8 of its size, which may be a fractional size.
+        draft = image.draft(None, (math.ceil(scaled_width), math.ceil(scaled_height)))
+        right, bottom = draft[1][2:] if draft else image.size
+        left = right * (1 - width / scaled_width) / 2
+        top = bottom * (1 - height / scaled_height) / 2
+        box = (left, top, right - left, bottom - top)
+        target[...] = _resize_region(_convert(image, mode), (width, height), box)
+
+
+def _resize_region(image: Any, size: tuple[int, int], box: tuple[float, ...]) -> Array:
+    if image.mode in ("LA", "RGBA"):
+        # Band by band, because Pillow would weight the colours by their alpha.
+        return np.dstack([_resize_region(band, size, box) for band in image.split()])
+    if image.mode == "I;16":  # Older Pillow cannot resize this mode.
+        image = image.convert("I")
+    return np.asarray(image.resize(size, pillow().Resampling.BILINEAR, box))
 
 
 def _decode_16_bit_channels(image: Any, data: bytes, header: ImageHeader) -> Array:
@@ -260,14 +328,19 @@ def _fit(array: Array, target: Array, how: str) -> None:
     if how == "stretch":
         target[...] = _resize(array, height, width)
     elif how == "pad":
-        scale = min(height / rows, width / columns)
-        rows, columns = max(round(rows * scale), 1), max(round(columns * scale), 1)
-        _centre(target, rows, columns)[...] = _resize(array, rows, columns)
+        area = _padded_area(target, rows, columns)
+        area[...] = _resize(array, *area.shape[:2])
     else:
         # Cropping before scaling up keeps a long thin image from becoming a huge one.
         scale = max(height / rows, width / columns, 1)
         kept = _centre(array, max(round(height / scale), 1), max(round(width / scale), 1))
         target[...] = _resize(kept, height, width)
+
+
+def _padded_area(target: Array, rows: int, columns: int) -> Array:
+    """The largest centred part of `target` that has the aspect ratio of `rows` by `columns`."""
+    scale = min(target.shape[0] / rows, target.shape[1] / columns)
+    return _centre(target, max(round(rows * scale), 1), max(round(columns * scale), 1))
 
 
 def _centre(array: Array, rows: int, columns: int) -> Array:
