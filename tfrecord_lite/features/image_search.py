@@ -19,10 +19,10 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features import contents
 from tfrecord_lite.features.image_headers import image_header, png_transparency
 from tfrecord_lite.features.images import decode_image
-from tfrecord_lite.features.tensors import decode_tensor
+from tfrecord_lite.features.tensors import decode_tensor, is_tensor
+from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.features.values import FeatureList
 
 # Each dimension is a number, or the key of an integer feature in the same record.
@@ -44,6 +44,8 @@ _OTHER_NAME = re.compile("embed|feature|logit|label|mask", re.IGNORECASE)
 # Unless the key's name suggests an image, a list of any other length is more likely an embedding.
 _MNIST_AND_CIFAR_LENGTHS = (28 * 28, 32 * 32 * 3)
 _MIN_SIDE = 8
+_BASE64 = re.compile(rb"[A-Za-z0-9+/_-]{24,}={0,2}")
+_HEX = re.compile(rb"[0-9a-fA-F-]*")
 _MAX_SIZE_KEYS, _MAX_BANDS, _MAX_FRAMES = 4, 16, 100_000
 # A few bytes of TensorProto can claim any shape.
 _MAX_TENSOR_BYTES = 2**28
@@ -131,6 +133,14 @@ def frame_pixels(frame: Frame) -> Array:
     return np.atleast_3d(decode_image(frame, mode))
 
 
+def is_base64(data: bytes) -> bool:
+    """Whether `data` is base64 text, and not a hash, a name or a path."""
+    if not _BASE64.fullmatch(data) or _HEX.fullmatch(data[:256]):
+        return False
+    # Short names and paths use the same alphabet, but have no padding.
+    return len(data) >= 256 or (len(data) % 4 == 0 and data.endswith(b"="))
+
+
 class _CandidateShape(NamedTuple):
     """A shape as numbers, and as it would be written in a `Raw` spec."""
 
@@ -162,9 +172,9 @@ class _Search(NamedTuple):
             return self._in_array(key, value)
         if image_header(value):
             return FoundImages(key, [value])
-        if contents.is_tensor(value):
+        if is_tensor(value):
             return self._in_tensor(key, value)
-        if contents.is_base64(value) and (found := self._in_base64(key, value)):
+        if is_base64(value) and (found := self._in_base64(key, value)):
             return found._replace(is_base64=True)
         return self._in_raw_bytes(key, value)
 
@@ -197,7 +207,7 @@ class _Search(NamedTuple):
             return None
         # Text can have a matching length by chance: a 64-character hash is a square.
         is_trusted = self.key_was_given or (_is_image_name(key) and not best.is_guess)
-        if not is_trusted and (contents.utf8_text(data) or contents.utf32_text(data)):
+        if not is_trusted and (utf8_text(data) or utf32_text(data)):
             return None
         return best._replace(storage="raw")
 
@@ -240,11 +250,19 @@ def _likely_dtypes(data: bytes) -> list[str]:
     """The types that raw bytes may hold, the most likely first."""
     sample = data[: 2**20]
     widths = [width for width in (8, 4) if len(data) % width == 0]
-    floats = [f"<f{w}" for w in reversed(widths) if contents.are_plausible_floats(sample, w)]
+    floats = [f"<f{w}" for w in reversed(widths) if _are_plausible_floats(sample, w)]
     small_integers = [
         f"<i{w}" for w in widths if 0 < np.frombuffer(sample, f"<u{w}").max(initial=0) < 2**16
     ]
     return [*floats, *small_integers, "u1", *(["<u2"] if len(data) % 2 == 0 else [])]
+
+
+def _are_plausible_floats(data: bytes, itemsize: int) -> bool:
+    """Whether `data`, read as floats of `itemsize` bytes, has only ordinary magnitudes."""
+    magnitudes = np.abs(np.frombuffer(data, f"<f{itemsize}", len(data) // itemsize))
+    with np.errstate(invalid="ignore"):
+        is_ordinary = (magnitudes == 0) | ((magnitudes > 1e-12) & (magnitudes < 1e12))
+        return bool(magnitudes.any() and is_ordinary.all())
 
 
 def _split_frames(array: Array) -> Sequence[Array]:
