@@ -329,6 +329,17 @@ class _TypedDecoder(Decoder):
         in_lists = {field.key for field in fields if field.has_steps}
         self._in_both = {field.key for field in fields if not field.has_steps} & in_lists
         self.can_slice_batches = not any(field.element.is_heavy for field in fields)
+        self._decoded_ahead = [field for field in fields if field.element.decodes_ahead]
+
+    def table(self, payloads: Payloads) -> Table | None:
+        table = super().table(payloads)
+        if table is None or not self._decoded_ahead:
+            return table
+        try:
+            decoded = {field.name: self._column(field, table) for field in self._decoded_ahead}
+        except _BAD_RECORD_ERRORS:
+            return table  # `batch` finds the bad record, and explains it.
+        return table._replace(decoded=decoded)
 
     def record(self, payload: bytes) -> dict[str, Any]:
         message = parse_example(payload)
@@ -391,15 +402,17 @@ class _TypedDecoder(Decoder):
     def _columns(self, table: Table, payloads: Payloads) -> dict[str, Any]:
         if any(self._may_be_in_wrong_section(field, table) for field in self._fields):
             self._raise_first_error(payloads)
-        columns = {}
-        for field in self._fields:
-            sizes = {name: table.sizes(name) for name in field.element.dimension_keys}
-            if field.has_steps:
-                column = table.lists.get(field.key) or absent_steps(table.size)
-            else:
-                column = table.context.get(field.key) or absent_column(table.size)
-            columns[field.name] = convert.typed_column(field, column, sizes)
-        return columns
+        return {field.name: self._column(field, table) for field in self._fields}
+
+    def _column(self, field: Field, table: Table) -> Any:
+        if field.name in table.decoded:
+            return table.decoded[field.name]
+        sizes = {name: table.sizes(name) for name in field.element.dimension_keys}
+        if field.has_steps:
+            column = table.lists.get(field.key) or absent_steps(table.size)
+        else:
+            column = table.context.get(field.key) or absent_column(table.size)
+        return convert.typed_column(field, column, sizes)
 
     def _may_be_in_wrong_section(self, field: Field, table: Table) -> bool:
         key = field.key

@@ -13,16 +13,22 @@ import types
 import typing
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite._threads import thread_map, usable_cores
+from tfrecord_lite._threads import thread_map
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features import advice, specs
 from tfrecord_lite.features.image_headers import image_header
-from tfrecord_lite.features.images import decode_image, encode_image
+from tfrecord_lite.features.images import (
+    decode_image,
+    decode_resized,
+    decoding_threads,
+    encode_image,
+)
 from tfrecord_lite.features.numbers import (
     are_integers,
     exact_array,
@@ -35,10 +41,6 @@ from tfrecord_lite.features.text import utf32_text
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_DTYPES, BytesList, object_array
 
 _PYTHON_NUMBERS = {int: np.int64, float: np.float32, bool: np.bool_}
-# On encoded images smaller than this, threads mostly wait for the GIL.
-_MIN_THREADED_BYTES = 4096
-_MAX_THREADS = 8
-_MIN_IMAGES_PER_THREAD = 4
 
 
 class Element:
@@ -48,12 +50,14 @@ class Element:
         kind: The kind of feature that stores it.
         is_open: Whether each value is an array with a shape of its own.
         is_heavy: Whether a value may be far larger than its stored bytes.
+        decodes_ahead: Whether batches of it are decoded on the threads that read ahead.
         dimension_keys: The keys that a `Raw` shape takes its sizes from.
     """
 
     kind = BYTES
     is_open = False
     is_heavy = False
+    decodes_ahead = False
     dimension_keys: tuple[str, ...] = ()
 
     def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
@@ -184,26 +188,25 @@ class Raw(Element):
 
 
 class Image(Element):
-    is_open = is_heavy = True
+    is_heavy = True
 
     def __init__(self, spec: specs.Image) -> None:
         self.spec = spec
+        self.is_open = spec.size is None
+        self.decodes_ahead = not self.is_open
 
     def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
-        encoded = values.tolist()
-        threads = min(_MAX_THREADS, len(encoded) // _MIN_IMAGES_PER_THREAD)
-        if threads < 2 or sum(map(len, encoded)) < _MIN_THREADED_BYTES * len(encoded):
-            return object_array([*map(self._decode_one, encoded)])
-        threads = min(threads, usable_cores())
-        return object_array([*thread_map(self._decode_one, encoded, threads=threads)])
-
-    def _decode_one(self, value: bytes) -> Array:
+        encoded, spec = values.tolist(), self.spec
         try:
-            return decode_image(value, self.spec.mode, self.spec.max_bytes)
+            if spec.size and spec.mode:
+                return decode_resized(encoded, spec.size, spec.fit, spec.mode, spec.max_bytes)
+            decode = partial(decode_image, mode=spec.mode, max_bytes=spec.max_bytes)
+            return object_array([*thread_map(decode, encoded, threads=decoding_threads(encoded))])
         except DecodeError as error:
-            if image_header(value):
+            other = next((value for value in encoded if not image_header(value)), None)
+            if other is None:
                 raise DecodeError(f"{error}. Use bytes to read it undecoded.") from None
-            raise _error_with_advice(str(error), value) from None
+            raise _error_with_advice(f"the {len(other):,} bytes are not an image", other) from None
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
         if not isinstance(value, bytes | bytearray | memoryview):

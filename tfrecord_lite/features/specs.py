@@ -11,13 +11,18 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tfrecord_lite._arguments import check_int
+
 ImageMode: TypeAlias = Literal[
     "1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr", "HSV", "I", "I;16", "F"
 ]
 ImageFormat: TypeAlias = Literal["png", "jpeg", "webp", "bmp", "gif", "tiff"]
+ImageFit: TypeAlias = Literal["cover", "pad", "stretch"]
 
 MAX_IMAGE_BYTES = 512 << 20
 MAX_TENSOR_BYTES = 1 << 30
+# The other modes have no fixed channels, or values that cannot be interpolated.
+_RESIZABLE_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "I", "I;16", "F")
 # A quoted string, which is left as it is, or the name of a spec class.
 _SPEC_NAME = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\b([A-Z]\w+\()""")
 
@@ -120,23 +125,33 @@ class Image(Spec):
     Args:
         mode: The Pillow mode to convert to, such as "RGB" or "L". None keeps the stored channels
             and bit depth, so a 16-bit image gives uint16.
+        size: The height and width to resize to when reading, with antialiasing. A batch is then
+            one array, such as uint8 `[n, height, width, 3]`. Writing does not resize.
+        fit: How an image gets that size. "cover" scales it until it fills the size, and takes the
+            centre. "pad" scales it to fit, and centres it on zeros. "stretch" distorts it.
         format: How arrays and Pillow images are written. Encoded bytes are written unchanged.
-        max_bytes: The limit on the size of a decoded image.
+        max_bytes: The limit on the size of a decoded image, before any resizing.
 
     Attributes:
-        mode, format, max_bytes: As given.
+        mode, size, fit, format, max_bytes: As given.
 
     Raises:
-        ValueError: `mode` or `format` is unknown.
+        ValueError: An argument is invalid, or `mode` cannot be resized.
 
     Example:
-        schema = {"image/encoded": tfr.Image(), "depth": tfr.Image(None)}
+        schema = {"image/encoded": tfr.Image(size=(224, 224)), "depth": tfr.Image(None)}
     """
+
+    # Pickles of version 1 lack these attributes.
+    size: tuple[int, int] | None = None
+    fit: ImageFit = "cover"
 
     def __init__(
         self,
         mode: ImageMode | None = "RGB",
         *,
+        size: tuple[int, int] | None = None,
+        fit: ImageFit = "cover",
         format: ImageFormat = "png",
         max_bytes: int = MAX_IMAGE_BYTES,
     ) -> None:
@@ -149,10 +164,22 @@ class Image(Spec):
         if self.format not in formats:
             raise ValueError(f"format must be one of {formats}, not {format!r}")
         self.max_bytes = max_bytes
+        if fit not in get_args(ImageFit):
+            raise ValueError(f"fit must be one of {get_args(ImageFit)}, not {fit!r}")
+        if size is not None:
+            if mode not in _RESIZABLE_MODES:
+                raise ValueError(
+                    f"with a size, mode must be one of {_RESIZABLE_MODES}, not {mode!r}"
+                )
+            self.size, self.fit = _height_and_width(size), fit
+        elif fit != "cover":
+            raise ValueError(f"fit={fit!r} needs a size, such as size=(224, 224)")
 
     def __repr__(self) -> str:
         return self._call(
             mode=(self.mode, "RGB"),
+            size=(self.size, None),
+            fit=(self.fit, "cover"),
             format=(self.format, "png"),
             max_bytes=(self.max_bytes, MAX_IMAGE_BYTES),
         )
@@ -300,3 +327,9 @@ def _known_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
             "VarLen(element, shape_of_one_row)."
         )
     return tuple(int(size) for size in sizes)
+
+
+def _height_and_width(size: Any) -> tuple[int, int]:
+    if np.shape(size) != (2,):
+        raise ValueError(f"size must be (height, width), such as (224, 224), not {size!r}")
+    return check_int("height", size[0], minimum=1), check_int("width", size[1], minimum=1)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,6 +70,7 @@ class Table(NamedTuple):
     Attributes:
         context, lists: A column for each wanted key that occurs in that section.
         context_keys, list_keys: All the keys that occur in that section, wanted or not.
+        decoded: The columns that a decoder has already converted, by their name in its schema.
     """
 
     size: int
@@ -76,6 +78,7 @@ class Table(NamedTuple):
     lists: dict[str, Column]
     context_keys: Collection[str]
     list_keys: Collection[str]
+    decoded: Mapping[str, Any] = MappingProxyType({})
 
     def columns(self) -> dict[FeatureKey, Column]:
         """The columns of both sections."""
