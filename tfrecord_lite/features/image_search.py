@@ -46,6 +46,9 @@ _MNIST_AND_CIFAR_LENGTHS = (28 * 28, 32 * 32 * 3)
 _MIN_SIDE = 8
 _BASE64 = re.compile(rb"[A-Za-z0-9+/_-]{24,}={0,2}")
 _HEX = re.compile(rb"[0-9a-fA-F-]*")
+_CHANNELS = (1, 3, 4)
+# Raw floats may also be vector fields, such as optical flow.
+_FLOAT_CHANNELS = (2, 6)
 _MAX_SIZE_KEYS, _MAX_BANDS, _MAX_FRAMES = 4, 16, 100_000
 # A few bytes of TensorProto can claim any shape.
 _MAX_TENSOR_BYTES = 2**28
@@ -201,8 +204,17 @@ class _Search(NamedTuple):
         return self._replace(may_guess=False)._in_raw_bytes(key, data)
 
     def _in_raw_bytes(self, key: str, data: bytes) -> FoundImages | None:
-        found = [self._in_array(key, np.frombuffer(data, dtype)) for dtype in _likely_dtypes(data)]
-        best = max(filter(None, found), key=lambda images: images.evidence, default=None)
+        arrays = [np.frombuffer(data, dtype) for dtype in _likely_dtypes(data)]
+        floats = [array for array in arrays if array.dtype.kind == "f"]
+        # Any bytes can be large integers, so only a stored shape is a reason to read them so.
+        large = [np.frombuffer(data, f"<i{width}") for width in (4, 8) if len(data) % width == 0]
+        found = [
+            *(self._in_array(key, array) for array in floats),
+            *(self._in_known_shape(key, array, _FLOAT_CHANNELS) for array in floats),
+            *(self._in_array(key, array) for array in arrays[len(floats) :]),
+            *(self._in_known_shape(key, array, _CHANNELS) for array in large),
+        ]
+        best = max(filter(None, found), key=_strength, default=None)
         if best is None:
             return None
         # Text can have a matching length by chance: a 64-character hash is a square.
@@ -221,15 +233,28 @@ class _Search(NamedTuple):
             frames = _split_frames(array)
             if is_likely or min(frames[0].shape[:2]) >= _MIN_SIDE:
                 return FoundImages(key, frames, Evidence.KNOWN_SHAPE, "numbers", array.shape)
+        if found := self._in_known_shape(key, array, _CHANNELS):
+            return found
+        is_usual = array.dtype == np.uint8 or array.size in _MNIST_AND_CIFAR_LENGTHS
+        return _as_square(key, array) if self.may_guess and (is_likely or is_usual) else None
+
+    def _in_known_shape(
+        self, key: str, array: Array, allowed_channels: tuple[int, ...]
+    ) -> FoundImages | None:
+        """`allowed_channels` applies where a shape gives only height and width."""
         for sizes, spec in self.shapes:
             channels, remainder = divmod(array.size, math.prod(sizes))
-            if not remainder and (channels == 1 or (len(sizes) == 2 and channels in (3, 4))):
+            if not remainder and channels in (allowed_channels if len(sizes) == 2 else (1,)):
                 full_shape = (*sizes, channels) if len(sizes) == 2 else sizes
                 frames = _split_frames(array.reshape(full_shape))
                 spec = spec if channels == 1 else (*spec, channels)
                 return FoundImages(key, frames, Evidence.KNOWN_SHAPE, "numbers", spec)
-        is_usual = array.dtype == np.uint8 or array.size in _MNIST_AND_CIFAR_LENGTHS
-        return _as_square(key, array) if self.may_guess and (is_likely or is_usual) else None
+        return None
+
+
+def _strength(images: FoundImages) -> tuple[Evidence, int]:
+    """Of two readings, the better one has stronger evidence, or agrees with more size keys."""
+    return images.evidence, sum(isinstance(size, str) for size in images.shape)
 
 
 def _as_square(key: str, array: Array) -> FoundImages | None:
