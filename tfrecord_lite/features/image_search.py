@@ -17,8 +17,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.image_headers import image_header, png_transparency
 from tfrecord_lite.features.images import decode_image
 from tfrecord_lite.features.tensors import decode_tensor, is_tensor
@@ -134,6 +135,27 @@ def frame_pixels(frame: Frame) -> Array:
     if header and (header.mode in ("P", "CMYK") or header.format == "GIF"):
         mode = "RGBA" if png_transparency(frame) else "RGB"
     return np.atleast_3d(decode_image(frame, mode))
+
+
+def parse_shape(shape: str | Shape | None) -> Shape | None:
+    """Check a `shape` argument, which may be text such as "28x28" or "rows,cols,3"."""
+    if shape is None:
+        return None
+    sizes: list[int | str]
+    if isinstance(shape, str):
+        # A key may contain an "x", so only commas separate the parts of a shape that has keys.
+        has_keys = re.search(r"[^\d\s,xX*()\[\]-]", shape)
+        parts = re.split("," if has_keys else r"\s*[,xX*\s]\s*", shape.strip("()[] "))
+        parts = [part.strip() for part in parts]
+        sizes = [int(part) if re.fullmatch(r"-?\d+", part) else part for part in parts]
+    else:
+        sizes = [size if isinstance(size, str) else check_int("a size", size) for size in shape]
+    if len(sizes) not in (2, 3) or not all(s if isinstance(s, str) else s > 0 for s in sizes):
+        raise ValueError(
+            f"{argument('shape')} takes two or three sizes, such as 28x28, 32x32x3 or rows,cols,3, "
+            f"not {shape!r}"
+        )
+    return sizes
 
 
 def is_base64(data: bytes) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +20,7 @@ from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, TFRecordError, argument
 from tfrecord_lite.features.decoder import decode
-from tfrecord_lite.features.image_search import Shape
+from tfrecord_lite.features.image_search import parse_shape
 from tfrecord_lite.features.images import pillow
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
@@ -140,7 +139,7 @@ def view(
         storage_options=storage_options,
     )
     maker = SampleMaker(label_map, images, storage_options=storage_options)
-    builder = SceneBuilder(maker, image_key, label_key, _parse_shape(shape))
+    builder = SceneBuilder(maker, image_key, label_key, parse_shape(shape))
     inputs = list(reader.files)
     if isinstance(label_map, str | os.PathLike) and os.path.isfile(label_map):
         inputs.append(LocalFile(os.fspath(label_map)))
@@ -205,26 +204,6 @@ def _check_limit(limit: int | None, kind: OutputKind) -> int | None:
             f"a {kind} holds at most {_MAX_LIMITS[kind]:,} records. For more, write to a folder."
         )
     return limit
-
-
-def _parse_shape(shape: str | Shape | None) -> Shape | None:
-    if shape is None:
-        return None
-    sizes: list[int | str]
-    if isinstance(shape, str):
-        # A key may contain an "x", so only commas separate the parts of a shape that has keys.
-        has_keys = re.search(r"[^\d\s,xX*()\[\]-]", shape)
-        parts = re.split("," if has_keys else r"\s*[,xX*\s]\s*", shape.strip("()[] "))
-        parts = [part.strip() for part in parts]
-        sizes = [int(part) if re.fullmatch(r"-?\d+", part) else part for part in parts]
-    else:
-        sizes = [size if isinstance(size, str) else check_int("a size", size) for size in shape]
-    if len(sizes) not in (2, 3) or not all(s if isinstance(s, str) else s > 0 for s in sizes):
-        raise ValueError(
-            f"{argument('shape')} takes two or three sizes, such as 28x28, 32x32x3 or rows,cols,3, "
-            f"not {shape!r}"
-        )
-    return sizes
 
 
 def _count_if_quick(
