@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal, NamedTuple
@@ -283,12 +283,11 @@ class _Renderer:
         try:
             features = decode(payload)
         except DecodeError as error:
-            features = None
             scene = Scene(path=path, index=index)
             scene.problems.append(Problem("unreadable-record", str(error)))
-        else:
-            builder = replace(self._builder, max_side=self._output.max_side(number))
-            scene = builder.from_features(features, path, index)
+            return _RenderedRecord(None, scene, self._output.render(scene, number))
+        builder = replace(self._builder, max_side=self._output.max_side(number))
+        scene = builder.from_features(features, path, index)
         return _RenderedRecord(features, scene, self._output.render(scene, number))
 
 
@@ -303,7 +302,7 @@ class _Tally:
     has_label_key: bool = False
     has_detection: bool = False
 
-    def add(self, scene: Scene, features: Iterable[str] | None) -> None:
+    def add(self, scene: Scene, features: dict[str, Any] | None) -> None:
         self.records += 1
         self.has_label_key |= self.label_key in (features or ())
         self.has_detection |= scene.is_detection

@@ -54,6 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
     # Imported here, so that the other commands start without Pillow and the drawing code.
     from tfrecord_lite.viz.viewing import left_out_note, view
 
+    options = reading_options(arguments)
+    options.setdefault("on_corrupt", "stop")
     result = view(
         sources(arguments),
         arguments.output,
@@ -65,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
         label_key=arguments.label_key,
         shape=arguments.shape,
         progress=True,
-        **{"on_corrupt": "stop"} | reading_options(arguments),
+        **options,
     )
     if arguments.json:
         counts = ("records", "total", "with_problems", "without_pixels")
