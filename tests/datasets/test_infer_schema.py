@@ -134,3 +134,20 @@ def test_describe_stops_at_the_limit_on_keys():
     payloads = [tfr.encode({f"{row}/{n}": n for n in range(100)}) for row in range(101)]
     found = tfr.describe(io.BytesIO(framed(payloads)))
     assert (len(found.keys), found.keys_truncated) == (10_000, True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "highest", "channels", "has_key"),
+    [
+        ("float32", 200, 2, False),
+        ("float64", 200, 2, True),
+        ("uint16", 60_000, 2, True),
+        ("int32", 2**30, 1, True),
+        ("int32", 2**30, 3, False),
+        ("int64", 2**40, 3, True),
+    ],
+)
+def test_the_type_of_raw_pixels_agrees_with_the_size_keys(dtype, highest, channels, has_key):
+    spec = tfr.Raw(dtype, ("height", "width", "channels" if has_key else channels))
+    images = [RNG.integers(highest, size=(rows, 11, channels)).astype(dtype) for rows in (9, 20)]
+    assert inferred([{"x": image} for image in images], {"x": spec})["x"] == spec

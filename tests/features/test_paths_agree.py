@@ -116,9 +116,10 @@ def test_long_integer_lists_of_every_width():
 
 @pytest.mark.parametrize("times", [1, 20])
 def test_a_key_of_several_kinds_is_read_by_record_and_refused_by_batch(times):
-    features = [[1, 300], [0.5], [b"a", b""], None, tfr.BytesList(), [-1], [b"b"]]
-    records = [{"x": feature, "s": tfr.FeatureList(features)} for feature in features] + [{}]
-    payloads = [tfr.encode(record) for record in records] * times
+    features = [("int", [1, 300]), ("float", [0.5]), ("bytes", [b"a", b""]), (None, [])]
+    features += [("bytes", []), ("int", [-1]), ("bytes", [b"b"])]
+    payloads = [payload({"x": feature}, {"s": features}) for feature in features] + [b""]
+    payloads *= times
     assert_paths_agree(payloads)
     with pytest.raises(tfr.DecodeError, match="a column has one kind") as caught:
         tfr.decode_batch(payloads, ["x"])
