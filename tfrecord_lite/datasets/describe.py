@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from tfrecord_lite.datasets.batching import located
-from tfrecord_lite.datasets.profiles import KeySummary, Records
+from tfrecord_lite.datasets.inference import KeySummary, Records
 from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import specs

@@ -6,7 +6,6 @@ in `messages`, and so does a batch that has a bad record, to find that record an
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +15,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice, convert
 from tfrecord_lite.features.messages import (
@@ -201,9 +201,7 @@ class Decoder:
         """Call at the end of a pass. A misspelt optional key would otherwise go unnoticed."""
         for key in sorted(self._unseen):
             if near := advice.near_match(key, self._seen.difference(self._wanted or ())):
-                warnings.warn(
-                    f"No record has the key {key!r}. Did you mean {near!r}?", stacklevel=3
-                )
+                warn_caller(f"No record has the key {key!r}. Did you mean {near!r}?")
 
     def _rows_by_column(self, payloads: Payloads) -> Iterator[Any] | None:
         return None
@@ -236,10 +234,9 @@ class _MessageDecoder(Decoder):
         message = self._parse(payload)
         if self._checks_for_steps and has_hidden_steps(message):
             self._checks_for_steps = False
-            warnings.warn(
+            warn_caller(
                 "A SequenceExample was read as an Example, which hides its steps (its feature "
-                "lists). Read it as SequenceExample, or without a schema.",
-                stacklevel=3,
+                "lists). Read it as SequenceExample, or without a schema."
             )
         return message
 

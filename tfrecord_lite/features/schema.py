@@ -11,7 +11,6 @@ import math
 import os
 import types
 import typing
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -20,6 +19,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._threads import thread_map
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features import advice, specs
 from tfrecord_lite.features.image_headers import image_header
@@ -100,7 +100,7 @@ class Text(Element):
             texts = [text.rstrip("\0") for text in texts]
         elif encoding == "utf-8" and stored and len(utf32_text(stored[0]) or "") > 1:
             message = "Text read as UTF-8 looks like a NumPy string: use Text('utf-32-le')."
-            warnings.warn(message, stacklevel=2)
+            warn_caller(message)
         return object_array(texts)
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:

@@ -118,6 +118,3 @@ def column_of(features: Sequence[Stored]) -> Column:
         for kind, parts in filled.items()
     }
     return Column(np.array(kinds, np.uint8), counts, values)
-
-
-TwoKinds = LookupError  # REMOVE-ALIAS

@@ -7,7 +7,7 @@ import argparse
 from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
 from tfrecord_lite.cli.output import OK, counted, print_json, print_table, printable
 from tfrecord_lite.datasets.describe import MAX_KEYS, Description, KeyDescription, describe
-from tfrecord_lite.datasets.profiles import format_range
+from tfrecord_lite.datasets.inference import format_range
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,6 @@ Decoding reads one machine word at the start of each value, and removes those to
 from __future__ import annotations
 
 import itertools
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -128,41 +127,3 @@ def _ninth_and_tenth_bytes(data: Bytes, starts: Positions) -> tuple[Array, Array
     tenth = data[9:].take(starts) * has_tenth
     expect(tenth <= 1)
     return (ninth & 0x7F | tenth << 7).astype(np.uint64) << np.uint64(56), 9 + has_tenth
-
-
-def encode_varint(value: int) -> bytes:
-    continued, last = _two_groups()
-    if 0 <= value < 1 << 14:
-        return last[value]
-    value &= 0xFFFFFFFFFFFFFFFF
-    encoded = b""
-    while value >= 1 << 14:
-        encoded += continued[value & 0x3FFF]
-        value >>= 14
-    return encoded + last[value]
-
-
-@cache
-def _two_groups() -> tuple[list[bytes], list[bytes]]:
-    """The bytes for any 14 bits of a value: where more bits follow, and where none do."""
-    bits = np.arange(1 << 14)
-    spread = (bits & 0x7F | bits >> 7 << 8).astype("<u2")
-    continued, last = ((spread | top).astype("<u2").view("V2").tolist() for top in (0x8080, 0x80))
-    return continued, [bytes([value]) for value in range(0x80)] + last[0x80:]
-
-
-def encode_varints(values: Array) -> tuple[Bytes, Array]:
-    """The int64 values packed end to end, and the size of each."""
-    rest = values.astype(np.uint64)
-    width = -(-int(rest.max(initial=1)).bit_length() // 7)
-    groups = np.empty((len(values), width), np.uint8)
-    is_used = np.ones((len(values), width), bool)
-    sizes = np.ones(len(values), np.uint8)
-    for place in range(width - 1):
-        low = rest.astype(np.uint8) & 0x7F
-        rest >>= np.uint64(7)
-        is_used[:, place + 1] = continues = rest != 0
-        groups[:, place] = low | continues.view(np.uint8) << 7
-        sizes += continues
-    groups[:, -1] = rest
-    return groups.ravel().compress(is_used.ravel()), sizes

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from tfrecord_lite._threads import thread_map
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
@@ -126,11 +126,10 @@ def load(
     ]
     if differences or stated.records not in (0, len(dataset)):
         missing = stated.shards - len(found)
-        warnings.warn(
+        warn_caller(
             f"The split {split!r} has {len(dataset):,} records, and dataset_info.json says "
             f"{stated.records:,}.{''.join(differences[:3])}"
-            + (f" Missing shards: {missing:,} of {stated.shards:,}." if missing else ""),
-            stacklevel=2,
+            + (f" Missing shards: {missing:,} of {stated.shards:,}." if missing else "")
         )
     return dataset
 

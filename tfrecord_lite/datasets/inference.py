@@ -12,9 +12,9 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.features import specs
-from tfrecord_lite.features.contents import are_plausible_floats, is_base64  # noqa: F401  # REMOVE-ALIAS
+from tfrecord_lite.features.contents import is_base64
 from tfrecord_lite.features.image_headers import ImageHeader, image_header
-from tfrecord_lite.features.image_search import SIZE_NAMES, FoundImages, images_by_key  # noqa: F401  # REMOVE-ALIAS
+from tfrecord_lite.features.image_search import FoundImages, images_by_key
 from tfrecord_lite.features.messages import stored_features
 from tfrecord_lite.features.profile import KeyProfile, widen
 from tfrecord_lite.features.table import Column, FeatureKey, Table
