@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import csv
 import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,60 @@ if TYPE_CHECKING:
 
 def add_label_map(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--label-map", metavar="FILE", help="a .pbtxt file that names the classes")
+
+
+def add_shared_fixes(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `fix` and `pack` share. `shared_fixes` gives their values."""
+    parser.add_argument(
+        "--clip", action="store_true", help="move corners outside the image onto its edge"
+    )
+    parser.add_argument(
+        "--rename",
+        action="append",
+        type=_old_and_new,
+        metavar="OLD=NEW",
+        help="rename a class, or merge it into another. Repeat it for more classes",
+    )
+    parser.add_argument(
+        "--classes",
+        action="extend",
+        type=_class_names,
+        metavar="A,B",
+        help="keep only the boxes of these classes, named as after --rename. Put a name that has "
+        "a comma in double quotes",
+    )
+    parser.add_argument(
+        "--auto-orient",
+        action="store_true",
+        help="rotate the pixels as their EXIF says, for boxes that were drawn on the rotated image",
+    )
+
+
+def shared_fixes(arguments: argparse.Namespace) -> dict[str, Any]:
+    rename: dict[str, str] = {}
+    for old, new in arguments.rename or ():
+        if rename.setdefault(old, new) != new:
+            raise ValueError(f"--rename gives the class {old!r} two new names")
+    return {
+        "clip": arguments.clip,
+        "rename": rename or None,
+        "classes": arguments.classes,
+        "auto_orient": arguments.auto_orient,
+    }
+
+
+def _old_and_new(text: str) -> tuple[str, str]:
+    old, separator, new = text.rpartition("=")
+    if not separator or "," in old.partition("=")[2]:
+        raise argparse.ArgumentTypeError(
+            f"expected one OLD=NEW, not {text!r}. Repeat --rename for more classes"
+        )
+    return old, new
+
+
+def _class_names(text: str) -> list[str]:
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
 
 
 def score(text: str) -> float:

@@ -212,6 +212,13 @@ def parse_label_map(text: str, name: str) -> LabelMap:
     return label_map
 
 
+def label_map_from_items(items: Iterable[Any]) -> LabelMap:
+    """The reverse of `items_of`."""
+    label_map = LabelMap({})
+    label_map._adopt(label_map_pb2.LabelMap(item=items), None)
+    return label_map
+
+
 def label_map_text(label_map: LabelMap) -> str:
     """What `LabelMap.save` writes."""
     return text_format.MessageToString(label_map._message, as_utf8=True)

@@ -26,7 +26,7 @@ from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.samples import Sample, stored_features
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.encoder import encode
-from tfrecord_lite.features.encoding.inference import pack_inferred
+from tfrecord_lite.features.encoding.packing import pack_inferred
 from tfrecord_lite.features.values import FLOAT, BytesList
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.storage.paths import OutputPath

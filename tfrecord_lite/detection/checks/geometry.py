@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from tfrecord_lite.detection.boxes import Boxes, classes_of
 from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Subject
 
-ROUNDING_ERROR = 1e-5
+_ROUNDING_ERROR = 1e-5
 # TensorFlow's own range check fails beyond this.
-_MAX_OVERHANG = 0.1
+MAX_OVERHANG = 0.1
 # Only a missing division gives values this large on both axes, or on one.
 _PIXELS_ON_BOTH_AXES, _PIXELS_ON_ONE_AXIS = 2, 10
 _TINY_PIXELS, _TINY_FRACTION = 4, 0.03
@@ -52,7 +52,7 @@ def check_predictions(subject: Subject, boxes: Boxes) -> Iterator[Finding]:
         problem = f"among the predictions, {_shown(corners)} {_IN_PIXELS}"
         yield subject.finding("box-in-pixels", problem)
     if boxes.scores is not None:
-        is_valid = (boxes.scores >= -ROUNDING_ERROR) & (boxes.scores <= 1 + ROUNDING_ERROR)
+        is_valid = (boxes.scores >= -_ROUNDING_ERROR) & (boxes.scores <= 1 + _ROUNDING_ERROR)
         if len(invalid := boxes.scores[~is_valid]):
             problem = (
                 f"{len(invalid):,} of {len(boxes):,} predictions have a score outside 0 to 1, "
@@ -69,9 +69,9 @@ def _faults(corners: tuple[float, ...], size: Size | None) -> Iterator[tuple[str
     overhang = max(max(corners) - 1, -min(corners))
     if is_in_pixels(corners):
         yield "box-in-pixels", _IN_PIXELS, None
-    elif overhang > _MAX_OVERHANG:
+    elif overhang > MAX_OVERHANG:
         yield "box-out-of-range", "reaches far outside the image", None
-    elif overhang > ROUNDING_ERROR:
+    elif overhang > _ROUNDING_ERROR:
         yield "box-out-of-range", "reaches a little outside the image", WARNING
 
     width, height = xmax - xmin, ymax - ymin

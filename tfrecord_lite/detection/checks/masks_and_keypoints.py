@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes, stored_masks
 from tfrecord_lite.detection.checks.geometry import Size
@@ -66,6 +67,14 @@ def _mask_fault(data: bytes, size: Size | None, *, decode: bool) -> str | None:
     return None
 
 
+def keypoints_in_pixels(boxes: Boxes) -> Array:
+    """bool `[n, k]`: the labelled keypoints that are too far out to be fractions of the image."""
+    if boxes.keypoints is None:
+        return np.zeros((len(boxes), 0), bool)
+    is_far = np.asarray((np.abs(boxes.keypoints) > _MAX_KEYPOINT_COORDINATE).any(axis=2))
+    return is_far if boxes.visibility is None else is_far & (boxes.visibility != 0)
+
+
 class Keypoints:
     """Checks each record's keypoints, and their number against the first record's."""
 
@@ -82,9 +91,8 @@ class Keypoints:
             if points.shape[1] != count:
                 problem = f"each box has {points.shape[1]} keypoints, but {count} in {first}"
                 yield subject.finding("keypoints-mismatch", problem)
-        is_far = np.asarray((np.abs(points) > _MAX_KEYPOINT_COORDINATE).any(axis=2))
+        is_far = keypoints_in_pixels(boxes)
         if visibility is not None:
-            is_far &= visibility != 0
             for box in np.flatnonzero(((visibility < 0) | (visibility > 2)).any(axis=1)).tolist():
                 problem = "a keypoint's visibility is not 0, 1 or 2"
                 yield subject.finding("keypoints-mismatch", problem, box=box)

@@ -1,0 +1,1 @@
+"""The corrections behind `fix`, as plain functions that `pack` uses too."""

@@ -1,0 +1,112 @@
+"""Corrections of box coordinates. Each works in place, and returns the rows that it changed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.detection.boxes import Boxes, classes_of
+from tfrecord_lite.detection.checks.geometry import MAX_OVERHANG, Size, is_in_pixels
+from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
+
+_AREA = "area"
+
+
+def clip(boxes: Boxes, size: Size | None) -> Array:
+    """Move corners that lie outside the image onto its edge.
+
+    Boxes that are not finite or are in pixels are left alone, since clipping would hide that fault.
+    A box that lies wholly outside ends up empty. An area that was the box's own follows it.
+    """
+    before = boxes.xyxyn
+    can_clip = np.isfinite(before).all(axis=1) & ~rows_in_pixels(boxes)
+    changed: Array = can_clip & ((before < 0) | (before > 1)).any(axis=1)
+    boxes.xyxyn = np.where(changed[:, None], before.clip(0, 1), before)
+    if changed.any() and (areas := _areas(boxes)) is not None:
+        # An area is in square pixels or a fraction, and may be a mask's area rather than the box's.
+        for unit in (1, size[0] * size[1]) if size else (1,):
+            is_box_area = np.isclose(areas, _box_areas(before) * unit, rtol=1e-3)
+            areas = np.where(changed & is_box_area, _box_areas(boxes.xyxyn) * unit, areas)
+        _set_areas(boxes, areas)
+    return changed
+
+
+def normalize(boxes: Boxes, size: Size) -> Array:
+    """Divide the corners and keypoints that are in pixels by the image's size."""
+    return scale_pixels(boxes, 1 / size[0], 1 / size[1])
+
+
+def scale_pixels(boxes: Boxes, x_factor: float, y_factor: float) -> Array:
+    """Multiply the corners and keypoints that are in pixels."""
+    corner_rows, keypoint_rows = rows_in_pixels(boxes), keypoints_in_pixels(boxes).any(axis=1)
+    _scale(boxes, corner_rows, keypoint_rows, x_factor, y_factor)
+    return np.asarray(corner_rows | keypoint_rows)
+
+
+def scale_areas(boxes: Boxes, factor: float) -> None:
+    """Multiply the areas, unless they are fractions of the image."""
+    if (areas := _areas(boxes)) is not None and (areas > 1).any():
+        _set_areas(boxes, areas * factor)
+
+
+def swap_xy(boxes: Boxes) -> Array:
+    """Exchange x and y, in corners and keypoints."""
+    boxes.xyxyn = boxes.yxyxn
+    if boxes.keypoints is not None:
+        boxes.keypoints = boxes.keypoints[..., ::-1]
+    return np.ones(len(boxes), bool)
+
+
+def swap_divisors(boxes: Boxes, size: Size) -> Array:
+    """Correct x that was divided by the height, and y that was divided by the width."""
+    width, height = size
+    changed: Array = ~rows_in_pixels(boxes) & (width != height)
+    _scale(boxes, changed, changed, height / width, width / height)
+    return changed
+
+
+def bad_rows(boxes: Boxes) -> Array:
+    """The boxes that are inverted, empty or not finite, or repeat an earlier box of their class."""
+    is_bad: Array = ~(np.isfinite(boxes.xyxyn).all(axis=1) & has_area(boxes))
+    classes = classes_of(boxes) or [None] * len(boxes)
+    first: dict[tuple[object, ...], int] = {}
+    for row, corners in enumerate(boxes.xyxyn.tolist()):
+        is_bad[row] |= first.setdefault((*corners, classes[row]), row) != row
+    return is_bad
+
+
+def has_area(boxes: Boxes) -> Array:
+    return np.asarray((boxes.xyxyn[:, 2:] > boxes.xyxyn[:, :2]).all(axis=1))
+
+
+def rows_in_pixels(boxes: Boxes) -> Array:
+    """The boxes in pixels. If one clearly is, so is any other too large for fractions."""
+    is_large: Array = (boxes.xyxyn > 1 + MAX_OVERHANG).any(axis=1)
+    is_large &= np.isfinite(boxes.xyxyn).all(axis=1)
+    return is_large & any(map(is_in_pixels, boxes.xyxyn[is_large].tolist()))
+
+
+def _scale(
+    boxes: Boxes, corner_rows: Array, keypoint_rows: Array, x_factor: float, y_factor: float
+) -> None:
+    factors = np.array([x_factor, y_factor, x_factor, y_factor])
+    boxes.xyxyn[corner_rows] = boxes.xyxyn[corner_rows] * factors
+    if boxes.keypoints is not None:
+        boxes.keypoints[keypoint_rows] = boxes.keypoints[keypoint_rows] * factors[:2]
+
+
+def _box_areas(corners: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        sides = corners[:, 2:].astype(np.float64) - corners[:, :2]
+        return np.asarray(sides[:, 0] * sides[:, 1])
+
+
+def _areas(boxes: Boxes) -> Array | None:
+    areas = boxes.extras.get(_AREA)
+    is_usable = areas is not None and areas.ndim == 1 and areas.dtype.kind in "iuf"
+    return areas if is_usable else None
+
+
+def _set_areas(boxes: Boxes, areas: Array) -> None:
+    dtype = boxes.extras[_AREA].dtype
+    boxes.extras[_AREA] = (areas if dtype.kind == "f" else areas.round()).astype(dtype)
