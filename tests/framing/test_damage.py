@@ -119,6 +119,14 @@ def test_without_proof_the_offset_to_resume_at_is_called_a_guess():
     assert "guessed" in str(error)
 
 
+def test_a_length_that_ends_on_a_frame_inside_the_next_record_is_not_trusted():
+    payload = b"abc" + frame(b"")
+    # The partial copy claims to end exactly where the complete copy's inner frame starts.
+    survivors, [error] = salvage(frame(payload)[:20] + frame(payload))
+    assert survivors == [payload]
+    assert (error.offset, error.length, error.guessed) == (0, 20, True)
+
+
 def test_a_later_gzip_member_is_recovered():
     first, second = gzip.compress(framed([b"a", NOISE])), gzip.compress(framed([b"b", b"c"]))
     survivors, errors = salvage(first[:1000] + bytes(100_000) + second)

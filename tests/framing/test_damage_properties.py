@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
-from tests.frames import Pipe, frame, framed, starts_of, until_error
+from tests.frames import Pipe, frame, framed, header, starts_of, until_error
 
 _plain = st.binary(max_size=60)
 _with_frames = st.tuples(_plain, st.lists(_plain, max_size=3), _plain).map(
@@ -70,18 +70,27 @@ def test_untouched_records_come_back_and_no_others(case):
 
 @given(damaged(_plain | _with_frames))
 def test_a_record_that_was_not_written_comes_only_after_a_guess(case):
-    payloads, data, _ = case
-    has_guessed = False
+    payloads, data, untouched = case
+    has_guessed, damaged_record = False, None
     for event in events_of(io.BytesIO(data)):
         if isinstance(event, bytes):
             # An edit that leaves an inner frame exactly where a record was cannot be seen.
             is_in_place = data.startswith(frame(event)) or any(
                 frame(other) + frame(event) in data for other in payloads
             )
+            # Nor can one that leaves it where a valid header says that its own record ends,
+            # unless the record around the inner frame is still intact.
+            is_in_place |= (
+                damaged_record is not None
+                and damaged_record.startswith(header(max(len(damaged_record) - 16, 0)))
+                and damaged_record + frame(event) in data
+                and not any(frame(event) in other for other in untouched)
+            )
             assert event in payloads or has_guessed or is_in_place
             has_guessed |= event not in payloads
         else:
             has_guessed |= getattr(event, "guessed", False)
+            damaged_record = data[event.offset : event.offset + event.length]
 
 
 @given(damaged(_plain | _with_frames), st.integers(1, 40))

@@ -84,7 +84,7 @@ class Resync:
                 or window.length_at(end) is not None
                 or self._end_by_stored_length(end) is not None
             )
-            if lines_up and not self._another_frame_ends_at(offset, end):
+            if lines_up and not self._another_frame_reaches(offset, end):
                 return Resume(end)
         return self._search(offset, None)
 
@@ -113,13 +113,15 @@ class Resync:
             lengths.append(stored)
         return next((offset + FRAME_BYTES + n for n in lengths if self.is_intact(offset, n)), None)
 
-    def _another_frame_ends_at(self, offset: int, end: int) -> bool:
-        """True when a record lost exactly as many bytes as the records after it take up."""
+    def _another_frame_reaches(self, offset: int, end: int) -> bool:
+        """True if a later record starts inside this one and reaches its end, so bytes were lost."""
         visits = 0
         header = self._headers.first(offset + 1, end)
         while header is not None:
             visits += 1
-            if header + FRAME_BYTES + (self._window.length_at(header) or 0) == end:
+            length = self._window.length_at(header) or 0
+            frame_end = header + FRAME_BYTES + length
+            if frame_end == end or (frame_end > end and self.is_intact(header, length)):
                 self._failed_checksum_bytes += visits * _BYTES_PER_VISIT
                 return True
             header = self._headers.first(header + 1, end)
