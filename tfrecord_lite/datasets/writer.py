@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-import warnings
 import weakref
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 
 from google.protobuf.message import Message
 
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.encoding.batch_encoder import encode_batch
 from tfrecord_lite.features.encoding.encoder import Encoder
@@ -374,8 +374,7 @@ def _warn_never_closed(partials: list[_PartialFile], process: int) -> None:
         with suppress(OSError):
             partial.finish()
     more = f" and {len(partials) - 1} more such files" if len(partials) > 1 else ""
-    warnings.warn(
+    warn_caller(
         f"A Writer was never closed, so its output was not created. Its records are in "
-        f"{partials[0].path}{more}. Use `with Writer(...)`, or call close().",
-        stacklevel=1,
+        f"{partials[0].path}{more}. Use `with Writer(...)`, or call close()."
     )

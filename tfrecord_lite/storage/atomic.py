@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import IO
 
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.framing.compression import compression_by_suffix  # noqa: F401  # REMOVE-ALIAS
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.interfaces import (
     Destination,
@@ -256,8 +255,6 @@ class LocalDestination(Destination):
         if os.path.exists(target) and not os.path.isfile(target):
             raise ValueError(f"cannot write {name!r}: it is a pipe or device, not a regular file")
         return target
-
-    staging_place = staging_path  # REMOVE-ALIAS
 
     def publish(self, partials: Sequence[str], names: Sequence[str]) -> None:
         self.rename(partials, names)

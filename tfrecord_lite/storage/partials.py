@@ -1,1 +1,0 @@
-from tfrecord_lite.storage.atomic import hidden_beside as hidden_beside  # REMOVE-ALIAS
