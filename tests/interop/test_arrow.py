@@ -115,6 +115,7 @@ SPECS = [
     (tfr.Steps(float | None), [[None], [0.5]], None),
     (tfr.Steps(tfr.VarLen(float, 2)), [[[[1.0, 2.0]], []], [[[3.0, 4.0]] * 2]], None),
     (tfr.Steps(tfr.Raw("uint8", (2, 3)) | None), [[GRID, None], []], [[GRID.tolist(), None], []]),
+    (tfr.Image("L", size=(2, 3)) | None, [GRID, None], [GRID.tolist(), None]),
     (tfr.Steps(tfr.Image("L")), [[GRID], [GRID]], [[OPEN], [OPEN]]),
     (tfr.FixedLen(tfr.Image("L"), 2), [[GRID, GRID]] * 2, [[OPEN, OPEN]] * 2),
     (tfr.Raw("bool", "n"), [[True], []], None),

@@ -16,7 +16,10 @@ from tfrecord_lite.datasets.splits import Written
 _FORMATS = {
     "jsonl": "JSON Lines, one object per record",
     "parquet": "Parquet, one row per record",
+    "table": "a CSV or TSV table, one row per record",
 }
+# The arguments that only `table` has.
+_CSV_OPTIONS = ("delimiter", "decimal", "null", "text")
 
 
 def add_pack_formats(subparsers: Any) -> None:
@@ -40,6 +43,8 @@ def add_pack_formats(subparsers: Any) -> None:
             help='keep this key\'s numbers unrounded, as bytes that Raw("float64") reads; '
             "may be repeated",
         )
+        if name == "table":
+            _add_csv_reading(parser)
         add_json(parser)
         parser.set_defaults(convert=_pack, table_format=name)
 
@@ -52,12 +57,50 @@ def add_unpack_formats(subparsers: Any) -> None:
         add_sources(parser)
         file = "a file" if name == "parquet" else "a file, compressed if it ends in .gz"
         _add_output(parser, f"{file}; - for standard output")
+        if name == "table":
+            _add_delimiter(parser, "a tab if OUT ends in .tsv, else a comma")
         add_json(parser)
         parser.set_defaults(convert=_unpack, table_format=name)
 
 
 def _add_output(parser: argparse.ArgumentParser, about: str) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help=about)
+
+
+def _add_delimiter(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--delimiter",
+        metavar="CHAR",
+        help=f"the character between cells, or the word tab (default: {default})",
+    )
+
+
+def _add_csv_reading(parser: argparse.ArgumentParser) -> None:
+    _add_delimiter(parser, "detected")
+    parser.add_argument(
+        "--decimal",
+        choices=(".", ","),
+        metavar="MARK",
+        help="the decimal mark, a point or a comma (default: detected for each column)",
+    )
+    parser.add_argument(
+        "--null",
+        action="append",
+        default=[],
+        metavar="CELL",
+        help="a cell that stands for a missing value, such as NA; may be repeated",
+    )
+    parser.add_argument(
+        "--text",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="store this column as text even if it looks like numbers; may be repeated",
+    )
+
+
+def _csv_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in _CSV_OPTIONS if name in arguments}
 
 
 def _pack(arguments: argparse.Namespace) -> int:
@@ -69,6 +112,7 @@ def _pack(arguments: argparse.Namespace) -> int:
         float64=arguments.float64,
         progress=True,
         **writing_options(arguments),
+        **_csv_options(arguments),
     )
     print_written(written, arguments.json)
     return OK
@@ -83,6 +127,7 @@ def _unpack(arguments: argparse.Namespace) -> int:
         sys.stdout.buffer if to_stdout else arguments.output,
         progress=not (to_stdout and sys.stdout.isatty()),
         **reading_options(arguments),
+        **_csv_options(arguments),
     )
     if not to_stdout:
         print_written([Written(None, [arguments.output], records)], arguments.json)

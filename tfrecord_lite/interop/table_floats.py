@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import argument
 
 # Above this, float32 cannot hold every integer.
@@ -58,9 +58,8 @@ class RoundingReport:
         named = [f"{key!r} ({example})" for key, example in self.examples.items()]
         shown, rest = ", ".join(named[:_MAX_KEYS_SHOWN]), named[_MAX_KEYS_SHOWN:]
         more = f" and {len(rest):,} more keys" if rest else ""
-        warnings.warn(
-            f"Records store floats as float32, which rounded {shown}{more}. {float64_advice()}",
-            stacklevel=4,
+        warn_caller(
+            f"Records store floats as float32, which rounded {shown}{more}. {float64_advice()}"
         )
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tfrecord_lite._arrays import offsets_of
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.assembly import FeatureColumn, assemble_columns
 from tfrecord_lite.features.encoding.encoder import Encoder
@@ -53,10 +53,9 @@ def _as_column(name: str, column: Any, field: Field | None) -> Any:
             key=name,
         )
     if array.dtype.kind in "Mm" and np.datetime_data(array.dtype)[0] == "ns":
-        warnings.warn(
+        warn_caller(
             f"The key {name!r} holds times as counts of nanoseconds, and the records do not say "
-            "so. Convert the column to integers or text.",
-            stacklevel=2,
+            "so. Convert the column to integers or text."
         )
     if array.ndim > 1 and hasattr(array, "mask") and not (field and field.has_steps):
         # A row that is masked throughout is a null, not a list of nulls.

@@ -13,6 +13,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import EncodeError
+from tfrecord_lite.features.numbers import exact_array
 from tfrecord_lite.features.schema import Field
 from tfrecord_lite.features.values import FLOAT, INT, object_array
 
@@ -46,8 +47,10 @@ def as_array(array: Any, field: Field | None = None) -> Array:
     `field` is given if the array is a column with a value for each record.
     """
     library = library_of(type(array))
-    if library is None or not all(hasattr(array, name) for name in _METHODS[library]):
+    if library is None:
         return np.asanyarray(array)
+    if hasattr(array, "columns") or not all(hasattr(array, name) for name in _METHODS[library]):
+        return exact_array(array)
     if library == "pandas" and isinstance(array.dtype, np.dtype) and array.dtype != object:
         values = np.asarray(array)
         return _mask_pandas_nans(values, field) if values.dtype.kind == "f" else values

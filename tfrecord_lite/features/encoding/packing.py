@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import os
 import struct
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of, padded
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.nulls import NULL_IN_LIST, as_array, is_null
 from tfrecord_lite.features.encoding.wire import (
@@ -207,10 +207,9 @@ def _pack_items(items: Any) -> Packed:
 def _warn_of_rounded_integers(items: Any, stored: Array) -> None:
     pairs = zip(items, stored.tolist(), strict=True)
     if any(isinstance(item, _INTEGERS) and int(item) != number for item, number in pairs):
-        warnings.warn(
+        warn_caller(
             "A list mixes floats with integers, so it is stored as float32, which rounds its "
-            'integers. Give them a key of their own, or use Raw("float64") in a schema.',
-            stacklevel=2,
+            'integers. Give them a key of their own, or use Raw("float64") in a schema.'
         )
 
 

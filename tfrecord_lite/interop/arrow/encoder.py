@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
@@ -17,6 +16,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError, argument
 from tfrecord_lite.features.encoding.assembly import FeatureColumn, StepsColumn, assemble_columns
 from tfrecord_lite.features.encoding.batch_encoder import encode_batch
@@ -114,7 +114,7 @@ class ArrowEncoder:
             raise ValueError(f"{argument('float64')} names {key!r}, but there is no such column")
         self._rounding.warn()
         for note in self._notes:
-            warnings.warn(note, stacklevel=4)
+            warn_caller(note)
 
     def _encode(self, batch: Any) -> list[bytes]:
         try:

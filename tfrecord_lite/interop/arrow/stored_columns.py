@@ -5,12 +5,12 @@ Field metadata holds what the names and types cannot, and `encoder` reads it bac
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from tfrecord_lite._arrays import offsets_of
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import stored_table
@@ -87,7 +87,7 @@ class StoredColumns:
         }
         for key in keys or ():
             if key not in by_key:
-                warnings.warn(f"No record has the key {key!r}.", stacklevel=3)
+                warn_caller(f"No record has the key {key!r}.")
         if keys is None:
             # Parquet cannot count rows that have no columns.
             keys = ["no features"] if records.records and not by_key else [*by_key]
@@ -102,10 +102,9 @@ class StoredColumns:
             fields += map(_ArrowColumn.field, columns, names)
             self._columns += columns
             if sum(column.kindless != KINDLESS_IF_TRUE for column in columns) > 1:
-                warnings.warn(
+                warn_caller(
                     f"The key {key!r} is stored in several ways, so it takes the columns "
-                    f"{', '.join(map(repr, names))}.",
-                    stacklevel=3,
+                    f"{', '.join(map(repr, names))}."
                 )
         self.schema = pyarrow().schema(fields)
 

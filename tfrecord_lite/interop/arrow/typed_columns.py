@@ -92,6 +92,9 @@ def _array(column: Any, field: Field, item_type: Any) -> Any:
     if isinstance(spec, Raw) and not field.element.is_open:
         stacked = np.array(arrays, spec.dtype.name).reshape(len(arrays), *map(int, spec.shape))
         return insert_nulls(_array(stacked, field, item_type), is_valid)
+    if isinstance(spec, Image) and not field.element.is_open:
+        stacked = np.stack(arrays) if arrays else field.element.decode(column[:0], {})
+        return insert_nulls(_array(stacked, field, item_type), is_valid)
     is_flat = isinstance(spec, Raw) and len(spec.shape) == 1
     return insert_nulls(_variable_shape_arrays(arrays, item_type, is_flat=is_flat), is_valid)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.scan import OnCorrupt
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
@@ -160,11 +160,10 @@ def _payloads(files: list[RecordFile], encoder: JsonEncoder, progress: bool) -> 
     check_unchanged()
     encoder.rounding.warn()
     if records == 1 and encoder.object_keys:
-        warnings.warn(
+        warn_caller(
             f"{files[0].name} holds one JSON object, so it became one record. If the records are "
             "inside it, take them out first: jq -c '.KEY[]', or in pandas "
-            "to_json(orient='records', lines=True).",
-            stacklevel=2,
+            "to_json(orient='records', lines=True)."
         )
 
 

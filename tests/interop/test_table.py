@@ -1,0 +1,217 @@
+import csv
+import gzip
+import io
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tfrecord_lite as tfr
+from tests.interop.tables import assert_holds, content
+from tfrecord_lite.interop import table
+
+pytest.importorskip("pyarrow")
+pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("error::UserWarning")]
+
+
+@pytest.fixture
+def pack(tmp_path):
+    def run(data, name="in.csv", **options):
+        (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        table.pack(tmp_path / name, tmp_path / "out", **options)
+        return tmp_path / "out"
+
+    return run
+
+
+def column(*cells):
+    return "x,n\n" + "".join(f'"{cell}",1\n' for cell in cells)
+
+
+def assert_column(path, values):
+    assert_holds(path, [{"n": [1]} if x is None else {"n": [1], "x": [x]} for x in values])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["0", " -5 ", "", str(2**63 - 1)], [0, -5, None, 2**63 - 1]),
+        (
+            ["1", "2.5", "1e-02", ".5", "-inf", "NaN"],
+            [1.0, 2.5, np.float32(0.01).item(), 0.5, -math.inf, math.nan],
+        ),
+        (["1.250"], [1.25]),
+        (["2024-01-02", "01/02/2024", "12:30"], [b"2024-01-02", b"01/02/2024", b"12:30"]),
+        (["True", "NA", "", " a "], [b"True", b"NA", b"", b" a "]),
+        (["a\r\nb", 'say ""hi""'], [b"a\r\nb", b'say "hi"']),
+    ],
+)
+def test_types_are_inferred(pack, cells, expected):
+    assert_column(pack(column(*cells)), expected)
+
+
+@pytest.mark.parametrize("cell", ["007", "+4930", str(2**63), "12E3", "3,7", "1e+999", "NA", "5%"])
+def test_a_cell_that_is_no_plain_number_keeps_its_column_as_text(pack, cell):
+    with pytest.warns(UserWarning, match=r"stored as text.*'x' \(.* at .*in.csv, line 4\)"):
+        path = pack(column("1", "2", cell))
+    assert_column(path, [b"1", b"2", cell.encode()])
+
+
+def test_the_options_that_the_warning_names_work(pack):
+    assert_column(pack(column("1", "NA"), null=["NA"]), [1, None])
+    assert_column(pack(column("1.10", "2"), text=["x"]), [b"1.10", b"2"])
+    assert_column(pack(column("1,250"), decimal=","), [1.25])
+    with pytest.warns(UserWarning, match="decimal="):
+        assert_column(pack("x;n\n1.250;1"), [b"1.250"])
+    assert_column(pack("x;n\n1.250;1", decimal="."), [1.25])
+    assert_column(pack("x;n\n1,250;1\n1,5;1"), [1.25, 1.5])
+    assert_holds(pack("x\na;b", delimiter=","), [{"x": [b"a;b"]}])
+    with pytest.raises(ValueError, match="text= names 'y'"):
+        pack(column("1"), text=["y"])
+
+
+def test_a_late_cell_decides_the_type_of_earlier_files_and_chunks(tmp_path):
+    (tmp_path / "day=1").mkdir()
+    (tmp_path / "day=2").mkdir()
+    (tmp_path / "day=1/a.csv").write_text("x,pad\n" + f"1,{'a' * (3 << 20)}\n" * 3)
+    (tmp_path / "day=2/a.tsv").write_text("y\tx\nb\t0.5\n")
+    table.pack(tmp_path, tmp_path / "out")
+    rows = tfr.read(tmp_path / "out", {"x": float, "day": int})
+    assert [(row["x"], row["day"]) for row in rows] == [(1, 1)] * 3 + [(0.5, 2)]
+
+
+def test_floats_never_lose_digits_in_silence(pack):
+    with pytest.warns(UserWarning, match="0.123456789012 became"):
+        pack(column("0.123456789012"))
+    with pytest.raises(tfr.EncodeError, match=r"line 3: .* 16777217 would change"):
+        pack(column("0.5", "16777217"))
+    rows = tfr.read(pack(column("0.5", "16777217"), float64=["x"]), {"x": tfr.Raw("float64")})
+    assert [row["x"].item() for row in rows] == [0.5, 16777217]
+
+
+def test_a_schema_decides_the_types(pack):
+    schema = {"a": str, "b": float, "c": int | None, "d": int | None}
+    path = pack("a,b,c,d\n1,2,3.0,\n4,5,,\n", schema=schema)
+    assert_holds(path, [{"a": [b"1"], "b": [2.0], "c": [3]}, {"a": [b"4"], "b": [5.0]}])
+    with pytest.raises(tfr.EncodeError, match="line 2: expected a plain number, not 'n/a'"):
+        pack("a,b\n1,n/a", schema=schema)
+
+
+CLEAN = "a,b\n1,é\n2,y\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\n" + CLEAN.replace("\n", "\n \n"),
+        CLEAN.rstrip(),
+        CLEAN + ",\n,\n",
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("a,b", " a , b "),
+        *(CLEAN.replace(",", delimiter) for delimiter in ";\t|"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        gzip.compress(CLEAN.encode()),
+    ],
+)
+def test_files_as_people_save_them(pack, data):
+    assert_holds(pack(data), [{"a": [1], "b": ["é".encode()]}, {"a": [2], "b": [b"y"]}])
+
+
+def test_a_tsv_file_without_quoting_keeps_its_quotes(pack):
+    path = pack('x\tn\n"Hi" she said\t1\n"open\t1\n', "in.tsv")
+    assert_column(path, [b'"Hi" she said', b'"open'])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("a,b\n1,2\n3\n", "line 3: the row has 1 cells"),
+        ("Title\n" + CLEAN.replace(",", ";"), "line 2: .*Delete any title"),
+        ("Title,,\na,b,c\n1,2,3\n", "column 2 has values but no heading"),
+        ('a,b\n1,"open\n2,x\n', "line 2: the row is not valid CSV"),
+        ('a,b\n1,"Hi" she said\n', "line 2: the row is not valid CSV"),
+        ("a,a\n1,2\n", "2 columns have the heading 'a'"),
+        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
+        ("a,b\n1,2".encode("utf-16-le"), "Save it as UTF-8"),
+    ],
+)
+def test_a_malformed_file_is_refused(pack, tmp_path, data, message):
+    with pytest.raises(tfr.DecodeError, match=message):
+        pack(data)
+    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message", "expected"),
+    [
+        (",a\n0,1\n", "its key is 'index'", [{"index": [0], "a": [1]}]),
+        ("1,2\n3,4\n", "add a header", [{"1": [3], "2": [4]}]),
+        ("a\n1\n\n2\n", r"left out \(1\)", [{"a": [1]}, {"a": [2]}]),
+    ],
+)
+def test_a_doubtful_layout_warns(pack, data, message, expected):
+    with pytest.warns(UserWarning, match=message):
+        assert_holds(pack(data), expected)
+
+
+def test_formulas_stay_text_and_come_back(tmp_path):
+    texts = ["=1+1", "+x", "-5", "@a", "\t=b", " =c", "'=d", "''-e", "'plain"]
+    source = tfr.write(tmp_path / "a", [{"=k": text, "n": -1} for text in texts])
+    table.unpack(source, tmp_path / "new/a.csv")
+    with open(tmp_path / "new/a.csv", newline="") as file:
+        cells, numbers = zip(*csv.reader(file), strict=True)
+    assert [*cells] == ["'=k", *(f"'{text}" for text in texts[:-1]), "'plain"]
+    assert numbers[1] == "-1"
+    table.pack(tmp_path / "new/a.csv", tmp_path / "back")
+    assert content(tmp_path / "back") == content(source)
+
+
+TEXTS = st.text("a1 ,;\t\"'=-\r\né\ufeff", max_size=4).map(lambda text: text + "a")
+ROWS = st.fixed_dictionaries(
+    {"id": st.integers(-(2**63), 2**63 - 1)},
+    optional={"f": st.floats(width=32), "whole": st.just(3.0), "a, b": TEXTS | st.just("")},
+)
+
+
+@given(st.lists(ROWS, max_size=5), st.sampled_from(["a.csv", "a.tsv.gz"]))
+def test_plain_records_make_the_round_trip(tmp_path, rows, name):
+    source = tfr.write(tmp_path / "a", rows)
+    assert table.unpack(source, tmp_path / name) == len(rows)
+    table.pack(tmp_path / name, tmp_path / "back")
+    assert content(tmp_path / "back") == content(source)
+
+
+def test_floats_of_every_size_come_back_to_the_bit(tmp_path):
+    bits = np.random.default_rng(0).integers(0, 2**32, 20_000, np.uint32)
+    with tfr.Writer(tmp_path / "a") as writer:
+        writer.write_batch({"x": bits.view(np.float32)})
+    table.unpack(tmp_path / "a", tmp_path / "a.csv")
+    table.pack(tmp_path / "a.csv", tmp_path / "back")
+    assert content(tmp_path / "back") == content(tmp_path / "a")
+
+
+def test_text_that_would_come_back_as_numbers_warns(tmp_path):
+    source = tfr.write(tmp_path / "a", [{"zip": "98101", "x": [1]}, {"x": np.empty(0, int)}])
+    with pytest.warns(UserWarning, match="text in 'zip' looks like numbers"):
+        table.unpack(source, output := io.BytesIO())
+    assert output.getvalue() == b'"x","zip"\n1,"98101"\n,\n'
+
+
+@pytest.mark.parametrize("value", [[1, 2], b"\xff", tfr.FeatureList([1])], ids=repr)
+def test_what_no_cell_can_hold_is_refused(tmp_path, value):
+    source = tfr.write(tmp_path / "a", [{"x": value}])
+    with pytest.raises(ValueError, match=r"the key 'x' holds .* jsonl or parquet"):
+        table.unpack(source, tmp_path / "a.csv")
+    assert not (tmp_path / "a.csv").exists()
+
+
+def test_the_commands(cli, tmp_path):
+    flags = ["--null", "NA", "--text", "zip", "--delimiter", ":"]
+    cli("pack", "table", "-", "-o", tmp_path / "a", *flags, input="zip:n\n01:NA\n2:3\n")
+    printed = cli("unpack", "table", tmp_path / "a", "-o", "-", "--delimiter", "tab").stdout
+    assert printed == '"n"\t"zip"\n\t"01"\n3\t"2"\n'

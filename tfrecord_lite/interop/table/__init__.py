@@ -1,0 +1,186 @@
+"""Records to and from CSV and TSV tables. `docs/tables.md` gives the format."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
+from tfrecord_lite.errors import argument
+from tfrecord_lite.features.encoding.encoder import Encoder
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.interop.arrow.arrays import pyarrow
+from tfrecord_lite.interop.arrow.encoder import ArrowEncoder, with_partition
+from tfrecord_lite.interop.arrow.stored_columns import StoredColumns
+from tfrecord_lite.interop.table.reader import CsvReader, check_delimiter, delimiter_by_suffix
+from tfrecord_lite.interop.table.typed_batches import TypedBatches
+from tfrecord_lite.interop.table.writer import csv_chunks
+from tfrecord_lite.interop.table_floats import name_set
+from tfrecord_lite.interop.table_inputs import (
+    find_tables,
+    partition_columns,
+    profile_files,
+    repeatable,
+    watch,
+)
+from tfrecord_lite.interop.table_outputs import TableOutput, is_terminal, open_output
+from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.urls import StorageOptions
+
+__all__ = ["pack", "unpack"]
+
+_SUFFIXES = tuple(f".{name}{gz}" for name in ("csv", "tsv", "tab") for gz in ("", ".gz"))
+
+
+def unpack(
+    source: Source,
+    output: TableOutput,
+    *,
+    delimiter: str | None = None,
+    progress: bool = False,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
+) -> int:
+    """Write each record as a row of a CSV or TSV file.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which `pack` removes.
+
+    Args:
+        source: See `read_records`.
+        output: A path or URL, gzipped if it ends in `.gz`, or a binary stream. A missing folder is
+            created.
+        delimiter: The character between cells. The default is a tab for `.tsv`, else a comma.
+        progress: Whether to show a progress bar on a terminal.
+        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `read_records`.
+
+    Returns:
+        The number of records.
+
+    Raises:
+        CorruptRecordError: A record is damaged.
+        DecodeError: A record is not an Example, or there are over 50,000 keys.
+        ValueError: A key holds several values in one record, or bytes that are not text.
+
+    Example:
+        table.unpack("penguins.tfrecord", "penguins.csv")
+    """
+    pyarrow("pyarrow.csv")
+    name = os.fspath(output) if isinstance(output, str | os.PathLike) else ""
+    delimiter = check_delimiter(delimiter) or delimiter_by_suffix(name) or ","
+    files, rows = find_files(source, storage_options), 0
+    with open_output(output, files, storage_options, is_text=True) as stream:
+        records = profile_files(
+            files,
+            compression=compression,
+            on_corrupt=on_corrupt,
+            max_record_bytes=max_record_bytes,
+            shuffle=shuffle,
+            shard=shard,
+            progress=progress,
+        )
+        for count, data in csv_chunks(StoredColumns(records, None, lossless=False), delimiter):
+            stream.write(_printable(data) if is_terminal(output) else data)
+            rows += count
+    return rows
+
+
+def pack(
+    source: Source,
+    output: str | os.PathLike[str],
+    *,
+    delimiter: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    null: Iterable[str] = (),
+    text: Iterable[str] = (),
+    schema: Mapping[str, Any] | None = None,
+    float64: Iterable[str] = (),
+    splits: SplitsLike | None = None,
+    seed: int = 0,
+    progress: bool = False,
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    append: bool = False,
+    storage_options: StorageOptions = None,
+) -> list[Written]:
+    """Write each row of CSV or TSV files as a record. The first row gives the keys.
+
+    A column is stored as numbers only if all its cells are plain numbers. Otherwise it is stored as
+    text, unchanged. An empty cell leaves its key out.
+
+    Args:
+        source: A file, glob, folder, URL or binary stream, or a list of these.
+        output: The record file or URL. A missing folder is created.
+        delimiter: The character between cells. By default it is detected: `,`, `;`, `|` or a tab.
+        decimal: The decimal mark. By default it is detected for each column.
+        null: Cells that stand for a missing value, such as `["NA"]`.
+        text: Keys that are stored as text even if they look like numbers.
+        schema: A dict from key to spec, which then decides how each column is stored.
+        float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
+        splits: Divides the records at random, such as `{"train": 0.8, "val": 0.2}`.
+        seed: The seed of that division.
+        progress: Whether to show a progress bar on a terminal.
+        compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
+
+    Returns:
+        The `split`, `paths` and number of `records` of each output.
+
+    Raises:
+        DecodeError: A file is not UTF-8, or its header, quotes or number of cells are wrong.
+        EncodeError: A value cannot be stored, or does not fit the schema. Nothing is written.
+
+    Example:
+        table.pack("penguins.csv", "penguins.tfrecord", null=["NA"], text=["zip"])
+    """
+    pyarrow("pyarrow.csv")
+    delimiter, float64 = check_delimiter(delimiter), name_set(float64)
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"{argument('decimal')} takes '.' or ',', not {decimal!r}")
+    files = find_tables(source, _SUFFIXES, storage_options)
+    encoder = ArrowEncoder(schema, float64)
+    typed = TypedBatches(
+        Encoder(schema).fields,
+        text=name_set(text),
+        float64=float64,
+        null=name_set(null),
+        decimal=decimal,
+    )
+
+    def batches() -> Iterator[Any]:
+        inputs = repeatable(files)
+        check_unchanged = watch(inputs)
+        readers = [CsvReader(file, delimiter) for file in inputs]
+        typed.choose_types(readers, progress)
+        check_unchanged()
+        for reader, partition in zip(readers, partition_columns(source, files), strict=True):
+            encoder.start_file(reader.name)
+            yield from with_partition(typed.batches(reader), partition)
+        check_unchanged()
+
+    return write_splits(
+        output,
+        encoder.payloads(batches(), progress),
+        splits=splits,
+        seed=seed,
+        inputs=files,
+        compression=compression,
+        shards=shards,
+        max_shard_bytes=max_shard_bytes,
+        append=append,
+        storage_options=storage_options,
+    )
+
+
+def _printable(data: bytes) -> bytes:
+    """With control and direction characters escaped, for a terminal."""
+    characters = (c if c.isprintable() or c in "\t\n" else ascii(c)[1:-1] for c in data.decode())
+    return "".join(characters).encode()

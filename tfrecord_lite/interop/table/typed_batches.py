@@ -1,0 +1,184 @@
+"""CSV files as Arrow batches of integers, floats and text. A first pass chooses the types."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.errors import DecodeError, EncodeError, argument
+from tfrecord_lite.features.schema import Field
+from tfrecord_lite.features.values import BYTES, INT
+from tfrecord_lite.interop.arrow.arrays import pyarrow, to_numpy
+from tfrecord_lite.interop.table.cells import (
+    INTEGER,
+    ColumnType,
+    matches,
+    number_cells,
+    replace_with_null,
+    unescape_formulas,
+)
+from tfrecord_lite.interop.table.reader import Chunk, CsvReader
+from tfrecord_lite.interop.table_floats import MAX_EXACT_FLOAT32, float64_advice
+
+# pandas and R write their row labels as a first column without a heading.
+_INDEX_KEY = "index"
+_MAX_KEYS_SHOWN = 5
+
+
+class TypedBatches:
+    """Call `choose_types` with all the files, and then `batches` with each."""
+
+    def __init__(
+        self,
+        fields: Mapping[str, Field] | None,
+        *,
+        text: frozenset[str],
+        float64: frozenset[str],
+        null: Collection[str],
+        decimal: str | None,
+    ) -> None:
+        self._fields = fields or {}
+        self._text, self._float64, self._null, self._decimal = text, float64, null, decimal
+        self._types: dict[str, ColumnType] = {}
+        self._text_keys = text | {
+            key for key, field in self._fields.items() if not field.is_number and key not in float64
+        }
+
+    def choose_types(self, readers: list[CsvReader], progress: bool) -> None:
+        with progress_bar(shown=progress, label="Finding types") as bar:
+            for reader in readers:
+                keys = _keys_of(reader)
+                for key in filter(None, keys):
+                    self._types.setdefault(key, ColumnType(self._decimal))
+                for chunk in reader.chunks():
+                    self._observe(reader, keys, chunk)
+                    bar.update(len(chunk.lines))
+                _warn_of_layout(reader, keys)
+        if self._types and (unknown := self._text - self._types.keys()):
+            raise ValueError(
+                f"{argument('text')} names {min(unknown)!r}, but there is no such column"
+            )
+        self._check_text_columns()
+
+    def batches(self, reader: CsvReader) -> Iterator[Any]:
+        keys = _keys_of(reader)
+        for chunk in reader.chunks():
+            arrays = {
+                key: self._convert(key, replace_with_null(cells, self._null), reader, chunk)
+                for key, cells in zip(keys, chunk.columns, strict=True)
+                if key
+            }
+            yield pyarrow().record_batch(arrays)
+
+    def _observe(self, reader: CsvReader, keys: list[str], chunk: Chunk) -> None:
+        locate = partial(_location, reader, chunk)
+        for number, (key, cells) in enumerate(zip(keys, chunk.columns, strict=True), 1):
+            if key and key not in self._text_keys:
+                self._types[key].add(replace_with_null(cells, self._null), reader.delimiter, locate)
+            elif not key and number_cells(cells).null_count < len(cells):
+                raise DecodeError(
+                    f"column {number} has values but no heading. Give it one, or delete any title "
+                    "above the header.",
+                    path=reader.name,
+                )
+
+    def _check_text_columns(self) -> None:
+        """Report the columns that are text although the user may expect numbers."""
+        advice = (
+            f"If a cell stands for a missing value, name it in {argument('null')}. If the decimal "
+            f"mark is unclear, give {argument('decimal')}. Remove thousands separators and units."
+        )
+        kept = []
+        for key, column in self._types.items():
+            if column.kind != BYTES or not column.cells:
+                continue
+            location, cell = column.example
+            if self._needs_numbers(key):
+                problem = f"{location}: expected a plain number, not {cell[:40]!r}. {advice}"
+                raise EncodeError(problem, key=key)
+            if column.is_mostly_numbers:
+                kept.append(f"{key!r} ({cell[:40]!r} at {location})")
+        if kept:
+            shown, rest = ", ".join(kept[:_MAX_KEYS_SHOWN]), kept[_MAX_KEYS_SHOWN:]
+            more = f" and {len(rest):,} more" if rest else ""
+            warn_caller(
+                "These columns are stored as text, since a cell is not a plain number or would "
+                f"change as one: {shown}{more}. If they are text, name them in {argument('text')}. "
+                + advice
+            )
+
+    def _needs_numbers(self, key: str) -> bool:
+        return key not in self._text_keys and (key in self._fields or key in self._float64)
+
+    def _convert(self, key: str, cells: Any, reader: CsvReader, chunk: Chunk) -> Any:
+        pa, column = pyarrow(), self._types[key]
+        if not column.cells and self._needs_numbers(key):
+            return pa.nulls(len(cells))
+        if column.kind == BYTES:
+            return unescape_formulas(cells)
+        cells = number_cells(cells)
+        if column.kind == INT:
+            return cells.cast(pa.int64())
+        with_points = pyarrow("pyarrow.compute").replace_substring(cells, column.decimal, ".")
+        floats = with_points.cast(pa.float64())
+        self._check_integers(key, cells, to_numpy(floats), partial(_location, reader, chunk))
+        return floats
+
+    def _check_integers(
+        self, key: str, cells: Any, floats: Array, locate: Callable[[int], str]
+    ) -> None:
+        """Refuse an integer that would change in a column of floats."""
+        field = self._fields.get(key)
+        is_wide = key in self._float64 or (field is not None and field.element.kind == INT)
+        with np.errstate(over="ignore"):
+            stored = floats if is_wide else floats.astype(np.float32)
+        for index in np.flatnonzero(matches(cells, INTEGER) & (abs(floats) >= MAX_EXACT_FLOAT32)):
+            cell = cells[index].as_py()
+            if len(cell) > 309 or int(cell) != stored.item(index):
+                advice = "" if is_wide else f" {float64_advice()}"
+                raise EncodeError(
+                    f"{locate(index)}: the column holds floats, and as {stored.dtype} the integer "
+                    f"{cell[:40]} would change. To keep it as text, name the key in "
+                    f"{argument('text')}.{advice}",
+                    key=key,
+                )
+
+
+def _location(reader: CsvReader, chunk: Chunk, index: int) -> str:
+    return f"{reader.name}, line {chunk.lines[index]}"
+
+
+def _keys_of(reader: CsvReader) -> list[str]:
+    """The key of each column. It is empty for a column without a heading."""
+    keys: list[str] = unescape_formulas(pyarrow().array(reader.headings, "string")).to_pylist()
+    if len(keys) > 1 and not keys[0] and all(keys[1:]) and _INDEX_KEY not in keys:
+        keys[0] = _INDEX_KEY
+    for key, count in Counter(filter(None, keys)).items():
+        if count > 1:
+            raise DecodeError(
+                f"{count} columns have the heading {key!r}. Rename all but one, or add a header "
+                "if the file has none.",
+                path=reader.name,
+            )
+    return keys
+
+
+def _warn_of_layout(reader: CsvReader, keys: list[str]) -> None:
+    notes = []
+    if keys and keys[0] and not reader.headings[0]:
+        notes.append(f"The first column has no heading, so its key is {_INDEX_KEY!r}.")
+    if keys and matches(pyarrow().array(keys, "string"), r"-?\d+(\.\d+)?").mean() >= 0.5:
+        notes.append(
+            "The first row was read as the header, but holds numbers. If it is data, add a header."
+        )
+    if reader.empty_rows:
+        notes.append(f"Rows without any value were left out ({reader.empty_rows:,}).")
+    for note in notes:
+        warn_caller(f"{reader.name}: {note}")
