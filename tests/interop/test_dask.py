@@ -2,6 +2,7 @@ import gzip
 import io
 import os
 from functools import partial
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
 from tests.frames import flipped, framed, salvage
-from tests.storage.remote.servers import DATA, FRAME, RECORDS, Place, Web, running, s3_server
+from tests.storage.remote.servers import DATA, FRAME, RECORDS, Folder, Web, running, s3_server
 from tfrecord_lite.interop import dask as tfrd
+from tfrecord_lite.storage.shards import MARKER_TEXT, marker_for
 
 pytestmark = pytest.mark.extras
 
@@ -38,7 +40,7 @@ def bag_of(items, partitions):
     return dask.bag.from_sequence(items, npartitions=partitions)
 
 
-def told(errors):
+def summaries(errors):
     return [(type(error), str(error), error.index, error.offset, error.length) for error in errors]
 
 
@@ -64,29 +66,29 @@ payloads = st.recursive(
     st.lists(st.floats(0, 1, exclude_max=True), max_size=3),
     st.integers(0, 20),
 )
-def test_pieces_give_what_one_scan_gives(tmp_path, records, blocksize, flips, cut):
-    """Payloads hold frames, and bits are flipped and the end cut anywhere."""
+def test_byte_ranges_give_what_one_scan_gives(tmp_path, records, blocksize, flips, cut):
+    """Payloads contain frames. Bits are flipped, and the file is truncated, anywhere."""
     data, path = framed(records), tmp_path / "a"
-    for share in flips:
-        data = flipped(data, int(share * 8 * len(data)))
+    for fraction in flips:
+        data = flipped(data, int(fraction * 8 * len(data)))
     path.write_bytes(data[: len(data) - cut] if flips else data)
     expected = tfr.verify(path)
     report = tfrd.verify(path, blocksize=blocksize)
     assert (report.files, report.records) == (1, expected.records)
-    assert told(report.errors) == told(expected.errors)
+    assert summaries(report.errors) == summaries(expected.errors)
     if not flips:
         assert tfrd.read_records(path, blocksize=blocksize).compute() == records
     elif expected.records:
         survivors, errors = salvage(path)
-        met = []
+        reported = []
         assert (
-            tfrd.read_records(path, blocksize=blocksize, on_corrupt=met.append).compute()
+            tfrd.read_records(path, blocksize=blocksize, on_corrupt=reported.append).compute()
             == survivors
         )
-        assert sorted(told(met), key=lambda error: error[3]) == told(errors)
+        assert sorted(summaries(reported), key=lambda error: error[3]) == summaries(errors)
 
 
-def test_errors_keep_their_places(tmp_path, rows):
+def test_errors_keep_their_index_and_offset(tmp_path, rows):
     (tmp_path / "a").write_bytes(flipped(DATA, 8 * (170 * FRAME + 20)))
     with pytest.raises(tfr.CorruptRecordError) as damage:
         tfrd.read_records(tmp_path / "a", blocksize=3000).compute()
@@ -95,16 +97,16 @@ def test_errors_keep_their_places(tmp_path, rows):
     (tmp_path / "b").write_bytes(DATA + framed([bytes(500)]) + DATA)
     options = {"max_record_bytes": 499}
     report = tfrd.verify(tmp_path / "b", blocksize=3000, **options)
-    assert told(report.errors) == told(tfr.verify(tmp_path / "b", **options).errors)
+    assert summaries(report.errors) == summaries(tfr.verify(tmp_path / "b", **options).errors)
     assert (report.records, report.errors[0].index) == (200, 200)
 
     tfr.write(rows, [{"name": "no number"}], append=True)
-    with pytest.raises(tfr.DecodeError) as misfit:
+    with pytest.raises(tfr.DecodeError) as mismatch:
         tfrd.read(rows, SCHEMA, blocksize=3000).compute()
-    assert (misfit.value.path, misfit.value.index, misfit.value.key) == (rows, 300, "n")
+    assert (mismatch.value.path, mismatch.value.index, mismatch.value.key) == (rows, 300, "n")
 
 
-def test_a_bag_is_written_as_a_shard_a_partition(tmp_path, rows):
+def test_a_bag_is_written_as_one_shard_per_partition(tmp_path, rows):
     bag = tfrd.read(rows, SCHEMA, blocksize=4000)
     paths = tfrd.write(tmp_path / "out.gz", bag.filter(lambda row: row["n"] < 50), SCHEMA)
     assert len(paths) == bag.npartitions > 2
@@ -162,6 +164,24 @@ def test_a_url_is_split_if_its_server_can(has_ranges, partitions):
         assert (bag.npartitions, bag.compute()) == (partitions, RECORDS)
 
 
+def test_a_missing_output_folder_is_created(tmp_path):
+    tfrd.write(tmp_path / "new" / "x", bag_of(RECORDS, 2))
+    assert list(tfr.read_records(tmp_path / "new")) == RECORDS
+
+
+@pytest.mark.parametrize("shards_present", [1, 2])
+def test_an_unfinished_write_is_reported_and_can_be_written_again(tmp_path, shards_present):
+    paths = tfrd.write(tmp_path / "x", bag_of(RECORDS, 2))
+    Path(marker_for(paths[0])).write_bytes(MARKER_TEXT)
+    for path in paths[shards_present:]:
+        os.remove(path)
+    report = tfrd.verify(tmp_path)
+    assert report.errors
+    assert summaries(report.errors) == summaries(tfr.verify(tmp_path).errors)
+    tfrd.write(tmp_path / "x", bag_of(RECORDS, 2))
+    assert tfrd.verify(tmp_path).ok
+
+
 @pytest.fixture(scope="module")
 def client():
     import dask
@@ -213,11 +233,29 @@ def test_a_worker_killed_midway_leaves_each_record_once(tmp_path, rows):
 def test_from_bucket_to_bucket_with_the_callers_credentials(monkeypatch):
     with s3_server() as s3:
         s3.start_test(monkeypatch)
-        bucket = Place(s3.url, s3.fs)
+        bucket = Folder(s3.url, s3.fs)
         bucket.put({"a": flipped(DATA, 8 * (170 * FRAME + 20))})
         report = tfrd.verify(f"{s3.url}/a", blocksize=7000)
-        assert told(report.errors) == told(tfr.verify(f"{s3.url}/a").errors)
+        assert summaries(report.errors) == summaries(tfr.verify(f"{s3.url}/a").errors)
         bag = tfrd.read_records(f"{s3.url}/a", blocksize=7000, on_corrupt=lambda error: None)
-        paths = tfrd.write(f"{s3.url}/out/x", bag)
+        options = {"key": "another-made-up-key"}
+        paths = tfrd.write(f"{s3.url}/out/x", bag, storage_options=options)
+        uploads = [call for call in s3.requests if call.method == "PUT" and "/out/" in call.path]
+        assert {options["key"] in call.headers["Authorization"] for call in uploads} == {True}
         assert [f"{s3.url}/{name}" for name in sorted(bucket.contents())[1:]] == paths
         assert list(tfr.read_records(paths)) == RECORDS[:170] + RECORDS[171:]
+
+
+@pytest.mark.usefixtures("_on_the_cluster")
+def test_storage_options_reach_the_workers(rows):
+    options = {"headers": {"X-Key": "made-up-key"}}
+    with running(Web()) as web:
+        web.files["a"] = Path(rows).read_bytes()
+        web.status_for = lambda request: None if request.headers["X-Key"] else 401
+        settings = {"blocksize": 4000, "storage_options": options}
+        assert tfrd.read(f"{web.url}/a", SCHEMA, **settings).compute() == ROWS
+        assert tfrd.read_records(f"simplecache::{web.url}/a", **settings).count().compute() == 300
+        assert tfrd.verify(f"{web.url}/a", **settings).records == 300
+        frame = tfrd.read_dataframe(f"{web.url}/a", SCHEMA, **settings)
+        assert frame["n"].max().compute() == 299
+        assert "made-up-key" not in repr(list(frame.dask))

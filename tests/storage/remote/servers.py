@@ -6,6 +6,7 @@ import logging
 import os
 import random
 import re
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,16 +20,48 @@ DATA = framed(RECORDS)
 FRAME = len(DATA) // len(RECORDS)
 
 
-def noise(megabytes, seed=0):
-    """Records of 64 KiB, with their frames."""
+def large_records(megabytes, seed=0):
+    """Random records whose frames take 64 KiB each."""
     generator = random.Random(seed)
     return [generator.randbytes((64 << 10) - 16) for _ in range(16 * megabytes)]
 
 
-class Web(ThreadingHTTPServer):
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.address = f"http://127.0.0.1:{self.server_port}"
+
+    def handle_error(self, request, client_address):
+        # Clients disconnect in the middle of a body on purpose.
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def answer(self, status, body, headers=None):
+        self.send(status, body, {"Content-Length": len(body), **(headers or {})})
+
+    def send(self, status, body, headers):
+        self.send_response(status)
+        for key, value in headers.items():
+            self.send_header(key, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+
+class Web(Server):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_WebHandler)
+        self.url = self.address
         self.files = {}
         self.requests = []
         self.has_ranges = True
@@ -37,17 +70,14 @@ class Web(ThreadingHTTPServer):
         self.head_gives_length = False
         # The next `drops` bodies that reach the file's byte `drop_at` stop there.
         self.drop_at, self.drops = 0, 0
-        self.admits_to_drop = False
+        self.length_matches_drop = False
+        # Every body stops after this many bytes.
+        self.max_body_bytes = None
         self.status_for = lambda request: None
-
-    def handle_error(self, request, client_address):
-        """Clients hang up in the middle of a body on purpose."""
+        self.error_headers = {}
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
+class _WebHandler(Handler):
     def do_GET(self):
         server, name = self.server, unquote(urlsplit(self.path).path)[1:]
         server.requests.append(SimpleNamespace(path=self.path, headers=self.headers))
@@ -57,22 +87,19 @@ class _Handler(BaseHTTPRequestHandler):
             if other.startswith(name)
         }
         if status := server.status_for(self):
-            self._answer(status, b"")
+            self.answer(status, b"", server.error_headers)
         elif name in server.files:
             self._send_file(server.files[name])
         elif "/" in below:
-            self._answer(301, b"", {"Location": f"/{quote(name)}/"})
+            self.answer(301, b"", {"Location": f"/{quote(name)}/"})
         elif below and name[-1:] in ("/", ""):
             links = ["?C=N;O=D", "../", "https://example.invalid/", *map(quote, below)]
             page = "".join(f'<a href="{link}">link</a>' for link in links)
-            self._answer(200, f"<html>{page}</html>".encode(), {"Content-Type": "text/html"})
+            self.answer(200, f"<html>{page}</html>".encode(), {"Content-Type": "text/html"})
         else:
-            self._answer(404, b"")
+            self.answer(404, b"")
 
     do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass
 
     def _send_file(self, data):
         server, headers = self.server, {"ETag": f'"{hashlib.md5(data[:4096]).hexdigest()}"'}
@@ -82,36 +109,27 @@ class _Handler(BaseHTTPRequestHandler):
         ):
             status, start, end = 206, int(asked[1]), min(int(asked[2]) + 1, end)
             if start >= end:
-                return self._answer(416, b"", {"Content-Range": f"bytes */{len(data)}"})
+                return self.answer(416, b"", {"Content-Range": f"bytes */{len(data)}"})
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(data)}"
         is_head = self.command == "HEAD"
         is_dropped = server.drops and start <= server.drop_at < end and not is_head
         server.drops -= bool(is_dropped)
         body = data[start : server.drop_at if is_dropped else end]
+        if server.max_body_bytes and len(body) > server.max_body_bytes:
+            body, is_dropped = body[: server.max_body_bytes], True
         if server.ending == "length" or (is_head and server.head_gives_length):
-            headers["Content-Length"] = len(body) if server.admits_to_drop else end - start
+            headers["Content-Length"] = len(body) if server.length_matches_drop else end - start
         elif server.ending == "chunks":
             headers["Transfer-Encoding"] = "chunked"
             body = b"%x\r\n%s\r\n" % (len(body), body) if body else b""
             body += b"" if is_dropped else b"0\r\n\r\n"
         if is_dropped or server.ending == "closing":
             headers["Connection"] = "close"
-        self._send(status, body, headers)
-
-    def _answer(self, status, body, headers=None):
-        self._send(status, body, {"Content-Length": len(body), **(headers or {})})
-
-    def _send(self, status, body, headers):
-        self.send_response(status)
-        for key, value in headers.items():
-            self.send_header(key, str(value))
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
+        self.send(status, body, headers)
 
 
 class S3:
-    """moto's server, behind a gate that notes each request and may refuse it."""
+    """moto's server, wrapped so that it logs each request and may refuse it."""
 
     def __init__(self):
         from moto.server import DomainDispatcherApplication, create_backend_app
@@ -119,7 +137,7 @@ class S3:
 
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         self._moto = DomainDispatcherApplication(create_backend_app)
-        self.server = make_server("127.0.0.1", 0, self._gate, threaded=True)
+        self.server = make_server("127.0.0.1", 0, self._handle, threaded=True)
         self.options = {
             "key": "made-up-key",
             "secret": "made-up-secret",
@@ -143,7 +161,7 @@ class S3:
         self.fs.mkdir(self.url)
         self.requests.clear()
 
-    def _gate(self, environ, start_response):
+    def _handle(self, environ, start_response):
         from werkzeug import Request
 
         request = Request(environ, populate_request=False, shallow=True)
@@ -174,7 +192,7 @@ def s3_server():
         yield s3
 
 
-class Place:
+class Folder:
     """A folder at `url`, filled and inspected without the code under test."""
 
     def __init__(self, url, filesystem):

@@ -1,4 +1,4 @@
-"""In this process, since loading s3fs would take each command most of a second."""
+"""Commands run in this process, since loading s3fs would take each command most of a second."""
 
 import pytest
 
@@ -28,14 +28,14 @@ def test_commands_that_write(bucket):
     bucket.put({"a": EXAMPLES, "cut": DATA[:-5]})
     url = bucket.url
     assert main(["copy", f"{url}/a", "-o", f"{url}/copy"]) == 0
-    assert main(["repair", f"{url}/cut", "-o", f"{url}/mended"]) == 1
-    assert main(["index", f"{url}/mended"]) == 0
+    assert main(["repair", f"{url}/cut", "-o", f"{url}/repaired"]) == 1
+    assert main(["index", f"{url}/repaired"]) == 0
     assert main(["unpack", "jsonl", f"{url}/a", "-o", f"{url}/a.jsonl"]) == 0
     assert main(["pack", "jsonl", f"{url}/a.jsonl", "-o", f"{url}/packed"]) == 0
     contents = bucket.contents()
     assert contents["copy"] == contents["packed"] == EXAMPLES
-    assert contents["mended"] == DATA[:-FRAME]
-    assert contents["mended.idx"].startswith(b"0 100\n100 100\n")
+    assert contents["repaired"] == DATA[:-FRAME]
+    assert contents["repaired.idx"].startswith(b"0 100\n100 100\n")
 
 
 def test_another_spelling_of_the_input_is_not_overwritten(bucket, capsys):
@@ -45,7 +45,7 @@ def test_another_spelling_of_the_input_is_not_overwritten(bucket, capsys):
     assert bucket.contents() == {"a": DATA[:-5]}
 
 
-def test_a_dropped_transfer_is_no_verdict_on_the_data(web, tmp_path, capsys):
+def test_a_dropped_transfer_is_not_reported_as_damage(web, tmp_path, capsys):
     web.files["a"], web.drop_at, web.drops = DATA, 50 * FRAME, 1000
     assert main(["repair", f"{web.url}/a", "-o", str(tmp_path / "out")]) == 2
     assert "keeps stopping" in capsys.readouterr().err

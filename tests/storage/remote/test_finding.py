@@ -43,11 +43,26 @@ def test_records_under_a_companions_name_are_not_dropped(readable):
     assert found(f"{readable.url}/d") == ["d/a", "d/b.txt"]
 
 
-def test_what_exists_is_no_pattern(writable):
-    writable.put(named("run[2]/a", "run2/a", "b?", "b1"))
+def test_a_name_that_exists_is_not_a_pattern(writable):
+    writable.put(named("run[2]/a", "run2/a", "b?c", "b1c"))
     assert found(f"{writable.url}/run[2]/*") == ["run[2]/a"]
-    assert found(f"{writable.url}/b?") == ["b?"]
+    assert found(f"{writable.url}/b?c") == ["b?c"]
     assert found(f"{writable.url}/run?/a") == ["run2/a"]
+
+
+def test_a_pattern_may_end_with_a_question_mark(writable):
+    writable.put(named("b", "b1", "b2"))
+    assert found(f"{writable.url}/b?") == ["b1", "b2"]
+
+
+def test_a_name_may_end_with_a_question_mark(bucket):
+    bucket.put(named("b?", "b1"))
+    assert found(f"{bucket.url}/b?") == ["b?"]
+
+
+def test_a_folder_without_record_files_is_searched_below(readable):
+    readable.put(named("d/day=1/a", "d/day=2/deep/b", "d/_temporary/c") | {"d/_SUCCESS": b""})
+    assert found(f"{readable.url}/d") == ["d/day=1/a", "d/day=2/deep/b"]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +89,7 @@ def test_each_call_sees_the_store_as_it_is_now(readable):
     assert tfr.count(f"{readable.url}/d/*") == 400
 
 
-def test_a_folder_that_cannot_be_listed_is_not_passed_over(s3, bucket):
+def test_a_folder_that_cannot_be_listed_is_not_skipped(s3, bucket):
     bucket.put(named("a/x", "b/x"))
     s3.refuses = lambda request: request.args.get("prefix") == "b/"
     with pytest.raises(PermissionError, match=f"cannot list {s3.url}/b/"):
@@ -89,7 +104,7 @@ def test_a_shard_set_needs_no_right_to_list(web):
     assert found(f"{web.url}/x@2?t=1") == list(web.files)
 
 
-def test_a_signed_url_is_sent_as_it_is_spelt(web):
+def test_a_signed_url_is_sent_unchanged(web):
     web.files["a"] = DATA
     signed = "/a?Signature=a%2Fb%3D%7E*[1]&Key=x/y"
     web.status_for = lambda call: None if (call.command, call.path) == ("GET", signed) else 403

@@ -6,7 +6,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import framed
-from tests.storage.remote.servers import DATA, FRAME, RECORDS, noise
+from tests.storage.remote.servers import DATA, FRAME, RECORDS, large_records
 
 pytestmark = pytest.mark.extras
 
@@ -31,7 +31,7 @@ def test_order_and_shards_are_those_of_local_files(readable, tmp_path):
 
 
 def test_an_index_beside_the_file_saves_the_download(web):
-    records = noise(8)
+    records = large_records(8)
     index = "".join(f"{number << 16} {1 << 16}\n" for number in range(len(records)))
     web.files.update({"a": framed(records), "a.idx": index.encode()})
     assert tfr.Dataset(f"{web.url}/a?token=1").record(100) == records[100]
@@ -39,7 +39,7 @@ def test_an_index_beside_the_file_saves_the_download(web):
     assert sum(int(last) - int(first) for first, last in asked) < len(web.files["a"]) / 2
 
 
-def test_an_inflated_copy_follows_its_source(readable, tmp_path):
+def test_a_decompressed_copy_is_renewed_when_its_source_changes(readable, tmp_path):
     for records in (RECORDS, RECORDS[::-1]):
         readable.put({"a": gzip.compress(framed(records))})
         assert tfr.Dataset(f"{readable.url}/a", cache_dir=tmp_path).record(0) == records[0]
@@ -53,7 +53,7 @@ def test_a_replaced_file_is_noticed(readable):
         dataset.record(5)
 
 
-def test_a_range_that_is_cut_or_ignored_is_no_record(web):
+def test_a_range_that_is_cut_or_ignored_is_an_error(web):
     web.files["a"] = DATA
     dataset = tfr.Dataset(f"{web.url}/a")
     web.drop_at, web.drops = 5 * FRAME + 9, 1000
@@ -66,21 +66,21 @@ def test_a_range_that_is_cut_or_ignored_is_no_record(web):
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_parent_and_child_both_read_on_after_a_fork(readable):
+def test_parent_and_child_both_keep_reading_after_a_fork(readable):
     import gc
 
-    large = noise(3)
+    large = large_records(3)
     readable.put({"a": DATA, "b": framed(large)})
     dataset, stream = tfr.Dataset(f"{readable.url}/a"), tfr.read_records(f"{readable.url}/b")
     next(stream)
 
-    def read_on():
+    def keep_reading():
         assert dataset.record(7) == RECORDS[7]
         assert list(stream) == large[1:]
         gc.collect()
 
-    child = multiprocessing.get_context("fork").Process(target=read_on, daemon=True)
+    child = multiprocessing.get_context("fork").Process(target=keep_reading, daemon=True)
     child.start()
     child.join(60)
     assert child.exitcode == 0
-    read_on()
+    keep_reading()

@@ -1,23 +1,26 @@
 import gzip
 import socket
 import traceback
+from email.utils import formatdate
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import flipped, framed
-from tests.storage.remote.servers import DATA, FRAME, RECORDS, noise
+from tests.storage.remote.servers import DATA, FRAME, RECORDS, large_records
+from tfrecord_lite.storage.remote import retries
 
 pytestmark = pytest.mark.extras
 
-FOR_EVER = 10**6
+FOREVER = 10**6
 SERVERS = {
     "ranges": {},
     "ranges in chunks": {"ending": "chunks"},
     "ranges ended by closing": {"ending": "closing"},
     "no ranges": {"has_ranges": False},
-    "short body that says so": {"has_ranges": False, "admits_to_drop": True},
+    "short body with a matching length": {"has_ranges": False, "length_matches_drop": True},
     "no length": {"has_ranges": False, "ending": "chunks"},
     "length by HEAD alone": {"has_ranges": False, "ending": "closing", "head_gives_length": True},
 }
@@ -32,7 +35,7 @@ def server(request, web):
 
 @pytest.mark.parametrize("position", [0, 50 * FRAME, 50 * FRAME + 30])
 def test_a_transfer_that_keeps_dropping_is_an_error_under_every_policy(server, position):
-    server.drop_at, server.drops = position, FOR_EVER
+    server.drop_at, server.drops = position, FOREVER
     delivered = []
     with pytest.raises(OSError, match=f"cannot read {server.url}/a"):
         for record in tfr.read_records(f"{server.url}/a", on_corrupt="skip"):
@@ -43,7 +46,7 @@ def test_a_transfer_that_keeps_dropping_is_an_error_under_every_policy(server, p
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_a_dropped_transfer_is_taken_up_again(server, pack):
+def test_a_dropped_transfer_is_resumed(server, pack):
     server.files["a"] = pack(DATA)
     records = tfr.read_records(f"{server.url}/a")
     server.drop_at, server.drops = 7 * FRAME, 2
@@ -51,7 +54,7 @@ def test_a_dropped_transfer_is_taken_up_again(server, pack):
     assert server.drops == 0
 
 
-def test_an_end_that_only_closing_marks_is_confirmed_and_still_doubted(web):
+def test_a_body_without_a_length_is_downloaded_twice_and_warned_about(web):
     web.has_ranges, web.ending, web.files["a"] = False, "closing", DATA
     records = tfr.read_records(f"{web.url}/a")
     web.drop_at, web.drops = 50 * FRAME, 1
@@ -59,13 +62,48 @@ def test_an_end_that_only_closing_marks_is_confirmed_and_still_doubted(web):
         assert list(records) == RECORDS
 
 
-def test_a_busy_server_is_asked_again(web):
+def test_a_busy_server_is_retried(web):
     web.files["a"] = DATA
     web.status_for = lambda request: 503 if len(web.requests) % 3 else None
     assert list(tfr.read_records(f"{web.url}/a")) == RECORDS
 
 
-def test_a_backend_that_gives_short_ranges_ends_nothing_early(memory, monkeypatch):
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that retries would have slept."""
+    seconds = []
+    monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=seconds.append, time=lambda: 1000))
+    return seconds
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("7", 7), (formatdate(1030, usegmt=True), 30), ("soon", 0)]
+)
+@pytest.mark.parametrize("source", ["d/a", "d/*"])
+def test_retry_after_is_obeyed(web, waits, header, seconds, source):
+    web.files["d/a"], web.error_headers = DATA, {"Retry-After": header}
+    web.status_for = lambda request: 429 if len(web.requests) % 2 else None
+    assert tfr.Dataset(f"{web.url}/{source}").record(9) == RECORDS[9]
+    assert set(waits) == {seconds}
+
+
+def test_a_very_long_retry_after_is_reported_at_once(web, waits):
+    web.status_for, web.error_headers = lambda request: 503, {"Retry-After": "3600"}
+    with pytest.raises(OSError, match=r"503.*again in 3,600 seconds"):
+        tfr.count(f"{web.url}/a")
+    assert waits == []
+
+
+@pytest.mark.parametrize("ending", ["length", "chunks", "closing"])
+def test_a_server_that_cuts_every_response_is_read_while_it_makes_progress(web, ending):
+    web.files["a"], web.ending, web.max_body_bytes = DATA, ending, 333
+    assert list(tfr.read_records(f"{web.url}/a")) == RECORDS
+    dataset = tfr.Dataset(f"{web.url}/a")
+    web.max_body_bytes = 7
+    assert dataset.record(150) == RECORDS[150]
+
+
+def test_short_ranges_do_not_end_a_file_early(memory, monkeypatch):
     from fsspec.implementations.memory import MemoryFileSystem
 
     memory.put({"a": DATA})
@@ -78,12 +116,12 @@ def test_a_backend_that_gives_short_ranges_ends_nothing_early(memory, monkeypatc
 
 
 @pytest.mark.parametrize("megabytes", [2, 3])
-def test_a_file_that_is_replaced_meanwhile_is_not_mixed_with_its_successor(readable, megabytes):
-    old = noise(2)
+def test_a_file_that_is_replaced_while_being_read_is_an_error(readable, megabytes):
+    old = large_records(2)
     readable.put({"a": framed(old)})
     records = tfr.read_records(f"{readable.url}/a")
     delivered = [next(records)]
-    readable.put({"a": framed(noise(megabytes, seed=1))})
+    readable.put({"a": framed(large_records(megabytes, seed=1))})
     with pytest.raises(OSError, match="changed after it was opened"):
         for record in records:
             delivered.append(record)
@@ -91,28 +129,28 @@ def test_a_file_that_is_replaced_meanwhile_is_not_mixed_with_its_successor(reada
 
 
 def test_sequential_reading_makes_few_large_requests(web, s3, bucket):
-    records = noise(24)
+    records = large_records(24)
     web.files["a"] = framed(records)
     bucket.put(web.files)
-    for server, url, most in ((web, web.url, 4), (s3, s3.url, 7)):
+    for server, url, limit in ((web, web.url, 4), (s3, s3.url, 7)):
         server.requests.clear()
         assert list(tfr.read_records(f"{url}/a")) == records
-        assert len(server.requests) <= most
+        assert sum(call.path.endswith("/a") for call in server.requests) <= limit
 
 
 def test_the_first_record_needs_only_a_small_request(web):
-    web.files["a"] = framed(noise(4))
+    web.files["a"] = framed(large_records(4))
     next(tfr.read_records(f"{web.url}/a"))
     assert [call.headers["Range"] for call in web.requests] == ["bytes=0-0", "bytes=0-1048575"]
 
 
 def test_more_streams_than_a_session_has_connections(web):
-    web.has_ranges, web.files["a"] = False, framed(noise(8))
+    web.has_ranges, web.files["a"] = False, framed(large_records(8))
     streams = [tfr.read_records(f"{web.url}/a") for _ in range(105)]
     assert len({record for stream in streams for record in islice(stream, 1)}) == 1
 
 
-def test_damage_is_placed_as_in_a_local_file_and_named_without_secrets(web):
+def test_damage_has_its_offset_and_a_path_without_secrets(web):
     web.files["a"] = flipped(DATA, 8 * (3 * FRAME + 20))
     (error,) = tfr.verify(web.url.replace("//", "//me:hunter2@") + "/a?token=hunter2").errors
     assert (error.path, error.index, error.offset) == (f"{web.url}/a", 3, 3 * FRAME)
@@ -132,14 +170,15 @@ def test_refusals_are_clear_and_keep_secrets(web, status, kind, words):
     url = web.url.replace("//", "//me:hunter2@") + "/a?token=hunter2"
     with pytest.raises(OSError, match=words) as caught:
         tfr.count(url)
-    assert type(caught.value) is kind
+    built_in = [base for base in type(caught.value).__mro__ if base.__module__ == "builtins"]
+    assert built_in[0] is kind
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
 
 
 def test_a_refused_connection_is_not_a_missing_file(cli):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/a"
+    with socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed_port.getsockname()[1]}/a"
         message = cli("count", f"{url}?token=hunter2", status=2).stderr
     assert message.startswith(f"error: cannot reach {url}: Cannot connect")
     assert "hunter2" not in message

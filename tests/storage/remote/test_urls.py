@@ -1,4 +1,4 @@
-"""What holds without any optional package."""
+"""URLs that need no server, and missing packages."""
 
 import subprocess
 import sys
@@ -26,13 +26,13 @@ def test_a_file_url_does_not_hide_that_the_output_is_the_input(tmp_path, cli):
 
 
 @pytest.mark.parametrize("name", ["C://data/a.tfrecord", "C:/data/a.tfrecord", r"C:\data\a"])
-def test_a_windows_drive_is_no_url(name):
+def test_a_windows_drive_is_not_a_url(name):
     with pytest.raises(FileNotFoundError, match=r"^no such file or folder: '[^']*'$"):
         tfr.count(name)
 
 
-def test_a_url_that_pathlib_has_spoilt_is_explained():
-    with pytest.raises(FileNotFoundError, match="give it as text"):
+def test_a_url_that_pathlib_has_changed_is_explained():
+    with pytest.raises(FileNotFoundError, match="give it as a str"):
         tfr.count(Path("s3://bucket/a.tfrecord"))
 
 

@@ -199,8 +199,11 @@ class Backend:
     def _list(self, folder: str, **options: Any) -> dict[str, Entry]:
         filesystem, path = self.filesystem, self.path(folder).rstrip("/") or self.path(folder)
         filesystem.invalidate_cache(path)
-        listing = {}
-        for info in filesystem.ls(path, detail=True, **options):
+        return self._by_base_name(folder, filesystem.ls(path, detail=True, **options))
+
+    def _by_base_name(self, folder: str, infos: Iterable[Mapping[str, Any]]) -> dict[str, Entry]:
+        listing, path = {}, self.path(folder)
+        for info in infos:
             name, entry = info["name"].strip("/"), self._entry_from(info)
             if name != path.strip("/") and not name.endswith(_HADOOP_FOLDER_SUFFIX):
                 base_name = name.rpartition("/")[2]

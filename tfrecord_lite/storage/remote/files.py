@@ -47,6 +47,10 @@ class RemoteFile(UrlFile):
     def has_ranges(self) -> bool:
         return self.entry.has_ranges and not self._is_decoded_here()
 
+    @property
+    def is_fork_safe(self) -> bool:
+        return True
+
     def size(self) -> int | None:
         return None if self._is_decoded_here() else self.entry.size
 

@@ -97,17 +97,43 @@ class AzureBackend(ObjectStoreBackend):
         if blob.copy.status in ("failed", "aborted") or blob.size != self._look_up(source).size:
             raise OSError(f"Azure did not complete the copy (status: {blob.copy.status})")
 
+    def _look_up(self, name: str) -> Entry:
+        # adlfs drops a final "?" and anything after a "#", which would find another blob.
+        if not self.parts.query and (name.endswith("?") or "#" in name):
+            raise FileNotFoundError(name)
+        return super()._look_up(name)
+
+    def _list(self, folder: str, **options: Any) -> dict[str, Entry]:
+        if not self.path(folder).strip("/"):
+            return super()._list(folder)
+        return self._by_base_name(folder, self._list_blobs(folder, ""))
+
     def _list_prefix(self, folder: str, prefix: str) -> Iterable[str]:
+        return self._by_base_name(folder, self._list_blobs(folder, prefix))
+
+    def _list_blobs(self, folder: str, prefix: str) -> list[dict[str, Any]]:
+        """If a blob has the folder's own name, adlfs lists that blob and nothing else."""
         from fsspec.asyn import sync
 
         filesystem = self.filesystem
         container, start = self._bucket_and_prefix(folder, prefix)
 
-        async def list_names() -> list[str]:
-            async with filesystem.service_client.get_container_client(container) as client:
-                return [blob.name async for blob in client.walk_blobs(name_starts_with=start)]
+        def info_of(blob: Any) -> dict[str, Any]:
+            metadata = {key.lower(): value for key, value in (blob.get("metadata") or {}).items()}
+            is_folder = "true" in (metadata.get("hdi_isfolder"), metadata.get("is_directory"))
+            return {
+                "name": f"{container}/{blob.name}",
+                "type": "directory" if is_folder else "file",
+                "size": blob.get("size"),
+                "etag": blob.get("etag"),
+            }
 
-        return list(sync(filesystem.loop, list_names))
+        async def list_blobs() -> list[dict[str, Any]]:
+            async with filesystem.service_client.get_container_client(container) as client:
+                blobs = client.walk_blobs(name_starts_with=start, include=["metadata"])
+                return [info_of(blob) async for blob in blobs]
+
+        return list(sync(filesystem.loop, list_blobs))
 
     def _blob_call(self, name: str, method: str, *arguments: Any) -> Any:
         """Call a method of Azure's own `BlobClient`, for what adlfs does not offer."""
@@ -154,7 +180,7 @@ class HubBackend(Backend):
         filesystem = self.filesystem
         headers = utils.build_hf_headers(token=filesystem.token)
         headers |= {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-        url = filesystem.url(self.path(name))
+        url = self._download_url(name)
         response = utils.get_session().get(url, headers=headers, timeout=_HUB_TIMEOUT_SECONDS)
         # Large files are redirected to a CDN. Their hash is in the Hub's own response.
         hashes = {
@@ -169,6 +195,22 @@ class HubBackend(Backend):
         if len(response.content) > end - start:
             raise no_ranges(name)
         return bytes(response.content)
+
+    def _download_url(self, name: str) -> str:
+        from huggingface_hub import hf_hub_url
+
+        filesystem = self.filesystem
+        file = filesystem.resolve_path(self.path(name))
+        if not hasattr(file, "repo_id"):
+            # A Hub bucket. This call lists the file's folder, so repositories avoid it.
+            return str(filesystem.url(self.path(name)))
+        return hf_hub_url(
+            file.repo_id,
+            file.path_in_repo,
+            repo_type=file.repo_type,
+            revision=file.revision,
+            endpoint=filesystem.endpoint,
+        )
 
     def _check_version(self, name: str, entry: Entry) -> None:
         """`_fetch` checks each response."""

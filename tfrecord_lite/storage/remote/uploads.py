@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from tfrecord_lite.storage.interfaces import Destination, MixedFilesError
 from tfrecord_lite.storage.remote.backends import Backend, folder_of, hidden_beside
@@ -38,8 +39,6 @@ class RemoteDestination(Destination):
         if name == self._name and self._is_folder:
             raise IsADirectoryError(f"cannot write {name}: it is a folder. Name a file in it.")
         return os.path.join(tempfile.gettempdir(), "tfrecord_lite")
-
-    staging_place = staging_path  # REMOVE-ALIAS
 
     def publish(self, partials: Sequence[str], names: Sequence[str]) -> None:
         if len(names) == 1 and self._backend.is_object_store:
@@ -90,10 +89,10 @@ class RemoteDestination(Destination):
         return entry is not None and not entry.is_folder
 
     def create(self, name: str, data: bytes) -> None:
-        backend = self._backend
-        backend.requester.retry(
-            f"write {self._name}", lambda: backend.filesystem.pipe_file(backend.path(name), data)
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "upload")
+            file.write_bytes(data)
+            self._upload(str(file), name, shown=self._name)
 
     def remove(self, names: Iterable[str]) -> None:
         def try_delete(name: str) -> None:
