@@ -1,6 +1,7 @@
 import gzip
 import io
 import os
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,17 @@ from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
 from tests.frames import flipped, framed, salvage
-from tests.storage.remote.servers import DATA, FRAME, RECORDS, Folder, Web, running, s3_server
+from tests.storage.remote.guard import sitecustomize
+from tests.storage.remote.servers import (
+    DATA,
+    FRAME,
+    RECORDS,
+    Folder,
+    Web,
+    loopback_only,
+    running,
+    s3_server,
+)
 from tfrecord_lite.interop import dask as tfrd
 from tfrecord_lite.storage.shards import MARKER_TEXT, marker_for
 
@@ -18,6 +29,12 @@ pytestmark = pytest.mark.extras
 
 SCHEMA = {"n": int, "name": str}
 ROWS = [{"n": number, "name": f"é{number}"} for number in range(300)]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _loopback_only():
+    with loopback_only():
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -183,7 +200,7 @@ def test_an_unfinished_write_is_reported_and_can_be_written_again(tmp_path, shar
 
 
 @pytest.fixture(scope="module")
-def client():
+def client(_loopback_only):
     import dask
     from distributed import Client, LocalCluster
 
@@ -205,6 +222,21 @@ def _on_the_cluster(client, _in_this_process):
 
     with dask.config.set(scheduler=client):
         yield
+
+
+def test_the_workers_are_kept_on_loopback(client, tmp_path):
+    variable = sitecustomize.LOG
+
+    def is_refused():
+        with pytest.MonkeyPatch.context() as patch:
+            assert variable in os.environ
+            patch.setenv(variable, str(tmp_path / "refused"))
+            with pytest.raises(ConnectionRefusedError):
+                # Only an audit event: nothing is sent.
+                sys.audit("socket.connect", None, ("host.invalid", 443))
+        return "sitecustomize" in sys.modules
+
+    assert list(client.run(is_refused).values()) == [True, True]
 
 
 @pytest.mark.usefixtures("_on_the_cluster")

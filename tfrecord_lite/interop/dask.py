@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from tfrecord_lite._extras import require
 from tfrecord_lite.datasets.byte_ranges import START_OF_FILE, ByteRange, RangeScan, byte_ranges
@@ -23,9 +23,9 @@ from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.framing.compression import Compression, output_compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop import arrow
-from tfrecord_lite.interop.tables.stored import MAX_ROWS
-from tfrecord_lite.interop.tables.to_arrow import pyarrow
-from tfrecord_lite.interop.tables.typed_arrow import TypedLayout
+from tfrecord_lite.interop.arrow.arrays import pyarrow
+from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
+from tfrecord_lite.interop.table_inputs import MAX_ROWS
 from tfrecord_lite.storage.atomic import (
     check_output,
     destination_for,
@@ -138,7 +138,7 @@ def read_dataframe(
             "`tfrecord_lite.infer_schema` makes one."
         )
     dataframe = require("dask.dataframe", package='"dask[dataframe]"', purpose="A Dask DataFrame")
-    meta = _to_pandas(TypedLayout(schema).schema.empty_table())
+    meta = _to_pandas(TypedColumns(schema).schema.empty_table())
     options = ScanOptions(compression, on_corrupt, max_record_bytes)
     graph = _Graph(find_files(source, storage_options), blocksize, options)
     partitions = graph.bag(partial(_dataframes, schema)).map_partitions(_only_item).to_delayed()
@@ -215,7 +215,7 @@ def write(
     Encoder(schema)
     output = resolve_path(path, storage_options)
     name = name_of(output)
-    writer = _PartitionWriter(output, schema, output_compression(name, compression))
+    writer = _PartitionWriter(output, schema, compression)
     # Dask may change a DataFrame's number of partitions when it optimises the graph.
     partitions = collection if is_bag else collection.to_delayed()
     total = partitions.npartitions if is_bag else len(partitions)
@@ -296,7 +296,9 @@ class _PartitionWriter:
     def __init__(
         self, output: str | Location, schema: Mapping[str, Any] | None, compression: Compression
     ) -> None:
-        self._output, self._schema, self._compression = output, schema, compression
+        self._output, self._schema = output, schema
+        # The hidden files lack the suffix that "auto" goes by.
+        self._compression = cast(Compression, output_compression(name_of(output), compression))
         self.job_id = os.urandom(8).hex()
         if isinstance(output, str):
             # Workers may have another working directory.
@@ -336,9 +338,9 @@ def _rows(schema: Schema, byte_range: ByteRange, previous: RangeScan) -> Iterato
 def _dataframes(
     schema: Mapping[str, Any], byte_range: ByteRange, previous: RangeScan
 ) -> Iterator[Any]:
-    layout = TypedLayout(schema)
-    batches = layout.batches(byte_range.blocks(previous), MAX_ROWS)
-    yield _to_pandas(pyarrow().Table.from_batches(batches, layout.schema))
+    columns = TypedColumns(schema)
+    batches = columns.batches(byte_range.blocks(previous), MAX_ROWS)
+    yield _to_pandas(pyarrow().Table.from_batches(batches, columns.schema))
 
 
 def _to_pandas(table: Any) -> Any:

@@ -1,11 +1,10 @@
 import os
-import socket
 from types import SimpleNamespace
 
 import pytest
 
 from tests.storage.remote.clouds import Azure, Gcs, Hub
-from tests.storage.remote.servers import Folder, Web, running, s3_server
+from tests.storage.remote.servers import Folder, Web, loopback_only, running, s3_server
 from tfrecord_lite.storage.remote import retries
 
 
@@ -15,25 +14,9 @@ def _no_waiting(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _loopback_only(monkeypatch):
-    """A client that has lost its endpoint must fail the test, and not reach the real service."""
-    refused = []
-
-    def guarded(function, host_of):
-        def call(*arguments, **options):
-            if (host := host_of(*arguments, **options)) != "127.0.0.1":
-                refused.append(host)
-                raise ConnectionRefusedError(f"the tests do not contact {host}")
-            return function(*arguments, **options)
-
-        return call
-
-    look_up = guarded(socket.getaddrinfo, lambda host, *_, **__: host)
-    connect = guarded(socket.socket.connect, lambda _, address: address[0])
-    monkeypatch.setattr(socket, "getaddrinfo", look_up)
-    monkeypatch.setattr(socket.socket, "connect", connect)
-    yield
-    assert refused == []
+def _loopback_only():
+    with loopback_only():
+        yield
 
 
 @pytest.fixture

@@ -7,13 +7,17 @@ import os
 import random
 import re
 import sys
+import tempfile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import quote, unquote, urlsplit
 
+import pytest
+
 from tests.frames import framed
+from tests.storage.remote.guard import sitecustomize
 
 RECORDS = [b"%04d" % number * 21 for number in range(200)]
 DATA = framed(RECORDS)
@@ -171,6 +175,21 @@ class S3:
         start_response("403 Forbidden", [("Content-Type", "application/xml")])
         body = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
         return [] if request.method == "HEAD" else [body]
+
+
+@contextmanager
+def loopback_only():
+    """A client that has lost its endpoint must fail the test, and not reach the real service."""
+    with pytest.MonkeyPatch.context() as patch, tempfile.NamedTemporaryFile("r") as log:
+        patch.setenv(sitecustomize.LOG, log.name)
+        patch.setenv("PYTHONPATH", os.path.dirname(sitecustomize.__file__), prepend=os.pathsep)
+        # A proxy on loopback would forward requests to any host.
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            patch.delenv(name)
+        patch.setenv("no_proxy", "*")
+        yield
+        refused = log.read().split()
+        assert not refused, f"a client tried to contact {refused}"
 
 
 @contextmanager

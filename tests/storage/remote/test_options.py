@@ -1,6 +1,7 @@
 """`storage_options` must reach every request, and no message."""
 
 import copy
+import gc
 import multiprocessing
 import pickle
 import traceback
@@ -61,6 +62,7 @@ def test_options_and_open_streams_survive_a_fork(private, tmp_path, form):
 
     def read_the_rest():
         assert list(stream) == records[1:]
+        gc.collect()
 
     child = multiprocessing.get_context("fork").Process(target=read_the_rest, daemon=True)
     child.start()

@@ -176,9 +176,12 @@ class Backend:
     def _connect(self, options: Mapping[str, Any]) -> Any:
         """fsspec caches one file system per process, or per thread if it is not thread-safe."""
         filesystem = self._class(*self._arguments, **options)
-        # A chain may have an asynchronous file system inside.
-        if self.is_async or (self.is_chained and filesystem.cachable):
-            _KEPT_ALIVE[id(filesystem)] = filesystem
+        layer = filesystem
+        while hasattr(layer, "async_impl"):
+            if layer.async_impl:
+                _KEPT_ALIVE[id(layer)] = layer
+            # A cache keeps the next file system as `fs`, and an archive as `of.fs`.
+            layer = getattr(vars(layer).get("of"), "fs", None) or vars(layer).get("fs")
         return filesystem
 
     def _ask(self, action: str, request: Callable[[], Result]) -> Result:

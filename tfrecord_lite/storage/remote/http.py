@@ -7,11 +7,11 @@ a whole file in place of a range, and discard the bytes of a response that is cu
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, suppress
 from typing import Any
 
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.interfaces import Result
 from tfrecord_lite.storage.remote.backends import (
     Backend,
@@ -99,10 +99,9 @@ class HttpBackend(Backend):
             if start == previous_end:
                 break
             previous_end = start
-        warnings.warn(
+        warn_caller(
             f"The server gave no length for {name}, so nothing proves that it is complete. "
-            f"Two downloads both ended at byte {start:,}.",
-            stacklevel=1,
+            f"Two downloads both ended at byte {start:,}."
         )
 
     async def _body(

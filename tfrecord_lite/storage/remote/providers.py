@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import logging
 import time
 from collections.abc import Iterable, Mapping
@@ -175,8 +176,7 @@ class HubBackend(Backend):
 
     def _fetch(self, name: str, entry: Entry, start: int, end: int) -> bytes:
         """The client's `cat_file` reads 5 MiB ahead, and hides which version it got."""
-        from huggingface_hub import utils
-
+        utils = importlib.import_module("huggingface_hub.utils")
         filesystem = self.filesystem
         headers = utils.build_hf_headers(token=filesystem.token)
         headers |= {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
