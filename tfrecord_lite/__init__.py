@@ -8,7 +8,7 @@ from tfrecord_lite.datasets import splits as _splits
 from tfrecord_lite.datasets import verify as _verify
 from tfrecord_lite.datasets.copy import copy
 from tfrecord_lite.datasets.dataset import Dataset
-from tfrecord_lite.datasets.describe import Description, describe, infer_schema
+from tfrecord_lite.datasets.describe import Description, KeyDescription, describe, infer_schema
 from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import count, read, read_batches, read_records
@@ -61,6 +61,7 @@ __all__ = [
     "FeatureList",
     "FixedLen",
     "Image",
+    "KeyDescription",
     "NotTFRecordError",
     "Ragged",
     "Raw",

@@ -61,6 +61,11 @@ class CorruptRecordError(TFRecordError):
         return f"{location}: {self.problem}"
 
     @property
+    def advice(self) -> str:
+        """What to do about it. It may be empty."""
+        return self._advice
+
+    @property
     def problem(self) -> str:
         """The reason and the advice, without the location."""
         return f"{self.reason}. {self._advice}".rstrip()
