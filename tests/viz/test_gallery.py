@@ -12,7 +12,7 @@ from tfrecord_lite import detection
 from tfrecord_lite.cli.main import main
 from tfrecord_lite.detection import Boxes
 
-pytestmark = pytest.mark.extras
+pytestmark = [pytest.mark.extras, pytest.mark.newest]
 
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -13,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.reader import RecordReader, count
 from tfrecord_lite.datasets.scan import OnCorrupt
 from tfrecord_lite.detection.checks.checker import Checker
@@ -166,7 +166,7 @@ def view(
                 target.add(rendered, findings)
                 tally.add(scene, features)
         if label_key is not None and not tally.has_label_key:
-            warnings.warn(f"no record that is shown has the label key {label_key!r}", stacklevel=2)
+            warn_caller(f"no record that is shown has the label key {label_key!r}")
         is_complete = not (renderer.has_more or renderer.damage)
         result = ViewResult(
             kind=kind,
@@ -309,7 +309,7 @@ class _Tally:
         if scene.problems:
             self.with_problems += 1
             if self.with_problems <= _MAX_WARNINGS:
-                warnings.warn(_first_problem(scene), stacklevel=3)
+                warn_caller(_first_problem(scene))
         elif scene.image is None:
             self.without_pixels += 1
 
