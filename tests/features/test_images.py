@@ -44,12 +44,12 @@ def png(pixels, before=b"", after=b""):
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + body + chunk(b"IEND", b"")
 
 
-def tiff(pixels, order, deflate):
+def tiff(pixels, order, deflate, planar=1):
     height, width, _ = pixels.shape
     strip = pixels.astype(f"{order}u2").tobytes()
     strip = zlib.compress(strip) if deflate else strip
-    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 122}
-    tags |= {277: 3, 278: height, 279: len(strip)}
+    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 134}
+    tags |= {277: 3, 278: height, 279: len(strip), 284: planar}
     entries = b"".join(struct.pack(f"{order}HHIH2x", tag, 3, 1, n) for tag, n in tags.items())
     start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(tags))
     return start + entries + bytes(4) + strip
@@ -128,6 +128,11 @@ def test_16_bit_tiff_and_ppm_keep_their_bits():
     files = [tiff(pixels, order, deflate) for order in "<>" for deflate in (False, True)]
     for data in [*files, b"P6\n# comment\n7 5\n65535\n" + pixels.astype(">u2").tobytes()]:
         np.testing.assert_array_equal(decoded(data, None), pixels)
+
+
+def test_a_16_bit_layout_that_would_lose_bits_is_refused():
+    with pytest.raises(tfr.DecodeError, match="without losing bits"):
+        decoded(tiff(noise(5, 7, 3, dtype=np.uint16), "<", deflate=True, planar=2), None)
 
 
 def test_16_bit_images_count_double_towards_max_bytes():

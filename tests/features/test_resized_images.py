@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import tfrecord_lite as tfr
+from tfrecord_lite._threads import usable_cores
 
 SIZE = (24, 32)
 
@@ -81,6 +82,29 @@ def test_it_is_antialiased(format):
     stripes = np.tile(np.array([0, 255], np.uint8), (240, 164))
     result = batch_of([encoded(stripes, format)], tfr.Image("L", size=SIZE, fit="stretch"))
     assert result.min() > 115 and result.max() < 140
+
+
+def test_a_rotated_tiff_is_resized_as_it_decodes():
+    stream = io.BytesIO()
+    Image.fromarray(smooth(40, 90)).save(stream, "tiff", tiffinfo={274: 6})
+    expected = tfr.fit_images(batch_of([stream.getvalue()], tfr.Image()), SIZE, "pad")
+    result = batch_of([stream.getvalue()], tfr.Image(size=SIZE, fit="pad"))
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="one core reads without threads")
+def test_batches_are_decoded_before_they_are_asked_for(photos, monkeypatch):
+    opened, original = threading.Semaphore(0), Image.open
+
+    def counting_open(*arguments, **options):
+        opened.release()
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(Image, "open", counting_open)
+    batches = tfr.read_batches(photos[0], {"x": tfr.Image(size=SIZE)}, batch_size=10)
+    for _ in range(3):
+        next(batches)
+    assert all(opened.acquire(timeout=60) for _ in range(50))
 
 
 def test_it_works_in_every_position_of_a_schema():

@@ -38,6 +38,7 @@ _OTHER_BYTE_ORDER = {
     "16L": "16B",
     "16N": "16B" if sys.byteorder == "little" else "16L",
 }
+_TIFF_PLANAR_TAG = 284
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 95}, "webp": {"lossless": True}}
 # On encoded images smaller than this, threads mostly wait for the GIL.
 _MIN_THREADED_BYTES = 4096
@@ -182,6 +183,9 @@ def _convert(image: Any, mode: str | None) -> Any:
 def _decode_into(target: Array, data: bytes, fit: str, mode: str, max_bytes: int) -> None:
     image = open_image(data)
     _check_size(image, _bytes_per_pixel(image, mode), max_bytes)
+    if image.format == "TIFF":  # Older Pillow gives the rotated size only after loading.
+        with decoding_errors():
+            image.load()
     if fit == "pad":
         target = _padded_area(target, image.height, image.width)
     height, width = target.shape[:2]
@@ -220,7 +224,9 @@ def _decode_16_bit_channels(image: Any, data: bytes, header: ImageHeader) -> Arr
     if raw_mode == "LA;16B":  # Four bytes per pixel, which RGBA passes through unchanged.
         return _decode_with_raw_mode(image, "RGBA").view(">u2").astype(np.uint16)
     channels, _, byte_order = raw_mode.partition(";")
-    if byte_order not in _OTHER_BYTE_ORDER or channels not in ("RGB", "RGBA", "RGBX", "CMYK"):
+    is_supported = byte_order in _OTHER_BYTE_ORDER and channels in ("RGB", "RGBA", "RGBX", "CMYK")
+    # For a TIFF that stores each channel separately, Pillow ignores the raw mode.
+    if not is_supported or (header.format == "TIFF" and image.tag_v2.get(_TIFF_PLANAR_TAG) == 2):
         raise DecodeError(
             f"this kind of 16-bit {header.format} cannot be decoded without losing bits. "
             'Image("RGB") reads it with 8 bits per channel'
