@@ -147,6 +147,26 @@ def test_8_bit_formats_refuse_16_bit_pixels(format, shape):
         tfr.encode({"x": noise(*shape, dtype=np.uint16)}, {"x": tfr.Image(None, format=format)})
 
 
+@pytest.mark.parametrize(
+    ("mode", "pixels"),
+    [
+        ("CMYK", noise(5, 7, 4)),
+        ("I", -noise(5, 7, dtype=np.int32)),
+        ("F", noise(5, 7) / np.float32(7)),
+    ],
+)
+def test_tiff_keeps_arrays_of_other_modes(mode, pixels):
+    schema = {"x": tfr.Image(mode, format="tiff")}
+    result = tfr.decode(tfr.encode({"x": pixels}, schema), schema)["x"]
+    assert result.dtype == pixels.dtype and np.array_equal(result, pixels)
+
+
+@pytest.mark.parametrize(("mode", "channels"), [("CMYK", 4), ("YCbCr", 3), ("HSV", 3)])
+def test_an_array_that_would_read_back_differently_warns(mode, channels):
+    with pytest.warns(UserWarning, match="reads back with other values"):
+        tfr.encode({"x": noise(5, 7, channels)}, {"x": tfr.Image(mode)})
+
+
 UNUSUAL_CHUNKS = {
     "large profile": chunk(b"iCCP", b"name\0\0" + zlib.compress(bytes(2 << 20))),
     "large text": chunk(b"zTXt", b"name\0\0" + zlib.compress(b"a" * (2 << 20))),

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._extras import require
 from tfrecord_lite._threads import thread_map, usable_cores
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features.image_headers import (
     PNG_MODES,
@@ -39,6 +40,8 @@ _OTHER_BYTE_ORDER = {
     "16N": "16B" if sys.byteorder == "little" else "16L",
 }
 _TIFF_PLANAR_TAG = 284
+# With their numbers of channels. An array does not say that it is in one of these.
+_OTHER_COLOUR_SPACES = {"CMYK": 4, "YCbCr": 3, "HSV": 3}
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 95}, "webp": {"lossless": True}}
 # On encoded images smaller than this, threads mostly wait for the GIL.
 _MIN_THREADED_BYTES = 4096
@@ -127,14 +130,14 @@ def decoding_threads(images: Sequence[bytes]) -> int:
     return max(min(cores, len(images) // _MIN_IMAGES_PER_THREAD, _MAX_THREADS), 1)
 
 
-def encode_image(image: Any, format: str = "png") -> bytes:
-    """Encode an array or a Pillow image."""
+def encode_image(image: Any, format: str = "png", mode: str | None = None) -> bytes:
+    """Encode an array or a Pillow image. `mode` is the one in which it will be read."""
     module = pillow()
     if not isinstance(image, module.Image):
         array = _encodable_array(image, format)
         if array.ndim == 3 and array.dtype.name == "uint16":
             return _encode_16_bit_png(array)
-        image = module.fromarray(array)
+        image = _from_array(array, format, mode)
     encoded = io.BytesIO()
     try:
         image.save(encoded, format, **_SAVE_OPTIONS.get(format, {}))
@@ -246,9 +249,29 @@ def _decode_with_raw_mode(image: Any, raw_mode: str) -> Array:
     return np.array(image)
 
 
+def _from_array(array: Array, format: str, mode: str | None) -> Any:
+    module = pillow()
+    if mode in _OTHER_COLOUR_SPACES and array.shape[2:] == (_OTHER_COLOUR_SPACES[mode],):
+        if mode == "CMYK" and format in ("tiff", "jpeg"):
+            return module.frombytes(mode, (array.shape[1], array.shape[0]), array.tobytes())
+        remedy = 'Image("CMYK", format="tiff")' if mode == "CMYK" else "Raw or Tensor()"
+        warn_caller(
+            f"An array written with Image({mode!r}) is stored as RGB, so it reads back with other "
+            f"values. If it already holds {mode} values, use {remedy}."
+        )
+    return module.fromarray(array)
+
+
 def _encodable_array(image: ArrayLike, format: str) -> Array:
     array = np.asarray(image)
     array = array[..., 0] if array.shape[2:] == (1,) else array
+    if (
+        format == "tiff"
+        and array.ndim == 2
+        and array.size
+        and array.dtype in (np.int32, np.float32)
+    ):
+        return array
     is_colour = array.ndim == 3 and array.shape[2] <= 4 and array.dtype.name in ("uint8", "uint16")
     is_grey = array.ndim == 2 and array.dtype.name in ("uint8", "uint16", "bool")
     if not (is_colour or is_grey) or not array.size:

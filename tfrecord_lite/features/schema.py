@@ -210,7 +210,7 @@ class Image(Element):
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
         if not isinstance(value, bytes | bytearray | memoryview):
-            return encode_image(value, self.spec.format)
+            return encode_image(value, self.spec.format, self.spec.mode)
         if not image_header(bytes(value)):
             raise EncodeError("the bytes are not an encoded image. Use bytes, or Raw for pixels.")
         return bytes(value)

@@ -14,8 +14,9 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
+from tfrecord_lite.detection.boxes import UNKNOWN_LABEL
 from tfrecord_lite.detection.parse import parse_sample
-from tfrecord_lite.detection.reading import UNKNOWN_LABEL, SampleMaker
+from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.image_search import FoundImages, Shape, find_images
 from tfrecord_lite.features.images import decode_image
