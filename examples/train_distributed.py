@@ -70,8 +70,8 @@ def main():
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
     paths = write_records(folder)
-    with tempfile.TemporaryDirectory() as meeting_place:
-        rendezvous = Path(meeting_place, "rendezvous").as_uri()
+    with tempfile.TemporaryDirectory() as scratch:
+        rendezvous = Path(scratch, "rendezvous").as_uri()
         torch.multiprocessing.spawn(train, (paths, folder, rendezvous), nprocs=RANKS)
 
     logs = [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(RANKS)]

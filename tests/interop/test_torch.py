@@ -1,4 +1,4 @@
-"""Batches and Stream: who gets which records, and in what order."""
+"""Batches and Stream: which rank and worker gets which records, and in what order."""
 
 import copy
 import json
@@ -41,10 +41,10 @@ def dataset(paths):
     return tfr.Dataset(paths, SCHEMA)
 
 
-def loader(feed, workers, **options):
+def loader(iterable, workers, **options):
     if workers:
         options["multiprocessing_context"] = START_METHOD
-    return torch.utils.data.DataLoader(feed, batch_size=None, num_workers=workers, **options)
+    return torch.utils.data.DataLoader(iterable, batch_size=None, num_workers=workers, **options)
 
 
 def ids(batches):
@@ -68,11 +68,15 @@ def flat(lists):
 def test_ranks_take_equal_steps(dataset, records, world, size, remainder, drop_last):
     view = dataset[:records].shuffle(1)
     options = {"remainder": remainder, "drop_last": drop_last}
-    feeds = [tfrt.Batches(view, size, shard=(rank, world), **options) for rank in range(world)]
+    iterables = [tfrt.Batches(view, size, shard=(rank, world), **options) for rank in range(world)]
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
-        ranks = [ids(feed) for feed in feeds]
-    assert {len(batches) for batches in ranks} == {len(feed) for feed in feeds} == {len(ranks[0])}
+        ranks = [ids(iterable) for iterable in iterables]
+    assert (
+        {len(batches) for batches in ranks}
+        == {len(iterable) for iterable in iterables}
+        == {len(ranks[0])}
+    )
     assert all(size >= len(batch) >= (size if drop_last else 1) for batch in flat(ranks))
 
     seen = flat(flat(ranks))
@@ -91,60 +95,60 @@ def test_ranks_take_equal_steps(dataset, records, world, size, remainder, drop_l
 
 @given(size=st.integers(1, 60), rank=st.integers(0, 1), data=st.data())
 def test_resumed_batches_are_the_tail(dataset, size, rank, data):
-    feed = tfrt.Batches(dataset[: 102 + (size > 1)].shuffle(1), size, shard=(rank, 2))
-    feed.set_epoch(2)
-    whole = ids(feed)
+    iterable = tfrt.Batches(dataset[: 102 + (size > 1)].shuffle(1), size, shard=(rank, 2))
+    iterable.set_epoch(2)
+    whole = ids(iterable)
     done = data.draw(st.integers(0, len(whole)))
-    feed.set_epoch(2, steps_done=done)
-    assert ids(feed) == whole[done:]
-    assert len(feed) == len(whole)
+    iterable.set_epoch(2, steps_done=done)
+    assert ids(iterable) == whole[done:]
+    assert len(iterable) == len(whole)
 
 
 @pytest.mark.parametrize("workers", [1, 2, 5])
 def test_batches_do_not_depend_on_the_workers(dataset, workers):
-    # This rank is a record short, and its last two batches share what is left.
-    feed = tfrt.Batches(dataset.shuffle(1), 3, shard=(1, 2))
-    alone = ids(feed)
+    # This rank has one record fewer, so its last two batches are both short.
+    iterable = tfrt.Batches(dataset.shuffle(1), 3, shard=(1, 2))
+    alone = ids(iterable)
     assert [*map(len, alone[-3:])] == [3, 2, 1]
-    persistent = loader(feed, workers, persistent_workers=True)
+    persistent = loader(iterable, workers, persistent_workers=True)
     for done in range(len(alone) + 1):
-        feed.set_epoch(0, steps_done=done)
+        iterable.set_epoch(0, steps_done=done)
         assert ids(persistent) == alone[done:]
 
 
 def test_set_epoch_is_the_shuffle_of_that_epoch(dataset):
-    feed = tfrt.Batches(dataset.shuffle(7, epoch=4), 10)
-    assert ids(feed) == ids(dataset.shuffle(7, epoch=4).batches(10))
-    feed.set_epoch(0)
-    assert ids(feed) == ids(dataset.shuffle(7, epoch=0).batches(10))
+    iterable = tfrt.Batches(dataset.shuffle(7, epoch=4), 10)
+    assert ids(iterable) == ids(dataset.shuffle(7, epoch=4).batches(10))
+    iterable.set_epoch(0)
+    assert ids(iterable) == ids(dataset.shuffle(7, epoch=0).batches(10))
 
 
-def test_set_epoch_leaves_an_unshuffled_view_alone(dataset):
-    feed = tfrt.Batches(dataset, 10)
-    feed.set_epoch(3)
-    assert flat(ids(feed)) == [*range(RECORDS)]
+def test_set_epoch_does_not_shuffle_an_unshuffled_view(dataset):
+    iterable = tfrt.Batches(dataset, 10)
+    iterable.set_epoch(3)
+    assert flat(ids(iterable)) == [*range(RECORDS)]
 
 
 def test_held_out_records_stay_out_in_every_epoch(dataset):
-    feed = tfrt.Batches(dataset.shuffle(7)[:80], 10)
-    first = flat(ids(feed))
-    feed.set_epoch(1)
-    assert flat(ids(feed)) != first
-    assert sorted(flat(ids(feed))) == sorted(first)
+    iterable = tfrt.Batches(dataset.shuffle(7)[:80], 10)
+    first = flat(ids(iterable))
+    iterable.set_epoch(1)
+    assert flat(ids(iterable)) != first
+    assert sorted(flat(ids(iterable))) == sorted(first)
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_has_an_epoch_of_its_own_that_reaches_its_workers(dataset, duplicate):
     original = tfrt.Batches(dataset.shuffle(7), 50)
-    feeds = [original, duplicate(original)]
-    loaders = [loader(feed, 1, persistent_workers=True) for feed in feeds]
+    iterables = [original, duplicate(original)]
+    loaders = [loader(iterable, 1, persistent_workers=True) for iterable in iterables]
     assert ids(loaders[0]) == ids(loaders[1])
-    for epoch, feed in enumerate(feeds, 1):
-        feed.set_epoch(epoch)
+    for epoch, iterable in enumerate(iterables, 1):
+        iterable.set_epoch(epoch)
     assert [*map(ids, loaders)] == [ids(dataset.shuffle(7, epoch).batches(50)) for epoch in (1, 2)]
 
 
-def test_the_rank_that_torchrun_gives_is_taken_once(dataset, monkeypatch):
+def test_the_rank_from_torchrun_is_applied_once(dataset, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "4")
     own = [*range(1, RECORDS, 4)]
@@ -157,34 +161,34 @@ def test_the_rank_that_torchrun_gives_is_taken_once(dataset, monkeypatch):
 
 @pytest.mark.parametrize(("world", "workers"), [(1, 3), (2, 2), (3, 0), (5, 1)])
 def test_a_stream_gives_each_record_to_one_worker_of_one_rank(paths, world, workers):
-    feeds = [
+    iterables = [
         tfrt.Stream(paths, SCHEMA, batch_size=8, shuffle=tfr.Shuffle(1), shard=(rank, world))
         for rank in range(world)
     ]
-    seen = flat(flat(ids(loader(feed, workers)) for feed in feeds))
+    seen = flat(flat(ids(loader(iterable, workers)) for iterable in iterables))
     assert seen != sorted(seen) == [*range(RECORDS)]
 
 
 def test_a_stream_is_the_reader_at_that_epoch(paths):
-    feed = tfrt.Stream(paths, SCHEMA, shuffle=tfr.Shuffle(1, epoch=5))
-    assert list(feed) == list(tfr.read(paths, SCHEMA, shuffle=tfr.Shuffle(1, epoch=5)))
-    feed.set_epoch(2)
-    assert list(feed) == list(tfr.read(paths, SCHEMA, shuffle=tfr.Shuffle(1, epoch=2)))
+    iterable = tfrt.Stream(paths, SCHEMA, shuffle=tfr.Shuffle(1, epoch=5))
+    assert list(iterable) == list(tfr.read(paths, SCHEMA, shuffle=tfr.Shuffle(1, epoch=5)))
+    iterable.set_epoch(2)
+    assert list(iterable) == list(tfr.read(paths, SCHEMA, shuffle=tfr.Shuffle(1, epoch=2)))
     with pytest.raises(TypeError, match="steps="):
-        len(feed)
+        len(iterable)
 
 
 @pytest.mark.parametrize("workers", [0, 3])
 @pytest.mark.parametrize("options", [{}, {"drop_last": True}, {"steps": 13}], ids=str)
 def test_a_resumed_stream_is_the_tail(paths, workers, options):
-    feed = tfrt.Stream(paths, SCHEMA, batch_size=8, shuffle=tfr.Shuffle(1), **options)
-    persistent = loader(feed, workers, persistent_workers=workers > 0)
+    iterable = tfrt.Stream(paths, SCHEMA, batch_size=8, shuffle=tfr.Shuffle(1), **options)
+    persistent = loader(iterable, workers, persistent_workers=workers > 0)
     first = ids(persistent)
-    feed.set_epoch(1)
+    iterable.set_epoch(1)
     whole = ids(persistent)
     assert whole != first
     for done in range(len(whole) + 1):
-        feed.set_epoch(1, steps_done=done)
+        iterable.set_epoch(1, steps_done=done)
         assert ids(persistent) == whole[done:]
 
 
@@ -195,14 +199,14 @@ def test_steps_make_the_ranks_of_a_stream_equal(paths):
         assert flat(ids(steps)) == ([*own] * 6)[:28]
 
 
-def test_a_stream_follows_the_policy_for_damage(paths, tmp_path):
+def test_a_stream_applies_on_corrupt(paths, tmp_path):
     cut = tmp_path / "cut"
     cut.write_bytes(Path(paths[0]).read_bytes()[:-1])
     with pytest.raises(tfr.TruncatedRecordError, match="record 69"):
         list(tfrt.Stream(cut, SCHEMA, batch_size=8))
     errors = []
-    feed = tfrt.Stream(cut, SCHEMA, batch_size=8, on_corrupt=errors.append)
-    assert (flat(ids(feed)), len(errors)) == ([*range(69)], 1)
+    iterable = tfrt.Stream(cut, SCHEMA, batch_size=8, on_corrupt=errors.append)
+    assert (flat(ids(iterable)), len(errors)) == ([*range(69)], 1)
 
 
 def test_a_streams_files_may_be_replaced_between_epochs_but_not_during_one(tmp_path):
@@ -221,7 +225,7 @@ def test_a_streams_files_may_be_replaced_between_epochs_but_not_during_one(tmp_p
         list(batches)
 
 
-def test_mistakes_are_named(paths, dataset, tmp_path):
+def test_bad_arguments_are_refused(paths, dataset, tmp_path):
     with pytest.raises(TypeError, match=r"Dataset\(source, schema\)"):
         tfrt.Batches(paths[0], 8)
     with pytest.raises(ValueError, match="remainder"):
@@ -232,23 +236,25 @@ def test_mistakes_are_named(paths, dataset, tmp_path):
         tfrt.Stream(stream)
     with pytest.raises(ValueError, match="has no records"):
         list(tfrt.Stream(paths[1], steps=1, shard=(7, 8)))
-    for feed in (tfrt.Batches(dataset, 50), tfrt.Stream(paths, steps=3)):
-        feed.set_epoch(0, steps_done=4)
+    for iterable in (tfrt.Batches(dataset, 50), tfrt.Stream(paths, steps=3)):
+        iterable.set_epoch(0, steps_done=4)
         with pytest.raises(ValueError, match="an epoch has 3 steps"):
-            list(feed)
+            list(iterable)
 
 
 @pytest.mark.skipif(START_METHOD != "fork", reason="forks the ranks")
-def test_forked_ranks_share_one_feed_but_not_its_epoch(dataset, tmp_path, monkeypatch):
+def test_forked_ranks_share_one_dataset_but_not_its_epoch(dataset, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
-    feed = tfrt.Batches(dataset.shuffle(7), 10)
+    iterable = tfrt.Batches(dataset.shuffle(7), 10)
 
     def run(rank):
         rendezvous = (tmp_path / "rendezvous").as_uri()
         torch.distributed.init_process_group("gloo", rendezvous, rank=rank, world_size=2)
-        feed.set_epoch(rank + 1)
+        iterable.set_epoch(rank + 1)
         torch.distributed.barrier()
-        assert ids(loader(feed, 2)) == ids(dataset.shuffle(7, rank + 1).shard(rank, 2).batches(10))
+        assert ids(loader(iterable, 2)) == ids(
+            dataset.shuffle(7, rank + 1).shard(rank, 2).batches(10)
+        )
         torch.distributed.barrier()
         torch.distributed.destroy_process_group()
 

@@ -1,4 +1,4 @@
-"""The form in which each sort of column, and a detection sample, comes out of a DataLoader."""
+"""The form in which each kind of column, and a detection sample, comes out of a DataLoader."""
 
 import sys
 
@@ -22,7 +22,7 @@ SCHEMA = {
     "age": int | None,
     "tokens": list[int],
     "tags": list[str],
-    "picture": tfr.Image(),
+    "image": tfr.Image(),
     "words": tfr.Steps(list[int]),
     "rewards": tfr.Steps(float | None),
 }
@@ -36,7 +36,7 @@ ROWS = [
         "age": [30, None, 0][number],
         "tokens": [[1, 2], [], [3]][number],
         "tags": ["a"] * number,
-        "picture": np.full((2 + number, 4, 3), number, np.uint8),
+        "image": np.full((2 + number, 4, 3), number, np.uint8),
         "words": [[[1], [2, 3]], [], [[4]]][number],
         "rewards": [[0.5, None], [], [None]][number],
     }
@@ -54,13 +54,13 @@ def batch(paths):
     return next(iter(tfrt.Batches(tfr.Dataset(paths, SCHEMA), 3)))
 
 
-def assert_is_the_rows(batch):
+def assert_equals_rows(batch):
     assert (batch["id"].dtype, batch["depth"].dtype) == (torch.int64, torch.int32)
     assert (type(batch["age"]), type(batch["tokens"])) == (tfrt.Masked, tfrt.Ragged)
-    assert type(batch["picture"]) is list
+    assert type(batch["image"]) is list
     for key in SCHEMA:
         expected = [row[key] for row in ROWS]
-        if key in ("picture", "depth"):
+        if key in ("image", "depth"):
             assert [each.tolist() for each in batch[key]] == [each.tolist() for each in expected]
         elif key in ("name", "blob", "note"):
             assert batch[key] == expected
@@ -70,13 +70,21 @@ def assert_is_the_rows(batch):
 
 def test_columns_of_batches_in_the_main_process(paths):
     [batch] = DataLoader(tfrt.Batches(tfr.Dataset(paths, SCHEMA), 3), batch_size=None)
-    assert_is_the_rows(batch)
+    assert_equals_rows(batch)
 
 
 def test_columns_of_a_stream_from_a_spawned_worker(paths):
-    feed = tfrt.Stream(paths, SCHEMA, batch_size=3)
-    [batch] = DataLoader(feed, batch_size=None, num_workers=1, multiprocessing_context="spawn")
-    assert_is_the_rows(batch)
+    iterable = tfrt.Stream(paths, SCHEMA, batch_size=3)
+    [batch] = DataLoader(iterable, batch_size=None, num_workers=1, multiprocessing_context="spawn")
+    assert_equals_rows(batch)
+
+
+def test_columns_of_records_from_a_spawned_worker(paths):
+    records = tfrt.Records(tfr.Dataset(paths, SCHEMA))
+    [batch] = DataLoader(
+        records, 3, collate_fn=tfrt.collate, num_workers=1, multiprocessing_context="spawn"
+    )
+    assert_equals_rows(batch)
 
 
 def test_pinning_reaches_every_tensor(batch, monkeypatch):
@@ -88,9 +96,15 @@ def test_pinning_reaches_every_tensor(batch, monkeypatch):
 
     monkeypatch.setattr(torch.Tensor, "pin_memory", marked)
     pinned = torch.utils.data._utils.pin_memory.pin_memory(batch)
-    assert_is_the_rows(pinned)
-    words, gaps = pinned["words"], pinned["rewards"].values
-    tensors = [words.offsets, words.values.values, gaps.values, gaps.present, *pinned["picture"]]
+    assert_equals_rows(pinned)
+    words, rewards = pinned["words"], pinned["rewards"].values
+    tensors = [
+        words.offsets,
+        words.values.values,
+        rewards.values,
+        rewards.present,
+        *pinned["image"],
+    ]
     assert all(tensor.was_pinned for tensor in tensors)
 
 
@@ -111,6 +125,25 @@ def test_ragged_columns(batch):
         tfrt.Ragged(tokens.values.to(torch.uint8), tokens.offsets).pad(-1)
 
 
+@pytest.mark.parametrize("length", [None, 0, 1, 5])
+@pytest.mark.parametrize("key", ["tokens", "words", "rewards"])
+def test_padding_to_a_length_is_as_in_numpy(paths, batch, key, length):
+    column = next(tfr.read_batches(paths, SCHEMA))[key]
+    expected = np.ma.filled(column.pad(-1, length=length, truncate=True), -1)
+    assert np.array_equal(batch[key].pad(-1, length=length, truncate=True), expected)
+    assert np.array_equal(batch[key].mask(length=length), column.mask(length=length))
+    with pytest.raises(ValueError, match="row 0 has 2 values, more than length=1"):
+        batch[key].pad(length=1)
+
+
+def test_steps_of_images_are_padded_if_they_have_one_shape():
+    small, large, offsets = torch.ones(1, 2), torch.ones(2, 2), torch.tensor([0, 2, 2])
+    assert tfrt.Ragged([small, small], offsets).pad().sum((2, 3)).tolist() == [[2, 2], [0, 0]]
+    assert tfrt.Ragged([small, large], offsets).pad(length=1, truncate=True).shape == (2, 1, 1, 2)
+    with pytest.raises(ValueError, match="one shape"):
+        tfrt.Ragged([small, large], offsets).pad()
+
+
 def test_masked_columns(batch):
     age = batch["age"]
     assert (age.present.tolist(), age[0], age[1]) == ([True, False, True], 30, None)
@@ -120,11 +153,11 @@ def test_masked_columns(batch):
 
 def test_a_transform_gets_arrays_and_may_return_them(paths):
     def transform(batch):
-        return tfr.fit_images(batch["picture"], (2, 2))[:, ::-1], batch["id"][:, None][:, ::-1]
+        return tfr.fit_images(batch["image"], (2, 2))[:, ::-1], batch["id"][:, None][:, ::-1]
 
-    [(pictures, labels)] = tfrt.Batches(tfr.Dataset(paths, SCHEMA), 3, transform=transform)
-    assert pictures.shape == (3, 2, 2, 3)
-    assert torch.equal(pictures[:, 0, 0, :1].long(), labels)
+    [(images, labels)] = tfrt.Batches(tfr.Dataset(paths, SCHEMA), 3, transform=transform)
+    assert images.shape == (3, 2, 2, 3)
+    assert torch.equal(images[:, 0, 0, :1].long(), labels)
 
 
 @pytest.mark.parametrize("kind", [tfr.Dataset, tfrt.Stream])
@@ -136,7 +169,7 @@ def test_records_go_through_the_default_collate(paths, kind):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork and resource limits")
-def test_a_batch_of_many_pictures_needs_few_file_descriptors(tmp_path):
+def test_a_batch_of_many_images_needs_few_file_descriptors(tmp_path):
     import resource
 
     schema = {"pixels": tfr.Raw("uint8")}
@@ -159,7 +192,7 @@ def sample_with(source_id="", **per_object):
     return detection.Sample(pixels, truth=truth, source_id=source_id)
 
 
-def test_a_target_is_in_the_pictures_pixels():
+def test_a_target_is_in_the_images_pixels():
     image, target = tfrt.to_torchvision(
         sample_with(
             "000139",
@@ -185,7 +218,7 @@ def test_a_target_is_in_the_pictures_pixels():
     }
 
 
-def test_a_picture_without_objects_has_empty_tensors():
+def test_an_image_without_objects_has_empty_tensors():
     _, target = tfrt.to_torchvision(detection.Sample(np.zeros((4, 4, 3), np.uint8)))
     assert (target["boxes"].shape, target["labels"].dtype) == ((0, 4), torch.int64)
 
@@ -201,8 +234,10 @@ def test_samples_that_cannot_be_trained_on():
 
 def test_a_real_detection_export(corpus):
     samples = detection.Dataset(corpus / "roboflow-chess" / "pieces.tfrecord")
-    feed = tfrt.Batches(samples.map(tfrt.to_torchvision), 4)
-    pairs = [pair for batch in DataLoader(feed, batch_size=None, num_workers=2) for pair in batch]
+    iterable = tfrt.Batches(samples.map(tfrt.to_torchvision), 4)
+    pairs = [
+        pair for batch in DataLoader(iterable, batch_size=None, num_workers=2) for pair in batch
+    ]
     assert len({target["image_id"] for _, target in pairs}) == len(samples)
     for (image, target), sample in zip(pairs, samples, strict=True):
         assert image.shape == (3, sample.height, sample.width)

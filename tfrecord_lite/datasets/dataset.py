@@ -13,11 +13,12 @@ from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import decode_batches
 from tfrecord_lite.datasets.order import selections
 from tfrecord_lite.datasets.order.selections import Selection
-from tfrecord_lite.datasets.random_access import RecordIndex
+from tfrecord_lite.datasets.random_access import MemoryMaps, RecordIndex
 from tfrecord_lite.datasets.reader import decode_rows, each_record
 from tfrecord_lite.datasets.scan import ScanOptions
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Schema, decoder_for
+from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -237,13 +238,25 @@ class Dataset(Sequence[Any]):
         """Whether a batch is a dict of columns, rather than a list of items."""
         return not (self._functions or self._overrides_decode or isinstance(self._schema, type))
 
-    @property
-    def _catalogue(self) -> RecordIndex:  # REMOVE-ALIAS
-        return self._index
-
     def _file_lengths(self) -> list[int]:
         """The number of records in each file of the source."""
         return self._index.file_lengths()
+
+    def _identity(self) -> dict[str, Any]:
+        """Plain values that are equal for two views with the same order in every epoch."""
+        last = self._last_shuffle
+        return {
+            "files": self._index.digest(),
+            "seed": last and int(last.seed),
+            "records": selections.digest(self._selection),
+        }
+
+    def _read_block(self, wanted: Any, maps: MemoryMaps) -> Block:
+        """The verified records at a list of positions, not decoded."""
+        positions = selections.positions_in(len(self), wanted)
+        if not len(positions):
+            raise ValueError("a batch needs at least one position")
+        return self._index.block(selections.picked(self._selection, positions), maps)
 
     def _decode_with_location(self, payload: bytes, path: str, index: int) -> Any:
         try:

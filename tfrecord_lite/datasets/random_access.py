@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import mmap
 import os
-import warnings
 import weakref
+import zlib
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -22,6 +22,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import PADDING, Positions, offsets_of
 from tfrecord_lite._threads import thread_map
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.decompress import cached_copy
 from tfrecord_lite.datasets.index import RecordBounds, evenly_spaced, find_records
 from tfrecord_lite.datasets.order.selections import Selection, as_array
@@ -84,10 +85,9 @@ class RecordIndex:
         self._is_local = all(isinstance(file.plain, LocalFile) for file in self.files)
         if stale:
             others = f" (nor do {len(stale) - 1:,} more)" if len(stale) > 1 else ""
-            warnings.warn(
+            warn_caller(
                 f"The index {stale[0]} does not match its file{others}, so it was not used. "
-                "Run `tfrecord-lite index` to rebuild it, or delete it.",
-                stacklevel=3,
+                "Run `tfrecord-lite index` to rebuild it, or delete it."
             )
 
     def __len__(self) -> int:
@@ -97,6 +97,14 @@ class RecordIndex:
         """The number of records in each file."""
         lengths: list[int] = np.diff(self._first_array).tolist()
         return lengths
+
+    def digest(self) -> str:
+        """Identifies the files by name, record count, size and sampled checksums, not by folder."""
+        facts = [
+            (os.path.basename(file.name), end, self._bounds.item(end), file.checksums)
+            for file, end in zip(self.files, self._firsts[1:], strict=True)
+        ]
+        return f"{len(self.files)} files, digest {zlib.crc32(ascii(facts).encode()):08x}"
 
     def record(self, number: int) -> tuple[bytes, str, int]:
         """A record's payload, the name of its file, and its index in that file."""
@@ -108,9 +116,13 @@ class RecordIndex:
     def uses_maps(self, selection: Selection) -> bool:
         """Whether `blocks` uses memory maps, and so must run in the consumer's thread."""
         is_sequential = isinstance(selection, range) and selection.step == 1
-        has_small_records = self._bounds[-1] <= len(self) * LocalFile.seek_bytes
         is_long = len(selection) >= _MIN_RECORDS_TO_MAP
-        return bool(self._is_local and has_small_records and is_long and not is_sequential)
+        return self._benefits_from_maps() and is_long and not is_sequential
+
+    def block(self, numbers: Positions, maps: MemoryMaps) -> Block:
+        """The records with these numbers, which must be at least one, in a single block."""
+        read = maps.read if self._benefits_from_maps() else read_merged
+        return Block.join([*self._read_until_error(numbers, read)])
 
     def blocks(self, selection: Selection, batch_size: int = 1) -> Iterator[Block]:
         """The selected records in order. A block holds whole batches unless those are large.
@@ -137,6 +149,10 @@ class RecordIndex:
                     done, max_bytes = done + count, min(max_bytes * 4, _BLOCK_BYTES)
         finally:
             maps.release()
+
+    def _benefits_from_maps(self) -> bool:
+        """True for small records in local files."""
+        return self._is_local and self._bounds.item(-1) <= len(self) * LocalFile.seek_bytes
 
     def _read_until_error(self, numbers: Positions, read: ReadRanges) -> Iterator[Block]:
         if len(numbers) == 1:
@@ -191,6 +207,7 @@ class IndexedFile:
     Attributes:
         name: The name of the user's file.
         plain: The file to read from, which is the user's file or its inflated copy.
+        checksums: Those of a few records of a local file, spread from its first to its last.
     """
 
     def __init__(self, name: str, plain: RecordFile, bounds: Positions, advice: str) -> None:
@@ -202,7 +219,7 @@ class IndexedFile:
         self._checked_at = plain.last_change() if isinstance(plain, LocalFile) else None
         ends = bounds[1:]
         self._sampled_ends = ends[evenly_spaced(len(ends), _SAMPLED_CHECKSUMS)].tolist()
-        self._checksums = [] if self._checked_at is None else self._read_checksums()
+        self.checksums = [] if self._checked_at is None else self._read_checksums()
 
     def payload(self, index: int, start: int, end: int) -> bytes:
         """The verified payload of the record that lies between two offsets."""
@@ -233,7 +250,7 @@ class IndexedFile:
             return False
         # A few changed checksums mean corruption or truncation, not a replaced file.
         remaining = [found for found in self._read_checksums() if len(found) == FOOTER_BYTES]
-        if sum(map(ne, remaining, self._checksums)) > len(remaining) // 2:
+        if sum(map(ne, remaining, self.checksums)) > len(remaining) // 2:
             return True
         self._checked_at = now
         return False
@@ -303,13 +320,15 @@ class MemoryMaps:
     use, and maps are used only in the consumer's thread, never while the consumer's code runs.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, min_ranges: int = _MIN_RANGES_TO_MAP) -> None:
+        # A file is mapped once a single read asks for this many ranges of it.
+        self._min_ranges = min_ranges
         self._maps: dict[RecordFile, mmap.mmap | None] = {}
         self._mapped_bytes = 0
 
     def read(self, file: RecordFile, starts: list[int], ends: list[int]) -> Ranges:
         """Like `read_merged`, which it falls back on."""
-        if file not in self._maps and len(starts) >= _MIN_RANGES_TO_MAP:
+        if file not in self._maps and len(starts) >= self._min_ranges:
             self._maps[file] = self._map(file)
         mapped = self._maps.get(file)
         if mapped is None or mapped.size() < ends[-1]:

@@ -13,7 +13,7 @@ Sources and options are checked at the call. Records are read when the result is
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, TypeVar, overload
 
@@ -106,7 +106,7 @@ def read(
 @overload
 def read(
     source: Source,
-    schema: Iterable[str] | None = ...,
+    schema: Mapping[str, Any] | Collection[str] | None = ...,
     *,
     compression: Compression = ...,
     on_corrupt: OnCorrupt = ...,

@@ -1,4 +1,4 @@
-"""The path under which version 1 pickled the `Masked` and `Ragged` of `interop.torch`."""
+"""Pickles from version 1 look for the `Masked` and `Ragged` of `interop.torch` under this path."""
 
 import sys
 

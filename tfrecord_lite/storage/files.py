@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import glob
 import io
 import os
 import platform
@@ -263,31 +262,6 @@ class StreamFile(RecordFile):
 
     def open(self) -> AbstractContextManager[Any]:
         return nullcontext(self._stream)
-
-
-class LocalStore:
-    """Finds local files for `sources`. `RemoteStore` has the same methods."""
-
-    def file(self, name: str) -> RecordFile | None:
-        return LocalFile(name) if os.path.exists(name) and not os.path.isdir(name) else None
-
-    def folder(self, name: str) -> list[RecordFile] | None:
-        """The files directly in a folder, or None if `name` is not a folder."""
-        if not os.path.isdir(name):
-            return None
-        return self._files([os.path.join(name, entry) for entry in os.listdir(name)])
-
-    def glob(self, pattern: str) -> list[RecordFile]:
-        # An existing folder such as "run[2]" is taken literally, even inside a pattern.
-        folder = pattern
-        while folder and not os.path.isdir(folder) and folder != os.path.dirname(folder):
-            folder = os.path.dirname(folder)
-        return self._files(glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True))
-
-    def _files(self, names: list[str]) -> list[RecordFile]:
-        # A dangling link raises here, since it may be a shard that has gone missing.
-        visible = [name for name in names if not os.path.basename(name).startswith(".")]
-        return [LocalFile(name) for name in visible if not os.path.isdir(name)]
 
 
 def take_fingerprints(files: Iterable[RecordFile]) -> None:

@@ -7,6 +7,7 @@ here touches a file.
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -25,6 +26,13 @@ def as_array(selection: Selection) -> Positions:
     if isinstance(selection, range):
         return np.arange(selection.start, selection.stop, selection.step, dtype=np.int64)
     return selection
+
+
+def digest(selection: Selection) -> str:
+    """Short text that differs between selections of other records, or in another order."""
+    if isinstance(selection, range):
+        return repr(selection)
+    return f"digest {zlib.crc32(np.ascontiguousarray(selection, '<i8').data):08x}"
 
 
 def picked(selection: Selection, positions: Positions) -> Positions:
@@ -69,10 +77,14 @@ def shuffled(selection: Selection, seed: int, epoch: int) -> Positions:
     return picked(selection, random.permutation(len(selection)))
 
 
-def sharded(selection: Selection, rank: int, world: int, remainder: str) -> Selection:
-    rank, world = check_shard((rank, world))
+def check_remainder(remainder: str) -> None:
     if remainder not in ("keep", "drop", "pad"):
         raise ValueError(f'remainder must be "keep", "drop" or "pad", not {remainder!r}')
+
+
+def sharded(selection: Selection, rank: int, world: int, remainder: str) -> Selection:
+    rank, world = check_shard((rank, world))
+    check_remainder(remainder)
     size = len(selection)
     own = selection[rank::world]
     if remainder == "drop":

@@ -2,29 +2,49 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from tfrecord_lite._arguments import check_batch_size
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.dataset import Dataset
-from tfrecord_lite.interop.torch.feeds import Feed, WorkerInfo
+from tfrecord_lite.datasets.order import selections
+from tfrecord_lite.interop.torch.iterable import ShardedIterable, WorkerInfo
+from tfrecord_lite.interop.torch.processes import Position
 
 
-class Batches(Feed):
-    """`dataset.batches(batch_size)` as tensors, for `DataLoader(..., batch_size=None)`.
+class Batches(ShardedIterable):
+    """The batches of a `Dataset` as tensors, for `DataLoader(..., batch_size=None)`.
 
     Every rank takes the same number of steps, and gets the same batches with any number of
-    workers. `set_epoch` gives a shuffled view another order, and never other records.
+    workers. `set_epoch` changes the order of a shuffled view, but never which records it holds.
 
-    - `remainder`: where the ranks cannot have as many records each, "keep" has every record once,
-      "drop" leaves out the last few, and "pad" repeats the first few.
-    - `drop_last`: only full batches.
-    - `shard`: `(rank, world)`, in place of the process group's.
-    - `transform`: gets each batch in the worker, before its arrays become tensors.
+    Args:
+        dataset: A `Dataset`, or a view of one.
+        batch_size: The number of records per batch, on each rank.
+        drop_last: Whether to give only full batches.
+        remainder: What to do if the records do not divide evenly among the ranks. `"keep"` gives
+            every record once, `"drop"` leaves out the last few, and `"pad"` repeats the first few.
+        shard: `(rank, world)`, to use instead of the process group's.
+        transform: A function that gets each batch in the worker, before its arrays become tensors.
+
+    Raises:
+        TypeError: `dataset` is not a `Dataset`.
+        ValueError: `batch_size`, `remainder` or `shard` is invalid.
+
+    Example:
+        batches = tfrt.Batches(dataset.shuffle(seed=0), 256)
+        loader = DataLoader(batches, batch_size=None, num_workers=4)
+        for epoch in range(10):
+            batches.set_epoch(epoch)
+            for batch in loader:
+                ...
     """
+
+    _is_independent_of_workers = True
 
     def __init__(
         self,
@@ -41,62 +61,76 @@ class Batches(Feed):
                 f"Batches takes a tfrecord_lite.Dataset or a view of one, not {dataset!r:.60}. "
                 "Use Dataset(source, schema), or else Stream(source, schema, batch_size=...)."
             )
-        check_batch_size(batch_size)
-        super().__init__(shard, transform)
+        self._batch_size = check_batch_size(batch_size)
+        selections.check_remainder(remainder)
+        super().__init__(shard, transform, is_shuffled=dataset._last_shuffle is not None)
         self._dataset = dataset
-        self._batch_size = int(batch_size)
-        self._drop_last = drop_last
+        self._drop_last = bool(drop_last)
         self._remainder = remainder
-        # An unknown remainder is refused here, and not in a worker.
-        dataset[:0].shard(0, 1, remainder)
 
     def __len__(self) -> int:
-        """Each rank's steps in a whole epoch, whatever `steps_done` is."""
-        return self._step_count(self._division(*self._shard())[1])
+        """Each rank's steps in a whole epoch, even when resuming."""
+        return self._step_count(self._shard_to_take(*self._shard())[1])
 
-    def _steps(self, turn: WorkerInfo) -> Iterator[Any]:
-        rank, world = self._division(turn.rank, turn.world)
+    def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
+        rank, world = self._shard_to_take(info.rank, info.world)
         size, steps = self._batch_size, self._step_count(world)
-        if turn.steps_done > steps:
+        if position.steps_done > steps:
             raise ValueError(
-                f"steps_done is {turn.steps_done:,}, but an epoch has {steps:,} steps: count them "
-                "from the start of the epoch, with the same data, batch size and number of ranks"
+                f"steps_done is {position.steps_done:,}, but an epoch has {steps:,} steps: count "
+                "them from the start of the epoch, with the same data, batch size and ranks"
             )
-        view = self._dataset if turn.epoch is None else self._dataset._at_epoch(turn.epoch)
+        view = self._dataset if position.epoch is None else self._dataset._at_epoch(position.epoch)
         view = view.shard(rank, world, self._remainder)
-        if len(view) > steps * size and not self._drop_last and turn.worker == 0:
-            warnings.warn(
-                f"{len(self._dataset):,} records cannot make as many batches of {size} for each of "
-                f'{world} ranks, so some are left out. Choose remainder="drop" or "pad".',
-                stacklevel=2,
+        if len(view) > steps * size and not self._drop_last and info.worker == 0:
+            warn_caller(
+                f"{len(self._dataset):,} records cannot give {world} ranks the same number of "
+                f'batches of {size}, so some are left out. Choose remainder="drop" or "pad".'
             )
 
-        # A rank that is a record short may have none for its last step: that step then takes one
-        # from the step before. So all but the last two batches are full.
-        own = range(turn.steps_done + turn.worker, steps, turn.workers)
-        full = range(own.start, steps - 2, own.step)
-        if turn.workers == 1:
-            yield from view[full.start * size : max(full.stop, 0) * size].batches(size)
-        else:
+        # A rank with one record fewer may have none left for its last step. That step then takes
+        # one from the step before, so only the last two batches can be short.
+        own_steps = range(position.steps_done + info.worker, steps, info.workers)
+        own_steps = own_steps[position.worker_steps :]
+        full = range(own_steps.start, steps - 2, own_steps.step)
+        if full and info.workers == 1:
+            yield from view[full.start * size : full.stop * size].batches(size)
+        elif full:
             starts = np.arange(full.start, full.stop, full.step) * size
-            positions: Any = np.add.outer(starts, np.arange(size if full else 0)).reshape(-1)
+            positions: Any = np.add.outer(starts, np.arange(size)).reshape(-1)
             yield from view[positions].batches(size)
-        for step in own[len(full) :]:
+        for step in own_steps[len(full) :]:
             start, end = (min(at * size, len(view) - (steps - at)) for at in (step, step + 1))
             yield from view[start:end].batches(size)
 
+    def _settings(self) -> dict[str, Any]:
+        return self._dataset_identity | {
+            "batch_size": self._batch_size,
+            "drop_last": self._drop_last,
+            "remainder": self._remainder,
+        }
+
+    @cached_property
+    def _dataset_identity(self) -> dict[str, Any]:
+        return self._dataset._identity()
+
+    def _explicit_world(self) -> int:
+        if self._given_shard or not self._dataset._shard:
+            return super()._explicit_world()
+        return self._dataset._shard[1]
+
     def _step_count(self, world: int) -> int:
         fewest, extra = divmod(len(self._dataset), world)
-        most = fewest + (extra > 0 and self._remainder != "drop")
+        most = fewest + 1 if extra and self._remainder != "drop" else fewest
         if self._remainder == "pad":
             fewest = most
         if self._drop_last:
             return fewest // self._batch_size
-        # No batch is empty.
+        # No batch is empty, so there cannot be more steps than records.
         return min(-(-most // self._batch_size), fewest)
 
-    def _division(self, rank: int, world: int) -> tuple[int, int]:
-        """The shard that is still to be taken. Sharding a rank's own view would lose records."""
+    def _shard_to_take(self, rank: int, world: int) -> tuple[int, int]:
+        """`(0, 1)` if the view is already this rank's shard: dividing it again loses records."""
         taken = self._dataset._shard
         if taken is None or taken[1] == 1 or world == 1 or self._given_shard:
             return rank, world
@@ -104,6 +138,6 @@ class Batches(Feed):
             raise ValueError(
                 f"this is rank {rank} of {world}, but the view is already shard {taken[0]} of "
                 f"{taken[1]}. Give Batches the whole view, or say how to divide this one: "
-                "shard=(rank, world), or shard=(0, 1) for not at all."
+                "shard=(rank, world), or shard=(0, 1) to leave it undivided."
             )
         return 0, 1

@@ -1,22 +1,31 @@
-"""NumPy values and columns as tensors, in forms that a DataLoader can send, and pin."""
+"""Converting NumPy values and columns to tensors that a DataLoader can transfer and pin."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 
+from tfrecord_lite._arguments import check_int
 from tfrecord_lite.features import ragged
 
-# PyTorch can hardly compute with these.
+# PyTorch has few operations for these types, so they are widened.
 _WIDER: dict[Any, Any] = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
 
 
 class Masked:
-    """Numbers with gaps. `present` is a bool tensor, and `values` holds 0 where it is false."""
+    """A column of numbers, some of which are missing.
+
+    Args:
+        values, present: See the attributes.
+
+    Attributes:
+        values: The numbers, with 0 for each missing one.
+        present: A bool tensor of the same shape, False for each missing number.
+    """
 
     __slots__ = ("present", "values")
 
@@ -28,7 +37,7 @@ class Masked:
         return len(self.values)
 
     def __getitem__(self, index: Any) -> Any:
-        """One number, or None for a gap; or a `Masked` of several."""
+        """One number, None if it is missing, or a `Masked` of several."""
         values, present = self.values[index], self.present[index]
         if values.ndim:
             return Masked(values, present)
@@ -38,29 +47,61 @@ class Masked:
         return f"Masked(values={self.values!r}, present={self.present!r})"
 
     def filled(self, fill: float = 0) -> torch.Tensor:
-        """A new tensor with `fill` in the gaps. A float fill, such as NaN, makes it float."""
+        """Replace the missing numbers.
+
+        Args:
+            fill: The replacement. A float, such as NaN, makes the result a float tensor.
+
+        Returns:
+            A new tensor.
+
+        Raises:
+            ValueError: `fill` is out of range for the column's integer type.
+        """
         _check_fill(fill, self.values)
         return torch.where(self.present, self.values, fill if fill else self.values.new_zeros(()))
 
     def tolist(self) -> list[Any]:
-        """Python numbers, with None in the gaps."""
-        gaps = ~self.present.cpu().numpy()
-        rows: list[Any] = np.ma.MaskedArray(self.values.cpu().numpy(), gaps).tolist()
+        """Convert the column to Python values.
+
+        Returns:
+            A list of numbers, with None for each missing one.
+        """
+        is_missing = ~self.present.cpu().numpy()
+        rows: list[Any] = np.ma.MaskedArray(self.values.cpu().numpy(), is_missing).tolist()
         return rows
 
-    def to(self, device: Any, *, non_blocking: bool = False) -> Masked:
+    def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> Masked:
+        """Move the tensors to a device.
+
+        Args:
+            device, non_blocking: As for `torch.Tensor.to`.
+
+        Returns:
+            A `Masked` on that device.
+        """
         device = torch.device(device)
         return Masked(*(_moved(part, device, non_blocking) for part in (self.values, self.present)))
 
     def pin_memory(self) -> Masked:
+        """Copy the tensors to pinned memory, as `DataLoader(pin_memory=True)` does.
+
+        Returns:
+            A `Masked` of the copies.
+        """
         return Masked(self.values.pin_memory(), self.present.pin_memory())
 
 
 class Ragged:
-    """Rows of any length: row `i` is `values[offsets[i]:offsets[i + 1]]`.
+    """A column whose rows differ in length. Row `i` is `values[offsets[i]:offsets[i + 1]]`.
 
-    `values` is a tensor for numbers; a list for text, bytes and pictures; a `Masked`; or another
-    `Ragged`, where each row is a list of rows.
+    Args:
+        values, offsets: See the attributes.
+
+    Attributes:
+        values: All rows, concatenated. It is a tensor for numbers, a list for text, bytes and
+            images, a `Masked` if numbers may be missing, or a `Ragged` if each row holds rows.
+        offsets: An int64 tensor of where each row starts, followed by the total length.
     """
 
     __slots__ = ("offsets", "values")
@@ -71,6 +112,7 @@ class Ragged:
 
     @property
     def lengths(self) -> torch.Tensor:
+        """The length of each row, as an int64 tensor."""
         return self.offsets.diff()
 
     def __len__(self) -> int:
@@ -93,41 +135,105 @@ class Ragged:
     def __repr__(self) -> str:
         return f"Ragged(values={self.values!r}, offsets={self.offsets!r})"
 
-    def pad(self, fill: float = 0) -> torch.Tensor:
-        """A new tensor `[rows, longest, ...]`, with `fill` after each row's end and in any gaps."""
-        values = self.values
+    def pad(
+        self, fill: float = 0, *, length: int | None = None, truncate: bool = False
+    ) -> torch.Tensor:
+        """Pad every row at its end, to one length.
+
+        Values that are tensors, such as images, are stacked. If the values are another `Ragged`,
+        its rows are padded to the longest of them.
+
+        Args:
+            fill: The value to pad with. It also replaces missing numbers.
+            length: The length to pad to. The default is that of the longest row.
+            truncate: Whether to cut rows that are longer than `length`.
+
+        Returns:
+            A new tensor of shape `[rows, length, ...]`.
+
+        Raises:
+            TypeError: The values are text or bytes.
+            ValueError: A row is longer than `length` and `truncate` is false, `fill` is out of
+                range for the column's integer type, or the values are tensors of several shapes.
+        """
+        mask, lengths, values = self.mask(length=length), self.lengths, self.values
+        length = mask.shape[1]
+        if (is_long := lengths > length).any():
+            if not truncate:
+                row = int(is_long.nonzero()[0])
+                raise ValueError(
+                    f"row {row} has {int(lengths[row]):,} values, more than length={length}. "
+                    "Give a larger length, or truncate=True to cut such rows."
+                )
+            positions = self.offsets[:-1, None] + torch.arange(length, device=mask.device)
+            values = _take(values, positions[mask])
         if isinstance(values, list):
-            raise TypeError("only numbers can be padded; tolist() gives each row as a list")
-        if isinstance(values, Ragged | Masked):
+            values = _stacked(values)
+        elif isinstance(values, Ragged | Masked):
             values = values.pad(fill) if isinstance(values, Ragged) else values.filled(fill)
         _check_fill(fill, values)
-        lengths = self.lengths
-        longest = int(lengths.max()) if len(self) else 0
         dtype = torch.result_type(values, fill) if fill else values.dtype
-        padded: torch.Tensor = values.new_full(
-            (len(self), longest, *values.shape[1:]), fill, dtype=dtype
-        )
-        padded[torch.arange(longest, device=lengths.device) < lengths[:, None]] = values.to(dtype)
+        padded: torch.Tensor = values.new_full((*mask.shape, *values.shape[1:]), fill, dtype=dtype)
+        padded[mask] = values.to(dtype)
         return padded
 
+    def mask(self, *, length: int | None = None) -> torch.Tensor:
+        """Show which entries of `pad` are values, and which are padding.
+
+        Args:
+            length: As given to `pad`. A longer row is true throughout.
+
+        Returns:
+            A bool tensor of shape `[rows, length]`.
+        """
+        lengths = self.lengths
+        if length is None:
+            length = int(lengths.max()) if len(self) else 0
+        return (
+            torch.arange(check_int("length", length, 0), device=lengths.device) < lengths[:, None]
+        )
+
     def tolist(self) -> list[Any]:
-        """Each row as a list."""
+        """Convert the column to Python lists.
+
+        Returns:
+            One list per row.
+        """
         values = self.values if isinstance(self.values, list) else self.values.tolist()
         return [values[start:end] for start, end in ragged.row_bounds(self._bounds())]
 
-    def to(self, device: Any, *, non_blocking: bool = False) -> Ragged:
+    def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> Ragged:
+        """Move the tensors to a device.
+
+        Args:
+            device, non_blocking: As for `torch.Tensor.to`.
+
+        Returns:
+            A `Ragged` on that device.
+        """
         device = torch.device(device)
         return Ragged(*(_moved(part, device, non_blocking) for part in (self.values, self.offsets)))
 
     def pin_memory(self) -> Ragged:
+        """Copy the tensors to pinned memory, as `DataLoader(pin_memory=True)` does.
+
+        Returns:
+            A `Ragged` of the copies.
+        """
         return Ragged(_pinned(self.values), self.offsets.pin_memory())
 
     def _bounds(self) -> Any:
         return self.offsets.cpu().numpy()
 
 
+def check_transform(transform: Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:
+    if transform is not None and not callable(transform):
+        raise TypeError(f"transform takes a function, not {transform!r}")
+    return transform
+
+
 def as_tensors(value: Any) -> Any:
-    """`value` with its arrays as tensors, through any dicts, lists and tuples."""
+    """Convert the arrays in `value` to tensors, also inside dicts, lists and tuples."""
     if isinstance(value, np.ma.MaskedArray):
         return Masked(as_tensors(value.filled(0)), as_tensors(~np.ma.getmaskarray(value)))
     if isinstance(value, np.ndarray):
@@ -150,9 +256,9 @@ def as_tensors(value: Any) -> Any:
 
 
 class _TensorList(list[Any]):
-    """Leaves a worker as one tensor, and arrives as a plain list.
+    """A list that a worker sends as one tensor, and that arrives as a plain list.
 
-    Each tensor in transit takes a file descriptor, and a few batches of pictures would use them up.
+    Each tensor in transit takes a file descriptor, and a few batches of images would use them up.
     """
 
     def __copy__(self) -> _TensorList:
@@ -173,6 +279,31 @@ def _unpacked(joined: torch.Tensor, shapes: list[torch.Size | None]) -> list[Any
     return [None if shape is None else part.view(shape) for part, shape in pairs]
 
 
+def _take(values: Any, positions: torch.Tensor) -> Any:
+    """Select from the values of a `Ragged`. The positions are in ascending order."""
+    if isinstance(values, list):
+        return [values[position] for position in positions.tolist()]
+    if not isinstance(values, Ragged):
+        return values[positions]
+    is_taken = torch.zeros_like(values.lengths, dtype=torch.bool).index_fill(0, positions, True)
+    inner_positions = is_taken.repeat_interleave(values.lengths).nonzero().flatten()
+    offsets = torch.cat([values.offsets[:1], values.lengths[positions].cumsum(0)])
+    return Ragged(_take(values.values, inner_positions), offsets)
+
+
+def _stacked(values: list[Any]) -> torch.Tensor:
+    if not values or not all(isinstance(value, torch.Tensor) for value in values):
+        raise TypeError("only numbers can be padded; tolist() gives each row as a list")
+    forms = dict.fromkeys(f"{value.dtype} {list(value.shape)}" for value in values)
+    if len(forms) > 1:
+        first, second, *_ = forms
+        raise ValueError(
+            f"only tensors of one shape and type can be padded, but found {first} and {second}. "
+            "Use tolist() to get each row's tensors, or Image(size=) to give images one size."
+        )
+    return torch.stack(values)
+
+
 def _moved(value: Any, device: torch.device, non_blocking: bool) -> Any:
     if isinstance(value, list):
         return [_moved(item, device, non_blocking) for item in value]
@@ -186,7 +317,7 @@ def _pinned(value: Any) -> Any:
 
 
 def _check_fill(fill: float, values: torch.Tensor) -> None:
-    """PyTorch would turn -1 into 255 without a word."""
+    """PyTorch would silently turn -1 into 255."""
     if isinstance(fill, int) and not values.is_floating_point() and values.dtype != torch.bool:
         limits = torch.iinfo(values.dtype)
         if not limits.min <= fill <= limits.max:

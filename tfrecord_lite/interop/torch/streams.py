@@ -1,8 +1,10 @@
-"""The streaming readers, with one stream shard for each worker of each rank."""
+"""The streaming readers for PyTorch. Each worker of each rank reads its own part of the files."""
 
 from __future__ import annotations
 
 import dataclasses
+import os
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -16,23 +18,42 @@ from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.interop.torch.feeds import Feed, WorkerInfo
-from tfrecord_lite.storage.files import LocalFile
+from tfrecord_lite.interop.torch.iterable import ShardedIterable, WorkerInfo
+from tfrecord_lite.interop.torch.processes import Position
+from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
 
-class Stream(Feed):
-    """`read` as tensors, or `read_batches` if there is a `batch_size`. It needs no offsets.
+class Stream(ShardedIterable):
+    """`read` as tensors, or `read_batches` if there is a `batch_size`. It needs no random access.
 
-    Each record goes to one worker of one rank, provided that all ranks have as many workers.
-    `options` are those of `read`, and `set_epoch` replaces the epoch of `shuffle`.
+    Each record goes to one worker of one rank, provided that all ranks have the same number of
+    workers. The files are listed once. A local file may be replaced between passes.
 
-    - `steps`: each rank takes exactly this many, which gives a `len()`. A worker that runs out
-      starts its records again. Without it, some ranks may take more steps than others.
-    - `shard`: `(rank, world)`, in place of the process group's.
-    - `transform`: gets each record or batch in the worker, before its arrays become tensors.
+    Args:
+        source: See `read_records`. It must be paths or URLs, not open streams.
+        schema: See `read`.
+        batch_size: The number of records per step. With None, each step is a single record.
+        drop_last: Whether to leave out each worker's last batch if it is not full.
+        steps: The number of steps that every rank takes, which also gives a `len()`. A worker that
+            runs out of records starts them again. Without it, ranks may take unequal steps.
+        shuffle: See `read_records`. `set_epoch` replaces its epoch.
+        shard: `(rank, world)`, to use instead of the process group's.
+        transform: A function that gets each record or batch in the worker, before its arrays
+            become tensors.
+        compression, on_corrupt, max_record_bytes, storage_options: See `read_records`.
+
+    Raises:
+        FileNotFoundError: An entry of `source` names no file.
+        ValueError: A source can be read only once, or `drop_last` is given without `batch_size`.
+
+    Example:
+        stream = tfrt.Stream("train@64", schema, batch_size=256, shuffle=tfr.Shuffle(0))
+        loader = DataLoader(stream, batch_size=None, num_workers=4)
     """
+
+    _is_independent_of_workers = False
 
     def __init__(
         self,
@@ -50,29 +71,33 @@ class Stream(Feed):
         max_record_bytes: int = MAX_RECORD_BYTES,
         storage_options: StorageOptions = None,
     ) -> None:
-        if batch_size is not None:
-            check_batch_size(batch_size)
-        elif drop_last:
+        if drop_last and batch_size is None:
             raise ValueError("drop_last needs a batch_size: give both to Stream, or to DataLoader")
-        decoder_for(schema, batches=batch_size is not None)
+        self._batch_size = None if batch_size is None else check_batch_size(batch_size)
+        self._records_per_step = self._batch_size or 1
+        self._drop_last = bool(drop_last)
+        self._step_count = None if steps is None else check_int("steps", steps, minimum=1)
         self._shuffle = check_shuffle(shuffle)
-        self._options = ScanOptions(compression, on_corrupt, max_record_bytes)
+        # A bad schema or option is refused here, and not later in a worker.
+        decoder_for(schema, batches=batch_size is not None)
+        ScanOptions(compression, on_corrupt, max_record_bytes)
+        self._schema = schema
+        self._compression: Compression = compression
+        self._on_corrupt: OnCorrupt = on_corrupt
+        self._max_record_bytes = max_record_bytes
         # Globs are matched once, so that every worker divides the same files.
         self._files = find_files(source, storage_options)
         for file in self._files:
             if not file.is_repeatable:
                 raise ValueError(
                     f"{file.name} can be read only once, but every worker and epoch of a Stream "
-                    "opens its files anew. Give paths or URLs."
+                    "opens its files again. Give paths or URLs."
                 )
-        super().__init__(shard, transform)
-        self._schema = schema
-        self._is_batched = batch_size is not None
-        self._step_size = int(batch_size or 1)
-        self._drop_last = drop_last
-        self._step_count = None if steps is None else check_int("steps", steps, minimum=1)
+        self._files_digest: str | None = None
+        super().__init__(shard, transform, is_shuffled=shuffle is not None)
 
     def __len__(self) -> int:
+        """Each rank's steps in a whole epoch. It is a `TypeError` without `steps`."""
         if self._step_count is None:
             raise TypeError("a Stream has a length only with steps=; Batches always has one")
         return self._step_count
@@ -80,75 +105,114 @@ class Stream(Feed):
     def __bool__(self) -> bool:
         return True
 
-    def _steps(self, turn: WorkerInfo) -> Iterator[Any]:
-        shuffle = self._shuffle
-        if shuffle and turn.epoch is not None:
-            shuffle = dataclasses.replace(shuffle, epoch=turn.epoch)
-        part, taken = self._resumption(turn)
-        reading = self._reading(turn, part, shuffle)
-        if self._step_count is None:
-            blocks = _sliced(reading.blocks(), taken * self._step_size, None)
-        else:
-            quota = len(range(part, self._step_count, turn.workers))
-            blocks = _sliced(_endless(reading), taken * self._step_size, quota * self._step_size)
+    def __iter__(self) -> Iterator[Any]:
+        # A local file may be replaced between passes, but not during one.
+        self._files = [
+            file.refreshed() if isinstance(file, LocalFile) else file for file in self._files
+        ]
+        self._files_digest = None
+        return super().__iter__()
 
-        decoder = decoder_for(self._schema, batches=self._is_batched)
-        if not self._is_batched:
+    def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
+        shuffle = self._shuffle
+        if shuffle and position.epoch is not None:
+            shuffle = dataclasses.replace(shuffle, epoch=position.epoch)
+        part, steps_done = self._part_to_resume(info, position.steps_done)
+        reader = self._reader(info, part, shuffle)
+        start = (steps_done + position.worker_steps) * self._records_per_step
+        if self._step_count is None:
+            blocks = _sliced(reader.blocks(), start, None)
+        else:
+            steps = len(range(part, self._step_count, info.workers))
+            blocks = _sliced(_repeated(reader), start, steps * self._records_per_step)
+
+        decoder = decoder_for(self._schema, batches=self._batch_size is not None)
+        if self._batch_size is None:
             return decode_rows(blocks, decoder)
         return decode_batches(
             lambda: blocks,
             decoder,
-            batch_size=self._step_size,
+            batch_size=self._batch_size,
             drop_last=self._drop_last,
-            handle=reading.options.handle,
+            handle=reader.options.handle,
             is_repeatable=False,
         )
 
-    def _reading(self, turn: WorkerInfo, part: int, shuffle: Shuffle | None = None) -> RecordReader:
-        shard = (part * turn.world + turn.rank, turn.workers * turn.world)
-        # A local file may be replaced between passes, but not during one.
-        files = [file.refreshed() if isinstance(file, LocalFile) else file for file in self._files]
-        return RecordReader(files, shuffle=shuffle, shard=shard, **vars(self._options))
+    def _settings(self) -> dict[str, Any]:
+        self._files_digest = self._files_digest or _digest(self._files)
+        return {
+            "files": self._files_digest,
+            "shuffle": self._shuffle and [*dataclasses.astuple(self._shuffle)],
+            "batch_size": self._batch_size,
+            "drop_last": self._drop_last,
+            "steps": self._step_count,
+            # Without `steps`, a worker of one rank may have run out while that of another has not.
+            "rank": self._shard()[0] if self._given_shard or not self._step_count else None,
+        }
 
-    def _resumption(self, turn: WorkerInfo) -> tuple[int, int]:
-        """Which of the rank's parts this worker reads, and how many of its steps are done.
+    def _reader(self, info: WorkerInfo, part: int, shuffle: Shuffle | None = None) -> RecordReader:
+        """A reader of one of the rank's parts. There is one part per worker."""
+        return RecordReader(
+            self._files,
+            compression=self._compression,
+            on_corrupt=self._on_corrupt,
+            max_record_bytes=self._max_record_bytes,
+            shuffle=shuffle,
+            shard=(part * info.world + info.rank, info.workers * info.world),
+        )
 
-        A DataLoader takes a step from each worker in turn, passing over those that have run out.
-        It starts at worker 0, which must therefore take over the part whose turn is next.
+    def _part_to_resume(self, info: WorkerInfo, steps_done: int) -> tuple[int, int]:
+        """Which part this worker reads, and how many of the rank's `steps_done` came from it.
+
+        A DataLoader takes steps from its workers round-robin, skipping those that have run out.
+        It always starts at worker 0, so that worker must take over the part that is next.
         """
-        done, workers = turn.steps_done, turn.workers
-        if self._step_count is not None and done > self._step_count:
-            raise ValueError(f"steps_done is {done:,}, but an epoch has {self._step_count:,} steps")
-        if self._step_count is not None or workers == 1 or not done:
-            part = (done + turn.worker) % workers
-            return part, len(range(part, done, workers))
+        workers = info.workers
+        if self._step_count is not None and steps_done > self._step_count:
+            raise ValueError(
+                f"steps_done is {steps_done:,}, but an epoch has {self._step_count:,} steps"
+            )
+        if self._step_count is not None or workers == 1 or not steps_done:
+            part = (steps_done + info.worker) % workers
+            return part, len(range(part, steps_done, workers))
 
-        taken, last = [0] * workers, -1
-        waiting = deque((part, self._ticks(self._reading(turn, part))) for part in range(workers))
-        while done and waiting:
-            part, ticks = waiting.popleft()
-            if next(ticks, False):
+        # Some parts may have run out, so replay the round-robin without decoding.
+        taken, last_part = [0] * workers, -1
+        active = deque((part, self._dry_run(self._reader(info, part))) for part in range(workers))
+        while steps_done and active:
+            part, steps = active.popleft()
+            if next(steps, False):
                 taken[part] += 1
-                done, last = done - 1, part
-                waiting.append((part, ticks))
-        part = (last + 1 + turn.worker) % workers
+                steps_done, last_part = steps_done - 1, part
+                active.append((part, steps))
+        part = (last_part + 1 + info.worker) % workers
         return part, taken[part]
 
-    def _ticks(self, reading: RecordReader) -> Iterator[bool]:
-        """True for each step that `reading` would give. Damage is left to the real pass."""
+    def _dry_run(self, reader: RecordReader) -> Iterator[bool]:
+        """Yield True for each step that `reader` would give. Only the real pass reports damage."""
         records = 0
-        for event in reading.events():
+        for event in reader.events():
             if isinstance(event, Block):
-                steps, records = divmod(records + len(event), self._step_size)
+                steps, records = divmod(records + len(event), self._records_per_step)
                 yield from [True] * steps
         if records and not self._drop_last:
             yield True
 
 
-def _endless(reading: RecordReader) -> Iterator[Block]:
+def _digest(files: list[RecordFile]) -> str:
+    """Identifies the files by name and size, and local ones by their last checksum too."""
+    facts = []
+    for file in files:
+        size = file.size() or 0
+        tail = file.read_range(max(size - 8, 0), size) if isinstance(file, LocalFile) else b""
+        facts.append((os.path.basename(file.name), size, tail))
+    return f"{len(files)} files, digest {zlib.crc32(ascii(facts).encode()):08x}"
+
+
+def _repeated(reader: RecordReader) -> Iterator[Block]:
     while True:
         records = 0
-        for block in reading.blocks():
+        for block in reader.blocks():
             records += len(block)
             yield block
         if not records:
@@ -159,7 +223,7 @@ def _endless(reading: RecordReader) -> Iterator[Block]:
 
 
 def _sliced(blocks: Iterable[Block], start: int, stop: int | None) -> Iterator[Block]:
-    """The records from `start` to `stop`. Those before are never decoded."""
+    """The records from `start` up to `stop`. Earlier ones are read, but never decoded."""
     if stop is not None and stop <= start:
         return
     passed = 0

@@ -1,4 +1,4 @@
-"""A detection sample as torchvision's detection models and reference scripts take it."""
+"""Converting a detection sample to the input of torchvision's detection models."""
 
 from __future__ import annotations
 
@@ -15,10 +15,23 @@ from tfrecord_lite.interop.torch.columns import as_tensors
 
 
 def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
-    """`(image, target)`: float32 `[3, height, width]` from 0 to 1, and the truth in its pixels.
+    """Convert a sample to the `(image, target)` that torchvision's detection models take.
 
-    The target has `boxes`, `labels`, `area`, `iscrowd` and `image_id`, and `masks` and `keypoints`
-    where they are stored. Boxes and labels are as stored: none is clamped, dropped or renumbered.
+    Boxes and labels are passed on as stored: none is clamped, dropped or renumbered.
+
+    Args:
+        sample: A sample from `detection.read` or `detection.Dataset`.
+
+    Returns:
+        The image, as float32 `[3, height, width]` from 0 to 1, and the target. The target has
+        `boxes` in pixels, `labels`, `area`, `iscrowd` and `image_id`, and also `masks` and
+        `keypoints` if they are stored.
+
+    Raises:
+        ValueError: The sample has no image, or a box has no class id.
+
+    Example:
+        pairs = detection.Dataset("train.tfrecord").map(tfrt.to_torchvision)
     """
     if not isinstance(sample, Sample):
         raise TypeError(
@@ -27,7 +40,7 @@ def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
         )
     pixels, truth = sample.image, sample.truth
     if pixels is None:
-        raise ValueError(f"{_place(sample)} has no picture: read it with images=FOLDER")
+        raise ValueError(f"{_location(sample)} has no image: read it with images=FOLDER")
     height, width = pixels.shape[:2]
     boxes = truth.in_pixels(width, height)
     target = {
@@ -38,7 +51,7 @@ def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
         "iscrowd": (truth.extras.get("is_crowd", np.zeros(len(truth))) != 0).astype(np.uint8),
     }
     if truth.masks is not None:
-        target["masks"] = _stretched(truth.masks, height, width).astype(np.uint8)
+        target["masks"] = _resized(truth.masks, height, width).astype(np.uint8)
     if truth.keypoints is not None:
         target["keypoints"] = _keypoints(truth, truth.keypoints, height, width)
     image = np.divide(pixels.transpose(2, 0, 1), 255, dtype=np.float32, order="C")
@@ -49,29 +62,29 @@ def _labels(sample: Sample) -> Array:
     labels, names = sample.truth.labels, sample.truth.names
     if labels is None:
         raise ValueError(
-            f"{_place(sample)} has boxes without class ids. Where it has class names, read it "
+            f"{_location(sample)} has boxes without class ids. If it has class names, read it "
             "with label_map=."
         )
     if (labels < 0).any():
         row = int(labels.argmin())
         name = f", {names[row]!r}," if names else ""
         raise ValueError(
-            f"{_place(sample)}: box {row}{name} has the class id {labels[row]}. If the label map "
-            "lacks that class, add it; `tfrecord-lite check` lists all such boxes."
+            f"{_location(sample)}: box {row}{name} has the class id {labels[row]}. If the label "
+            "map lacks that class, add it; `tfrecord-lite check` lists all such boxes."
         )
     return labels.copy()
 
 
 def _image_id(sample: Sample) -> int:
-    """COCO's own id where it was kept, else a number that is the same in every process."""
+    """The source id if it is a number, and otherwise a hash that is the same in every process."""
     if sample.source_id.isdecimal() and len(sample.source_id) <= 18:
         return int(sample.source_id)
     names = repr((sample.source_id, sample.filename)).encode()
     return int.from_bytes(hashlib.sha256(names + (sample.encoded or b"")).digest()[:7], "big")
 
 
-def _stretched(masks: Array, height: int, width: int) -> Array:
-    """Masks may be stored at another size than the picture's."""
+def _resized(masks: Array, height: int, width: int) -> Array:
+    """Masks may be stored at a different size from the image."""
     if masks.shape[1:] == (height, width):
         return masks
     if not masks.size:
@@ -82,12 +95,12 @@ def _stretched(masks: Array, height: int, width: int) -> Array:
 
 
 def _keypoints(truth: Boxes, points: Array, height: int, width: int) -> Array:
-    """x, y and COCO's visibility. An unlabelled point is all zeros, since NaN would spread."""
+    """x, y and COCO's visibility. An unlabelled point is zeros: NaN would reach the loss."""
     visibility = np.full(points.shape[:2], 2) if truth.visibility is None else truth.visibility
     keypoints = np.dstack([points * (width, height), visibility]).astype(np.float32)
     keypoints[(visibility == 0) | np.isnan(points).any(axis=2)] = 0
     return keypoints
 
 
-def _place(sample: Sample) -> str:
+def _location(sample: Sample) -> str:
     return repr(sample) if sample.path is None else f"{sample.path}, record {sample.index}"
