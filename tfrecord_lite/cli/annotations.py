@@ -1,60 +1,162 @@
-"""What `pack` and `unpack` share for the annotation formats: their arguments, and their report."""
+"""The annotation formats of `pack` and `unpack`: their flags, and the report that they print."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tfrecord_lite.cli.arguments import add_json
+from tfrecord_lite.cli.arguments import add_json, add_sources, as_flag, reading_options, sources
+from tfrecord_lite.cli.detections import add_shared_fixes, shared_fixes
 from tfrecord_lite.cli.output import OK, counted, print_json, printable
-from tfrecord_lite.cli.writing import print_written, written_as_json
-from tfrecord_lite.errors import TFRecordError
+from tfrecord_lite.cli.writing import add_writing, print_written, writing_options, written_as_json
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection.annotations import Conversion
 
-_FORMATS = {
+_BOX_FORMATS = {
     "coco": "COCO JSON, with masks and keypoints",
-    "voc": "Pascal VOC, one XML file a picture",
-    "yolo": "YOLO, one text file a picture",
-    "csv": "rows of filename, width, height, class, xmin, ymin, xmax, ymax",
-    "folders": "one folder a class, for classification",
+    "voc": "Pascal VOC, one XML file per image, with class masks",
+    "yolo": "YOLO, one text file per image",
+    "csv": "CSV, one row per box",
 }
+_PACK_FORMATS = {**_BOX_FORMATS, "folders": "one folder per class, for classification"}
+_UNPACK_FORMATS = {**_PACK_FORMATS, "images": "image files alone, from any records"}
+_KEPT_IDS = {
+    "coco": "use COCO's category ids",
+    "yolo": "use YOLO's class numbers plus 1 as ids",
+    "voc": "use the class numbers of labelmap.txt as ids",
+}
+# The flags that are passed on as keywords of the same name, where the format has them.
+_KEYWORDS = (
+    *("images", "label_map", "keep_ids", "keep_splits", "predictions", "min_score", "columns"),
+    *("masks", "ignore_exif", "convert_images", "label_key", "image_key", "shape", "skip_invalid"),
+)
 
 
-def format_parsers(subparsers: Any, verb: str) -> Iterator[tuple[str, argparse.ArgumentParser]]:
-    """A parser for each format, to which the caller adds the arguments that come first."""
-    for name, about in _FORMATS.items():
-        parser = subparsers.add_parser(name, help=about, description=f"{verb} {about}.")
-        parser.set_defaults(format=name, images=None, masks=True)
-        yield name, parser
-        if name == "coco":
-            parser.add_argument(
-                "--no-masks", dest="masks", action="store_false", help="leave the masks out"
-            )
-        parser.add_argument(
-            "--skip-invalid",
-            action="store_true",
-            help="leave out the pictures that cannot be converted, and count them",
+def add_pack_formats(subparsers: Any) -> None:
+    for name, about in _PACK_FORMATS.items():
+        description = f"Write records and a label map from {about}."
+        parser = subparsers.add_parser(name, help=about, description=description)
+        parser.set_defaults(convert=_pack, format=name)
+        add = parser.add_argument
+        add("input", metavar="INPUT", help="the annotation file or the dataset's folder")
+        add(
+            "-o",
+            "--output",
+            required=True,
+            metavar="OUT",
+            help="the record file. Each of the dataset's splits gets one, named as by --split",
         )
-        add_json(parser)
+        add("--label-map", metavar="FILE", help="the ids (default: the sorted names, from 1)")
+        if name in _KEPT_IDS:
+            add("--keep-ids", action="store_true", help=_KEPT_IDS[name])
+        if name == "csv":
+            add(
+                "--columns",
+                metavar="NAMES",
+                help="the columns in order, such as filename,xmin,ymin,xmax,ymax,class. A box may "
+                "also be x,y,width,height or x_center,y_center,width,height; _ ignores a column",
+            )
+        if name in _BOX_FORMATS:
+            add("--images", metavar="DIR", help="the images, if they are elsewhere")
+            add("--predictions", action="store_true", help="store the boxes as predictions")
+            add(
+                "--ignore-exif",
+                action="store_true",
+                help="the boxes were drawn on the pixels as stored, without their EXIF rotation",
+            )
+        add(
+            "--convert-images",
+            action="store_true",
+            help="store WebP, TIFF and other images that training cannot decode as PNG",
+        )
+        add_shared_fixes(parser)
+        add_writing(parser)
+        _add_common(parser, name)
 
 
-def convert_and_report(
-    arguments: argparse.Namespace, convert: Callable[..., Conversion], **options: Any
-) -> int:
-    shared = ("images", "label_map", "masks", "skip_invalid")
-    options |= {name: getattr(arguments, name) for name in shared}
+def add_unpack_formats(subparsers: Any) -> None:
+    for name, about in _UNPACK_FORMATS.items():
+        parser = subparsers.add_parser(name, help=about, description=f"Write {about}.")
+        parser.set_defaults(convert=_unpack, format=name)
+        add_sources(parser)
+        add = parser.add_argument
+        add("-o", "--output", required=True, metavar="DIR", help="a folder; nothing is replaced")
+        add("--images", metavar="DIR", help="the images of records without pixels")
+        add(
+            "--keep-splits",
+            action="store_true",
+            help="keep files such as train.record and val.record apart (yolo always does)",
+        )
+        if name != "images":
+            add("--label-map", metavar="FILE", help="the names and ids of the classes")
+        if name == "folders":
+            add("--label-key", metavar="KEY", help="the key that holds the image's class")
+        if name in _BOX_FORMATS:
+            about = "export the predictions in place of the ground truth"
+            if name == "coco":
+                about += ", as DIR/results.json; an output that ends in .json is that file alone"
+            add("--predictions", action="store_true", help=about)
+            about = "leave out the predictions that have a lower score"
+            add("--min-score", type=float, default=0.0, metavar="SCORE", help=about)
+        else:
+            add("--image-key", metavar="KEY", help="the key that holds the image")
+            about = "of raw pixels, height first: 28x28, 3x32x32, or with keys, rows,cols,3"
+            add("--shape", help=about)
+        _add_common(parser, name)
+
+
+def _add_common(parser: argparse.ArgumentParser, format: str) -> None:
+    add = parser.add_argument
+    if format in ("coco", "voc"):
+        add("--no-masks", dest="masks", action="store_false", help="leave the masks out")
+    add("--skip-invalid", action="store_true", help="leave out the images that have a problem")
+    add_json(parser)
+
+
+def _pack(arguments: argparse.Namespace) -> int:
+    # Imported here, so that the other commands start faster.
+    from tfrecord_lite.detection.annotations import pack
+
+    options = _keywords(arguments) | shared_fixes(arguments) | writing_options(arguments)
+    with _problems_as_json(arguments):
+        report = pack(arguments.format, arguments.input, arguments.output, progress=True, **options)
+    return _print_report(report, arguments)
+
+
+def _unpack(arguments: argparse.Namespace) -> int:
+    from tfrecord_lite.detection.annotations import unpack
+
+    source, options = sources(arguments), _keywords(arguments) | reading_options(arguments)
+    with _problems_as_json(arguments):
+        report = unpack(arguments.format, source, arguments.output, progress=True, **options)
+    return _print_report(report, arguments)
+
+
+def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if name in _KEYWORDS}
+
+
+@contextmanager
+def _problems_as_json(arguments: argparse.Namespace) -> Iterator[None]:
+    from tfrecord_lite.detection.annotations import AnnotationError
+
     try:
-        report = convert(arguments.format, output=arguments.output, progress=True, **options)
-    except TFRecordError as error:
-        if arguments.json and (problems := getattr(error, "problems", None)):
-            print_json(written_as_json([]) | {"problems": [each._asdict() for each in problems]})
+        yield
+    except AnnotationError as error:
+        if arguments.json and error.problems:
+            problems = [problem._asdict() for problem in error.problems]
+            print_json(written_as_json([]) | {"problems": problems})
         raise
+
+
+def _print_report(report: Conversion, arguments: argparse.Namespace) -> int:
     if arguments.json:
-        more = {name: getattr(report, name) for name in ("objects", "label_map", "skipped")}
+        fields = ("objects", "label_map", "skipped", "changes")
+        more = {name: getattr(report, name) for name in fields}
         problems = [problem._asdict() for problem in report.problems]
         print_json(written_as_json(report.outputs) | more | {"problems": problems})
         return OK
@@ -63,6 +165,11 @@ def convert_and_report(
     print_written(report.outputs, as_json=False)
     if report.label_map:
         print(f"Label map: {printable(report.label_map)}")
+    for option, counts in report.changes.items():
+        text = counted(counts["images"], "image")
+        if boxes := counts["boxes"]:
+            text = f"{boxes:,} {'box' if boxes == 1 else 'boxes'} in {text}"
+        print(f"{as_flag(option, True)} {'dropped' if option == 'classes' else 'changed'} {text}")
     if report.skipped:
-        print(f"Skipped {counted(report.skipped, 'invalid picture')}")
+        print(f"Skipped {counted(report.skipped, 'invalid image')}")
     return OK

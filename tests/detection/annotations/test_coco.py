@@ -4,14 +4,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.detection.annotations.making import (
+from tests.detection.annotations.support import (
     coco,
-    lay_out,
+    image,
     pack,
     packed,
     packed_splits,
-    picture,
     refusal,
+    warns,
+    write_files,
 )
 from tfrecord_lite import detection
 from tfrecord_lite.detection import Boxes, LabelMap, Sample
@@ -27,22 +28,23 @@ def test_the_official_layout_keeps_its_splits():
         "annotations/captions_val2017.json": {"images": [], "annotations": []},
         **dict.fromkeys(["train2017/1.jpg", "train2017/2.jpg", "val2017/1.jpg"]),
     }
-    assert packed_splits("coco", lay_out("d", files)) == {
+    assert packed_splits("coco", write_files("d", files)) == {
         "train2017": {"1.jpg": [CAT_BOX, DOG_BOX], "2.jpg": []},
         "val2017": {"1.jpg": [DOG_BOX]},
     }
     (sample,) = detection.read(pack("coco", "d/annotations/instances_val2017.json").paths)
-    assert sample.encoded == picture("val2017/1.jpg")
+    assert sample.encoded == image("val2017/1.jpg")
 
     Path("d/val2017/1.jpg").unlink()
     assert "'1.jpg' is missing" in refusal("coco", "d")[0]
 
 
 def test_roboflows_layout_loses_its_grouping_category():
-    document = coco({"a.jpg": [CAT]}, names=("animals", "cat"))
-    document["categories"][1]["supercategory"] = "animals"
+    document = coco({"a.jpg": [CAT]}, names=["cat"])
+    document["categories"][0]["supercategory"] = "animals"
+    document["categories"].insert(0, {"id": 0, "name": "animals", "supercategory": "none"})
     files = {f"{split}/_annotations.coco.json": document for split in ("train", "valid")}
-    report = pack("coco", lay_out("d", files | {"train/a.jpg": None, "valid/a.jpg": None}))
+    report = pack("coco", write_files("d", files | {"train/a.jpg": None, "valid/a.jpg": None}))
     assert report.paths == ["out/data-train.tfrecord", "out/data-valid.tfrecord"]
     assert LabelMap.load(report.label_map) == {1: "cat"}
 
@@ -50,9 +52,9 @@ def test_roboflows_layout_loses_its_grouping_category():
 def test_ids_may_be_text_and_names_another_computers_paths():
     document = coco({"C:\\data\\A.JPG": [CAT], "x/b.jpg": [], "y/b.jpg": [DOG]})
     document["images"][0]["id"] = document["annotations"][0]["image_id"] = "first"
-    document["annotations"][1] |= {"image_id": "2", "category_id": 10.0}
-    lay_out("elsewhere", dict.fromkeys(["a.jpg", "x/b.jpg", "y/b.jpg"]))
-    lay_out("d", {"set.json": "\ufeff" + json.dumps(document)})
+    document["annotations"][1] |= {"image_id": "2", "category_id": 2.0}
+    write_files("elsewhere", dict.fromkeys(["a.jpg", "x/b.jpg", "y/b.jpg"]))
+    write_files("d", {"set.json": "\ufeff" + json.dumps(document)})
     boxes = packed("coco", "d/set.json", images="elsewhere")
     assert boxes == {"a.jpg": [CAT_BOX], "x/b.jpg": [], "y/b.jpg": [DOG_BOX]}
     assert [sample.source_id for sample in detection.read("out")] == ["first", "1", "2"]
@@ -60,7 +62,7 @@ def test_ids_may_be_text_and_names_another_computers_paths():
 
 def test_names_do_not_lead_out_of_the_dataset(tmp_path):
     names = {"../../private.jpg": [], str(tmp_path / "private.jpg"): []}
-    lay_out(".", {"private.jpg": None, "a/d/set.json": coco(names)})
+    write_files(".", {"private.jpg": None, "a/d/set.json": coco(names)})
     assert [("is missing" in line) for line in refusal("coco", "a/d")] == [True, True]
 
 
@@ -70,8 +72,8 @@ def test_broken_references_are_all_listed():
     document["annotations"][1]["image_id"] = 99
     document["images"][2]["id"] = 1
     files = {"set.json": document, **dict.fromkeys(["a.jpg", "b.jpg", "c.jpg"])}
-    lines = refusal("coco", lay_out("d", files))
-    expected = ["annotation 1: category_id 7", "annotation 4: bbox", "no id of", "no id of", "99"]
+    lines = refusal("coco", write_files("d", files))
+    expected = ["annotation 1: category_id 7", "annotation 4: bbox", "unique", "unique", "99"]
     assert [text in line for text, line in zip(expected, lines, strict=True)] == [True] * 5
 
 
@@ -79,20 +81,20 @@ def test_broken_references_are_all_listed():
     ("content", "cause"),
     [
         ('{"images": [\n{,', "line 2"),
-        ("[]", "a list, as results are"),
+        ("[]", "this is a list"),
         ('{"images": 3}', "not a list of objects"),
         ('{"images": [], "annotation": []}', 'no "annotations"'),
         ("[" * 200_000, "nested too deeply"),
-        ("{}".encode("utf-16"), "save the file as UTF-8"),
+        ("{}".encode("utf-16"), "as UTF-8"),
     ],
     ids=range(6),
 )
 def test_a_file_that_is_not_coco_is_named(content, cause):
-    assert cause in refusal("coco", lay_out("d", {"x.json": content}) / "x.json")[0]
+    assert cause in refusal("coco", write_files("d", {"x.json": content}) / "x.json")[0]
 
 
 def test_files_that_are_not_splits_are_not_merged():
-    lay_out("d", {"old.json": coco({"a.jpg": []}), "new.json": coco({"a.jpg": []})})
+    write_files("d", {"old.json": coco({"a.jpg": []}), "new.json": coco({"a.jpg": []})})
     with pytest.raises(ValueError, match=r"new\.json, old\.json\. Name the one"):
         pack("coco", "d")
 
@@ -101,7 +103,7 @@ def test_flags_and_keypoints_make_the_round_trip():
     points = {"keypoints": [12, 6, 2, 0, 0, 0, 30.5, 20, 1], "iscrowd": 1, "area": 77}
     document = coco({"a.jpg": [(*CAT, points), DOG]})
     document["categories"][0]["keypoints"] = ["nose", "ear", "tail"]
-    report = pack("coco", lay_out("d", {"set.json": document, "a.jpg": None}))
+    report = pack("coco", write_files("d", {"set.json": document, "a.jpg": None}))
     (sample,) = detection.read(report.paths)
     assert sample.truth.visibility.tolist() == [[2, 0, 1], [0, 0, 0]]
     assert sample.truth.keypoints[0, 2].tolist() == pytest.approx([0.305, 0.4])
@@ -115,7 +117,7 @@ def test_flags_and_keypoints_make_the_round_trip():
 
 def test_masks_can_be_left_out():
     document = coco({"a.jpg": [(*CAT, {"segmentation": [[10, 5, 40, 5, 40, 25]]})]})
-    report = pack("coco", lay_out("d", {"set.json": document, "a.jpg": None}), masks=False)
+    report = pack("coco", write_files("d", {"set.json": document, "a.jpg": None}), masks=False)
     assert next(detection.read(report.paths)).truth.masks is None
 
 
@@ -134,7 +136,8 @@ def test_masks_of_every_form_are_those_of_pycocotools():
     ]
     document = coco({"a.jpg": [*((*CAT, {"segmentation": form}) for form in forms), DOG]})
     document["images"][0] |= {"width": 100, "height": 50}
-    report = pack("coco", lay_out("d", {"set.json": document, "a.jpg": None}))
+    with warns("annotation 4: its segmentation is missing"):
+        report = pack("coco", write_files("d", {"set.json": document, "a.jpg": None}))
     original = COCO("d/set.json")
     expected = [*(original.annToMask(original.anns[n]) for n in (1, 2, 3)), np.zeros((50, 100))]
     assert np.array_equal(next(detection.read(report.paths)).truth.masks, expected)
@@ -149,7 +152,7 @@ def test_masks_of_every_form_are_those_of_pycocotools():
     ("segmentation", "cause"),
     [
         ([[0, 0, 1e9, 0, 5, 5]], "far outside"),
-        ([[0, 0, 5]], "x and y in turn"),
+        ([[0, 0, 5]], "x, y pairs"),
         ({"size": [100, 50], "counts": [5000]}, "height and width"),
         ({"size": [50, 100], "counts": [10, 10**9]}, "do not add up"),
         ({"size": [50, 100], "counts": "52"}, "do not add up"),
@@ -158,7 +161,7 @@ def test_masks_of_every_form_are_those_of_pycocotools():
 )
 def test_a_broken_mask_is_refused(segmentation, cause):
     document = coco({"a.jpg": [(*CAT, {"segmentation": segmentation})]})
-    assert cause in refusal("coco", lay_out("d", {"set.json": document, "a.jpg": None}))[0]
+    assert cause in refusal("coco", write_files("d", {"set.json": document, "a.jpg": None}))[0]
 
 
 def _inference_output(source_ids):
@@ -200,8 +203,126 @@ def test_results_keep_cocos_own_ids():
     assert sorted(path.name for path in Path().iterdir()) == ["found.record", "results.json"]
 
 
-def test_a_picture_that_claims_to_be_huge_gets_no_mask():
-    data = picture("a.png")
+def test_an_image_that_claims_to_be_huge_gets_no_mask():
+    data = image("a.png")
     document = coco({"a.png": [(*CAT, {"segmentation": [[10, 5, 40, 5, 40, 25]]})]})
-    lay_out("d", {"set.json": document, "a.png": data[:16] + b"\0\1\0\0" * 2 + data[24:]})
+    write_files("d", {"set.json": document, "a.png": data[:16] + b"\0\1\0\0" * 2 + data[24:]})
     assert "65536x65536 is over the limit" in refusal("coco", "d")[0]
+
+
+def _dataset(document, *names):
+    return write_files("d", {"set.json": document, **dict.fromkeys(names or ["a.jpg"])})
+
+
+def _with_ids(document, *ids):
+    for annotation in document["annotations"]:
+        annotation["category_id"] = ids[annotation["category_id"] - 1]
+    for category, label in zip(document["categories"], ids, strict=True):
+        category["id"] = label
+    return document
+
+
+def _classes(**options):
+    truth = next(detection.read(pack("coco", "d", **options).paths)).truth
+    return list(zip(truth.labels.tolist(), truth.names, strict=True))
+
+
+def test_renumbering_warns_and_ids_are_kept_on_request():
+    _dataset(_with_ids(coco({"a.jpg": [CAT, DOG]}), 18, 3))
+    with warns("'cat' (class 18, now id 1) and 1 more: renumbered"):
+        assert _classes() == [(1, "cat"), (2, "dog")]
+    assert _classes(keep_ids=True) == [(18, "cat"), (3, "dog")]
+    assert LabelMap.load("out/label_map.pbtxt") == {3: "dog", 18: "cat"}
+    with pytest.raises(ValueError, match="not both"):
+        _classes(keep_ids=True, label_map={1: "cat"})
+
+
+def test_ids_that_cannot_be_kept_are_reported():
+    _dataset(_with_ids(coco({"a.jpg": [CAT, DOG]}), 5, 0))
+    with warns("all ids are stored 1 higher"):
+        assert _classes(keep_ids=True) == [(6, "cat"), (1, "dog")]
+    _dataset(_with_ids(coco({"a.jpg": [CAT]}), "c", "d"))
+    assert "'cat' has the id 'c'" in refusal("coco", "d", keep_ids=True)[0]
+    files = {"train.json": coco({"a.jpg": [CAT]}), "val.json": coco({"a.jpg": []}, ("dog", "cat"))}
+    write_files("e", files | {"a.jpg": None})
+    assert "'dog' has the ids 2 and 1" in refusal("coco", "e", keep_ids=True)[0]
+
+
+def test_two_classes_of_one_name_are_merged_with_a_warning_or_kept_apart():
+    document = coco({"a.jpg": [CAT, DOG]})
+    document["categories"][1]["name"] = "cat"
+    _dataset(document)
+    with warns("so they are merged", "renumbered"):
+        assert _classes() == [(1, "cat"), (1, "cat")]
+    with warns("gets its number as a suffix"):
+        assert _classes(keep_ids=True) == [(1, "cat"), (2, "cat_2")]
+
+
+def test_fields_that_records_cannot_hold_are_named():
+    attributes = {"attributes": {"occluded": False, "rotation": 0.0, "colour": "red"}, "ignore": 0}
+    document = coco({"a.jpg": [(*CAT, attributes)]})
+    document["categories"][0] |= {"supercategory": "animal", "skeleton": [[1, 2]]}
+    document["images"][0]["split"] = "train"
+    with warns("'supercategory', 'skeleton', 'attributes.colour': left out", "'split': this field"):
+        pack("coco", _dataset(document))
+
+
+def test_a_box_given_as_a_polygon_is_no_mask():
+    document = coco({"a.jpg": [(*CAT, {"segmentation": [CAT[1]]}), (*DOG, {"segmentation": [[]]})]})
+    with warns("annotation 1: a polygon has fewer than three points"):
+        assert next(detection.read(pack("coco", _dataset(document)).paths)).truth.masks is None
+
+
+@pytest.mark.extras
+def test_a_polygon_without_area_is_reported():
+    document = coco({"a.jpg": [(*CAT, {"segmentation": [[10, 5, 20, 5, 30, 5]]})]})
+    with warns("covers no pixel"):
+        pack("coco", _dataset(document))
+
+
+def test_predictions_may_leave_the_image_but_need_valid_scores():
+    objects = [("cat", [-10, 5, 30, 20], {"score": 0.25}), DOG]
+    with warns("annotation 2: it has no score, so it gets 1"):
+        report = detection.pack("coco", _dataset(coco({"a.jpg": objects})), "x", predictions=True)
+    found = next(detection.read(report.paths)).predictions
+    assert (found.scores.tolist(), found.in_pixels(100, 50)[0, 0]) == ([0.25, 1], -10)
+    _dataset(coco({"a.jpg": [(*CAT, {"score": 87})]}))
+    assert "the score is 87" in refusal("coco", "d", predictions=True)[0]
+
+
+@pytest.mark.parametrize("input", ["d", "d/results.json"])
+def test_a_results_file_is_packed_with_its_annotations(input):
+    results = [{"image_id": 0, "category_id": 2, "bbox": CAT[1], "score": 0.5}]
+    files = {"annotations.json": coco({"a.jpg": [CAT]}), "results.json": results, "a.jpg": None}
+    write_files("d", files)
+    (both,) = detection.read(pack("coco", input, predictions=True).paths)
+    assert (both.truth.names, both.predictions.labels.tolist()) == (["cat"], [2])
+    assert "this is a COCO results file" in refusal("coco", "d/results.json")[0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "caf%C3%A9%201.jpg",
+        "/data/local-files/?d=set/caf%C3%A9%201.jpg",
+        "https://example.com/set/caf%C3%A9%201.jpg?X-Amz-Signature=a%2Fb",
+        "..\\..\\media\\upload\\4\\café 1.jpg",
+        "file:C:/photos/caf%C3%A9%201.jpg",
+    ],
+)
+def test_names_as_labelling_tools_write_them(name):
+    boxes = packed("coco", _dataset(coco({name: [CAT]}), "images/café 1.jpg"))
+    assert boxes == {"café 1.jpg": [CAT_BOX]}
+
+
+def test_an_uploaded_image_is_matched_with_its_original():
+    with warns("ignoring the upload prefix"):
+        boxes = packed("coco", _dataset(coco({"/data/upload/4/cb0618f6-a.jpg": [CAT]})))
+    assert boxes == {"a.jpg": [CAT_BOX]}
+
+
+def test_an_image_whose_annotations_lost_their_id_is_not_kept_as_background():
+    document = coco({"a.jpg": [CAT], "b.jpg": [DOG]})
+    document["annotations"][1]["image_id"] = "b"
+    boxes = packed("coco", _dataset(document, "a.jpg", "b.jpg"), skip_invalid=True)
+    assert boxes == {"a.jpg": [CAT_BOX]}

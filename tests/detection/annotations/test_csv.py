@@ -1,12 +1,13 @@
 import pytest
 
-from tests.detection.annotations.making import (
+from tests.detection.annotations.support import (
     HEADINGS,
-    lay_out,
+    image,
     packed,
     packed_splits,
-    picture,
     refusal,
+    warns,
+    write_files,
 )
 
 ROW = "a.jpg,100,50,café,10.5,5,40,25"
@@ -14,7 +15,7 @@ BOX = ("café", 10.5, 5, 40, 25)
 
 
 def _dataset(text, width=100):
-    return lay_out("d", {"set.csv": text, "images/a.jpg": picture(size=(width, 50))}) / "set.csv"
+    return write_files("d", {"set.csv": text, "images/a.jpg": image(size=(width, 50))}) / "set.csv"
 
 
 @pytest.mark.parametrize(
@@ -25,7 +26,11 @@ def _dataset(text, width=100):
         f"sep=;\n{HEADINGS.replace(',', ';')}\na.jpg;100;50;café;10,5;5;40;25",
         f"My labels,,\n\n{HEADINGS}\n{ROW}".replace(",", "\t"),
         f"{HEADINGS},,\n{ROW},,".replace(",", " , "),
-        ',Y Max,X_Max,YMIN,xmin,Label,File Name,note\n0,25,40,5,"10,5",café,A.JPG,"a, b"',
+        ',Y Max,X_Max,YMIN,xmin,Label,File Name\n0,25,40,5,"10,5",café,A.JPG',
+        "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name\ncafé,10.5,5,29.5,20,a.jpg",
+        "image_id,left,top,width,height,label\na,10.5,5,29.5,20,café",
+        "file,class,x_center,y_center,w,h,width,height\na.jpg,café,25.25,15,29.5,20,100,50",
+        "ImageID,LabelName,Confidence,XMin,XMax,YMin,YMax\na,café,1,0.105,0.4,0.1,0.5",
         "image,x1,y1,x2,y2,class\na,10.500,5,4e1,25.0,café",
     ],
 )
@@ -54,12 +59,16 @@ def test_other_cells_tell_decimals_from_thousands(row, corners):
         (f"{HEADINGS}\na.jpg,,,cat,10,5", "xmax is missing"),
         (f"{HEADINGS}\na.jpg,,,,10,5,40,25", "the class is missing"),
         (f"{HEADINGS}\n,,,cat,10,5,40,25", "the filename is missing"),
-        (f"{HEADINGS}\na.jpg,,,cat,.1,.2,.5,.9", "not run from 0 to 1"),
+        (f"{HEADINGS}\n{ROW}\na.jpg,,,cat,.1,.2,.5,.9", "not run from 0 to 1"),
         (f'{HEADINGS},note\n{ROW},"big\n{ROW},', "line 2 is not valid CSV"),
-        ("filename,class,x,y,w,h\n", "no column headed xmin, ymin, xmax, ymax"),
+        ("filename,class,a,b,c,d\n", "no column headed xmin, ymin, xmax, ymax"),
+        ("age,weight,height,income\n1,2,3,4\n", "use `pack table`"),
+        ("a.jpg,2,3,22,33,cat\n", "columns='filename,xmin,ymin,xmax,ymax,class'"),
+        (ROW, "columns='filename,width,height,class,xmin,ymin,xmax,ymax'"),
+        ("", "the file is empty"),
         (f"{HEADINGS},Class\n", "two columns are headed 'class'"),
-        (f"{HEADINGS}\n{ROW}".encode("cp1252"), "line 2 is not UTF-8"),
-        (HEADINGS, "no pictures"),
+        (f"{HEADINGS}\n{ROW}".encode("cp1252"), "line 2: this is not UTF-8"),
+        (HEADINGS, "no images"),
     ],
 )
 def test_what_is_ambiguous_or_broken_is_named(text, cause):
@@ -71,12 +80,60 @@ def test_splits_come_from_file_names_or_a_column():
     files = {"data/train_labels.csv": f"{HEADINGS}\n{ROW}", "images/a.jpg": None}
     files |= {"data/test_labels.csv": f"{HEADINGS}\nb.jpg,100,50,,,,,", "images/b.jpg": None}
     expected = {"train": {"a.jpg": [BOX]}, "test": {"b.jpg": []}}
-    assert packed_splits("csv", lay_out("d", files)) == expected
+    assert packed_splits("csv", write_files("d", files)) == expected
     assert packed("csv", "d/data/train_labels.csv") == expected["train"]
-    lay_out("d", {"all.csv": f"split,{HEADINGS}\nTrain,{ROW}\ntest,b.jpg"})
+    write_files("d", {"all.csv": f"split,{HEADINGS}\nTrain,{ROW}\ntest,b.jpg"})
     assert packed_splits("csv", "d/all.csv") == expected
 
 
-def test_a_name_that_fits_two_pictures_is_refused():
-    lay_out("d", {"set.csv": f"{HEADINGS}\n{ROW}", "x/a.jpg": None, "y/a.jpg": None})
+def test_a_name_that_fits_two_images_is_refused():
+    write_files("d", {"set.csv": f"{HEADINGS}\n{ROW}", "x/a.jpg": None, "y/a.jpg": None})
     assert "may be d/x/a.jpg or d/y/a.jpg" in refusal("csv", "d")[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("a.jpg,10.5,5,40,25,café", "filename,xmin,ymin,xmax,ymax,class"),
+        ("café;10,5;5;29,5;20;a.jpg", "class, x, y, width, height, filename"),
+        ("n,Bild,a,b,c,d,Art\n7,a,25.25,15,29.5,20,café", "_,filename,cx,cy,w,h,class"),
+        ("a.jpg\t.105\t.1\t.4\t.5\tcafé", ["filename", "x1", "y1", "x2", "y2", "label"]),
+    ],
+)
+def test_columns_name_any_layout(text, columns):
+    with warns(*(["line 1: taken as headings"] if "Bild" in text else [])):
+        assert packed("csv", _dataset(text), columns=columns) == {"a.jpg": [BOX]}
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ("filename,xmin,ymin,xmax,ymx,class", "'ymx', which is unknown"),
+        ("filename,xmin,xmin,xmax,ymax,class", "'xmin', which is unknown or repeated"),
+        ("filename,class", "needs filename and a box"),
+    ],
+)
+def test_wrong_columns_are_refused(columns, cause):
+    with pytest.raises(ValueError, match=cause):
+        packed("csv", _dataset(ROW), columns=columns)
+
+
+def test_x_and_y_are_the_corner_and_the_warning_says_how_to_make_them_the_centre():
+    file = _dataset("file,label,x,y,width,height,note\na.jpg,cat,20,20,10,10,big")
+    columns = "filename,class,x_center,y_center,box_width,box_height,_"
+    with warns(f"give columns={columns!r}", "'note': left out"):
+        assert packed("csv", file) == {"a.jpg": [("cat", 20, 20, 30, 30)]}
+    assert packed("csv", file, columns=columns) == {"a.jpg": [("cat", 15, 15, 25, 25)]}
+
+
+def test_a_row_without_a_filename_makes_the_image_above_invalid():
+    write_files("d", {"images/b.jpg": None})
+    file = _dataset(f"{HEADINGS}\n{ROW}\n,,,dog,1,1,9,9\nb.jpg,,,cat,1,1,9,9")
+    assert list(packed("csv", file, skip_invalid=True)) == ["b.jpg"]
+
+
+def test_the_command_line_shows_the_flag_that_reads_the_file(cli):
+    command = ("pack", "csv", _dataset("a.jpg,10.5,5,40,25,café"), "-o", "out/x.record")
+    flag = ("--columns", "filename,xmin,ymin,xmax,ymax,class")
+    assert " ".join(flag) in cli(*command, status=1).stderr
+    assert "1 record" in cli(*command, *flag).stdout

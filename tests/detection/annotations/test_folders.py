@@ -1,9 +1,17 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import tfrecord_lite as tfr
-from tests.detection.annotations.making import lay_out, pack, picture, refusal
+from tests.detection.annotations.support import (
+    image,
+    pack,
+    refusal,
+    warns,
+    write_files,
+)
 from tfrecord_lite import detection
 
 SCHEMA = {"image/filename": str, "image/class/text": str, "image/class/label": int}
@@ -15,7 +23,7 @@ def _rows(paths):
 
 def test_each_folder_is_a_class_even_one_called_train():
     files = dict.fromkeys(["train/1.JPG", "bus/1.jpg", "bus/more/2.png", ".cache/3.jpg"])
-    report = pack("folders", lay_out("d", files | {"bus/Thumbs.db": b"", "README": ""}))
+    report = pack("folders", write_files("d", files | {"bus/Thumbs.db": b"", "README": ""}))
     assert _rows(report.paths) == [
         ("bus/1.jpg", "bus", 1),
         ("bus/more/2.png", "bus", 1),
@@ -24,14 +32,14 @@ def test_each_folder_is_a_class_even_one_called_train():
 
 
 def test_splits_share_their_ids():
-    lay_out("d", dict.fromkeys(["train/cat/1.jpg", "train/dog/1.jpg", "val/dog/2.jpg"]))
+    write_files("d", dict.fromkeys(["train/cat/1.jpg", "train/dog/1.jpg", "val/dog/2.jpg"]))
     train, val = pack("folders", "d").outputs
     assert (train.records, _rows(val.paths)) == (2, [("2.jpg", "dog", 2)])
 
 
 def test_what_belongs_to_no_class_is_reported():
-    lay_out("d", {"cat/1.jpg": None, "cat/notes.txt": "", "loose.jpg": None})
-    assert refusal("folders", "d") == ["d/loose.jpg: it is in no class's folder"]
+    write_files("d", {"cat/1.jpg": None, "cat/notes.txt": "", "loose.jpg": None})
+    assert refusal("folders", "d") == ["d/loose.jpg: it is not in a class's folder"]
     with pytest.warns(UserWarning, match=r"notes\.txt: left out"):
         assert pack("folders", "d", skip_invalid=True).skipped == 1
 
@@ -39,12 +47,13 @@ def test_what_belongs_to_no_class_is_reported():
 def test_classes_that_are_no_folder_names_make_the_round_trip():
     names = ["../up", "a/b", "a_b", "NUL", "Cat", "cat", "label_map.pbtxt", "."]
     records = [
-        {"image/encoded": picture(name), "image/filename": "1.jpg", "image/class/text": name}
+        {"image/encoded": image(name), "image/filename": "1.jpg", "image/class/text": name}
         | {"image/class/label": 2 * label}
         for label, name in enumerate(names, 1)
     ]
     tfr.write("in.record", records)
-    detection.unpack("folders", "in.record", "back")
+    with warns("no folder can have this name"):
+        detection.unpack("folders", "in.record", "back")
     assert len({path.parent.name.lower() for path in Path().glob("back/*/1.jpg")}) == len(names)
     with pytest.warns(UserWarning, match="spelt alike"):
         rows = _rows(pack("folders", "back").paths)
@@ -52,8 +61,72 @@ def test_classes_that_are_no_folder_names_make_the_round_trip():
 
 
 def test_the_class_may_be_under_any_key():
-    tfr.write("in.record", [{"image": picture("a.png"), "kind": 2}])
-    with pytest.raises(detection.AnnotationError, match="--label-key"):
+    tfr.write("in.record", [{"image": image("a.png"), "kind": 2}])
+    with pytest.raises(detection.AnnotationError, match="label_key="):
         detection.unpack("folders", "in.record", "back")
     detection.unpack("folders", "in.record", "back", label_key="kind", label_map={2: "dog"})
-    assert Path("back/dog/000000.png").read_bytes() == picture("a.png")
+    assert Path("back/dog/000000.png").read_bytes() == image("a.png")
+
+
+def _files(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*.*"))
+
+
+def test_the_image_may_be_under_any_key():
+    record = {"image_bytes": image(), "thumbnail": image("t.png"), "label": "cat"}
+    tfr.write("in.record", [record | {"filename": "x.jpg"}])
+    with warns("'thumbnail': left out"):
+        detection.unpack("folders", "in.record", "back")
+    assert Path("back/cat/x.jpg").read_bytes() == image()
+    detection.unpack("folders", "in.record", "small", image_key="thumbnail")
+    assert Path("small/cat/x.png").read_bytes() == image("t.png")
+
+
+def test_images_are_written_untouched_whatever_their_number_in_a_record():
+    frames = [image(f"{number}.png") for number in range(2)]
+    records = [{"photo": image(), "mask": frames[0], "filename": "../a.jpg"}]
+    tfr.write("in.record", [*records, {"video": tfr.FeatureList([[each] for each in frames])}])
+    assert detection.unpack("images", "in.record", "back").label_map is None
+    assert {name: Path("back", name).read_bytes() for name in _files("back")} == {
+        "a.jpg": image(),
+        "a-mask.png": frames[0],
+        "000001-0000.png": frames[0],
+        "000001-0001.png": frames[1],
+    }
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("uint8", (9, 12, 3)), ("uint16", (9, 12, 3)), ("float32", (9, 12))]
+)
+def test_raw_pixels_become_exact_pngs(dtype, shape):
+    limit = 65536 if dtype == "uint16" else 256
+    pixels = np.random.default_rng(0).integers(0, limit, shape).astype(dtype)
+    tfr.write("in.record", [{"image_raw": pixels.tobytes(), "height": 9, "width": 12}])
+    detection.unpack("images", "in.record", "back")
+    tfr.write("again.record", [{"png": Path("back/000000.png").read_bytes()}])
+    assert np.array_equal(next(tfr.read("again.record", {"png": tfr.Image(None)}))["png"], pixels)
+
+
+def test_values_that_no_png_holds_are_not_rounded():
+    pixels = np.random.default_rng(0).random((9, 12, 1), np.float32)
+    tfr.write("in.record", [{"image": pixels.ravel()}])
+    with warns("written as .npy"):
+        detection.unpack("images", "in.record", "back", shape=(9, 12))
+    assert np.array_equal(np.load("back/000000.npy"), pixels)
+
+
+def test_a_guessed_shape_is_reported_and_the_flags_correct_it(cli):
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 32), np.uint8)
+    tfr.write("in.record", [{"image": pixels.tobytes()}])
+    command = ("unpack", "images", "in.record", "-o")
+    assert "(16x16x1)': its shape is guessed" in cli(*command, "a").stderr
+    cli(*command, "b", "--image-key", "image", "--shape", "8x32")
+    assert np.array_equal(Image.open("b/000000.png"), pixels)
+
+
+def test_a_record_without_an_image_is_a_problem_unless_a_folder_has_it():
+    tfr.write("in.record", [{"image/filename": "a.jpg", "label": "cat"}])
+    with pytest.raises(detection.AnnotationError, match="no image was found"):
+        detection.unpack("folders", "in.record", "back")
+    detection.unpack("folders", "in.record", "back", images=write_files("photos", {"a.jpg": None}))
+    assert Path("back/cat/a.jpg").read_bytes() == image("a.jpg")

@@ -1,12 +1,12 @@
-"""Records from and to COCO, Pascal VOC, YOLO, CSV and class folders.
+"""Converting records from and to COCO, Pascal VOC, YOLO, CSV and folders of images.
 
-Each format's module reads its files into entries and writes them from entries. `packing` and
-`unpacking` hold the steps that all share.
+Each format's module reads its files into entries (`entries.py`) and writes them from entries.
+`pack.py` turns entries into records, and `unpack.py` turns records into entries.
 """
 
 from tfrecord_lite.detection.annotations.formats import Conversion
-from tfrecord_lite.detection.annotations.packing import pack
-from tfrecord_lite.detection.annotations.problems import AnnotationError
-from tfrecord_lite.detection.annotations.unpacking import unpack
+from tfrecord_lite.detection.annotations.pack import pack
+from tfrecord_lite.detection.annotations.problems import AnnotationError, Problem
+from tfrecord_lite.detection.annotations.unpack import unpack
 
-__all__ = ["AnnotationError", "Conversion", "pack", "unpack"]
+__all__ = ["AnnotationError", "Conversion", "Problem", "pack", "unpack"]

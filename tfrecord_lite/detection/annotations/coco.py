@@ -1,4 +1,4 @@
-"""COCO: one JSON file a split, with boxes as x, y, width and height in pixels."""
+"""COCO: one JSON file per split, with boxes as x, y, width and height in pixels."""
 
 from __future__ import annotations
 
@@ -7,79 +7,74 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Export, Listing, Request
+from tfrecord_lite.detection.annotations.entries import (
+    Annotation,
+    Entry,
+    Export,
+    Listing,
+    Request,
+    resolve_duplicate_names,
+)
 from tfrecord_lite.detection.annotations.layout import (
     SPLIT,
-    Pictures,
+    ImageFinder,
     dataset_root,
     files_under,
+    reject_false_backgrounds,
     with_splits,
 )
-from tfrecord_lite.detection.annotations.problems import Invalid, shown, unreadable
+from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief, file_error
 from tfrecord_lite.detection.annotations.text import (
     MAX_LARGE_FILE_BYTES,
-    claimed_size,
-    flag,
-    number,
-    pixels,
+    is_unset,
+    parse_flag,
+    parse_number,
+    parse_score,
+    parse_size,
     read_bytes,
     read_text,
+    round_pixels,
 )
+from tfrecord_lite.errors import argument
 
-PICTURE_FOLDER = "images"
+ANNOTATIONS_NAME, RESULTS_NAME = "annotations.json", "results.json"
+
+_PACKED_FIELDS = {
+    *("id", "image_id", "category_id", "bbox", "area", "iscrowd", "difficult", "score"),
+    *("segmentation", "keypoints", "num_keypoints"),
+}
+_NOT_STORED = "left out, since the records have no key for this COCO field"
+
+_Objects = list[dict[str, Any]]
 
 
 def read(request: Request) -> Listing:
     listing = Listing(dataset_root(request.input))
-    pictures = Pictures(listing.root, request.images)
-    listing.files = _json_files(request.input) if request.input.is_dir() else [request.input]
-    for file, split in with_splits(listing.files, listing.root, "COCO"):
-        images, annotations, categories = _sections(file)
-        names = _class_names(file, categories, annotations, listing)
-        folders = pictures.folders_for(file, split)
-        entries: dict[str, Entry] = {}
-        for position, image in enumerate(images):
-            key = _key(image.get("id"))
-            entry = Entry(f"{file}, image {key or f'number {position}'}", split=split)
-            entry.size = claimed_size(image.get("width"), image.get("height"))
-            entry.source_id = _key(image.get("source_id")) or key
-            listing.entries.append(entry)
-            if entries.setdefault(key, entry) is not entry or not key:
-                for sharer in (entry, entries[key]):
-                    sharer.faults = ["it has no id of its own, so its objects cannot be told"]
-            # LVIS gives only the address.
-            name = image.get("file_name") or image.get("coco_url")
-            try:
-                if not isinstance(name, str):
-                    raise Invalid("it has no file_name")
-                entry.picture = pictures.find(name, folders, split)
-            except Invalid as fault:
-                entry.faults.append(str(fault))
-        for position, annotation in enumerate(annotations):
-            key = _key(annotation.get("image_id"))
-            if key not in entries:
-                fault_text = 'annotations have this image_id, but "images" has no such id'
-                entries[key] = Entry(f"{file}, image {key or None}", faults=[fault_text])
-                listing.entries.append(entries[key])
-            place = f"annotation {_key(annotation.get('id')) or f'number {position}'}"
-            try:
-                entries[key].objects.append(_annotation(annotation, names, place))
-            except Invalid as fault:
-                entries[key].faults.append(f"{place}: {fault}")
-    if request.input.is_dir():
-        pictures.notice_unused(listing.entries, request.notices)
+    finder = ImageFinder(listing.root, request.images, request.notices)
+    is_folder = request.input.is_dir()
+    files = _json_files(request.input, request.notices) if is_folder else [request.input]
+    for file, split in with_splits(files, listing.root, "COCO"):
+        listing.entries += _read_split(file, split, request, listing, finder)
+    if is_folder:
+        finder.report_unused(listing.entries)
     return listing
 
 
-def _json_files(folder: Path) -> list[Path]:
+def _json_files(folder: Path, notices: Notices) -> list[Path]:
     """COCO's own download has captions and keypoints beside the instances, for the same images."""
     files = list(files_under(folder, (".json",), depth=2))
-    for prefix in ("instances", "person_keypoints"):
-        if preferred := [file for file in files if file.name.lower().startswith(prefix)]:
-            return preferred
+    instances, keypoints = (
+        [file for file in files if file.name.lower().startswith(prefix)]
+        for prefix in ("instances", "person_keypoints")
+    )
+    for file in keypoints if instances else ():
+        notices.add("left out in favour of the instances. To pack it, name it as the input", file)
+    if instances or keypoints:
+        return instances or keypoints
     return [
         file
         for file in files
@@ -89,102 +84,263 @@ def _json_files(folder: Path) -> list[Path]:
     ]
 
 
-def _sections(file: Path) -> list[list[dict[str, Any]]]:
+def _read_split(
+    file: Path, split: str | None, request: Request, listing: Listing, finder: ImageFinder
+) -> list[Entry]:
+    file, document, results = _load_with_results(file, request, listing)
+    images, annotations, categories = _sections(file, document)
+    names = _read_categories(file, categories, annotations + (results or []), request, listing)
+    folders = finder.folders_for(file, split)
+    entries: list[Entry] = []
+    by_id: dict[str, Entry] = {}
+    for position, image in enumerate(images):
+        key = _key(image.get("id"))
+        entry = Entry(f"{file}, image {key or f'number {position}'}", split=split)
+        entry.size = parse_size(image.get("width"), image.get("height"))
+        entry.source_id = _key(image.get("source_id")) or key
+        entries.append(entry)
+        if by_id.setdefault(key, entry) is not entry or not key:
+            for each in (entry, by_id[key]):
+                each.faults = ["the image has no unique id, so its annotations cannot be matched"]
+        for field in image.keys() & {"split", "subset", "set"}:
+            notice = "this field of the images is not followed, so its splits are packed together"
+            request.notices.add_name(notice, field)
+        # LVIS gives only the URL.
+        name = image.get("file_name") or image.get("coco_url")
+        try:
+            if not isinstance(name, str):
+                raise Invalid("it has no file_name")
+            entry.image = finder.find(name, folders, split)
+        except Invalid as fault:
+            entry.faults.append(str(fault))
+
+    orphans = _add_objects(annotations, "annotation", by_id, names, file, request)
+    reject_false_backgrounds([entry for entry in entries if not entry.objects], orphans)
+    if results is not None:
+        for entry in entries:
+            entry.truth, entry.objects = entry.objects, []
+        orphans += _add_objects(results, "result", by_id, names, file, request)
+    return entries + orphans
+
+
+def _load(file: Path, listing: Listing) -> Any:
+    listing.files.append(file)
     text = read_text(file, MAX_LARGE_FILE_BYTES)
     try:
-        document = json.loads(text)
+        return json.loads(text)
     except RecursionError:
-        raise unreadable(file, "it is nested too deeply to be COCO") from None
+        raise file_error(file, "it is nested too deeply to be COCO") from None
+    except json.JSONDecodeError as error:
+        hint = ". For JSON Lines, use `pack jsonl`" if re.match(r"\{.*\}\n\{", text) else ""
+        raise file_error(file, f"it is not valid JSON: {error}{hint}") from None
     except ValueError as error:
-        raise unreadable(file, f"it is not valid JSON: {error}") from None
+        raise file_error(file, f"it is not valid JSON: {error}") from None
+
+
+def _load_with_results(
+    file: Path, request: Request, listing: Listing
+) -> tuple[Path, Any, _Objects | None]:
+    """The annotation file, its content, and for predictions the results that go with it."""
+    document, beside = _load(file, listing), file.with_name(RESULTS_NAME)
+    if _is_results(document):
+        annotations = file.with_name(ANNOTATIONS_NAME)
+        if not (request.predictions and annotations.is_file()):
+            raise file_error(
+                file,
+                "this is a COCO results file, which names neither images nor classes. Copy the "
+                f"annotations that it belongs to beside it as {ANNOTATIONS_NAME}, and give "
+                f"{argument('predictions', True)}",
+            )
+        return annotations, _load(annotations, listing), document
+    if file.name == ANNOTATIONS_NAME and beside.is_file():
+        if not request.predictions:
+            notice = f"left out. To pack these predictions, give {argument('predictions', True)}"
+            request.notices.add(notice, beside)
+        elif (results := _load(beside, listing)) == [] or _is_results(results):
+            return file, document, results
+    return file, document, None
+
+
+def _is_results(document: object) -> bool:
+    if not document or not isinstance(document, list):
+        return False
+    return all(isinstance(item, dict) and "image_id" in item for item in document)
+
+
+def _sections(file: Path, document: Any) -> list[_Objects]:
     if not isinstance(document, dict) or "images" not in document:
-        raise unreadable(
+        found = "is a list" if isinstance(document, list) else 'has no "images"'
+        raise file_error(
             file,
             'COCO annotations are an object with "images", "annotations" and "categories", '
-            f"but this is {'a list, as results are' if isinstance(document, list) else 'not'}",
+            f"but this {found}. For another format, export it as COCO",
         )
     sections = {key: document.get(key) or [] for key in ("images", "annotations", "categories")}
     for key, section in sections.items():
         if not isinstance(section, list) or not all(isinstance(item, dict) for item in section):
-            raise unreadable(file, f'"{key}" is not a list of objects')
+            raise file_error(file, f'"{key}" is not a list of objects')
     if "annotations" not in document and "image_info" not in file.name:
-        raise unreadable(file, 'it has no "annotations". For no objects, give an empty list')
+        raise file_error(file, 'it has no "annotations". For no objects, give an empty list')
+    for field, kind in (("segments_info", "panoptic segments"), ("caption", "captions")):
+        if any(field in item and "bbox" not in item for item in sections["annotations"][:1]):
+            raise file_error(
+                file, f"it holds COCO's {kind}, which cannot be packed. Name the instances file"
+            )
     return list(sections.values())
 
 
 def _key(value: object) -> str:
-    """Ids are numbers or text, and some files have 7 in one place and "7" or 7.0 in another."""
+    """An id as text, since some files have 7 in one list and "7" or 7.0 in another."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return str(value) if isinstance(value, str | int | float) else ""
 
 
-def _class_names(
-    file: Path,
-    categories: list[dict[str, Any]],
-    annotations: list[dict[str, Any]],
-    listing: Listing,
+def _read_categories(
+    file: Path, categories: _Objects, annotations: _Objects, request: Request, listing: Listing
 ) -> dict[str, str]:
-    used = {_key(annotation.get("category_id")) for annotation in annotations}
-    parents = {_key(category.get("supercategory")) for category in categories[1:]}
+    """Add the classes to `listing`, and return their names by id."""
     names: dict[str, str] = {}
     for category in categories:
         key, name = _key(category.get("id")), _key(category.get("name")).strip()
         if not key or not name:
-            raise unreadable(file, f"the category {shown(key or name)} lacks an id or a name")
+            raise file_error(file, f"the category {brief(key or name)} lacks an id or a name")
         if names.setdefault(key, name) != name:
-            raise unreadable(file, f"category {key} is both {shown(names[key])} and {shown(name)}")
-        # Roboflow starts with a category 0 that only groups the others.
-        if key in used or key != "0" or name not in parents:
-            listing.classes.append(name)
+            raise file_error(file, f"category {key} is both {brief(names[key])} and {brief(name)}")
+
+    # Roboflow starts with a category 0 that is only the parent of the others.
+    used = {_key(annotation.get("category_id")) for annotation in annotations}
+    parents = {_key(category.get("supercategory")) for category in categories[1:]}
+    root = names.pop("0") if "0" not in used and names.get("0") in parents else None
+
+    names = resolve_duplicate_names(names, request)
+    for category in categories:
+        key = _key(category["id"])
+        if key not in names:
+            continue
+        listing.classes.append(names[key])
+        listing.numbering.append((names[key], int(key) if re.fullmatch(r"\d{1,9}", key) else key))
         if isinstance(points := category.get("keypoints"), list) and points:
-            listing.keypoint_names[name] = [_key(point) for point in points]
+            listing.keypoint_names[names[key]] = [_key(point) for point in points]
+        supercategory = category.get("supercategory")
+        if not is_unset(supercategory) and supercategory not in (root, category["name"]):
+            request.notices.add_name(_NOT_STORED, "supercategory")
+        if category.get("skeleton"):
+            request.notices.add_name(_NOT_STORED, "skeleton")
     return names
 
 
-def _annotation(given: dict[str, Any], names: dict[str, str], place: str) -> Annotation:
-    category = given.get("category_id")
+def _add_objects(
+    items: _Objects,
+    noun: str,
+    by_id: dict[str, Entry],
+    names: dict[str, str],
+    file: Path,
+    request: Request,
+) -> list[Entry]:
+    """Add each item to its image's entry. Returns an invalid entry for each unknown image id."""
+    orphans: dict[str, Entry] = {}
+    for position, item in enumerate(items):
+        key = _key(item.get("image_id"))
+        if key not in by_id:
+            message = f'{noun}s have this image_id, but "images" has no such id'
+            orphans[key] = Entry(f"{file}, image {key or None}", faults=[message])
+            continue
+        entry, location = by_id[key], f"{noun} {_key(item.get('id')) or f'number {position}'}"
+        try:
+            annotation = _annotation(item, names, location)
+        except Invalid as fault:
+            entry.faults.append(f"{location}: {fault}")
+            continue
+        if request.masks:
+            where = f"{file}, {location}"
+            annotation.segmentation = _segmentation(item, where, request.notices)
+        entry.objects.append(annotation)
+        _report_other_fields(item, request.notices)
+    return list(orphans.values())
+
+
+def _annotation(item: dict[str, Any], names: dict[str, str], location: str) -> Annotation:
+    category = item.get("category_id")
+    if category is None:
+        raise Invalid(f"it has no category_id, only {brief(list(item))}")
     if _key(category) not in names:
-        raise Invalid(f'category_id {shown(category)} is not among the "categories"')
-    box, points = given.get("bbox"), given.get("keypoints") or []
+        raise Invalid(f'category_id {brief(category)} is not among the "categories"')
+    box, points = item.get("bbox"), item.get("keypoints") or []
     if not isinstance(box, list) or len(box) != 4:
-        raise Invalid(f"bbox is {shown(box)}, not [x, y, width, height]")
-    if not isinstance(points, list) or len(points) % 3:
-        raise Invalid("keypoints are not a list of x, y and visibility in turn")
-    x, y, width, height = (number(value, "a bbox value") for value in box)
+        raise Invalid(f"bbox is {brief(box)}, not [x, y, width, height]")
+    if not isinstance(points, list):
+        raise Invalid(f"keypoints is {brief(points)}, not a list of x, y and visibility")
+    if len(points) % 3:
+        raise Invalid(f"keypoints has {len(points)} values, but each needs x, y and visibility")
+    x, y, width, height = (parse_number(value, "a bbox value") for value in box)
     return Annotation(
         names[_key(category)],
         (x, y, x + width, y + height),
-        place,
-        is_crowd=flag(given.get("iscrowd", 0), "iscrowd"),
-        difficult=flag(given.get("difficult"), "difficult"),
-        area=None if given.get("area") is None else number(given["area"], "area"),
-        segmentation=given.get("segmentation") or None,
-        keypoints=[number(value, "a keypoint") for value in points],
+        location,
+        score=parse_score(item.get("score")),
+        is_crowd=parse_flag(item.get("iscrowd", 0), "iscrowd"),
+        difficult=parse_flag(item.get("difficult"), "difficult"),
+        area=None if item.get("area") is None else parse_number(item["area"], "area"),
+        keypoints=[parse_number(value, "a keypoint") for value in points],
     )
 
 
-def write(export: Export, truth: Export | None = None) -> None:
-    """Predictions make a results file, with `truth` beside it to score them against."""
-    if truth:
-        with open(export.folder / "results.json", "w", encoding="ascii") as file:
-            _write_list(file, _objects(export))
-    export = truth or export
-    categories = [
-        {"id": label, "name": name, "supercategory": ""}
-        | ({"keypoints": points, "skeleton": []} if points else {})
-        for label, name in export.classes.items()
-        for points in [export.keypoint_names.get(name)]
-    ]
-    with open(export.folder / "annotations.json", "w", encoding="ascii") as file:
-        # pycocotools copies "info" when it loads results, and fails without it.
-        file.write('{"info": {}, "licenses": [],\n"categories": ')
-        _write_list(file, categories)
-        file.write(',\n"images": ')
-        _write_list(file, (_image(key, entry) for key, entry in _with_ids(export)))
-        file.write(',\n"annotations": ')
-        _write_list(file, ({"id": n} | item for n, item in enumerate(_objects(export), 1)))
-        file.write("}\n")
+def _segmentation(item: dict[str, Any], where: str, notices: Notices) -> Any:
+    """The item's segmentation, without polygons of under three points. None if nothing is left."""
+    segmentation = item.get("segmentation")
+    if not segmentation or not isinstance(segmentation, list):
+        return segmentation or None
+    polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    kept = []
+    for polygon in filter(None, polygons):
+        # pycocotools would take two points for a box.
+        if isinstance(polygon, list) and len(polygon) in (2, 4) and type(polygon[0]) is not list:
+            notices.add("a polygon has fewer than three points, so it is left out", where)
+        else:
+            kept.append(polygon)
+    return kept or None
+
+
+def _report_other_fields(item: dict[str, Any], notices: Notices) -> None:
+    for field in sorted(item.keys() - _PACKED_FIELDS):
+        value = item[field]
+        if isinstance(value, dict):
+            for name in (name for name in value if not is_unset(value[name])):
+                notices.add_name(_NOT_STORED, f"{field}.{name}")
+        elif not is_unset(value):
+            notices.add_name(_NOT_STORED, field)
+
+
+def image_folder(split: str | None) -> Path:
+    return Path(split or "", "images")
+
+
+def write(export: Export) -> None:
+    """Predictions go to a results file, and the annotation file beside it gets the truth."""
+    categories = []
+    for label, name in export.classes.items():
+        category = {"id": label, "name": name, "supercategory": ""}
+        if points := export.keypoint_names.get(name):
+            category |= {"keypoints": points, "skeleton": []}
+        categories.append(category)
+    for split in export.splits:
+        folder = export.folder / (split or "")
+        truth = export.entries(split)
+        if export.is_predictions:
+            with open(folder / RESULTS_NAME, "w", encoding="ascii") as file:
+                _write_list(file, _objects(export.entries(split), as_results=True))
+            truth = (replace(entry, objects=entry.truth) for entry in truth)
+        with open(folder / ANNOTATIONS_NAME, "w", encoding="ascii") as file:
+            # pycocotools copies "info" when it loads results, and fails without it.
+            file.write('{"info": {}, "licenses": [],\n"categories": ')
+            _write_list(file, categories)
+            file.write(',\n"images": ')
+            _write_list(file, (_image(*each) for each in _with_ids(export.entries(split))))
+            file.write(',\n"annotations": ')
+            objects = _objects(truth, as_results=False)
+            _write_list(file, ({"id": number} | item for number, item in enumerate(objects, 1)))
+            file.write("}\n")
 
 
 def _write_list(file: IO[str], items: Iterable[dict[str, Any]]) -> None:
@@ -194,45 +350,48 @@ def _write_list(file: IO[str], items: Iterable[dict[str, Any]]) -> None:
     file.write("\n]")
 
 
-def _with_ids(export: Export) -> Iterator[tuple[int, Entry]]:
-    """Ids do not depend on position, so that results match a truth that is in another order."""
-    seen: Counter[int] = Counter()
-    for entry in export.entries():
-        text = entry.source_id or ""
-        is_number = re.fullmatch("[0-9]{1,18}", text)
-        key = int(text) if is_number else zlib.crc32(f"{text}/{entry.picture}".encode()) >> 1
-        while key in seen:
-            seen[key] += 1
-            key = zlib.crc32(f"{key}/{seen[key]}".encode()) >> 1
-        seen[key] = 0
+def _with_ids(entries: Iterable[Entry]) -> Iterator[tuple[int, Entry]]:
+    """Image ids do not depend on position, so results match annotations in any order."""
+    collisions: Counter[int] = Counter()
+    for entry in entries:
+        assert entry.image
+        source_id = entry.source_id or ""
+        if re.fullmatch("[0-9]{1,18}", source_id):
+            key = int(source_id)
+        else:
+            key = zlib.crc32(f"{source_id}/images/{entry.image.name}".encode()) >> 1
+        while key in collisions:
+            collisions[key] += 1
+            key = zlib.crc32(f"{key}/{collisions[key]}".encode()) >> 1
+        collisions[key] = 0
         yield key, entry
 
 
 def _image(key: int, entry: Entry) -> dict[str, Any]:
-    assert entry.picture and entry.size
+    assert entry.image and entry.size
     width, height = entry.size
-    image = {"id": key, "file_name": entry.picture.name, "width": width, "height": height}
+    image = {"id": key, "file_name": entry.image.name, "width": width, "height": height}
     if entry.source_id not in (None, "", str(key)):
         image["source_id"] = entry.source_id
     return image
 
 
-def _objects(export: Export) -> Iterator[dict[str, Any]]:
-    for key, entry in _with_ids(export):
-        for found in entry.objects:
-            xmin, ymin, xmax, ymax = found.box
-            box = [pixels(value) for value in (xmin, ymin, xmax - xmin, ymax - ymin)]
-            item: dict[str, Any] = {"image_id": key, "category_id": found.label, "bbox": box}
-            if export.is_predictions:
-                item["score"] = 1.0 if found.score is None else found.score
+def _objects(entries: Iterable[Entry], *, as_results: bool) -> Iterator[dict[str, Any]]:
+    for key, entry in _with_ids(entries):
+        for annotation in entry.objects:
+            xmin, ymin, xmax, ymax = annotation.box
+            box = [round_pixels(value) for value in (xmin, ymin, xmax - xmin, ymax - ymin)]
+            item: dict[str, Any] = {"image_id": key, "category_id": annotation.label, "bbox": box}
+            if as_results:
+                item["score"] = 1.0 if annotation.score is None else annotation.score
             else:
-                item["area"] = pixels(found.area or box[2] * box[3])
-                item["iscrowd"] = int(bool(found.is_crowd))
-            if found.difficult:
+                item["area"] = round_pixels(annotation.area or box[2] * box[3])
+                item["iscrowd"] = int(bool(annotation.is_crowd))
+            if annotation.difficult:
                 item["difficult"] = 1
-            if found.segmentation:
-                item["segmentation"] = found.segmentation
-            if found.keypoints:
-                item["keypoints"] = [pixels(value) for value in found.keypoints]
-                item["num_keypoints"] = sum(map(bool, found.keypoints[2::3]))
+            if annotation.segmentation:
+                item["segmentation"] = annotation.segmentation
+            if annotation.keypoints:
+                item["keypoints"] = [round_pixels(value) for value in annotation.keypoints]
+                item["num_keypoints"] = sum(map(bool, annotation.keypoints[2::3]))
             yield item

@@ -1,24 +1,31 @@
-"""What every format is read into and written from: one entry a picture."""
+"""The form that every format is read into and written from: one entry per image."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from tfrecord_lite.detection.annotations.problems import Notices
+from tfrecord_lite.detection.annotations.problems import Notices, brief
+from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.errors import argument
 
 LABEL_MAP_NAME = "label_map.pbtxt"
+# The split of the images that a dataset with splits lists in none of them.
+UNLISTED = "unlisted"
+
+# A class as a record has it: its name or "", and its id or None.
+StoredClass: TypeAlias = tuple[str, int | None]
 
 
 @dataclass(slots=True)
 class Annotation:
-    """One object. `box` is xmin, ymin, xmax, ymax, and `place` finds it in its file."""
+    """One object. `box` is xmin, ymin, xmax, ymax, and `location` finds it in its file."""
 
     name: str
     box: Sequence[float]
-    place: str = ""
+    location: str = ""
     label: int | None = None
     score: float | None = None
     is_crowd: bool | None = None
@@ -26,64 +33,131 @@ class Annotation:
     truncated: bool | None = None
     view: str | None = None
     area: float | None = None
-    # As COCO has them: polygons or run lengths, and x, y, visibility in turn.
+    # These two are in COCO's form: polygons or run lengths, and a flat list of x, y, visibility.
     segmentation: Any = None
     keypoints: Sequence[float] = ()
 
 
 @dataclass(slots=True)
 class Entry:
-    """One picture and its annotations.
+    """One image and its annotations.
 
-    `origin` is the file that says so, and `size` the width and height that it claims. Coordinates
-    are pixels, or run from 0 to 1 if `is_relative`. `class_name` is of the picture as a whole.
+    Attributes:
+        origin: The annotation file or record that the entry comes from.
+        truth: The ground truth, where `objects` are predictions that come with it.
+        size: The width and height that the annotation states.
+        is_normalized: Whether coordinates run from 0 to 1, rather than being pixels.
+        class_name: The class of the whole image.
+        class_mask: An image file whose pixels are class numbers or class colours.
+        faults: Why the entry cannot be converted.
+        changes: The options that changed the entry, each with the number of boxes concerned.
     """
 
     origin: str
-    picture: Path | None = None
+    image: Path | None = None
     objects: list[Annotation] = field(default_factory=list)
+    truth: list[Annotation] = field(default_factory=list)
     size: tuple[float, float] | None = None
-    is_relative: bool = False
+    is_normalized: bool = False
     class_name: str | None = None
+    class_mask: Path | None = None
     source_id: str | None = None
     split: str | None = None
     faults: list[str] = field(default_factory=list)
+    changes: dict[str, int] = field(default_factory=dict)
 
     def class_names(self) -> list[str]:
-        whole = [] if self.class_name is None else [self.class_name]
-        return whole + [annotation.name for annotation in self.objects]
+        names = [annotation.name for annotation in self.objects + self.truth]
+        return names if self.class_name is None else [self.class_name, *names]
 
 
 @dataclass(frozen=True)
 class Request:
-    """What to read. `classes` are those of the label map that was given, in the order of ids."""
+    """What to read. `label_names` are the classes of the given label map, in order of id."""
 
     input: Path
     images: Path | None
-    classes: Sequence[str]
+    label_names: Sequence[str]
     notices: Notices
+    masks: bool
+    predictions: bool
+    keep_ids: bool
+    columns: str | Sequence[str] | None
 
 
 @dataclass
 class Listing:
-    """A dataset as read: `root` is its folder, and `classes` those it declares, used or not."""
+    """A dataset as it was read.
+
+    Attributes:
+        root: The dataset's folder.
+        classes: The classes that it declares, used or not.
+        numbering: Each class with its number in the dataset, which may be text in COCO.
+        id_offset: What is added to such a number to get an id: 1 for YOLO, which counts from 0.
+        label_map: The label map in the dataset's folder, where `unpack` leaves one.
+        mask_names: The class of each number in the class masks, if the dataset says.
+        mask_colours: The class number of each colour in the class masks.
+        files: The annotation files that were read.
+    """
 
     root: Path
     entries: list[Entry] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
+    numbering: list[tuple[str, int | str]] = field(default_factory=list)
+    id_offset: int = 0
     keypoint_names: dict[str, list[str]] = field(default_factory=dict)
+    label_map: LabelMap | None = None
+    mask_names: dict[int, str] = field(default_factory=dict)
+    mask_colours: dict[tuple[int, ...], int] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
+
+
+@dataclass
+class Converted:
+    """One unpacked record: its entries, the files to write, and the class of its whole image."""
+
+    entries: list[Entry]
+    files: dict[Path, bytes]
+    image_class: StoredClass | None = None
 
 
 @dataclass(frozen=True)
 class Export:
-    """Records to write annotations for. Their pictures are in `folder` already.
+    """Records whose annotations are to be written. Their images are already in `folder`.
 
-    Each call of `entries` goes through them again, with picture paths relative to `folder`.
+    Attributes:
+        splits: The names of the splits, or just None if there is one output.
+        entries: Iterates over one split's entries, whose paths are relative to `folder`.
+        classes: Class names by id.
+        label_map_ids: The ids of the label map that was given, in order.
     """
 
     folder: Path
-    entries: Callable[[], Iterable[Entry]]
+    splits: Sequence[str | None]
+    entries: Callable[[str | None], Iterable[Entry]]
     classes: Mapping[int, str]
+    label_map_ids: Sequence[int]
     keypoint_names: Mapping[str, Sequence[str]]
     is_predictions: bool
+    notices: Notices
+
+
+def resolve_duplicate_names(names: Mapping[Any, str], request: Request) -> dict[Any, str]:
+    """Class names by number. Two classes of one name are merged, or renamed to keep their ids."""
+    first_numbers: dict[str, object] = {}
+    resolved = dict(names)
+    for number, name in names.items():
+        first = first_numbers.setdefault(name, number)
+        if first == number:
+            continue
+        example = f"{brief(name)} (classes {first} and {number})"
+        if request.keep_ids:
+            resolved[number] = f"{name}_{number}"
+            notice = "two classes have this name, so the later one gets its number as a suffix"
+        else:
+            notice = (
+                "two classes have this name, so they are merged. To keep them apart, rename one "
+                f"or give {argument('keep_ids', True)}"
+            )
+        request.notices.add(notice, example)
+    return resolved

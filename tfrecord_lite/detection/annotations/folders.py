@@ -1,4 +1,4 @@
-"""Folders: one a class, for classification, perhaps inside one a split."""
+"""Classification data: one folder per class, perhaps inside one folder per split."""
 
 from __future__ import annotations
 
@@ -14,52 +14,50 @@ from tfrecord_lite.detection.annotations.entries import (
     Listing,
     Request,
 )
-from tfrecord_lite.detection.annotations.layout import (
-    PICTURE_SUFFIXES,
-    SPLIT,
-    files_under,
-    is_hidden,
-)
-from tfrecord_lite.detection.annotations.names import Names
+from tfrecord_lite.detection.annotations.layout import SPLIT, UniqueNames, files_under, is_hidden
+from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES
 from tfrecord_lite.detection.label_maps import LabelMap
 
-# Pictures wait here until every class has its name.
-PICTURE_FOLDER = ".pictures"
-
+# Images stay here until all records are read, since only then has every class its name.
+_TEMPORARY_FOLDER = ".images"
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 
 
 def read(request: Request) -> Listing:
     root = request.input
     if not root.is_dir():
-        raise NotADirectoryError(f"{root} is not a folder. Name the one that holds the classes'.")
+        raise NotADirectoryError(f"{root} is not a folder. Name the one that holds the classes.")
     listing = Listing(root)
-    tops = _subfolders(root)
-    # "train" may be a class too, among vehicles. A split has folders inside.
-    splits = [top for top in tops if SPLIT.fullmatch(top.name) and _subfolders(top)]
-    if not splits or not all(SPLIT.fullmatch(top.name) for top in tops):
-        if len(splits) > 1:
-            raise ValueError(
-                f"{root} has the splits {splits[0].name} and {splits[1].name} beside other "
-                "folders. Move those away, or pack one split's folder at a time."
-            )
-        tops = [root]
     known = LabelMap.load(root / LABEL_MAP_NAME) if (root / LABEL_MAP_NAME).is_file() else {}
-    classes = {folder: name for name, folder in _folder_names(known.values()).items()}
-    for top in tops:
+    class_names = {folder: name for name, folder in _folder_names(known.values()).items()}
+    for top in _split_folders(root) or [root]:
         split = None if top == root else top.name
-        for picture in files_under(top, PICTURE_SUFFIXES, depth=0):
-            fault = "it is in no class's folder"
-            listing.entries.append(Entry(str(picture), picture, split=split, faults=[fault]))
+        for image in files_under(top, IMAGE_SUFFIXES, depth=0):
+            fault = "it is not in a class's folder"
+            listing.entries.append(Entry(str(image), image, split=split, faults=[fault]))
         for folder in _subfolders(top):
-            name = classes.get(folder.name, folder.name)
+            name = class_names.get(folder.name, folder.name)
             listing.classes.append(name)
             for file in files_under(folder, ("",)):
-                if file.name.lower().endswith(PICTURE_SUFFIXES):
+                if file.name.lower().endswith(IMAGE_SUFFIXES):
                     listing.entries.append(Entry(str(file), file, class_name=name, split=split))
                 elif file.name.lower() not in _SYSTEM_FILES:
-                    request.notices.add("left out, since it is not named as a picture", file)
+                    request.notices.add("left out, since it has no image suffix", file)
     return listing
+
+
+def _split_folders(root: Path) -> list[Path]:
+    folders = _subfolders(root)
+    # "train" may also be a class of vehicle. Only a split has folders inside.
+    splits = [folder for folder in folders if SPLIT.fullmatch(folder.name) and _subfolders(folder)]
+    if splits and all(SPLIT.fullmatch(folder.name) for folder in folders):
+        return folders
+    if len(splits) > 1:
+        raise ValueError(
+            f"{root} has the splits {splits[0].name} and {splits[1].name} beside other "
+            "folders. Move those away, or pack one split's folder at a time."
+        )
+    return []
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -68,19 +66,30 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _folder_names(classes: Iterable[str]) -> dict[str, str]:
-    """From the label map alone, so that packing can find the class behind a changed name."""
-    names = Names([LABEL_MAP_NAME])
-    return {name: names.claim(name) for name in dict.fromkeys(classes)}
+    """Depends only on the label map, so that `read` can undo a change of name."""
+    names = UniqueNames([LABEL_MAP_NAME])
+    return {name: names.add(name) for name in dict.fromkeys(classes)}
+
+
+def image_folder(split: str | None) -> Path:
+    return Path(_TEMPORARY_FOLDER)
 
 
 def write(export: Export) -> None:
     folders = _folder_names(export.classes.values())
-    names: dict[str, Names] = defaultdict(Names)
-    for entry in export.entries():
-        assert entry.picture and entry.class_name is not None
-        folder = export.folder / folders[entry.class_name]
-        folder.mkdir(exist_ok=True)
-        # The record's number was put in front, to keep the waiting pictures apart.
-        stem = names[entry.class_name].claim(entry.picture.stem.partition("-")[2])
-        (export.folder / entry.picture).rename(folder / (stem + entry.picture.suffix))
-    shutil.rmtree(export.folder / PICTURE_FOLDER)
+    for name, folder_name in folders.items():
+        if name != folder_name:
+            export.notices.add_name("no folder can have this name, so it was changed", name)
+    for split in export.splits:
+        names: dict[str, UniqueNames] = defaultdict(UniqueNames)
+        for entry in export.entries(split):
+            assert entry.image and entry.class_name is not None
+            folder = Path(export.folder, split or "", folders[entry.class_name])
+            folder.mkdir(parents=True, exist_ok=True)
+            # In the temporary folder, each name has a number in front to make it unique.
+            wanted = entry.image.stem.partition("-")[2]
+            stem = names[entry.class_name].add(wanted)
+            if stem != wanted:
+                export.notices.add("renamed, since the name is taken", f"{wanted} (now {stem})")
+            (export.folder / entry.image).rename(folder / (stem + entry.image.suffix))
+    shutil.rmtree(export.folder / _TEMPORARY_FOLDER)

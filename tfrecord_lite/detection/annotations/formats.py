@@ -1,32 +1,41 @@
-"""The formats by name, and what a conversion reports."""
+"""The formats by name, and the result of a conversion."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from types import ModuleType
+from typing import Literal, TypeAlias
 
 from tfrecord_lite.datasets.splits import Written
 from tfrecord_lite.detection.annotations import coco, csv, folders, voc, yolo
 from tfrecord_lite.detection.annotations.problems import Problem
 
-_FORMATS = {"coco": coco, "voc": voc, "yolo": yolo, "csv": csv, "folders": folders}
+PackFormat: TypeAlias = Literal["coco", "voc", "yolo", "csv", "folders"]
+UnpackFormat: TypeAlias = Literal["coco", "voc", "yolo", "csv", "folders", "images"]
 
-
-def format_named(name: str) -> ModuleType:
-    """A module with `read(request)`, `write(export)` and `PICTURE_FOLDER`."""
-    if name not in _FORMATS:
-        raise ValueError(f"format must be one of {', '.join(_FORMATS)}, not {name!r}")
-    return _FORMATS[name]
+# Each module has `read(request)`, `write(export)` and `image_folder(split)`.
+FORMATS: dict[str, ModuleType] = {
+    "coco": coco,
+    "voc": voc,
+    "yolo": yolo,
+    "csv": csv,
+    "folders": folders,
+}
 
 
 @dataclass
 class Conversion:
     """What `pack` or `unpack` did.
 
-    - `records`, `objects`: how many pictures and boxes were converted.
-    - `outputs`: each has `split`, `paths` and `records`. `paths` lists all their paths.
-    - `label_map`: the path of the label map that goes with them; None without any class.
-    - `skipped`: how many pictures `skip_invalid` left out. `problems` says why.
+    Attributes:
+        records: How many records were written or unpacked.
+        objects: How many boxes they hold.
+        outputs: Each output's `split`, `paths` and number of `records`.
+        label_map: The path of the label map that goes with them. None if there is no class.
+        skipped: How many images `skip_invalid` left out.
+        problems: Why those were left out.
+        changes: For each option of `pack` that changed or dropped something, such as "clip", the
+            number of "boxes" and of "images".
     """
 
     records: int = 0
@@ -35,7 +44,13 @@ class Conversion:
     label_map: str | None = None
     skipped: int = 0
     problems: list[Problem] = field(default_factory=list)
+    changes: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # Older pickles have no `changes`.
+        vars(self).update({"changes": {}} | state)
 
     @property
     def paths(self) -> list[str]:
-        return [path for output in self.outputs for path in output.paths]
+        """The paths of all outputs."""
+        return list(dict.fromkeys(path for output in self.outputs for path in output.paths))

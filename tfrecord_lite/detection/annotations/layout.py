@@ -1,69 +1,75 @@
-"""Finding files in a dataset's folders: its annotations, its splits and its pictures."""
+"""A dataset's folders: finding its annotations, splits and images, and naming new files."""
 
 from __future__ import annotations
 
 import os
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from tfrecord_lite.detection.annotations.entries import Entry
-from tfrecord_lite.detection.annotations.problems import Invalid, Notices, shown
-
-# Some cannot be packed, but must be reported rather than passed over.
-PICTURE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".mpo"),
-    *(".webp", ".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".ppm", ".pgm", ".dng"),
+from tfrecord_lite.detection.annotations.entries import Entry, Listing
+from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
+from tfrecord_lite.detection.image_folders import (
+    IMAGE_SUFFIXES,
+    ImageIndex,
+    fold_name,
+    path_parts,
+    spellings,
 )
+from tfrecord_lite.errors import argument
+
 SPLIT = re.compile(
-    r"(?<![a-z])(trainval|train(ing)?|(mini)?val|valid(ation)?|test(ing|-dev)?|eval|dev)"
+    r"(?<![a-z])(trainval|train(ing)?|(mini)?val|valid(ation)?|test(ing|-dev)?|eval|dev|unlisted)"
     r"[0-9]{0,8}(?![a-z])",
     re.IGNORECASE | re.ASCII,
 )
-_PICTURE_FOLDERS = ("images", "JPEGImages", "img", "imgs", "data")
+_IMAGE_FOLDERS = ("images", "JPEGImages", "img", "imgs", "data")
 _ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "xmls", "xml")
+_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".list", ".lst")
+# Label Studio puts this in front of an uploaded file's name.
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)(?=.)")
 
-
-def folded(name: str) -> str:
-    """What two names share if some file system takes them for one."""
-    return unicodedata.normalize("NFC", name).casefold()
+# File systems allow 255 bytes, and a number and a suffix may be added.
+_MAX_NAME_BYTES = 200
+_FORBIDDEN_CHARACTERS = re.compile(r'[<>:"/\\|?*]')
+# Windows' device names, and first characters that make a hidden file, an option or a formula.
+_NEEDS_PREFIX = re.compile(
+    r"[.=+\-@']|__MACOSX$|(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)",
+    re.IGNORECASE,
+)
 
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def path_parts(name: str) -> list[str]:
-    """The last parts of any system's path, less those that would lead out of a folder."""
-    *folders, last = re.split(r"[/\\]", name)
-    parts = [*(folder for folder in folders if ":" not in folder), last]
-    return [part for part in parts if part.strip(". ")][-16:]
-
-
 def stem_of(name: str) -> str:
-    """The last part of any system's path, without a picture's suffix."""
+    """The last part of a POSIX or Windows path, without an image suffix."""
     last = (path_parts(name) or [""])[-1]
-    return os.path.splitext(last)[0] if last.lower().endswith(PICTURE_SUFFIXES) else last
+    return os.path.splitext(last)[0] if last.lower().endswith(IMAGE_SUFFIXES) else last
+
+
+def without_upload_prefix(name: str) -> str:
+    prefix = _UPLOAD_PREFIX.match(name)
+    return name[prefix.end() :] if prefix else name
 
 
 def files_under(folder: Path, suffixes: tuple[str, ...], depth: int = 64) -> Iterator[Path]:
-    """In the same order on every system. Links are followed, except round in a circle."""
+    """Visible files, in the same order on every system. Links are followed, but not in a loop."""
 
-    def walk(here: Path, above: tuple[str, ...]) -> Iterator[Path]:
-        if (real := os.path.realpath(here)) in above or len(above) > depth:
+    def walk(here: Path, ancestors: tuple[str, ...]) -> Iterator[Path]:
+        if (real := os.path.realpath(here)) in ancestors or len(ancestors) > depth:
             return
-        for found in sorted(os.scandir(here), key=lambda found: found.name):
-            if is_hidden(found.name):
+        for child in sorted(os.scandir(here), key=lambda child: child.name):
+            if is_hidden(child.name):
                 continue
-            if found.is_dir():
-                yield from walk(here / found.name, (*above, real))
-            elif found.name.lower().endswith(suffixes):
-                yield here / found.name
+            if child.is_dir():
+                yield from walk(here / child.name, (*ancestors, real))
+            elif child.name.lower().endswith(suffixes):
+                yield here / child.name
 
-    return walk(folder, ())
+    return walk(folder, ()) if os.path.isdir(folder) else iter(())
 
 
 def parent(folder: Path) -> Path:
@@ -74,147 +80,204 @@ def parent(folder: Path) -> Path:
 def dataset_root(input: Path) -> Path:
     """The folder of the dataset that `input` is, or is a part of."""
     folder = input if input.is_dir() else input.parent
-    for candidate in (folder, parent(folder))[: 1 + bool(SPLIT.fullmatch(folder.name))]:
+    candidates = [folder, parent(folder)] if SPLIT.fullmatch(folder.name) else [folder]
+    for candidate in candidates:
         if Path(os.path.abspath(candidate)).name.lower() in _ANNOTATION_FOLDERS:
             return parent(candidate)
     return folder
 
 
+def split_kind(split: str) -> str:
+    """The usual name of a split: train, val or test. An unknown name is unchanged."""
+    if not SPLIT.fullmatch(split) or split.lower() == "unlisted":
+        return split
+    return next((kind for kind in ("train", "test") if split.lower().startswith(kind)), "val")
+
+
 def split_of_folder(file: Path, root: Path) -> str | None:
-    """The split that a folder between `root` and `file` is named for."""
+    """The split that a folder between `root` and `file` is named after."""
     folders = Path(os.path.relpath(file.parent, root)).parts
     return next(filter(SPLIT.fullmatch, folders), None)
 
 
+def split_in_name(name: str) -> str | None:
+    """The last word in `name` that is a split's name."""
+    return next((match[0] for match in reversed(list(SPLIT.finditer(name)))), None)
+
+
 def with_splits(files: Sequence[Path], root: Path, kind: str) -> list[tuple[Path, str | None]]:
-    """For formats of one file a split. Files that are no such set are not merged on a guess."""
+    """Each file with its split. Files that are not one per split are refused, not merged."""
     if not files:
         raise FileNotFoundError(f"there is no {kind} file in {root}. Name the file itself.")
-    named = [[match[0] for match in SPLIT.finditer(file.stem)] for file in files]
-    splits = [
-        split_of_folder(file, root) or (words[-1] if words else None)
-        for file, words in zip(files, named, strict=True)
-    ]
-    if len(files) > 1 and (None in splits or len({folded(str(s)) for s in splits}) < len(files)):
+    splits = [split_of_folder(file, root) or split_in_name(file.stem) for file in files]
+    distinct = {fold_name(split) for split in splits if split}
+    if len(files) > 1 and len(distinct) < len(files):
         raise ValueError(
-            f"{root} has {len(files)} {kind} files that are not one for each split: "
+            f"{root} has {len(files)} {kind} files that are not one per split: "
             f"{', '.join(os.path.relpath(file, root) for file in files[:8])}. Name the one to pack."
         )
     return list(zip(files, splits, strict=True))
 
 
-def mirrors(folder: Path) -> list[Path]:
-    """Where the pictures are for annotations in `folder`: `labels/a` stands for `images/a`."""
-    parts = folder.parts
-    for at in reversed(range(len(parts))):
-        if parts[at].lower() in _ANNOTATION_FOLDERS:
-            return [Path(*parts[:at], name, *parts[at + 1 :]) for name in _PICTURE_FOLDERS]
-    return []
+def report_ignored_splits(listing: Listing, notices: Notices) -> None:
+    """For a dataset that is packed as one split: look for signs that it defines several."""
+    notice = (
+        "this seems to define splits, but in a form that is not followed, so all images are "
+        "packed together. Pack each split by itself, or put them in folders called train and val"
+    )
+    used = {os.path.abspath(file) for file in listing.files}
+    images = [entry.image for entry in listing.entries if entry.image]
+    image_stems = {image.stem for image in images}
+    for file in files_under(listing.root, _LIST_SUFFIXES, depth=3):
+        is_list = SPLIT.search(file.stem) or re.search("split|fold[_-]?[0-9]", file.stem, re.I)
+        if is_list and os.path.abspath(file) not in used and file.stem not in image_stems:
+            notices.add(notice, file)
+    # In a classification dataset, such folders are classes.
+    if not any(entry.class_name for entry in listing.entries):
+        parents = {file.parent for file in (*images, *listing.files)}
+        folders = sorted(os.path.relpath(folder, listing.root) for folder in parents)
+        named = {split_kind(word): name for name in folders if (word := split_in_name(name))}
+        for name in sorted(named.values()) if len(named) > 1 else ():
+            notices.add(notice, listing.root / name)
 
 
-class Pictures:
-    """Finds the picture that an annotation names, in `images` if given, else in the dataset.
+def reject_false_backgrounds(unlabelled: Iterable[Entry], orphans: Sequence[Entry]) -> None:
+    """Mark images without annotations as invalid if some annotations match no image.
 
-    Names often hold a path of another computer, or another letter case. Only their last parts
-    count, so a name never leads out of the folders that are searched.
+    Otherwise `skip_invalid` would drop the annotations, and keep their image as background.
+    """
+    by_split = {orphan.split: orphan for orphan in reversed(orphans)}
+    for entry in unlabelled:
+        if (orphan := by_split.get(entry.split) or by_split.get(None)) and not entry.faults:
+            entry.faults.append(
+                f"it has no annotations, but those of {orphan.origin} match no image, and may be "
+                "meant for it"
+            )
+
+
+class ImageFinder:
+    """Finds the image that an annotation names: in `images` if given, or else in the dataset.
+
+    Only the last parts of a name are used, so it never leads out of the folders that are searched.
     """
 
-    def __init__(self, root: Path, images: Path | None) -> None:
+    def __init__(self, root: Path, images: Path | None, notices: Notices) -> None:
         self._root = root
         self._images = images
-        self._listings: dict[Path, dict[str, list[Path]]] = {}
+        self.notices = notices
+        self._indexes: dict[Path, ImageIndex] = {}
 
     def folders_for(self, annotation_file: Path, split: str | None) -> list[Path]:
-        """The usual places, the likeliest first."""
+        """The usual folders for this file's images, the most likely first."""
         here, root = annotation_file.parent, self._root
         if self._images:
             own = [self._images / Path(os.path.relpath(here, root)).name]
             shared = [self._images]
         else:
-            own = mirrors(here) + [here / name for name in (*_PICTURE_FOLDERS, "")]
-            shared = [root / name for name in (*_PICTURE_FOLDERS, "")] + [parent(root) / "images"]
+            own = _parallel_image_folders(here) + [here / name for name in (*_IMAGE_FOLDERS, "")]
+            shared = [root / name for name in (*_IMAGE_FOLDERS, "")] + [parent(root) / "images"]
         names = path_parts(split or "")[-1:]
         of_split = [folder / name for folder in own + shared for name in names]
         ordered = own + of_split if split_of_folder(annotation_file, root) else of_split + own
         return [folder for folder in dict.fromkeys(ordered + shared) if os.path.isdir(folder)]
 
     def with_stem(self, stem: str, folders: Iterable[Path]) -> list[Path]:
-        """The pictures of that name, whatever their suffix, in the first folder that has any."""
-        for folder in folders:
-            if found := self._listing(folder).get(folded(stem)):
-                return [path for path in found if path.stem == stem] or found
-        return []
+        """The images of this name, with any suffix, in the first folder that has some."""
+        return next(filter(None, (self._index(folder).with_stem(stem) for folder in folders)), [])
 
     def find(self, name: str, folders: Sequence[Path], split: str | None) -> Path:
-        parts = path_parts(name) or [""]
-        found = self._nearby(parts, folders) or self._anywhere(parts, split)
+        found = self._candidates(name, folders, split)
+        if not found and self._images:
+            raise Invalid(f"the image {brief(name)} is missing from {self._images}")
         if not found:
             raise Invalid(
-                f"the picture {shown(name)} is missing from {self._images or self._root}"
-                + ("" if self._images else " (if it is elsewhere, give --images)")
+                f"the image {brief(name)} is missing from {self._root} "
+                f"(if it is elsewhere, give {argument('images')})"
             )
         if len(found) > 1:
             raise Invalid(
-                f"the picture {shown(name)} may be {found[0]} or {found[1]}: "
-                "give its full name, or its folder with --images"
+                f"the image {brief(name)} may be {found[0]} or {found[1]}: "
+                f"give its full name, or its folder with {argument('images')}"
             )
         return found[0]
 
-    def notice_unused(self, entries: Sequence[Entry], notices: Notices) -> None:
-        used = dict.fromkeys(entry.picture for entry in entries if entry.picture)
-        for folder in dict.fromkeys(picture.parent for picture in used):
-            for paths in self._listing(folder).values():
-                for path in paths:
-                    if path not in used:
-                        notices.add("left out, since no annotation names the picture", path)
+    def report_unused(self, entries: Sequence[Entry]) -> None:
+        used = dict.fromkeys(entry.image for entry in entries if entry.image)
+        for folder in dict.fromkeys(image.parent for image in used):
+            for path in self._index(folder):
+                if path not in used:
+                    self.notices.add("left out, since no annotation names the image", path)
 
-    def _nearby(self, parts: list[str], folders: Sequence[Path]) -> list[Path]:
+    def _candidates(self, name: str, folders: Sequence[Path], split: str | None) -> list[Path]:
+        paths = [parts for spelling in spellings(name) if (parts := path_parts(spelling))]
+        for parts in paths:
+            if found := self._in_folders(parts, folders) or self._anywhere(parts, split):
+                return found
+        for parts in paths:
+            original = [without_upload_prefix(parts[-1])]
+            if original != parts[-1:] and (found := self._in_folders(original, folders)):
+                self.notices.add("matched by ignoring the upload prefix of its name", found[0])
+                return found
+        return []
+
+    def _in_folders(self, parts: list[str], folders: Sequence[Path]) -> list[Path]:
         for start in range(len(parts)):
             for folder in folders:
-                listing = self._listing(folder.joinpath(*parts[start:-1]))
-                if found := _named(parts[-1], listing):
+                if found := self._index(folder.joinpath(*parts[start:-1])).named(parts[-1]):
                     return found
         return []
 
     def _anywhere(self, parts: list[str], split: str | None) -> list[Path]:
-        """Never a namesake in another split's folder, or in another folder than the name gives."""
+        """Leaves out files in another split's folder, or in other folders than `parts` gives."""
         top = self._images or self._root
-        wanted = [folded(part) for part in reversed(parts[:-1])]
+        wanted = [fold_name(part) for part in reversed(parts[:-1])]
 
-        def fits(path: Path) -> bool:
-            folders = map(folded, reversed(path.relative_to(top).parts[:-1]))
+        def matches(path: Path) -> bool:
             its_split = split_of_folder(path, top)
-            is_same_split = not (split and its_split) or its_split[:3].lower() == split[:3].lower()
-            return is_same_split and all(a == b for a, b in zip(wanted, folders, strict=False))
+            if split and its_split and split_kind(its_split) != split_kind(split):
+                return False
+            folders = map(fold_name, reversed(path.relative_to(top).parts[:-1]))
+            return all(a == b for a, b in zip(wanted, folders, strict=False))
 
-        return list(filter(fits, _named(parts[-1], self._everything)))
+        return list(filter(matches, self._all_images.named(parts[-1])))
 
     @cached_property
-    def _everything(self) -> dict[str, list[Path]]:
-        return _by_stem(files_under(self._images or self._root, PICTURE_SUFFIXES, depth=4))
+    def _all_images(self) -> ImageIndex:
+        return ImageIndex(files_under(self._images or self._root, IMAGE_SUFFIXES, depth=4))
 
-    def _listing(self, folder: Path) -> dict[str, list[Path]]:
-        if folder not in self._listings:
-            names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-            self._listings[folder] = _by_stem(
-                folder / name
-                for name in names
-                if name.lower().endswith(PICTURE_SUFFIXES) and not is_hidden(name)
-            )
-        return self._listings[folder]
+    def _index(self, folder: Path) -> ImageIndex:
+        if folder not in self._indexes:
+            self._indexes[folder] = ImageIndex(files_under(folder, IMAGE_SUFFIXES, depth=0))
+        return self._indexes[folder]
 
 
-def _by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
-    found = defaultdict(list)
-    for path in paths:
-        found[folded(path.stem)].append(path)
-    return dict(found)
+def _parallel_image_folders(folder: Path) -> list[Path]:
+    """For annotations in `labels/a`, the folders `images/a`, `JPEGImages/a` and so on."""
+    parts = folder.parts
+    for at in reversed(range(len(parts))):
+        if parts[at].lower() in _ANNOTATION_FOLDERS:
+            return [Path(*parts[:at], name, *parts[at + 1 :]) for name in _IMAGE_FOLDERS]
+    return []
 
 
-def _named(name: str, by_stem: dict[str, list[Path]]) -> list[Path]:
-    """A spreadsheet or a list of ids may give the name without its suffix."""
-    if not name.lower().endswith(PICTURE_SUFFIXES):
-        return by_stem.get(folded(name), [])
-    alike = by_stem.get(folded(os.path.splitext(name)[0]), [])
-    exact = [path for path in alike if path.name == name]
-    return exact or [path for path in alike if folded(path.name) == folded(name)]
+def safe_name(text: str) -> str:
+    """A file name that is valid on every system, from any text."""
+    printable = "".join(c if c.isprintable() else "_" for c in text[:_MAX_NAME_BYTES])
+    encoded = _FORBIDDEN_CHARACTERS.sub("_", printable).encode()
+    name = encoded[:_MAX_NAME_BYTES].decode(errors="ignore").strip().rstrip(". ")
+    return f"_{name}" if not name or _NEEDS_PREFIX.match(name) else name
+
+
+class UniqueNames:
+    """Makes safe file names that differ from each other, even where letter case is ignored."""
+
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self._uses = dict.fromkeys(map(fold_name, reserved), 1)
+
+    def add(self, text: str) -> str:
+        name = base = safe_name(text)
+        while fold_name(name) in self._uses:
+            self._uses[fold_name(base)] += 1
+            name = f"{base}-{self._uses[fold_name(base)]}"
+        self._uses[fold_name(name)] = 1
+        return name

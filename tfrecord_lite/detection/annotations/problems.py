@@ -1,29 +1,46 @@
-"""What goes wrong in a conversion: problems stop it, and notices become warnings."""
+"""What can go wrong in a conversion. A problem stops it, and a notice becomes a warning."""
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfrecord_lite.errors import TFRecordError
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.errors import TFRecordError, argument
+
+_MAX_SHOWN_CHARACTERS = 200
 
 
 class Problem(NamedTuple):
-    """`file` is the annotation file or record concerned, and `picture` its picture, if known."""
+    """One reason why an image or a record cannot be converted.
+
+    Attributes:
+        file: The annotation file or the record.
+        picture: The image's file name, if it is known.
+        message: What is wrong, and where in `file`.
+    """
 
     file: str
     picture: str | None
     message: str
 
     def __str__(self) -> str:
-        has_own_name = self.picture and not self.file.endswith(self.picture)
-        return f"{self.file}{f' ({self.picture})' if has_own_name else ''}: {self.message}"
+        if self.picture and not self.file.endswith(self.picture):
+            return f"{self.file} ({self.picture}): {self.message}"
+        return f"{self.file}: {self.message}"
 
 
 class AnnotationError(TFRecordError, ValueError):
-    """Annotations cannot be converted, and nothing was written. `problems` lists every case."""
+    """Annotations cannot be converted, and nothing was written.
+
+    Args:
+        message: The error's text.
+        problems: See below.
+
+    Attributes:
+        problems: A `Problem` for each fault that was found.
+    """
 
     def __init__(self, message: str, *, problems: Sequence[Problem] = ()) -> None:
         super().__init__(message)
@@ -31,45 +48,57 @@ class AnnotationError(TFRecordError, ValueError):
 
 
 class Invalid(Exception):
-    """What is wrong with one picture or object. Whoever catches it knows the place."""
+    """One image or object is invalid. The code that catches this adds the location."""
 
 
-def unreadable(file: object, message: str) -> AnnotationError:
+def file_error(file: object, message: str) -> AnnotationError:
     """The error for a file without which nothing can be converted."""
     problem = Problem(str(file), None, message)
     return AnnotationError(str(problem), problems=[problem])
 
 
-def refusal(problems: Sequence[Problem], invalid: int, total: int) -> AnnotationError:
-    advice = ", or leave those pictures out with --skip-invalid" if invalid < total else ""
+def invalid_images_error(problems: Sequence[Problem], invalid: int, total: int) -> AnnotationError:
+    advice = "Correct these."
+    if invalid < total:
+        advice = f"Correct these, or leave those images out with {argument('skip_invalid', True)}."
     lines = [
-        f"{invalid:,} of {total:,} pictures cannot be converted, so nothing was written.",
+        f"{invalid:,} of {total:,} images cannot be converted, so nothing was written.",
         *(f"  {problem}" for problem in problems),
-        f"Correct these{advice}.",
+        advice,
     ]
     return AnnotationError("\n".join(lines), problems=problems)
 
 
-def shown(value: object) -> str:
+def brief(value: object) -> str:
     """A value from the data, short enough for a message."""
     if isinstance(value, dict | list) and any(isinstance(part, dict | list) for part in value):
         return "a nested list"
     text = repr(value)
-    return text if len(text) <= 200 else f"{text[:200]}..."
+    return text if len(text) <= _MAX_SHOWN_CHARACTERS else f"{text[:_MAX_SHOWN_CHARACTERS]}..."
 
 
 class Notices:
-    """Gives one warning for each kind of notice, however many pictures it concerns."""
+    """Collects notices, to give one warning per kind however many images it concerns."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
+        self._names: dict[str, dict[str, None]] = {}
 
     def add(self, text: str, example: object) -> None:
+        """The warning shows the first example, and counts the others."""
         self._counts[text] += 1
         self._examples.setdefault(text, str(example))
+
+    def add_name(self, text: str, name: str) -> None:
+        """The warning lists each distinct name, such as that of a field that is left out."""
+        self._names.setdefault(text, {})[name] = None
 
     def warn(self) -> None:
         for text, count in self._counts.items():
             more = f" and {count - 1:,} more" if count > 1 else ""
-            warnings.warn(f"{self._examples[text]}{more}: {text}.", stacklevel=3)
+            warn_caller(f"{self._examples[text]}{more}: {text}.")
+        for text, names in self._names.items():
+            listed = ", ".join(map(brief, list(names)[:12]))
+            more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
+            warn_caller(f"{listed}{more}: {text}.")

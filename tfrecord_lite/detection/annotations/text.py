@@ -1,28 +1,56 @@
-"""Reading annotation files, and the numbers in them."""
+"""Reading annotation files and the numbers in them, and recognizing files of other formats."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
-from tfrecord_lite.detection.annotations.problems import Invalid, shown, unreadable
+from tfrecord_lite.detection.annotations.problems import Invalid, brief, file_error
+from tfrecord_lite.storage import paths
 
-# For what describes one picture, or names the classes; and for what describes a whole dataset.
+# A small file describes one image or names the classes. A large one describes a whole dataset.
 MAX_SMALL_FILE_BYTES = 16 << 20
 MAX_LARGE_FILE_BYTES = 4 << 30
 
+_SNIFFED_BYTES = 1 << 16
+_EXPORT_COCO = "which cannot be packed. Export it as COCO, or convert it with Datumaro or FiftyOne"
+# The first pattern that is found near the start of a file says what the file is.
+_FILE_KINDS = [
+    (rb"\APK\x03\x04.*(\[Content_Types\]|mimetype)", None, "a spreadsheet: save it as CSV"),
+    (rb"\A(PK\x03\x04|\x1f\x8b|7z\xbc|Rar!)|\A.{257}ustar", None, "an archive: extract it first"),
+    (rb"\A.{4}\0\0\0\0.{4}\n", None, "a TFRecord file already: did you mean `unpack`?"),
+    (rb"\A(\xff\xd8\xff|\x89PNG)", None, "an image: name the annotations or the dataset's folder"),
+    (rb"\Aversion https://git-lfs", None, "a Git LFS pointer: run `git lfs pull`"),
+    (rb"(?i)\A\s*<(!doctype html|html)", None, "a web page: download the file itself"),
+    (rb"<annotations>.*<(version|meta|image|track)\b", None, f"CVAT XML, {_EXPORT_COCO}"),
+    (rb"<annotation>.*<polygon>.*<pt>", None, f"LabelMe XML, {_EXPORT_COCO}"),
+    (rb"<annotation[\s>]", "voc", "Pascal VOC"),
+    (rb'"shapes"\s*:\s*\[', None, f"LabelMe JSON, {_EXPORT_COCO}"),
+    (rb'"(shape_attributes|_via_\w+)"', None, f"VGG Image Annotator JSON, {_EXPORT_COCO}"),
+    (rb'"(from_name|\w+labels|completed_by)"\s*:', None, f"Label Studio JSON, {_EXPORT_COCO}"),
+    (rb'"assets?"\s*:\s*\{', None, "VoTT JSON, which cannot be packed. Export Pascal VOC or CSV"),
+    (rb'"image(filename)?"\s*:.*"coordinates"\s*:', None, f"Create ML JSON, {_EXPORT_COCO}"),
+    (rb'"categories"\s*:\s*\{.*"(items|labels)"', None, f"Datumaro JSON, {_EXPORT_COCO}"),
+    (rb'\A\W*\{.*"(images|annotations)"\s*:\s*\[', "coco", "COCO"),
+    (rb"\A\s*(#[^\n]*\s*)*item\s*\{", None, "a label map: name the annotations instead"),
+    (rb"(?i)\A[^\n<{]*\bx_?min\b[^\n]*\by_?max\b", "csv", "CSV"),
+    (rb"(?m)^names:|\A[0-9]+( [01]?\.[0-9]+){4}", "yolo", "YOLO"),
+]
+
 
 def read_bytes(path: Path, limit: int = MAX_SMALL_FILE_BYTES) -> bytes:
-    if (size := path.stat().st_size) > limit:
-        raise unreadable(path, f"{size:,} bytes are over the limit of {limit >> 20:,} MiB")
-    return path.read_bytes()
+    try:
+        return paths.read_bytes(path, limit=limit)
+    except paths.UnreadableFileError as error:
+        raise file_error(path, error.problem) from None
 
 
 def read_text(path: Path, limit: int = MAX_SMALL_FILE_BYTES) -> str:
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise unreadable(path, f"line {line} is not UTF-8: save the file as UTF-8") from None
+        return paths.read_text(path, limit=limit)
+    except paths.UnreadableFileError as error:
+        line = f"line {error.line}: " if error.line else ""
+        raise file_error(path, line + error.problem) from None
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
@@ -31,8 +59,20 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line) for number, line in enumerate(lines, 1) if line]
 
 
-def number(value: object, what: str) -> float:
-    """Labelling tools write a decimal comma where the computer's language has one."""
+def identify_file(path: Path) -> tuple[str | None, str] | None:
+    """The format that reads this file, if any, and a description with advice. None if unknown."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as stream:
+        start = stream.read(_SNIFFED_BYTES)
+    for pattern, format, description in _FILE_KINDS:
+        if re.search(pattern, start, re.DOTALL):
+            return format, f"{description}: use the format {format!r}" if format else description
+    return None
+
+
+def parse_number(value: object, what: str) -> float:
+    """Accepts a decimal comma, which labelling tools write in many locales."""
     try:
         if isinstance(value, str):
             return float(value.replace(",", "."))
@@ -40,29 +80,46 @@ def number(value: object, what: str) -> float:
             return float(value)
     except (ValueError, OverflowError):
         pass
-    found = "missing" if value in (None, "") else f"{shown(value)}, not a number"
+    found = "missing" if value in (None, "") else f"{brief(value)}, not a number"
     raise Invalid(f"{what} is {found}")
 
 
-def flag(value: object, what: str) -> bool | None:
+def parse_score(value: object) -> float | None:
+    """None for an absent score. One that is not a number matters only for predictions."""
+    if value is None or value == "":
+        return None
+    try:
+        return parse_number(value, "the score")
+    except Invalid:
+        return float("nan")
+
+
+def parse_flag(value: object, what: str) -> bool | None:
     text = str(value).strip().lower()
     if text in ("none", "", "unspecified"):
         return None
     if text in ("true", "yes", "false", "no"):
         return text in ("true", "yes")
-    return bool(number(value, what))
+    return bool(parse_number(value, what))
 
 
-def claimed_size(width: object, height: object) -> tuple[float, float] | None:
-    """Tools that could not open the picture write zeros, or nothing."""
+def parse_size(width: object, height: object) -> tuple[float, float] | None:
+    """None for zeros or nothing, which tools write when they could not open the image."""
     try:
-        size = number(width, "width"), number(height, "height")
+        size = parse_number(width, "width"), parse_number(height, "height")
     except Invalid:
         return None
     return size if size[0] > 0 and size[1] > 0 else None
 
 
-def pixels(value: float) -> int | float:
-    """To a hundredth, and whole where it can be, since many readers call `int` on it."""
+def is_unset(value: object) -> bool:
+    """Whether a field has the default value that tools write for every object."""
+    if isinstance(value, str):
+        return value.strip().lower() in ("", "0", "0.0", "false", "none", "unspecified")
+    return not value
+
+
+def round_pixels(value: float) -> int | float:
+    """Round to a hundredth. An integer becomes an `int`, since many readers accept only those."""
     rounded = round(float(value), 2)
     return int(rounded) if rounded.is_integer() else rounded

@@ -1,4 +1,4 @@
-"""YOLO: one text file a picture, each row a class number and a box's centre and size, 0 to 1."""
+"""YOLO: one text file per image, with boxes as centre and size from 0 to 1."""
 
 from __future__ import annotations
 
@@ -6,205 +6,297 @@ import json
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
-from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Export, Listing, Request
+from tfrecord_lite.detection.annotations.entries import (
+    Entry,
+    Export,
+    Listing,
+    Request,
+    resolve_duplicate_names,
+)
 from tfrecord_lite.detection.annotations.layout import (
-    PICTURE_SUFFIXES,
     SPLIT,
+    ImageFinder,
     dataset_root,
     files_under,
-    folded,
+    reject_false_backgrounds,
+    split_kind,
     split_of_folder,
+    stem_of,
+    without_upload_prefix,
 )
-from tfrecord_lite.detection.annotations.problems import AnnotationError, Invalid, Notices
-from tfrecord_lite.detection.annotations.text import number, read_lines
-from tfrecord_lite.detection.annotations.yolo_settings import (
+from tfrecord_lite.detection.annotations.yolo_config import (
     NAME_FILES,
-    Settings,
-    find_settings,
-    listed_pictures,
+    find_config,
+    images_in,
+    split_sources,
 )
+from tfrecord_lite.detection.annotations.yolo_rows import RowReader
+from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES, fold_name
+from tfrecord_lite.errors import argument
 
-PICTURE_FOLDER = "images"
-
-_PICTURE_FOLDERS = ("images", "jpegimages")
+_IMAGE_FOLDERS = ("images", "jpegimages")
+# The name of a class number that no stored id stands for.
+_PLACEHOLDER = re.compile("unused_[0-9]+")
+_MAX_PLACEHOLDERS = 10_000
 
 
 def read(request: Request) -> Listing:
     root = dataset_root(request.input)
-    settings = find_settings(request, root)
-    listing = Listing(root, classes=list(settings.names.values()), files=settings.files)
-    entries = [] if request.images else listed_pictures(settings, root, request.notices)
-    labels = _LabelFiles()
-    if not entries:
-        entries = _found_pictures(request.images or root)
-        if not request.images and (root / "labels").is_dir():
-            labels.include(root / "labels")
-    files = [
-        labels.of(entry.picture, request, root) if entry.picture else None for entry in entries
-    ]
-    if entries and not any(files):
+    # A folder called labels that holds its own images is a whole dataset.
+    if not request.images and any(files_under(request.input, IMAGE_SUFFIXES, depth=0)):
+        root = request.input
+    config = find_config(request, root)
+    config.names = resolve_duplicate_names(config.names, request)
+    declared = {n: name for n, name in config.names.items() if not _PLACEHOLDER.fullmatch(name)}
+    listing = Listing(root, classes=list(declared.values()), id_offset=1, files=config.files)
+    listing.numbering = [(name, number) for number, name in declared.items()]
+
+    sources = split_sources(config, request, root)
+    lists = [path for paths in sources.values() for path in paths if path.is_file()]
+    labels = _LabelFiles(request, root)
+    entries = _image_entries(sources, request, root)
+    # Whether a folder of labels was named, such as labels/ or labels/train.
+    is_part = request.input.is_dir() and request.input != root
+    if is_part:
+        entries = [entry for entry in entries if labels.is_for_input(entry)]
+    files = [labels.find(entry.image) if entry.image else None for entry in entries]
+    if not any(files) and any(entry.image for entry in entries):
         raise FileNotFoundError(
-            f"none of the {len(entries):,} pictures in {request.images or root} has a label file. "
-            "Labels go in labels/ beside images/, or beside the pictures; else give --images."
+            f"none of the {len(entries):,} images in {request.images or root} has a label file. "
+            f"Labels go in labels/ beside images/, or beside the images; otherwise name their "
+            f"folder as the input, and give {argument('images')}."
         )
-    uses = Counter(file for file, _ in set(zip(files, (e.picture for e in entries), strict=True)))
+
+    rows = RowReader(list(filter(None, files)), config, request.notices)
+    uses = Counter(file for file, _ in set(zip(files, (e.image for e in entries), strict=True)))
     for entry, file in zip(entries, files, strict=True):
         if file:
-            entry.origin = str(file)
-            _read_rows(file, entry, settings, request.notices)
+            rows.read_into(entry, file)
             if uses[file] > 1:
-                entry.faults.append("two pictures have this name, with different suffixes")
-        elif entry.picture:
-            request.notices.add("kept without objects, having no label file", entry.picture)
-    if not settings.has_lists:
-        fault = "its picture is missing"
-        for file in (file for file in labels.all() if file not in uses):
-            entries.append(Entry(str(file), split=split_of_folder(file, root), faults=[fault]))
+                entry.faults.append(f"{uses[file]} images have this label file's name")
 
-    if request.input.is_dir() and request.input != root:
-        # One folder of labels was named, such as labels/train.
-        within = split_of_folder(request.input / "_", root)
-        entries = [entry for entry in entries if not within or entry.split in (within, None)]
-    listing.entries = entries
+    orphans = []
+    searched = labels.seen()
+    below = files_under(request.input if is_part else root / "labels", (".txt",))
+    for file in sorted(filter(_holds_labels, {*searched, *map(_normalized, below)} - set(uses))):
+        if lists or ((sources or request.images) and file not in searched):
+            request.notices.add("left out, since its image is in none of the splits", file)
+        else:
+            fault = "its image is missing"
+            orphans.append(Entry(str(file), split=split_of_folder(file, root), faults=[fault]))
+    unlabelled = [e for e, file in zip(entries, files, strict=True) if e.image and not file]
+    reject_false_backgrounds(unlabelled, orphans)
+    for entry in (entry for entry in unlabelled if not entry.faults):
+        request.notices.add("packed without objects, since it has no label file", entry.image)
+    listing.entries = entries + orphans
+    listing.files += [*lists, *filter(None, files)]
     return listing
 
 
-def _found_pictures(folder: Path) -> list[Entry]:
-    """Where there is an images/, pictures outside it are previews and plots."""
-    paths = list(files_under(folder, PICTURE_SUFFIXES))
-    inside = [
-        path
+def _image_entries(sources: dict[str, list[Path]], request: Request, root: Path) -> list[Entry]:
+    """The images that the splits list, or else all that are found."""
+    finder = ImageFinder(root, request.images, request.notices)
+    if request.images:
+        sources = {split: list(filter(Path.is_file, paths)) for split, paths in sources.items()}
+    listed = [
+        entry
+        for split, paths in sources.items()
         for path in paths
-        if any(part.lower() in _PICTURE_FOLDERS for part in path.relative_to(folder).parts)
+        for entry in images_in(path, split, finder)
     ]
-    return [Entry(str(p), p, split=split_of_folder(p, folder)) for p in inside or paths]
+    if listed:
+        return listed
+    top = request.images or root
+    images = list(files_under(top, IMAGE_SUFFIXES))
+    # Where there is an images/ folder, the images outside it are previews and plots.
+    inside = [
+        image
+        for image in images
+        if any(part.lower() in _IMAGE_FOLDERS for part in image.relative_to(top).parts)
+    ]
+    return [
+        Entry(str(image), image, split=split_of_folder(image, top)) for image in inside or images
+    ]
 
 
 class _LabelFiles:
-    """The text files of each folder in which labels were looked for."""
+    """Finds the label file of an image."""
 
-    def __init__(self) -> None:
-        self._folders: dict[Path, dict[str, Path]] = {}
+    def __init__(self, request: Request, root: Path) -> None:
+        self._request = request
+        self._root = root
+        self._by_folder: dict[Path, dict[str, Path]] = {}
+        self._files: set[Path] = set()
+        self._folders_by_image_folder: dict[Path, list[Path]] = {}
 
-    def of(self, picture: Path, request: Request, root: Path) -> Path | None:
-        if request.images:
-            below = picture.parent.relative_to(request.images)
-            folders = [root / "labels" / below, request.input / below, root / below]
-            folders.append(root / "labels" / request.images.name)
-        else:
-            folders = [picture.parent]
-        parts = Path(os.path.abspath(picture.parent)).parts
-        if places := [at for at, part in enumerate(parts) if part.lower() in _PICTURE_FOLDERS]:
-            up = [os.pardir] * (len(parts) - places[-1])
-            usual = os.path.normpath(Path(picture.parent, *up, "labels", *parts[places[-1] + 1 :]))
-            folders.insert(len(folders) if request.images else 0, Path(usual))
-        for folder in folders:
-            files = self._listing(Path(os.path.normpath(folder)))
-            if found := files.get(picture.stem) or files.get(folded(picture.stem)):
-                return found
+    def find(self, image: Path) -> Path | None:
+        keys = (image.stem, fold_name(image.stem), fold_name(unquote(image.stem)))
+        for folder in self._folders_for(image.parent):
+            files = self._index(folder)
+            if file := next((files[key] for key in keys if key in files), None):
+                if fold_name(without_upload_prefix(file.stem)) == keys[1] != fold_name(file.stem):
+                    notice = "matched by ignoring the upload prefix of its name"
+                    self._request.notices.add(notice, file)
+                return file
         return None
 
-    def include(self, top: Path) -> None:
-        for file in files_under(top, (".txt",)):
-            self._listing(Path(os.path.normpath(file.parent)))
+    def seen(self) -> set[Path]:
+        """The text files in all folders that were searched."""
+        return self._files
 
-    def all(self) -> list[Path]:
-        files = {file for listing in self._folders.values() for file in listing.values()}
-        return sorted(filter(_holds_labels, files))
+    def is_for_input(self, entry: Entry) -> bool:
+        """Whether the labels of this entry would be in the folder that was named as the input."""
+        input = self._request.input
+        if entry.image is None or self._request.images:
+            split = split_of_folder(input / "_", self._root)
+            return not (split and entry.split) or split_kind(split) == split_kind(entry.split)
+        folders = map(os.path.abspath, self._folders_for(entry.image.parent))
+        return any(Path(folder).is_relative_to(os.path.abspath(input)) for folder in folders)
 
-    def _listing(self, folder: Path) -> dict[str, Path]:
-        if folder not in self._folders:
-            files = list(files_under(folder, (".txt",), depth=0)) if folder.is_dir() else []
-            by_spelling = {folded(file.stem): file for file in files}
-            self._folders[folder] = by_spelling | {file.stem: file for file in files}
-        return self._folders[folder]
+    def _folders_for(self, image_folder: Path) -> list[Path]:
+        if image_folder not in self._folders_by_image_folder:
+            usual = _label_folder_beside(image_folder)
+            folders = [*usual, image_folder]
+            if images := self._request.images:
+                root, below = self._root, image_folder.relative_to(images)
+                folders = [root / "labels" / below, self._request.input / below, root / below]
+                folders += [root / "labels" / images.name, *usual, *self._darknet_folders(below)]
+            self._folders_by_image_folder[image_folder] = list(map(_normalized, folders))
+        return self._folders_by_image_folder[image_folder]
+
+    def _darknet_folders(self, below: Path) -> list[Path]:
+        """An export without images has its labels where those would be, as in obj_train_data/."""
+        patterns = ("obj*", "data", "data/obj*", "labels/*")
+        folders = [folder for pattern in patterns for folder in sorted(self._root.glob(pattern))]
+        return [folder / below for folder in folders if folder.is_dir()]
+
+    def _index(self, folder: Path) -> dict[str, Path]:
+        """The folder's text files by each spelling of their name. An exact name comes first."""
+        if folder not in self._by_folder:
+            files = list(files_under(folder, (".txt",), depth=0))
+            self._files.update(files)
+            index = {file.stem: file for file in files}
+            decoded = {file: fold_name(stem_of(unquote(file.stem))) for file in files}
+            original = {file: without_upload_prefix(name) for file, name in decoded.items()}
+            for names in ({file: fold_name(file.stem) for file in files}, decoded, original):
+                counts = Counter(names.values())
+                index = {name: file for file, name in names.items() if counts[name] == 1} | index
+            self._by_folder[folder] = index
+        return self._by_folder[folder]
+
+
+def _label_folder_beside(image_folder: Path) -> list[Path]:
+    """The path with labels in place of its last images, if it has one."""
+    parts = Path(os.path.abspath(image_folder)).parts
+    positions = [at for at, part in enumerate(parts) if part.lower() in _IMAGE_FOLDERS]
+    return [
+        Path(image_folder, *[os.pardir] * (len(parts) - at), "labels", *parts[at + 1 :])
+        for at in positions[-1:]
+    ]
+
+
+def _normalized(path: Path) -> Path:
+    return Path(os.path.normpath(path))
 
 
 def _holds_labels(file: Path) -> bool:
-    """Rather than notes, class names or a list of pictures."""
+    """False for notes, class names and lists of images."""
     if SPLIT.fullmatch(file.stem) or file.name.lower() in NAME_FILES:
         return False
     with file.open("rb") as stream:
         return bool(re.match(rb"(\xef\xbb\xbf)?\s*([0-9.]+[ \t]+[-0-9.]|$)", stream.read(256)))
 
 
-def _read_rows(file: Path, entry: Entry, settings: Settings, notices: Notices) -> None:
-    entry.is_relative = True
-    try:
-        lines = read_lines(file)
-    except AnnotationError as error:
-        entry.faults.append(error.problems[0].message)
-        return
-    for line_number, line in lines:
-        cells = line.partition("#")[0].split()
-        try:
-            if cells:
-                values = [number(cell, "a value") for cell in cells]
-                entry.objects.append(_annotation(values, f"line {line_number}", settings))
-        except Invalid as fault:
-            entry.faults.append(f"line {line_number}: {fault}")
-        if len(cells) > 6 and not settings.keypoint_shape:
-            notices.add("an outline is packed as the box around it", f"{file}, line {line_number}")
-
-
-def _annotation(values: list[float], place: str, settings: Settings) -> Annotation:
-    index, *rest = values
-    if index not in settings.names:
-        count = len(settings.names)
-        raise Invalid(f"class {index:g} is unknown: {settings.origin} has only {count:,} names")
-    name = settings.names[int(index)]
-    count, depth = settings.keypoint_shape or (0, 3)
-    if not count and len(rest) >= 6 and len(rest) % 2 == 0:
-        if any(value != value for value in rest):
-            raise Invalid("a value is nan")
-        xs, ys = rest[::2], rest[1::2]
-        return Annotation(name, (min(xs), min(ys), max(xs), max(ys)), place)
-    # A model's own output has its confidence last.
-    if len(rest) == 5 + count * depth and 0 <= rest[-1] <= 1:
-        rest.pop()
-    if len(rest) not in (4, 4 + count * depth):
-        more = f", then {count} keypoints" if count else " (keypoints need kpt_shape in data.yaml)"
-        raise Invalid(f"it has {len(values)} values, not class, x, y, width and height{more}")
-    x, y, width, height = rest[:4]
-    points: list[float] = []
-    for at in range(4, len(rest), depth):
-        point = rest[at : at + depth]
-        points += point if depth == 3 else [*point, 2 * (max(point) > 0)]
-    box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    return Annotation(name, box, place, keypoints=points)
+def image_folder(split: str | None) -> Path:
+    return Path("images", split or "")
 
 
 def write(export: Export) -> None:
-    """Class numbers count the label map's entries from 0, so gaps in its ids close up."""
-    names = list(export.classes.values())
-    numbers = {label: position for position, label in enumerate(export.classes)}
-    (export.folder / "labels").mkdir()
-    for entry in export.entries():
-        assert entry.picture and entry.size
-        rows = []
-        for found in entry.objects:
-            sides = entry.size * 2
-            xmin, ymin, xmax, ymax = (v / side for v, side in zip(found.box, sides, strict=True))
-            values = [(xmin + xmax) / 2, (ymin + ymax) / 2, xmax - xmin, ymax - ymin]
-            values += [] if found.score is None else [found.score]
-            rows.append(f"{numbers[found.label or 0]} {' '.join(f'{v:.6f}' for v in values)}\n")
-        _save(export.folder / "labels" / f"{entry.picture.stem}.txt", rows)
+    numbers = _class_numbers(export)
+    known = {numbers[label]: name for label, name in export.classes.items()}
+    names = [known.get(n, f"unused_{n}") for n in range(max(known, default=-1) + 1)]
+    for split in export.splits:
+        folder = Path(export.folder, "labels", split or "")
+        folder.mkdir(parents=True)
+        for entry in export.entries(split):
+            assert entry.image
+            _write_lines(folder / f"{entry.image.stem}.txt", _rows(entry, numbers))
 
-    settings = ["train: images\n", "val: images\n", "names:\n" if names else "names: []\n"]
-    settings += [f"  {position}: {_quoted(name)}\n" for position, name in enumerate(names)]
-    _save(export.folder / "data.yaml", settings)
+    lines = [*_split_lines(export), "names:" if names else "names: []"]
+    lines += [f"  {number}: {_yaml_string(name)}" for number, name in enumerate(names)]
+    _write_lines(export.folder / "data.yaml", lines)
     if all(name.splitlines() == [name] for name in names):
-        _save(export.folder / "classes.txt", [f"{name}\n" for name in names])
+        _write_lines(export.folder / "classes.txt", names)
 
 
-def _quoted(name: str) -> str:
-    """YAML reads JSON's strings, except for the halves of a character past U+FFFF."""
-    return "".join(
-        c if c.isprintable() else f"\\U{ord(c):08x}" for c in json.dumps(name, ensure_ascii=False)
-    )
+def _class_numbers(export: Export) -> dict[int, int]:
+    """The number for each id. It should not depend on which classes these records happen to use."""
+    ids, advice = list(export.classes), f"Give {argument('label_map')}"
+    if export.label_map_ids:
+        mapped = [label for label in export.label_map_ids if label in export.classes]
+        others = sorted(set(ids) - set(mapped))
+        for label in others:
+            notice = "the label map lacks this class, so its number may differ in other exports"
+            export.notices.add_name(notice, export.classes[label])
+        numbers = {label: number for number, label in enumerate(mapped + others)}
+        for label in (label for label in mapped if numbers[label] not in (label - 1, label)):
+            notice = "YOLO's numbers have no gaps, so they follow the order of the label map"
+            export.notices.add(notice, f"id {label} (now {numbers[label]})")
+        return numbers
+    first = min([1, *ids])
+    gaps = max(ids, default=0) - first + 1 - len(ids)
+    if gaps > _MAX_PLACEHOLDERS:
+        notice = f"ids are too far apart to keep, so numbers may differ in other exports. {advice}"
+        export.notices.add(notice, "data.yaml")
+        return {label: number for number, label in enumerate(ids)}
+    if gaps:
+        notice = f"ids that no record uses are named unused_N, to keep the numbers stable. {advice}"
+        export.notices.add(f"{notice} to name them", "data.yaml")
+    return {label: label - first for label in ids}
 
 
-def _save(path: Path, lines: list[str]) -> None:
-    path.write_bytes("".join(lines).encode())
+def _rows(entry: Entry, numbers: dict[int, int]) -> Iterable[str]:
+    assert entry.size
+    for annotation in entry.objects:
+        corners = zip(annotation.box, entry.size * 2, strict=True)
+        xmin, ymin, xmax, ymax = (value / side for value, side in corners)
+        values = [(xmin + xmax) / 2, (ymin + ymax) / 2, xmax - xmin, ymax - ymin]
+        if annotation.score is not None:
+            values.append(annotation.score)
+        yield f"{numbers[annotation.label or 0]} {' '.join(f'{value:.6f}' for value in values)}"
+
+
+def _split_lines(export: Export) -> list[str]:
+    """Ultralytics requires both train and val."""
+    splits: Sequence[str] = [split for split in export.splits if split]
+    if not splits:
+        comment = "# There is only one split, so validation would measure the training images."
+        return [comment, "train: images", "val: images"]
+    folders = {split: f"images/{split}" for split in splits}
+    others = [split for split in splits if split not in ("train", "val")]
+    for key in ("train", "val"):
+        if key not in folders:
+            is_test_for_val = key == "val" and "test" in splits
+            substitute = "test" if is_test_for_val else (others or splits)[0]
+            folders[key] = folders[substitute]
+            notice = f"there is no {key} split, so {substitute} is given in its place"
+            export.notices.add(notice, "data.yaml")
+    return [f"{_yaml_word(key)}: {_yaml_word(path)}" for key, path in folders.items()]
+
+
+def _yaml_word(text: str) -> str:
+    return text if re.fullmatch("(images/)?(train|val|test)", text) else _yaml_string(text)
+
+
+def _yaml_string(text: str) -> str:
+    """YAML reads JSON's strings, except for the surrogate pairs of characters past U+FFFF."""
+    quoted = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
+
+
+def _write_lines(path: Path, lines: Iterable[str]) -> None:
+    path.write_bytes("".join(f"{line}\n" for line in lines).encode())

@@ -2,7 +2,9 @@
 
 import io
 import json
+import warnings
 import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,11 @@ from PIL import Image
 from tfrecord_lite import detection
 
 BOX_FORMATS = ("coco", "voc", "yolo", "csv")
+BOX = [0.1234, 0.2345, 0.777, 1]
 HEADINGS = "filename,width,height,class,xmin,ymin,xmax,ymax"
 
 
-def picture(name="a.jpg", size=(100, 50), *, kind=None, orientation=None):
+def image(name="a.jpg", size=(100, 50), *, kind=None, orientation=None):
     """Each name gives other bytes."""
     pixels = np.random.default_rng(zlib.crc32(str(name).encode())).integers(0, 256, (4, 4, 3))
     exif = Image.Exif()
@@ -26,12 +29,12 @@ def picture(name="a.jpg", size=(100, 50), *, kind=None, orientation=None):
     return data.getvalue()
 
 
-def lay_out(root, files):
-    """Text, bytes, a dict for JSON, or None for a picture of 100x50."""
+def write_files(root, files):
+    """Text, bytes, a dict for JSON, or None for an image of 100x50."""
     for name, content in files.items():
         path = Path(root, name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        content = picture(name) if content is None else content
+        content = image(name) if content is None else content
         content = json.dumps(content) if isinstance(content, dict | list) else content
         path.write_bytes(content.encode() if isinstance(content, str) else content)
     return Path(root)
@@ -40,14 +43,14 @@ def lay_out(root, files):
 def coco(images, names=("cat", "dog")):
     """From file name to objects, each a class, a bbox and perhaps more keys."""
     annotations = [
-        {"image_id": image, "category_id": 10 * names.index(name), "bbox": bbox, **dict(*more)}
-        for image, objects in enumerate(images.values())
+        {"image_id": number, "category_id": 1 + names.index(name), "bbox": bbox, **dict(*more)}
+        for number, objects in enumerate(images.values())
         for name, bbox, *more in objects
     ]
     return {
         "images": [{"id": n, "file_name": name} for n, name in enumerate(images)],
         "annotations": [{"id": n, **each} for n, each in enumerate(annotations, 1)],
-        "categories": [{"id": 10 * n, "name": name} for n, name in enumerate(names)],
+        "categories": [{"id": n, "name": name} for n, name in enumerate(names, 1)],
     }
 
 
@@ -73,6 +76,24 @@ def boxes_of(samples):
         ]
         for sample in samples
     }
+
+
+def sample(filename, *classes, data=None, **lists):
+    """A sample with one box for each class, which is an id and a name."""
+    labels, names = zip(*classes, strict=True) if classes else ((), ())
+    boxes = detection.Boxes([BOX] * len(classes), labels=labels, names=names, **lists)
+    return detection.Sample(data or image(filename, (333, 217)), truth=boxes, filename=filename)
+
+
+@contextmanager
+def warns(*texts):
+    """There must be exactly one warning for each text, and no other."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    messages = [str(each.message) for each in caught if each.category is UserWarning]
+    counts = [sum(text in message for message in messages) for text in texts]
+    assert (counts, len(messages)) == ([1] * len(texts), len(texts)), messages
 
 
 def pack(format, input, **options):

@@ -1,0 +1,134 @@
+"""Exporting the images of any record, whatever its keys, for `unpack images` and `folders`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.annotations import folders
+from tfrecord_lite.detection.annotations.class_ids import ClassTable
+from tfrecord_lite.detection.annotations.entries import Converted, Entry, StoredClass
+from tfrecord_lite.detection.annotations.image_files import file_for
+from tfrecord_lite.detection.annotations.layout import UniqueNames, safe_name, stem_of
+from tfrecord_lite.detection.annotations.problems import Invalid, Notices
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.image_folders import ImageFolder
+from tfrecord_lite.detection.parse import parse_sample, text_of, values_under
+from tfrecord_lite.errors import argument
+from tfrecord_lite.features.image_search import FoundImages, Shape, find_images
+from tfrecord_lite.features.values import BYTES
+
+# The image under these keys comes first, and has the suffix of the record's filename.
+_IMAGE_KEYS = (keys.ENCODED, "image")
+_CLASS_KEYS = (keys.IMAGE_TEXT, keys.IMAGE_LABEL, "label", "class")
+_FILENAME_KEYS = (keys.FILENAME, "filename", "file_name", "image_name", keys.SOURCE_ID)
+
+
+@dataclass
+class ImageExporter:
+    """Finds the images of any record, for the formats "folders" and "images"."""
+
+    format: str
+    table: ClassTable
+    notices: Notices
+    image_folder: ImageFolder | None
+    label_key: str | None
+    image_key: str | None
+    shape: Shape | None
+    _names: dict[Path, UniqueNames] = field(default_factory=lambda: defaultdict(UniqueNames))
+    _count: int = 0
+
+    def convert(self, features: Mapping[str, Any], origin: str, split: str | None) -> Converted:
+        texts = (text for key in _FILENAME_KEYS for text in values_under(features, key, BYTES)[:1])
+        name = next(filter(None, (text_of(text).strip() for text in texts)), "")
+        found = self._find(features, name)
+        image_class = None
+        if self.format == "folders":
+            image_class = _class_of_image(features, self.label_key)
+            for other in found[1:]:
+                notice = f"left out. To export this key instead, give {argument('image_key')}"
+                self.notices.add_name(notice, other.key)
+            found = found[:1]
+
+        # With several images in a record, their names get the key or the frame's number.
+        files = {}
+        for images in found:
+            stem = safe_name(stem_of(name) or f"{self._count:06d}")
+            if images is not found[0]:
+                stem += f"-{images.key}"
+            if images.is_guess:
+                shape = "x".join(map(str, np.shape(images.frames[0])))
+                notice = f"its shape is guessed. If that is wrong, give {argument('shape')}"
+                self.notices.add_name(notice, f"{images.key} ({shape})")
+            for number, frame in enumerate(images.frames):
+                file = file_for(
+                    frame, name if images.key in _IMAGE_KEYS else "", origin, self.notices
+                )
+                files[stem if len(images.frames) == 1 else f"{stem}-{number:04d}"] = file
+
+        folder = folders.image_folder(split) if image_class else Path(split or "")
+        converted = Converted([], {}, image_class)
+        for wanted, file in files.items():
+            if image_class:
+                # The final name is chosen once the class's folder is known.
+                stem = f"{self._count}_{len(converted.files)}-{safe_name(wanted)}"
+            elif (stem := self._names[folder].add(wanted)) != safe_name(wanted):
+                self.notices.add("renamed, since the name is taken", f"{wanted} (now {stem})")
+            converted.files[folder / (stem + file.suffix)] = file.data
+        if image_class:
+            self.table.add(image_class)
+            converted.entries = [Entry(origin, path) for path in converted.files]
+        self._count += 1
+        return converted
+
+    def _find(self, features: Mapping[str, Any], name: str) -> list[FoundImages]:
+        found = find_images(features, self.image_key, self.shape)
+        # The usual key comes first, even if it holds a format that is unknown here.
+        encoded = values_under(features, keys.ENCODED, BYTES)
+        if not (found or self.shape) and any(encoded):
+            is_raw = b"raw" in map(bytes.lower, values_under(features, keys.FORMAT, BYTES))
+            found = [] if is_raw else [FoundImages(keys.ENCODED, encoded)]
+        if self.image_folder and (not found or found[0].is_guess):
+            source_id = text_of(b"".join(values_under(features, keys.SOURCE_ID, BYTES)[:1]))
+            if path := self.image_folder.find(name, source_id):
+                return [FoundImages(keys.ENCODED, [path.read_bytes()])]
+        if not found:
+            raise Invalid(
+                f"no image was found in it. Give {argument('image_key')} and, for raw pixels, "
+                f"{argument('shape')}; or the folder of the image files with {argument('images')}"
+            )
+        return sorted(found, key=lambda images: images.key not in _IMAGE_KEYS)
+
+
+def _class_of_image(features: Mapping[str, Any], key: str | None) -> StoredClass:
+    """The class under `key` or the usual keys, or else the class that all objects have."""
+    name, label = "", None
+    for each in [key] if key else _CLASS_KEYS:
+        values = features.get(each)
+        if values is not None and len(values) > 1:
+            raise Invalid(
+                f"{each!r} has {len(values)} values, but an image can have only one class"
+            )
+        for value in () if values is None else values:
+            if isinstance(value, bytes):
+                name = name or text_of(value)
+            elif label is None and isinstance(value, np.number) and float(value).is_integer():
+                label = int(value)
+    if name or label is not None:
+        return name, label
+    truth = Boxes() if key else parse_sample(features)[0].truth
+    labels = [None] * len(truth) if truth.labels is None else truth.labels.tolist()
+    classes = set(zip(truth.names or [""] * len(truth), labels, strict=True))
+    if len(classes) != 1:
+        found = f"objects of {len(classes)} classes" if classes else "no class"
+        raise Invalid(
+            f"it has {found}: name the key of the image's class with {argument('label_key')}, or "
+            "unpack as images"
+        )
+    return classes.pop()

@@ -1,0 +1,194 @@
+"""The image files of a conversion: checking those that are packed, and preparing those unpacked."""
+
+from __future__ import annotations
+
+import io
+import os
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.detection.annotations.entries import Entry
+from tfrecord_lite.detection.annotations.problems import Invalid, Notices
+from tfrecord_lite.detection.fixes.images import auto_orient
+from tfrecord_lite.detection.image_faults import why_not_an_image, why_undecodable, why_unsupported
+from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES
+from tfrecord_lite.errors import DecodeError, EncodeError, argument
+from tfrecord_lite.features.image_headers import ImageHeader, exif_orientation, image_header
+from tfrecord_lite.features.image_search import Frame, frame_pixels
+from tfrecord_lite.features.images import decoding_errors, encode_image, open_image
+
+MAX_IMAGE_BYTES = 1 << 30
+
+_TRAINING_FORMATS = ("JPEG", "PNG", "GIF", "BMP")
+_QUARTER_TURNS = (5, 6, 7, 8)
+_CONVERTED_SUFFIXES = {".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF", ".gif": "GIF"}
+_CONVERTED_SUFFIXES |= {".ppm": "PPM", ".pgm": "PPM"}
+# Ultralytics ignores files with other suffixes, without a message.
+_ULTRALYTICS_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp")
+
+
+class ImageFile(NamedTuple):
+    data: bytes
+    suffix: str
+
+
+def read_image_file(path: Path, what: str = "image") -> bytes:
+    try:
+        if not path.is_file() or path.stat().st_size > MAX_IMAGE_BYTES:
+            raise Invalid(f"the {what} is a broken link, not a regular file, or over 1 GiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise Invalid(f"the {what} cannot be read: {error}") from None
+
+
+@dataclass
+class ImageLoader:
+    """Reads the images to pack, and makes sure that training will see what was labelled."""
+
+    notices: Notices
+    ignore_exif: bool
+    auto_orient: bool
+    convert: bool
+
+    def load(self, entry: Entry) -> tuple[bytes, tuple[int, int]]:
+        """The bytes to store, and the image's width and height."""
+        assert entry.image
+        data = read_image_file(entry.image)
+        header = image_header(data)
+        if header is None:
+            raise Invalid(why_not_an_image(data) if data else "the image file is empty")
+        unsupported = why_unsupported(data, header)
+        if header.format not in _TRAINING_FORMATS and not self.convert:
+            raise Invalid(
+                f"the image is {header.format}, but training needs JPEG or PNG: "
+                f"give {argument('convert_images', True)}"
+            )
+        if header.format in _TRAINING_FORMATS and (reason := why_undecodable(data, header)):
+            raise Invalid(f"the image cannot be decoded: {reason}")
+        try:
+            if self._should_rotate(entry, header, exif_orientation(data)):
+                data, entry.changes["auto_orient"] = auto_orient(data), 0
+            if self.convert and (unsupported or header.format not in _TRAINING_FORMATS):
+                data, entry.changes["convert_images"] = as_png(data, entry.image, self.notices), 0
+            elif unsupported:
+                advice = f"Give {argument('convert_images', True)}"
+                self.notices.add(f"{unsupported}. {advice}", entry.image)
+        except (DecodeError, EncodeError) as error:
+            raise Invalid(f"the image cannot be converted: {error}") from None
+        header = image_header(data)
+        assert header
+        size = header.width, header.height
+        if entry.objects and entry.size and entry.size != size:
+            self.notices.add(
+                "the annotation states another size than the image has. The image's is used, so "
+                "if it was resized after labelling, its boxes are misplaced",
+                entry.image,
+            )
+        return data, size
+
+    def _should_rotate(self, entry: Entry, header: ImageHeader, orientation: int) -> bool:
+        """Viewers apply the EXIF orientation, TensorFlow does not, and labelling tools differ.
+
+        Only the size that an annotation states can show which image the boxes were drawn on.
+        """
+        if orientation == 1:
+            return False
+        if not (entry.objects or entry.truth or entry.class_mask):
+            return self.auto_orient
+        width, height = header.width, header.height
+        changes_size = orientation in _QUARTER_TURNS and width != height
+        if changes_size and entry.size == (width, height):
+            if not self.ignore_exif:
+                notice = "its EXIF rotation is ignored, since the annotation has the unrotated size"
+                self.notices.add(notice, entry.image)
+            return False
+        if self.auto_orient:
+            return True
+        rotate = argument("auto_orient", True)
+        if changes_size and entry.size == (height, width):
+            raise Invalid(
+                f"the boxes were drawn on the image as its EXIF rotation shows it, {height}x"
+                f"{width}, but training ignores EXIF and sees {width}x{height}. Give {rotate}"
+            )
+        if not self.ignore_exif:
+            raise Invalid(
+                f"the image has an EXIF rotation (orientation {orientation}), which training "
+                f"ignores. If it was labelled as viewers show it, give {rotate}; if it was "
+                f"labelled unrotated, give {argument('ignore_exif', True)}"
+            )
+        return False
+
+
+def as_png(data: bytes, origin: object, notices: Notices) -> bytes:
+    """The same pixels as a PNG, without metadata."""
+    with decoding_errors():
+        if getattr(open_image(data), "is_animated", False):
+            notices.add("it has several frames or pages, and only the first is kept", origin)
+    return encode_image(frame_pixels(data))
+
+
+def file_for(frame: Frame, filename: str, origin: str, notices: Notices) -> ImageFile:
+    """An encoded image as it is, or raw pixels as a PNG. `filename` may supply the suffix."""
+    if not isinstance(frame, bytes):
+        return _file_for_pixels(frame_pixels(frame), origin, notices)
+    header = image_header(frame)
+    format = header.format if header else "JPEG"
+    suffix = os.path.splitext(f"_{filename}")[1]
+    # A record keeps its filename when `pack` converts the image.
+    is_stale = _CONVERTED_SUFFIXES.get(suffix.lower(), format) != format
+    if suffix.lower() not in IMAGE_SUFFIXES or (header and is_stale):
+        suffix = _usual_suffix(format)
+    return ImageFile(frame, suffix)
+
+
+def _usual_suffix(format: str) -> str:
+    return ".jpg" if format == "JPEG" else f".{format.lower()}"
+
+
+def _file_for_pixels(pixels: Array, origin: str, notices: Notices) -> ImageFile:
+    if pixels.shape[2] <= 4:
+        types = [np.uint16] if pixels.dtype.name == "uint16" else [np.uint8, np.uint16]
+        for dtype in types:
+            with np.errstate(invalid="ignore"):
+                converted = pixels.astype(dtype)
+            if np.array_equal(converted, pixels):
+                return ImageFile(encode_image(converted), ".png")
+    notices.add("no PNG can hold these values exactly, so they are written as .npy", origin)
+    stream = io.BytesIO()
+    np.save(stream, pixels)
+    return ImageFile(stream.getvalue(), ".npy")
+
+
+def for_ultralytics(file: ImageFile, origin: str, notices: Notices) -> ImageFile:
+    """A file that Ultralytics finds, and whose pixels it sees as they are stored."""
+    data, suffix = file
+    header = image_header(data)
+    if header is None:
+        return file
+    if (orientation := exif_orientation(data)) != 1:
+        notice = "its EXIF rotation is removed, since Ultralytics would turn it away from its boxes"
+        notices.add(notice, origin)
+        if header.format == "JPEG":
+            data = _reset_orientation(data, orientation)
+    if exif_orientation(data) != 1 or _usual_suffix(header.format) not in _ULTRALYTICS_SUFFIXES:
+        notices.add("converted to PNG, with the same pixels, for Ultralytics", origin)
+        return ImageFile(as_png(data, origin, notices), ".png")
+    if suffix.lower() not in _ULTRALYTICS_SUFFIXES:
+        notices.add("its suffix is changed to one that Ultralytics looks for", origin)
+        suffix = _usual_suffix(header.format)
+    return ImageFile(data, suffix)
+
+
+def _reset_orientation(jpeg: bytes, orientation: int) -> bytes:
+    """Set the EXIF orientation to 1 in place, so that the image is not compressed again."""
+    start = jpeg.find(b"Exif\0\0")
+    # A field is its tag, its type (16-bit integer), its count and its value.
+    layout = "<HHIH" if jpeg.startswith(b"II", start + 6) else ">HHIH"
+    old, new = (struct.pack(layout, 274, 3, 1, value) for value in (orientation, 1))
+    at = jpeg.find(old, start, start + (1 << 16))
+    return jpeg if at < 0 else jpeg[:at] + new + jpeg[at + len(new) :]

@@ -1,0 +1,626 @@
+"""From annotations and images to records."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.datasets.splits import (
+    MAX_SPLITS,
+    SplitsLike,
+    output_names,
+    parse_splits,
+    write_assigned,
+    write_splits,
+)
+from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.annotations.class_ids import (
+    choose_label_map,
+    dataset_ids,
+    edit_classes,
+    is_background,
+    report_renumbering,
+)
+from tfrecord_lite.detection.annotations.entries import (
+    LABEL_MAP_NAME,
+    UNLISTED,
+    Annotation,
+    Entry,
+    Listing,
+    Request,
+)
+from tfrecord_lite.detection.annotations.formats import FORMATS, Conversion, PackFormat
+from tfrecord_lite.detection.annotations.image_files import ImageLoader, read_image_file
+from tfrecord_lite.detection.annotations.layout import (
+    UniqueNames,
+    files_under,
+    report_ignored_splits,
+)
+from tfrecord_lite.detection.annotations.masks import (
+    IGNORED,
+    check_mask_size,
+    decode_class_mask,
+    decode_segmentation,
+    renumber_class_mask,
+)
+from tfrecord_lite.detection.annotations.problems import (
+    AnnotationError,
+    Invalid,
+    Notices,
+    Problem,
+    brief,
+    file_error,
+    invalid_images_error,
+)
+from tfrecord_lite.detection.annotations.text import identify_file
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.fixes.boxes import clip as clip_boxes
+from tfrecord_lite.detection.fixes.classes import ClassEdits
+from tfrecord_lite.detection.image_folders import fold_name
+from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, nearest_name
+from tfrecord_lite.detection.masks import encode_masks
+from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.writing import features_of
+from tfrecord_lite.errors import argument
+from tfrecord_lite.features.encoding.encoder import encode
+from tfrecord_lite.features.image_headers import image_header
+from tfrecord_lite.features.images import encode_image
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.storage.atomic import publish_bytes
+from tfrecord_lite.storage.files import LocalFile
+from tfrecord_lite.storage.paths import name_of, resolve_path
+from tfrecord_lite.storage.urls import StorageOptions
+
+_EXTRAS = ("is_crowd", "difficult", "truncated", "view", "area")
+_ANNOTATION_SUFFIXES = (".json", ".xml", ".csv", ".yaml", ".yml", ".zip", ".xlsx")
+
+
+def pack(
+    format: PackFormat,
+    input: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    images: str | os.PathLike[str] | None = None,
+    label_map: LabelMapLike = None,
+    keep_ids: bool = False,
+    predictions: bool = False,
+    columns: str | Sequence[str] | None = None,
+    classes: Iterable[str] | None = None,
+    rename: Mapping[str, str] | None = None,
+    clip: bool = False,
+    masks: bool = True,
+    auto_orient: bool = False,
+    ignore_exif: bool = False,
+    convert_images: bool = False,
+    skip_invalid: bool = False,
+    splits: SplitsLike | None = None,
+    seed: int = 0,
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    storage_options: StorageOptions = None,
+    progress: bool = False,
+) -> Conversion:
+    """Write records from annotations and images, with a label map beside them.
+
+    Whatever is left out, merged, renumbered or guessed gives a warning.
+
+    Args:
+        format: "coco", "voc", "yolo", "csv" or "folders".
+        input: The annotation file, or the dataset's folder, on a local disk.
+        output: The record file's path or URL. Each of the dataset's splits gets its own file.
+        images: The folder of the images, if they are not in the dataset's folder.
+        label_map: The class ids. By default they are the sorted names, counted from 1.
+        keep_ids: Take the ids from the dataset: COCO's category ids, YOLO's class numbers plus
+            1, or the numbers of VOC's class masks.
+        predictions: Store the boxes and their scores as predictions, not as ground truth.
+        columns: For "csv", the columns in order, such as "filename,xmin,ymin,xmax,ymax,class".
+        classes: Keep only the boxes of these classes, or for "folders" only their images. The
+            names are those after `rename`.
+        rename: The new name for each old one. Classes that get the same name are merged.
+        clip: Move the corners that lie outside the image onto its edge.
+        masks: False leaves out COCO's masks and VOC's class masks.
+        auto_orient: Rotate the pixels as their EXIF says, for boxes drawn on the rotated image.
+        ignore_exif: The boxes were drawn on the pixels as stored, without their EXIF rotation.
+        convert_images: Store WebP, TIFF and other images that training cannot decode as PNG.
+        skip_invalid: Leave out each image that has a problem, instead of raising an error.
+        splits: Divide the images at random, as in `{"train": 0.8, "val": 0.2}`. This replaces the
+            dataset's own splits.
+        seed: The seed for `splits`.
+        compression, shards, max_shard_bytes, storage_options: See `Writer`.
+        progress: Show a progress bar on a terminal.
+
+    Returns:
+        What was written, and what was skipped.
+
+    Raises:
+        AnnotationError: The data is invalid. The error lists every problem; nothing is written.
+        FileNotFoundError: `input` does not exist, or holds no annotations of this format.
+        ValueError: An argument is invalid, or the input is ambiguous.
+
+    Example:
+        report = detection.pack("coco", "coco/", "records/", keep_ids=True)
+        samples = detection.read(report.paths, label_map=report.label_map)
+    """
+    if format not in FORMATS:
+        raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    if keep_ids and label_map is not None:
+        raise ValueError(f"give {argument('keep_ids', True)} or {argument('label_map')}, not both")
+    if auto_orient and ignore_exif:
+        flags = argument("auto_orient", True), argument("ignore_exif", True)
+        raise ValueError(f"give {flags[0]} or {flags[1]}, not both")
+    for name, is_given, formats in (
+        ("keep_ids", keep_ids, ("coco", "yolo", "voc")),
+        ("predictions", predictions, ("coco", "yolo", "voc", "csv")),
+        ("columns", columns is not None, ("csv",)),
+    ):
+        if is_given and format not in formats:
+            raise ValueError(f"{argument(name)} is for {', '.join(formats)}, not for {format}")
+    given = as_label_map(label_map, storage_options)
+    fractions = None if splits is None else parse_splits(splits)
+    notices = Notices()
+    request = Request(
+        _existing_path(input),
+        _existing_path(images) if images else None,
+        [name for label, name in (given or {}).items() if label or not is_background(name)],
+        notices,
+        masks=masks,
+        predictions=predictions,
+        keep_ids=keep_ids,
+        columns=columns,
+    )
+    listing = _read_dataset(format, request)
+    _report_doubts(listing, request)
+
+    ids = _fixed_ids(listing, request, given, rename, classes)
+    report = Conversion()
+    if classes is not None and format == "folders":
+        for entry in listing.entries:
+            if "classes" in entry.changes:
+                _count_changes(entry, report)
+        listing.entries = [entry for entry in listing.entries if "classes" not in entry.changes]
+
+    own_splits = _own_splits(listing, os.fspath(output), notices, is_replaced=splits is not None)
+    own_fractions = dict.fromkeys(own_splits.values(), Fraction()) or None
+    outputs = output_names(output, fractions or own_fractions)
+    paths = [resolve_path(name, storage_options) for name in outputs]
+    names, input_path = _class_names(listing, notices), given.path if given else None
+    label_file = choose_label_map(names, ids, listing, paths, notices, input_path=input_path)
+    report.label_map = name_of(label_file.path) if label_file.path else None
+    if ids is None:
+        report_renumbering(listing, label_file.labels, notices)
+
+    loader = ImageLoader(notices, ignore_exif, auto_orient, convert_images)
+    builder = _SampleBuilder(listing, label_file.labels, loader, notices, predictions, clip)
+    records = _records(listing.entries, builder, report, skip_invalid, progress)
+    options: dict[str, Any] = {
+        "inputs": _input_files(listing, given),
+        "compression": compression,
+        "shards": shards,
+        "max_shard_bytes": max_shard_bytes,
+        "storage_options": storage_options,
+    }
+    if own_fractions is None:
+        payloads = (payload for _, payload in records)
+        total = None if skip_invalid else len(listing.entries)
+        report.outputs = write_splits(
+            output, payloads, splits=fractions, seed=seed, total=total, **options
+        )
+    else:
+        numbers = {split: number for number, split in enumerate(own_splits)}
+        assigned = ((numbers[entry.split], payload) for entry, payload in records)
+        report.outputs = write_assigned(output, own_fractions, assigned, **options)
+    if label_file.path and label_file.text:
+        publish_bytes(label_file.path, label_file.text)
+    notices.warn()
+    return report
+
+
+def _existing_path(name: str | os.PathLike[str]) -> Path:
+    path = Path(name).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"no such local file or folder: {os.fspath(name)!r}")
+    return path
+
+
+def _read_dataset(format: str, request: Request) -> Listing:
+    """Run the format's reader. If it fails on the wrong kind of file, say what that file is."""
+    input = request.input
+    try:
+        listing: Listing = FORMATS[format].read(request)
+        if not listing.entries:
+            raise file_error(input, f"it has no images in the {format} format")
+    except (AnnotationError, ValueError, FileNotFoundError, NotADirectoryError) as error:
+        files = islice(files_under(input, _ANNOTATION_SUFFIXES, depth=2), 20)
+        if isinstance(error, AnnotationError) and error.problems[0].file != str(input):
+            files = islice([Path(error.problems[0].file)], 1)
+        kinds = [(file, identify_file(file)) for file in (files if input.is_dir() else [input])]
+        known = [(file, *kind) for file, kind in kinds if kind]
+        if not known or any(its_format == format for _, its_format, _ in known):
+            raise
+        file, _, description = known[0]
+        if isinstance(error, AnnotationError):
+            raise file_error(file, f"this is {description}") from None
+        error.args = (f"{error} {file} is {description}.",)
+        raise
+    own = listing.root / LABEL_MAP_NAME
+    if own.is_file() and not (request.label_names or request.keep_ids):
+        listing.label_map = LabelMap.load(own)
+    # Usually an annotation was copied, or a name led to the wrong image.
+    uses = Counter((entry.image, entry.split) for entry in listing.entries)
+    for entry in listing.entries:
+        if entry.image and (count := uses[entry.image, entry.split]) > 1:
+            entry.faults.append(f"{count} annotations lead to this one image")
+    return listing
+
+
+def _report_doubts(listing: Listing, request: Request) -> None:
+    """Warn of what is valid, but probably not what the user meant."""
+    entries, notices = listing.entries, request.notices
+    has_boxes = any(entry.objects for entry in entries)
+    has_masks = any(entry.class_mask for entry in entries)
+    if not (has_boxes or has_masks or any(entry.class_name for entry in entries)):
+        notices.add("it has no box at all, so every image is packed as background", request.input)
+    if request.input.is_dir() and not any(entry.split for entry in entries):
+        report_ignored_splits(listing, notices)
+    is_mask_named = listing.mask_names or listing.label_map
+    if has_masks and has_boxes and not (is_mask_named or request.label_names):
+        notice = "no labelmap.txt names the numbers in its class masks, so they may differ from "
+        notices.add(f"{notice}the boxes' ids. {argument('label_map')} sets those", request.input)
+    for entry in entries:
+        if has_masks and not entry.class_mask:
+            notices.add("packed without a class mask, since it has none", entry.origin)
+        for annotation in entry.objects:
+            if request.predictions and annotation.score is None:
+                notice = "it has no score, so it gets 1"
+            elif not request.predictions and annotation.score not in (None, 1):
+                notice = (
+                    "it has a score, but is packed as ground truth. If this is a model's output, "
+                    f"give {argument('predictions', True)}"
+                )
+            else:
+                continue
+            notices.add(notice, f"{entry.origin}, {annotation.location}")
+
+
+def _fixed_ids(
+    listing: Listing,
+    request: Request,
+    given: LabelMap | None,
+    rename: Mapping[str, str] | None,
+    classes: Iterable[str] | None,
+) -> LabelMap | None:
+    """Apply `rename` and `classes`. Returns the label map, if the arguments or masks dictate it."""
+    names = _class_names(listing, Notices())
+    # Without boxes, there is no reason for other ids than the numbers in the class masks.
+    has_only_masks = listing.mask_names and not any(entry.objects for entry in listing.entries)
+    if request.keep_ids or (has_only_masks and given is None):
+        given = dataset_ids(listing, names, request.notices)
+    if not rename and classes is None:
+        return given
+    known = listing.label_map if given is None else given
+    edits = ClassEdits(names, rename=rename, classes=classes, label_map=known)
+    if known and not listing.mask_names:
+        listing.mask_names = {0: "background", **known}
+    edit_classes(listing, edits, request.notices)
+    if listing.label_map is not None:
+        listing.label_map = edits.new_label_map()
+    return None if given is None else edits.new_label_map()
+
+
+def _own_splits(
+    listing: Listing, output: str, notices: Notices, *, is_replaced: bool
+) -> dict[str | None, str]:
+    """The output name of each of the dataset's splits. Empty if they do not name the outputs."""
+    splits = list(dict.fromkeys(entry.split for entry in listing.entries if not entry.faults))
+    if is_replaced:
+        if len(splits) > 1:
+            notice = "these splits of the dataset are mixed, and then divided at random"
+            notices.add(notice, ", ".join(split or UNLISTED for split in splits[:8]))
+        return {}
+    if len(splits) > MAX_SPLITS:
+        raise file_error(listing.root, f"it has {len(splits):,} splits, over {MAX_SPLITS}")
+    if len(splits) > 1:
+        names = UniqueNames()
+        return {split: names.add(split or UNLISTED) for split in splits}
+    if "{split}" in output or output.endswith(("/", os.sep)) or os.path.isdir(output):
+        return {split: UniqueNames().add(split or "data") for split in splits or [None]}
+    return {}
+
+
+def _class_names(listing: Listing, notices: Notices) -> set[str]:
+    """Declared classes count even if unused, so that every part of a dataset has the same ids."""
+    names = {name for entry in listing.entries for name in entry.class_names()}
+    names.update(name for name in listing.classes if not is_background(name))
+    spellings: dict[str, str] = {}
+    for name in sorted(names):
+        if _valid_text(name) != name:
+            raise file_error(listing.root, f"the class name {name!r} is not valid Unicode")
+        if (other := spellings.setdefault(" ".join(fold_name(name).split()), name)) != name:
+            notices.add("these are two classes, though spelt alike", f"{other!r} with {name!r}")
+    return names
+
+
+def _valid_text(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _input_files(listing: Listing, given: LabelMap | None) -> list[LocalFile]:
+    """The files that no output may overwrite."""
+    files = [*listing.files, Path(given.path) if given and given.path else None]
+    files += [file for entry in listing.entries for file in (entry.image, entry.class_mask)]
+    return [LocalFile(str(file)) for file in files if file and file.is_file()]
+
+
+def _records(
+    entries: Sequence[Entry],
+    builder: _SampleBuilder,
+    report: Conversion,
+    skip_invalid: bool,
+    progress: bool,
+) -> Iterator[tuple[Entry, bytes]]:
+    """After a problem, the remaining entries are still checked. The error comes at the end."""
+    tops = _top_folders(entries)
+    with progress_bar(entries, shown=progress, unit=" images") as bar:
+        for entry in bar:
+            relative = entry.image and os.path.relpath(entry.image, tops[entry.split])
+            filename = relative and _valid_text(relative.replace(os.sep, "/"))
+            sample = builder.build(entry, filename or "")
+            if sample is None:
+                report.skipped += 1
+                report.problems += (Problem(entry.origin, filename, text) for text in entry.faults)
+            elif skip_invalid or not report.skipped:
+                report.records += 1
+                report.objects += len(entry.objects)
+                _count_changes(entry, report)
+                yield entry, encode(features_of(sample))
+    if report.skipped and not (skip_invalid and report.records):
+        raise invalid_images_error(report.problems, report.skipped, len(entries))
+
+
+def _count_changes(entry: Entry, report: Conversion) -> None:
+    for option, boxes in entry.changes.items():
+        counts = report.changes.setdefault(option, {"boxes": 0, "images": 0})
+        counts["boxes"] += boxes
+        counts["images"] += 1
+
+
+def _top_folders(entries: Sequence[Entry]) -> dict[str | None, str]:
+    """Each split's top image folder. Filenames are relative to it, so they stay unique."""
+    folders = defaultdict(set)
+    for entry in entries:
+        if entry.image:
+            folders[entry.split].add(entry.image.parent)
+    return {
+        split: os.path.commonpath([os.path.abspath(folder) for folder in each])
+        for split, each in folders.items()
+    }
+
+
+class _Fields:
+    """The per-object lists of a dataset. Training needs every record to have the same ones."""
+
+    def __init__(self, objects: Sequence[Annotation], *, are_predictions: bool) -> None:
+        self.are_predictions = are_predictions
+        self.masks = any(each.segmentation for each in objects)
+        self.keypoints = max((len(each.keypoints) // 3 for each in objects), default=0)
+        self.extras = [
+            name
+            for name in (() if are_predictions else _EXTRAS)
+            if any(getattr(each, name) is not None for each in objects)
+        ]
+
+
+@dataclass
+class _SampleBuilder:
+    """Turns entries into samples, checking the annotations against the image."""
+
+    listing: Listing
+    labels: LabelMap
+    loader: ImageLoader
+    notices: Notices
+    predictions: bool
+    clip: bool
+
+    def __post_init__(self) -> None:
+        objects = [each for entry in self.listing.entries for each in entry.objects]
+        truth = [each for entry in self.listing.entries for each in entry.truth]
+        self._has_boxes = bool(objects)
+        self._object_fields = _Fields(objects, are_predictions=self.predictions)
+        self._truth_fields = _Fields(truth, are_predictions=False)
+
+    def build(self, entry: Entry, filename: str) -> Sample | None:
+        """None if anything is wrong. All that is wrong is then in the entry's `faults`."""
+        for annotation in entry.objects + entry.truth:
+            annotation.label = _attempt(entry, annotation.location, self._label, annotation.name, 1)
+        features = {}
+        if entry.class_name is not None:
+            label = _attempt(entry, "", self._label, entry.class_name, 0)
+            features = {keys.IMAGE_LABEL: label, keys.IMAGE_TEXT: entry.class_name}
+        if not (image := entry.image and _attempt(entry, "", self.loader.load, entry)):
+            return None
+        data, size = image
+        if entry.class_mask and (mask := _attempt(entry, "", self._class_mask, entry, size)):
+            features |= {keys.CLASS_MASK: mask, keys.CLASS_MASK_FORMAT: "png"}
+        boxes = self._boxes(entry, entry.objects, size, self._object_fields)
+        truth = self._boxes(entry, entry.truth, size, self._truth_fields) if entry.truth else None
+        if entry.faults:
+            return None
+        return Sample(
+            data,
+            truth=truth if self.predictions else boxes,
+            predictions=boxes if self.predictions else None,
+            filename=filename,
+            source_id=entry.source_id or filename,
+            features=features,
+        )
+
+    def _label(self, name: str, lowest: int) -> int:
+        label = self.labels.id_of(name)
+        if label is None:
+            nearest = nearest_name(self.labels, name)
+            hint = f" (did you mean {nearest!r}?)" if nearest else ""
+            raise Invalid(f"the class {brief(name)} is not in the label map{hint}")
+        if label < lowest:
+            raise Invalid(f"the label map gives {brief(name)} id 0, but training counts from 1")
+        return label
+
+    def _boxes(
+        self, entry: Entry, objects: list[Annotation], size: tuple[int, int], fields: _Fields
+    ) -> Boxes | None:
+        def each(step: Callable[..., Any]) -> list[Any]:
+            return [_attempt(entry, o.location, step, o, entry, size, fields) for o in objects]
+
+        corners = each(self._corners)
+        lists: dict[str, Any] = {
+            "labels": [annotation.label for annotation in objects],
+            "names": [annotation.name for annotation in objects],
+            "scores": each(_score) if fields.are_predictions else None,
+            "masks": each(self._mask) if fields.masks and objects else None,
+            "extras": {n: [_extra(o, n) for o in objects] for n in fields.extras if objects},
+        }
+        points = each(_keypoints) if fields.keypoints else []
+        if entry.faults:
+            return None
+        if points:
+            stacked = np.array(points)
+            lists |= {"keypoints": stacked[..., :2], "visibility": stacked[..., 2]}
+            if names := self.listing.keypoint_names:
+                padding = [""] * fields.keypoints
+                lists["extras"]["keypoint/text"] = [
+                    [*names.get(o.name, ()), *padding][: fields.keypoints] for o in objects
+                ]
+        boxes = Boxes.from_pixels(corners, *size, **lists)
+        if self.clip and objects:
+            if count := int(clip_boxes(boxes, size).sum()):
+                entry.changes["clip"] = entry.changes.get("clip", 0) + count
+            for row in np.flatnonzero(((boxes.xyxyn < 0) | (boxes.xyxyn > 1)).any(axis=1)):
+                fault = f"the box is far too large for the image of {size[0]}x{size[1]}"
+                entry.faults.append(f"{objects[row].location}: {fault}")
+        return boxes
+
+    def _corners(
+        self, annotation: Annotation, entry: Entry, size: tuple[int, int], fields: _Fields
+    ) -> list[float]:
+        """The box in pixels. One that is just past the edge, as by rounding, is moved onto it."""
+        box, sides = annotation.box, size * 2
+        corners = [v * s if entry.is_normalized else v for v, s in zip(box, sides, strict=True)]
+        pairs = list(zip(corners, sides, strict=True))
+        xmin, ymin, xmax, ymax = inside = [min(max(value, 0), side) for value, side in pairs]
+        is_outside = any(abs(v - s / 2) > s / 2 + max(1, s / 1000) + 1e-6 for v, s in pairs)
+        if not all(math.isfinite(value) and abs(value) < 1e30 for value in corners):
+            fault = "is not finite"
+        elif corners[0] > corners[2] or corners[1] > corners[3]:
+            fault = "is inverted: it ends before it starts"
+        elif is_outside and entry.is_normalized and max(box) > 2:
+            fault = "reaches outside the image: values must run from 0 to 1, not be pixels"
+        elif fields.are_predictions:
+            # A model's mistakes are part of its results.
+            return corners
+        elif min((xmax - xmin) / size[0], (ymax - ymin) / size[1]) < 1e-6:
+            fault = f"has no area inside the image of {size[0]}x{size[1]}"
+        elif is_outside and self.clip:
+            return corners
+        elif is_outside:
+            fault = f"reaches outside the image of {size[0]}x{size[1]}: give "
+            fault += argument("clip", True)
+        elif max(corners) <= 1 < min(size) and any(value % 1 for value in corners):
+            fault = "lies within the first pixel: values must be pixels, not run from 0 to 1"
+        else:
+            return inside
+        raise Invalid(f"the box from ({box[0]:g}, {box[1]:g}) to ({box[2]:g}, {box[3]:g}) {fault}")
+
+    def _mask(
+        self, annotation: Annotation, entry: Entry, size: tuple[int, int], fields: _Fields
+    ) -> bytes:
+        """The mask as a PNG, so that memory holds only one decoded mask at a time."""
+        check_mask_size(*size)
+        mask = np.zeros(size[::-1], bool)
+        if annotation.segmentation:
+            mask = decode_segmentation(annotation.segmentation, *size)
+        if not mask.any():
+            self.notices.add(
+                "its segmentation is missing or covers no pixel, so its mask is empty. "
+                f"{argument('masks', False)} leaves all masks out",
+                f"{entry.origin}, {annotation.location}",
+            )
+        return encode_masks(mask[None])[0]
+
+    def _class_mask(self, entry: Entry, size: tuple[int, int]) -> bytes | None:
+        """A PNG of class ids. In a dataset of boxes, an unusable mask costs only the mask."""
+        assert entry.class_mask
+        try:
+            data = read_image_file(entry.class_mask, "class mask")
+            if (header := image_header(data)) and header.size not in (None, size):
+                raise Invalid(
+                    f"the class mask is {header.width}x{header.height}, but the image is "
+                    f"{size[0]}x{size[1]}"
+                )
+            numbers = decode_class_mask(data, self.listing.mask_colours)
+            if self.listing.mask_names:
+                numbers = renumber_class_mask(numbers, self._mask_id)
+            return encode_image(numbers)
+        except (Invalid, ImportError) as error:
+            if not self._has_boxes:
+                raise
+            self.notices.add("left out, since it cannot be used", f"{entry.class_mask} ({error})")
+            return None
+
+    def _mask_id(self, number: int) -> int:
+        name = self.listing.mask_names.get(number)
+        if name is None and number != IGNORED:
+            raise Invalid(f"the class mask has the value {number}, which no class has")
+        if name is None:
+            return IGNORED
+        return 0 if is_background(name) else self._label(name, 0)
+
+
+def _attempt(entry: Entry, location: str, step: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of `step`, or None with a new fault in `entry`."""
+    try:
+        return step(*arguments)
+    except Invalid as fault:
+        entry.faults.append(f"{location}: {fault}" if location else str(fault))
+        return None
+
+
+def _score(annotation: Annotation, *_: object) -> float:
+    score = 1.0 if annotation.score is None else annotation.score
+    if not 0 <= score <= 1:
+        raise Invalid(f"the score is {score:g}, not a number from 0 to 1")
+    return score
+
+
+def _keypoints(
+    annotation: Annotation, entry: Entry, size: tuple[int, int], fields: _Fields
+) -> Array:
+    """`[keypoints, 3]`: x and y in pixels, and visibility."""
+    points = np.zeros((fields.keypoints, 3))
+    points[: len(annotation.keypoints) // 3] = np.reshape(annotation.keypoints, (-1, 3))
+    if not np.isin(points[:, 2], (0, 1, 2)).all():
+        raise Invalid("a keypoint's visibility is not 0, 1 or 2")
+    points[points[:, 2] == 0] = 0
+    if not (np.abs(points[:, :2] / (1 if entry.is_normalized else size)) <= 2).all():
+        raise Invalid(f"a keypoint lies far outside the image of {size[0]}x{size[1]}")
+    return np.asarray(points * (*size, 1)) if entry.is_normalized else points
+
+
+def _extra(annotation: Annotation, name: str) -> object:
+    value = getattr(annotation, name)
+    if name == "view":
+        return value or "Unspecified"
+    if name == "area":
+        xmin, ymin, xmax, ymax = annotation.box
+        return value if value is not None and 0 < value < 1e30 else (xmax - xmin) * (ymax - ymin)
+    return int(bool(value))
