@@ -166,12 +166,15 @@ class Backend:
         """Copy a file within the store, and return when the copy is complete."""
         self.filesystem.cp_file(self.path(source), self.path(target))
 
+    def delete(self, name: str) -> None:
+        self.filesystem.rm_file(self.path(name))
+
     def try_upload(self, name: str) -> None:
         """Raise if the credentials cannot create a file beside `name`."""
-        path = self.path(hidden_beside(name, "trial"))
-        self.filesystem.pipe_file(path, b"")
+        trial = hidden_beside(name, "trial")
+        self.filesystem.pipe_file(self.path(trial), b"")
         with suppress(Exception):
-            self.filesystem.rm_file(path)
+            self.delete(trial)
 
     def _connect(self, options: Mapping[str, Any]) -> Any:
         """fsspec caches one file system per process, or per thread if it is not thread-safe."""

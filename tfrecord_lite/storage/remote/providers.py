@@ -30,6 +30,17 @@ class ObjectStoreBackend(Backend):
     required_options: ClassVar[Mapping[str, Any]] = {"use_listings_cache": False}
     is_object_store = True
 
+    def _look_up(self, name: str) -> Entry:
+        try:
+            return super()._look_up(name)
+        except FileNotFoundError:
+            if "/" in self.path(name).strip("/"):
+                raise
+        # Clients may call an empty bucket missing, as gcsfs does if it cannot read its settings.
+        # Listing fails only if it really is missing.
+        self._list(name)
+        return Entry(is_folder=True)
+
     def _bucket_and_prefix(self, folder: str, prefix: str) -> tuple[str, str]:
         bucket, _, start = f"{self.path(folder).rstrip('/')}/{prefix}".partition("/")
         return bucket, start
@@ -53,17 +64,6 @@ class GcsBackend(ObjectStoreBackend):
         filesystem = self.filesystem
         bucket, _, key = self.path(name).partition("/")
         sync(filesystem.loop, initiate_upload, filesystem, bucket, key)
-
-    def _look_up(self, name: str) -> Entry:
-        try:
-            return super()._look_up(name)
-        except FileNotFoundError:
-            if "/" in self.path(name).strip("/"):
-                raise
-        # gcsfs calls an empty bucket missing unless we may read the bucket's own settings.
-        # Listing fails only if it really is missing.
-        self._list(name)
-        return Entry(is_folder=True)
 
     def _list_prefix(self, folder: str, prefix: str) -> Iterable[str]:
         return self._list(folder, prefix=prefix)
@@ -97,6 +97,10 @@ class AzureBackend(ObjectStoreBackend):
                 last_progress = time.monotonic()
         if blob.copy.status in ("failed", "aborted") or blob.size != self._look_up(source).size:
             raise OSError(f"Azure did not complete the copy (status: {blob.copy.status})")
+
+    def delete(self, name: str) -> None:
+        """In old versions of adlfs, `rm_file` does not delete the blob."""
+        self._blob_call(name, "delete_blob")
 
     def _look_up(self, name: str) -> Entry:
         # adlfs drops a final "?" and anything after a "#", which would find another blob.

@@ -42,9 +42,10 @@ class Requester:
     """Runs the requests for one URL. It knows their secrets, to keep them out of errors."""
 
     def __init__(self, parts: UrlParts, options: Mapping[str, Any]) -> None:
-        # A client may take the start of a login for a bucket, and quote that.
+        # A client may take a part of a login for a bucket or a port, and quote that.
         self._url_secrets = (parts.query, parts.login, parts.login.rstrip("@").partition("/")[0])
-        self._option_values = sorted(set(_strings_in(options)), key=len, reverse=True)
+        values = _strings_in([options, re.split("[:/@]", parts.login)])
+        self._secret_values = sorted(set(values), key=len, reverse=True)
 
     def once(self, action: str, request: Callable[[], Result]) -> Result:
         """Like `retry`, with one attempt."""
@@ -86,7 +87,7 @@ class Requester:
         for secret in self._url_secrets:
             text = text.replace(secret, "")
         text = _LOGIN_OR_QUERY.sub("", text)
-        for value in self._option_values:
+        for value in self._secret_values:
             text = text.replace(value, "***")
         return text
 

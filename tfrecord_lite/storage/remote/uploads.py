@@ -149,9 +149,7 @@ class RemoteDestination(Destination):
     def _delete(self, name: str) -> None:
         backend = self._backend
         with suppress(FileNotFoundError):
-            backend.requester.once(
-                f"remove {name}", lambda: backend.filesystem.rm_file(backend.path(name))
-            )
+            backend.requester.once(f"remove {name}", lambda: backend.delete(name))
 
     def _undo(self, names: list[str], backups: dict[str, str]) -> None:
         failures: list[OSError] = []
