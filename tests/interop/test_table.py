@@ -113,6 +113,7 @@ CLEAN = "a,b\n1,é\n2,y\n"
         CLEAN + ",\n,\n",
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("a,b", " a , b "),
+        CLEAN.replace(",", ", ").replace("y", '"y"'),
         *(CLEAN.replace(",", delimiter) for delimiter in ";\t|"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         gzip.compress(CLEAN.encode()),
@@ -208,6 +209,15 @@ def test_what_no_cell_can_hold_is_refused(tmp_path, value):
     with pytest.raises(ValueError, match=r"the key 'x' holds .* jsonl or parquet"):
         table.unpack(source, tmp_path / "a.csv")
     assert not (tmp_path / "a.csv").exists()
+
+
+def test_a_terminal_gets_no_control_or_direction_characters(tmp_path):
+    class Terminal(io.BytesIO):
+        def isatty(self):
+            return True
+
+    table.unpack(tfr.write(tmp_path / "a", [{"x": "é\x1b[2J\u202e"}]), terminal := Terminal())
+    assert terminal.getvalue().decode() == '"x"\n"é\\x1b[2J\\u202e"\n'
 
 
 def test_the_commands(cli, tmp_path):

@@ -61,7 +61,7 @@ def _as_column(name: str, column: Any, field: Field | None) -> Any:
         # A row that is masked throughout is a null, not a list of nulls.
         mask = np.ma.getmaskarray(array)
         if mask.any():
-            nulls = mask.reshape(len(array), -1).all(axis=1)
+            nulls = np.asarray(mask.reshape(len(array), -1).all(axis=1))
             return with_nulls(array[~nulls], nulls)
     return array
 

@@ -21,7 +21,7 @@ from tfrecord_lite.features.values import FLOAT, INT, KIND_NAMES, NO_KIND, Featu
 
 # Under these specs, a value of exactly that type is stored as it would be without a schema.
 _PLAIN_TYPES = {"int": int, "float": float, "bytes": bytes, "str": str}
-_COMMON_TYPES = frozenset({np.ndarray, list})
+_COMMON_TYPES = frozenset({np.ndarray, list, int, float, str, bytes})
 _EXAMPLE_NAMES = {
     f"{package}.{name}"
     for package in ("tfrecord_lite", "tensorflow")
@@ -177,7 +177,7 @@ class Encoder:
 
 
 def _pack_typed(field: Field, value: Any, sizes: dict[str, int]) -> Packed:
-    if type(value) not in _COMMON_TYPES and library_of(type(value)):
+    if type(value) not in _COMMON_TYPES and library_of(value):
         value = as_array(value)
     return pack_stored(field.store(value, sizes))
 
@@ -190,7 +190,7 @@ def _value_required(field: Field) -> str:
 
 
 def _pack_steps(field: Field, steps: Any, sizes: dict[str, int]) -> list[Packed]:
-    if library_of(type(steps)):
+    if library_of(steps):
         steps = as_array(steps)
     if not isinstance(steps, list | tuple | np.ndarray | Ragged) or getattr(steps, "ndim", 1) == 0:
         raise EncodeError(f"{field.asked} takes one value per step, not {type(steps).__name__}")

@@ -34,9 +34,14 @@ def is_null(value: Any) -> bool:
     return type(value).__name__ in _NULL_TYPE_NAMES
 
 
+def library_of(value: object) -> str | None:
+    """Which of the three libraries the value's class, or a base class of it, belongs to."""
+    value_type: type = type(value)
+    return _library_of_type(value_type)
+
+
 @lru_cache(maxsize=256)
-def library_of(array_type: type) -> str | None:
-    """Which of the three libraries this type, or a base class of it, belongs to."""
+def _library_of_type(array_type: type) -> str | None:
     packages = (base.__module__.partition(".")[0] for base in array_type.__mro__)
     return next((package for package in packages if package in _METHODS), None)
 
@@ -46,9 +51,10 @@ def as_array(array: Any, field: Field | None = None) -> Array:
 
     `field` is given if the array is a column with a value for each record.
     """
-    library = library_of(type(array))
+    library = library_of(array)
     if library is None:
-        return np.asanyarray(array)
+        plain: Array = np.asanyarray(array)
+        return plain
     if hasattr(array, "columns") or not all(hasattr(array, name) for name in _METHODS[library]):
         return exact_array(array)
     if library == "pandas" and isinstance(array.dtype, np.dtype) and array.dtype != object:

@@ -77,6 +77,9 @@ class CsvReader:
         self._has_delimiter_line = bool(declared)
         self.delimiter = delimiter or (declared[1] if declared else self._detect_delimiter(sample))
         self.empty_rows = 0
+        # As people type it: "name, age". The rows are then spaced the same way.
+        first = _QUOTED.sub("x", sample[0]) if sample else ""
+        self._is_spaced = first.count(f"{self.delimiter} ") == first.count(self.delimiter) > 0
         self._uses_quotes = True
         # Many TSV files have no quoting, and their quotes are ordinary characters.
         if self.delimiter == "\t" and not self._has_valid_quotes():
@@ -143,12 +146,17 @@ class CsvReader:
             if self._has_delimiter_line:
                 skipped = next(number for number, line in enumerate(text, 1) if line.strip())
             rows = csv.reader(
-                remember(text), delimiter=self.delimiter, quoting=quoting, strict=True
+                remember(text),
+                delimiter=self.delimiter,
+                quoting=quoting,
+                strict=True,
+                skipinitialspace=self._is_spaced,
             )
             line = skipped + 1
             try:
                 for cells in rows:
-                    yield _Row(line, "".join(consumed), cells)
+                    row = self._without_spaces(cells) if self._is_spaced else "".join(consumed)
+                    yield _Row(line, row, cells)
                     line += len(consumed)
                     consumed.clear()
             except csv.Error as error:
@@ -157,6 +165,12 @@ class CsvReader:
                     'quote must end with one, and a quote inside it is written twice ("").',
                     path=self.name,
                 ) from None
+
+    def _without_spaces(self, cells: list[str]) -> str:
+        """The row written again, since pyarrow cannot skip the spaces after a delimiter."""
+        if self._uses_quotes:
+            cells = ['"{}"'.format(cell.replace('"', '""')) if cell else "" for cell in cells]
+        return self.delimiter.join(cells) + "\n"
 
     def _data_rows(self) -> Generator[_Row, None, None]:
         width, empty_rows = len(self.headings), 0

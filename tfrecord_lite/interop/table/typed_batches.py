@@ -139,7 +139,8 @@ class TypedBatches:
         is_wide = key in self._float64 or (field is not None and field.element.kind == INT)
         with np.errstate(over="ignore"):
             stored = floats if is_wide else floats.astype(np.float32)
-        for index in np.flatnonzero(matches(cells, INTEGER) & (abs(floats) >= MAX_EXACT_FLOAT32)):
+        is_large_integer = matches(cells, INTEGER) & (abs(floats) >= MAX_EXACT_FLOAT32)
+        for index in np.flatnonzero(is_large_integer).tolist():
             cell = cells[index].as_py()
             if len(cell) > 309 or int(cell) != stored.item(index):
                 advice = "" if is_wide else f" {float64_advice()}"

@@ -1,1 +1,0 @@
-# REMOVE-ALIAS

@@ -1,3 +1,0 @@
-from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
-
-TypedLayout = TypedColumns  # REMOVE-ALIAS
