@@ -1,4 +1,4 @@
-"""Object detection data: samples and boxes, label maps, pipeline configs and checks."""
+"""Object detection data: samples and boxes, label maps, pipeline configs, checks and fixes."""
 
 import sys as _sys
 
@@ -8,6 +8,7 @@ from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checking import check
 from tfrecord_lite.detection.dataset import Dataset
 from tfrecord_lite.detection.findings import Finding
+from tfrecord_lite.detection.fixing import Change, FixResult, fix
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.pipeline import Pipeline, PipelineInput, load_pipeline
 from tfrecord_lite.detection.reading import read
@@ -22,14 +23,17 @@ _sys.modules[f"{__name__}.windows_paths"] = _pipeline
 __all__ = [
     "AnnotationError",
     "Boxes",
+    "Change",
     "Conversion",
     "Dataset",
     "Finding",
+    "FixResult",
     "LabelMap",
     "Pipeline",
     "PipelineInput",
     "Sample",
     "check",
+    "fix",
     "load_pipeline",
     "pack",
     "read",

@@ -78,7 +78,14 @@ def check(
 
 
 class CheckRun:
-    """One run of `check` as a stream, with counts of the `files`, `records` and `boxes` so far."""
+    """One run of `check` as a stream. The attributes cover what has been read so far.
+
+    Attributes:
+        files: The record files.
+        records, boxes: Their numbers of records and true boxes.
+        label_maps: The label maps that they were checked against.
+        unswapped_files: The files that an "axes-swapped" finding does not apply to.
+    """
 
     def __init__(
         self,
@@ -94,8 +101,10 @@ class CheckRun:
         self._decode, self._progress, self._storage_options = decode, progress, storage_options
         self._options = ScanOptions(compression, "skip", max_record_bytes)
         self._duplicates, self._split_classes = Duplicates(), SplitClasses()
-        self.files = self.records = self.boxes = 0
-        self.has_label_map = False
+        self.files: list[RecordFile] = []
+        self.records = self.boxes = 0
+        self.label_maps: list[LabelMap] = []
+        self.unswapped_files: set[str | None] = set()
 
     def findings(
         self,
@@ -126,7 +135,8 @@ class CheckRun:
     def _checker(
         self, label_map: LabelMap | None, num_classes: int | None = None, split: str = ""
     ) -> Checker:
-        self.has_label_map |= label_map is not None
+        if label_map is not None:
+            self.label_maps.append(label_map)
         return Checker(
             label_map,
             decode=self._decode,
@@ -199,7 +209,7 @@ class CheckRun:
         empty = []
         with progress_bar(shown=self._progress) as bar:
             for file, split in zip(files, splits, strict=True):
-                self.files += 1
+                self.files.append(file)
                 records_before, is_empty = self.records, True
                 for result in prefetch_map(partial(self._contents, file), inspect, threads=threads):
                     is_empty = False
@@ -217,6 +227,7 @@ class CheckRun:
                     empty.append(file)
                 elif must_be_uncompressed and self.records > records_before:
                     yield from configs.check_uncompressed(file)
+        self.unswapped_files |= checker.axes.unaffected_files()
         for file in empty:
             # Writing few records to many shards leaves some empty, which does no harm.
             severity = None if len(empty) == len(files) else WARNING

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ class Finding:
         box: The true box's number in the record, from 0.
         image: The record's filename, or else its source id.
         problem: `message` without the image's name.
+        fix_options: The keyword arguments with which `fix` corrects it, such as `{"clip": True}`.
+            Empty if `fix` cannot.
     """
 
     code: str
@@ -35,13 +38,16 @@ class Finding:
     box: int | None = None
     image: str | None = None
     problem: str = field(default="", compare=False, repr=False, kw_only=True)
+    fix_options: Mapping[str, Any] = field(
+        default_factory=dict, compare=False, repr=False, kw_only=True
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "problem", self.problem or self.message)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles of version 1 lack `problem`.
-        vars(self).update({"problem": state["message"], **state})
+        # Pickles of version 1 lack these fields.
+        vars(self).update({"problem": state["message"], "fix_options": {}, **state})
 
     @property
     def fix(self) -> str:
@@ -63,12 +69,26 @@ class Subject(NamedTuple):
     image: str | None = None
 
     def finding(
-        self, code: str, problem: str, *, box: int | None = None, severity: str | None = None
+        self,
+        code: str,
+        problem: str,
+        *,
+        box: int | None = None,
+        severity: str | None = None,
+        fix_options: Mapping[str, Any] | None = None,
     ) -> Finding:
         message = f"{problem} (in {self.image})" if self.image else problem
         severity = severity or CODES[code].severity
         return Finding(
-            code, severity, message, self.path, self.record, box, self.image, problem=problem
+            code,
+            severity,
+            message,
+            self.path,
+            self.record,
+            box,
+            self.image,
+            problem=problem,
+            fix_options=dict(fix_options or {}),
         )
 
     def __str__(self) -> str:
@@ -77,8 +97,7 @@ class Subject(NamedTuple):
 
 def damage_finding(error: CorruptRecordError) -> Finding:
     offset = f"at byte {error.offset}: " if error.offset else ""
-    problem = f"{offset}{error.reason}. {error._advice}".rstrip()
-    return Subject(error.path, error.index).finding("unreadable-record", problem)
+    return Subject(error.path, error.index).finding("unreadable-record", offset + error.problem)
 
 
 class Code(NamedTuple):

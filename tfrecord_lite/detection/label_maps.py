@@ -16,6 +16,7 @@ from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.protos import label_map_pb2
 from tfrecord_lite.storage.atomic import publish_bytes
 from tfrecord_lite.storage.paths import (
+    OutputPath,
     UnreadableFileError,
     expand_home,
     name_of,
@@ -89,9 +90,7 @@ class LabelMap(Mapping[int, str]):
         self._adopt(message, None)
 
     @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], *, storage_options: StorageOptions = None
-    ) -> LabelMap:
+    def load(cls, path: OutputPath, *, storage_options: StorageOptions = None) -> LabelMap:
         """Read a `.pbtxt` file.
 
         Args:
@@ -119,7 +118,7 @@ class LabelMap(Mapping[int, str]):
             raise ValueError(f"{name} holds no class. {_FORM}")
         return label_map
 
-    def save(self, path: str | os.PathLike[str], *, storage_options: StorageOptions = None) -> None:
+    def save(self, path: OutputPath, *, storage_options: StorageOptions = None) -> None:
         """Write a `.pbtxt` file in UTF-8. A loaded map keeps its display names and keypoints.
 
         Args:

@@ -19,7 +19,7 @@ from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features.image_headers import image_header
 from tfrecord_lite.features.images import decode_image, encode_image
-from tfrecord_lite.storage.urls import is_url, unwrap
+from tfrecord_lite.storage.urls import is_url, split_url
 
 
 class _PillowImage(Protocol):
@@ -112,10 +112,9 @@ class Sample:
                 "Assign a path, an array or a Pillow image to `image`."
             )
         self._encoded = bytes(data) if data else None
-        header = image_header(self._encoded) if self._encoded else None
-        if header and header.size:
+        if self._encoded and (size := image_size(self._encoded)):
             self._is_raw = False
-            self.width, self.height = header.size
+            self.width, self.height = size
 
     @property
     def image(self) -> Array | None:
@@ -181,6 +180,12 @@ class Sample:
         return decode_image(data)
 
 
+def image_size(data: bytes) -> tuple[int, int] | None:
+    """The width and height in an image's header, or None if there is no valid one."""
+    header = image_header(data)
+    return header.size if header else None
+
+
 def raw_pixels(data: bytes, width: int | None, height: int | None) -> Array:
     """The uint8 `[height, width, channels]` of an image whose format is "raw"."""
     height, width = max(height or 0, 0), max(width or 0, 0)
@@ -215,12 +220,8 @@ def _as_bytes(image: ImageLike) -> bytes | None:
 
 def _read_file(path: str) -> bytes:
     if is_url(path):
-        raise FileNotFoundError(f"the image {unwrap(path)[0]} is a URL. Download it first.")
+        raise FileNotFoundError(f"the image {split_url(path)[0]} is a URL. Download it first.")
     if path.startswith("data:") or len(path) > _MAX_PATH_CHARACTERS:
         cause = why_not_an_image(path.encode(errors="replace"))
         raise FileNotFoundError(f"text is taken for the path of an image file, but {cause}.")
     return Path(path).read_bytes()
-
-
-def image_size(data: bytes) -> tuple[int, int] | None:  # REMOVE-ALIAS
-    return header.size if (header := image_header(data)) else None

@@ -97,6 +97,36 @@ def features_of(sample: Sample, label_map: LabelMap | None = None) -> dict[str, 
     return {**sample.features, **values}
 
 
+def features_in_stored_layout(sample: Sample) -> dict[str, Any]:
+    """The record for an edited sample that was read, with no key added except labels."""
+    stored = stored_features(sample) or {}
+    features = features_of(sample)
+    if sample.format == parse_sample(stored)[0].format and keys.FORMAT in stored:
+        features[keys.FORMAT] = stored[keys.FORMAT]
+    kept = {*stored, *sample.features}
+    aliased = parse.aliases_in(stored).values()
+    for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
+        if boxes is not None:
+            _remove_keypoint_padding(features, group, boxes)
+            if len(boxes) and group.prefix + group.label not in aliased:
+                kept.add(group.prefix + group.label)
+    return {key: value for key, value in features.items() if key in kept}
+
+
+def _remove_keypoint_padding(features: dict[str, Any], group: keys.Group, boxes: Boxes) -> None:
+    """Reading pads the objects that have fewer keypoints than others, by `keypoint/num`."""
+    counts = boxes.extras.get("keypoint/num")
+    if boxes.keypoints is None or counts is None or counts.ndim != 1 or counts.dtype.kind != "i":
+        return
+    is_real = np.arange(boxes.keypoints.shape[1]) < counts[:, None]
+    if is_real.all() or not np.isnan(boxes.keypoints[~is_real]).all():
+        return
+    for key, values in features.items():
+        is_per_keypoint = key.startswith(group.prefix + "keypoint/") and not key.endswith("/num")
+        if is_per_keypoint and isinstance(values, np.ndarray) and len(values) == is_real.size:
+            features[key] = values[is_real.ravel()]
+
+
 def _values(sample: Sample, label_map: LabelMap | None) -> dict[str, Any]:
     values: dict[str, Any] = {
         keys.FILENAME: str(sample.filename or ""),
@@ -194,6 +224,14 @@ def _flat(values: Array) -> Any:
     return values.ravel()
 
 
+def _with_kind_of(stored: Any, values: Any) -> Any:
+    """A list that has become empty keeps the kind that it was stored with."""
+    is_emptied = isinstance(values, np.ndarray) and values.dtype == object and not values.size
+    if not is_emptied or stored is None:
+        return values
+    return BytesList() if isinstance(stored, list) else stored[:0]
+
+
 def _in_stored_form(values: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
     """Keep the keys of unchanged attributes as they were stored, even if absent or empty."""
     as_read = _values(parse_sample(stored)[0], None)
@@ -209,7 +247,9 @@ def _in_stored_form(values: dict[str, Any], stored: dict[str, Any]) -> dict[str,
             changed |= together
 
     features = {key: value for key, value in stored.items() if key not in changed}
-    features.update({key: values[key] for key in changed if key in values})
+    features.update(
+        {key: _with_kind_of(stored.get(key), values[key]) for key in changed if key in values}
+    )
     aliases = parse.aliases_in(stored)
     for alias, standard in aliases.items():
         sources = parse.FLAT_ORDER if standard == parse.FLAT_CORNERS else (standard,)

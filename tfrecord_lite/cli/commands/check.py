@@ -1,6 +1,7 @@
 """Find mistakes in detection data that would harm training.
 
-Checks the labels, boxes and images of every record, and exits with 1 if it finds an error.
+Checks the labels, boxes and images of every record, and exits with 1 if it finds an error. Where
+`fix` can correct a mistake, its command is printed.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ import argparse
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfrecord_lite.cli.arguments import (
     add_json,
@@ -18,9 +19,11 @@ from tfrecord_lite.cli.arguments import (
     reading_options,
     sources,
 )
+from tfrecord_lite.cli.fix_commands import FixCommands, merge_options
 from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json, printable
 
 if TYPE_CHECKING:
+    from tfrecord_lite.detection.checking import CheckRun
     from tfrecord_lite.detection.findings import Finding
 
 
@@ -57,43 +60,76 @@ def run(arguments: argparse.Namespace) -> int:
     config = parse_pipeline(arguments.config, arguments.root) if arguments.config else None
     checked = CheckRun(decode=arguments.decode, progress=True, **reading_options(arguments))
     findings = checked.findings(sources(arguments) or None, arguments.label_map, config)
-    if arguments.json:
-        listed = [{**dataclasses.asdict(finding), "fix": finding.fix} for finding in findings]
-        is_ok = all(finding["severity"] != "error" for finding in listed)
-        totals = {"files": checked.files, "records": checked.records, "boxes": checked.boxes}
-        print_json({"ok": is_ok, **totals, "findings": listed})
-        return OK if is_ok else DATA_FAULT
-
-    counts = _print_groups(findings, arguments.n)
-    found = ", ".join(counted(counts[name], name) for name in ("error", "warning", "note"))
-    boxes = "1 box" if checked.boxes == 1 else f"{checked.boxes:,} boxes"
-    total = f"{counted(checked.records, 'record')} with {boxes} in {counted(checked.files, 'file')}"
-    print(f"{'FAILED' if counts['error'] else 'OK'}: {found}. Checked {total}.")
-    if checked.boxes and not checked.has_label_map:
-        print("Labels were not checked against a label map: no --label-map was given.")
-    return DATA_FAULT if counts["error"] else OK
+    report = _print_as_json if arguments.json else _print_report
+    return OK if report(checked, findings, arguments) else DATA_FAULT
 
 
-def _print_groups(findings: Iterable[Finding], examples: int) -> Counter[str]:
-    """Print the findings by severity and code, and return the number of each severity."""
+def _print_as_json(
+    checked: CheckRun, findings: Iterable[Finding], arguments: argparse.Namespace
+) -> bool:
+    """Print every finding, and return whether none is an error."""
+    findings = list(findings)
+    options_by_code: dict[str, dict[str, Any]] = {}
+    for finding in findings:
+        merge_options(options_by_code.setdefault(finding.code, {}), finding.fix_options)
+    commands = FixCommands(checked, options_by_code, arguments)
+    listed = [
+        {
+            **dataclasses.asdict(finding),
+            "fix": finding.fix,
+            "command": commands.for_finding(finding.code, finding.fix_options),
+        }
+        for finding in findings
+    ]
+    is_ok = all(finding.severity != "error" for finding in findings)
+    totals = {"files": len(checked.files), "records": checked.records, "boxes": checked.boxes}
+    print_json({"ok": is_ok, **totals, "findings": listed})
+    return is_ok
+
+
+def _print_report(
+    checked: CheckRun, findings: Iterable[Finding], arguments: argparse.Namespace
+) -> bool:
+    """Print the findings by severity and code, and return whether none is an error."""
     from tfrecord_lite.detection.findings import CODES, SEVERITIES
 
     sizes: Counter[tuple[str, str]] = Counter()
-    shown: dict[tuple[str, str], list[Finding]] = {}
+    fixable: Counter[tuple[str, str]] = Counter()
+    examples: dict[tuple[str, str], list[Finding]] = {}
+    options_by_code: dict[str, dict[str, Any]] = {}
     for finding in findings:
         group = finding.severity, finding.code
         sizes[group] += 1
-        if sizes[group] <= examples:
-            shown.setdefault(group, []).append(finding)
+        fixable[group] += bool(finding.fix_options)
+        merge_options(options_by_code.setdefault(finding.code, {}), finding.fix_options)
+        if sizes[group] <= arguments.n:
+            examples.setdefault(group, []).append(finding)
+
+    commands = FixCommands(checked, options_by_code, arguments)
     counts: Counter[str] = Counter()
     for group in ((severity, code) for severity in SEVERITIES for code in CODES):
         if size := sizes[group]:
             severity, code = group
             counts[severity] += size
             print(f"{severity} {code} ({size:,})")
-            for finding in shown.get(group, ()):
+            for finding in examples.get(group, ()):
                 print(f"  {printable(str(finding))}")
-            if size > examples > 0:
-                print(f"  ... and {size - examples:,} more")
-            print(f"  Fix: {CODES[code].fix}\n")
-    return counts
+            if size > arguments.n > 0:
+                print(f"  ... and {size - arguments.n:,} more")
+            print(f"  Fix: {CODES[code].fix}")
+            if fixable[group] and (command := commands.for_finding(code, options_by_code[code])):
+                which = "this" if fixable[group] == size else f"{fixable[group]:,} of these"
+                print(f"  To correct {which}, run:\n    {command}")
+            print()
+    if command := commands.for_all():
+        but = ", except --auto-orient" if "image-exif-rotated" in options_by_code else ""
+        print(f"To apply the corrections together{but}, run:\n    {command}\n")
+
+    found = ", ".join(counted(counts[name], name) for name in SEVERITIES)
+    records, files = counted(checked.records, "record"), counted(len(checked.files), "file")
+    boxes = "1 box" if checked.boxes == 1 else f"{checked.boxes:,} boxes"
+    verdict = "FAILED" if counts["error"] else "OK"
+    print(f"{verdict}: {found}. Checked {records} with {boxes} in {files}.")
+    if checked.boxes and not checked.label_maps:
+        print("Labels were not checked against a label map: no --label-map was given.")
+    return not counts["error"]

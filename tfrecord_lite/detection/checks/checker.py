@@ -69,7 +69,7 @@ class Checker:
         self._needs_pixels, self._decode, self._split = needs_pixels, decode, split
         self._duplicates = duplicates or Duplicates()
         self._labels = Labels(self.label_map, num_classes)
-        self._axes, self._runs, self._keypoints = SwappedAxes(), ClassRuns(), Keypoints()
+        self.axes, self._runs, self._keypoints = SwappedAxes(), ClassRuns(), Keypoints()
         self._has_training_data = self._has_classes = False
 
     def add(self, path: str, index: int, record: bytes | Mapping[str, Any]) -> list[Finding]:
@@ -112,7 +112,7 @@ class Checker:
         findings += check_masks(subject, truth, size, decode=self._decode)
         findings += check_class_mask(subject, features, size, decode=self._decode)
         if sample.predictions is not None:
-            findings += check_predictions(subject, sample.predictions)
+            findings += check_predictions(subject, sample.predictions, size)
         return Inspection(subject, findings, sample, size, is_tfds)
 
     def compare(self, inspection: Inspection) -> list[Finding]:
@@ -125,12 +125,12 @@ class Checker:
         self._has_training_data |= sample.predictions is None or self._has_classes
         findings += self._labels.add(subject, sample.truth)
         self._labels.add_image_classes(*image_classes(sample.features))
-        findings += self._keypoints.add(subject, sample.truth)
+        findings += self._keypoints.add(subject, sample.truth, size)
         if sample.predictions is not None:
             findings += self._labels.add_predictions(subject, sample.predictions)
         if sample.encoded:
             findings += self._duplicates.add(subject, sample.encoded, self._split)
-        self._axes.add(subject, sample.truth, size)
+        self.axes.add(subject, sample.truth, size)
         self._runs.add(subject, sample.truth)
         return findings
 
@@ -142,7 +142,7 @@ class Checker:
     def dataset_findings(self) -> Iterator[Finding]:
         """Mistakes that show as a pattern across the records, and those in the label map."""
         yield from self._labels.off_by_one()
-        yield from self._axes.findings()
+        yield from self.axes.findings()
         if self.label_map is not None:
             from_zero = self._labels.counts_from_zero
             yield from check_label_map(self.label_map, counts_from_zero=from_zero)

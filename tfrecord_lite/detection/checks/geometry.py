@@ -19,6 +19,7 @@ _TINY_FRACTION_WITHOUT_SIZE = 0.002
 # Careless labelling leaves a box this far out, which says nothing about the axes.
 _EDGE_WITH_MARGIN = 1.02
 _IN_PIXELS = "looks like pixels, not fractions of the image from 0 to 1"
+_DROP = {"drop_bad_boxes": True}
 
 Size = tuple[int, int]
 
@@ -35,22 +36,30 @@ def check_boxes(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[F
     first_of_class: dict[tuple[object, ...], int] = {}
     for box, corners in enumerate(map(tuple, boxes.xyxyn.tolist())):
         for code, problem, severity in _faults(corners, size):
-            yield subject.finding(code, f"{_shown(corners)} {problem}", box=box, severity=severity)
+            yield subject.finding(
+                code,
+                f"{_shown(corners)} {problem}",
+                box=box,
+                severity=severity,
+                fix_options=_fix_options(code, corners, size),
+            )
         same_class = first_of_class.setdefault((*corners, classes[box]), box)
         same_corners = first_at.setdefault(corners, box)
         if same_class != box:
-            yield subject.finding("box-duplicate", f"it repeats box {same_class}", box=box)
+            problem = f"it repeats box {same_class}"
+            yield subject.finding("box-duplicate", problem, box=box, fix_options=_DROP)
         elif same_corners != box:
             problem = f"it has the corners of box {same_corners}, with another class"
             yield subject.finding("box-duplicate", problem, box=box, severity=NOTE)
 
 
-def check_predictions(subject: Subject, boxes: Boxes) -> Iterator[Finding]:
+def check_predictions(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
     """One finding per record at most for each code, since a model repeats its mistakes."""
     large = boxes.xyxyn[(boxes.xyxyn >= _PIXELS_ON_BOTH_AXES).any(axis=1)]
     if corners := next(filter(is_in_pixels, large.tolist()), None):
         problem = f"among the predictions, {_shown(corners)} {_IN_PIXELS}"
-        yield subject.finding("box-in-pixels", problem)
+        options = _fix_options("box-in-pixels", corners, size)
+        yield subject.finding("box-in-pixels", problem, fix_options=options)
     if boxes.scores is not None:
         is_valid = (boxes.scores >= -_ROUNDING_ERROR) & (boxes.scores <= 1 + _ROUNDING_ERROR)
         if len(invalid := boxes.scores[~is_valid]):
@@ -87,6 +96,15 @@ def _faults(corners: tuple[float, ...], size: Size | None) -> Iterator[tuple[str
         yield "box-tiny", f"is {width * size[0]:.3g} by {height * size[1]:.3g} pixels", None
 
 
+def _fix_options(code: str, corners: Sequence[float], size: Size | None) -> dict[str, bool]:
+    if code == "box-in-pixels":
+        return {"normalize": True} if size else {}
+    if code == "box-out-of-range":
+        is_wholly_outside = min(corners[2:]) <= 0 or max(corners[:2]) >= 1
+        return {"clip": True, **(_DROP if is_wholly_outside else {})}
+    return {} if code == "box-tiny" else _DROP
+
+
 def _is_tiny(fraction: float, side: int) -> bool:
     pixels = round(fraction * side, 2)
     return pixels < 1 or (pixels < _TINY_PIXELS and fraction < _TINY_FRACTION)
@@ -113,7 +131,9 @@ class _Evidence:
             f"{self.boxes:,} boxes overrun their image's long side, and fit once that is undone"
         )
         subject, box = self.first
-        return [subject.finding("axes-swapped", problem, box=box)]
+        return [
+            subject.finding("axes-swapped", problem, box=box, fix_options={"swap_divisors": True})
+        ]
 
 
 class SwappedAxes:
@@ -146,3 +166,11 @@ class SwappedAxes:
         # One file may come from another script than the rest.
         by_file = (each for evidence in self._by_file.values() for each in evidence.findings())
         return self._overall.findings() or list(by_file)
+
+    def unaffected_files(self) -> set[str | None]:
+        """If there are findings, the files that undoing the swap would or might damage."""
+        if self._overall.findings():
+            return {
+                path for path, each in self._by_file.items() if each.against_swap > each.for_swap
+            }
+        return {path for path, each in self._by_file.items() if not each.findings()}

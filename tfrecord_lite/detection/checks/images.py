@@ -62,7 +62,7 @@ def check_image(
         yield from _check_mode(subject, header)
     if shown := _ORIENTATIONS.get(image_headers.exif_orientation(data)):
         problem = f"EXIF makes viewers show the image {shown}, but TensorFlow ignores EXIF"
-        yield subject.finding("image-exif-rotated", problem)
+        yield subject.finding("image-exif-rotated", problem, fix_options={"auto_orient": True})
 
 
 def _check_size(
@@ -128,4 +128,4 @@ class Duplicates:
             problem = f"the same image is in {Subject(path, record)}"
             if first_split != split:
                 problem += f", so {split} is not independent of {first_split}"
-            yield subject.finding("image-duplicate", problem)
+            yield subject.finding("image-duplicate", problem, fix_options={"dedupe": True})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache, partial
 from typing import Any
 
 from tfrecord_lite.detection.boxes import Boxes
@@ -58,7 +57,7 @@ class Labels:
     def __init__(self, label_map: LabelMap | None, num_classes: int | None) -> None:
         self._map = label_map
         self._num_classes = num_classes
-        self._nearest = lru_cache(_MAX_SEARCHES)(partial(nearest_name, label_map or LabelMap({})))
+        self._nearest: dict[str, str | None] = {}
         # True for TFDS, where classes are meant to be numbered from 0.
         self.counts_from_zero = False
         self._used: set[int | None] = set()
@@ -73,12 +72,12 @@ class Labels:
         labels = nothing if boxes.labels is None else boxes.labels.tolist()
         for box, (label, name) in enumerate(zip(labels, boxes.names or nothing, strict=True)):
             if self._map is None:
-                problems = self._without_map(subject, label, name)
+                for code, problem in self._without_map(subject, label, name):
+                    yield subject.finding(code, problem, box=box)
             else:
-                problems = self._with_map(self._map, label, name)
+                for code, problem, options in self._with_map(self._map, label, name):
+                    yield subject.finding(code, problem, box=box, fix_options=options)
                 self._count(self._map, subject, box, label, name)
-            for code, problem in problems:
-                yield subject.finding(code, problem, box=box)
 
     def add_image_classes(self, labels: list[int], names: list[str]) -> None:
         """A class of the whole image counts as used too."""
@@ -97,25 +96,34 @@ class Labels:
 
     def _with_map(
         self, label_map: LabelMap, label: int | None, name: str | None
-    ) -> Iterator[tuple[str, str]]:
+    ) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """Each mistake's code, problem and options for `fix`."""
         by_text = None if name is None else label_map.id_of(name)
         if name is not None and by_text is None:
-            problem = f"the label map has no class {name[:100]!r}"
-            may_search = self._nearest.cache_info().currsize < _MAX_SEARCHES
+            problem, options = f"the label map has no class {name[:100]!r}", {}
             if not name:
                 problem = "its class text is empty, so TensorFlow picks a wrong class or none"
-            elif may_search and (near := self._nearest(name)):
+            elif near := self._nearest_name(label_map, name):
                 problem += f". Did you mean {near!r}?"
-            elif label in label_map and label is not None:
+                options = {"rename": {name: near}}
+            elif label is not None and label in label_map:
                 problem += f". Its label, {label}, is {label_map[label]!r}"
-            yield "text-unknown", problem
+            yield "text-unknown", problem, options
         of_text = "" if by_text is None else f". Its text, {name!r}, has id {by_text}"
+        is_valid_id = by_text is not None and (by_text > 0 or self.counts_from_zero)
+        relabel = {"relabel": True} if is_valid_id else {}
         if (by_text if label is None else label) == 0 and not self.counts_from_zero:
-            yield "label-zero", f"its label is 0, which selects no class{of_text}"
+            yield "label-zero", f"its label is 0, which selects no class{of_text}", relabel
         elif label is not None and label not in label_map:
-            yield "label-unknown", f"the label map has no id {label}{of_text}"
+            yield "label-unknown", f"the label map has no id {label}{of_text}", relabel
         elif label is not None and by_text not in (None, label):
-            yield "label-text-mismatch", f"its label, {label}, is {label_map[label]!r}{of_text}"
+            problem = f"its label, {label}, is {label_map[label]!r}{of_text}"
+            yield "label-text-mismatch", problem, relabel
+
+    def _nearest_name(self, label_map: LabelMap, name: str) -> str | None:
+        if name not in self._nearest and len(self._nearest) < _MAX_SEARCHES:
+            self._nearest[name] = nearest_name(label_map, name)
+        return self._nearest.get(name)
 
     def _without_map(
         self, subject: Subject, label: int | None, name: str | None
@@ -170,7 +178,8 @@ class Labels:
                 continue
             subject, box = self._first_shift.get(shift, (Subject(), None))
             problem = f"the labels seem to be off by one: {evidence}"
-            yield subject.finding("labels-off-by-one", problem, box=box)
+            options = {"relabel": True} if total else {}
+            yield subject.finding("labels-off-by-one", problem, box=box, fix_options=options)
 
     def unused(self) -> Iterator[Finding]:
         if self._map is not None:

@@ -13,8 +13,8 @@ from tfrecord_lite.detection.boxes import Boxes, stored_masks
 from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.findings import WARNING, Finding, Subject
 from tfrecord_lite.detection.parse import values_under
+from tfrecord_lite.detection.samples import image_size
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.image_headers import image_header
 from tfrecord_lite.features.images import decode_image
 from tfrecord_lite.features.values import BYTES
 
@@ -35,7 +35,7 @@ def check_masks(
             yield subject.finding("mask-mismatch", problem, box=box, severity=WARNING)
             continue
         # Without an image, the masks are compared with the first one.
-        size = size or _size_of(data)
+        size = size or image_size(data)
         if fault := _mask_fault(data, size, decode=decode):
             yield subject.finding("mask-mismatch", f"its mask {fault}", box=box)
 
@@ -48,13 +48,8 @@ def check_class_mask(
             yield subject.finding("mask-mismatch", f"the class mask {fault}")
 
 
-def _size_of(data: bytes) -> Size | None:
-    header = image_header(data)
-    return header.size if header else None
-
-
 def _mask_fault(data: bytes, size: Size | None, *, decode: bool) -> str | None:
-    found = _size_of(data)
+    found = image_size(data)
     if found is None:
         return "is not a PNG"
     if size is not None and size != found:
@@ -81,7 +76,7 @@ class Keypoints:
     def __init__(self) -> None:
         self._first: tuple[int, Subject] | None = None
 
-    def add(self, subject: Subject, boxes: Boxes) -> Iterator[Finding]:
+    def add(self, subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
         points, visibility = boxes.keypoints, boxes.visibility
         if points is None:
             return
@@ -99,4 +94,5 @@ class Keypoints:
         for box in np.flatnonzero(is_far.any(axis=1)).tolist():
             x, y = points[box][is_far[box]][0]
             problem = f"the keypoint at x {x:.5g}, y {y:.5g} looks like pixels"
-            yield subject.finding("keypoints-mismatch", problem, box=box)
+            options = {"normalize": True} if size else {}
+            yield subject.finding("keypoints-mismatch", problem, box=box, fix_options=options)

@@ -1,0 +1,122 @@
+"""Write a corrected copy of a detection dataset.
+
+Only what is asked for is changed, and every change is counted. `check` prints the command that
+corrects each mistake that it finds.
+"""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from typing import TYPE_CHECKING
+
+from tfrecord_lite.cli.arguments import add_json, add_sources, as_flag, non_negative_int, sources
+from tfrecord_lite.cli.detections import add_label_map, add_shared_fixes, shared_fixes
+from tfrecord_lite.cli.output import OK, counted, print_json, print_table, printable
+from tfrecord_lite.cli.writing import add_layout, print_written
+
+if TYPE_CHECKING:
+    from tfrecord_lite.detection import FixResult
+
+_SWITCHES = {
+    "drop_bad_boxes": "drop boxes that are inverted, empty, not finite or repeated",
+    "normalize": "divide boxes and keypoints that are in pixels by the image's size",
+    "swap_xy": "exchange the x and y lists",
+    "swap_divisors": "correct boxes whose x was divided by the height and y by the width",
+    "relabel": "take each label from its class text, by --label-map",
+    "dedupe": "keep only the first record of each identical image",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_sources(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help="a file for all the records, or a folder such as fixed/ for one file per input file",
+    )
+    add_label_map(parser)
+    add_shared_fixes(parser)
+    for name, about in _SWITCHES.items():
+        parser.add_argument(as_flag(name, True), action="store_true", help=about)
+    parser.add_argument(
+        "--exclude",
+        action="append",
+        metavar="SOURCE",
+        help="drop the records whose image is in this source, such as another split",
+    )
+    parser.add_argument(
+        "--max-side",
+        type=non_negative_int,
+        metavar="N",
+        help="scale images down so that their longer side has at most N pixels",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="count the changes, but write nothing"
+    )
+    add_layout(parser)
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tfrecord_lite.detection import fix
+
+    result = fix(
+        sources(arguments),
+        arguments.output,
+        label_map=arguments.label_map,
+        **shared_fixes(arguments),
+        **{name: getattr(arguments, name) for name in _SWITCHES},
+        exclude=arguments.exclude,
+        max_side=arguments.max_side,
+        dry_run=arguments.dry_run,
+        progress=True,
+        compression=arguments.compression,
+        shards=arguments.shards,
+        max_shard_bytes=arguments.max_shard_bytes,
+        input_compression=arguments.input_compression,
+        on_corrupt="skip" if arguments.skip_corrupt else "raise",
+        max_record_bytes=arguments.max_record_bytes,
+    )
+    if arguments.json:
+        _print_as_json(result)
+    else:
+        _print_summary(result, is_dry_run=arguments.dry_run)
+    return OK
+
+
+def _print_as_json(result: FixResult) -> None:
+    print_json(
+        {
+            "records_read": result.records_read,
+            "records": result.records,
+            "changes": {name: dataclasses.asdict(each) for name, each in result.changes.items()},
+            "outputs": [output._asdict() for output in result.outputs],
+            "label_map": None if result.label_map is None else dict(result.label_map),
+            "label_map_path": result.label_map_path,
+        }
+    )
+
+
+def _print_summary(result: FixResult, *, is_dry_run: bool) -> None:
+    rows = []
+    for option, change in result.changes.items():
+        boxes = {"changed": change.boxes_changed, "dropped": change.boxes_dropped}
+        parts = [f"{verb} {n:,} {'box' if n == 1 else 'boxes'}" for verb, n in boxes.items() if n]
+        if change.images_changed:
+            parts.append(f"changed {counted(change.images_changed, 'image')}")
+        if parts:
+            parts[-1] += f" in {counted(change.records_changed, 'record')}"
+        if change.records_dropped:
+            parts.append(f"dropped {counted(change.records_dropped, 'record')}")
+        rows.append([as_flag(option, True), ", ".join(parts) or "changed nothing"])
+    print_table(rows)
+    kept = f"{result.records:,} of {counted(result.records_read, 'record')}"
+    if is_dry_run:
+        print(f"\nDry run: would keep {kept}. Nothing was written.")
+        return
+    print(f"\nKept {kept}:")
+    print_written(result.outputs, as_json=False)
+    if result.label_map_path:
+        print(f"The label map for these records is {printable(result.label_map_path)}")

@@ -1,0 +1,436 @@
+"""`fix`: writing a corrected copy of a detection dataset."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import astuple, dataclass, fields
+from fractions import Fraction
+from typing import NamedTuple
+
+from tfrecord_lite._arguments import check_int
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._threads import prefetch_map, usable_cores
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.datasets.reader import each_record
+from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assigned
+from tfrecord_lite.detection.boxes import classes_of
+from tfrecord_lite.detection.checks.images import image_digest
+from tfrecord_lite.detection.findings import Subject
+from tfrecord_lite.detection.fixes.classes import ClassEdits, label_map_from_pairs
+from tfrecord_lite.detection.fixes.outputs import label_map_path, plan_outputs
+from tfrecord_lite.detection.fixes.samples import Outcome, SampleFixer
+from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, label_map_text
+from tfrecord_lite.detection.parse import image_classes, parse_sample
+from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.writing import features_in_stored_layout
+from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.features.decoder import decode
+from tfrecord_lite.features.encoding.encoder import encode
+from tfrecord_lite.features.images import pillow
+from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.atomic import atomic_file
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.paths import name_of
+from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.urls import StorageOptions
+
+_MAX_THREADS = 8
+_MAX_NOTICES = 50
+_MAX_CLASSES = 100_000
+
+
+@dataclass(frozen=True)
+class Change:
+    """What one option of `fix` did.
+
+    Attributes:
+        boxes_changed: Boxes whose corners, keypoints or class it changed.
+        boxes_dropped: Boxes that it removed from records that were kept.
+        images_changed: Images whose pixels, or whose own class, it changed.
+        records_changed: Records in which it did any of these.
+        records_dropped: Records that it left out.
+    """
+
+    boxes_changed: int = 0
+    boxes_dropped: int = 0
+    images_changed: int = 0
+    records_changed: int = 0
+    records_dropped: int = 0
+
+
+@dataclass(frozen=True)
+class FixResult:
+    """What `fix` did, or would do in a dry run.
+
+    Attributes:
+        records_read: The number of records in the source.
+        records: The number of records in the output.
+        changes: A `Change` for each option that was given, by its name, such as "clip".
+        outputs: The files that were written. Empty in a dry run.
+        label_map: The label map that matches the output, if classes were renamed or selected.
+        label_map_path: Where that label map is stored, or None.
+    """
+
+    records_read: int
+    records: int
+    changes: dict[str, Change]
+    outputs: list[Written]
+    label_map: LabelMap | None
+    label_map_path: str | None
+
+    def _repr_html_(self) -> str:
+        headings = ["option", *(each.name.replace("_", " ") for each in fields(Change))]
+        rows = ["".join(f"<th>{heading}</th>" for heading in headings)]
+        for option, change in self.changes.items():
+            cells = "".join(f"<td>{number:,}</td>" for number in astuple(change))
+            rows.append(f"<th>{option}</th>{cells}")
+        caption = f"<caption>{self.records:,} of {self.records_read:,} records kept</caption>"
+        return f"<table>{caption}{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+
+def fix(
+    source: Source,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    label_map: LabelMapLike = None,
+    clip: bool = False,
+    drop_bad_boxes: bool = False,
+    normalize: bool = False,
+    swap_xy: bool = False,
+    swap_divisors: bool = False,
+    rename: Mapping[str, str] | None = None,
+    classes: Iterable[str] | None = None,
+    relabel: bool = False,
+    auto_orient: bool = False,
+    max_side: int | None = None,
+    dedupe: bool = False,
+    exclude: Source | None = None,
+    dry_run: bool = False,
+    progress: bool = False,
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    input_compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
+) -> FixResult:
+    """Write a corrected copy of a detection dataset. Only what is asked for is changed.
+
+    Masks, keypoints, areas and flags follow their boxes, and sizes and hashes follow their images.
+    What an option cannot correct is left as it is, with a warning.
+
+    Args:
+        source: See `tfrecord_lite.read_records`.
+        output: A file, which gets all the records, or a folder, which gets one file per input file
+            under the same name. A new folder must end in "/". It may be a URL, or None
+            in a dry run.
+        label_map: The `LabelMap`, dict, path or URL of the source.
+        clip: Move corners of true boxes that lie outside the image onto its edge.
+        drop_bad_boxes: Drop true boxes that are inverted, empty, not finite or repeated.
+        normalize: Divide boxes and keypoints that are in pixels by the image's size.
+        swap_xy: Exchange the x and y lists.
+        swap_divisors: Correct true boxes whose x was divided by the height and y by the width.
+        rename: The new name for each old class name. An existing name merges the two classes.
+        classes: Keep only the boxes of these classes, named as after `rename`.
+        relabel: Take each label from its text, by `label_map`.
+        auto_orient: Rotate the pixels as their EXIF says. The boxes stay as they are, so this is
+            for boxes that were drawn on the rotated image.
+        max_side: Scale images down so that their longer side has at most this many pixels.
+        dedupe: Keep only the first record of each identical image.
+        exclude: Drop the records whose image is in this source, such as another split.
+        dry_run: Count the changes, but write nothing.
+        progress: Show a progress bar, if standard error is a terminal.
+        compression, shards, max_shard_bytes: For the output. See `tfrecord_lite.Writer`.
+        input_compression: `compression` in `tfrecord_lite.read_records`.
+        on_corrupt, max_record_bytes, storage_options: See `tfrecord_lite.read_records`.
+
+    Returns:
+        The counts for each option, and the files. With `rename` or `classes`, a matching label map
+        is written beside the records.
+
+    Raises:
+        ValueError: No correction is asked for, a class name matches nothing, or the output would
+            overwrite an input.
+        DecodeError: An option needs the size of an image, and its record has none.
+        CorruptRecordError: A file is damaged.
+
+    Example:
+        result = detection.fix("train.record", "fixed/train.record", clip=True, dedupe=True)
+        print(result.changes["clip"].boxes_changed)
+    """
+    # In the order in which they are applied.
+    asked = {
+        "exclude": exclude is not None,
+        "dedupe": dedupe,
+        "auto_orient": auto_orient,
+        "swap_xy": swap_xy,
+        "swap_divisors": swap_divisors,
+        "normalize": normalize,
+        "clip": clip,
+        "rename": bool(rename),
+        "classes": classes is not None,
+        "relabel": relabel,
+        "drop_bad_boxes": drop_bad_boxes,
+        "max_side": max_side is not None,
+    }
+    if not any(asked.values()):
+        raise ValueError(
+            f"no correction was asked for. Give one such as {argument('clip', True)}; "
+            "`tfrecord-lite check` prints the ones that the data needs."
+        )
+    if output is None and not dry_run:
+        raise ValueError(f"give {argument('output')}, or {argument('dry_run', True)}")
+    if relabel and label_map is None:
+        raise ValueError(f"{argument('relabel', True)} needs {argument('label_map')}")
+    if max_side is not None:
+        max_side = check_int("max_side", max_side, 1)
+    if auto_orient or max_side is not None:
+        pillow()
+
+    given_map = as_label_map(label_map, storage_options)
+    options = ScanOptions(input_compression, on_corrupt, max_record_bytes)
+    files = find_files(source, storage_options, warn_of_splits=False)
+    excluded = [] if exclude is None else find_files(exclude, storage_options, warn_of_splits=False)
+    plan = None if output is None else plan_outputs(output, files, excluded, storage_options)
+
+    old_map, edits, is_classification = given_map or LabelMap({}), None, False
+    if rename or classes is not None:
+        pairs, is_classification = _survey_classes(files, options, given_map)
+        old_map = label_map_from_pairs(pairs) if given_map is None else given_map
+        names = [name for name, _ in pairs]
+        edits = ClassEdits(names, rename=rename, classes=classes, label_map=old_map)
+    fixer = SampleFixer(
+        clip=clip,
+        drop_bad_boxes=drop_bad_boxes,
+        normalize=normalize,
+        swap_xy=swap_xy,
+        swap_divisors=swap_divisors,
+        relabel=relabel,
+        auto_orient=auto_orient,
+        max_side=max_side,
+        edits=edits,
+        old_map=old_map,
+        new_map=old_map if edits is None else edits.new_label_map(),
+        is_classification=is_classification,
+    )
+    new_map = None if edits is None else fixer.new_map
+    run = _Run(fixer, options, _digests(excluded, options), dedupe=dedupe, progress=progress)
+
+    written: list[Written] = []
+    map_path = None
+    if plan is None or dry_run:
+        for _ in run.payloads(files):
+            pass
+    else:
+        with ExitStack() as stack:
+            # The label map is published only if the records are.
+            if new_map is not None:
+                map_path, is_stored = label_map_path(plan, new_map, given_map)
+                if not is_stored:
+                    stream = stack.enter_context(atomic_file(map_path, inputs=plan.inputs))
+                    stream.write(label_map_text(new_map).encode())
+            written = write_assigned(
+                plan.pattern,
+                None if plan.names is None else dict.fromkeys(plan.names, Fraction()),
+                run.payloads(files, is_merged=plan.names is None),
+                inputs=plan.inputs,
+                compression=compression,
+                shards=shards,
+                max_shard_bytes=max_shard_bytes,
+                storage_options=storage_options,
+            )
+    run.warn()
+    return FixResult(
+        records_read=run.records_read,
+        records=run.records_kept,
+        changes={option: run.change(option) for option, is_asked in asked.items() if is_asked},
+        outputs=[each._replace(split=None) for each in written],
+        label_map=new_map,
+        label_map_path=None if map_path is None else name_of(map_path),
+    )
+
+
+class _Record(NamedTuple):
+    """`sample` is None if the record is not to be edited."""
+
+    file_number: int
+    subject: Subject
+    payload: bytes
+    sample: Sample | None
+    outcome: Outcome
+
+
+class _Run:
+    """One pass over the records, with the counts and notices so far."""
+
+    def __init__(
+        self,
+        fixer: SampleFixer,
+        options: ScanOptions,
+        excluded: set[bytes],
+        *,
+        dedupe: bool,
+        progress: bool,
+    ) -> None:
+        self._fixer, self._options, self._excluded = fixer, options, excluded
+        self._dedupe, self._progress = dedupe, progress
+        # For each image that is kept, a hash of its boxes.
+        self._seen: dict[bytes, int] = {}
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._notices: Counter[str] = Counter()
+        self._first_subjects: dict[str, Subject] = {}
+        self.records_read = self.records_kept = 0
+
+    def payloads(self, files: Sequence[RecordFile], *, is_merged: bool = True) -> AssignedPayloads:
+        """The corrected records in order, each with the number of its output."""
+        has_pixel_work = self._fixer.auto_orient or self._fixer.max_side is not None
+        threads = min(usable_cores(), _MAX_THREADS) if has_pixel_work else 0
+        with progress_bar(shown=self._progress) as bar:
+            for record in prefetch_map(lambda: self._select(files), self._edit, threads=threads):
+                bar.update()
+                self.records_read += 1
+                self._counts += record.outcome.counts
+                for notice in dict.fromkeys(record.outcome.notices):
+                    if notice in self._notices or len(self._notices) < _MAX_CLASSES:
+                        self._notices[notice] += 1
+                        self._first_subjects.setdefault(notice, record.subject)
+                if not record.outcome.is_dropped:
+                    self.records_kept += 1
+                    yield 0 if is_merged else record.file_number, record.payload
+
+    def change(self, option: str) -> Change:
+        return Change(*(self._counts[option, each.name] for each in fields(Change)))
+
+    def warn(self) -> None:
+        for notice, count in self._notices.most_common(_MAX_NOTICES):
+            others = f" and {count - 1:,} more" if count > 1 else ""
+            warn_caller(f"{self._first_subjects[notice]}{others}: {notice}.")
+        if len(self._notices) > _MAX_NOTICES:
+            warn_caller(f"{len(self._notices) - _MAX_NOTICES:,} more warnings are not shown.")
+        if self.records_read and not self.records_kept:
+            warn_caller(f"All {self.records_read:,} records were dropped.")
+
+    def _select(self, files: Sequence[RecordFile]) -> Iterator[_Record]:
+        """Parse each record, and drop it if its image is excluded or repeated."""
+        for number, file in enumerate(files):
+            for payload, path, index in _records(file, self._options):
+                outcome = Outcome()
+                sample, is_valid = _parse(payload)
+                if sample is not None:
+                    sample.path, sample.index = path, index
+                    self._drop_if_unwanted(sample, outcome)
+                if not (is_valid or outcome.is_dropped):
+                    outcome.notices.append(
+                        "the record cannot be read as a sample, so it was copied unchanged. "
+                        "`tfrecord-lite check` says why"
+                    )
+                is_edited = is_valid and not outcome.is_dropped
+                subject = Subject(path, index)
+                yield _Record(number, subject, payload, sample if is_edited else None, outcome)
+
+    def _drop_if_unwanted(self, sample: Sample, outcome: Outcome) -> None:
+        if not (self._dedupe or self._excluded):
+            return
+        if sample.encoded is None:
+            outcome.notices.append("the record has no image to compare, so it was kept")
+            return
+        digest = image_digest(sample.encoded)
+        if digest in self._excluded:
+            outcome.drop("exclude")
+        elif self._dedupe:
+            truth = sample.truth
+            labels, names = image_classes(sample.features)
+            boxes = hash((truth.xyxyn.tobytes(), *classes_of(truth), *labels, *names))
+            if digest in self._seen:
+                outcome.drop("dedupe")
+            if self._seen.setdefault(digest, boxes) != boxes:
+                outcome.notices.append(
+                    "it was dropped as a repeated image, but its boxes or classes differ from "
+                    "those of the record that was kept"
+                )
+
+    def _edit(self, record: _Record) -> _Record:
+        if record.sample is None:
+            return record
+        outcome = self._fixer.apply(record.sample)
+        outcome.notices[:0] = record.outcome.notices
+        payload = record.payload
+        if outcome.counts and not outcome.is_dropped:
+            payload = encode(features_in_stored_layout(record.sample))
+        return record._replace(payload=payload, sample=None, outcome=outcome)
+
+
+def _records(
+    file: RecordFile, options: ScanOptions, *, is_quiet: bool = False
+) -> Iterator[tuple[bytes, str, int]]:
+    """`is_quiet` is for a first pass, since the second will report the skipped damage."""
+    for event in options.scan(file):
+        if isinstance(event, Block):
+            yield from each_record([event])
+        elif not is_quiet or options.on_corrupt == "raise":
+            options.handle(event)
+
+
+def _parse(payload: bytes) -> tuple[Sample | None, bool]:
+    """The sample, as far as there is one, and whether all of the record could be read."""
+    try:
+        sample, faults = parse_sample(decode(payload))
+    except DecodeError:
+        return None, False
+    return sample, not any(fault.fatal for fault in faults)
+
+
+def _samples(
+    files: Sequence[RecordFile], options: ScanOptions, *, is_quiet: bool = False
+) -> Iterator[Sample]:
+    for file in files:
+        for payload, _, _ in _records(file, options, is_quiet=is_quiet):
+            if (sample := _parse(payload)[0]) is not None:
+                yield sample
+
+
+def _digests(files: Sequence[RecordFile], options: ScanOptions) -> set[bytes]:
+    digests = {image_digest(each.encoded) for each in _samples(files, options) if each.encoded}
+    if files and not digests:
+        raise ValueError(f"{argument('exclude')} compares images, but {files[0].name} holds none")
+    return digests
+
+
+def _survey_classes(
+    files: Sequence[RecordFile], options: ScanOptions, label_map: LabelMap | None
+) -> tuple[set[tuple[str, int | None]], bool]:
+    """Each pair of a class name and its label, and whether the dataset is one without boxes."""
+    if not all(file.is_repeatable for file in files):
+        if label_map is None:
+            raise ValueError(
+                "a stream cannot be read twice, so editing its classes needs "
+                f"{argument('label_map')}"
+            )
+        return set(), False
+    box_pairs: set[tuple[str, int | None]] = set()
+    image_pairs: set[tuple[str, int | None]] = set()
+    has_boxes = False
+    for sample in _samples(files, options, is_quiet=True):
+        for boxes in (sample.truth, sample.predictions):
+            if boxes:
+                has_boxes = True
+                labels = [] if boxes.labels is None else boxes.labels.tolist()
+                box_pairs.update(_pairs(labels, boxes.names or []))
+        if not has_boxes:
+            image_pairs.update(_pairs(*image_classes(sample.features)))
+        if max(len(box_pairs), len(image_pairs)) > _MAX_CLASSES:
+            raise ValueError(f"the records have over {_MAX_CLASSES:,} classes, too many to edit")
+    return (box_pairs, False) if has_boxes else (image_pairs, True)
+
+
+def _pairs(labels: list[int], names: list[str]) -> Iterator[tuple[str, int | None]]:
+    for row, name in enumerate(names):
+        if name:
+            yield name, labels[row] if len(labels) == len(names) else None
