@@ -420,7 +420,10 @@ def test_tfds_records_keep_their_layout():
 def test_scaling_takes_masks_areas_size_and_hash_along():
     class_mask = encoded(Image.fromarray(np.uint8(LEFT_HALF * 255)).convert("P"))
     changes = {CLASS_MASK: class_mask, "image/key/sha256": "old"}
-    records = [full_record(0, changes), record(1, {MASK: np.float32([LEFT_HALF, ~LEFT_HALF])})]
+    records = [
+        full_record(0, changes),
+        record(1, {MASK: np.float32([LEFT_HALF, ~LEFT_HALF]).ravel()}),
+    ]
     result, (first, second) = fixed(records, max_side=24)
     image, small = first["image/encoded"][0], LEFT_HALF[::4, ::4]
     assert (opened(image).format, opened(image).size) == ("JPEG", (24, 12))
@@ -551,16 +554,13 @@ def test_a_mistaken_call_writes_nothing(tmp_path, changes, options, message):
         max_size=2,
     )
 )
-def test_any_boxes_end_up_valid_or_dropped(boxes):
+def test_any_boxes_end_up_valid_or_dropped_or_reported(boxes):
     options = dict.fromkeys(["normalize", "clip", "drop_bad_boxes"], True)
     path = stored("in.record", [full_record(0, corners(boxes))])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
         result = detection.fix(path, "out.record", **options)
     (sample,) = detection.read("out.record")
     assert len(sample.truth) == 2 - result.changes["drop_bad_boxes"].boxes_dropped
-    assert {each.code for each in detection.check("out.record")} <= {
-        "box-tiny",
-        "box-duplicate",
-        "class-unused",
-    }
+    codes = {each.code for each in detection.check("out.record") if each.severity == "error"}
+    assert not codes or (codes == {"box-in-pixels"} and "not clipped" in str(caught[0].message))

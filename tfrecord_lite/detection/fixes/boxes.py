@@ -38,7 +38,8 @@ def normalize(boxes: Boxes, size: Size) -> Array:
 
 def scale_pixels(boxes: Boxes, x_factor: float, y_factor: float) -> Array:
     """Multiply the corners and keypoints that are in pixels."""
-    corner_rows, keypoint_rows = rows_in_pixels(boxes), keypoints_in_pixels(boxes).any(axis=1)
+    corner_rows = rows_in_pixels(boxes)
+    keypoint_rows = np.asarray(keypoints_in_pixels(boxes).any(axis=1))
     _scale(boxes, corner_rows, keypoint_rows, x_factor, y_factor)
     return np.asarray(corner_rows | keypoint_rows)
 
@@ -81,7 +82,7 @@ def has_area(boxes: Boxes) -> Array:
 
 def rows_in_pixels(boxes: Boxes) -> Array:
     """The boxes in pixels. If one clearly is, so is any other too large for fractions."""
-    is_large: Array = (boxes.xyxyn > 1 + MAX_OVERHANG).any(axis=1)
+    is_large = np.asarray((boxes.xyxyn > 1 + MAX_OVERHANG).any(axis=1))
     is_large &= np.isfinite(boxes.xyxyn).all(axis=1)
     return is_large & any(map(is_in_pixels, boxes.xyxyn[is_large].tolist()))
 

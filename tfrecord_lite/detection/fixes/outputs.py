@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -97,16 +98,17 @@ def _relative_names(files: Sequence[RecordFile]) -> list[str]:
         file.name if is_url(file.name) else os.path.abspath(file.name).replace(os.sep, "/")
         for file in files
     ]
-    common = os.path.commonprefix([posixpath.dirname(path) + "/" for path in paths])
-    start = common.rfind("/") + 1
-    names = [path[start:].replace("://", "/").replace(":", "").lstrip("/") for path in paths]
+    # A scheme or a drive letter counts as a folder.
+    paths = [
+        posixpath.normpath("/" + re.sub(r"^(\w+):", r"\1", path).lstrip("/")) for path in paths
+    ]
+    common = posixpath.commonpath([posixpath.dirname(path) for path in paths])
+    names = [posixpath.relpath(path, common) for path in paths]
     if len(set(names)) < len(names):
         repeated = next(
             file for file, name in zip(files, names, strict=True) if names.count(name) > 1
         )
         raise ValueError(f"the source has {repeated.name} twice. Give each file once.")
-    if escaping := [name for name in names if ".." in name.split("/")]:
-        raise ValueError(f"{escaping[0]} would lie outside the output folder: name a file instead")
     return names
 
 

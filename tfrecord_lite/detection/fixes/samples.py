@@ -128,7 +128,9 @@ class SampleFixer:
         outcome.count("clip", "boxes_changed", box_fixes.clip(truth, _size(sample)).sum())
         if box_fixes.rows_in_pixels(truth).any():
             outcome.notices.append(
-                f"boxes in pixels were not clipped: add {argument('normalize', True)}"
+                "a box is still several times the size of its image, so it was not clipped"
+                if self.normalize
+                else f"boxes in pixels were not clipped: add {argument('normalize', True)}"
             )
         if not self.drop_bad_boxes and (had_area & ~box_fixes.has_area(truth)).any():
             outcome.notices.append(
