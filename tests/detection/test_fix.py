@@ -290,6 +290,7 @@ def test_clipping_updates_the_area_of_a_box_but_not_of_a_mask():
         ({TEXT: ...}, {"relabel": True}, "no class text"),
         ({TEXT: ["cat", "ox"]}, {"relabel": True}, "no class 'ox'"),
         ({"image/encoded": image_bytes()[:900]}, {"max_side": 9}, "cannot be decoded"),
+        ({"image/encoded": ...}, {"max_side": 9}, "no image under image/encoded"),
         ({"image/encoded": ...}, {"dedupe": True}, "no image to compare"),
     ],
 )

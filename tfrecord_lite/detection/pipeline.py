@@ -10,7 +10,6 @@ import hashlib
 import math
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +17,7 @@ from itertools import islice
 from typing import Literal, NamedTuple, TypeVar
 
 from tfrecord_lite._arguments import check_int
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
@@ -266,10 +266,9 @@ def load_pipeline(
     if risky := [each for each in windows_paths(pipeline) if each.has_single]:
         worst = next((each for each in risky if each.misreading), risky[0])
         also = "" if worst.misreading == _MISREADINGS["t"] else r" (it would read \t as a tab)"
-        warnings.warn(
+        warn_caller(
             f"{pipeline.path}, {worst}{also}. They are read as separators here. "
-            "Write forward slashes.",
-            stacklevel=2,
+            "Write forward slashes."
         )
     return pipeline
 

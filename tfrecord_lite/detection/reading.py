@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfrecord_lite.datasets.order.shuffling import Shuffle
-from tfrecord_lite.datasets.reader import RecordReader, each_record
+from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt
-from tfrecord_lite.detection import boxes as _boxes  # REMOVE-ALIAS
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import fill_classes, set_mask_location
 from tfrecord_lite.detection.image_folders import ImageFolder
@@ -22,9 +21,6 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
-
-UNKNOWN_LABEL = _boxes.UNKNOWN_LABEL  # REMOVE-ALIAS
-records_in = each_record  # REMOVE-ALIAS
 
 
 def read(

@@ -12,11 +12,8 @@ from tfrecord_lite.detection.image_faults import why_undecodable, why_unsupporte
 from tfrecord_lite.detection.parse import text_of, values_under
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features import image_headers
-from tfrecord_lite.features.image_headers import ImageHeader
+from tfrecord_lite.features.image_headers import ImageHeader, exif_orientation
 from tfrecord_lite.features.values import BYTES, INT
-
-__all__ = ["Duplicates", "check_image", "exif_orientation", "why_undecodable"]  # REMOVE-ALIAS
 
 _FORMAT_SPELLINGS = {"jpg": "jpeg", "jpe": "jpeg", "jfif": "jpeg", "tif": "tiff"}
 _ORIENTATIONS = {
@@ -28,10 +25,6 @@ _ORIENTATIONS = {
     7: "mirrored and rotated",
     8: "rotated left",
 }
-
-
-def exif_orientation(data: bytes, header: object) -> int:  # REMOVE-ALIAS
-    return image_headers.exif_orientation(data)
 
 
 def check_image(
@@ -60,7 +53,7 @@ def check_image(
         yield subject.finding("image-unsupported", problem)
     else:
         yield from _check_mode(subject, header)
-    if shown := _ORIENTATIONS.get(image_headers.exif_orientation(data)):
+    if shown := _ORIENTATIONS.get(exif_orientation(data)):
         problem = f"EXIF makes viewers show the image {shown}, but TensorFlow ignores EXIF"
         yield subject.finding("image-exif-rotated", problem, fix_options={"auto_orient": True})
 

@@ -81,6 +81,8 @@ class SampleFixer:
         """Change `sample` in place. Each step relies on the ones before it."""
         outcome = Outcome()
         boxes_before = [len(boxes) for boxes in _groups(sample)]
+        if sample.encoded is None and (self.auto_orient or self.max_side is not None):
+            outcome.notices.append(f"there is no image under {keys.ENCODED} to rotate or scale")
         if self.auto_orient:
             _auto_orient(sample, outcome)
         self._fix_coordinates(sample, outcome)
