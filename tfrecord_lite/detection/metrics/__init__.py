@@ -1,0 +1,1 @@
+"""Statistics of a dataset, and the scores of a model's predictions."""

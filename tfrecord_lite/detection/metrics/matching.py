@@ -1,0 +1,287 @@
+"""Which predictions of one image are correct or false, and which true boxes are missed.
+
+The rules are COCO's. Predictions choose their true box in order of score, so dropping those below
+a threshold changes nothing for the rest, and one matching serves every threshold. It needs only
+NumPy, and its tests compare it with pycocotools box by box.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.detection.metrics.objects import (
+    NO_CLASS,
+    ClassKey,
+    ClassNames,
+    Objects,
+    first_in_pixels,
+    is_padding,
+    predicted_objects,
+    size_of,
+    true_objects,
+)
+from tfrecord_lite.detection.samples import Sample
+
+# COCO scores this many predictions per image and class.
+MAX_PREDICTIONS = 100
+NO_BOX = -1
+_PERCENT_STEPS = tuple(step / 100 for step in range(101))
+_IOUS_PER_CHUNK = 1 << 18
+
+
+class Counts(NamedTuple):
+    """Correct and false predictions, and missed true boxes, at one score threshold."""
+
+    correct: int = 0
+    false: int = 0
+    missed: int = 0
+
+    @property
+    def errors(self) -> int:
+        return self.false + self.missed
+
+    @property
+    def precision(self) -> float | None:
+        return self.correct / (self.correct + self.false) if self.correct + self.false else None
+
+    @property
+    def recall(self) -> float | None:
+        return self.correct / (self.correct + self.missed) if self.correct + self.missed else None
+
+
+class Cell(NamedTuple):
+    """One count in the confusion matrix, for the thresholds with `above < threshold <= up_to`.
+
+    `truth` is None for a prediction on the background, and `predicted` for a box with none.
+    """
+
+    truth: ClassKey | None
+    predicted: ClassKey | None
+    above: float
+    up_to: float
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The outcome for each box of one image, in the boxes' own order.
+
+    At a threshold, a prediction with `score >= threshold` is correct if it has a `matched` box and
+    otherwise false. A true box is missed if `found_at < threshold`. Ignored boxes are neither.
+
+    Attributes:
+        truth_classes, predicted_classes: The classes as they were compared.
+        scores: float32 per prediction.
+        matched: Per prediction, the index of its true box, or -1.
+        confused: Per false prediction, the index of a true box of another class that it covers,
+            or -1. The two count as a confusion at thresholds where that box is missed.
+        is_ignored: Per prediction: it is on a crowd, is inverted or padding, or is not among the
+            100 best of its class.
+        found_at: float32 per true box: the score of its prediction, or -inf.
+        is_truth_ignored: Per true box: it is a crowd, or inverted.
+    """
+
+    truth_classes: Sequence[ClassKey]
+    predicted_classes: Sequence[ClassKey]
+    scores: Array
+    matched: Array
+    confused: Array
+    is_ignored: Array
+    found_at: Array
+    is_truth_ignored: Array
+
+    def counts(self, min_score: float) -> Counts:
+        # Scores are float32, in which 0.7 is a little less than Python's 0.7.
+        threshold = np.float32(min_score)
+        correct = int((self.found_at >= threshold).sum())
+        predicted = int(((self.scores >= threshold) & ~self.is_ignored).sum())
+        return Counts(correct, predicted - correct, int((~self.is_truth_ignored).sum()) - correct)
+
+    def cells(self, min_score: float = -math.inf) -> Iterator[Cell]:
+        """What the image adds to the confusion matrix, at thresholds from `min_score` up."""
+        found_at = self.found_at.tolist()
+        covered_at = found_at.copy()
+        rows = np.flatnonzero((self.scores >= np.float32(min_score)) & ~self.is_ignored)
+        columns = (rows, self.scores[rows], self.matched[rows], self.confused[rows])
+        for row, score, matched, confused in zip(*(c.tolist() for c in columns), strict=True):
+            predicted = self.predicted_classes[row]
+            if matched != NO_BOX:
+                yield Cell(predicted, predicted, -math.inf, score)
+            elif confused == NO_BOX:
+                yield Cell(None, predicted, -math.inf, score)
+            else:
+                covered_at[confused] = score
+                yield Cell(self.truth_classes[confused], predicted, found_at[confused], score)
+                yield Cell(None, predicted, -math.inf, found_at[confused])
+        for box in np.flatnonzero(~self.is_truth_ignored).tolist():
+            yield Cell(self.truth_classes[box], None, covered_at[box], math.inf)
+
+
+def match_sample(
+    sample: Sample, label_map: LabelMap | None = None, iou: float = 0.5
+) -> Matching | None:
+    """Match a record's predictions with its own truth, as `evaluate` does.
+
+    Without predictions, every true box is missed. The result is None if the two cannot be compared:
+    boxes are in pixels, or one side has only class ids and nothing says what they stand for.
+    """
+    predictions = sample.predictions or Boxes()
+    if first_in_pixels(sample.truth) or first_in_pixels(predictions):
+        return None
+    names = ClassNames(label_map or sample.label_map)
+    names.learn(sample.truth)
+    names.learn(predictions)
+    truth = true_objects(sample.truth, size_of(sample))
+    predicted = predicted_objects(predictions, size_of(sample))
+    if truth.classes and predicted.classes:
+        kinds = {_kind_of_class(objects.classes[0]) for objects in (truth, predicted)}
+        if len(kinds) > 1 and (None in kinds or not (names.label_map or names.pairs)):
+            return None
+    return match(
+        truth._replace(classes=names.resolve_all(truth.classes)),
+        predicted._replace(classes=names.resolve_all(predicted.classes)),
+        iou,
+    )
+
+
+def _kind_of_class(key: ClassKey) -> type | None:
+    return None if key == NO_CLASS else type(key)
+
+
+def match(truth: Objects, predictions: Objects, iou: float) -> Matching:
+    """Match boxes whose classes are named alike on both sides."""
+    order = np.argsort(-predictions.scores, kind="stable")
+    is_ignored = (predictions.areas < 0) | is_padding(predictions)
+    if len(order) > MAX_PREDICTIONS:
+        ranks: Counter[ClassKey] = Counter()
+        for row in order.tolist():
+            ranks[predictions.classes[row]] += 1
+            is_ignored[row] |= ranks[predictions.classes[row]] > MAX_PREDICTIONS
+
+    scores = predictions.scores.astype(np.float32)
+    matched, confused = np.full((2, len(order)), NO_BOX)
+    found_at = np.full(len(truth.classes), -np.inf, np.float32)
+    is_crowd = truth.is_crowd.tolist()
+    found: set[int] = set()
+    covered: set[int] = set()
+    for row, boxes in overlaps(truth, predictions, order[~is_ignored[order]], iou):
+        own = {box for box in boxes if truth.classes[box] == predictions.classes[row]}
+        free = [box for box in boxes if not is_crowd[box] and box not in found]
+        if (box := next((box for box in free if box in own), None)) is not None:
+            matched[row], found_at[box] = box, scores[row]
+            found.add(box)
+        elif any(is_crowd[box] for box in own):
+            is_ignored[row] = True
+        elif (box := next((box for box in free if box not in covered), None)) is not None:
+            confused[row] = box
+            covered.add(box)
+    return Matching(
+        truth_classes=truth.classes,
+        predicted_classes=predictions.classes,
+        scores=scores,
+        matched=matched,
+        confused=confused,
+        is_ignored=is_ignored,
+        found_at=found_at,
+        is_truth_ignored=truth.is_crowd | (truth.areas < 0),
+    )
+
+
+def overlaps(
+    truth: Objects, predictions: Objects, rows: Array, iou: float
+) -> Iterator[tuple[int, list[int]]]:
+    """Each prediction in `rows` that reaches `iou` with true boxes, and those boxes, best first."""
+    if not truth.classes:
+        return
+    step = max(_IOUS_PER_CHUNK // len(truth.classes), 1)
+    for start in range(0, len(rows), step):
+        chunk = rows[start : start + step]
+        ious = _ious(predictions.xywh[chunk], truth.xywh, truth.is_crowd)
+        positions, boxes = np.nonzero(ious >= min(iou, 1 - 1e-10))
+        # Of two equal overlaps, pycocotools takes the later box.
+        order = np.lexsort((-boxes, -ious[positions, boxes], positions))
+        by_row: dict[int, list[int]] = {}
+        for row, box in zip(chunk[positions[order]].tolist(), boxes[order].tolist(), strict=True):
+            by_row.setdefault(row, []).append(box)
+        yield from by_row.items()
+
+
+def _ious(predicted: Array, true: Array, is_crowd: Array) -> Array:
+    """`[predictions, true boxes]`. For a crowd, it is the fraction of the prediction inside it."""
+    x, y, width, height = predicted.T[:, :, None]
+    true_x, true_y, true_width, true_height = true.T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        across = np.minimum(x + width, true_x + true_width) - np.maximum(x, true_x)
+        down = np.minimum(y + height, true_y + true_height) - np.maximum(y, true_y)
+        common, area = across * down, width * height
+        union = np.where(is_crowd, area, area + true_width * true_height - common)
+        return np.where((across > 0) & (down > 0), common / union, 0)
+
+
+class MatchTotals:
+    """Adds up matchings at fixed score thresholds. Its size does not grow with the records.
+
+    Args:
+        names: Names the classes in the results, so it may still learn after `add`.
+        thresholds: In ascending order. The default is 0, 0.01, ... 1.
+    """
+
+    def __init__(self, names: ClassNames, thresholds: Sequence[float] = _PERCENT_STEPS) -> None:
+        self.thresholds = tuple(thresholds)
+        self._names = names
+        self._float32_thresholds: list[float] = np.array(thresholds, np.float32).tolist()
+        # By how much a cell's count changes from the threshold before, for each threshold.
+        self._changes: Counter[tuple[ClassKey | None, ClassKey | None, int]] = Counter()
+
+    def add(self, matching: Matching) -> None:
+        for truth, predicted, above, up_to in matching.cells(self.thresholds[0]):
+            start = bisect_right(self._float32_thresholds, above)
+            stop = bisect_right(self._float32_thresholds, up_to)
+            if start < stop:
+                self._changes[truth, predicted, start] += 1
+                self._changes[truth, predicted, stop] -= 1
+
+    def confusion(self, step: int = 0) -> dict[tuple[str | None, str | None], int]:
+        """The counts by true and predicted class at `thresholds[step]`. None is the background."""
+        cells: Counter[tuple[str | None, str | None]] = Counter()
+        for (truth, predicted, start), change in self._changes.items():
+            if start <= step:
+                cells[self._name(truth), self._name(predicted)] += change
+        return dict(+cells)
+
+    def by_class(self, step: int = 0) -> dict[str, Counts]:
+        """The counts of each class at `thresholds[step]`."""
+        correct: Counter[str | None] = Counter()
+        false: Counter[str | None] = Counter()
+        missed: Counter[str | None] = Counter()
+        for (truth, predicted), count in self.confusion(step).items():
+            if truth == predicted:
+                correct[truth] += count
+            else:
+                false[predicted] += count
+                missed[truth] += count
+        names = [name for name in correct + false + missed if name is not None]
+        return {name: Counts(correct[name], false[name], missed[name]) for name in names}
+
+    def curve(self) -> list[Counts]:
+        """The counts of all classes together, at each threshold."""
+        changes = np.zeros((len(self.thresholds) + 1, 3), np.int64)
+        for (truth, predicted, start), change in self._changes.items():
+            if truth == predicted:
+                changes[start, 0] += change
+            else:
+                changes[start, 1] += 0 if predicted is None else change
+                changes[start, 2] += 0 if truth is None else change
+        return [Counts(*row) for row in changes.cumsum(axis=0)[:-1].tolist()]
+
+    def _name(self, key: ClassKey | None) -> str | None:
+        return None if key is None else self._names.name(key)
