@@ -89,7 +89,7 @@ def test_columns_of_records_from_a_spawned_worker(paths):
 
 def test_pinning_reaches_every_tensor(batch, monkeypatch):
     # Real pinning needs a GPU.
-    def marked(tensor):
+    def marked(tensor, device=None):
         pinned = tensor.clone()
         pinned.was_pinned = True
         return pinned

@@ -162,7 +162,7 @@ class LocalFile(RecordFile):
         return (self.size() or 0) > self._listed_size
 
     def take_fingerprint(self) -> None:
-        """Remember both ends of the file. Only that tells appending from rewriting in place."""
+        """Checksum both ends of the file, to tell later whether it grew or was rewritten."""
         if self.is_repeatable and self._version.fingerprint is None:
             self._check_version()
             self._version = self._version._replace(fingerprint=self._fingerprint(self._version))
