@@ -276,6 +276,13 @@ def test_swap_xy_exchanges_the_lists():
     assert_records(found, [full_record(0, changes)])
 
 
+def test_only_predictions_that_are_not_finite_are_dropped():
+    boxes = [BOXES[0], BOXES[0], [0, 0, 0, 0], [0, 0, np.inf, 1], BOXES[1]]
+    values = predictions(boxes, [1] * 5, [0.5, 0.5, 0, 0.5, np.nan])
+    _, found = fixed([values], drop_bad_boxes=True)
+    assert_records(found, [predictions(boxes[:3], [1] * 3, [0.5, 0.5, 0])])
+
+
 def test_clipping_updates_the_area_of_a_box_but_not_of_a_mask():
     outside = corners([[0.5, 0, 1.5, 1]] * 2) | {OBJECT + "area": [96.0 * 48, 1000]}
     _, (found,) = fixed([record(0, outside)], clip=True)

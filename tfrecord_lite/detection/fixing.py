@@ -133,7 +133,8 @@ def fix(
             in a dry run.
         label_map: The `LabelMap`, dict, path or URL of the source.
         clip: Move corners of true boxes that lie outside the image onto its edge.
-        drop_bad_boxes: Drop true boxes that are inverted, empty, not finite or repeated.
+        drop_bad_boxes: Drop true boxes that are inverted, empty, not finite or repeated, and
+            predictions that are not finite.
         normalize: Divide boxes and keypoints that are in pixels by the image's size.
         swap_xy: Exchange the x and y lists.
         swap_divisors: Correct true boxes whose x was divided by the height and y by the width.

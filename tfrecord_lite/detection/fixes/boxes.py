@@ -76,6 +76,12 @@ def bad_rows(boxes: Boxes) -> Array:
     return is_bad
 
 
+def finite_rows(boxes: Boxes) -> Array:
+    """The boxes whose corners and score are finite."""
+    is_finite = np.asarray(np.isfinite(boxes.xyxyn).all(axis=1))
+    return is_finite if boxes.scores is None else is_finite & np.isfinite(boxes.scores)
+
+
 def has_area(boxes: Boxes) -> Array:
     return np.asarray((boxes.xyxyn[:, 2:] > boxes.xyxyn[:, :2]).all(axis=1))
 

@@ -92,9 +92,8 @@ class SampleFixer:
             return outcome
         if self.relabel:
             self._relabel(sample, outcome)
-        if self.drop_bad_boxes and (is_bad := box_fixes.bad_rows(sample.truth)).any():
-            sample.truth = sample.truth[~is_bad]
-            outcome.count("drop_bad_boxes", "boxes_dropped", is_bad.sum())
+        if self.drop_bad_boxes:
+            _drop_bad_boxes(sample, outcome)
         if self.max_side is not None:
             _limit_size(sample, self.max_side, outcome)
         if boxes_before != [len(boxes) for boxes in _groups(sample)]:
@@ -276,6 +275,17 @@ def _required_size(sample: Sample, option: str, outcome: Outcome) -> Size:
             "Look at the boxes with `tfrecord-lite view`"
         )
     return size
+
+
+def _drop_bad_boxes(sample: Sample, outcome: Outcome) -> None:
+    if (is_bad := box_fixes.bad_rows(sample.truth)).any():
+        sample.truth = sample.truth[~is_bad]
+        outcome.count("drop_bad_boxes", "boxes_dropped", is_bad.sum())
+    # Dropping a model's empty or repeated predictions would improve its scores.
+    found = sample.predictions
+    if found is not None and not (is_finite := box_fixes.finite_rows(found)).all():
+        sample.predictions = found[is_finite]
+        outcome.count("drop_bad_boxes", "boxes_dropped", (~is_finite).sum())
 
 
 def _auto_orient(sample: Sample, outcome: Outcome) -> None:
