@@ -12,7 +12,13 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.urls import as_local, is_url
 
 # The flags that are not named as their Python arguments are.
-_FLAGS = {"splits": "--split", "on_corrupt": "--skip-corrupt", "limit": "-n", "output": "-o"}
+_FLAGS = {
+    "splits": "--split",
+    "on_corrupt": "--skip-corrupt",
+    "limit": "-n",
+    "sample_size": "--sample",
+    "output": "-o",
+}
 
 
 def as_flag(name: str, value: object) -> str:
@@ -52,6 +58,99 @@ def add_sources(
         parser.add_argument(
             "--skip-corrupt", action="store_true", help="skip damaged records, with a warning"
         )
+
+
+def add_where(parser: argparse.ArgumentParser) -> None:
+    """`--where`. Its value, `arguments.where`, suits the library's `where=`."""
+    parser.add_argument(
+        "--where",
+        action="append",
+        metavar="CONDITION",
+        help="keep the records that match, as in 'label = 3', 'name in cat,dog', 'file ~ ^val' "
+        "or 'len(tokens) > 10'; repeat it for conditions that must all hold",
+    )
+
+
+def add_selection(
+    parser: argparse.ArgumentParser, *, default_limit: str = "all", has_seed: bool = False
+) -> None:
+    """`--where`, `--start`, `-n`, `--sample`, and `--seed` unless the parser `has_seed`.
+
+    `selection_options` gives the values. `default_limit` is only for the help: without `-n`, the
+    limit is None.
+    """
+    add_where(parser)
+    parser.add_argument(
+        "--start",
+        type=non_negative_int,
+        default=0,
+        metavar="N",
+        help="of those records, skip the first N",
+    )
+    parser.add_argument(
+        "-n",
+        dest="limit",
+        type=non_negative_int,
+        metavar="N",
+        help=f"of those, take at most N (default: {default_limit})",
+    )
+    parser.add_argument(
+        "--sample",
+        dest="sample_size",
+        type=non_negative_int,
+        metavar="N",
+        help="of those, take N at random, in their order",
+    )
+    if not has_seed:
+        add_seed(parser)
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--seed",
+        type=non_negative_int,
+        default=0,
+        metavar="N",
+        help="the same seed and input give the same output (default: 0)",
+    )
+
+
+def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = ("where", "start", "limit", "sample_size", "seed")
+    return {name: getattr(arguments, name) for name in names}
+
+
+def add_key_edits(parser: argparse.ArgumentParser) -> None:
+    """`--keep`, `--drop` and `--rename`. `key_edit_options` gives the values."""
+    parser.add_argument(
+        "--keep",
+        action="append",
+        metavar="KEYS",
+        help="keep only these keys, with commas between them; * stands for any text",
+    )
+    parser.add_argument("--drop", action="append", metavar="KEYS", help="remove these keys")
+    parser.add_argument(
+        "--rename",
+        action="append",
+        metavar="OLD=NEW",
+        help="rename a key; repeat it for more. The other flags take the OLD name",
+    )
+
+
+def key_edit_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    rename: dict[str, str] = {}
+    for text in arguments.rename or ():
+        for pair in text.split(",") if text.count("=") > 1 else [text]:
+            old, _, new = (part.strip() for part in pair.partition("="))
+            if not old or not new or "=" in new:
+                raise ValueError(f"--rename takes OLD=NEW, not {pair!r}")
+            if rename.setdefault(old, new) != new:
+                raise ValueError(f"--rename gives {old!r} two names: {rename[old]!r} and {new!r}")
+    return {
+        "keep": arguments.keep and ",".join(arguments.keep),
+        "drop": arguments.drop and ",".join(arguments.drop),
+        "rename": rename,
+    }
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from tfrecord_lite.cli.arguments import non_negative_int
+from tfrecord_lite.cli.arguments import add_seed, non_negative_int
 from tfrecord_lite.cli.output import counted, print_json, print_table
 from tfrecord_lite.datasets.splits import Written
 
 _SIZE = re.compile(r"([0-9]{0,18}\.?[0-9]{1,18}) ?(?:([kmgt])(i?))?b?", re.IGNORECASE | re.ASCII)
 
 
-def add_writing(parser: argparse.ArgumentParser) -> None:
-    """Add the flags for the layout of the output. `writing_options` gives their values."""
+def add_layout(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for the output's shards and compression."""
     layout = parser.add_mutually_exclusive_group()
     layout.add_argument(
         "--shards",
@@ -36,6 +36,11 @@ def add_writing(parser: argparse.ArgumentParser) -> None:
         metavar="KIND",
         help="auto (the default: by OUT's suffix, .gz or .zlib), none, gzip or zlib",
     )
+
+
+def add_writing(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for the output's layout and splits. `writing_options` gives their values."""
+    add_layout(parser)
     parser.add_argument(
         "--split",
         action="append",
@@ -43,13 +48,7 @@ def add_writing(parser: argparse.ArgumentParser) -> None:
         help="divide the records at random, such as train=0.8,val=0.2. OUT data.tfrecord gives "
         "data-train.tfrecord, data/ gives data/train.tfrecord, and {split} in OUT is replaced",
     )
-    parser.add_argument(
-        "--seed",
-        type=non_negative_int,
-        default=0,
-        metavar="N",
-        help="the same seed and input give the same output (default: 0)",
-    )
+    add_seed(parser)
 
 
 def writing_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -25,7 +25,7 @@ _MIN_BYTES = 2 << 20
 _MAX_BYTES = 32 << 20
 _MAX_RECORDS = 8192
 LARGE_RECORD_BYTES = 32 << 10
-_DECODING_THREADS = 2
+DECODING_THREADS = 2
 
 
 class _Damage(NamedTuple):
@@ -67,7 +67,7 @@ def decode_batches(
             raise located(error, block) from None
         yield from batcher.add(columns, len(block))
 
-    threads = _DECODING_THREADS if is_repeatable else 0
+    threads = DECODING_THREADS if is_repeatable else 0
     try:
         for item in prefetch_map(
             lambda: chunker.chunks(make_events()), decode_ahead, threads=threads
@@ -86,6 +86,14 @@ def decode_batches(
         raise
     yield from () if drop_last else batcher.flush()
     decoder.warn_of_misspelt_keys()
+
+
+def decoding_chunks(
+    events: Iterator[Event], *, is_repeatable: bool
+) -> Iterator[list[Block] | CorruptRecordError]:
+    """The events, with their blocks regrouped into chunks of a size that decodes fast."""
+    for item in _Chunker(1, True, _MIN_BYTES if is_repeatable else 0).chunks(events):
+        yield item.error if isinstance(item, _Damage) else item
 
 
 def located(error: DecodeError, block: Block) -> DecodeError:

@@ -12,7 +12,7 @@ from tfrecord_lite._arrays import Positions
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import decode_batches
 from tfrecord_lite.datasets.order import selections
-from tfrecord_lite.datasets.order.selections import Selection
+from tfrecord_lite.datasets.order.selections import RecordNumbers
 from tfrecord_lite.datasets.random_access import MemoryMaps, RecordIndex
 from tfrecord_lite.datasets.reader import decode_rows, each_record
 from tfrecord_lite.datasets.scan import ScanOptions
@@ -29,7 +29,7 @@ class _LastShuffle(NamedTuple):
     seed: int
     epoch: int
     # The selection that another epoch would shuffle.
-    before: Selection
+    before: RecordNumbers
 
 
 class Dataset(Sequence[Any]):
@@ -77,7 +77,7 @@ class Dataset(Sequence[Any]):
         self._schema = schema
         cache = None if cache_dir is None else os.path.abspath(os.path.expanduser(cache_dir))
         self._index = RecordIndex(find_files(source, storage_options), cache)
-        self._selection: Selection = range(len(self._index))
+        self._selection: RecordNumbers = range(len(self._index))
         self._functions: tuple[Callable[[Any], Any], ...] = ()
         # The last `shard` and `shuffle` calls behind this view, for the PyTorch adapters.
         self._shard: tuple[int, int] | None = None
@@ -302,7 +302,7 @@ class Dataset(Sequence[Any]):
             return self
         return self._with(_selection=last.before).shuffle(last.seed, epoch)
 
-    def _view(self: View, selection: Selection) -> View:
+    def _view(self: View, selection: RecordNumbers) -> View:
         # Other epochs must shuffle only these records, or held-out records would leak in.
         last_shuffle = self._last_shuffle and self._last_shuffle._replace(before=selection)
         return self._with(_selection=selection, _last_shuffle=last_shuffle)

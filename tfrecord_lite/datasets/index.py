@@ -16,6 +16,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Positions, offsets_of
 from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.scan import ScanOptions
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for
@@ -56,6 +57,28 @@ def find_records(file: RecordFile) -> RecordBounds:
     bounds = bounds_from_headers(file)
     fits = indexed is not None and np.array_equal(indexed, bounds)
     return RecordBounds(bounds, stale_index=None if fits else index.name)
+
+
+def indexed_bounds(file: RecordFile) -> Positions | None:
+    """The bounds of an uncompressed file that has an index. None if it must be scanned instead."""
+    has_index = file.is_repeatable and file.size() is not None and file.sibling(SUFFIX)
+    if not has_index or not file.has_ranges or file.compression():
+        return None
+    try:
+        found = find_records(file)
+    except CorruptRecordError:
+        return None
+    warn_of_stale_indexes([found.stale_index] if found.stale_index else [])
+    return found.bounds
+
+
+def warn_of_stale_indexes(names: list[str]) -> None:
+    if names:
+        others = f" (nor do {len(names) - 1:,} more)" if len(names) > 1 else ""
+        warn_caller(
+            f"The index {names[0]} does not match its file{others}, so it was not used. "
+            "Run `tfrecord-lite index` to rebuild it, or delete it."
+        )
 
 
 def bounds_from_headers(file: RecordFile) -> Positions:

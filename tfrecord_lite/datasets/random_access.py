@@ -22,10 +22,14 @@ import numpy as np
 
 from tfrecord_lite._arrays import PADDING, Positions, offsets_of
 from tfrecord_lite._threads import thread_map
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.decompress import cached_copy
-from tfrecord_lite.datasets.index import RecordBounds, evenly_spaced, find_records
-from tfrecord_lite.datasets.order.selections import Selection, as_array
+from tfrecord_lite.datasets.index import (
+    RecordBounds,
+    evenly_spaced,
+    find_records,
+    warn_of_stale_indexes,
+)
+from tfrecord_lite.datasets.order.selections import RecordNumbers, as_array
 from tfrecord_lite.errors import CorruptRecordError, TruncatedRecordError, argument
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import (
@@ -83,12 +87,7 @@ class RecordIndex:
         self._first_array = np.array(self._firsts)
         self._names = np.array([file.name for file in self.files], object)
         self._is_local = all(isinstance(file.plain, LocalFile) for file in self.files)
-        if stale:
-            others = f" (nor do {len(stale) - 1:,} more)" if len(stale) > 1 else ""
-            warn_caller(
-                f"The index {stale[0]} does not match its file{others}, so it was not used. "
-                "Run `tfrecord-lite index` to rebuild it, or delete it."
-            )
+        warn_of_stale_indexes(stale)
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -113,7 +112,7 @@ class RecordIndex:
         start, end = bound(number) - bound(first), bound(number + 1) - bound(first)
         return file.payload(number - first, start, end), file.name, number - first
 
-    def uses_maps(self, selection: Selection) -> bool:
+    def uses_maps(self, selection: RecordNumbers) -> bool:
         """Whether `blocks` uses memory maps, and so must run in the consumer's thread."""
         is_sequential = isinstance(selection, range) and selection.step == 1
         is_long = len(selection) >= _MIN_RECORDS_TO_MAP
@@ -124,7 +123,7 @@ class RecordIndex:
         read = maps.read if self._benefits_from_maps() else read_merged
         return Block.join([*self._read_until_error(numbers, read)])
 
-    def blocks(self, selection: Selection, batch_size: int = 1) -> Iterator[Block]:
+    def blocks(self, selection: RecordNumbers, batch_size: int = 1) -> Iterator[Block]:
         """The selected records in order. A block holds whole batches unless those are large.
 
         The records before a damaged one are yielded before its error is raised.

@@ -4,7 +4,8 @@ A record's way from disk to array:
 
 1. `storage/sources.py` turns the source into a list of files.
 2. `RecordReader` scans them with `framing/scanner.py`, into blocks of verified payloads. With
-   `shard` or `shuffle`, `order/` selects and reorders the records.
+   `shard` or `shuffle`, `order/` divides and reorders the records. With `where`, `matching.py`
+   tests them.
 3. `features/decoder.py` turns a block into dicts, or into columns, which `batching.py` cuts into
    batches.
 
@@ -15,17 +16,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
+import numpy as np
 from google.protobuf.message import Message
 
 from tfrecord_lite._arguments import check_batch_size, check_shard
+from tfrecord_lite._arrays import Array
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import LARGE_RECORD_BYTES, decode_batches, located
+from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.decompress import inflated_size
+from tfrecord_lite.datasets.index import indexed_bounds
+from tfrecord_lite.datasets.key_edits import KeyEdits
+from tfrecord_lite.datasets.matching import Matcher
 from tfrecord_lite.datasets.order.sharding import FileShard, assign_files
 from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle, shuffled_events
-from tfrecord_lite.datasets.scan import Event, OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.scan import FILE_START, Event, OnCorrupt, RecordStart, ScanOptions
+from tfrecord_lite.datasets.selection import Selection, selected_rows
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
@@ -44,6 +52,7 @@ _MAX_ROWS = 4096
 def read_records(
     source: Source,
     *,
+    where: Where = None,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -57,6 +66,8 @@ def read_records(
 
     Args:
         source: A path, glob, folder, `name@10`, URL or binary stream, or a list of these.
+        where: A condition such as `"label = 3"`, or a list of conditions that must all hold. Only
+            the records that match are given. Its keys need not be in any schema.
         compression: `"gzip"`, `"zlib"` or None. `"auto"` detects it from each file's content.
         on_corrupt: What to do at damaged data. `"raise"` stops. `"skip"` warns and continues at
             the next valid record. A function is called with each error, and reading continues
@@ -73,6 +84,8 @@ def read_records(
         FileNotFoundError: An entry of `source` names no file.
         CorruptRecordError: A file is damaged, truncated or not a TFRecord file.
         RecordTooLargeError: A payload is larger than `max_record_bytes`.
+        ValueError: A condition cannot be parsed, does not suit the kind of its key, or names a key
+            that no record has. The last is known only at the end, and with `shard` is a warning.
         OSError: A file cannot be read, or is replaced or shortened while it is being read.
 
     Example:
@@ -81,6 +94,7 @@ def read_records(
     """
     reader = RecordReader(
         source,
+        selection=Selection(where),
         compression=compression,
         on_corrupt=on_corrupt,
         max_record_bytes=max_record_bytes,
@@ -96,6 +110,7 @@ def read(
     source: Source,
     schema: type[MessageT],
     *,
+    where: Where = ...,
     compression: Compression = ...,
     on_corrupt: OnCorrupt = ...,
     max_record_bytes: int = ...,
@@ -108,6 +123,7 @@ def read(
     source: Source,
     schema: Mapping[str, Any] | Collection[str] | None = ...,
     *,
+    where: Where = ...,
     compression: Compression = ...,
     on_corrupt: OnCorrupt = ...,
     max_record_bytes: int = ...,
@@ -119,6 +135,7 @@ def read(
     source: Source,
     schema: Schema = None,
     *,
+    where: Where = None,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -133,7 +150,7 @@ def read(
         schema: A dict from key to spec, a list of keys to select, or a protobuf message class.
             Without a spec, a feature is an int64 or float32 array, a `BytesList`, None if it has
             no kind, or a `FeatureList` of those.
-        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+        where, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
 
     Returns:
@@ -149,6 +166,7 @@ def read(
     """
     reader = RecordReader(
         source,
+        selection=Selection(where),
         compression=compression,
         on_corrupt=on_corrupt,
         max_record_bytes=max_record_bytes,
@@ -165,6 +183,7 @@ def read_batches(
     *,
     batch_size: int = 1024,
     drop_last: bool = False,
+    where: Where = None,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -180,7 +199,7 @@ def read_batches(
             a `Ragged`.
         batch_size: The number of records per batch. A batch may span several files.
         drop_last: Whether to leave out a last batch that is not full.
-        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+        where, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
 
     Returns:
@@ -197,6 +216,7 @@ def read_batches(
     batch_size = check_batch_size(batch_size)
     reader = RecordReader(
         source,
+        selection=Selection(where),
         compression=compression,
         on_corrupt=on_corrupt,
         max_record_bytes=max_record_bytes,
@@ -210,6 +230,7 @@ def read_batches(
 def count(
     source: Source,
     *,
+    where: Where = None,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -220,8 +241,8 @@ def count(
     """Count the records, verifying each one.
 
     Args:
-        source, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
-            `read_records`.
+        source, where, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options:
+            See `read_records`.
 
     Returns:
         The number of records that `read_records` gives with the same arguments.
@@ -231,6 +252,7 @@ def count(
     """
     reader = RecordReader(
         source,
+        selection=Selection(where),
         compression=compression,
         on_corrupt=on_corrupt,
         max_record_bytes=max_record_bytes,
@@ -238,13 +260,25 @@ def count(
         shard=shard,
         storage_options=storage_options,
     )
-    return sum(map(len, reader.blocks()))
+    return reader.count()
+
+
+class _Start(NamedTuple):
+    """Where a scan starts: a file's number, a record in it, and how many records come before."""
+
+    file: int
+    record: RecordStart
+    skipped: int
+
+
+_SOURCE_START = _Start(0, FILE_START, 0)
 
 
 class RecordReader:
     """The files of a source and the options to read them with. Every streaming reader uses it.
 
-    The arguments are those of `read_records`.
+    `selection` and then `edits` apply to everything except `events`. The other arguments are those
+    of `read_records`.
 
     Attributes:
         files: All files of the source, including those that `shard` assigns to other ranks.
@@ -256,6 +290,8 @@ class RecordReader:
         self,
         source: Source,
         *,
+        selection: Selection | None = None,
+        edits: KeyEdits | None = None,
         compression: Compression = "auto",
         on_corrupt: OnCorrupt = "raise",
         max_record_bytes: int = MAX_RECORD_BYTES,
@@ -263,30 +299,47 @@ class RecordReader:
         shard: tuple[int, int] | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
+        self._selection = selection or Selection()
+        self._edits = edits
         self._shuffle = check_shuffle(shuffle)
         self._rank, world = (0, 1) if shard is None else check_shard(shard)
+        self._is_whole_source = world == 1
         self.options = ScanOptions(compression, on_corrupt, max_record_bytes)
         self.files = find_files(source, storage_options)
         self.is_repeatable = all(file.is_repeatable for file in self.files)
         self._shards = assign_files(self.files, self._rank, world)
         take_fingerprints(shard.file for shard in self._shards)
 
-    def events(self, block_bytes: int = BLOCK_BYTES) -> Iterator[Event]:
+    def events(
+        self, block_bytes: int = BLOCK_BYTES, start: _Start = _SOURCE_START
+    ) -> Iterator[Event]:
         """Blocks of valid records, and the errors between them. `on_corrupt` is not applied."""
         if self._shuffle:
             return shuffled_events(
                 self._shards, self._shuffle, self._rank, self._scan_for_shuffle, inflated_size
             )
-        return chain.from_iterable(self._scan(shard, block_bytes) for shard in self._shards)
+        return chain.from_iterable(
+            self._scan(shard, block_bytes, start.record if number == 0 else FILE_START)
+            for number, shard in enumerate(self._shards[start.file :])
+        )
 
     def blocks(self) -> Iterator[Block]:
-        """Blocks of valid records, with `on_corrupt` applied to the errors between them."""
-        threads = 1 if self._needs_prefetch() else 0
-        for event in prefetch_map(self._restartable(), lambda event: event, threads=threads):
-            if isinstance(event, Block):
-                yield event
-            else:
-                self.options.handle(event)
+        """Blocks of the selected records, with `on_corrupt` applied to the errors between them."""
+        is_everything = self._selection.is_everything
+        if is_everything:
+            blocks = self._valid_blocks(_SOURCE_START)
+        else:
+            blocks = self._selection.sample(self._window())
+        if not self._edits:
+            return blocks
+        return self._edits.apply(blocks, is_whole_source=is_everything and self._is_whole_source)
+
+    def count(self) -> int:
+        """The number of selected records."""
+        if not self._selection.conditions or self._selection.is_cut:
+            return sum(map(len, self.blocks()))
+        matcher = Matcher(self._selection.conditions)
+        return sum(int(np.count_nonzero(matches)) for _, matches in self._matches(matcher))
 
     def records(self) -> Iterator[tuple[bytes, str, int]]:
         """Each valid record's payload, the name of its file, and its index in that file."""
@@ -296,22 +349,68 @@ class RecordReader:
         self, decoder: Decoder, batch_size: int, drop_last: bool
     ) -> Iterator[dict[str, Any]]:
         """Dicts of columns, with `on_corrupt` applied."""
-        first, first_length = self.files[0], 0
-        if self.is_repeatable and isinstance(first, LocalFile) and not self._shuffle:
-            first_length = first.first_length() or 0
-        # A block holds few large records, so a larger block spreads the decoder's fixed costs.
-        block_bytes = 2 * BLOCK_BYTES if first_length >= LARGE_RECORD_BYTES else BLOCK_BYTES
+        # A selection has threads of its own, and may take very long to find its next record.
+        is_plain = self._selection.is_everything and not self._edits
         yield from decode_batches(
-            self._restartable(block_bytes),
+            self._restartable(self._decoding_block_bytes()) if is_plain else self.blocks,
             decoder,
             batch_size=batch_size,
             drop_last=drop_last,
             handle=self.options.handle,
-            is_repeatable=self.is_repeatable,
+            is_repeatable=self.is_repeatable and is_plain,
         )
 
-    def _scan(self, shard: FileShard, block_bytes: int) -> Iterator[Event]:
-        for event in self.options.scan(shard.file, block_bytes):
+    def _valid_blocks(self, start: _Start) -> Iterator[Block]:
+        threads = 1 if self._needs_prefetch() else 0
+        make_events = self._restartable(BLOCK_BYTES, start)
+        for event in prefetch_map(make_events, lambda event: event, threads=threads):
+            if isinstance(event, Block):
+                yield event
+            else:
+                self.options.handle(event)
+
+    def _window(self) -> Iterator[Block]:
+        """The records that match, from the selection's start up to its limit."""
+        selection = self._selection
+        if not selection.conditions:
+            start = self._start_from_indexes(selection.start)
+            yield from selection.window(self._valid_blocks(start), start.skipped, lambda: None)
+            return
+        matcher = Matcher(selection.conditions)
+        blocks = (selected_rows(*tested) for tested in self._matches(matcher))
+        yield from selection.window(blocks, 0, lambda: matcher.finish(is_whole_source=False))
+
+    def _matches(self, matcher: Matcher) -> Iterator[tuple[Block, Array]]:
+        make_events = self._restartable(self._decoding_block_bytes())
+        yield from matcher.matches(
+            make_events, self.options.handle, is_repeatable=self.is_repeatable
+        )
+        matcher.finish(is_whole_source=self._is_whole_source)
+
+    def _start_from_indexes(self, wanted: int) -> _Start:
+        """The nearest point to record number `wanted` that the files' indexes lead to."""
+        # An index also counts damaged records, and those of other ranks.
+        is_plain = self.options.on_corrupt == "raise" and self.options.compression in ("auto", None)
+        if self._shuffle or not (is_plain and self._is_whole_source):
+            return _SOURCE_START
+        skipped = 0
+        for number, file in enumerate(self.files):
+            if skipped == wanted or (bounds := indexed_bounds(file)) is None:
+                return _Start(number, FILE_START, skipped)
+            if (index := wanted - skipped) < len(bounds) - 1:
+                return _Start(number, RecordStart(int(bounds[index]), index), wanted)
+            skipped += len(bounds) - 1
+        return _Start(len(self.files), FILE_START, skipped)
+
+    def _decoding_block_bytes(self) -> int:
+        """A block holds few large records, so a larger block spreads the decoder's fixed costs."""
+        first, first_length = self.files[0], 0
+        if self.is_repeatable and isinstance(first, LocalFile) and not self._shuffle:
+            first_length = first.first_length() or 0
+        return 2 * BLOCK_BYTES if first_length >= LARGE_RECORD_BYTES else BLOCK_BYTES
+
+    def _scan(self, shard: FileShard, block_bytes: int, start: RecordStart) -> Iterator[Event]:
+        for event in self.options.scan(shard.file, block_bytes, start):
             if not isinstance(event, Block):
                 # An error that stops the reading goes to every rank that reads the file.
                 if self.options.on_corrupt == "raise" or shard.owns(event.index):
@@ -333,7 +432,9 @@ class RecordReader:
         is_local = all(isinstance(file, LocalFile) for file in self.files)
         return not is_local or self.files[0].compression() is not None
 
-    def _restartable(self, block_bytes: int = BLOCK_BYTES) -> Callable[[], Iterator[Event]]:
+    def _restartable(
+        self, block_bytes: int, start: _Start = _SOURCE_START
+    ) -> Callable[[], Iterator[Event]]:
         """`events` for `prefetch_map`, which calls it again after a fork to find its position."""
         has_started = False
 
@@ -346,7 +447,7 @@ class RecordReader:
                         "since its parent began. Start reading after the fork."
                     )
             has_started = True
-            return self.events(block_bytes)
+            return self.events(block_bytes, start)
 
         return make_events
 

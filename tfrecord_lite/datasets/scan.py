@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tfrecord_lite.errors import CorruptRecordError, CorruptRecordWarning, argument
 from tfrecord_lite.framing.blocks import Block
@@ -16,6 +16,16 @@ from tfrecord_lite.storage.files import RecordFile
 OnCorrupt: TypeAlias = Literal["raise", "skip"] | Callable[[CorruptRecordError], object]
 # A scan yields errors as values, so that `on_corrupt` runs in the caller's thread, in file order.
 Event: TypeAlias = Block | CorruptRecordError
+
+
+class RecordStart(NamedTuple):
+    """A record's byte offset in an uncompressed file, and its index there."""
+
+    offset: int
+    record: int
+
+
+FILE_START = RecordStart(0, 0)
 
 
 class ScanOptions:
@@ -39,11 +49,13 @@ class ScanOptions:
         self.on_corrupt = on_corrupt
         self.max_record_bytes = max_record_bytes
 
-    def scan(self, file: RecordFile, block_bytes: int = BLOCK_BYTES) -> Iterator[Event]:
+    def scan(
+        self, file: RecordFile, block_bytes: int = BLOCK_BYTES, start: RecordStart = FILE_START
+    ) -> Iterator[Event]:
         """Yield the file's blocks of verified records, and an error for each damaged range."""
         process = os.getpid()
         with file.open() as stream:
-            for event in self.scan_open(file, stream, block_bytes):
+            for event in self.scan_open(file, stream, block_bytes, start):
                 yield event
                 if os.getpid() != process and not file.is_fork_safe:
                     raise OSError(
@@ -52,17 +64,25 @@ class ScanOptions:
                     )
 
     def scan_open(
-        self, file: RecordFile, stream: Any, block_bytes: int = BLOCK_BYTES
+        self,
+        file: RecordFile,
+        stream: Any,
+        block_bytes: int = BLOCK_BYTES,
+        start: RecordStart = FILE_START,
     ) -> Iterator[Event]:
         """Like `scan`, on a stream that the caller got from `file.open()`."""
+        if start.offset:
+            stream.seek(start.offset)
         return scan(
             stream,
             path=file.name,
             size=file.size(),
-            compression=self.compression,
+            compression=None if start.offset else self.compression,
             max_record_bytes=self.max_record_bytes,
             salvage=self.on_corrupt != "raise",
             block_bytes=block_bytes,
+            offset=start.offset,
+            index=start.record,
         )
 
     def handle(self, error: CorruptRecordError) -> None:

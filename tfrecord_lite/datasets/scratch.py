@@ -7,19 +7,22 @@ import pickle
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.datasets.reader import read_records
+from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import footer_for, header_for
+from tfrecord_lite.framing.scanner import scan
 from tfrecord_lite.storage.urls import is_url
 
 # 64 files per level: three levels sort 262,144 times the memory, within macOS's 256 open files.
 _BITS_PER_LEVEL = 6
 # A record's bytes object, key and number, and their copies while they are sorted.
 _OVERHEAD_BYTES = 128
+_SPOOL_MEMORY_BYTES = 16 << 20
 
 
 def scratch_folder(output: str) -> str | None:
@@ -55,7 +58,12 @@ class ScratchFile:
             self._file.seek(0)
         except OSError as error:
             raise self._with_advice(error) from error
-        yield from read_records(self._file, compression=None, max_record_bytes=self._largest)
+        for event in scan(
+            self._file, path="a temporary file", compression=None, max_record_bytes=self._largest
+        ):
+            if not isinstance(event, Block):
+                raise event
+            yield from event.payloads
 
     def __enter__(self) -> ScratchFile:
         return self
@@ -74,6 +82,37 @@ class ScratchFile:
             f"cannot write a temporary file in {self._folder or tempfile.gettempdir()!r}: "
             f"{error.strerror}. That folder needs room for all the records, uncompressed.",
         )
+
+
+class BlockSpool:
+    """Keeps blocks to be read again, each with an array. Many go to a temporary file."""
+
+    def __init__(self, folder: str | None) -> None:
+        self._folder = folder
+        self._file: ScratchFile | None = None
+        self._buffered: list[bytes] = []
+        self._buffered_bytes = 0
+
+    def add(self, block: Block, extra: Array | None = None) -> None:
+        pickled = pickle.dumps((block.payloads.tolist(), block.paths, block.indexes, extra))
+        self._buffered.append(pickled)
+        self._buffered_bytes += len(pickled)
+        if self._buffered_bytes > _SPOOL_MEMORY_BYTES:
+            self._file = self._file or ScratchFile(self._folder)
+            self._file.extend(self._buffered)
+            self._buffered, self._buffered_bytes = [], 0
+
+    def __iter__(self) -> Iterator[tuple[Block, Any]]:
+        for pickled in chain(self._file.payloads() if self._file else (), self._buffered):
+            payloads, paths, indexes, extra = pickle.loads(pickled)
+            yield Block(Payloads.of(payloads), paths, indexes), extra
+
+    def __enter__(self) -> BlockSpool:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._file:
+            self._file.close()
 
 
 class SortChunk(NamedTuple):

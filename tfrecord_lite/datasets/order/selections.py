@@ -19,23 +19,23 @@ from tfrecord_lite._arrays import Positions
 from tfrecord_lite.datasets.order.random import SplitMix64
 
 # A range takes no memory, so it is used wherever possible.
-Selection: TypeAlias = range | Positions
+RecordNumbers: TypeAlias = range | Positions
 
 
-def as_array(selection: Selection) -> Positions:
+def as_array(selection: RecordNumbers) -> Positions:
     if isinstance(selection, range):
         return np.arange(selection.start, selection.stop, selection.step, dtype=np.int64)
     return selection
 
 
-def digest(selection: Selection) -> str:
+def digest(selection: RecordNumbers) -> str:
     """Short text that differs between selections of other records, or in another order."""
     if isinstance(selection, range):
         return repr(selection)
     return f"digest {zlib.crc32(np.ascontiguousarray(selection, '<i8').data):08x}"
 
 
-def picked(selection: Selection, positions: Positions) -> Positions:
+def picked(selection: RecordNumbers, positions: Positions) -> Positions:
     """The record numbers at `positions`, which must not be negative."""
     if not isinstance(selection, range):
         return selection.take(positions)
@@ -72,7 +72,7 @@ def check_position(size: int, position: int) -> None:
         raise IndexError(f"there is no record {position} in a dataset of {size:,}")
 
 
-def shuffled(selection: Selection, seed: int, epoch: int) -> Positions:
+def shuffled(selection: RecordNumbers, seed: int, epoch: int) -> Positions:
     random = SplitMix64("shuffle", check_int("seed", seed), check_int("epoch", epoch, minimum=0))
     return picked(selection, random.permutation(len(selection)))
 
@@ -82,7 +82,7 @@ def check_remainder(remainder: str) -> None:
         raise ValueError(f'remainder must be "keep", "drop" or "pad", not {remainder!r}')
 
 
-def sharded(selection: Selection, rank: int, world: int, remainder: str) -> Selection:
+def sharded(selection: RecordNumbers, rank: int, world: int, remainder: str) -> RecordNumbers:
     rank, world = check_shard((rank, world))
     check_remainder(remainder)
     size = len(selection)

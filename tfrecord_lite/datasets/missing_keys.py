@@ -1,0 +1,44 @@
+"""Reporting a key that the user named and that no record has, which is usually a typo."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Collection
+
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.features import advice
+
+_MAX_REMEMBERED_KEYS = 10_000
+
+
+class SeenKeys:
+    """The keys that occur in one pass over some records."""
+
+    def __init__(self) -> None:
+        self.records = 0
+        self._keys: set[str] = set()
+
+    def add(self, records: int, *sections: Collection[str]) -> None:
+        self.records += records
+        for keys in sections:
+            if len(self._keys) < _MAX_REMEMBERED_KEYS:
+                self._keys.update(keys)
+
+    def report_missing(
+        self, key: str, named_by: str, *, is_whole_source: bool, is_required: bool = True
+    ) -> None:
+        """Raise `ValueError` for a key that did not occur, or warn if that may be intended.
+
+        It may be intended if other records of the source could have the key, or if the request
+        makes sense without the key and no other key is similar.
+        """
+        if not self.records:
+            return
+        near = advice.near_match(key, self._keys)
+        hint = advice.other_keys(key, self._keys).replace("Its keys", "The keys", 1)
+        if not near and (nearest := difflib.get_close_matches(key, self._keys, n=1)):
+            hint = f"The nearest is {nearest[0]!r}. {hint}"
+        if is_whole_source and (is_required or near):
+            raise ValueError(f"no record has the key {key!r} of {named_by}. {hint}")
+        which = "No record" if is_whole_source else f"No record of the {self.records:,} read"
+        warn_caller(f"{which} has the key {key!r} of {named_by}. {hint}")
