@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 def print_tables(tables: Iterable[Table]) -> None:
     """With blank lines between them, and with numbers aligned on the right."""
-    for position, (rows, caption) in enumerate(tables):
+    for position, (rows, caption, texts) in enumerate(tables):
         if position:
             print()
         if caption:
             print(printable(caption))
         cells = [[printable(cell) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        print_table([[row[0], *map(str.rjust, row[1:], widths[1:])] for row in cells])
+        print_table([[*row[:texts], *map(str.rjust, row[texts:], widths[texts:])] for row in cells])

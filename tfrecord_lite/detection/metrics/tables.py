@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 
 class Table(NamedTuple):
-    """The first row is the header. The first column has text, and the others have numbers."""
+    """The first row is the header. The columns after the `text_columns` hold numbers."""
 
     rows: list[list[str]]
     caption: str = ""
+    text_columns: int = 1
 
 
 def number(value: float | None) -> str:
@@ -23,19 +24,18 @@ def number(value: float | None) -> str:
 
 def as_html(tables: Iterable[Table]) -> str:
     parts = []
-    for (header, *rows), caption in tables:
-        body = "".join(_html_row("td", row) for row in rows)
+    for rows, caption, text_columns in tables:
+        head = _html_row("th", rows[0], text_columns)
+        body = "".join(_html_row("td", row, text_columns) for row in rows[1:])
         parts.append(f"<p>{escape(caption)}</p>" if caption else "")
-        parts.append(
-            f"<table><thead>{_html_row('th', header)}</thead><tbody>{body}</tbody></table>"
-        )
+        parts.append(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
     # The classes keep Jupyter from typesetting a name between dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _html_row(tag: str, row: list[str]) -> str:
-    cells = (
-        f'<{tag} style="text-align: {"right" if column else "left"}">{escape(cell)}</{tag}>'
-        for column, cell in enumerate(row)
-    )
+def _html_row(tag: str, row: list[str], text_columns: int) -> str:
+    cells = []
+    for column, cell in enumerate(row):
+        side = "left" if column < text_columns else "right"
+        cells.append(f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>')
     return f"<tr>{''.join(cells)}</tr>"

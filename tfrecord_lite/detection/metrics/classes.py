@@ -1,0 +1,182 @@
+"""Naming the classes alike on both sides, and noticing when the sides number them differently."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image
+from tfrecord_lite.detection.metrics.matching import overlaps
+from tfrecord_lite.detection.metrics.objects import NO_CLASS, ClassKey, ClassNames
+from tfrecord_lite.errors import argument
+
+_SAME_OBJECT_IOU = 0.5
+# A class is displaced if this fraction of its boxes get one other class, and that class is given
+# to little else. A weak model gives a rare class the name of a common one, which does not count.
+_CONSISTENT_FRACTION = 0.8
+# Many displaced boxes are an error. A few are a warning, unless there are no other boxes.
+_MANY_BOXES, _MANY_FRACTION = 8, 0.2
+_FEW_BOXES = 3
+_MAX_EXAMPLES = 3
+
+
+def with_class_names(images: Sequence[Image], names: ClassNames) -> list[Image]:
+    """The images with each class resolved. It raises if the stored ids and texts conflict."""
+    true_keys = _keys(image.truth.classes for image in images)
+    predicted_keys = _keys(image.predictions.classes for image in images)
+    all_keys = true_keys | predicted_keys
+    if NO_CLASS in all_keys and len(all_keys) > 1:
+        side = "true boxes" if NO_CLASS in true_keys else "predictions"
+        raise EvaluationError(
+            f"some {side} have neither a class id nor a class text, while other boxes have a "
+            "class. Store a class for every box."
+        )
+    if names.label_map:
+        _warn_of_conflicts_with_label_map(names)
+    else:
+        _check_pairs(names)
+        _check_ids_have_names(true_keys, predicted_keys, names)
+    return [
+        Image(
+            record,
+            truth._replace(classes=names.resolve_all(truth.classes)),
+            predictions._replace(classes=names.resolve_all(predictions.classes)),
+        )
+        for record, truth, predictions in images
+    ]
+
+
+def check_numbering(images: Sequence[Image], names: ClassNames) -> None:
+    """Raise if the classes that the model gives to the true boxes show another numbering."""
+    true_classes = _keys(image.truth.classes for image in images)
+    predicted = _keys(image.predictions.classes for image in images)
+    unknown = sorted(key for key in predicted - true_classes if isinstance(key, int))
+    pairs = _classes_on_same_boxes(images)
+    displaced = _displaced(pairs)
+    # One box says nothing about its class being displaced consistently.
+    evidence = displaced.total() - len(displaced)
+    are_many = evidence >= max(_MANY_BOXES, _MANY_FRACTION * pairs.total())
+    are_all = evidence >= _FEW_BOXES and len(displaced) == len(pairs) > 1
+    examples = ", ".join(
+        f"{_shown(truth, names)} is predicted as {_shown(guess, names)} {count:,} times"
+        for (truth, guess), count in displaced.most_common(_MAX_EXAMPLES)
+        if count > 1
+    )
+    if offset := _common_offset(pairs, names, unknown):
+        direction = "higher" if offset > 0 else "lower"
+        cause = f"the predicted ids are {abs(offset):,} {direction} than those of the true boxes"
+    elif unknown and names.label_map:
+        cause = f"the predictions have the ids {_listed(unknown)}, which the label map lacks"
+    elif predicted and predicted == set(unknown):
+        cause = f"the predictions have only the ids {_listed(unknown)}, which no true box has"
+    elif are_many or are_all:
+        cause = examples
+    else:
+        if evidence >= _FEW_BOXES:
+            warn_caller(f"Some classes may be numbered or named differently: {examples}.")
+        return
+    raise EvaluationError(
+        f"the classes are numbered or named differently in the predictions and the truth: {cause}. "
+        f"If the true boxes have class text, give the model's own ids and their names with "
+        f"{argument('label_map')}. Otherwise renumber the predictions. If the model really is "
+        f"this wrong, use {argument('check_classes', False)}."
+    )
+
+
+def _keys(lists: Iterable[Sequence[ClassKey]]) -> set[ClassKey]:
+    return set().union(*lists)
+
+
+def _listed(keys: Sequence[ClassKey]) -> str:
+    more = ", ..." if len(keys) > _MAX_EXAMPLES else ""
+    return ", ".join(map(repr, keys[:_MAX_EXAMPLES])) + more
+
+
+def _shown(key: ClassKey, names: ClassNames) -> str:
+    label = names.id_of(key)
+    if isinstance(key, int):
+        return f"id {key}"
+    return repr(key) if label is None else f"{key!r} (id {label})"
+
+
+def _warn_of_conflicts_with_label_map(names: ClassNames) -> None:
+    for label, text in names.pairs:
+        if names.id_of(text) != label:
+            listed = "not in" if names.id_of(text) is None else f"id {names.id_of(text)} in"
+            warn_caller(
+                f"The class {text!r} is id {label} in the records, but {listed} the label map. "
+                "Boxes are compared by their text, and the label map names those with only an id."
+            )
+            return
+
+
+def _check_pairs(names: ClassNames) -> None:
+    for label, text in names.pairs:
+        if names.resolve(label) != text:
+            conflict = f"id {label} is both {names.resolve(label)!r} and {text!r}"
+        elif names.id_of(text) != label:
+            conflict = f"{text!r} is both id {names.id_of(text)} and id {label}"
+        else:
+            continue
+        raise EvaluationError(
+            f"the classes are numbered differently in these records: {conflict}. Give the "
+            f"model's label map with {argument('label_map')}, to compare the boxes by name."
+        )
+
+
+def _check_ids_have_names(true: set[ClassKey], predicted: set[ClassKey], names: ClassNames) -> None:
+    kinds = [{type(names.resolve(key)) for key in keys} for keys in (true, predicted)]
+    if not names.pairs and kinds in ([{str}, {int}], [{int}, {str}]):
+        sides = ("truth", "predictions") if kinds[0] == {str} else ("predictions", "truth")
+        raise EvaluationError(
+            f"the classes are text in the {sides[0]} and ids in the {sides[1]}. Give the label "
+            f"map that connects them with {argument('label_map')}."
+        )
+
+
+def _classes_on_same_boxes(images: Sequence[Image]) -> Counter[tuple[ClassKey, ClassKey]]:
+    """Each true box's class, with that of the best-scored prediction that fits it best."""
+    pairs: Counter[tuple[ClassKey, ClassKey]] = Counter()
+    for _, truth, predictions in images:
+        order = np.argsort(-predictions.scores, kind="stable")
+        guesses: dict[int, ClassKey] = {}
+        for row, boxes in overlaps(truth, predictions, order, _SAME_OBJECT_IOU):
+            if (box := next((box for box in boxes if not truth.is_crowd[box]), None)) is not None:
+                guesses.setdefault(box, predictions.classes[row])
+        pairs.update((truth.classes[box], guess) for box, guess in guesses.items())
+    return pairs
+
+
+def _displaced(pairs: Counter[tuple[ClassKey, ClassKey]]) -> Counter[tuple[ClassKey, ClassKey]]:
+    as_truth: Counter[ClassKey] = Counter()
+    as_guess: Counter[ClassKey] = Counter()
+    for (truth, guess), count in pairs.items():
+        as_truth[truth] += count
+        as_guess[guess] += count
+    return Counter(
+        {
+            (truth, guess): count
+            for (truth, guess), count in pairs.items()
+            if truth != guess
+            and count >= _CONSISTENT_FRACTION * max(as_truth[truth], as_guess[guess])
+        }
+    )
+
+
+def _common_offset(
+    pairs: Counter[tuple[ClassKey, ClassKey]], names: ClassNames, unknown: Sequence[ClassKey]
+) -> int:
+    """By how much most predicted ids differ from the true ones, as when one side starts at 0."""
+    offsets: Counter[int] = Counter()
+    for (truth, guess), count in pairs.items():
+        true_id, guessed_id = names.id_of(truth), names.id_of(guess)
+        if true_id is not None and guessed_id is not None:
+            offsets[guessed_id - true_id] += count
+    for offset, count in offsets.most_common(1):
+        # A shifted numbering has an id beyond the truth's, and is seldom right by chance.
+        if unknown and count > max(pairs.total() / 2, 4 * offsets[0], 1):
+            return offset
+    return 0

@@ -1,0 +1,113 @@
+"""COCO's average precision and recall, from pycocotools.
+
+Classes do not affect each other, so pycocotools is run on one class at a time, with only the images
+that have it. The numbers are the same, and only one class's boxes are held as Python objects.
+"""
+
+from __future__ import annotations
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrecord_lite._extras import require
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.detection.metrics.objects import ClassKey, Objects
+
+
+class CocoScores(NamedTuple):
+    """The twelve numbers of pycocotools' summary, in its order. None is "no true box"."""
+
+    map: float | None = None
+    map50: float | None = None
+    map75: float | None = None
+    map_small: float | None = None
+    map_medium: float | None = None
+    map_large: float | None = None
+    mar1: float | None = None
+    mar10: float | None = None
+    mar100: float | None = None
+    mar_small: float | None = None
+    mar_medium: float | None = None
+    mar_large: float | None = None
+
+    def without_size_ranges(self) -> CocoScores:
+        ranges = [name for name in self._fields if name.endswith(("small", "medium", "large"))]
+        return self._replace(**dict.fromkeys(ranges))
+
+
+def require_pycocotools() -> tuple[Any, Any]:
+    """The classes `COCO` and `COCOeval`."""
+    coco, cocoeval = (
+        require(f"pycocotools.{name}", package="pycocotools", purpose="evaluate")
+        for name in ("coco", "cocoeval")
+    )
+    return coco.COCO, cocoeval.COCOeval
+
+
+def scores_by_class(
+    truth: Sequence[Objects], predictions: Sequence[Objects], *, progress: bool
+) -> dict[ClassKey, CocoScores]:
+    """For each class that has true boxes. Both lists have one entry per image."""
+    true_boxes, predicted_boxes = _BoxesByClass(truth), _BoxesByClass(predictions)
+    with progress_bar(list(true_boxes.rows), shown=progress, unit=" classes") as classes:
+        return {
+            key: _run(list(true_boxes.annotations(key)), list(predicted_boxes.annotations(key)))
+            for key in classes
+        }
+
+
+def mean_scores(scores: Sequence[CocoScores]) -> CocoScores:
+    defined = [[value for value in each if value is not None] for each in zip(*scores, strict=True)]
+    return CocoScores(*(float(np.mean(values)) if values else None for values in defined))
+
+
+class _BoxesByClass:
+    """The boxes of all images in one table, and the rows of each class."""
+
+    def __init__(self, images: Sequence[Objects]) -> None:
+        self._columns = [
+            np.repeat(np.arange(len(images)), [len(each.classes) for each in images]),
+            np.concatenate([each.xywh for each in images]),
+            np.concatenate([each.areas for each in images]),
+            np.concatenate([each.is_crowd for each in images]),
+            np.concatenate([each.scores for each in images]),
+        ]
+        self.rows: defaultdict[ClassKey, list[int]] = defaultdict(list)
+        for row, key in enumerate(key for each in images for key in each.classes):
+            self.rows[key].append(row)
+
+    def annotations(self, key: ClassKey) -> Iterator[dict[str, Any]]:
+        rows = np.array(self.rows.get(key, []), np.int64)
+        boxes = zip(*(column[rows].tolist() for column in self._columns), strict=True)
+        # pycocotools takes the annotation id 0 for "unmatched".
+        for number, (image, box, area, is_crowd, score) in enumerate(boxes, 1):
+            yield {
+                "id": number,
+                "image_id": image,
+                "category_id": 1,
+                "bbox": box,
+                "area": area,
+                "iscrowd": int(is_crowd),
+                "score": score,
+            }
+
+
+def _run(truth: list[dict[str, Any]], predictions: list[dict[str, Any]]) -> CocoScores:
+    make_dataset, make_evaluation = require_pycocotools()
+    images = [{"id": image} for image in {box["image_id"] for box in truth + predictions}]
+    # pycocotools prints its progress, and has no switch for that.
+    with redirect_stdout(io.StringIO()):
+        datasets = make_dataset(), make_dataset()
+        for dataset, boxes in zip(datasets, (truth, predictions), strict=True):
+            dataset.dataset = {"images": images, "categories": [{"id": 1}], "annotations": boxes}
+            dataset.createIndex()
+        evaluation = make_evaluation(*datasets, "bbox")
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    return CocoScores(*(None if value == -1 else value for value in evaluation.stats.tolist()))

@@ -1,0 +1,238 @@
+"""`evaluate`: scoring a model's predictions against the truth.
+
+1. `inputs.py` reads the boxes, and `joining.py` pairs each image's two sides.
+2. `classes.py` names the classes alike on both sides.
+3. `coco.py` gets AP from pycocotools, and `matching.py` the counts at one score and IoU.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from itertools import compress
+
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.detection import reading
+from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
+from tfrecord_lite.detection.metrics import coco, joining
+from tfrecord_lite.detection.metrics.classes import check_numbering, with_class_names
+from tfrecord_lite.detection.metrics.inputs import (
+    EvaluationError,
+    Image,
+    Record,
+    read_results,
+    records_of,
+)
+from tfrecord_lite.detection.metrics.matching import MAX_PREDICTIONS, Counts, MatchTotals, match
+from tfrecord_lite.detection.metrics.objects import ClassNames, Objects, is_padding
+from tfrecord_lite.detection.metrics.scores import ClassScores, Confusion, Evaluation, RecordErrors
+from tfrecord_lite.errors import argument
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.urls import StorageOptions
+
+# Models give a few inverted boxes. More than this fraction are a mistake in the writing of them.
+_MAX_INVERTED_FRACTION = 0.25
+
+
+def evaluate(
+    source: Source,
+    *,
+    truth: Source | None = None,
+    results: str | os.PathLike[str] | None = None,
+    label_map: LabelMapLike = None,
+    iou: float = 0.5,
+    min_score: float = 0.5,
+    check_classes: bool = True,
+    progress: bool = False,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
+) -> Evaluation:
+    """Score predicted boxes against the true ones, as COCO does. It needs pycocotools.
+
+    Args:
+        source: Records with both predictions and truth, or with whichever the next two arguments
+            do not supply. See `tfrecord_lite.read_records`.
+        truth: Other records to take the truth from. They are joined by source id, else by filename.
+        results: The path or URL of a COCO results file to take the predictions from.
+        label_map: A `LabelMap`, dict, path or URL. It names the classes that have only an id.
+        iou: The overlap at which a prediction is correct. It does not affect AP.
+        min_score: The score from which a prediction counts. It does not affect AP.
+        check_classes: Refuse predictions whose classes seem numbered differently from the truth's.
+        progress: Show progress bars, if standard error is a terminal.
+        compression, on_corrupt, max_record_bytes, storage_options: See
+            `tfrecord_lite.read_records`.
+
+    Returns:
+        The scores, the confusion matrix and the records with errors.
+
+    Raises:
+        EvaluationError: One side is absent, cannot be joined, is in the wrong units, or numbers
+            its classes differently.
+        DecodeError: A record's lists differ in length, or a key has the wrong kind.
+        ImportError: pycocotools is not installed.
+
+    Example:
+        result = detection.evaluate("detections.record", label_map="label_map.pbtxt")
+        print(result.map, result.classes["cat"].recall)
+    """
+    if truth is not None and results is not None:
+        raise ValueError(
+            f"give {argument('truth')} or {argument('results')}, not both. With a results file, "
+            "the source is the truth."
+        )
+    if not 0 < iou <= 1:
+        raise ValueError(f"{argument('iou')} must be above 0 and at most 1, not {iou}")
+    if not abs(min_score) < 1e30:
+        raise ValueError(f"{argument('min_score')} must be a finite number, not {min_score}")
+    coco.require_pycocotools()
+    names = ClassNames(as_label_map(label_map, storage_options))
+
+    def read(source: Source, what: str) -> list[Record]:
+        samples = reading.read(
+            source,
+            compression=compression,
+            on_corrupt=on_corrupt,
+            max_record_bytes=max_record_bytes,
+            storage_options=storage_options,
+        )
+        with progress_bar(samples, shown=progress) as bar:
+            records = list(records_of(bar))
+        if not records:
+            raise EvaluationError(f"the {what} holds no records")
+        return records
+
+    truths = predicted = read(source, "source")
+    if results is not None:
+        predicted = []
+        images = joining.join_results(truths, read_results(results, storage_options))
+    elif truth is not None:
+        truths = read(truth, "truth")
+        images = joining.join_records(truths, predicted)
+    else:
+        images = joining.own_predictions(truths)
+    if not any(image.truth.classes for image in images):
+        raise EvaluationError(
+            "there is no true box (image/object/bbox/* keys) to compare with. Give the records "
+            f"that have them {'as the source' if results else 'with ' + argument('truth')}."
+        )
+    for boxes in [each.truth for each in truths] + [each.predictions for each in predicted]:
+        if boxes is not None:
+            names.learn(boxes)
+
+    images = [image._replace(predictions=_without_padding(image.predictions)) for image in images]
+    _check_inverted(images)
+    images = with_class_names(images, names)
+    if check_classes:
+        check_numbering(images, names)
+    _warn_of_surplus(images)
+    return _score(images, names, float(iou), float(min_score), progress)
+
+
+def _without_padding(predictions: Objects) -> Objects:
+    keep = ~is_padding(predictions)
+    if keep.all():
+        return predictions
+    xywh, classes, scores, areas, is_crowd = predictions
+    classes = list(compress(classes, keep))
+    return Objects(xywh[keep], classes, scores[keep], areas[keep], is_crowd[keep])
+
+
+def _check_inverted(images: Sequence[Image]) -> None:
+    sides = {
+        "true": [image.truth for image in images],
+        "predicted": [image.predictions for image in images],
+    }
+    for side, objects in sides.items():
+        counts = [int((each.xywh[:, 2:] < 0).any(axis=1).sum()) for each in objects]
+        inverted, total = sum(counts), sum(len(each.classes) for each in objects)
+        if not inverted:
+            continue
+        first = next(compress(images, counts)).record
+        problem = (
+            f"{inverted:,} of {total:,} {side} boxes have a negative width or height, first in the "
+            f"image of {first}."
+        )
+        if inverted > max(_MAX_INVERTED_FRACTION * total, 1):
+            raise EvaluationError(
+                f"{problem} Records must hold two corners, and results files a corner and a size."
+            )
+        warn_caller(f"{problem} They match no other box.")
+
+
+def _warn_of_surplus(images: Sequence[Image]) -> None:
+    lists = (image.predictions.classes for image in images)
+    surplus = sum(
+        max(count - MAX_PREDICTIONS, 0)
+        for classes in lists
+        if len(classes) > MAX_PREDICTIONS
+        for count in Counter(classes).values()
+    )
+    if surplus:
+        warn_caller(
+            f"COCO scores only the {MAX_PREDICTIONS} best predictions per image and class, which "
+            f"leaves out {surplus:,}."
+        )
+
+
+def _score(
+    images: Sequence[Image], names: ClassNames, iou: float, min_score: float, progress: bool
+) -> Evaluation:
+    by_id = sorted(images, key=joining.order_of_id)
+    coco_scores = coco.scores_by_class(
+        [image.truth for image in by_id], [image.predictions for image in by_id], progress=progress
+    )
+    summary = coco.mean_scores(list(coco_scores.values()))
+    without_size = sum(
+        image.record.size is None and bool(image.truth.classes or image.predictions.classes)
+        for image in images
+    )
+    totals = MatchTotals(names, [min_score])
+    worst = []
+    for record, truth, predictions in images:
+        matching = match(truth, predictions, iou)
+        totals.add(matching)
+        if (counts := matching.counts(min_score)).errors:
+            name = record.filename or record.source_id
+            worst.append(RecordErrors(record.path, record.index, name, *counts))
+
+    keys = {key for image in images for key in image.predictions.classes} | set(coco_scores)
+    key_of = {names.name(key): key for key in keys}
+    by_class = totals.by_class()
+    classes = {
+        name: _class_scores(coco_scores.get(key_of[name]), by_class.get(name))
+        for name in names.in_order(keys)
+        if name in key_of
+    }
+    position = {name: at for at, name in enumerate([*classes, None])}
+    confusion = [Confusion(*cell, count) for cell, count in totals.confusion().items()]
+    (overall,) = totals.curve()
+    return Evaluation(
+        *(summary.without_size_ranges() if without_size else summary),
+        records=len(images),
+        records_without_predictions=sum(not image.predictions.classes for image in images),
+        records_without_size=without_size,
+        iou=iou,
+        min_score=min_score,
+        precision=overall.precision,
+        recall=overall.recall,
+        correct=overall.correct,
+        false=overall.false,
+        missed=overall.missed,
+        classes=classes,
+        confusion=sorted(confusion, key=lambda c: (position[c.truth], position[c.predicted])),
+        worst=sorted(worst, key=lambda each: -(each.false + each.missed)),
+    )
+
+
+def _class_scores(scores: coco.CocoScores | None, counts: Counts | None) -> ClassScores:
+    scores, counts = scores or coco.CocoScores(), counts or Counts()
+    return ClassScores(
+        scores.map, scores.map50, scores.map75, counts.precision, counts.recall, *counts
+    )

@@ -1,0 +1,155 @@
+"""Reading what `evaluate` compares: records without their pixels, and COCO results files."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrecord_lite.detection.annotations.problems import brief
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.checks.geometry import Size
+from tfrecord_lite.detection.metrics.objects import Objects, size_of
+from tfrecord_lite.detection.parse import values_under
+from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.errors import TFRecordError
+from tfrecord_lite.features.values import INT
+from tfrecord_lite.storage.paths import name_of, read_text, resolve_path
+from tfrecord_lite.storage.urls import StorageOptions
+
+_MAX_RESULTS_BYTES = 4 << 30
+_TFDS_ID = "image/id"
+_RESULT_FORM = '{"image_id": 7, "category_id": 1, "bbox": [x, y, width, height], "score": 0.9}'
+
+
+class EvaluationError(TFRecordError, ValueError):
+    """The predictions and the truth cannot be compared, so any score would mislead."""
+
+
+@dataclass
+class Record:
+    """A sample without its pixels, masks and other features."""
+
+    path: str | None
+    index: int | None
+    source_id: str
+    filename: str
+    size: Size | None
+    truth: Boxes
+    predictions: Boxes | None
+
+    def __str__(self) -> str:
+        return f"{self.path}, record {self.index}"
+
+
+class Image(NamedTuple):
+    """The truth and the predictions of one image, with the record that has its truth."""
+
+    record: Record
+    truth: Objects
+    predictions: Objects
+
+
+def records_of(samples: Iterable[Sample]) -> Iterator[Record]:
+    for sample in samples:
+        tfds_ids = values_under(sample.features, _TFDS_ID, INT)
+        yield Record(
+            sample.path,
+            sample.index,
+            sample.source_id or (str(tfds_ids[0]) if tfds_ids else ""),
+            sample.filename,
+            size_of(sample),
+            _without_masks(sample.truth),
+            None if sample.predictions is None else _without_masks(sample.predictions),
+        )
+
+
+def _without_masks(boxes: Boxes) -> Boxes:
+    boxes.masks = boxes.keypoints = boxes.visibility = None
+    boxes.extras = {key: boxes.extras[key] for key in ("area", "is_crowd") if key in boxes.extras}
+    boxes.names = boxes.names and list(map(sys.intern, boxes.names))
+    return boxes
+
+
+class Results(NamedTuple):
+    """A COCO results file: its name, and the predictions for each `image_id`."""
+
+    name: str
+    by_image: dict[str, Objects]
+
+
+def read_results(path: str | os.PathLike[str], storage_options: StorageOptions) -> Results:
+    resolved = resolve_path(path, storage_options)
+    name = name_of(resolved)
+    rows: defaultdict[str, list[tuple[int, list[float]]]] = defaultdict(list)
+    for position, item in enumerate(_items(read_text(resolved, limit=_MAX_RESULTS_BYTES), name)):
+        try:
+            image_id, label, numbers = _parse_result(item)
+        except ValueError as error:
+            raise EvaluationError(
+                f"{name}, result {position}: {error}. Each result must be like {_RESULT_FORM}"
+            ) from None
+        rows[image_id].append((label, numbers))
+    return Results(name, {image_id: _objects(each) for image_id, each in rows.items()})
+
+
+def _items(text: str, name: str) -> list[Any]:
+    form = f"COCO results are one JSON list of objects like {_RESULT_FORM}"
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise EvaluationError(f"{name} is not valid JSON: {error}. {form}") from None
+    # Some tools write predictions as a whole annotation file.
+    if isinstance(document, dict):
+        document = document.get("annotations")
+    if not isinstance(document, list):
+        raise EvaluationError(f"{name} holds no list. {form}")
+    return document
+
+
+def _parse_result(item: Any) -> tuple[str, int, list[float]]:
+    """The image id, the class id, and the box followed by the score."""
+    try:
+        image_id, label = item["image_id"], item["category_id"]
+        box, score = item["bbox"], item["score"]
+    except KeyError as error:
+        raise ValueError(f'it has no "{error.args[0]}"') from None
+    except TypeError:
+        raise ValueError(f"it is {brief(item)}") from None
+    if not isinstance(box, list) or len(box) != 4:
+        raise ValueError(f"bbox is {brief(box)}")
+    try:
+        numbers = [*map(float, box), float(score)]
+        if not math.isfinite(sum(numbers)):
+            raise ValueError
+    except (TypeError, ValueError, OverflowError):
+        problem = f"bbox {brief(box)} and score {brief(score)} are not all finite numbers"
+        raise ValueError(problem) from None
+    if not isinstance(image_id, str):
+        image_id = str(_integer(image_id, "image_id"))
+    return image_id, _integer(label, "category_id"), numbers
+
+
+def _integer(value: object, key: str) -> int:
+    """Files have 7, 7.0 and "7"."""
+    if type(value) is int:
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, str) and value.isdecimal():
+        return int(value)
+    raise ValueError(f"{key} is {brief(value)}, not an integer")
+
+
+def _objects(rows: list[tuple[int, list[float]]]) -> Objects:
+    labels, numbers = zip(*rows, strict=True)
+    table = np.array(numbers)
+    areas = table[:, 2] * table[:, 3]
+    return Objects(table[:, :4], labels, table[:, 4], areas, np.zeros(len(table), bool))

@@ -1,0 +1,234 @@
+"""Pairing each image's predictions with its truth, and refusing boxes in the wrong units."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.detection.annotations.problems import brief
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.image_folders import path_parts
+from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, Record, Results
+from tfrecord_lite.detection.metrics.objects import (
+    Objects,
+    first_in_pixels,
+    predicted_objects,
+    true_objects,
+)
+from tfrecord_lite.errors import argument
+
+# No box of a results file in pixels is as small as this, and as near the top left corner.
+_MAX_FRACTION = 1.5
+# With fewer boxes, it may be chance that all of them could be corners.
+_MIN_BOXES_FOR_CORNERS = 10
+
+
+def own_predictions(records: Sequence[Record]) -> list[Image]:
+    """For records that hold both their truth and their predictions."""
+    _require_predictions(records)
+    return [_image(record, record) for record in records]
+
+
+def join_records(truths: Sequence[Record], predicted: Sequence[Record]) -> list[Image]:
+    """Join by source id, else by filename, else by filename without folders."""
+    _require_predictions(predicted)
+    indexes = [(key, _index(truths, key)) for key in (_source_id, _filename, _basename)]
+    partners: dict[int, Record] = {}
+    unjoined = []
+    for record in predicted:
+        hits = [index.get(key(record), []) for key, index in indexes]
+        position = next((found[0] for found in hits if len(found) == 1), None)
+        if position is None:
+            unjoined.append((record, next(filter(None, hits), [])))
+            continue
+        # Two scripts may each have numbered the images in their own order.
+        if (by_name := hits[1] or hits[2]) and position not in by_name:
+            raise EvaluationError(
+                f"{record} has the source id of {truths[position]}, but the filename of "
+                f"{truths[by_name[0]]}. Write both files with the same source ids, or one of "
+                "them without any."
+            )
+        if partners.setdefault(position, record) is not record:
+            raise EvaluationError(
+                f"{partners[position]} and {record} both hold predictions for the image of "
+                f"{truths[position]} ({_identity(record)}). Give each image's predictions once."
+            )
+    if unjoined:
+        record, candidates = unjoined[0]
+        cause = _repeated(truths, candidates) if candidates else _absent(truths)
+        raise EvaluationError(
+            f"{len(unjoined):,} of {len(predicted):,} records of predictions cannot be joined to "
+            f"the truth by source id or filename. {record} has {_identity(record)}, {cause}"
+        )
+    _warn_of_absent(truths, [at for at in range(len(truths)) if at not in partners])
+    return [_image(truth, partners.get(at)) for at, truth in enumerate(truths)]
+
+
+def join_results(truths: Sequence[Record], results: Results) -> list[Image]:
+    """An `image_id` is a source id, else a filename, with or without its folders and suffix."""
+    attempts = []
+    for key in (_source_id, _filename, _basename, _stem):
+        index = _index(truths, key)
+        hits = {image_id: index.get(_plain_id(image_id), []) for image_id in results.by_image}
+        attempts.append(hits)
+    hits = max(attempts, key=lambda hits: sum(2 if len(f) == 1 else bool(f) for f in hits.values()))
+    if unjoined := [image_id for image_id, found in hits.items() if len(found) != 1]:
+        candidates = hits[unjoined[0]]
+        cause = _repeated(truths, candidates) if candidates else _absent(truths)
+        raise EvaluationError(
+            f"{results.name}: {len(unjoined):,} of {len(hits):,} image ids cannot be joined to the "
+            f"truth by source id or filename. One is {brief(unjoined[0])}, {cause}"
+        )
+    image_ids: dict[int, str] = {}
+    for image_id, (position,) in hits.items():
+        if image_ids.setdefault(position, image_id) != image_id:
+            raise EvaluationError(
+                f"{results.name}: the image ids {image_ids[position]!r} and {image_id!r} both "
+                f"stand for {truths[position]}. Write each id in one way."
+            )
+        if truths[position].size is None:
+            raise EvaluationError(
+                f"{truths[position]} has neither an image nor a size, so the pixels of "
+                f"{results.name} cannot be compared with its boxes. Store image/width and "
+                "image/height, or give the records that have the images."
+            )
+    images = [_image(truth, None) for truth in truths]
+    for position, image_id in image_ids.items():
+        images[position] = images[position]._replace(predictions=results.by_image[image_id])
+    _check_result_units([images[position] for position in image_ids], results.name)
+    return images
+
+
+def order_of_id(image: Image) -> tuple[int, str]:
+    """pycocotools ranks equal scores by image id, whether that is a number or text."""
+    text = _source_id(image.record)
+    return (len(text) if text.isdecimal() else 0, text)
+
+
+def _plain_id(text: str) -> str:
+    """COCO's image 139 is in the file 000000000139.jpg."""
+    return (text.lstrip("0") or "0") if text.isdecimal() else text
+
+
+def _source_id(record: Record) -> str:
+    return _plain_id(record.source_id)
+
+
+def _filename(record: Record) -> str:
+    return _plain_id(record.filename)
+
+
+def _basename(record: Record) -> str:
+    return "".join(path_parts(record.filename)[-1:])
+
+
+def _stem(record: Record) -> str:
+    return _plain_id(re.sub(r"\.\w+$", "", _basename(record)))
+
+
+def _index(records: Sequence[Record], key: Callable[[Record], str]) -> dict[str, list[int]]:
+    positions = defaultdict(list)
+    for position, record in enumerate(records):
+        if value := key(record):
+            positions[value].append(position)
+    return dict(positions)
+
+
+def _identity(record: Record) -> str:
+    parts = {"source id": record.source_id, "filename": record.filename}
+    return " and ".join(
+        f"{name} {brief(value)}" if value else f"no {name}" for name, value in parts.items()
+    )
+
+
+def _repeated(truths: Sequence[Record], positions: list[int]) -> str:
+    return (
+        f"which fits {len(positions):,} records of the truth, such as {truths[positions[0]]} and "
+        f"{truths[positions[1]]}. Give each image a source id of its own."
+    )
+
+
+def _absent(truths: Sequence[Record]) -> str:
+    return (
+        f"which fits no record of the truth. The first of those has {_identity(truths[0])}. "
+        "Give the truth for all the images that the model was run on."
+    )
+
+
+def _warn_of_absent(truths: Sequence[Record], positions: list[int]) -> None:
+    if positions:
+        warn_caller(
+            f"{len(positions):,} of {len(truths):,} images have no record among the predictions, "
+            f"such as {truths[positions[0]]}. Their boxes count as missed."
+        )
+
+
+def _require_predictions(records: Sequence[Record]) -> None:
+    if all(record.predictions is None for record in records):
+        raise EvaluationError(
+            "no record of the source holds predictions (image/detection/* keys). Give the output "
+            f"of inference as the source, or a COCO results file with {argument('results')}."
+        )
+
+
+def _image(truth: Record, predicted: Record | None) -> Image:
+    _check_boxes(truth, truth.truth, "true")
+    predictions = Boxes()
+    if predicted is not None:
+        truth.size = truth.size or predicted.size
+        predictions = predicted.predictions or predictions
+        _check_boxes(predicted, predictions, "predicted")
+        if len(predictions) and predictions.scores is None:
+            raise EvaluationError(
+                f"{predicted}: the predictions have no scores, by which AP ranks them. Store "
+                "image/detection/score, with 1 for each box if the model gives none."
+            )
+    return Image(
+        truth, true_objects(truth.truth, truth.size), predicted_objects(predictions, truth.size)
+    )
+
+
+def _check_boxes(record: Record, boxes: Boxes, side: str) -> None:
+    if corners := first_in_pixels(boxes):
+        raise EvaluationError(
+            f"{record}: the {side} box [{', '.join(f'{value:g}' for value in corners)}] is in "
+            "pixels, not fractions of the image from 0 to 1. `tfrecord-lite fix --normalize` "
+            "converts such boxes."
+        )
+    if not np.isfinite(boxes.xyxyn).all():
+        raise EvaluationError(
+            f"{record}: a {side} box is not finite. `tfrecord-lite fix --drop-bad-boxes` drops "
+            "such boxes."
+        )
+    if side == "predicted" and boxes.scores is not None and not np.isfinite(boxes.scores).all():
+        raise EvaluationError(f"{record}: a score is not finite. Leave such predictions out.")
+
+
+def _check_result_units(images: list[Image], name: str) -> None:
+    predictions: list[Objects] = [image.predictions for image in images]
+    if not predictions:
+        return
+    boxes = np.concatenate([each.xywh for each in predictions])
+    if 0 < boxes.max() <= _MAX_FRACTION:
+        raise EvaluationError(
+            f"{name}: the boxes are fractions of the image, but COCO results are in pixels. "
+            "Multiply them by the image's width and height."
+        )
+    counts = [len(each.xywh) for each in predictions]
+    sizes = np.repeat(np.array([image.record.size for image in images]), counts, axis=0)
+    could_be_corners = len(boxes) >= _MIN_BOXES_FOR_CORNERS and (boxes[:, 2:] >= boxes[:, :2]).all()
+    overruns = (boxes[:, :2] + boxes[:, 2:] > 1.05 * sizes).any(axis=1)
+    if could_be_corners and overruns.mean() > 0.1:
+        raise EvaluationError(
+            f"{name}: the boxes look like [xmin, ymin, xmax, ymax], but COCO results are "
+            "[x, y, width, height]. Subtract the first corner from the second."
+        )
+    if overruns.mean() > 0.25:
+        warn_caller(
+            f"{name}: {overruns.mean():.0%} of the boxes reach outside their image. They must be "
+            "in the pixels of the stored images, not of the model's resized input."
+        )
