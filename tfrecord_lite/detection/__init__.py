@@ -10,6 +10,10 @@ from tfrecord_lite.detection.dataset import Dataset
 from tfrecord_lite.detection.findings import Finding
 from tfrecord_lite.detection.fixing import Change, FixResult, fix
 from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.detection.metrics.evaluation import evaluate
+from tfrecord_lite.detection.metrics.inputs import EvaluationError
+from tfrecord_lite.detection.metrics.scores import ClassScores, Confusion, Evaluation, RecordErrors
+from tfrecord_lite.detection.metrics.statistics import ClassStats, Stats, stats
 from tfrecord_lite.detection.pipeline import Pipeline, PipelineInput, load_pipeline
 from tfrecord_lite.detection.reading import read
 from tfrecord_lite.detection.samples import Sample
@@ -24,19 +28,28 @@ __all__ = [
     "AnnotationError",
     "Boxes",
     "Change",
+    "ClassScores",
+    "ClassStats",
+    "Confusion",
     "Conversion",
     "Dataset",
+    "Evaluation",
+    "EvaluationError",
     "Finding",
     "FixResult",
     "LabelMap",
     "Pipeline",
     "PipelineInput",
+    "RecordErrors",
     "Sample",
+    "Stats",
     "check",
+    "evaluate",
     "fix",
     "load_pipeline",
     "pack",
     "read",
+    "stats",
     "unpack",
     "write",
 ]

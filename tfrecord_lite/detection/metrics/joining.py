@@ -14,7 +14,6 @@ from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.image_folders import path_parts
 from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, Record, Results
 from tfrecord_lite.detection.metrics.objects import (
-    Objects,
     first_in_pixels,
     predicted_objects,
     true_objects,
@@ -205,11 +204,14 @@ def _check_boxes(record: Record, boxes: Boxes, side: str) -> None:
             "such boxes."
         )
     if side == "predicted" and boxes.scores is not None and not np.isfinite(boxes.scores).all():
-        raise EvaluationError(f"{record}: a score is not finite. Leave such predictions out.")
+        raise EvaluationError(
+            f"{record}: a score is not finite. `tfrecord-lite fix --drop-bad-boxes` drops such "
+            "predictions."
+        )
 
 
 def _check_result_units(images: list[Image], name: str) -> None:
-    predictions: list[Objects] = [image.predictions for image in images]
+    predictions = [image.predictions for image in images]
     if not predictions:
         return
     boxes = np.concatenate([each.xywh for each in predictions])

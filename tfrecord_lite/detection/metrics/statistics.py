@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import os
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -157,13 +158,18 @@ def stats(
         on_corrupt=on_corrupt,
         max_record_bytes=max_record_bytes,
     )
-    paths = [file.name for file in reader.files]
-    splits = dict(zip(paths, split_names(paths), strict=True))
+    splits = _splits_of([file.name for file in reader.files])
     maker = SampleMaker()
     with progress_bar(reader.records(), shown=progress) as records:
         for payload, path, index in records:
             counter.add(maker.from_payload(payload, path, index), splits[path])
     return counter.result(empty_splits=[split for split in splits.values() if split])
+
+
+def _splits_of(paths: list[str]) -> dict[str, str | None]:
+    """A folder that holds all the files, such as "test_run", does not tell them apart."""
+    folders, names = zip(*map(os.path.split, paths), strict=True)
+    return dict(zip(paths, split_names(names if len(set(folders)) == 1 else paths), strict=True))
 
 
 @dataclass

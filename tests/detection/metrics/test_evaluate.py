@@ -1,0 +1,195 @@
+"""The numbers, against pycocotools run directly on the same boxes and against worked examples."""
+
+import json
+import tracemalloc
+
+import pytest
+
+import tfrecord_lite as tfr
+from tests.detection.metrics.scenes import (
+    LABELS,
+    Scene,
+    found,
+    pycocotools_on,
+    random_scenes,
+    record,
+    true,
+    write,
+    write_results,
+)
+from tests.detection.records import image_bytes, predictions, stored, tfds_record
+from tfrecord_lite.detection import ClassScores, Confusion, evaluate
+
+pytestmark = pytest.mark.extras
+
+BOX, OTHER, THIRD = [10, 10, 100, 100], [200, 200, 50, 50], [300, 20, 20, 20]
+SUMMARY = [
+    *("map", "map50", "map75", "map_small", "map_medium", "map_large"),
+    *("mar1", "mar10", "mar100", "mar_small", "mar_medium", "mar_large"),
+]
+WORKED = [
+    Scene(1, [true(1, BOX), true(2, OTHER)], [found(1, BOX, 0.7), found(2, OTHER, 0.4)]),
+    Scene(2, [true(1, BOX), true(1, OTHER)], [found(2, BOX), found(3, THIRD)]),
+    Scene(3, [true(2, BOX, crowd=1)], [found(2, [20, 20, 10, 10])]),
+]
+
+
+def assert_agrees(result, scenes, names=LABELS):
+    run = pycocotools_on(scenes)
+    expected = [None if value == -1 else value for value in run.stats]
+    assert [getattr(result, name) for name in SUMMARY] == pytest.approx(expected, abs=1e-12)
+    for position, label in enumerate(run.params.catIds):
+        ap = run.eval["precision"][:, :, position, 0, -1].mean()
+        scores = result.classes[names.get(label, str(label))]
+        assert scores.ap == pytest.approx(None if ap == -1 else ap, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_numbers_are_those_of_pycocotools(tmp_path, capfd, seed):
+    scenes = random_scenes(seed)
+    scenes[0].predictions.append(found(9, THIRD))
+    result = evaluate(write(tmp_path / "a", scenes))
+    assert capfd.readouterr() == ("", "")
+    assert 0.05 < result.map < 0.95 and result.classes["9"].ap is None
+    assert_agrees(result, scenes)
+
+
+def test_class_id_0_and_text_ids(tmp_path):
+    scenes = random_scenes(5, labels=(0, 1), ids=[f"frame-{n}" for n in range(20, 0, -1)])
+    assert_agrees(evaluate(write(tmp_path / "a", scenes, names=None)), scenes, {})
+
+
+def test_records_with_one_source_id_stay_apart(tmp_path):
+    scenes = random_scenes(6, ids=range(20))
+    assert_agrees(evaluate(write(tmp_path / "a", scenes, {"image/source_id": "0"})), scenes)
+
+
+def test_over_100_predictions(tmp_path):
+    guesses = [found(1, OTHER)] * 100 + [found(1, BOX, 0.6), found(2, THIRD, 0.6)]
+    scenes = [Scene(1, [true(1, BOX), true(2, THIRD)], guesses)]
+    with pytest.warns(UserWarning, match=r"100 best .* leaves out 1\."):
+        result = evaluate(write(tmp_path / "a", scenes))
+    assert_agrees(result, scenes)
+    assert (result.correct, result.false, result.missed) == (1, 100, 1)
+
+
+@pytest.mark.parametrize("without", ["image/source_id", "image/filename"])
+def test_truth_from_other_records_in_another_order(tmp_path, without):
+    scenes = random_scenes(7, ids=range(20))
+    truth = write(tmp_path / "truth", scenes, without="image/detection")
+    others = [scene for scene in reversed(scenes) if scene.predictions]
+    source = write(tmp_path / "found", others, without=("image/object", "image/width", without))
+    with pytest.warns(UserWarning, match=f"{20 - len(others)} of 20 images have no record"):
+        result = evaluate(source, truth=truth)
+    assert_agrees(result, scenes)
+    assert result.records_without_predictions == 20 - len(others)
+
+
+def test_results_with_coco_category_ids(tmp_path):
+    names = {1: "person", 13: "stop sign", 90: "toothbrush"}
+    scenes = random_scenes(8, labels=list(names))
+    results = write_results(tmp_path / "results.json", scenes)
+    with_ids = write(tmp_path / "ids", scenes, names=names, without="image/detection")
+    assert_agrees(evaluate(with_ids, results=results), scenes, names)
+    with_text = write(tmp_path / "text", scenes, names=names, without="image/object/class/label")
+    assert_agrees(evaluate(with_text, results=results, label_map=names), scenes, names)
+
+
+@pytest.mark.parametrize(
+    ("filename", "image_id"),
+    [("val/000000000139.jpg", 139), ("C:\\a\\b.c.png", "b.c"), ("a/b.jpg", "b.jpg")],
+)
+def test_results_are_joined_by_filename_if_no_source_id_fits(tmp_path, filename, image_id):
+    truth = write(tmp_path / "a", [Scene(0, [true(1, BOX)])], {"image/filename": filename})
+    results = write_results(tmp_path / "b", [Scene(image_id, [], [found("1", BOX)])])
+    assert evaluate(truth, results=results).recall == 1
+
+
+def test_results_against_tfds_records(tmp_path):
+    results = write_results(tmp_path / "b", [Scene(7.0, [], [found(0, [12, 12, 36, 24])])])
+    result = evaluate(stored(tmp_path / "a", [tfds_record()]), results=results)
+    assert result.map == pytest.approx(1) and result.classes["1"].ap is None
+
+
+def test_a_model_that_finds_nothing_scores_0(tmp_path):
+    scenes = [Scene(1, [true(1, BOX)])]
+    path = write(tmp_path / "a", scenes)
+    for result in (evaluate(path), evaluate(path, results=write_results(tmp_path / "b", scenes))):
+        assert (result.map, result.precision, result.recall, result.missed) == (0, None, 0, 1)
+
+
+def test_records_without_a_size_have_no_size_ranges(tmp_path):
+    path = write(tmp_path / "a", WORKED, without=("image/width", "image/height"))
+    result = evaluate(path)
+    assert result.map == pytest.approx(pycocotools_on(WORKED).stats[0])
+    assert (result.map_large, result.mar_medium, result.records_without_size) == (None, None, 3)
+
+
+def test_counts_confusion_and_worst_records(tmp_path):
+    result = evaluate(write(tmp_path / "a", WORKED), label_map=LABELS, min_score=0.7)
+    assert (result.precision, result.recall) == (1 / 3, 1 / 4)
+    assert result.classes["owl"] == ClassScores(None, None, None, 0, None, 0, 1, 0)
+    assert (result.classes["cat"].precision, result.classes["cat"].recall) == (1, 1 / 3)
+    assert result.confusion == [
+        Confusion("cat", "cat", 1),
+        Confusion("cat", "dog", 1),
+        Confusion("cat", None, 1),
+        Confusion("dog", None, 1),
+        Confusion(None, "owl", 1),
+    ]
+    worst = [(each.index, each.image, each.false, each.missed) for each in result.worst]
+    assert worst == [(1, "image-2.jpg", 2, 2), (0, "image-1.jpg", 0, 1)]
+
+
+def test_iou_moves_the_counts_but_not_the_ap(tmp_path):
+    path = write(tmp_path / "a", [Scene(1, [true(1, BOX)], [found(1, [10, 10, 100, 60])])])
+    loose, strict = evaluate(path, iou=0.6), evaluate(path, iou=0.61)
+    assert (loose.recall, strict.recall) == (1, 0) and loose.map == strict.map
+
+
+def test_padding_is_no_prediction(tmp_path):
+    scene = Scene(1, [true(1, BOX)], [found(1, BOX), found(0, [0, 0, 0, 0], 0)])
+    result = evaluate(write(tmp_path / "a", [scene]), label_map=LABELS, min_score=0)
+    assert list(result.classes) == ["cat"] and result.precision == 1
+
+
+def test_images_and_masks_are_not_kept(tmp_path):
+    big = image_bytes(format="png", size=(640, 480))
+    large = {"image/encoded": big, "image/object/mask": [big]}
+    one = tfr.encode(record(Scene(1, [true(1, BOX)])) | predictions() | large)
+    tfr.write(tmp_path / "a", [one] * 100)
+    tracemalloc.start()
+    evaluate(tmp_path / "a")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 * len(one) / 4
+
+
+def test_the_command_prints_tables_and_json(tmp_path, cli):
+    path = write(tmp_path / "a", WORKED)
+    rows = [line.split() for line in cli("evaluate", path).stdout.splitlines()]
+    assert ["cat", "0.337", "0.337", "1.000", "0.333", "1", "0", "2"] in rows
+    assert ["cat", "1", "1", ".", "1"] in rows and ["image-2.jpg", "1", "0", "2", "2"] in rows
+
+    printed = cli("evaluate", path, "--truth", path, "--json", "--worst", 1, "--min-score", 0.4)
+    result = json.loads(printed.stdout)
+    assert printed.stderr == "" and "-1" not in printed.stdout.replace(str(path), "")
+    assert result["map_small"] is None and result["classes"]["3"]["ap"] is None
+    assert result["classes"]["dog"]["recall"] == 1 and len(result["worst"]) == 1
+    assert {"truth": "cat", "predicted": "dog", "count": 1} in result["confusion"]
+
+
+def test_many_classes_get_a_list_of_errors_in_place_of_the_matrix(tmp_path, cli):
+    scenes = [Scene(n, [true(n, BOX)], [found(max(n, 2), BOX)]) for n in range(1, 20)]
+    printed = cli("evaluate", write(tmp_path / "a", scenes, names=None)).stdout
+    assert "true class  predicted as  boxes\n1           2                 1\n\n" in printed
+
+
+def test_text_from_the_records_stays_text(tmp_path, cli):
+    names = {1: "<script>x</script>", 2: "\x1b[2Jdog"}
+    path = write(tmp_path / "<i>", WORKED, {"image/filename": "<img src=x>"}, names=names)
+    page = evaluate(path)._repr_html_()
+    assert "&lt;script&gt;" in page and "&lt;img" in page
+    assert not any(tag in page for tag in ("<script", "<img", "<i>"))
+    printed = cli("evaluate", path).stdout
+    assert "\\x1b[2Jdog" in printed and "\x1b" not in printed
