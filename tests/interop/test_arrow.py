@@ -52,6 +52,11 @@ def test_names_select_and_order_the_columns(source):
         arrow.read(source, "id")
 
 
+@pytest.mark.parametrize("schema", [["id"], {"id": int}])
+def test_where_selects_rows(source, schema):
+    assert arrow.read(source, schema, where="name = é7").read_all().to_pydict() == {"id": [7]}
+
+
 def test_a_stream_is_read(source):
     assert arrow.read(io.BytesIO(source.read_bytes())).read_all().to_pylist() == ROWS
 

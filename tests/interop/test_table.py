@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tfrecord_lite as tfr
 from tests.interop.tables import assert_holds, content
-from tfrecord_lite.interop import table
+from tfrecord_lite.interop import jsonl, parquet, table
 
 pytest.importorskip("pyarrow")
 pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("error::UserWarning")]
@@ -218,6 +218,25 @@ def test_a_terminal_gets_no_control_or_direction_characters(tmp_path):
 
     table.unpack(tfr.write(tmp_path / "a", [{"x": "é\x1b[2J\u202e"}]), terminal := Terminal())
     assert terminal.getvalue().decode() == '"x"\n"é\\x1b[2J\\u202e"\n'
+
+
+@pytest.mark.parametrize("format", ["table", "jsonl", "parquet"])
+def test_unpack_selects_records_and_edits_keys(cli, tmp_path, format):
+    rows = [{"n": "text"}] + [{"id": n, "n": n % 2, "list": [1, 2]} for n in range(9)]
+    [source] = tfr.write(tmp_path / "a", map(tfr.encode, rows))
+    flags = ["--where", "id > 2", "--start", 1, "-n", 2, "--drop", "list", "--rename", "n=odd"]
+    cli("unpack", format, source, "-o", tmp_path / "b", *flags)
+    {"table": table, "jsonl": jsonl, "parquet": parquet}[format].pack(
+        tmp_path / "b", tmp_path / "back"
+    )
+    assert_holds(tmp_path / "back", [{"id": [4], "odd": [0]}, {"id": [5], "odd": [1]}])
+
+
+def test_both_passes_see_the_same_shuffled_sample(tmp_path):
+    source = tfr.write(tmp_path / "a", [{f"k{n}": n} for n in range(40)])
+    assert table.unpack(source, tmp_path / "b", sample_size=3, shuffle=tfr.Shuffle(0)) == 3
+    table.pack(tmp_path / "b", tmp_path / "back")
+    assert [len(row) for row in tfr.read(tmp_path / "back")] == [1, 1, 1]
 
 
 def test_the_commands(cli, tmp_path):

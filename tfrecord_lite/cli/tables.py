@@ -7,7 +7,16 @@ import importlib
 import sys
 from typing import Any
 
-from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
+from tfrecord_lite.cli.arguments import (
+    add_json,
+    add_key_edits,
+    add_selection,
+    add_sources,
+    key_edit_options,
+    reading_options,
+    selection_options,
+    sources,
+)
 from tfrecord_lite.cli.output import OK
 from tfrecord_lite.cli.writing import add_writing, print_written, writing_options
 from tfrecord_lite.datasets.splits import Written
@@ -55,6 +64,8 @@ def add_unpack_formats(subparsers: Any) -> None:
             name, help=about, description=f"Write records as {about}. `pack {name}` reads it back."
         )
         add_sources(parser)
+        add_selection(parser)
+        add_key_edits(parser)
         file = "a file" if name == "parquet" else "a file, compressed if it ends in .gz"
         _add_output(parser, f"{file}; - for standard output")
         if name == "table":
@@ -127,6 +138,8 @@ def _unpack(arguments: argparse.Namespace) -> int:
         sys.stdout.buffer if to_stdout else arguments.output,
         progress=not (to_stdout and sys.stdout.isatty()),
         **reading_options(arguments),
+        **selection_options(arguments),
+        **key_edit_options(arguments),
         **_csv_options(arguments),
     )
     if not to_stdout:

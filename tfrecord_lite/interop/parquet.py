@@ -6,8 +6,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from tfrecord_lite.datasets.conditions import Where
+from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.framing.compression import Compression
@@ -42,6 +45,14 @@ def unpack(
     source: Source,
     output: TableOutput,
     *,
+    where: Where = None,
+    start: int = 0,
+    limit: int | None = None,
+    sample_size: int | None = None,
+    seed: int = 0,
+    keep: KeyPatterns = None,
+    drop: KeyPatterns = None,
+    rename: Mapping[str, str] | None = None,
     progress: bool = False,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -55,6 +66,7 @@ def unpack(
     Args:
         source: See `read_records`.
         output: A path, a URL or a binary stream. A missing folder is created.
+        where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
         progress: Whether to show a progress bar on a terminal.
         compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
@@ -69,10 +81,14 @@ def unpack(
     Example:
         parquet.unpack("train.tfrecord", "train.parquet")
     """
+    selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
+    edits = KeyEdits(keep=keep, drop=drop, rename=rename)
     parquet, files, rows = pyarrow("pyarrow.parquet"), find_files(source, storage_options), 0
     with open_output(output, files, storage_options, is_text=False) as stream:
         records = profile_files(
             files,
+            selection=selection,
+            edits=edits,
             compression=compression,
             on_corrupt=on_corrupt,
             max_record_bytes=max_record_bytes,

@@ -24,9 +24,11 @@ from urllib.parse import unquote
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.batching import located
+from tfrecord_lite.datasets.key_edits import KeyEdits
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import stored_tables
 from tfrecord_lite.features.profile import KeyProfile
@@ -200,6 +202,8 @@ def profile_files(
     files: list[RecordFile],
     wanted: Collection[str] | None = None,
     *,
+    selection: Selection,
+    edits: KeyEdits | None = None,
     compression: Compression,
     on_corrupt: OnCorrupt,
     max_record_bytes: int,
@@ -211,6 +215,8 @@ def profile_files(
     files = repeatable(files)
     second = RecordReader(
         files,
+        selection=selection,
+        edits=edits,
         compression=compression,
         on_corrupt=on_corrupt,
         max_record_bytes=max_record_bytes,
@@ -219,10 +225,15 @@ def profile_files(
     )
     first = RecordReader(
         files,
+        selection=selection,
+        edits=edits,
         compression=compression,
         # Skipped damage is reported only once, by the second pass.
         on_corrupt="raise" if on_corrupt == "raise" else lambda error: None,
         max_record_bytes=max_record_bytes,
+        # Which records a limit or a sample takes depends on their order.
+        shuffle=shuffle if selection.is_cut else None,
+        shard=shard if selection.is_cut else None,
     )
     return ProfiledRecords(
         first.blocks(), second.blocks(), wanted, check_unchanged=watch(files), progress=progress

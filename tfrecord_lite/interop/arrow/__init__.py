@@ -7,10 +7,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from tfrecord_lite._arguments import check_batch_size
+from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.writer import write as write_records
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.decoder import decoder_for
@@ -38,6 +40,7 @@ def read(
     schema: Mapping[str, Any] | Collection[str] | None = None,
     *,
     batch_size: int = MAX_ROWS,
+    where: Where = None,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -55,7 +58,7 @@ def read(
         schema: A dict from key to spec, or a list of the keys to select. The default is the schema
             of the `Dataset`, or else all keys.
         batch_size: The most rows in one batch.
-        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+        where, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`. They do not apply to a `Dataset`.
 
     Returns:
@@ -71,9 +74,11 @@ def read(
     """
     from_batches = pyarrow().RecordBatchReader.from_batches
     check_batch_size(batch_size)
+    selection = Selection(where)
     if isinstance(source, Dataset):
         options = (compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options)
-        _check_dataset(source, options == ("auto", "raise", MAX_RECORD_BYTES, None, None, None))
+        defaults = ("auto", "raise", MAX_RECORD_BYTES, None, None, None)
+        _check_dataset(source, options == defaults and selection.is_everything)
         if schema is None and not isinstance(source._schema, type):
             schema = source._schema
 
@@ -84,6 +89,7 @@ def read(
         else:
             blocks = RecordReader(
                 source,
+                selection=selection,
                 compression=compression,
                 on_corrupt=on_corrupt,
                 max_record_bytes=max_record_bytes,
@@ -101,6 +107,7 @@ def read(
         records = profile_files(
             find_files(source, storage_options),
             keys,
+            selection=selection,
             compression=compression,
             on_corrupt=on_corrupt,
             max_record_bytes=max_record_bytes,
@@ -160,7 +167,7 @@ def write(
 def _check_dataset(dataset: Dataset, has_default_options: bool) -> None:
     if not has_default_options:
         raise TypeError(
-            "the reading options do not apply to a Dataset. Use its shuffle and shard methods."
+            "the reading options do not apply to a Dataset. Use its where, shuffle and shard."
         )
     if dataset._functions or dataset._overrides_decode:
         raise TypeError(

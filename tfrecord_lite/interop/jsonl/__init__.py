@@ -9,8 +9,11 @@ from typing import Any, TypeVar
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.datasets.conditions import Where
+from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.framing.compression import Compression
@@ -42,6 +45,14 @@ def unpack(
     source: Source,
     output: TableOutput,
     *,
+    where: Where = None,
+    start: int = 0,
+    limit: int | None = None,
+    sample_size: int | None = None,
+    seed: int = 0,
+    keep: KeyPatterns = None,
+    drop: KeyPatterns = None,
+    rename: Mapping[str, str] | None = None,
     progress: bool = False,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -56,6 +67,7 @@ def unpack(
         source: See `read_records`.
         output: A path or URL, gzipped if it ends in `.gz`, or a binary stream. A missing folder is
             created. On a terminal, all characters outside printable ASCII are escaped.
+        where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
         progress: Whether to show a progress bar on a terminal.
         compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
@@ -70,6 +82,8 @@ def unpack(
     Example:
         jsonl.unpack("train.tfrecord", "train.jsonl")
     """
+    selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
+    edits = KeyEdits(keep=keep, drop=drop, rename=rename)
     files, lines = find_files(source, storage_options), 0
     encoder = json.JSONEncoder(
         ensure_ascii=is_terminal(output), allow_nan=False, separators=(",", ":")
@@ -77,6 +91,8 @@ def unpack(
     with open_output(output, files, storage_options, is_text=True) as stream:
         records = profile_files(
             files,
+            selection=selection,
+            edits=edits,
             compression=compression,
             on_corrupt=on_corrupt,
             max_record_bytes=max_record_bytes,

@@ -6,8 +6,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
+from tfrecord_lite.datasets.conditions import Where
+from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.encoding.encoder import Encoder
@@ -41,6 +44,14 @@ def unpack(
     output: TableOutput,
     *,
     delimiter: str | None = None,
+    where: Where = None,
+    start: int = 0,
+    limit: int | None = None,
+    sample_size: int | None = None,
+    seed: int = 0,
+    keep: KeyPatterns = None,
+    drop: KeyPatterns = None,
+    rename: Mapping[str, str] | None = None,
     progress: bool = False,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -58,6 +69,7 @@ def unpack(
         output: A path or URL, gzipped if it ends in `.gz`, or a binary stream. A missing folder is
             created.
         delimiter: The character between cells. The default is a tab for `.tsv`, else a comma.
+        where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
         progress: Whether to show a progress bar on a terminal.
         compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
@@ -73,6 +85,8 @@ def unpack(
     Example:
         table.unpack("penguins.tfrecord", "penguins.csv")
     """
+    selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
+    edits = KeyEdits(keep=keep, drop=drop, rename=rename)
     pyarrow("pyarrow.csv")
     name = os.fspath(output) if isinstance(output, str | os.PathLike) else ""
     delimiter = check_delimiter(delimiter) or delimiter_by_suffix(name) or ","
@@ -80,6 +94,8 @@ def unpack(
     with open_output(output, files, storage_options, is_text=True) as stream:
         records = profile_files(
             files,
+            selection=selection,
+            edits=edits,
             compression=compression,
             on_corrupt=on_corrupt,
             max_record_bytes=max_record_bytes,

@@ -61,8 +61,8 @@ def _check_type(field: Any) -> None:
 
 def _not_a_cell(key: str, content: str) -> ValueError:
     return ValueError(
-        f"the key {key!r} holds {content}, but a cell holds one number or text. Unpack these "
-        "records as jsonl or parquet, which keep everything."
+        f"the key {key!r} holds {content}, but a cell holds one number or text. Leave it out "
+        f"with {argument('drop')}, or unpack as jsonl or parquet, which keep everything."
     )
 
 
