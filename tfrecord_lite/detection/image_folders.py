@@ -92,6 +92,9 @@ class ImageFolder:
         self._files = {file.parts for file in files}
         self._index = ImageIndex(files)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ImageFolder) and self._root == other._root
+
     def find(self, filename: str, source_id: str) -> Path | None:
         """The file for a record's filename, or else for its source id."""
         for name in (*spellings(filename), *spellings(source_id)):

@@ -6,9 +6,11 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import fill_classes, set_mask_location
 from tfrecord_lite.detection.image_folders import ImageFolder
@@ -28,6 +30,7 @@ def read(
     *,
     label_map: LabelMapLike = None,
     images: str | os.PathLike[str] | None = None,
+    where: Where = None,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -42,7 +45,7 @@ def read(
         label_map: A `LabelMap`, dict, path or URL. It fills in the labels or the names of a record
             that has only one of the two.
         images: A folder with the images of records that hold no pixels.
-        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+        where, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `tfrecord_lite.read_records`.
 
     Yields:
@@ -59,6 +62,7 @@ def read(
     maker = SampleMaker(label_map, images, storage_options)
     reader = RecordReader(
         source,
+        selection=Selection(where),
         compression=compression,
         on_corrupt=on_corrupt,
         max_record_bytes=max_record_bytes,
@@ -80,6 +84,9 @@ class SampleMaker:
     ) -> None:
         self.label_map = as_label_map(label_map, storage_options)
         self._folder = None if images is None else ImageFolder(images)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SampleMaker) and vars(self) == vars(other)
 
     def from_payload(
         self, payload: bytes, path: str | None = None, index: int | None = None

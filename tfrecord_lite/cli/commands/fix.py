@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from tfrecord_lite.cli.arguments import add_json, add_sources, as_flag, non_negative_int, sources
 from tfrecord_lite.cli.detections import add_label_map, add_shared_fixes, shared_fixes
 from tfrecord_lite.cli.output import OK, counted, print_json, print_table, printable
-from tfrecord_lite.cli.writing import byte_count, print_written
+from tfrecord_lite.cli.writing import add_layout, print_written
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection import FixResult
@@ -57,12 +57,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_layout(parser)
     add_json(parser)
-
-
-def add_layout(parser: argparse.ArgumentParser) -> None:  # REMOVE-ALIAS
-    parser.add_argument("--shards", type=non_negative_int, metavar="N", help="as for copy")
-    parser.add_argument("--max-shard-bytes", type=byte_count, metavar="SIZE", help="as for copy")
-    parser.add_argument("--compression", default="auto", metavar="KIND", help="as for copy")
 
 
 def run(arguments: argparse.Namespace) -> int:
