@@ -220,7 +220,8 @@ def client(_loopback_only):
 def _on_the_cluster(client, _in_this_process):
     import dask
 
-    with dask.config.set(scheduler=client):
+    # A restarted worker gets a pickled copy of the config, so the client must not be in it.
+    with client.as_current(), dask.config.set(scheduler="distributed"):
         yield
 
 

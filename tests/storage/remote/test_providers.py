@@ -180,9 +180,16 @@ def test_one_record_from_the_hub_is_one_small_download(hub):
 
 
 def test_a_hub_mirror_that_only_answers_get(hub):
-    hub.put({"d/a": DATA})
+    hub.put({f"d/{name}": DATA for name in "abcde"})
     hub.intercept = lambda request: (405, b"", {}) if request.method == "POST" else None
     assert tfr.count(f"{hub.url}/d/a") == 200
+    hub.requests.clear()
+    dataset = tfr.Dataset(f"{hub.url}/d/*")
+    assert len(dataset) == 1000
+    assert sum("/tree/" in call.path for call in hub.requests) == 1
+    hub.put({"d/a": framed(RECORDS[::-1])})
+    with pytest.raises(OSError, match="changed after it was opened"):
+        dataset.record(0)
 
 
 def test_a_wrong_hub_token_is_a_permission_error(hub):

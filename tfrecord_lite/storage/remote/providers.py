@@ -9,8 +9,15 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from tfrecord_lite.storage.remote.backends import Backend, Entry, check_unchanged, no_ranges
+from tfrecord_lite.storage.remote.backends import (
+    Backend,
+    Entry,
+    check_unchanged,
+    folder_of,
+    no_ranges,
+)
 from tfrecord_lite.storage.remote.retries import PermanentError, status_of
+from tfrecord_lite.storage.urls import UrlParts
 
 _COPY_POLL_SECONDS = 0.5
 # How long an Azure copy may go without progress.
@@ -99,7 +106,7 @@ class AzureBackend(ObjectStoreBackend):
             raise OSError(f"Azure did not complete the copy (status: {blob.copy.status})")
 
     def delete(self, name: str) -> None:
-        """In old versions of adlfs, `rm_file` does not delete the blob."""
+        """Old versions of adlfs have no working `rm_file`."""
         self._blob_call(name, "delete_blob")
 
     def _look_up(self, name: str) -> Entry:
@@ -157,7 +164,17 @@ class AzureBackend(ObjectStoreBackend):
 class HubBackend(Backend):
     """The Hugging Face Hub, where listing a folder is slow and counts against a rate limit."""
 
+    def __init__(self, filesystem: Any, parts: UrlParts) -> None:
+        super().__init__(filesystem, parts)
+        # The client's cached listings of these folders date from this call, so they are current.
+        self._listed: set[str] = set()
+
     def _look_up(self, name: str) -> Entry:
+        if folder_of(name) in self._listed:
+            return self._entry_from(self.filesystem.info(self.path(name), expand_info=False))
+        return self._look_up_now(name)
+
+    def _look_up_now(self, name: str) -> Entry:
         try:
             # With these options the client asks about the one path, and keeps its hashes.
             info = self.filesystem.info(self.path(name), refresh=True, expand_info=True)
@@ -165,11 +182,17 @@ class HubBackend(Backend):
             # That is a POST, which a read-only mirror may not support.
             if status_of(error) not in _METHOD_NOT_SUPPORTED:
                 raise
+            self._listed.add(folder_of(name))
             return super()._look_up(name)
         return self._entry_from(info)
 
     def _list(self, folder: str, **options: Any) -> dict[str, Entry]:
-        return super()._list(folder, expand_info=False)
+        if folder in self._listed:
+            infos = self.filesystem.ls(self.path(folder), detail=True, expand_info=False)
+            return self._by_base_name(folder, infos)
+        listing = super()._list(folder, expand_info=False)
+        self._listed.add(folder)
+        return listing
 
     def _entry_from(self, info: Mapping[str, Any]) -> Entry:
         large_file = info.get("lfs")
@@ -194,7 +217,7 @@ class HubBackend(Backend):
             if header in each.headers
         }
         if hashes and entry.version and entry.version[1] not in hashes:
-            check_unchanged(name, entry, self._look_up(name))
+            check_unchanged(name, entry, self._look_up_now(name))
         utils.hf_raise_for_status(response)
         if len(response.content) > end - start:
             raise no_ranges(name)
