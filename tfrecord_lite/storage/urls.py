@@ -69,9 +69,6 @@ def split_url(url: str) -> tuple[str, UrlParts]:
     return f"{scheme}://{rest[len(login) :]}", UrlParts(scheme, start[1], login, query, chain_after)
 
 
-unwrap = split_url  # REMOVE-ALIAS
-
-
 def _split_before(text: str, separator: re.Pattern[str]) -> tuple[str, str]:
     found = separator.search(text)
     return (text[: found.start()], text[found.start() :]) if found else (text, "")
