@@ -1,31 +1,38 @@
-"""Copying records into another layout, without looking inside their payloads."""
+"""`copy`: selecting, editing, shuffling and splitting records into another layout."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from typing import Any
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_lite._arguments import check_int
+from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.datasets.conditions import Where
+from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.random import SplitMix64
-from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.reader import RecordReader, with_progress
 from tfrecord_lite.datasets.scan import OnCorrupt
-from tfrecord_lite.datasets.scratch import SortChunk, Sorter, scratch_folder
+from tfrecord_lite.datasets.scratch import ScratchFile, SortChunk, Sorter, scratch_folder
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import (
     AssignedPayloads,
     Splits,
     SplitsLike,
     Written,
-    assign_in_order,
     assign_splits,
     output_names,
     parse_splits,
+    with_numbers,
     write_assigned,
 )
+from tfrecord_lite.datasets.strata import Strata
+from tfrecord_lite.errors import argument
 from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
@@ -42,7 +49,15 @@ def copy(
     source: Source,
     output: str | os.PathLike[str],
     *,
+    where: Where = None,
+    start: int = 0,
+    limit: int | None = None,
+    sample_size: int | None = None,
+    keep: KeyPatterns = None,
+    drop: KeyPatterns = None,
+    rename: Mapping[str, str] | None = None,
     splits: SplitsLike | None = None,
+    stratify: str | None = None,
     shuffle: bool = False,
     seed: int = 0,
     shards: int | None = None,
@@ -56,18 +71,27 @@ def copy(
     storage_options: StorageOptions = None,
     progress: bool = False,
 ) -> list[Written]:
-    """Merge, reshard, recompress, shuffle or split records.
+    """Select, edit, merge, reshard, recompress, shuffle or split records.
 
-    Payloads are verified and copied byte for byte. If anything fails, nothing is written.
+    Payloads are verified, and copied byte for byte unless one of their keys is removed or renamed.
+    If anything fails, nothing is written.
 
     Args:
         source: See `read_records`.
         output: A path or URL. A missing folder is created. With `splits`, `data.tfrecord` gives
             `data-train.tfrecord`, `data/` gives `data/train.tfrecord`, and `{split}` is replaced.
+        where: Copy only the records that match. See `read_records`.
+        start: Of those, skip this many. An index is used to get there, if there is one.
+        limit: Of those, take at most this many.
+        sample_size: Of those, take this many at random. They stay in their order.
+        keep: Keep only these keys: a list, or text with commas. `*` stands for any text.
+        drop: Remove these keys, given in the same way.
+        rename: A dict from old key to new key. Every other argument takes the old key.
         splits: Divide the records at random, as in `{"train": 0.8, "val": 0.2}` or
             `"train=0.8,val=0.2"`. A record's split does not depend on `shuffle`.
+        stratify: A key. Each split gets its fraction of the records with each of its values.
         shuffle: Shuffle all the records, using temporary files if they do not fit in memory.
-        seed: The same seed and records give the same splits and order.
+        seed: The same seed and records give the same sample, splits and order.
         shards, max_shard_bytes, compression: The layout of each output. See `Writer`.
         memory_bytes: How much to shuffle in memory. It does not affect the order.
         temp_dir: The folder for temporary files. The default is the output's folder, or the
@@ -81,7 +105,9 @@ def copy(
         One `Written` per split, or a single one without `splits`.
 
     Raises:
-        ValueError: The output would overwrite an input, or the splits are invalid.
+        ValueError: The output would overwrite an input, the splits or a condition are invalid,
+            a key is in no record, or a new name is in use.
+        DecodeError: A key is named, and a payload is not an Example.
         CorruptRecordError: An input is damaged, and `on_corrupt` is `"raise"`.
 
     Example:
@@ -98,17 +124,23 @@ def copy(
     scratch = scratch_folder(output_names(output, fractions)[0])
     if temp_dir is not None and not os.path.isdir(scratch := os.fspath(temp_dir)):
         raise FileNotFoundError(f"there is no folder {scratch!r} for temporary files. Create it.")
+    if stratify is not None and fractions is None:
+        raise ValueError(f"{argument('stratify')} needs {argument('splits')}")
+    strata = None if stratify is None else Strata(stratify)
+    edits = KeyEdits(keep=keep, drop=drop, rename=rename)
+    selection = Selection(
+        where, start=start, limit=limit, sample_size=sample_size, seed=seed, scratch=scratch
+    )
     reader = RecordReader(
         source,
+        selection=selection,
         compression=input_compression,
         on_corrupt=on_corrupt,
         max_record_bytes=max_record_bytes,
         storage_options=storage_options,
     )
-    if shuffle:
-        assigned = _shuffled(reader, fractions, seed, Sorter(memory_bytes, scratch), progress)
-    else:
-        assigned = _in_order(reader, fractions, seed, scratch, progress)
+    job = _Copy(reader, edits, selection.is_everything, fractions, strata, seed, progress)
+    assigned = job.shuffled(Sorter(memory_bytes, scratch)) if shuffle else job.in_order(scratch)
     return write_assigned(
         output,
         fractions,
@@ -121,46 +153,66 @@ def copy(
     )
 
 
-def _in_order(
-    reader: RecordReader, splits: Splits | None, seed: int, scratch: str | None, progress: bool
-) -> AssignedPayloads:
-    total = None
-    if splits is not None and reader.is_repeatable:
-        total = 0
-        with progress_bar(shown=progress, label="counting") as bar:
-            for event in reader.events():
-                if isinstance(event, Block):
-                    total += len(event)
-                    bar.update(len(event))
-                # Damage that is skipped is reported once, by the pass that copies.
-                elif reader.options.on_corrupt == "raise":
-                    raise event
-    with progress_bar(shown=progress, total=total, label="copying") as bar:
-        payloads = (payload for block in _payload_lists(reader, bar) for payload in block)
-        yield from assign_in_order(payloads, splits, seed, total, scratch)
+class _Copy(NamedTuple):
+    """Reads and edits the records, and decides each one's split."""
 
+    reader: RecordReader
+    edits: KeyEdits
+    is_whole_source: bool
+    splits: Splits | None
+    strata: Strata | None
+    seed: int
+    progress: bool
 
-def _shuffled(
-    reader: RecordReader, splits: Splits | None, seed: int, sorter: Sorter, progress: bool
-) -> AssignedPayloads:
-    """Sorting by random 64-bit keys gives a uniform shuffle."""
-    keys = SplitMix64("copy", seed)
-    with sorter:
-        with progress_bar(shown=progress, label="reading") as bar:
-            for payloads in _payload_lists(reader, bar):
-                numbers = np.arange(sorter.records, sorter.records + len(payloads))
-                sorter.add(SortChunk(keys.take(len(payloads)), numbers, object_array(payloads)))
-        total = sorter.records
-        split_of = None if splits is None else assign_splits(total, splits, seed).data
-        with (
-            closing(sorter.sorted()) as records,
-            progress_bar(records, shown=progress, total=total, label="writing") as bar,
-        ):
-            for number, payload in bar:
-                yield (0 if split_of is None else split_of[number]), payload
+    def in_order(self, scratch: str | None) -> AssignedPayloads:
+        """Splits are decided once all records are known. So they are read twice, or saved."""
+        if self.splits is None:
+            yield from zip(repeat(0), self._payloads(self.reader.blocks(), "copying"))
+        elif self.reader.is_repeatable:
+            # Damage that is skipped is reported once, by the pass that copies.
+            blocks = self._observed(self.reader.without_damage_reports().blocks())
+            total = sum(map(len, with_progress(blocks, shown=self.progress, label="counting")))
+            payloads = self._payloads(self.reader.blocks(), "copying", total)
+            yield from with_numbers(self._numbers(self.splits, total), payloads)
+        else:
+            with ScratchFile(scratch) as spool:
+                blocks = self._observed(self.reader.blocks())
+                total = spool.extend(self._payloads(blocks, "reading"))
+                yield from with_numbers(self._numbers(self.splits, total), spool.payloads())
 
+    def shuffled(self, sorter: Sorter) -> AssignedPayloads:
+        """Sorting by random 64-bit keys gives a uniform shuffle."""
+        keys = SplitMix64("copy", self.seed)
+        with sorter:
+            for block in self._edited(self._observed(self.reader.blocks()), "reading"):
+                numbers = np.arange(sorter.records, sorter.records + len(block))
+                payloads = object_array(block.payloads.tolist())
+                sorter.add(SortChunk(keys.take(len(block)), numbers, payloads))
+            total = sorter.records
+            split_of = None if self.splits is None else self._numbers(self.splits, total).data
+            with (
+                closing(sorter.sorted()) as records,
+                progress_bar(records, shown=self.progress, total=total, label="writing") as bar,
+            ):
+                for number, payload in bar:
+                    yield (0 if split_of is None else split_of[number]), payload
 
-def _payload_lists(reader: RecordReader, bar: Any) -> Iterator[list[bytes]]:
-    for block in reader.blocks():
-        yield block.payloads.tolist()
-        bar.update(len(block))
+    def _numbers(self, splits: Splits, total: int) -> Array:
+        if self.strata:
+            return self.strata.assign(splits, self.seed)
+        return assign_splits(total, splits, self.seed)
+
+    def _observed(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        return self.strata.observe(blocks) if self.strata else blocks
+
+    def _payloads(
+        self, blocks: Iterator[Block], label: str, total: int | None = None
+    ) -> Iterator[bytes]:
+        for block in self._edited(blocks, label, total):
+            yield from block.payloads
+
+    def _edited(
+        self, blocks: Iterator[Block], label: str, total: int | None = None
+    ) -> Iterator[Block]:
+        edited = self.edits.apply(blocks, is_whole_source=self.is_whole_source)
+        return with_progress(edited, shown=self.progress, label=label, total=total)

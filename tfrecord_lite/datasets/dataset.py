@@ -7,10 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import islice
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeVar, overload
 
+import numpy as np
+
 from tfrecord_lite._arguments import check_batch_size, check_int
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import decode_batches
+from tfrecord_lite.datasets.conditions import parse_conditions
+from tfrecord_lite.datasets.matching import Matcher
 from tfrecord_lite.datasets.order import selections
 from tfrecord_lite.datasets.order.selections import RecordNumbers
 from tfrecord_lite.datasets.random_access import MemoryMaps, RecordIndex
@@ -21,6 +25,9 @@ from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
+
+# The attributes that say which records a view has. All others say what its items are.
+_RECORD_ATTRIBUTES = ("_index", "_selection", "_shard", "_last_shuffle")
 
 View = TypeVar("View", bound="Dataset")
 
@@ -36,8 +43,11 @@ class Dataset(Sequence[Any]):
     """The records of a source as a sequence, with random access.
 
     `ds[7]` reads, verifies and decodes one record. Indexing with a slice, a list of positions or a
-    boolean mask gives a view, and so do `map`, `shuffle`, `shard` and `split`. A view is a
-    `Dataset` too, and making one reads nothing.
+    boolean mask gives a view, and so do `map`, `shuffle`, `shard`, `split`, `where`, `filter` and
+    `+`. A view is a `Dataset` too. Making one reads nothing, except with `where` and `filter`.
+
+    `a + b` has the records of `a` and then those of `b`. Both must have the same schema and the
+    same `map` functions, or it is a `ValueError`.
 
     A dataset may be used from any thread or forked process. It can be pickled for worker processes
     that run the same version of this library.
@@ -62,6 +72,7 @@ class Dataset(Sequence[Any]):
     """
 
     # A subclass can override `_decode` to make other items. Its batches are then lists.
+    # `+` requires that the attributes of a subclass are equal in both datasets.
 
     def __init__(
         self,
@@ -104,6 +115,23 @@ class Dataset(Sequence[Any]):
     def __iter__(self) -> Iterator[Any]:
         return self._items(is_whole_pass=True)
 
+    def __add__(self: View, other: Dataset) -> View:
+        if not isinstance(other, Dataset):
+            return NotImplemented
+        self._check_same_items(other)
+        if other._index is self._index:
+            index, shift = self._index, 0
+        else:
+            index, shift = self._index.followed_by(other._index), len(self._index)
+        # What is already one rank's part must not be divided among the ranks again.
+        shards = {self._shard, other._shard} - {None}
+        both = self._with(
+            _index=index,
+            _shard=shards.pop() if len(shards) == 1 else None,
+            _last_shuffle=self._last_shuffle or other._last_shuffle,
+        )
+        return both._view(selections.concatenated(self._selection, other._selection, shift))
+
     def __repr__(self) -> str:
         files = self._index.files
         where = files[0].name if len(files) == 1 else f"{len(files):,} files"
@@ -143,6 +171,62 @@ class Dataset(Sequence[Any]):
         if not callable(function):
             raise TypeError(f"map takes a function, not {function!r}")
         return self._with(_functions=(*self._functions, function))
+
+    def where(self: View, *conditions: str | Iterable[str]) -> View:
+        """Keep the records that meet all the conditions. This reads the view once.
+
+        Conditions test what is stored, whatever the schema and `map` make of it.
+
+        Args:
+            *conditions: Text such as `"label = 3"` or `"len(tokens) > 0"`, or lists of those.
+
+        Returns:
+            A view of the records that match, in this view's order.
+
+        Raises:
+            ValueError: A condition cannot be parsed, does not suit the kind of its key, or names a
+                key that no record has. The last is a warning if this view leaves out records.
+            DecodeError: A payload is not an Example.
+
+        Example:
+            cats = ds.where("image/object/class/text = cat")
+        """
+        parsed = [condition for where in conditions for condition in parse_conditions(where)]
+        if not parsed:
+            return self
+        # Each record is read once, in file order.
+        numbers, rows = self._selection, None
+        if not isinstance(numbers, range):
+            numbers, rows = np.unique(numbers, return_inverse=True)
+        matcher = Matcher(parsed)
+        chunks = matcher.matches(
+            lambda: self._index.blocks(numbers),
+            ScanOptions().handle,
+            is_repeatable=not self._index.uses_maps(numbers),
+        )
+        matches = np.concatenate([np.zeros(0, bool), *(mask for _, mask in chunks)])
+        matcher.finish(is_whole_source=len(numbers) == len(self._index))
+        return self._picked(np.flatnonzero(matches if rows is None else matches[rows]))
+
+    def filter(self: View, predicate: Callable[[Any], object]) -> View:
+        """Keep the items for which a function is true. This decodes the view once.
+
+        `where` is much faster, if a condition can express the test.
+
+        Args:
+            predicate: Called now, once per item. It is not kept, so it need not be picklable.
+
+        Returns:
+            A view of those items, in this view's order.
+
+        Example:
+            wide = ds.filter(lambda item: item["width"] > item["height"])
+        """
+        if not callable(predicate):
+            advice = ". For a condition, use where" if isinstance(predicate, str) else ""
+            raise TypeError(f"filter takes a function, not {predicate!r}{advice}")
+        matches = np.fromiter((bool(predicate(item)) for item in self), bool)
+        return self._picked(np.flatnonzero(matches))
 
     def shuffle(self: View, seed: int, epoch: int = 0) -> View:
         """Put the records in a random order, which depends only on the length and the arguments.
@@ -237,6 +321,24 @@ class Dataset(Sequence[Any]):
     def _has_columns(self) -> bool:
         """Whether a batch is a dict of columns, rather than a list of items."""
         return not (self._functions or self._overrides_decode or isinstance(self._schema, type))
+
+    def _check_same_items(self, other: Dataset) -> None:
+        own, others = self.__getstate__(), other.__getstate__()
+        if type(self) is not type(other):
+            names = [f"{type(each).__module__}.{type(each).__name__}" for each in (self, other)]
+            problem = f"they are of different classes, {names[0]} and {names[1]}"
+        elif self._schema != other._schema:
+            problem = (
+                f"their schemas differ: {self._schema!r:.300} and {other._schema!r:.300}. Give "
+                "both the same schema"
+            )
+        elif self._functions != other._functions:
+            problem = "they have different map functions. Add them first, and map the sum"
+        elif any(own[name] != others.get(name) for name in own if name not in _RECORD_ATTRIBUTES):
+            problem = "they were made with different features or options. Give both the same"
+        else:
+            return
+        raise ValueError(f"cannot add these datasets, because {problem}.")
 
     def _file_lengths(self) -> list[int]:
         """The number of records in each file of the source."""

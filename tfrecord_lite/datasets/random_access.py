@@ -83,11 +83,22 @@ class RecordIndex:
             self._firsts.append(len(bounds) - 1)
             if found.stale_index:
                 stale.append(found.stale_index)
-        self._bounds = np.frombuffer(bounds, np.int64)
+        self._set_bounds(np.frombuffer(bounds, np.int64))
+        warn_of_stale_indexes(stale)
+
+    def followed_by(self, other: RecordIndex) -> RecordIndex:
+        """A new index of these records, and then the other's."""
+        both = object.__new__(RecordIndex)
+        both.files = self.files + other.files
+        both._firsts = self._firsts + [len(self) + first for first in other._firsts[1:]]
+        both._set_bounds(np.concatenate([self._bounds, other._bounds[1:] + self._bounds[-1]]))
+        return both
+
+    def _set_bounds(self, bounds: Positions) -> None:
+        self._bounds = bounds
         self._first_array = np.array(self._firsts)
         self._names = np.array([file.name for file in self.files], object)
         self._is_local = all(isinstance(file.plain, LocalFile) for file in self.files)
-        warn_of_stale_indexes(stale)
 
     def __len__(self) -> int:
         return self._firsts[-1]

@@ -14,6 +14,7 @@ Sources and options are checked at the call. Records are read when the result is
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar, overload
@@ -23,6 +24,7 @@ from google.protobuf.message import Message
 
 from tfrecord_lite._arguments import check_batch_size, check_shard
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import LARGE_RECORD_BYTES, decode_batches, located
 from tfrecord_lite.datasets.conditions import Where
@@ -334,6 +336,15 @@ class RecordReader:
             return blocks
         return self._edits.apply(blocks, is_whole_source=is_everything and self._is_whole_source)
 
+    def without_damage_reports(self) -> RecordReader:
+        """A reader of the same records, for an extra pass that must not report damage again."""
+        reader, options = copy.copy(self), self.options
+        if options.on_corrupt != "raise":
+            reader.options = ScanOptions(
+                options.compression, lambda error: None, options.max_record_bytes
+            )
+        return reader
+
     def count(self) -> int:
         """The number of selected records."""
         if not self._selection.conditions or self._selection.is_cut:
@@ -468,6 +479,16 @@ def each_record(blocks: Iterable[Block]) -> Iterator[tuple[bytes, str, int]]:
     """Each record's payload, the name of its file, and its index in that file."""
     for block in blocks:
         yield from zip(block.payloads, block.paths.tolist(), block.indexes.tolist(), strict=True)
+
+
+def with_progress(
+    blocks: Iterable[Block], *, shown: bool, label: str, total: int | None = None
+) -> Iterator[Block]:
+    """The blocks, counted in a progress bar."""
+    with progress_bar(shown=shown, total=total, label=label) as bar:
+        for block in blocks:
+            yield block
+            bar.update(len(block))
 
 
 def _payloads(blocks: Iterable[Block]) -> Iterator[bytes]:

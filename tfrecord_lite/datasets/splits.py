@@ -147,11 +147,16 @@ def assign_splits(total: int, splits: Splits, seed: int) -> Array:
     """For each of `total` records, the number of its split, just as in `Dataset.split`."""
     numbers = np.empty(total, np.uint8)
     parts = split_positions(total, map(float, splits.values()), seed)
-    for number, (name, positions) in enumerate(zip(splits, parts, strict=True)):
+    for number, positions in enumerate(parts):
         numbers[positions] = number
-        if not len(positions):
-            warn_caller(f"The split {name!r} gets none of the {total:,} records.")
+    warn_of_empty_splits(splits, [*map(len, parts)])
     return numbers
+
+
+def warn_of_empty_splits(splits: Splits, sizes: Sequence[int]) -> None:
+    for name, size in zip(splits, sizes, strict=True):
+        if not size:
+            warn_caller(f"The split {name!r} gets none of the {sum(sizes):,} records.")
 
 
 def assign_in_order(
@@ -169,13 +174,18 @@ def assign_in_order(
             total = spool.extend(payloads)
             yield from assign_in_order(spool.payloads(), splits, seed, total, scratch)
     else:
-        for number, payload in zip_longest(assign_splits(total, splits, seed).data, payloads):
-            if number is None or payload is None:
-                raise ValueError(
-                    f"the input no longer has the {total:,} records that were counted in it. "
-                    "Try again when nothing is writing to it."
-                )
-            yield number, payload
+        yield from with_numbers(assign_splits(total, splits, seed), payloads)
+
+
+def with_numbers(numbers: Array, payloads: Iterable[bytes]) -> AssignedPayloads:
+    """Pair each payload with the number of its split, which an earlier pass has decided."""
+    for number, payload in zip_longest(numbers.data, payloads):
+        if number is None or payload is None:
+            raise ValueError(
+                f"the input no longer has the {len(numbers):,} records that were counted in it. "
+                "Try again when nothing is writing to it."
+            )
+        yield number, payload
 
 
 def write_splits(

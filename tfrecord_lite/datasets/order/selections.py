@@ -45,6 +45,18 @@ def picked(selection: RecordNumbers, positions: Positions) -> Positions:
     return numbers
 
 
+def concatenated(first: RecordNumbers, second: RecordNumbers, shift: int) -> RecordNumbers:
+    """The numbers of `first`, and then those of `second` increased by `shift`."""
+    if (
+        isinstance(first, range)
+        and isinstance(second, range)
+        and first.step == second.step == 1
+        and first.start <= first.stop == second.start + shift <= second.stop + shift
+    ):
+        return range(first.start, second.stop + shift)
+    return np.concatenate([as_array(first), as_array(second) + shift])
+
+
 def positions_in(size: int, wanted: Any) -> Positions:
     """Convert a user's list of positions, or mask, to a new array of non-negative positions."""
     positions = np.asarray(wanted)

@@ -7,13 +7,17 @@ import os
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from tfrecord_lite._arguments import check_batch_size, check_int
 from tfrecord_lite.datasets.batching import decode_batches
+from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle
 from tfrecord_lite.datasets.reader import RecordReader, decode_rows
 from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
@@ -34,6 +38,7 @@ class Stream(ShardedIterable):
     Args:
         source: See `read_records`. It must be paths or URLs, not open streams.
         schema: See `read`.
+        where: See `read_records`. A key that a worker never sees gives a warning.
         batch_size: The number of records per step. With None, each step is a single record.
         drop_last: Whether to leave out each worker's last batch if it is not full.
         steps: The number of steps that every rank takes, which also gives a `len()`. A worker that
@@ -60,6 +65,7 @@ class Stream(ShardedIterable):
         source: Source,
         schema: Schema = None,
         *,
+        where: Where = None,
         batch_size: int | None = None,
         drop_last: bool = False,
         steps: int | None = None,
@@ -81,6 +87,7 @@ class Stream(ShardedIterable):
         # A bad schema or option is refused here, and not later in a worker.
         decoder_for(schema, batches=batch_size is not None)
         ScanOptions(compression, on_corrupt, max_record_bytes)
+        self._selection = Selection(where)
         self._schema = schema
         self._compression: Compression = compression
         self._on_corrupt: OnCorrupt = on_corrupt
@@ -143,6 +150,7 @@ class Stream(ShardedIterable):
         return {
             "files": self._files_digest,
             "shuffle": self._shuffle and [*dataclasses.astuple(self._shuffle)],
+            "where": [condition.text for condition in self._selection.conditions],
             "batch_size": self._batch_size,
             "drop_last": self._drop_last,
             "steps": self._step_count,
@@ -154,6 +162,7 @@ class Stream(ShardedIterable):
         """A reader of one of the rank's parts. There is one part per worker."""
         return RecordReader(
             self._files,
+            selection=self._selection,
             compression=self._compression,
             on_corrupt=self._on_corrupt,
             max_record_bytes=self._max_record_bytes,
@@ -191,9 +200,10 @@ class Stream(ShardedIterable):
     def _dry_run(self, reader: RecordReader) -> Iterator[bool]:
         """Yield True for each step that `reader` would give. Only the real pass reports damage."""
         records = 0
-        for event in reader.events():
-            if isinstance(event, Block):
-                steps, records = divmod(records + len(event), self._records_per_step)
+        # The worker that reads this part raises the error, after the steps that come before it.
+        with suppress(CorruptRecordError):
+            for block in reader.without_damage_reports().blocks():
+                steps, records = divmod(records + len(block), self._records_per_step)
                 yield from [True] * steps
         if records and not self._drop_last:
             yield True
