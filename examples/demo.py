@@ -1,4 +1,4 @@
-"""A tour: write a dataset, describe it, read it back, then plant a mistake and find it.
+"""A tour: write a dataset and read it, see a planted mistake, fix it, and score a model.
 
 python examples/demo.py FOLDER
 """
@@ -44,6 +44,7 @@ def main(folder):
     train, faulty = folder / "train.record", folder / "faulty.record"
     label_map, gallery = folder / "label_map.pbtxt", folder / "gallery.html"
     detections, detections_gallery = folder / "detections.record", folder / "detections.html"
+    fixed = folder / "fixed.record"
     labelled = ("--label-map", label_map)
 
     step("1. Write a small detection dataset")
@@ -60,18 +61,30 @@ def main(folder):
         classes.update(record["image/object/class/text"])
     print(f"Images of shape {record['image/encoded'].shape}, holding {dict(classes)}")
 
-    step("4. Look at inference output")
-    command("head", detections, "--detections", "--min-score", 0.5, "-n", 2, *labelled)
-    command("view", detections, "--images", folder / "images", *labelled, "-o", detections_gallery)
+    step("4. Count its classes and sizes")
+    command("stats", train, folder / "val.record", *labelled)
 
     step("5. Plant a mistake")
     samples = with_a_wrong_label(detection.read(train), detection.LabelMap.load(label_map))
     detection.write(faulty, samples)
 
-    step("6. Find it with view and check")
+    step("6. See it with view and check")
     command("view", faulty, *labelled, "-o", gallery)
     command("check", faulty, *labelled, status=1)
-    print(f"\nOpen {gallery.resolve().as_uri()}\nThe mistake is the red label in #{FAULTY_RECORD}.")
+
+    step("7. Fix it")
+    command("fix", faulty, "-o", fixed, *labelled, "--relabel")
+    command("check", fixed, *labelled)
+
+    step("8. Look at a model's detections")
+    command("head", detections, "--detections", "--min-score", 0.5, "-n", 2, *labelled)
+    command("view", detections, "--images", folder / "images", *labelled, "-o", detections_gallery)
+
+    step("9. Score them")
+    command("evaluate", detections, *labelled, "--worst", 3)
+
+    print(f"\nThe mistake is the red label in #{FAULTY_RECORD} of {gallery.resolve().as_uri()}")
+    print(f"The detections are in {detections_gallery.resolve().as_uri()}")
 
 
 if __name__ == "__main__":

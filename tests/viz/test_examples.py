@@ -22,10 +22,21 @@ def demo(tmp_path_factory):
     return folder, run("demo.py", folder)
 
 
-def test_the_demo_ends_with_a_gallery_and_catches_its_mistake(demo):
+def test_the_demo_shows_and_catches_its_mistake(demo):
     folder, printed = demo
     assert "label-text-mismatch" in printed.split("tfrecord-lite check")[1]
     assert ", but id " in (folder / "gallery.html").read_text(encoding="utf-8")
+
+
+def test_the_demo_fixes_its_mistake_and_scores_the_detections(demo):
+    folder, printed = demo
+    train, faulty, fixed = (
+        [sample.truth.labels.tolist() for sample in detection.read(folder / f"{name}.record")]
+        for name in ("train", "faulty", "fixed")
+    )
+    assert fixed == train != faulty
+    result = detection.evaluate(folder / "detections.record")
+    assert 0.3 < result.map < 0.9 and f"mAP  {result.map:.3f}" in printed
 
 
 def test_the_generated_data_is_clean_and_the_same_at_every_run(demo):

@@ -1,4 +1,4 @@
-"""Object detection data: samples and boxes, label maps, pipeline configs, checks and fixes."""
+"""Object detection data: samples and boxes, label maps, configs, checks, fixes and metrics."""
 
 import sys as _sys
 

@@ -70,6 +70,22 @@ def test_ids_and_texts_that_conflict_need_a_label_map(tmp_path):
         assert evaluate(path, label_map=model).recall == 1
 
 
+@pytest.mark.filterwarnings("ignore:The class")
+@pytest.mark.parametrize(
+    ("name", "without"), [("barn owl", ()), ("Owl ", "image/object/class/label")]
+)
+def test_one_class_in_two_spellings(tmp_path, name, without):
+    path = write(tmp_path / "a", PERFECT[:1], names=LABELS | {3: name}, without=without)
+    with pytest.raises(EvaluationError, match=f"truth has '{name}', where the predictions .*'owl'"):
+        evaluate(path, label_map=LABELS)
+
+
+def test_an_unknown_id_is_not_the_class_with_that_number_as_its_name(tmp_path):
+    path = write(tmp_path / "a", scenes_with([1, 2, 7], 1), names={1: "5", 2: "6", 3: "7"})
+    result = evaluate(path)
+    assert (result.classes["7"].missed, result.classes["id 7"].false, result.correct) == (1, 1, 2)
+
+
 def test_display_names_and_names_are_one_class(tmp_path):
     items = (f'item {{ id: {n} name: "/m/{n}" display_name: "{LABELS[n]}" }}' for n in LABELS)
     (tmp_path / "map").write_text("\n".join(items))

@@ -65,7 +65,9 @@ def check_numbering(images: Sequence[Image], names: ClassNames) -> None:
         for (truth, guess), count in displaced.most_common(_MAX_EXAMPLES)
         if count > 1
     )
-    if offset := _common_offset(pairs, names, unknown):
+    if spellings := _two_spellings(true_classes - predicted, predicted - true_classes, names):
+        cause = "the truth has {!r}, where the predictions have {!r}".format(*spellings)
+    elif offset := _common_offset(pairs, names, unknown):
         direction = "higher" if offset > 0 else "lower"
         cause = f"the predicted ids are {abs(offset):,} {direction} than those of the true boxes"
     elif unknown and names.label_map:
@@ -81,7 +83,7 @@ def check_numbering(images: Sequence[Image], names: ClassNames) -> None:
     raise EvaluationError(
         f"the classes are numbered or named differently in the predictions and the truth: {cause}. "
         f"If the true boxes have class text, give the model's own ids and their names with "
-        f"{argument('label_map')}. Otherwise renumber the predictions. If the model really is "
+        f"{argument('label_map')}. Otherwise correct the predictions. If the model really is "
         f"this wrong, use {argument('check_classes', False)}."
     )
 
@@ -103,14 +105,15 @@ def _shown(key: ClassKey, names: ClassNames) -> str:
 
 
 def _warn_of_conflicts_with_label_map(names: ClassNames) -> None:
-    for label, text in names.pairs:
-        if names.id_of(text) != label:
-            listed = "not in" if names.id_of(text) is None else f"id {names.id_of(text)} in"
-            warn_caller(
-                f"The class {text!r} is id {label} in the records, but {listed} the label map. "
-                "Boxes are compared by their text, and the label map names those with only an id."
-            )
-            return
+    conflicts = [(label, text) for label, text in names.pairs if names.id_of(text) != label]
+    if conflicts:
+        label, text = conflicts[0]
+        listed = "not in" if names.id_of(text) is None else f"id {names.id_of(text)} in"
+        more = f", and {len(conflicts) - 1:,} more differ" if len(conflicts) > 1 else ""
+        warn_caller(
+            f"The class {text!r} is id {label} in the records, but {listed} the label map{more}. "
+            "Boxes are compared by their text, and the label map names those with only an id."
+        )
 
 
 def _check_pairs(names: ClassNames) -> None:
@@ -135,6 +138,25 @@ def _check_ids_have_names(true: set[ClassKey], predicted: set[ClassKey], names: 
             f"the classes are text in the {sides[0]} and ids in the {sides[1]}. Give the label "
             f"map that connects them with {argument('label_map')}."
         )
+
+
+def _two_spellings(
+    only_true: set[ClassKey], only_predicted: set[ClassKey], names: ClassNames
+) -> tuple[str, str] | None:
+    """A true and a predicted name that differ only in case and punctuation, or have one id."""
+    predicted = {_letters(name): name for name in only_predicted if isinstance(name, str)}
+    labels = {text: label for label, text in names.pairs if names.id_of(text) is None}
+    for name in sorted(key for key in only_true if isinstance(key, str)):
+        same_id = names.resolve(labels[name]) if name in labels else None
+        if isinstance(same_id, str) and same_id in only_predicted:
+            return name, same_id
+        if _letters(name) and _letters(name) in predicted:
+            return name, predicted[_letters(name)]
+    return None
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def _classes_on_same_boxes(images: Sequence[Image]) -> Counter[tuple[ClassKey, ClassKey]]:

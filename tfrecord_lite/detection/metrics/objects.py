@@ -142,7 +142,10 @@ class ClassNames:
         return [resolved[key] for key in keys]
 
     def name(self, key: ClassKey) -> str:
-        return str(self.resolve(key))
+        """As text. An unknown id is told apart from a class whose name is that number."""
+        resolved = self.resolve(key)
+        is_taken = isinstance(resolved, int) and self.id_of(str(resolved)) is not None
+        return f"id {resolved}" if is_taken else str(resolved)
 
     def id_of(self, key: ClassKey) -> int | None:
         if isinstance(key, int):

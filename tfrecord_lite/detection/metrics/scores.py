@@ -130,14 +130,14 @@ def evaluation_tables(result: Evaluation, records: int | None = None) -> list[Ta
 
 
 def _summary(result: Evaluation) -> Table:
-    caption = f"Images: {result.records:,}"
+    caption = f"Scored {result.records:,} image{'' if result.records == 1 else 's'}"
     if result.records_without_predictions:
-        caption += f", of which {result.records_without_predictions:,} without any prediction"
+        caption += f", {result.records_without_predictions:,} of them without any prediction"
     header = ["", "all", "IoU 0.5", "IoU 0.75"]
     precisions = [result.map, result.map50, result.map75]
     recalls = [number(result.mar100), "", ""]
     if result.records_without_size:
-        caption += f". No size ranges, because {result.records_without_size:,} have no size"
+        caption += f". No size ranges: the size of {result.records_without_size:,} is unknown"
     else:
         header += ["small", "medium", "large"]
         precisions += [result.map_small, result.map_medium, result.map_large]
