@@ -179,8 +179,15 @@ def test_the_command_prints_tables_and_json(tmp_path, cli):
     assert {"truth": "cat", "predicted": "dog", "count": 1} in result["confusion"]
 
 
+def test_long_names_are_letters_in_the_header_of_the_matrix(tmp_path, cli):
+    path = write(tmp_path / "a", WORKED, names={1: "cat" * 15, 2: "dog" * 15})
+    rows = [line.split() for line in cli("evaluate", path).stdout.splitlines()]
+    assert ["true", "\\", "predicted", "A", "B", "C", "(missed)"] in rows
+    assert ["A", "cat" * 15, "1", "1", ".", "1"] in rows
+
+
 def test_many_classes_get_a_list_of_errors_in_place_of_the_matrix(tmp_path, cli):
-    scenes = [Scene(n, [true(n, BOX)], [found(max(n, 2), BOX)]) for n in range(1, 20)]
+    scenes = [Scene(n, [true(n, BOX)], [found(max(n, 2), BOX)]) for n in range(1, 22)]
     printed = cli("evaluate", write(tmp_path / "a", scenes, names=None)).stdout
     assert "true class  predicted as  boxes\n1           2                 1\n\n" in printed
 

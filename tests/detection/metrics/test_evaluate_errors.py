@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 
 import pytest
 
@@ -14,7 +15,8 @@ from tests.detection.metrics.scenes import (
     write,
     write_results,
 )
-from tfrecord_lite.detection import EvaluationError, evaluate
+from tfrecord_lite import detection
+from tfrecord_lite.detection import EvaluationError, evaluate, fix, read
 
 pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("error::UserWarning")]
 
@@ -70,13 +72,14 @@ def test_ids_and_texts_that_conflict_need_a_label_map(tmp_path):
         assert evaluate(path, label_map=model).recall == 1
 
 
-@pytest.mark.filterwarnings("ignore:The class")
 @pytest.mark.parametrize(
     ("name", "without"), [("barn owl", ()), ("Owl ", "image/object/class/label")]
 )
 def test_one_class_in_two_spellings(tmp_path, name, without):
     path = write(tmp_path / "a", PERFECT[:1], names=LABELS | {3: name}, without=without)
-    with pytest.raises(EvaluationError, match=f"truth has '{name}', where the predictions .*'owl'"):
+    cause = f"truth has '{name}', where the predictions have 'owl'"
+    with warnings.catch_warnings(), pytest.raises(EvaluationError, match=cause):
+        warnings.filterwarnings("ignore", "The class .* label map")
         evaluate(path, label_map=LABELS)
 
 
@@ -116,6 +119,21 @@ def test_boxes_without_any_class_are_one_class(tmp_path):
 def test_faulty_records(tmp_path, without, changes, cause):
     with pytest.raises(EvaluationError, match=cause):
         evaluate(write(tmp_path / "a", PERFECT, changes, without=without))
+
+
+def test_fix_corrects_what_the_errors_say_it_does(tmp_path):
+    samples = list(read(write(tmp_path / "a", PERFECT)))
+    for sample in samples:
+        sample.predictions.xyxyn = sample.predictions.in_pixels(sample.width, sample.height)
+    samples[0].predictions.scores[0] = math.nan
+    detection.write(tmp_path / "b", samples)
+    with pytest.raises(EvaluationError, match="fix --normalize"):
+        evaluate(tmp_path / "b")
+    fix(tmp_path / "b", tmp_path / "c", normalize=True)
+    with pytest.raises(EvaluationError, match="fix --drop-bad-boxes"):
+        evaluate(tmp_path / "c")
+    fix(tmp_path / "c", tmp_path / "d", drop_bad_boxes=True)
+    assert evaluate(tmp_path / "d").correct == 17
 
 
 def test_one_inverted_box_is_a_warning(tmp_path):

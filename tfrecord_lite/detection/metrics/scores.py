@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from string import ascii_uppercase
 
 from tfrecord_lite.detection.metrics.tables import Table, as_html, number
 
 # With more classes, the matrix is too wide to read, and its largest errors are listed instead.
-_MAX_MATRIX_CLASSES = 12
+_MAX_MATRIX_CLASSES = 20
+# If the names together are longer, letters stand for them in the header of the matrix.
+_MAX_HEADER_CHARACTERS = 70
 _MAX_CONFUSIONS_SHOWN = 15
 _DEFAULT_RECORDS_SHOWN = 10
 
@@ -168,11 +171,15 @@ def _confusion(result: Evaluation) -> Table:
         header = ["true class", "predicted as", "boxes"]
         return Table([header, *rows], "The most common errors:", text_columns=2)
     counts = {(cell.truth, cell.predicted): cell.count for cell in result.confusion}
+    columns = titles = list(result.classes)
+    if len("  ".join(columns)) > _MAX_HEADER_CHARACTERS:
+        columns = list(ascii_uppercase[: len(titles)])
+        titles = [f"{letter} {name}" for letter, name in zip(columns, titles, strict=True)]
     names = [*result.classes, None]
-    rows = [["true \\ predicted", *result.classes, "(missed)"]]
-    for truth in names:
+    rows = [["true \\ predicted", *columns, "(missed)"]]
+    for truth, title in zip(names, [*titles, "(background)"], strict=True):
         cells = [counts.get((truth, predicted)) for predicted in names]
-        rows.append([truth or "(background)", *(number(cell) if cell else "." for cell in cells)])
+        rows.append([title, *(number(cell) if cell else "." for cell in cells)])
     return Table(rows)
 
 
