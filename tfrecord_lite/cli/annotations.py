@@ -6,10 +6,18 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from tfrecord_lite.cli.arguments import add_json, add_sources, as_flag, reading_options, sources
-from tfrecord_lite.cli.detections import add_shared_fixes, shared_fixes
+from tfrecord_lite.cli.arguments import (
+    add_json,
+    add_selection,
+    add_sources,
+    reading_options,
+    selection_options,
+    sources,
+)
+from tfrecord_lite.cli.detections import add_shared_fixes, print_changes, shared_fixes
 from tfrecord_lite.cli.output import OK, counted, print_json, printable
 from tfrecord_lite.cli.writing import add_writing, print_written, writing_options, written_as_json
 
@@ -106,6 +114,7 @@ def add_unpack_formats(subparsers: Any) -> None:
             add("--image-key", metavar="KEY", help="the key that holds the image")
             about = "of raw pixels, height first: 28x28, 3x32x32, or with keys, rows,cols,3"
             add("--shape", help=about)
+        add_selection(parser)
         _add_common(parser, name)
 
 
@@ -130,7 +139,8 @@ def _pack(arguments: argparse.Namespace) -> int:
 def _unpack(arguments: argparse.Namespace) -> int:
     from tfrecord_lite.detection.annotations import unpack
 
-    source, options = sources(arguments), _keywords(arguments) | reading_options(arguments)
+    source = sources(arguments)
+    options = _keywords(arguments) | reading_options(arguments) | selection_options(arguments)
     with _problems_as_json(arguments):
         report = unpack(arguments.format, source, arguments.output, progress=True, **options)
     return _print_report(report, arguments)
@@ -155,8 +165,8 @@ def _problems_as_json(arguments: argparse.Namespace) -> Iterator[None]:
 
 def _print_report(report: Conversion, arguments: argparse.Namespace) -> int:
     if arguments.json:
-        fields = ("objects", "label_map", "skipped", "changes")
-        more = {name: getattr(report, name) for name in fields}
+        more = {name: getattr(report, name) for name in ("objects", "label_map", "skipped")}
+        more["changes"] = {option: asdict(change) for option, change in report.changes.items()}
         problems = [problem._asdict() for problem in report.problems]
         print_json(written_as_json(report.outputs) | more | {"problems": problems})
         return OK
@@ -165,11 +175,8 @@ def _print_report(report: Conversion, arguments: argparse.Namespace) -> int:
     print_written(report.outputs, as_json=False)
     if report.label_map:
         print(f"Label map: {printable(report.label_map)}")
-    for option, counts in report.changes.items():
-        text = counted(counts["images"], "image")
-        if boxes := counts["boxes"]:
-            text = f"{boxes:,} {'box' if boxes == 1 else 'boxes'} in {text}"
-        print(f"{as_flag(option, True)} {'dropped' if option == 'classes' else 'changed'} {text}")
+    if report.changes:
+        print_changes(report.changes)
     if report.skipped:
         print(f"Skipped {counted(report.skipped, 'invalid image')}")
     return OK

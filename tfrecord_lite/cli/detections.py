@@ -5,16 +5,18 @@ from __future__ import annotations
 import argparse
 import csv
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfrecord_lite.cli.arguments import as_flag
 from tfrecord_lite.cli.features import as_json
-from tfrecord_lite.cli.output import print_table
+from tfrecord_lite.cli.output import counted, print_table
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection import Sample
+    from tfrecord_lite.detection.fixing import Change
 
 
 def add_label_map(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +61,22 @@ def shared_fixes(arguments: argparse.Namespace) -> dict[str, Any]:
         "classes": arguments.classes,
         "auto_orient": arguments.auto_orient,
     }
+
+
+def print_changes(changes: Mapping[str, Change]) -> None:
+    """One line for each option of `fix` or `pack`."""
+    rows = []
+    for option, change in changes.items():
+        boxes = {"changed": change.boxes_changed, "dropped": change.boxes_dropped}
+        parts = [f"{verb} {n:,} {'box' if n == 1 else 'boxes'}" for verb, n in boxes.items() if n]
+        if change.images_changed:
+            parts.append(f"changed {counted(change.images_changed, 'image')}")
+        if parts:
+            parts[-1] += f" in {counted(change.records_changed, 'record')}"
+        if change.records_dropped:
+            parts.append(f"dropped {counted(change.records_dropped, 'record')}")
+        rows.append([as_flag(option, True), ", ".join(parts) or "changed nothing"])
+    print_table(rows)
 
 
 def _old_and_new(text: str) -> tuple[str, str]:

@@ -326,3 +326,17 @@ def test_an_image_whose_annotations_lost_their_id_is_not_kept_as_background():
     document["annotations"][1]["image_id"] = "b"
     boxes = packed("coco", _dataset(document, "a.jpg", "b.jpg"), skip_invalid=True)
     assert boxes == {"a.jpg": [CAT_BOX]}
+
+
+def test_ids_from_zero_are_stored_one_higher():
+    _dataset(_with_ids(coco({"a.jpg": [CAT, DOG]}), 0, 1))
+    with warns("renumbered by adding 1"):
+        assert _classes() == [(1, "cat"), (2, "dog")]
+
+
+def test_a_repeated_source_id_is_reported():
+    detection.write("found.record", _inference_output(["139", "139"]))
+    with warns("record 1: its source id is taken"):
+        detection.unpack("coco", "found.record", "results.json", predictions=True, min_score=0.5)
+    first, second = (each["image_id"] for each in json.loads(Path("results.json").read_text()))
+    assert first == 139 != second

@@ -95,7 +95,7 @@ def test_a_name_that_fits_two_images_is_refused():
     ("text", "columns"),
     [
         ("a.jpg,10.5,5,40,25,café", "filename,xmin,ymin,xmax,ymax,class"),
-        ("café;10,5;5;29,5;20;a.jpg", "class, x, y, width, height, filename"),
+        ("sep=;\ncafé;10,5;5;29,5;20;a.jpg", "class, x, y, width, height, filename"),
         ("n,Bild,a,b,c,d,Art\n7,a,25.25,15,29.5,20,café", "_,filename,cx,cy,w,h,class"),
         ("a.jpg\t.105\t.1\t.4\t.5\tcafé", ["filename", "x1", "y1", "x2", "y2", "label"]),
     ],

@@ -130,3 +130,11 @@ def test_a_record_without_an_image_is_a_problem_unless_a_folder_has_it():
         detection.unpack("folders", "in.record", "back")
     detection.unpack("folders", "in.record", "back", images=write_files("photos", {"a.jpg": None}))
     assert Path("back/cat/a.jpg").read_bytes() == image("a.jpg")
+
+
+def test_bytes_that_were_divided_by_255_are_restored():
+    pixels = np.arange(256, dtype=np.uint8).reshape(8, 32)
+    tfr.write("in.record", [{"image": pixels.ravel() / np.float32(255)}])
+    with warns("multiples of 1/255"):
+        detection.unpack("images", "in.record", "back", shape="8x32")
+    assert np.array_equal(Image.open("back/000000.png"), pixels)

@@ -20,7 +20,7 @@ from tests.detection.annotations.support import (
     write_files,
 )
 from tfrecord_lite import detection
-from tfrecord_lite.detection import LabelMap
+from tfrecord_lite.detection import Change, LabelMap
 
 CAT, DOG, ANT = (("cat", 10, 5, 40, 25), ("dog", 1, 2, 30, 40), ("ant", 1, 2, 30, 40))
 
@@ -208,7 +208,7 @@ def test_other_image_formats_are_converted_on_request(kind):
     else:
         assert "convert_images=True" in refusal("voc", "d")[0]
     report = pack("voc", "d", convert_images=True)
-    assert report.changes == {"convert_images": {"boxes": 0, "images": 1}}
+    assert report.changes == {"convert_images": Change(images_changed=1, records_changed=1)}
     (converted,) = detection.read(report.paths)
     assert converted.format == "png"
     assert np.array_equal(converted.image, Image.open(f"d/a.{kind}").convert("RGB"))
@@ -252,7 +252,7 @@ def test_boxes_are_clipped_on_request(cli):
     _dataset("d", ("cat", -9, 5, 40, 60), CAT)
     assert "give clip=True" in refusal("voc", "d")[0]
     result = cli("pack", "voc", "d", "-o", "x.record", "--clip")
-    assert "--clip changed 1 box in 1 image" in result.stdout
+    assert "--clip  changed 1 box in 1 record" in result.stdout
     expected = {"0.jpg": [("cat", 0, 5, 40, 50)], "1.jpg": [CAT]}
     assert boxes_of(detection.read("x.record")) == expected
 
@@ -270,8 +270,8 @@ def test_classes_are_renamed_merged_and_dropped():
     names = [sample.truth.names for sample in detection.read(report.paths)]
     assert (names, LabelMap.load(report.label_map)) == ([["pet"], ["pet"], []], {1: "pet"})
     assert report.changes == {
-        "rename": {"boxes": 2, "images": 2},
-        "classes": {"boxes": 1, "images": 1},
+        "rename": Change(boxes_changed=2, records_changed=2),
+        "classes": Change(boxes_dropped=1, records_changed=1),
     }
     with pytest.raises(ValueError, match="Did you mean 'cat'"):
         pack("voc", "d", classes=["cats"])
@@ -305,7 +305,7 @@ def test_editing_classes_never_replaces_the_given_label_map():
 
 def test_dropping_a_class_of_folders_drops_its_images():
     report = pack("folders", write_files("d", {"a/1.jpg": None, "b/2.jpg": None}), classes=["b"])
-    assert (report.records, report.changes) == (1, {"classes": {"boxes": 0, "images": 1}})
+    assert (report.records, report.changes) == (1, {"classes": Change(records_dropped=1)})
 
 
 @pytest.mark.parametrize("size", [(50, 100), (0, 0)])
@@ -324,3 +324,11 @@ def test_auto_orient_leaves_an_image_that_was_labelled_unrotated():
     write_files("d", {"a.xml": voc(CAT, head=head), "a.jpg": image(orientation=6)})
     with warns("EXIF rotation is ignored"):
         assert packed("voc", "d", auto_orient=True) == {"a.jpg": [CAT]}
+
+
+def test_appending_keeps_the_ids_of_the_records_that_are_there():
+    pack("voc", _dataset("one", DOG))
+    with warns("'cat': given the next free id"):
+        report = pack("voc", _dataset("two", CAT), append=True)
+    assert [sample.truth.labels[0] for sample in detection.read(report.paths)] == [1, 2]
+    assert LabelMap.load(report.label_map) == {1: "dog", 2: "cat"}

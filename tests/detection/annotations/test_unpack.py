@@ -298,3 +298,26 @@ def test_yolo_images_get_suffixes_that_ultralytics_finds():
         "c.JPEG",
     ]
     assert np.array_equal(Image.open("back/images/b.png"), gif.image)
+
+
+def test_a_stream_is_unpacked():
+    detection.write("in.record", [sample("a.jpg", (1, "cat"))])
+    with open("in.record", "rb") as stream:
+        assert detection.unpack("yolo", stream, "back").objects == 1
+
+
+@pytest.mark.extras
+def test_records_and_label_map_may_be_urls(tmp_path):
+    folder = f"memory://{tmp_path.name}"
+    for split in ("train", "val"):
+        detection.write(f"{folder}/{split}.record", [sample("a.jpg", (1, "cat"))])
+    LabelMap({1: "cat", 2: "dog"}).save(f"{folder}/labels.pbtxt")
+    detection.unpack("yolo", f"{folder}/*.record", "back", label_map=f"{folder}/labels.pbtxt")
+    assert Path("back/classes.txt").read_text() == "cat\ndog\n"
+    assert Path("back/images/val/a.jpg").is_file()
+
+
+def test_records_are_selected(cli):
+    flags = ("--where", "image/object/class/text = cat", "--start", 1, "--keep-splits")
+    cli("unpack", "csv", _write_splits(), "-o", "back", *flags)
+    assert [path.as_posix() for path in Path("back").rglob("*.jpg")] == ["back/val/images/c.jpg"]

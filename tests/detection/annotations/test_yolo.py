@@ -231,3 +231,16 @@ def test_labels_that_no_list_includes_are_reported():
     files = {"obj.names": NAMES, "train.txt": "obj/a.jpg", "obj/a.txt": ROW, "obj/b.txt": ROW}
     with warns("b.txt: left out"):
         pack("yolo", write_files("d", files | dict.fromkeys(["obj/a.jpg", "obj/b.jpg"])))
+
+
+@pytest.mark.extras
+def test_a_split_that_data_yaml_omits_is_reported():
+    write_files("d", ROBOFLOW | {"data.yaml": "train: ../train/images\nnames: [ant, cat]"})
+    with warns("valid/labels/a.txt: left out"):
+        assert packed("yolo", "d") == BOTH["train"]
+
+
+def test_a_folder_of_labels_never_takes_the_images_of_the_dataset_next_to_it():
+    files = {"d/labels/a.txt": ROW, "d/classes.txt": NAMES, "d/train.txt": "a.jpg"}
+    write_files(".", files | {"images/a.jpg": None, "labels/a.txt": ROW})
+    assert "its image is missing (if it is elsewhere" in refusal("yolo", "d/labels")[0]

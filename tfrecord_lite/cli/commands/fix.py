@@ -11,8 +11,13 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from tfrecord_lite.cli.arguments import add_json, add_sources, as_flag, non_negative_int, sources
-from tfrecord_lite.cli.detections import add_label_map, add_shared_fixes, shared_fixes
-from tfrecord_lite.cli.output import OK, counted, print_json, print_table, printable
+from tfrecord_lite.cli.detections import (
+    add_label_map,
+    add_shared_fixes,
+    print_changes,
+    shared_fixes,
+)
+from tfrecord_lite.cli.output import OK, counted, print_json, printable
 from tfrecord_lite.cli.writing import add_layout, print_written
 
 if TYPE_CHECKING:
@@ -100,18 +105,7 @@ def _print_as_json(result: FixResult) -> None:
 
 
 def _print_summary(result: FixResult, *, is_dry_run: bool) -> None:
-    rows = []
-    for option, change in result.changes.items():
-        boxes = {"changed": change.boxes_changed, "dropped": change.boxes_dropped}
-        parts = [f"{verb} {n:,} {'box' if n == 1 else 'boxes'}" for verb, n in boxes.items() if n]
-        if change.images_changed:
-            parts.append(f"changed {counted(change.images_changed, 'image')}")
-        if parts:
-            parts[-1] += f" in {counted(change.records_changed, 'record')}"
-        if change.records_dropped:
-            parts.append(f"dropped {counted(change.records_dropped, 'record')}")
-        rows.append([as_flag(option, True), ", ".join(parts) or "changed nothing"])
-    print_table(rows)
+    print_changes(result.changes)
     kept = f"{result.records:,} of {counted(result.records_read, 'record')}"
     if is_dry_run:
         print(f"\nDry run: would keep {kept}. Nothing was written.")

@@ -96,12 +96,13 @@ def edit_classes(listing: Listing, edits: ClassEdits, notices: Notices) -> None:
             renamed = [each for each in objects if edits.is_renamed(each.name)]
             for annotation in renamed:
                 annotation.name = edits(annotation.name) or ""
-            for option, boxes in (("classes", count - len(objects)), ("rename", len(renamed))):
-                if boxes:
-                    entry.changes[option] = entry.changes.get(option, 0) + boxes
+            entry.changes["classes", "boxes_dropped"] += count - len(objects)
+            entry.changes["rename", "boxes_changed"] += len(renamed)
         if entry.class_name is not None and (name := edits(entry.class_name)) != entry.class_name:
             entry.class_name = name
-            entry.changes["rename" if name else "classes"] = 0
+            entry.changes[
+                ("rename", "images_changed") if name else ("classes", "records_dropped")
+            ] = 1
     listing.classes = list(filter(None, map(edits, listing.classes)))
     listing.numbering = [(new, n) for old, n in listing.numbering if (new := edits(old))]
     points = listing.keypoint_names
@@ -120,6 +121,9 @@ def report_renumbering(listing: Listing, labels: LabelMap, notices: Notices) -> 
     notice = "renumbered, so results will not match the original annotations"
     if all(isinstance(number, int) for _, number in listing.numbering):
         notice += f". To keep the dataset's numbering, give {argument('keep_ids', True)}"
+        shifts = {(labels.id_of(name) or 0) - int(number) for name, number in listing.numbering}
+        if shifts == {1} and any(number == 0 for _, number in listing.numbering):
+            notice = "renumbered by adding 1, since training counts from 1"
     for name, number in dict.fromkeys(listing.numbering):
         label = labels.id_of(name)
         if label is not None and label - listing.id_offset != number:
@@ -134,12 +138,13 @@ def choose_label_map(
     notices: Notices,
     *,
     input_path: str | None,
+    append: bool,
 ) -> LabelFile:
     """The label map for records that are about to be written to `outputs`.
 
     Ids come from `given`, or else from the dataset's own label map, or else from the one beside
     the outputs. Classes that the last two lack are added after the highest id, in sorted order.
-    The label map at `input_path` is never replaced.
+    The label map at `input_path` is never replaced, nor one whose records are appended to.
     """
     output_names = [name_of(output) for output in outputs]
     folder = _common_folder(output_names)
@@ -150,7 +155,7 @@ def choose_label_map(
     existing = _read_if_exists(path)
     is_input = input_path is not None and _is_same_file(input_path, name)
     is_ours = existing is not None and existing.startswith(_MARK) and not is_input
-    if is_ours and not _has_other_records(path, output_names):
+    if is_ours and not append and not _has_other_records(path, output_names):
         existing = None
 
     origin = os.fspath(listing.root / LABEL_MAP_NAME)

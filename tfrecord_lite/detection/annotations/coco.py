@@ -47,6 +47,7 @@ _PACKED_FIELDS = {
     *("id", "image_id", "category_id", "bbox", "area", "iscrowd", "difficult", "score"),
     *("segmentation", "keypoints", "num_keypoints"),
 }
+_NUMERIC_ID = re.compile("[0-9]{1,18}")
 _NOT_STORED = "left out, since the records have no key for this COCO field"
 
 _Objects = list[dict[str, Any]]
@@ -336,7 +337,7 @@ def write(export: Export) -> None:
             file.write('{"info": {}, "licenses": [],\n"categories": ')
             _write_list(file, categories)
             file.write(',\n"images": ')
-            _write_list(file, (_image(*each) for each in _with_ids(export.entries(split))))
+            _write_list(file, _images(export.entries(split), export.notices))
             file.write(',\n"annotations": ')
             objects = _objects(truth, as_results=False)
             _write_list(file, ({"id": number} | item for number, item in enumerate(objects, 1)))
@@ -356,7 +357,7 @@ def _with_ids(entries: Iterable[Entry]) -> Iterator[tuple[int, Entry]]:
     for entry in entries:
         assert entry.image
         source_id = entry.source_id or ""
-        if re.fullmatch("[0-9]{1,18}", source_id):
+        if _NUMERIC_ID.fullmatch(source_id):
             key = int(source_id)
         else:
             key = zlib.crc32(f"{source_id}/images/{entry.image.name}".encode()) >> 1
@@ -367,13 +368,16 @@ def _with_ids(entries: Iterable[Entry]) -> Iterator[tuple[int, Entry]]:
         yield key, entry
 
 
-def _image(key: int, entry: Entry) -> dict[str, Any]:
-    assert entry.image and entry.size
-    width, height = entry.size
-    image = {"id": key, "file_name": entry.image.name, "width": width, "height": height}
-    if entry.source_id not in (None, "", str(key)):
-        image["source_id"] = entry.source_id
-    return image
+def _images(entries: Iterable[Entry], notices: Notices) -> Iterator[dict[str, Any]]:
+    for key, entry in _with_ids(entries):
+        assert entry.image and entry.size
+        width, height = entry.size
+        image = {"id": key, "file_name": entry.image.name, "width": width, "height": height}
+        if entry.source_id and entry.source_id != str(key):
+            image["source_id"] = entry.source_id
+            if _NUMERIC_ID.fullmatch(entry.source_id) and int(entry.source_id) != key:
+                notices.add("its source id is taken, so its image gets another id", entry.origin)
+        yield image
 
 
 def _objects(entries: Iterable[Entry], *, as_results: bool) -> Iterator[dict[str, Any]]:

@@ -278,6 +278,8 @@ def _table_from_columns(
         box = [cells[at] for at in box_positions if at < len(cells)]
         if any(map(_NUMBER.fullmatch, box)):
             break
+        if line.startswith("sep="):  # Excel's note of the delimiter.
+            start = number
         if len(box) == 4 and not any(cell.strip().lower() in _NO_VALUE for cell in box):
             if not _positions(cells):
                 notices.add("taken as headings, and not as a box", f"{file}, line {number}")

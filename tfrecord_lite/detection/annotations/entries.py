@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,7 +51,7 @@ class Entry:
         class_name: The class of the whole image.
         class_mask: An image file whose pixels are class numbers or class colours.
         faults: Why the entry cannot be converted.
-        changes: The options that changed the entry, each with the number of boxes concerned.
+        changes: What options did to the entry, counted by option and field of `Change`.
     """
 
     origin: str
@@ -64,7 +65,7 @@ class Entry:
     source_id: str | None = None
     split: str | None = None
     faults: list[str] = field(default_factory=list)
-    changes: dict[str, int] = field(default_factory=dict)
+    changes: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def class_names(self) -> list[str]:
         names = [annotation.name for annotation in self.objects + self.truth]

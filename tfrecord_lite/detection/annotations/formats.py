@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from tfrecord_lite.datasets.splits import Written
 from tfrecord_lite.detection.annotations import coco, csv, folders, voc, yolo
 from tfrecord_lite.detection.annotations.problems import Problem
+from tfrecord_lite.detection.fixing import Change
 
 PackFormat: TypeAlias = Literal["coco", "voc", "yolo", "csv", "folders"]
 UnpackFormat: TypeAlias = Literal["coco", "voc", "yolo", "csv", "folders", "images"]
@@ -34,8 +35,7 @@ class Conversion:
         label_map: The path of the label map that goes with them. None if there is no class.
         skipped: How many images `skip_invalid` left out.
         problems: Why those were left out.
-        changes: For each option of `pack` that changed or dropped something, such as "clip", the
-            number of "boxes" and of "images".
+        changes: A `Change` for each option of `pack` that changed something, such as "clip".
     """
 
     records: int = 0
@@ -44,7 +44,7 @@ class Conversion:
     label_map: str | None = None
     skipped: int = 0
     problems: list[Problem] = field(default_factory=list)
-    changes: dict[str, dict[str, int]] = field(default_factory=dict)
+    changes: dict[str, Change] = field(default_factory=dict)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         # Older pickles have no `changes`.

@@ -72,9 +72,11 @@ class ImageLoader:
             raise Invalid(f"the image cannot be decoded: {reason}")
         try:
             if self._should_rotate(entry, header, exif_orientation(data)):
-                data, entry.changes["auto_orient"] = auto_orient(data), 0
+                data = auto_orient(data)
+                entry.changes["auto_orient", "images_changed"] = 1
             if self.convert and (unsupported or header.format not in _TRAINING_FORMATS):
-                data, entry.changes["convert_images"] = as_png(data, entry.image, self.notices), 0
+                data = as_png(data, entry.image, self.notices)
+                entry.changes["convert_images", "images_changed"] = 1
             elif unsupported:
                 advice = f"Give {argument('convert_images', True)}"
                 self.notices.add(f"{unsupported}. {advice}", entry.image)
@@ -158,6 +160,13 @@ def _file_for_pixels(pixels: Array, origin: str, notices: Notices) -> ImageFile:
                 converted = pixels.astype(dtype)
             if np.array_equal(converted, pixels):
                 return ImageFile(encode_image(converted), ".png")
+        # Floats from 0 to 1 are usually bytes that were divided by 255.
+        with np.errstate(invalid="ignore", over="ignore"):
+            scaled = pixels.astype(np.float64) * 255
+            rounded = scaled.round().astype(np.uint8)
+        if np.allclose(scaled, rounded, rtol=0, atol=1e-4):
+            notices.add("its values are multiples of 1/255, and are written as 0 to 255", origin)
+            return ImageFile(encode_image(rounded), ".png")
     notices.add("no PNG can hold these values exactly, so they are written as .npy", origin)
     stream = io.BytesIO()
     np.save(stream, pixels)

@@ -6,7 +6,7 @@ import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -67,6 +67,7 @@ from tfrecord_lite.detection.annotations.text import identify_file
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.fixes.boxes import clip as clip_boxes
 from tfrecord_lite.detection.fixes.classes import ClassEdits
+from tfrecord_lite.detection.fixing import Change
 from tfrecord_lite.detection.image_folders import fold_name
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, nearest_name
 from tfrecord_lite.detection.masks import encode_masks
@@ -109,6 +110,7 @@ def pack(
     compression: Compression = "auto",
     shards: int | None = None,
     max_shard_bytes: int | None = None,
+    append: bool = False,
     storage_options: StorageOptions = None,
     progress: bool = False,
 ) -> Conversion:
@@ -138,7 +140,7 @@ def pack(
         splits: Divide the images at random, as in `{"train": 0.8, "val": 0.2}`. This replaces the
             dataset's own splits.
         seed: The seed for `splits`.
-        compression, shards, max_shard_bytes, storage_options: See `Writer`.
+        compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
         progress: Show a progress bar on a terminal.
 
     Returns:
@@ -187,16 +189,18 @@ def pack(
     report = Conversion()
     if classes is not None and format == "folders":
         for entry in listing.entries:
-            if "classes" in entry.changes:
+            if entry.changes["classes", "records_dropped"]:
                 _count_changes(entry, report)
-        listing.entries = [entry for entry in listing.entries if "classes" not in entry.changes]
+        listing.entries = [e for e in listing.entries if e.class_name is not None or e.faults]
 
     own_splits = _own_splits(listing, os.fspath(output), notices, is_replaced=splits is not None)
     own_fractions = dict.fromkeys(own_splits.values(), Fraction()) or None
     outputs = output_names(output, fractions or own_fractions)
     paths = [resolve_path(name, storage_options) for name in outputs]
     names, input_path = _class_names(listing, notices), given.path if given else None
-    label_file = choose_label_map(names, ids, listing, paths, notices, input_path=input_path)
+    label_file = choose_label_map(
+        names, ids, listing, paths, notices, input_path=input_path, append=append
+    )
     report.label_map = name_of(label_file.path) if label_file.path else None
     if ids is None:
         report_renumbering(listing, label_file.labels, notices)
@@ -209,6 +213,7 @@ def pack(
         "compression": compression,
         "shards": shards,
         "max_shard_bytes": max_shard_bytes,
+        "append": append,
         "storage_options": storage_options,
     }
     if own_fractions is None:
@@ -390,10 +395,13 @@ def _records(
 
 
 def _count_changes(entry: Entry, report: Conversion) -> None:
-    for option, boxes in entry.changes.items():
-        counts = report.changes.setdefault(option, {"boxes": 0, "images": 0})
-        counts["boxes"] += boxes
-        counts["images"] += 1
+    by_option: dict[str, Counter[str]] = defaultdict(Counter)
+    for (option, field), count in (+entry.changes).items():
+        by_option[option][field] = count
+    for option, counts in by_option.items():
+        counts["records_changed"] = 0 if counts["records_dropped"] else 1
+        counts.update(asdict(report.changes.get(option, Change())))
+        report.changes[option] = Change(**counts)
 
 
 def _top_folders(entries: Sequence[Entry]) -> dict[str | None, str]:
@@ -503,8 +511,7 @@ class _SampleBuilder:
                 ]
         boxes = Boxes.from_pixels(corners, *size, **lists)
         if self.clip and objects:
-            if count := int(clip_boxes(boxes, size).sum()):
-                entry.changes["clip"] = entry.changes.get("clip", 0) + count
+            entry.changes["clip", "boxes_changed"] += int(clip_boxes(boxes, size).sum())
             for row in np.flatnonzero(((boxes.xyxyn < 0) | (boxes.xyxyn > 1)).any(axis=1)):
                 fault = f"the box is far too large for the image of {size[0]}x{size[1]}"
                 entry.faults.append(f"{objects[row].location}: {fault}")

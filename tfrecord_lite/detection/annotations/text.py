@@ -23,7 +23,7 @@ _FILE_KINDS = [
     (rb"\Aversion https://git-lfs", None, "a Git LFS pointer: run `git lfs pull`"),
     (rb"(?i)\A\s*<(!doctype html|html)", None, "a web page: download the file itself"),
     (rb"<annotations>.*<(version|meta|image|track)\b", None, f"CVAT XML, {_EXPORT_COCO}"),
-    (rb"<annotation>.*<polygon>.*<pt>", None, f"LabelMe XML, {_EXPORT_COCO}"),
+    (rb"<pt>\s*<x>", None, f"LabelMe XML, {_EXPORT_COCO}"),
     (rb"<annotation[\s>]", "voc", "Pascal VOC"),
     (rb'"shapes"\s*:\s*\[', None, f"LabelMe JSON, {_EXPORT_COCO}"),
     (rb'"(shape_attributes|_via_\w+)"', None, f"VGG Image Annotator JSON, {_EXPORT_COCO}"),
@@ -32,7 +32,7 @@ _FILE_KINDS = [
     (rb'"image(filename)?"\s*:.*"coordinates"\s*:', None, f"Create ML JSON, {_EXPORT_COCO}"),
     (rb'"categories"\s*:\s*\{.*"(items|labels)"', None, f"Datumaro JSON, {_EXPORT_COCO}"),
     (rb'\A\W*\{.*"(images|annotations)"\s*:\s*\[', "coco", "COCO"),
-    (rb"\A\s*(#[^\n]*\s*)*item\s*\{", None, "a label map: name the annotations instead"),
+    (rb"\A\s*(#[^\n]*\n\s*)*item\s*\{", None, "a label map: name the annotations instead"),
     (rb"(?i)\A[^\n<{]*\bx_?min\b[^\n]*\by_?max\b", "csv", "CSV"),
     (rb"(?m)^names:|\A[0-9]+( [01]?\.[0-9]+){4}", "yolo", "YOLO"),
 ]

@@ -19,9 +19,11 @@ from typing import IO, Any, get_args
 import numpy as np
 
 from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import MAX_SPLITS, Written
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotations import coco, voc
@@ -97,6 +99,11 @@ def unpack(
     image_key: str | None = None,
     shape: str | Shape | None = None,
     skip_invalid: bool = False,
+    where: Where = None,
+    start: int = 0,
+    limit: int | None = None,
+    sample_size: int | None = None,
+    seed: int = 0,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -125,6 +132,8 @@ def unpack(
         image_key: For "folders" and "images", the key that holds the image.
         shape: For "folders" and "images", the shape of raw pixels, as for `viz.view`.
         skip_invalid: Leave out each record that has a problem, instead of raising an error.
+        where: See `read_records`.
+        start, limit, sample_size, seed: See `copy`.
         compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
         progress: Show a progress bar on a terminal.
@@ -161,6 +170,7 @@ def unpack(
     table = ClassTable(as_label_map(label_map, storage_options))
     reader = RecordReader(
         source,
+        selection=Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed),
         compression=compression,
         on_corrupt=on_corrupt,
         max_record_bytes=max_record_bytes,
@@ -255,7 +265,7 @@ def _splits_of(
             f"these splits are pooled. To keep them apart, give {argument('keep_splits', True)}"
         )
         notices.add(notice, words if None not in kinds else f"{words} and other files")
-    elif format == "yolo" and not predictions and any(split_names([os.path.basename(names[0])])):
+    elif format == "yolo" and not predictions and any(split_names([*map(os.path.basename, names)])):
         notices.add(
             "this is the only split, so data.yaml names it for both training and validation. "
             "Unpack the files of all splits in one call",

@@ -300,6 +300,8 @@ def image_folder(split: str | None) -> Path:
 
 def write(export: Export) -> None:
     (export.folder / "Annotations").mkdir()
+    for name in filter(_NOT_IN_XML.search, export.classes.values()):
+        export.notices.add_name("its control characters are replaced, since XML has none", name)
     for split in export.splits:
         lists: dict[str, list[str]] = {"Main": [], "Segmentation": []}
         for entry in export.entries(split):

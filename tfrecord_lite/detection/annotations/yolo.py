@@ -58,11 +58,14 @@ def read(request: Request) -> Listing:
     sources = split_sources(config, request, root)
     lists = [path for paths in sources.values() for path in paths if path.is_file()]
     labels = _LabelFiles(request, root)
-    entries = _image_entries(sources, request, root)
+    entries = _listed_images(sources, request, root) or _all_images(request, root)
     # Whether a folder of labels was named, such as labels/ or labels/train.
     is_part = request.input.is_dir() and request.input != root
     if is_part:
         entries = [entry for entry in entries if labels.is_for_input(entry)]
+        if not entries:
+            lists, sources = [], {}
+            entries = [entry for entry in _all_images(request, root) if labels.is_for_input(entry)]
     files = [labels.find(entry.image) if entry.image else None for entry in entries]
     if not any(files) and any(entry.image for entry in entries):
         raise FileNotFoundError(
@@ -80,14 +83,19 @@ def read(request: Request) -> Listing:
                 entry.faults.append(f"{uses[file]} images have this label file's name")
 
     orphans = []
-    searched = labels.seen()
-    below = files_under(request.input if is_part else root / "labels", (".txt",))
-    for file in sorted(filter(_holds_labels, {*searched, *map(_normalized, below)} - set(uses))):
-        if lists or ((sources or request.images) and file not in searched):
-            request.notices.add("left out, since its image is in none of the splits", file)
-        else:
+    texts = files_under(request.input if is_part else root, (".txt",), depth=4)
+    in_labels = {_normalized(f) for f in texts if is_part or "labels" in f.relative_to(root).parts}
+    for file in sorted(filter(_holds_labels, (labels.seen() | in_labels) - set(uses))):
+        # Without splits, nothing else explains why a label file has no image.
+        is_own = is_part or file.is_relative_to(_normalized(root / "labels"))
+        is_orphan = is_own and not (sources or request.images)
+        if not lists and (is_orphan or file in labels.seen()):
             fault = "its image is missing"
+            if not entries:
+                fault += f" (if it is elsewhere, give {argument('images')})"
             orphans.append(Entry(str(file), split=split_of_folder(file, root), faults=[fault]))
+        else:
+            request.notices.add("left out, since its image is in none of the splits", file)
     unlabelled = [e for e, file in zip(entries, files, strict=True) if e.image and not file]
     reject_false_backgrounds(unlabelled, orphans)
     for entry in (entry for entry in unlabelled if not entry.faults):
@@ -97,19 +105,19 @@ def read(request: Request) -> Listing:
     return listing
 
 
-def _image_entries(sources: dict[str, list[Path]], request: Request, root: Path) -> list[Entry]:
-    """The images that the splits list, or else all that are found."""
+def _listed_images(sources: dict[str, list[Path]], request: Request, root: Path) -> list[Entry]:
     finder = ImageFinder(root, request.images, request.notices)
     if request.images:
         sources = {split: list(filter(Path.is_file, paths)) for split, paths in sources.items()}
-    listed = [
+    return [
         entry
         for split, paths in sources.items()
         for path in paths
         for entry in images_in(path, split, finder)
     ]
-    if listed:
-        return listed
+
+
+def _all_images(request: Request, root: Path) -> list[Entry]:
     top = request.images or root
     images = list(files_under(top, IMAGE_SUFFIXES))
     # Where there is an images/ folder, the images outside it are previews and plots.

@@ -113,8 +113,11 @@ def _add_darknet_lists(config: Config, request: Request, root: Path) -> Config:
         with path.open("rb") as stream:
             lists = set(re.findall(rb"(?m)^\s*(?:train|valid)\s*=\s*(\S+)", stream.read(4096)))
         if len(lists) > 1:
-            notice = "its split lists are not followed. Put them in the dataset's folder, as "
-            request.notices.add(notice + "train.txt and valid.txt", path)
+            request.notices.add(
+                "its split lists are not followed. They must be called train.txt and valid.txt, "
+                "and be directly in the folder that is given as the input",
+                path,
+            )
     return config
 
 
