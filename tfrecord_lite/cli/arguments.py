@@ -11,6 +11,7 @@ from typing import Any
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.urls import as_local, is_url
 
+SOURCE_HELP = "a file, glob, folder, name@10 or URL; - for standard input"
 # The flags that are not named as their Python arguments are.
 _FLAGS = {
     "splits": "--split",
@@ -35,12 +36,11 @@ def add_sources(
     parser: argparse.ArgumentParser, *, can_skip: bool = True, nargs: str = "+"
 ) -> None:
     """SOURCE..., and how to read them. `sources` and `reading_options` give the values."""
-    parser.add_argument(
-        "sources",
-        nargs=nargs,
-        metavar="SOURCE",
-        help="a file, glob, folder, name@10 or URL; - for standard input",
-    )
+    parser.add_argument("sources", nargs=nargs, metavar="SOURCE", help=SOURCE_HELP)
+    add_reading(parser, can_skip=can_skip)
+
+
+def add_reading(parser: argparse.ArgumentParser, *, can_skip: bool = True) -> None:
     parser.add_argument(
         "--input-compression",
         default="auto",

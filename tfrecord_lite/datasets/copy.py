@@ -18,7 +18,15 @@ from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.reader import RecordReader, with_progress
 from tfrecord_lite.datasets.scan import OnCorrupt
-from tfrecord_lite.datasets.scratch import ScratchFile, SortChunk, Sorter, scratch_folder
+from tfrecord_lite.datasets.scratch import (
+    MEMORY_BYTES,
+    ScratchFile,
+    SortChunk,
+    Sorter,
+    check_memory,
+    check_temp_dir,
+    scratch_folder,
+)
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import (
     AssignedPayloads,
@@ -39,10 +47,6 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
-
-MEMORY_BYTES = 256 << 20
-# Below this, the shuffle would make a temporary file for every few records.
-_MIN_MEMORY_BYTES = 64_000
 
 
 def copy(
@@ -116,14 +120,10 @@ def copy(
     if not isinstance(shuffle, bool | np.bool_):
         raise TypeError(f"shuffle must be True or False, not {shuffle!r}. Give the seed as seed=.")
     seed = check_int("seed", seed)
-    if memory_bytes < _MIN_MEMORY_BYTES:
-        raise ValueError(
-            f"{memory_bytes:,} bytes are too little memory to shuffle in: give at least 64kB"
-        )
+    check_memory(memory_bytes)
     fractions = None if splits is None else parse_splits(splits)
     scratch = scratch_folder(output_names(output, fractions)[0])
-    if temp_dir is not None and not os.path.isdir(scratch := os.fspath(temp_dir)):
-        raise FileNotFoundError(f"there is no folder {scratch!r} for temporary files. Create it.")
+    scratch = check_temp_dir(temp_dir) or scratch
     if stratify is not None and fractions is None:
         raise ValueError(f"{argument('stratify')} needs {argument('splits')}")
     strata = None if stratify is None else Strata(stratify)

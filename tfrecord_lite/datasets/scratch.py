@@ -13,16 +13,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import footer_for, header_for
 from tfrecord_lite.framing.scanner import scan
 from tfrecord_lite.storage.urls import is_url
 
+MEMORY_BYTES = 256 << 20
+# Below this, sorting would make a temporary file for every few records.
+_MIN_MEMORY_BYTES = 64_000
 # 64 files per level: three levels sort 262,144 times the memory, within macOS's 256 open files.
 _BITS_PER_LEVEL = 6
+# Several of these sorters are open at once, so each gets fewer files.
+_KEYED_BITS_PER_LEVEL = 4
+_KEY_BYTES = 8
 # A record's bytes object, key and number, and their copies while they are sorted.
 _OVERHEAD_BYTES = 128
 _SPOOL_MEMORY_BYTES = 16 << 20
+
+
+def check_memory(memory_bytes: int) -> None:
+    if memory_bytes < _MIN_MEMORY_BYTES:
+        raise ValueError(f"{memory_bytes:,} bytes are too little memory: give at least 64kB")
+
+
+def check_temp_dir(temp_dir: str | os.PathLike[str] | None) -> str | None:
+    if temp_dir is None:
+        return None
+    if not os.path.isdir(folder := os.fspath(temp_dir)):
+        raise FileNotFoundError(f"there is no folder {folder!r} for temporary files. Create it.")
+    return folder
 
 
 def scratch_folder(output: str) -> str | None:
@@ -134,14 +154,23 @@ class Sorter:
     The order depends only on the keys, not on the memory. Leaving `with` removes the files.
     """
 
-    def __init__(self, memory_bytes: int, folder: str | None, unused_bits: int = 64) -> None:
+    def __init__(
+        self,
+        memory_bytes: int,
+        folder: str | None,
+        bits_per_level: int = _BITS_PER_LEVEL,
+        unused_bits: int = 64,
+    ) -> None:
         self.records = 0
         self._memory_bytes = memory_bytes
         self._folder = folder
-        self._shift = unused_bits - _BITS_PER_LEVEL
+        self._bits = bits_per_level
+        self._shift = unused_bits - bits_per_level
         self._buffered: list[SortChunk] = []
         self._buffered_bytes = 0
         self._files: dict[int, ScratchFile] = {}
+        # Up to two of each file's keys, to know whether they are all equal.
+        self._some_keys: dict[int, set[int]] = {}
         self._closing = ExitStack()
 
     def add(self, chunk: SortChunk) -> None:
@@ -160,8 +189,13 @@ class Sorter:
             return
         if self._buffered:
             self._spill()
-        for _, file in sorted(self._files.items()):
-            with Sorter(self._memory_bytes, self._folder, self._shift) as part:
+        for digit, file in sorted(self._files.items()):
+            if len(self._some_keys[digit]) == 1:
+                with file:
+                    for chunk in map(pickle.loads, file.payloads()):
+                        yield from zip(chunk.numbers.data, chunk.payloads, strict=True)
+                continue
+            with Sorter(self._memory_bytes, self._folder, self._bits, self._shift) as part:
                 # Closing the file first frees its disk space before the next level spills.
                 with file:
                     for pickled in file.payloads():
@@ -181,9 +215,55 @@ class Sorter:
 
     def _spill(self) -> None:
         chunk = self._take_buffered()
-        digits = chunk.keys >> np.uint64(self._shift) & np.uint64(2**_BITS_PER_LEVEL - 1)
+        digits = chunk.keys >> np.uint64(self._shift) & np.uint64(2**self._bits - 1)
         present, starts = np.unique(digits, return_index=True)
         for digit, start, end in zip(present.tolist(), starts, [*starts[1:], None], strict=True):
             if digit not in self._files:
                 self._files[digit] = self._closing.enter_context(ScratchFile(self._folder))
-            self._files[digit].extend([pickle.dumps(chunk.take(slice(start, end)))])
+            part = chunk.take(slice(start, end))
+            self._files[digit].extend([pickle.dumps(part)])
+            if len(keys := self._some_keys.setdefault(digit, set())) < 2:
+                keys.update(part.keys[[0, -1]].tolist())
+
+
+class Entry(NamedTuple):
+    key: int
+    number: int
+    data: bytes
+
+
+class KeyedSorter:
+    """A `Sorter` that takes one entry at a time, and gives the keys back."""
+
+    def __init__(self, memory_bytes: int, folder: str | None) -> None:
+        self.records = 0
+        self._sorter = Sorter(memory_bytes, folder, _KEYED_BITS_PER_LEVEL)
+        self._max_pending_bytes = memory_bytes // 8
+        self._pending: list[tuple[int, int, bytes]] = []
+        self._pending_bytes = 0
+
+    def add(self, key: int, number: int, data: bytes = b"") -> None:
+        self._pending.append((key, number, key.to_bytes(_KEY_BYTES, "big") + data))
+        self._pending_bytes += len(data) + _OVERHEAD_BYTES
+        self.records += 1
+        if self._pending_bytes > self._max_pending_bytes:
+            self._flush()
+
+    def sorted(self) -> Iterator[Entry]:
+        self._flush()
+        for number, data in self._sorter.sorted():
+            yield Entry(int.from_bytes(data[:_KEY_BYTES], "big"), number, data[_KEY_BYTES:])
+
+    def __enter__(self) -> KeyedSorter:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._sorter.__exit__()
+
+    def _flush(self) -> None:
+        if self._pending:
+            keys, numbers, data = zip(*self._pending, strict=True)
+            self._pending, self._pending_bytes = [], 0
+            self._sorter.add(
+                SortChunk(np.array(keys, np.uint64), np.array(numbers), object_array(data))
+            )

@@ -19,7 +19,8 @@ from tfrecord_lite.cli.arguments import (
 )
 from tfrecord_lite.cli.output import OK
 from tfrecord_lite.cli.writing import add_writing, byte_count, print_written, writing_options
-from tfrecord_lite.datasets.copy import MEMORY_BYTES, copy
+from tfrecord_lite.datasets.copy import copy
+from tfrecord_lite.datasets.scratch import MEMORY_BYTES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
