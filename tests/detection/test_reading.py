@@ -190,3 +190,14 @@ def test_samples_are_selected_by_a_condition(tmp_path):
     path = stored(tmp_path / "a", map(record, range(3)))
     samples = detection.read(path, where="image/object/class/text = cat")
     assert [sample.index for sample in samples] == [0, 2]
+
+
+def test_datasets_are_joined_only_if_they_make_samples_alike(tmp_path):
+    def dataset(name, label_map):
+        path = stored(tmp_path / name, [record(0, {TEXT: ...})])
+        return detection.Dataset(path, label_map=label_map, images=tmp_path)
+
+    both = dataset("a", LABELS) + dataset("b", LABELS)
+    assert [sample.truth.names for sample in both] == [["cat", "dog"]] * 2
+    with pytest.raises((TypeError, ValueError)):
+        both + dataset("c", {1: "ant", 2: "bee"})

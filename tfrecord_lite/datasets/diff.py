@@ -23,7 +23,7 @@ from typing import Any, Literal, NamedTuple
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets import equality
-from tfrecord_lite.datasets.missing_keys import SeenKeys
+from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.datasets.reader import RecordReader, each_record, with_progress
 from tfrecord_lite.datasets.scan import OnCorrupt
 from tfrecord_lite.datasets.scratch import (
@@ -265,7 +265,7 @@ class _AnyOrder:
         (digests_a, blocks_a), (digests_b, blocks_b) = self._read(a, "A"), self._read(b, "B")
         by = self._tally.by
         if by is not None and not self._has_key:
-            self._seen.report_missing(by, argument("by"), is_whole_source=True)
+            report(self._seen.missing(by, argument("by"), is_whole_source=True))
 
         # Sorting by position needs keys that differ in their leading bits.
         shift = 64 - max(digests_a.records, digests_b.records).bit_length()

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tfrecord_lite.datasets.missing_keys import SeenKeys
+from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.messages import parse_example
 from tfrecord_lite.framing.blocks import Block, Payloads
@@ -115,12 +115,13 @@ class _Editor:
 
     def finish(self, is_whole_source: bool) -> None:
         for option, name in self._unused:
-            self._seen.report_missing(
+            typos = self._seen.missing(
                 name,
                 argument(option),
                 is_whole_source=is_whole_source,
                 is_required=option != "drop",
             )
+            report(typos)
 
     def _edit_payload(self, payload: bytes) -> bytes:
         message = parse_example(payload)

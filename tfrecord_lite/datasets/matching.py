@@ -14,10 +14,9 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite._threads import prefetch_map
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.batching import DECODING_THREADS, decoding_chunks, located
 from tfrecord_lite.datasets.conditions import Condition, is_number
-from tfrecord_lite.datasets.missing_keys import SeenKeys
+from tfrecord_lite.datasets.missing_keys import LikelyTypo, SeenKeys, report
 from tfrecord_lite.datasets.scan import Event
 from tfrecord_lite.errors import CorruptRecordError, DecodeError
 from tfrecord_lite.features.decoder import stored_table
@@ -26,6 +25,7 @@ from tfrecord_lite.features.values import BYTES, FLOAT, INT, object_array
 from tfrecord_lite.framing.blocks import Block
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "=": operator.eq,
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -76,27 +76,41 @@ class Matcher:
             if isinstance(item, CorruptRecordError):
                 handle(item)
                 continue
-            if self._unseen:
-                self._seen.add(item.table.size, item.table.context_keys, item.table.list_keys)
-                self._unseen.difference_update(item.table.context, item.table.lists)
+            self._note_keys(item.table)
             yield item.block, item.matches
             if item.error:
                 raise item.error
 
+    def mask(self, block: Block) -> Array:
+        """Which records of one block match."""
+        tested = self._test(block)
+        self._note_keys(tested.table)
+        if tested.error:
+            raise tested.error
+        return tested.matches
+
     def finish(self, *, is_whole_source: bool) -> None:
+        report(self.likely_typos(is_whole_source=is_whole_source))
+
+    def likely_typos(self, *, is_whole_source: bool) -> list[LikelyTypo]:
+        typos = []
         for test in self._tests:
             condition = test.condition
             if condition.key in self._unseen:
-                self._seen.report_missing(
+                typos += self._seen.missing(
                     condition.key,
                     f"the condition {condition.text!r:.200}",
                     is_whole_source=is_whole_source,
                     is_required=not test.holds_without_key(),
                 )
             elif problem := test.number_against_text():
-                if is_whole_source:
-                    raise ValueError(problem)
-                warn_caller(problem)
+                typos.append(LikelyTypo(problem, is_error=is_whole_source))
+        return typos
+
+    def _note_keys(self, table: Table) -> None:
+        if self._unseen:
+            self._seen.add(table.size, table.context_keys, table.list_keys)
+            self._unseen.difference_update(table.context, table.lists)
 
     def _test(self, block: Block) -> _Tested:
         try:
@@ -171,7 +185,7 @@ class _Test:
 
     def _why_not(self, kind: int) -> str | None:
         """Why values of this kind cannot be tested, or None if they can."""
-        is_ordering = self._operator in _COMPARISONS
+        is_ordering = self._operator not in ("=", "~")
         if kind == BYTES:
             if is_ordering and self._numbers:
                 return "As text, 10 is less than 9. To compare as text, quote the value."
@@ -227,7 +241,7 @@ class _Test:
             found = np.fromiter(map(self._texts.__contains__, values.tolist()), bool, len(values))
         else:
             # As a NumPy string, the text would lose the NULs at its end.
-            found = _COMPARISONS.get(self._operator, operator.eq)(values, object_array(self._texts))
+            found = _COMPARISONS[self._operator](values, object_array(self._texts))
         if not self._may_match_text:
             self._example_text = self._example_text or values[0]
             starts = (value[:_SHOWN_BYTES].decode("latin-1") for value in values[:_EXAMINED_TEXTS])

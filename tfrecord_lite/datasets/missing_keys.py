@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.features import advice
 
 _MAX_REMEMBERED_KEYS = 10_000
+
+
+class LikelyTypo(NamedTuple):
+    message: str
+    is_error: bool
 
 
 class SeenKeys:
@@ -24,21 +30,28 @@ class SeenKeys:
             if len(self._keys) < _MAX_REMEMBERED_KEYS:
                 self._keys.update(keys)
 
-    def report_missing(
+    def missing(
         self, key: str, named_by: str, *, is_whole_source: bool, is_required: bool = True
-    ) -> None:
-        """Raise `ValueError` for a key that did not occur, or warn if that may be intended.
+    ) -> list[LikelyTypo]:
+        """What to say of a key that did not occur. There is nothing to say without records.
 
-        It may be intended if other records of the source could have the key, or if the request
+        It is not an error if other records of the source could have the key, or if the request
         makes sense without the key and no other key is similar.
         """
         if not self.records:
-            return
+            return []
         near = advice.near_match(key, self._keys)
         hint = advice.other_keys(key, self._keys).replace("Its keys", "The keys", 1)
         if not near and (nearest := difflib.get_close_matches(key, self._keys, n=1)):
             hint = f"The nearest is {nearest[0]!r}. {hint}"
-        if is_whole_source and (is_required or near):
-            raise ValueError(f"no record has the key {key!r} of {named_by}. {hint}")
-        which = "No record" if is_whole_source else f"No record of the {self.records:,} read"
-        warn_caller(f"{which} has the key {key!r} of {named_by}. {hint}")
+        which = "no record" if is_whole_source else f"no record of the {self.records:,} read"
+        is_error = is_whole_source and (is_required or near is not None)
+        return [LikelyTypo(f"{which} has the key {key!r} of {named_by}. {hint}", is_error)]
+
+
+def report(typos: Iterable[LikelyTypo]) -> None:
+    """Raise `ValueError` for the first error, and warn of the others before it."""
+    for message, is_error in typos:
+        if is_error:
+            raise ValueError(message)
+        warn_caller(message)

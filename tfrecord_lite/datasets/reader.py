@@ -35,7 +35,7 @@ from tfrecord_lite.datasets.matching import Matcher
 from tfrecord_lite.datasets.order.sharding import FileShard, assign_files
 from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle, shuffled_events
 from tfrecord_lite.datasets.scan import FILE_START, Event, OnCorrupt, RecordStart, ScanOptions
-from tfrecord_lite.datasets.selection import Selection, selected_rows
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
@@ -328,10 +328,7 @@ class RecordReader:
     def blocks(self) -> Iterator[Block]:
         """Blocks of the selected records, with `on_corrupt` applied to the errors between them."""
         is_everything = self._selection.is_everything
-        if is_everything:
-            blocks = self._valid_blocks(_SOURCE_START)
-        else:
-            blocks = self._selection.sample(self._window())
+        blocks = self._valid_blocks(_SOURCE_START) if is_everything else self._selected_blocks()
         if not self._edits:
             return blocks
         return self._edits.apply(blocks, is_whole_source=is_everything and self._is_whole_source)
@@ -350,7 +347,9 @@ class RecordReader:
         if not self._selection.conditions or self._selection.is_cut:
             return sum(map(len, self.blocks()))
         matcher = Matcher(self._selection.conditions)
-        return sum(int(np.count_nonzero(matches)) for _, matches in self._matches(matcher))
+        total = sum(int(np.count_nonzero(mask)) for _, mask in self._matches(matcher))
+        matcher.finish(is_whole_source=self._is_whole_source)
+        return total
 
     def records(self) -> Iterator[tuple[bytes, str, int]]:
         """Each valid record's payload, the name of its file, and its index in that file."""
@@ -380,23 +379,20 @@ class RecordReader:
             else:
                 self.options.handle(event)
 
-    def _window(self) -> Iterator[Block]:
-        """The records that match, from the selection's start up to its limit."""
+    def _selected_blocks(self) -> Iterator[Block]:
         selection = self._selection
-        if not selection.conditions:
+        if selection.conditions:
+            matcher = Matcher(selection.conditions)
+            yield from selection.cut_matches(
+                matcher, self._matches(matcher), is_whole_source=self._is_whole_source
+            )
+        else:
             start = self._start_from_indexes(selection.start)
-            yield from selection.window(self._valid_blocks(start), start.skipped, lambda: None)
-            return
-        matcher = Matcher(selection.conditions)
-        blocks = (selected_rows(*tested) for tested in self._matches(matcher))
-        yield from selection.window(blocks, 0, lambda: matcher.finish(is_whole_source=False))
+            yield from selection.cut(self._valid_blocks(start), start.skipped)
 
     def _matches(self, matcher: Matcher) -> Iterator[tuple[Block, Array]]:
         make_events = self._restartable(self._decoding_block_bytes())
-        yield from matcher.matches(
-            make_events, self.options.handle, is_repeatable=self.is_repeatable
-        )
-        matcher.finish(is_whole_source=self._is_whole_source)
+        return matcher.matches(make_events, self.options.handle, is_repeatable=self.is_repeatable)
 
     def _start_from_indexes(self, wanted: int) -> _Start:
         """The nearest point to record number `wanted` that the files' indexes lead to."""

@@ -14,6 +14,7 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.conditions import Where, parse_conditions
+from tfrecord_lite.datasets.matching import Matcher
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.scratch import BlockSpool
 from tfrecord_lite.errors import argument
@@ -66,12 +67,37 @@ class Selection:
     def is_everything(self) -> bool:
         return not (self.conditions or self.is_cut)
 
-    def window(
+    def apply(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """The selected records of a whole source that the caller reads by other means."""
+        if not self.conditions:
+            return self.cut(blocks)
+        matcher = Matcher(self.conditions)
+        tested = ((block, matcher.mask(block)) for block in blocks)
+        return self.cut_matches(matcher, tested, is_whole_source=True)
+
+    def cut(self, blocks: Iterable[Block], skipped: int = 0) -> Iterator[Block]:
+        """Apply everything except conditions. `skipped` records came before `blocks`."""
+        return self._sample(self._window(blocks, skipped, lambda: None))
+
+    def cut_matches(
+        self, matcher: Matcher, tested: Iterable[tuple[Block, Array]], *, is_whole_source: bool
+    ) -> Iterator[Block]:
+        """Like `cut`, for blocks that `matcher` has tested. This also finishes `matcher`."""
+
+        def matching() -> Iterator[Block]:
+            for block, mask in tested:
+                if mask.any():
+                    yield selected_rows(block, mask)
+            matcher.finish(is_whole_source=is_whole_source)
+
+        window = self._window(matching(), 0, lambda: matcher.finish(is_whole_source=False))
+        return self._sample(window)
+
+    def _window(
         self, blocks: Iterable[Block], skipped: int, on_limit: Callable[[], None]
     ) -> Iterator[Block]:
         """Apply `start` and `limit`.
 
-        `skipped` is the number of records before `blocks`, which an index made it possible to skip.
         `on_limit` is called before the last block, as the caller may stop after that block.
         """
         if self.limit == 0:
@@ -94,7 +120,7 @@ class Selection:
                 f"{argument('start', self.start)} skips all the records: only {seen:,} {which}."
             )
 
-    def sample(self, blocks: Iterable[Block]) -> Iterator[Block]:
+    def _sample(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Apply `sample_size`, in one pass.
 
         Each record gets a random key, and those with the lowest keys are the sample. Only a record

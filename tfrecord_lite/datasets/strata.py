@@ -17,7 +17,7 @@ import numpy as np
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.batching import located
-from tfrecord_lite.datasets.missing_keys import SeenKeys
+from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.splits import Splits, warn_of_empty_splits
 from tfrecord_lite.errors import DecodeError, argument
@@ -60,7 +60,7 @@ class Strata:
     def assign(self, splits: Splits, seed: int) -> Array:
         """For each record, the number of its split."""
         if not self._has_key:
-            self._seen.report_missing(self._key, argument("stratify"), is_whole_source=True)
+            report(self._seen.missing(self._key, argument("stratify"), is_whole_source=True))
         groups = np.frombuffer(self._group_of_record, np.int64)
         sizes = np.bincount(groups, minlength=len(self._groups))
         random = SplitMix64("stratify", seed)
