@@ -106,8 +106,10 @@ def test_splits_and_shards_share_one_label_map(cli):
     assert len({sample.filename for sample in detection.read("out/x-*")}) == 10
 
     def validation(seed):
-        shares = {"train": 0.8, "val": 0.2}
-        report = detection.pack("voc", "d", "again/", splits=shares, seed=seed, skip_invalid=True)
+        fractions = {"train": 0.8, "val": 0.2}
+        report = detection.pack(
+            "voc", "d", "again/", splits=fractions, seed=seed, skip_invalid=True
+        )
         return list(tfr.read_records(report.outputs[1].paths))
 
     assert validation(3) == list(tfr.read_records("out/x-val.record@2")) != validation(4)
