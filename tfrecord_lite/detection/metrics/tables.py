@@ -28,7 +28,8 @@ def as_html(tables: Iterable[Table]) -> str:
         head = _html_row("th", rows[0], text_columns)
         body = "".join(_html_row("td", row, text_columns) for row in rows[1:])
         parts.append(f"<p>{escape(caption)}</p>" if caption else "")
-        parts.append(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
+        content = f"<thead>{head}</thead><tbody>{body}</tbody>"
+        parts.append(f'<table style="margin-bottom: 1em">{content}</table>')
     # The classes keep Jupyter from typesetting a name between dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -37,5 +38,6 @@ def _html_row(tag: str, row: list[str], text_columns: int) -> str:
     cells = []
     for column, cell in enumerate(row):
         side = "left" if column < text_columns else "right"
-        cells.append(f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>')
+        style = f"text-align: {side}; padding: 0.2em 0.5em"
+        cells.append(f'<{tag} style="{style}">{escape(cell)}</{tag}>')
     return f"<tr>{''.join(cells)}</tr>"
