@@ -10,6 +10,7 @@ from tests.features.agreement import assert_paths_agree, values_of
 from tests.features.wire_forms import ODDITIES, datasets, expected, payload, plain
 from tests.frames import framed, until_error
 from tfrecord_lite.features.vectorised import reader as vectorised
+from tfrecord_lite.features.vectorised import uniform
 
 pytestmark = pytest.mark.filterwarnings("ignore:No record has the key")
 TYPES = {"int": int, "float": float, "bytes": bytes}
@@ -124,3 +125,45 @@ def test_a_key_of_several_kinds_is_read_by_record_and_refused_by_batch(times):
     with pytest.raises(tfr.DecodeError, match="a column has one kind") as caught:
         tfr.decode_batch(payloads, ["x"])
     assert caught.value.index == 1
+
+
+@given(datasets(ODDITIES), st.data())
+def test_records_that_repeat_their_keys_but_for_one(dataset, data):
+    layout, _, payloads = dataset
+    repeated = payloads[:1] * uniform.MIN_RECORDS
+    repeated[data.draw(st.integers(0, len(repeated) - 1))] = payloads[-1]
+    assert_paths_agree(repeated)
+    assert_paths_agree(repeated, list(layout)[:1])
+
+
+@pytest.mark.parametrize("length", [1, 130])
+def test_every_change_of_one_byte_among_uniform_records(length, monkeypatch):
+    monkeypatch.setattr(uniform, "MIN_RECORDS", vectorised.MIN_RECORDS)
+    features = {"i": ("int", [300] * length), "f": ("float", [1.0]), "b": ("bytes", [b"x"])}
+    valid = payload(features, {})
+    for offset in [*range(25), *range(len(valid) - 35, len(valid))]:
+        for other in {0, 0x0A, 0x12, valid[offset] ^ 0x80, valid[offset] ^ 1} - {valid[offset]}:
+            payloads = [valid] * 16 + [valid[:offset] + bytes([other]) + valid[offset + 1 :]]
+            assert_paths_agree(payloads)
+            assert_paths_agree(payloads, ["f"])
+
+
+def test_uniform_records_need_no_general_walk(monkeypatch):
+    monkeypatch.delattr(vectorised, "_find_entries")
+    rows = [
+        {"id": -(n**7), "k" * 124: n / 4, "list": np.arange(n), "text": b"x" * n, "none": None}
+        for n in range(300)
+    ]
+    payloads = [*map(tfr.encode, rows)]
+    assert_paths_agree(payloads)
+    assert tfr.decode_batch(payloads, {"id": int})["id"].tolist() == [row["id"] for row in rows]
+
+
+@pytest.mark.parametrize("times", [1, 20, 200])
+def test_a_malformed_value_matters_only_if_its_key_is_read(times):
+    valid = tfr.encode({"a": [1, 2], "b": 7})
+    payloads = [valid.replace(b"\x01\x02", b"\x81\x82")] * times
+    assert tfr.decode_batch(payloads, {"b": int})["b"].tolist() == [7] * times
+    for schema in (None, ["a"]):
+        with pytest.raises(tfr.DecodeError, match="does not parse"):
+            tfr.decode_batch(payloads, schema)

@@ -47,6 +47,7 @@ def check_decoder(data):
         warnings.simplefilter("ignore", UserWarning)
         assert_paths_agree([data] * 24 if len(data) % 2 else [_VALID] * 14 + [data, _VALID])
         assert_paths_agree([data] * 16, ["f"])
+        assert_paths_agree([data] * 128, ["f", "i"])
 
 
 TARGETS = {

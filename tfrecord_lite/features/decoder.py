@@ -100,22 +100,22 @@ def stored_tables(payloads: Payloads, wanted: Collection[str] | None = None) -> 
     Raises:
         DecodeError: A payload is not an Example. `index` is its row.
     """
-    with _finding_the_row(payloads):
+    with _finding_the_row(payloads, wanted):
         yield from read_tables(payloads, wanted)
 
 
 def stored_table(payloads: Payloads, wanted: Collection[str] | None = None) -> Table:
     """Like `stored_tables`, but always one table."""
-    with _finding_the_row(payloads):
+    with _finding_the_row(payloads, wanted):
         return read_table(payloads, wanted)
 
 
 @contextmanager
-def _finding_the_row(payloads: Payloads) -> Iterator[None]:
+def _finding_the_row(payloads: Payloads, wanted: Collection[str] | None) -> Iterator[None]:
     try:
         yield
     except DecodeError:
-        for _ in _each_row(parse_example, payloads):
+        for _ in _each_row(partial(parse_example, wanted=wanted), payloads):
             pass
         raise
 
@@ -275,7 +275,7 @@ class _UntypedDecoder(Decoder):
         self._kinds = _KindsSeen()
 
     def record(self, payload: bytes) -> dict[str, Any]:
-        message = parse_example(payload)
+        message = parse_example(payload, self._wanted)
         context, lists = message.context.feature, message.feature_lists.feature_list
         self._note_keys(context, lists)
         record: dict[str, Any] = {}
@@ -339,7 +339,7 @@ class _TypedDecoder(Decoder):
         return table._replace(decoded=decoded)
 
     def record(self, payload: bytes) -> dict[str, Any]:
-        message = parse_example(payload)
+        message = parse_example(payload, self._wanted)
         self._note_keys(message.context.feature, message.feature_lists.feature_list)
         record = {}
         for field in self._fields:

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError as ProtobufError
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -37,9 +38,20 @@ def parse_as(message_class: type[AnyMessage], payload: bytes | memoryview) -> An
         ) from None
 
 
-def parse_example(payload: bytes) -> SequenceExample:
-    """An Example is a SequenceExample without feature lists, so one class reads both."""
-    message = parse_as(SequenceExample, payload)
+def parse_example(payload: bytes, wanted: Collection[str] | None = None) -> SequenceExample:
+    """An Example is a SequenceExample without feature lists, so one class reads both.
+
+    With `wanted`, the values of other keys may be malformed, as for the vectorised decoder.
+    """
+    try:
+        message = parse_as(SequenceExample, payload)
+    except DecodeError as error:
+        if wanted is None:
+            raise
+        try:
+            message = _parse_wanted_values(payload, wanted)
+        except DecodeError:
+            raise error from None
     context, lists = message.context, message.feature_lists
     _restore_hidden_entries(context, context.feature)
     _restore_hidden_entries(lists, lists.feature_list)
@@ -52,6 +64,29 @@ def parse_example(payload: bytes) -> SequenceExample:
     if is_foreign:
         raise DecodeError(f"the payload is a protobuf message, but not an Example. {_RAW_INSTEAD}")
     return message
+
+
+def _parse_wanted_values(payload: bytes, wanted: Collection[str]) -> SequenceExample:
+    """Parse entry by entry. The other keys are kept, without their values."""
+    message = SequenceExample()
+    maps: dict[int, Any] = {1: message.context.feature, 2: message.feature_lists.feature_list}
+    for number, entries in maps.items():
+        for entry in _fields(b"".join(_fields(payload, number)), 1):
+            try:
+                key = b"".join(_fields(entry, 1)[-1:]).decode()
+            except UnicodeDecodeError:
+                raise DecodeError("a key is not UTF-8") from None
+            value = entries.get_or_create(key)
+            if key in wanted:
+                value.CopyFrom(parse_as(entries.GetEntryClass(), entry).value)
+    return message
+
+
+def _fields(data: bytes, number: int) -> list[bytes]:
+    """The content of a message's length-delimited fields of this number, left unparsed."""
+    message = parse_as(Empty, data)
+    fields = UnknownFieldSet(message)  # type: ignore[attr-defined]
+    return [f.data for f in fields if (f.field_number, f.wire_type) == (number, _LENGTH_DELIMITED)]
 
 
 def _restore_hidden_entries(parent: Message, entries: Any) -> None:
@@ -101,9 +136,9 @@ def stored_features(payload: bytes) -> tuple[dict[str, Stored], dict[str, Featur
     )
 
 
-def canonical_form(payload: bytes) -> bytes:
+def canonical_form(payload: bytes, wanted: Collection[str] | None = None) -> bytes:
     """The same features as protobuf writes them: packed, without duplicates or unknown fields."""
-    message = parse_example(payload)
+    message = parse_example(payload, wanted)
     message.DiscardUnknownFields()
     return message.SerializeToString()
 
@@ -112,7 +147,7 @@ def table_from_messages(payloads: Sequence[bytes], wanted: Collection[str] | Non
     """The columns of the `wanted` keys, or of all keys."""
     context: dict[str, dict[int, Any]] = {}
     lists: dict[str, dict[int, Any]] = {}
-    for row, message in enumerate(map(parse_example, payloads)):
+    for row, message in enumerate(parse_example(payload, wanted) for payload in payloads):
         sections: list[Any] = [
             (context, message.context.feature, stored_value),
             (lists, message.feature_lists.feature_list, stored_steps),

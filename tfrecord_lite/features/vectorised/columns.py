@@ -30,20 +30,6 @@ def columns_of(data: Bytes, features: wire.Features, matrix: Positions) -> list[
     ]
 
 
-def check_values(data: Bytes, features: wire.Features, chosen: Positions) -> None:
-    """Raise `NonCanonical` wherever decoding the chosen features would."""
-    if not len(chosen):
-        return
-    kinds, sizes = features.kinds.take(chosen), features.short_sizes.take(chosen)
-    is_ended = data.take(features.ends.take(chosen) - 1) < 0x80
-    is_valid = (kinds == FLOAT) & (sizes == 4) | (kinds == INT) & (sizes - 1 < 9) & is_ended
-    kinds, starts, ends = (part.take(chosen[~is_valid]) for part in features[:3])
-    wire.expect((kinds != FLOAT) | ((ends - starts) & 3 == 0))
-    varints.check_runs(data, starts[kinds == INT], ends[kinds == INT])
-    items = wire.walk_items(data, starts[kinds == BYTES], ends[kinds == BYTES])
-    wire.open_items(data, items.tags)
-
-
 def _scalar_columns(
     features: wire.Features, matrix: Positions, kinds: Bytes
 ) -> Iterator[tuple[int, Column]]:

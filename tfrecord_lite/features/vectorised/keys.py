@@ -1,7 +1,6 @@
 """Numbering the keys of many map entries at once, in whatever order they come.
 
-Records that repeat the first one's keys are only compared with it. Otherwise a
-hash proposes a key that was seen before, and comparing all its bytes confirms it.
+A hash proposes a key that was seen before, and comparing all its bytes confirms it.
 """
 
 from __future__ import annotations
@@ -27,24 +26,24 @@ class KeyTable:
         self._numbers: dict[bytes, int] = {}
         self._width = 0
 
-    def identify(self, data: Bytes, starts: Positions, sizes: Array, period: int) -> Array:
-        """The number of the key in each of these fields. They may repeat after `period`."""
+    @property
+    def fields(self) -> list[bytes]:
+        return list(self._numbers)
+
+    def identify(self, data: Bytes, starts: Positions, sizes: Array) -> Array:
+        """The number of the key in each of these fields."""
         self._widen(int(sizes.max()))
         words = rows_at(data, starts, self._width).view(np.uint64)
-        masks = _prefix_masks(self._width)
-        if _repeats(words, masks.take(sizes[:period], axis=0)):
-            first = self._number(data, starts[:period], sizes[:period])
-            return np.tile(first, len(starts) // period)
-        words &= masks.take(sizes, axis=0)
+        words &= _prefix_masks(self._width).take(sizes, axis=0)
         hashes = _hashes(words)
         numbers, unknown = self._look_up(words, hashes)
         if len(unknown) and len(self.names) < _MAX_HASHED_KEYS:
             _, firsts = np.unique(hashes[unknown].astype(np.uint16), return_index=True)
             new = unknown[firsts]
-            self._learn(self._number(data, starts[new], sizes[new]), words[new], hashes[new])
+            self._learn(self.number(data, starts[new], sizes[new]), words[new], hashes[new])
             numbers, unknown = self._look_up(words, hashes)
         if len(unknown):
-            numbers[unknown] = self._number(data, starts[unknown], sizes[unknown])
+            numbers[unknown] = self.number(data, starts[unknown], sizes[unknown])
         return numbers
 
     def _widen(self, size: int) -> None:
@@ -71,7 +70,8 @@ class KeyTable:
         self._words[numbers] = words
         self._by_hash[hashes] = numbers
 
-    def _number(self, data: Bytes, starts: Positions, sizes: Array) -> list[int]:
+    def number(self, data: Bytes, starts: Positions, sizes: Array) -> list[int]:
+        """Like `identify`, one field at a time."""
         numbers = self._numbers
         fields = cut_spans(data, starts, starts + sizes)
         return [numbers[field] if field in numbers else self._add(field) for field in fields]
@@ -86,16 +86,6 @@ class KeyTable:
             raise NonCanonical from None
         self._numbers[field] = len(self.names) - 1
         return len(self.names) - 1
-
-
-def _repeats(words: Array, masks: Array) -> bool:
-    """Whether all rows repeat the keys of the first `len(masks)` rows, in the same order."""
-    if len(words) % len(masks):
-        return False
-    records, mask = words.reshape(-1, masks.size), masks.reshape(-1)
-    if ((records[0] ^ records[-1]) & mask).any():
-        return False
-    return not (np.bitwise_or.reduce(records ^ records[0]) & mask).any()
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite._arrays import Array, Bytes, Positions, join_spans, offsets_of, words_at
-from tfrecord_lite.features.vectorised.wire import NonCanonical, expect
+from tfrecord_lite.features.vectorised.wire import expect
 
 _MAX_BYTES = 10
 # Lists are decoded about this many bytes at a time, so that temporaries stay in the cache.
@@ -46,18 +46,6 @@ def decode_runs(data: Bytes, starts: Positions, ends: Positions) -> tuple[Array,
             counts.append(np.diff(firsts.searchsorted(offsets[first : last + 1] - offsets[first])))
             tiles.append(values)
     return np.concatenate(counts), np.concatenate(tiles, dtype=np.int64)
-
-
-def check_runs(data: Bytes, starts: Positions, ends: Positions) -> None:
-    """Raise `NonCanonical` wherever `decode_runs` would, at a fraction of its cost."""
-    expect((data.take(ends - 1) < 0x80) | (starts == ends))
-    long = np.flatnonzero(ends - starts >= _MAX_BYTES)
-    joined = join_spans(data, starts[long], ends[long])
-    nine = continued = joined >= 0x80
-    for span in (1, 2, 4):
-        nine = nine[:-span] & nine[span:]
-    if (nine[:-2] & continued[8:-1] & (joined[9:] > 1)).any():
-        raise NonCanonical
 
 
 def decode_words(words: Array, sizes: Array) -> tuple[Array, Array]:

@@ -16,6 +16,8 @@ from tfrecord_lite._arrays import Array, Bytes, Positions, offsets_of, rows_at
 from tfrecord_lite.features.values import BYTES, NO_KIND
 
 FIELD_1, FIELD_2 = 0x0A, 0x12
+# This much of a Feature covers its tags and lengths, and a single number.
+OPENING_BYTES = 16
 # With fewer lists than this left, a Python loop beats a round of array operations.
 _FEW_LISTS = 24
 
@@ -141,6 +143,14 @@ def open_items(data: Bytes, tags: Positions) -> Positions:
     return read_lengths(data, tags)[0]
 
 
+def find_keys(data: Bytes, tags: Positions) -> tuple[Positions, Bytes]:
+    """The start and the size of each map entry's first field, which should be its key."""
+    starts = open_items(data, tags)
+    sizes = data[1:].take(starts)
+    expect(sizes < 0x80)
+    return starts, sizes + 2
+
+
 def unwrap(data: Bytes, tags: Positions, ends: Positions, tag: int) -> Positions:
     """Where each field's content starts. Every field must have `tag` and stop at its end."""
     starts, field_ends = read_lengths(data, tags)
@@ -148,12 +158,17 @@ def unwrap(data: Bytes, tags: Positions, ends: Positions, tag: int) -> Positions
     return starts
 
 
-def open_features(data: Bytes, tags: Positions, ends: Positions, tag: int) -> Features:
-    """The Feature in each of the fields that reach from `tags` to `ends`."""
+def open_features(
+    data: Bytes, tags: Positions, ends: Positions, tag: int, fetched: Bytes | None = None
+) -> Features:
+    """The Feature in each of the fields that reach from `tags` to `ends`.
+
+    `fetched` has the first `OPENING_BYTES` of each, if the caller has read them already.
+    """
     # A short Feature opens with six bytes that follow from its size alone, but for the kind:
     # tag, size - 2, kind, size - 4, field 1, size - 6. One comparison checks all six.
     sizes = ends - tags
-    fetched = rows_at(data, tags, 16)
+    fetched = rows_at(data, tags, OPENING_BYTES) if fetched is None else fetched
     openings = fetched.view("<i8")[:, 0].copy()
     kinds = (openings >> 19).astype(np.uint8) & 3
     expected = tag - (2 << 8) + (2 << 16) - (4 << 24) + (FIELD_1 << 32) - (6 << 40)
