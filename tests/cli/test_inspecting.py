@@ -44,6 +44,23 @@ def test_head_shortens_values_and_keeps_text_from_the_terminal(cli, valid):
     assert [record["index"] for record in records] == [0, 1, 2, 3, 4]
 
 
+def test_head_and_describe_select_records(cli, tmp_path):
+    boxes = {f"image/detection/bbox/{side}": [0.5] for side in ("xmin", "ymin", "xmax", "ymax")}
+    [path] = tfr.write(tmp_path / "a", [{"label": n % 3, **boxes} for n in range(30)])
+
+    def shown(*flags):
+        records = json.loads(cli("head", path, "--json", *flags).stdout)["records"]
+        return [record["index"] for record in records]
+
+    for mode in ([], ["--detections"]):
+        assert shown(*mode, "--where", "label = 1", "--start", 2, "-n", 2) == [7, 10]
+    sample = shown("--sample", 8)
+    assert (len(sample), max(sample) > 8) == (8, True)
+    assert "more records" in cli("head", path, "--detections", "--start", 24).stderr
+    assert not cli("head", path, "--detections", "--start", 25).stderr
+    assert cli("describe", path, "--where", "label = 1").stdout.startswith("10 matching records")
+
+
 def test_describe_prints_a_schema_that_can_be_pasted(cli, valid):
     printed = cli("describe", valid).stdout
     assert "NumPy UTF-32 text" in printed

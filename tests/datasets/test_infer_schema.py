@@ -124,7 +124,9 @@ def test_describe(times):
     assert found.schema == {"n": int, "s": tfr.Steps(tfr.FixedLen(float, 2))}
     both, number, steps = found.keys
     assert (both.kinds, both.present, both.range) == (("bytes", "int64"), 2 * times, None)
-    assert (number.key, number.range, number.values) == ("n", (1, 7), "1 to 7")
+    assert (number.key, number.range, number.mean, number.std) == ("n", (1, 7), 4, 3)
+    assert number.values.startswith("1 to 7, mean 4, std 3")
+    assert (both.mean, both.counts) == (None, None)
     assert (steps.feature_list, steps.steps, steps.lengths) == (True, (1, 1), (2, 2))
     assert json.loads(json.dumps(found.to_dict())) == found.to_dict()
     assert "KeyDescription(key='n'" in repr(found).splitlines()[2]

@@ -6,13 +6,32 @@ import base64
 import math
 from typing import Any
 
+from tfrecord_lite.cli.output import print_table
+from tfrecord_lite.features.audio import audio_header
 from tfrecord_lite.features.image_headers import image_header
+from tfrecord_lite.features.messages import stored_features
 from tfrecord_lite.features.tensors import is_tensor, tensor_header
 from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.features.values import KIND_NAMES, FeatureList, Stored, kind_of
 
 _SHOWN_NUMBERS, _SHOWN_STRINGS, _SHOWN_STEPS = 8, 3, 2
 _SHOWN_CHARACTERS, _SHOWN_BYTES = 70, 16
+
+
+def print_example(payload: bytes, indent: str) -> None:
+    context, lists = stored_features(payload)
+    features: list[tuple[str, Any]] = [*context.items(), *lists.items()]
+    print_table([(key, kind_name(value), shortened(value)) for key, value in features], indent)
+    if not features:
+        print(f"{indent}an Example without features")
+
+
+def example_as_json(payload: bytes) -> dict[str, Any]:
+    context, lists = stored_features(payload)
+    result = {"features": {key: as_json(value) for key, value in context.items()}}
+    if lists:
+        result["feature_lists"] = {key: as_json(steps) for key, steps in lists.items()}
+    return result
 
 
 def kind_name(value: Stored | FeatureList) -> str:
@@ -43,6 +62,10 @@ def shortened_bytes(value: bytes) -> str:
     if header := image_header(value):
         pixels = f" {header.width}x{header.height}" if header.size else ""
         return f"<{header.format}{pixels}, {size}>"
+    if audio := audio_header(value):
+        rate = f" {audio.rate:,} Hz" if audio.rate else ""
+        seconds = "" if audio.seconds is None else f", {round(audio.seconds, 3):g} s"
+        return f"<{audio.format} audio{rate}{seconds}, {size}>"
     if is_tensor(value):
         _, dtype, shape = tensor_header(value)
         return f"<TensorProto {dtype} {list(shape)}, {size}>"

@@ -17,6 +17,7 @@ from tfrecord_lite.cli.arguments import (
     selection_options,
     sources,
 )
+from tfrecord_lite.cli.message_fields import add_proto
 from tfrecord_lite.cli.output import OK
 from tfrecord_lite.cli.writing import add_writing, print_written, writing_options
 from tfrecord_lite.datasets.splits import Written
@@ -27,8 +28,8 @@ _FORMATS = {
     "parquet": "Parquet, one row per record",
     "table": "a CSV or TSV table, one row per record",
 }
-# The arguments that only `table` has.
-_CSV_OPTIONS = ("delimiter", "decimal", "null", "text")
+# The arguments that only one format has.
+_FORMAT_OPTIONS = ("delimiter", "decimal", "null", "text", "proto")
 
 
 def add_pack_formats(subparsers: Any) -> None:
@@ -70,6 +71,8 @@ def add_unpack_formats(subparsers: Any) -> None:
         _add_output(parser, f"{file}; - for standard output")
         if name == "table":
             _add_delimiter(parser, "a tab if OUT ends in .tsv, else a comma")
+        if name == "jsonl":
+            add_proto(parser)
         add_json(parser)
         parser.set_defaults(convert=_unpack, table_format=name)
 
@@ -110,8 +113,8 @@ def _add_csv_reading(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _csv_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in _CSV_OPTIONS if name in arguments}
+def _format_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in _FORMAT_OPTIONS if name in arguments}
 
 
 def _pack(arguments: argparse.Namespace) -> int:
@@ -123,7 +126,7 @@ def _pack(arguments: argparse.Namespace) -> int:
         float64=arguments.float64,
         progress=True,
         **writing_options(arguments),
-        **_csv_options(arguments),
+        **_format_options(arguments),
     )
     print_written(written, arguments.json)
     return OK
@@ -140,7 +143,7 @@ def _unpack(arguments: argparse.Namespace) -> int:
         **reading_options(arguments),
         **selection_options(arguments),
         **key_edit_options(arguments),
-        **_csv_options(arguments),
+        **_format_options(arguments),
     )
     if not to_stdout:
         print_written([Written(None, [arguments.output], records)], arguments.json)

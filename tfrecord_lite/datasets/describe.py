@@ -1,29 +1,34 @@
-"""Inspecting an unknown dataset: its first records, what its keys hold, and a schema for it."""
+"""Inspecting an unknown dataset: what its keys or fields hold, and a schema for it."""
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from itertools import starmap
+from typing import Any
 
 from tfrecord_lite.datasets.batching import located
-from tfrecord_lite.datasets.inference import KeySummary, Records
+from tfrecord_lite.datasets.conditions import Where
+from tfrecord_lite.datasets.inference import KeySummary
+from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.summaries import ExampleTotals, FieldSummary, FieldTotals
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import specs
-from tfrecord_lite.features.decoder import stored_tables
-from tfrecord_lite.features.messages import parse_example, stored_features
+from tfrecord_lite.features.message_fields import is_false_example
+from tfrecord_lite.features.messages import parse_example
 from tfrecord_lite.features.profile import widen
 from tfrecord_lite.features.table import FeatureKey
-from tfrecord_lite.features.values import KIND_NAMES, FeatureList, Stored
+from tfrecord_lite.features.values import KIND_NAMES
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
-MAX_KEYS = 10_000
 _SAMPLE_BYTES = 256 << 20
 _SAMPLE_FILES = 64
 _SAMPLE_RECORDS = 500_000
@@ -41,6 +46,12 @@ class KeyDescription:
         steps: For a feature list, the range of the number of steps per record.
         lengths: The range of the number of values per record, or per step.
         range: The range of its finite numbers.
+        mean: The mean of its finite numbers, or None if it has none.
+        std: Their standard deviation, as `np.std` defines it, or None.
+        not_finite: How many of its floats are NaN or infinite.
+        counts: `(value, count)` for every distinct value, the most common first. Text is `str`, and
+            NaN and infinity are left out. None if there are over 100 distinct values, if one is
+            longer than 1,024 bytes, or if the key holds two kinds or no values.
         values: A summary of the values for people to read. Its wording may change.
     """
 
@@ -51,6 +62,35 @@ class KeyDescription:
     steps: tuple[int, int] | None
     lengths: tuple[int, int] | None
     range: tuple[float, float] | None
+    mean: float | None
+    std: float | None
+    not_finite: int
+    counts: tuple[tuple[int | float | str | bytes, int], ...] | None
+    values: str
+
+
+@dataclass(frozen=True)
+class FieldDescription:
+    """What one field holds, in payloads that are not Examples.
+
+    Attributes:
+        path: The field's number, after those of the messages around it. The path `()` stands for
+            the payloads themselves.
+        kinds: Which of "varint", "float", "double", "fixed32", "fixed64", "text", "bytes", "empty",
+            "message" and "Example" occur, the most common first. They are guessed from the bytes.
+        present: How many payloads have the field.
+        repeats: The least and the most values that it has in a message that has it.
+        examples: How many of its values are Examples.
+        keys: A `KeyDescription` for each key of those Examples.
+        values: A summary of the values for people to read. Its wording may change.
+    """
+
+    path: tuple[int, ...]
+    kinds: tuple[str, ...]
+    present: int
+    repeats: tuple[int, int]
+    examples: int
+    keys: tuple[KeyDescription, ...]
     values: str
 
 
@@ -61,7 +101,7 @@ class Description:
     Attributes:
         files: How many files the source has.
         files_read: How many of them were read, in whole or in part.
-        records: How many records were read.
+        records: How many records were read. With `where`, only those that match are counted.
         examples: How many of those are Examples or SequenceExamples.
         sampled: Whether some records were not read.
         payload_sizes: The smallest and largest payload in bytes, or None without records.
@@ -70,6 +110,9 @@ class Description:
         schema: A schema that reads all those Examples. It leaves out any key that holds values
             of two kinds, since no spec reads such a key.
         decode_error: The error for the first payload that is not an Example, or None.
+        fields: A `FieldDescription` for each field of the payloads that are not Examples, sorted
+            by path. The first is for the payloads themselves.
+        fields_truncated: Whether fields are left out because there are more than 1,000.
     """
 
     files: int
@@ -82,6 +125,8 @@ class Description:
     keys_truncated: bool
     schema: dict[str, Any]
     decode_error: DecodeError | None
+    fields: tuple[FieldDescription, ...]
+    fields_truncated: bool
 
     @property
     def schema_source(self) -> str:
@@ -96,27 +141,31 @@ class Description:
         """
         return {
             "files": self.files,
+            "files_read": self.files_read,
             "records": self.records,
             "examples": self.examples,
             "sampled": self.sampled,
             "payload_sizes": _as_json(self.payload_sizes),
-            "keys": [
-                {name: _as_json(value) for name, value in asdict(key).items()} for key in self.keys
-            ],
+            "keys": [_as_json(asdict(key)) for key in self.keys],
+            "keys_truncated": self.keys_truncated,
+            "fields": [_as_json(asdict(field)) for field in self.fields],
+            "fields_truncated": self.fields_truncated,
             "schema": self.schema_source if self.keys else None,
         }
 
     def __repr__(self) -> str:
         names = ("files", "records", "examples", "sampled", "payload_sizes")
         totals = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
-        keys = "".join(f"\n    {key!r}," for key in self.keys)
-        end = "\n" if self.keys else ""
-        return f"Description({totals}, keys=({keys}{end}))"
+        for name, items in (("keys", self.keys), ("fields", self.fields)):
+            lines = "".join(f"\n    {item!r}," for item in items)
+            totals += f", {name}=({lines}\n)" if items else f", {name}=()"
+        return f"Description({totals})"
 
 
 def describe(
     source: Source,
     *,
+    where: Where = None,
     sample: bool = True,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -127,15 +176,18 @@ def describe(
 
     Args:
         source: The files to read. See `read_records`.
+        where: Describe only the records that match. See `read_records`.
         sample: Whether to limit the work to about 256 MiB or 500,000 records. These are taken
-            from the start of up to 64 files, spread evenly over the source.
+            from the start of up to 64 files, spread evenly over the source. With `where`, they are
+            the first that match, however far the source must be read to find them.
         compression, on_corrupt, max_record_bytes, storage_options: See `read_records`.
 
     Returns:
-        A `Description`. Payloads that are not Examples are counted in it, and are not an error.
+        A `Description`. Payloads that are not Examples are described by field, and are no error.
 
     Raises:
         CorruptRecordError: A file is damaged, and `on_corrupt` is "raise".
+        ValueError: A condition is not valid, or names a key that no record has.
 
     Example:
         found = tfr.describe("train.tfrecord")
@@ -143,32 +195,30 @@ def describe(
             print(key.key, key.values)
         records = tfr.read("train.tfrecord", found.schema)
     """
-    options = ScanOptions(compression, on_corrupt, max_record_bytes)
-    files = find_files(source, storage_options)
-    is_small = sum(file.size() or 0 for file in files) <= _SAMPLE_BYTES
-    chosen = _spread(files, _SAMPLE_FILES) if sample and not is_small else files
-    sampled = len(chosen) < len(files)
-    totals = _Totals()
-    for files_read, file in enumerate(chosen, 1):
-        # Small data is read whole, unless it decompresses to more than the sample size.
-        allowed = 1 if is_small else files_read / len(chosen)
-        for number, block in enumerate(_blocks(file, options)):
-            used = max(totals.payload_bytes / _SAMPLE_BYTES, totals.records / _SAMPLE_RECORDS)
-            if totals.keys_truncated or (sample and number and used >= allowed):
-                sampled = True
-                break
-            totals.add(block)
+    selection = Selection(where)
+    reader = RecordReader(
+        source,
+        selection=selection,
+        compression=compression,
+        on_corrupt=on_corrupt,
+        max_record_bytes=max_record_bytes,
+        storage_options=storage_options,
+    )
+    totals = _Totals(sample)
+    files_read = (_read_files if selection.is_everything else _read_matches)(reader, totals)
     return Description(
-        files=len(files),
-        files_read=len(chosen),
+        files=len(reader.files),
+        files_read=files_read,
         records=totals.records,
-        examples=totals.examples,
-        sampled=sampled,
+        examples=totals.examples.count,
+        sampled=totals.is_sampled or totals.others.is_sampled,
         payload_sizes=totals.payload_sizes,
-        keys=tuple(_described(name, totals.keys[name]) for name in sorted(totals.keys)),
-        keys_truncated=totals.keys_truncated,
-        schema=totals.schema(),
+        keys=_described_keys(totals.examples),
+        keys_truncated=totals.examples.is_truncated,
+        schema=totals.examples.schema(),
         decode_error=totals.decode_error,
+        fields=tuple(starmap(_described_field, totals.others.summaries().items())),
+        fields_truncated=totals.others.is_truncated,
     )
 
 
@@ -211,74 +261,45 @@ def infer_schema(
     return description.schema
 
 
-class StoredRecord(NamedTuple):
-    """One record as `head` shows it. `features` is None if the payload is not an Example."""
-
-    path: str
-    number: int
-    payload: bytes
-    features: dict[str, Stored] | None
-    feature_lists: dict[str, FeatureList]
-
-    @classmethod
-    def parse(cls, payload: bytes, path: str, number: int) -> StoredRecord:
-        try:
-            return cls(path, number, payload, *stored_features(payload))
-        except DecodeError:
-            return cls(path, number, payload, None, {})
-
-
 class _Totals:
-    """What the blocks that were read so far hold."""
+    """What the blocks that were read so far hold. `is_sampled` says that some were not read."""
 
-    def __init__(self) -> None:
+    def __init__(self, sample: bool) -> None:
+        self.sample = sample
+        self.is_sampled = False
         self.records = 0
-        self.examples = 0
-        self.payload_bytes = 0
         self.payload_sizes: tuple[int, int] | None = None
-        self.keys: dict[FeatureKey, KeySummary] = {}
-        self.keys_truncated = False
+        self.examples = ExampleTotals()
+        self.others = FieldTotals(sample=sample)
         self.decode_error: DecodeError | None = None
+        self._payload_bytes = 0
+
+    def has_used(self, fraction: float) -> bool:
+        """Whether this fraction of the sample has been read."""
+        used = max(self._payload_bytes / _SAMPLE_BYTES, self.records / _SAMPLE_RECORDS)
+        return self.sample and used >= fraction
 
     def add(self, block: Block) -> None:
         sizes = block.payloads.ends - block.payloads.starts
         self.records += len(block)
-        self.payload_bytes += int(sizes.sum())
+        self._payload_bytes += int(sizes.sum())
         self.payload_sizes = widen(self.payload_sizes, sizes)
-        before = self.examples
+        before = self.examples.count
         try:
-            self._add_examples(block.payloads)
+            self.examples.add(block.payloads)
+            examples, others = block.payloads, []
         except DecodeError:
-            self._add_examples(self._only_examples(block[self.examples - before :]))
+            examples, others = self._separate(block[self.examples.count - before :])
+            self.examples.add(examples)
+        if not self.examples.has_kinds:
+            # The readers accept these as Examples, but their fields say more than their keys.
+            suspects = {payload for payload in set(examples) if is_false_example(payload)}
+            others += [payload for payload in examples if payload in suspects]
+        self.others.add(others)
 
-    def schema(self) -> dict[str, Any]:
-        schema: dict[str, Any] = {}
-        taken = {key for key, _ in self.keys}
-        for (key, is_steps), summary in sorted(self.keys.items()):
-            name, spec = key, summary.spec(self.examples)
-            if spec is None:
-                continue
-            if is_steps and FeatureKey(key, False) in self.keys:
-                while name in taken or name in schema:
-                    name += "_steps"
-                spec = specs.Steps(spec.spec, key=key)
-            schema[name] = spec
-        return schema
-
-    def _add_examples(self, payloads: Payloads) -> None:
-        for table in stored_tables(payloads):
-            records, payloads = Records(table, payloads[: table.size]), payloads[table.size :]
-            self.examples += table.size
-            for name, column in table.columns().items():
-                if name not in self.keys:
-                    if len(self.keys) == MAX_KEYS:
-                        self.keys_truncated = True
-                        continue
-                    self.keys[name] = KeySummary(name)
-                self.keys[name].add(column, records)
-
-    def _only_examples(self, block: Block) -> Payloads:
-        examples = []
+    def _separate(self, block: Block) -> tuple[Payloads, list[bytes]]:
+        """The Examples, and the other payloads."""
+        examples, others = [], []
         for row, payload in enumerate(block.payloads):
             try:
                 parse_example(payload)
@@ -286,11 +307,44 @@ class _Totals:
             except DecodeError as error:
                 error.index = row
                 self.decode_error = self.decode_error or located(error, block)
-        return Payloads.of(examples)
+                others.append(payload)
+        return Payloads.of(examples), others
 
 
-def _described(name: FeatureKey, summary: KeySummary) -> KeyDescription:
-    profile = summary.profile
+def _read_files(reader: RecordReader, totals: _Totals) -> int:
+    """Add all the records, or the start of evenly spaced files. Returns the number of files."""
+    is_small = sum(file.size() or 0 for file in reader.files) <= _SAMPLE_BYTES
+    chosen = (
+        _spread(reader.files, _SAMPLE_FILES) if totals.sample and not is_small else reader.files
+    )
+    totals.is_sampled = len(chosen) < len(reader.files)
+    for files_read, file in enumerate(chosen, 1):
+        # Small data is read whole, unless it decompresses to more than the sample size.
+        allowed = 1 if is_small else files_read / len(chosen)
+        for number, block in enumerate(_blocks(file, reader.options)):
+            if totals.examples.is_truncated or (number and totals.has_used(allowed)):
+                totals.is_sampled = True
+                break
+            totals.add(block)
+    return len(chosen)
+
+
+def _read_matches(reader: RecordReader, totals: _Totals) -> int:
+    """Add the records that match, from the first on. Returns the number of files that were read."""
+    for block in filter(len, reader.blocks()):
+        if totals.examples.is_truncated or totals.has_used(1):
+            totals.is_sampled = True
+            return [file.name for file in reader.files].index(block.paths[0]) + 1
+        totals.add(block)
+    return len(reader.files)
+
+
+def _described_keys(examples: ExampleTotals) -> tuple[KeyDescription, ...]:
+    return tuple(_described_key(name, examples.keys[name]) for name in sorted(examples.keys))
+
+
+def _described_key(name: FeatureKey, summary: KeySummary) -> KeyDescription:
+    profile, numbers = summary.profile, summary.numbers
     return KeyDescription(
         key=name.key,
         feature_list=name.is_steps,
@@ -298,7 +352,23 @@ def _described(name: FeatureKey, summary: KeySummary) -> KeyDescription:
         present=profile.records,
         steps=profile.steps,
         lengths=profile.lengths,
-        range=profile.range if len(profile.nonempty) == 1 else None,
+        range=numbers.range,
+        mean=numbers.mean,
+        std=numbers.std,
+        not_finite=profile.not_finite,
+        counts=tuple(summary.counts()) or None,
+        values=summary.text(),
+    )
+
+
+def _described_field(path: tuple[int, ...], summary: FieldSummary) -> FieldDescription:
+    return FieldDescription(
+        path=path,
+        kinds=summary.kind_names(),
+        present=summary.present,
+        repeats=summary.repeats or (0, 0),
+        examples=summary.examples.count,
+        keys=_described_keys(summary.examples),
         values=summary.text(),
     )
 
@@ -320,4 +390,8 @@ def _blocks(file: RecordFile, options: ScanOptions) -> Iterator[Block]:
 
 
 def _as_json(value: object) -> object:
-    return list(value) if isinstance(value, tuple) else value
+    if isinstance(value, dict):
+        return {name: _as_json(item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return [*map(_as_json, value)]
+    return {"base64": base64.b64encode(value).decode()} if isinstance(value, bytes) else value

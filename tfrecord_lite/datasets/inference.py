@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any
 
@@ -12,11 +12,17 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.features import specs
-from tfrecord_lite.features.contents import is_base64
+from tfrecord_lite.features.audio import AudioHeader, audio_header
 from tfrecord_lite.features.image_headers import ImageHeader, image_header
-from tfrecord_lite.features.image_search import FoundImages, images_by_key
+from tfrecord_lite.features.image_search import FoundImages, images_by_key, is_base64
 from tfrecord_lite.features.messages import stored_features
 from tfrecord_lite.features.profile import KeyProfile, widen
+from tfrecord_lite.features.statistics import (
+    MAX_LISTED,
+    NumberStatistics,
+    ValueCounts,
+    format_range,
+)
 from tfrecord_lite.features.table import Column, FeatureKey, Table
 from tfrecord_lite.features.tensors import is_tensor, tensor_header
 from tfrecord_lite.features.text import utf8_text, utf32_text
@@ -25,7 +31,10 @@ from tfrecord_lite.framing.blocks import Payloads
 
 # These keys have one value per object, so they are lists even if every image seen has one object.
 _PER_OBJECT = ("image/object/", "image/detection/", "objects/")
-_MAX_SHOWN_TEXTS, _MAX_SHOWN_CHARACTERS = 3, 40
+_MAX_SHOWN_TEXTS, _MAX_SHOWN_CHARACTERS, _MAX_SHOWN_BYTES = 3, 40, 16
+# Counting keeps each distinct value, so a key with a longer one is not counted.
+_MAX_COUNTED_BYTES = 1024
+_FILE_CONTENTS = {"image", "audio", "tensor"}
 # How many records are searched for the type and shape of one key's raw pixels.
 _SEARCHED_RECORDS = 8
 # Shorter values that are all text are taken for text, even if their length matches a shape.
@@ -59,28 +68,42 @@ class KeySummary:
     def __init__(self, name: FeatureKey) -> None:
         self.profile = KeyProfile()
         self._name = name
-        self._bytes = _BytesProfile(name.key)
+        self._numbers: dict[int, NumberStatistics] = defaultdict(NumberStatistics)
+        self._bytes = BytesSummary("; if it is an array, Raw(dtype, shape) reads it")
+
+    @property
+    def numbers(self) -> NumberStatistics:
+        """The statistics of its numbers, which are empty if the key holds two kinds."""
+        kinds = self.profile.nonempty
+        return self._numbers[min(kinds)] if kinds in ({INT}, {FLOAT}) else NumberStatistics()
+
+    def counts(self) -> list[tuple[Any, int]]:
+        """Each distinct value and its count, the most common first. Empty if there are many."""
+        if self.profile.nonempty == {BYTES}:
+            return self._bytes.counts(self.profile.is_text)
+        return self.numbers.values.most_common()
 
     def add(self, column: Column, records: Records) -> None:
         self.profile.add(column)
+        for kind in column.values.keys() - {BYTES}:
+            self._numbers[kind].add(column.values[kind])
         if column.values.keys() == {BYTES}:
             counts = column.counts
             if column.step_counts is not None:
                 counts = np.diff(offsets_of(counts)[offsets_of(column.step_counts)])
-            self._bytes.add(column.values[BYTES].tolist(), counts, records)
+            values = column.values[BYTES].tolist()
+            self._bytes.add(values)
+            self._bytes.find_pixels(self._name.key, values, counts, records)
 
     def text(self) -> str:
         profile = self.profile
         if len(profile.nonempty) > 1:
             return "no spec reads two kinds: read this key without a schema"
         parts = []
-        if profile.range:
-            ends = [f"{end:.6g}" if isinstance(end, float) else str(end) for end in profile.range]
-            parts.append(" to ".join(dict.fromkeys(ends)))
         if BYTES in profile.nonempty:
             parts.append(self._bytes.summary(profile.is_text)[0])
-        if profile.not_finite:
-            parts.append(f"{profile.not_finite:,} NaN or infinite")
+        elif profile.nonempty:
+            parts.append(self.numbers.text())
         if profile.features[NO_KIND] and profile.kinds:
             parts.append(f"{profile.features[NO_KIND]:,} without a kind")
         return "; ".join(parts)
@@ -106,37 +129,55 @@ class KeySummary:
         return specs.Steps(spec) if self._name.is_steps else spec
 
 
-class _BytesProfile:
-    """What the bytes values of one key contain."""
+class BytesSummary:
+    """What the bytes values of one key or field contain. `advice` follows the words for binary."""
 
-    def __init__(self, key: str) -> None:
-        self._key = key
+    def __init__(self, advice: str = "") -> None:
+        self._advice = advice
+        self._values = ValueCounts()
         self._contents: Counter[str] = Counter()
         self._lengths: tuple[int, int] | None = None
         self._headers: set[ImageHeader] = set()
+        self._audio: set[AudioHeader] = set()
+        self._seconds: tuple[float, float] | None = None
         self._tensors: set[tuple[str, tuple[int, ...]]] = set()
         self._texts: list[str] = []
         self._base64_image: ImageHeader | None = None
         self._raw: _RawPixels | None = None
 
-    def add(self, values: list[bytes], counts: Array, records: Records) -> None:
-        """`counts` says how many of `values` each of `records` holds."""
-        for value, times in Counter(values).items():
+    def add(self, values: list[bytes]) -> None:
+        counts = Counter(values)
+        for value, times in counts.items():
             self._contents[self._classify(value)] += times
-        lengths = np.fromiter(map(len, values), np.int64, len(values))
-        self._lengths = widen(self._lengths, lengths)
+        self._lengths = widen(self._lengths, np.fromiter(map(len, counts), np.int64, len(counts)))
+        if self._lengths and self._lengths[1] > _MAX_COUNTED_BYTES:
+            self._values.counts = None
+        self._values.add(counts)
 
-        contents = self._contents.keys() - {"empty"}
-        if contents - {"image", "tensor"}:
+    def find_pixels(self, key: str, values: list[bytes], counts: Array, records: Records) -> None:
+        """Test values that were just added. `counts` says how many each of `records` holds."""
+        if self._contents.keys() - {"empty"} - _FILE_CONTENTS:
+            lengths = np.fromiter(map(len, values), np.int64, len(values))
             rows = np.repeat(np.arange(len(counts)), counts)[lengths > 0]
             if self._raw is None:
                 # Earlier values were not checked against a shape, so none may be proposed.
                 is_first = self._contents.total() - self._contents["empty"] == len(rows)
-                self._raw = _RawPixels(self._key, records, rows if is_first else rows[:0])
+                self._raw = _RawPixels(key, records, rows if is_first else rows[:0])
             if self._raw.candidates:
                 if self._raw.is_base64:
                     lengths = np.array([len(value.rstrip(b"=")) * 3 // 4 for value in values])
                 self._raw.check(lengths[[*map(bool, values)]], rows, records.table)
+
+    def counts(self, is_text: bool) -> list[tuple[str | bytes, int]]:
+        encoding = self._encoding(is_text)
+        counts = self._values.most_common()
+        if encoding == "utf-32-le":
+            # NumPy pads a string with NULs, so one text may be stored in several lengths.
+            texts: Counter[str] = Counter()
+            for value, count in counts:
+                texts[value.decode(encoding).rstrip("\0")] += count
+            return [*texts.most_common()]
+        return [(value.decode(encoding) if encoding else value, count) for value, count in counts]
 
     def summary(self, is_text: bool) -> tuple[str, Any]:
         """The contents in words, and the element that reads all the values."""
@@ -153,13 +194,16 @@ class _BytesProfile:
         contents = self._contents.keys() - {"empty"}
         shortest, longest = self._lengths or (0, 0)
         size = f"{format_range(shortest, longest)} bytes"
-        texts = ", ".join(map(repr, self._texts))
         if contents == {"image"}:
             return f"{_images_in_words(self._headers)}, {size}", _image_spec(self._headers)
+        if contents == {"audio"}:
+            return f"{_audio_in_words(self._audio, self._seconds)}, {size}", bytes
         if contents == {"tensor"}:
             return _tensor_summary(self._tensors)
         if contents == {"utf-32"}:
-            return f"NumPy UTF-32 text, from tobytes(): {texts}", specs.Text("utf-32-le")
+            return f"NumPy UTF-32 text, from tobytes(), {self._listed(is_text)}", specs.Text(
+                "utf-32-le"
+            )
 
         raw = self._raw if self._raw and self._raw.candidates else None
         if contents == {"base64"}:
@@ -171,12 +215,29 @@ class _BytesProfile:
             return f"base64{inside}; {size}; base64.urlsafe_b64decode decodes it", bytes
         if raw and not raw.is_base64 and (longest >= _MIN_TEXT_LIKE_PIXELS or not is_text):
             return f"{raw}; {size}", raw.candidates[0]
-        if contents & {"image", "tensor"}:
+        if contents & _FILE_CONTENTS:
             parts = [f"{n:,} {name}" for name, n in self._contents.most_common() if name != "empty"]
             return f"a mix ({', '.join(parts)}), {size}", bytes
         if is_text:
-            return f"UTF-8 text: {texts}", str
-        return f"binary, {size}; if it is an array, Raw(dtype, shape) reads it", bytes
+            return f"UTF-8 text, {self._listed(is_text)}", str
+        if self._values.has_repeats and len(self._values.counts or ()) <= MAX_LISTED:
+            size += f", {self._listed(is_text)}"
+        return f"binary, {size}{self._advice}", bytes
+
+    def _encoding(self, is_text: bool) -> str | None:
+        if self._contents.keys() - {"empty"} == {"utf-32"}:
+            return "utf-32-le"
+        return "utf-8" if is_text else None
+
+    def _listed(self, is_text: bool) -> str:
+        """The values with their counts, or a few of them in words that say that there are more."""
+        if counts := self.counts(is_text):
+            decoded = ValueCounts()
+            decoded.add(dict(counts))
+            return decoded.text(_shortened)
+        return (
+            f"{format_range(*self._lengths or (0, 0))} bytes, such as {', '.join(self._texts)}, ..."
+        )
 
     def _classify(self, value: bytes) -> str:
         if not value:
@@ -184,6 +245,12 @@ class _BytesProfile:
         if header := image_header(value):
             self._headers.add(header)
             return "image"
+        if audio := audio_header(value):
+            if audio.seconds is not None:
+                self._seconds = widen(self._seconds, np.array([audio.seconds]))
+                audio = audio._replace(seconds=0)  # Or the set would grow with every value.
+            self._audio.add(audio)
+            return "audio"
         if is_tensor(value):
             _, dtype, shape = tensor_header(value)
             self._tensors.add((dtype.name, shape))
@@ -192,11 +259,8 @@ class _BytesProfile:
         text = utf32 or utf8_text(value)
         if text is None:
             return "binary"
-        if len(self._texts) < _MAX_SHOWN_TEXTS:
-            if len(text) > _MAX_SHOWN_CHARACTERS:
-                text = text[:_MAX_SHOWN_CHARACTERS] + "..."
-            if text not in self._texts:
-                self._texts.append(text)
+        if len(self._texts) < _MAX_SHOWN_TEXTS and _shortened(text) not in self._texts:
+            self._texts.append(_shortened(text))
         if not is_base64(value):
             return "utf-32" if utf32 else "utf-8"
         if not self._contents["base64"]:
@@ -257,8 +321,9 @@ class _RawPixels:
         return f"raw pixels, {dtype}, {shape}"
 
 
-def format_range(low: int, high: int) -> str:
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+def _shortened(value: str | bytes) -> str:
+    limit = _MAX_SHOWN_CHARACTERS if isinstance(value, str) else _MAX_SHOWN_BYTES
+    return f"{value[:limit]!r}..." if len(value) > limit else repr(value)
 
 
 def _is_stored_shape(shape: tuple[int | str, ...], rows: Array, table: Table) -> bool:
@@ -286,6 +351,21 @@ def _images_in_words(headers: Collection[ImageHeader]) -> str:
         parts.append(f"{' or '.join(map(str, channels))} {noun}")
     if any(header.bits == 16 for header in headers):
         parts.append("16-bit")
+    return ", ".join(parts)
+
+
+def _audio_in_words(headers: Collection[AudioHeader], seconds: tuple[float, float] | None) -> str:
+    """Only what every header states is given."""
+    parts = [" or ".join(sorted({header.format for header in headers})) + " audio"]
+    if all(header.rate for header in headers):
+        rates = [header.rate or 0 for header in headers]
+        parts.append(f"{format_range(min(rates), max(rates))} Hz")
+    if all(header.channels for header in headers):
+        channels = [header.channels or 0 for header in headers]
+        noun = "channel" if max(channels) == 1 else "channels"
+        parts.append(f"{format_range(min(channels), max(channels))} {noun}")
+    if seconds and all(header.seconds is not None for header in headers):
+        parts.append(" to ".join(dict.fromkeys(f"{round(end, 3):g}" for end in seconds)) + " s")
     return ", ".join(parts)
 
 

@@ -11,11 +11,13 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
+from tfrecord_lite.datasets.message_types import MessageType, Proto
 from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
-from tfrecord_lite.errors import EncodeError
+from tfrecord_lite.errors import EncodeError, argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.jsonl.encoder import JsonEncoder
@@ -45,6 +47,7 @@ def unpack(
     source: Source,
     output: TableOutput,
     *,
+    proto: Proto | None = None,
     where: Where = None,
     start: int = 0,
     limit: int | None = None,
@@ -67,6 +70,10 @@ def unpack(
         source: See `read_records`.
         output: A path or URL, gzipped if it ends in `.gz`, or a binary stream. A missing folder is
             created. On a terminal, all characters outside printable ASCII are escaped.
+        proto: The type of records that are not Examples: a protobuf message class,
+            `"MODULE:CLASS"`, or `"FILE.desc:NAME"` for a descriptor set. Each line is then
+            protobuf's own JSON form, from which `pack` does not restore the message. Fields that
+            the type does not know are left out, with a warning.
         where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
         progress: Whether to show a progress bar on a terminal.
         compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
@@ -77,30 +84,39 @@ def unpack(
 
     Raises:
         CorruptRecordError: A record is damaged.
-        DecodeError: A record is not an Example.
+        DecodeError: A record is not an Example, or not of the type `proto`.
 
     Example:
         jsonl.unpack("train.tfrecord", "train.jsonl")
     """
     selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
     edits = KeyEdits(keep=keep, drop=drop, rename=rename)
+    if proto is not None and (selection.conditions or edits):
+        names = ", ".join(map(argument, ("where", "keep", "drop")))
+        raise ValueError(
+            f"{names} and {argument('rename')} are for the keys of Examples, so they cannot go "
+            f"with {argument('proto')}"
+        )
+    message_type = None if proto is None else MessageType(proto, storage_options)
     files, lines = find_files(source, storage_options), 0
     encoder = json.JSONEncoder(
         ensure_ascii=is_terminal(output), allow_nan=False, separators=(",", ":")
     )
     with open_output(output, files, storage_options, is_text=True) as stream:
-        records = profile_files(
-            files,
-            selection=selection,
-            edits=edits,
-            compression=compression,
-            on_corrupt=on_corrupt,
-            max_record_bytes=max_record_bytes,
-            shuffle=shuffle,
-            shard=shard,
-            progress=progress,
-        )
-        for objects in json_objects(records):
+        options: dict[str, Any] = {
+            "selection": selection,
+            "compression": compression,
+            "on_corrupt": on_corrupt,
+            "max_record_bytes": max_record_bytes,
+            "shuffle": shuffle,
+            "shard": shard,
+        }
+        chunks: Iterator[list[Any]]
+        if message_type:
+            chunks = _messages(RecordReader(files, **options), message_type, progress)
+        else:
+            chunks = json_objects(profile_files(files, edits=edits, progress=progress, **options))
+        for objects in chunks:
             text = "".join([f"{encoder.encode(each)}\n" for each in objects])
             for character in _LINE_BREAKS:
                 text = text.replace(character, f"\\u{ord(character):04x}")
@@ -160,6 +176,15 @@ def pack(
         append=append,
         storage_options=storage_options,
     )
+
+
+def _messages(
+    reader: RecordReader, message_type: MessageType, progress: bool
+) -> Iterator[list[Any]]:
+    with progress_bar(reader.records(), shown=progress, label="Writing") as records:
+        for record in records:
+            yield [message_type.as_json(*record)]
+    message_type.warn_of_unknown_fields()
 
 
 def _payloads(files: list[RecordFile], encoder: JsonEncoder, progress: bool) -> Iterator[bytes]:

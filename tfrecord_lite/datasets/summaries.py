@@ -1,0 +1,201 @@
+"""Totals over many payloads: by key for Examples, and by field number for other messages."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tfrecord_lite.datasets.inference import BytesSummary, KeySummary, Records
+from tfrecord_lite.features import specs
+from tfrecord_lite.features.decoder import stored_tables
+from tfrecord_lite.features.message_fields import Field, FieldParser
+from tfrecord_lite.features.statistics import NumberStatistics
+from tfrecord_lite.features.table import FeatureKey
+from tfrecord_lite.framing.blocks import Payloads
+
+MAX_KEYS = 10_000
+MAX_FIELD_PATHS = 1000
+# Other messages are parsed in Python, so their sample is smaller than that of Examples.
+_SAMPLE_PAYLOADS = 50_000
+_SAMPLE_FIELDS = 1_000_000
+# How many values must fail to parse before a whole field is taken for binary.
+_MIN_BINARY_VALUES = 8
+_DTYPES = {
+    "varint": np.int64,
+    "fixed32": np.int64,
+    "fixed64": np.int64,
+    "float": np.float32,
+    "double": np.float64,
+}
+
+
+class ExampleTotals:
+    """What the keys of some Examples hold. `is_truncated` says that there are over `MAX_KEYS`."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.keys: dict[FeatureKey, KeySummary] = {}
+        self.is_truncated = False
+
+    @property
+    def has_kinds(self) -> bool:
+        return any(summary.profile.kinds for summary in self.keys.values())
+
+    def add(self, payloads: Payloads) -> None:
+        """After a `DecodeError`, `count` includes the payloads that were added."""
+        for table in stored_tables(payloads):
+            records, payloads = Records(table, payloads[: table.size]), payloads[table.size :]
+            self.count += table.size
+            for name, column in table.columns().items():
+                if name not in self.keys:
+                    if len(self.keys) == MAX_KEYS:
+                        self.is_truncated = True
+                        continue
+                    self.keys[name] = KeySummary(name)
+                self.keys[name].add(column, records)
+
+    def schema(self) -> dict[str, Any]:
+        schema: dict[str, Any] = {}
+        taken = {key for key, _ in self.keys}
+        for (key, is_steps), summary in sorted(self.keys.items()):
+            name, spec = key, summary.spec(self.count)
+            if spec is None:
+                continue
+            if is_steps and FeatureKey(key, False) in self.keys:
+                while name in taken or name in schema:
+                    name += "_steps"
+                spec = specs.Steps(spec.spec, key=key)
+            schema[name] = spec
+        return schema
+
+
+class FieldSummary:
+    """What the field at one path holds.
+
+    Attributes:
+        present: How many payloads have it.
+        repeats: The range of how often it occurs in a message that has it.
+        kinds: How many values there are of each `Field.kind`.
+        limits: How many values were not parsed because of each limit.
+        examples: The totals of its values that are Examples.
+        is_binary: Whether so many values are binary that the others only happen to parse.
+    """
+
+    def __init__(self) -> None:
+        self.present = 0
+        self.repeats: tuple[int, int] | None = None
+        self.kinds: Counter[str] = Counter()
+        self.limits: Counter[str] = Counter()
+        self.examples = ExampleTotals()
+        self.is_binary = False
+        self._numbers: defaultdict[str, NumberStatistics] = defaultdict(NumberStatistics)
+        self._bytes = BytesSummary()
+        self._waiting: defaultdict[str, list[Any]] = defaultdict(list)
+
+    def add(self, fields: list[Field]) -> None:
+        """Add the values that one message has. They are counted in full by `flush`."""
+        low, high = self.repeats or (len(fields), len(fields))
+        self.repeats = min(low, len(fields)), max(high, len(fields))
+        for field in fields:
+            self.kinds[field.kind] += 1
+            if field.kind != "message":
+                self._waiting[field.kind].append(field.value)
+            if field.limit:
+                self.limits[field.limit] += 1
+        binary = self.kinds["bytes"] - self.limits.total()
+        if binary >= max(_MIN_BINARY_VALUES, 2 * self.kinds["message"]):
+            self.is_binary = True
+
+    def kind_names(self) -> tuple[str, ...]:
+        by_chance = ("text", "message") if self.is_binary else ()
+        return tuple(kind for kind, _ in self.kinds.most_common() if kind not in by_chance)
+
+    def flush(self) -> None:
+        for kind, values in self._waiting.items():
+            if kind in _DTYPES:
+                self._numbers[kind].add(np.array(values, _DTYPES[kind]))
+            elif kind == "Example":
+                self.examples.add(Payloads.of(values))
+            else:
+                self._bytes.add(values)
+        self._waiting.clear()
+
+    def text(self) -> str:
+        parts = {kind: numbers.text() for kind, numbers in self._numbers.items()}
+        if self.kinds["text"] or self.kinds["bytes"]:
+            parts["text or bytes"] = self._bytes.summary(is_text=not self.kinds["bytes"])[0]
+        words = [f"{kind}: {text}" for kind, text in parts.items()]
+        if len(parts) == 1:
+            words = [*parts.values()]
+        if len(self.kind_names()) > 1:
+            words.insert(0, ", ".join(f"{n:,} {kind}" for kind, n in self.kinds.most_common()))
+        elif self.is_binary and self.kinds["message"]:
+            words.append(f"and {self.kinds['message']:,} that happen to parse as messages")
+        words += [f"{n:,} not parsed: {limit}" for limit, n in self.limits.items()]
+        if self.examples.is_truncated:
+            words.append(f"only the first {MAX_KEYS:,} keys are shown")
+        return "; ".join(words)
+
+
+class FieldTotals:
+    """What payloads that are not Examples hold. The path `()` stands for the payloads themselves.
+
+    Attributes:
+        is_truncated: Whether there are more than `MAX_FIELD_PATHS` paths.
+        is_sampled: Whether payloads were left out because the sample was complete.
+    """
+
+    def __init__(self, *, sample: bool) -> None:
+        self._fields: dict[tuple[int, ...], FieldSummary] = {}
+        self.is_truncated = False
+        self.is_sampled = False
+        self._sample = sample
+        self._payloads = 0
+        self._parsed_fields = 0
+
+    def add(self, payloads: Iterable[bytes]) -> None:
+        for payload in payloads:
+            is_full = self._payloads >= _SAMPLE_PAYLOADS or self._parsed_fields >= _SAMPLE_FIELDS
+            if self._sample and is_full:
+                self.is_sampled = True
+                break
+            parser = FieldParser()
+            self._add((), [parser.parse(payload)], set())
+            self._payloads += 1
+            self._parsed_fields += parser.count
+        for summary in self._fields.values():
+            summary.flush()
+
+    def summaries(self) -> dict[tuple[int, ...], FieldSummary]:
+        """The summary for each path of field numbers, in order."""
+        return {
+            path: self._fields[path]
+            for path in sorted(self._fields)
+            if not any(self._fields[path[:end]].is_binary for end in range(len(path)))
+        }
+
+    def _add(self, path: tuple[int, ...], values: list[Field], seen: set[tuple[int, ...]]) -> None:
+        """`seen` has the paths that were already found in this payload."""
+        if path not in self._fields:
+            if len(self._fields) > MAX_FIELD_PATHS:
+                self.is_truncated = True
+                return
+            self._fields[path] = FieldSummary()
+        summary = self._fields[path]
+        summary.add(values)
+        summary.present += path not in seen
+        seen.add(path)
+        if not path:
+            summary.is_binary = False  # A file may well mix messages with other payloads.
+        elif summary.is_binary:
+            return
+        for value in values:
+            if value.kind == "message":
+                by_number = defaultdict(list)
+                for field in value.value:
+                    by_number[field.name].append(field)
+                for number, fields in by_number.items():
+                    self._add((*path, number), fields, seen)
