@@ -9,6 +9,7 @@ from tfrecord_lite.datasets import verify as _verify
 from tfrecord_lite.datasets.copy import copy
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.datasets.describe import Description, KeyDescription, describe, infer_schema
+from tfrecord_lite.datasets.diff import Diff, Difference, diff
 from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import count, read, read_batches, read_records
@@ -56,6 +57,8 @@ __all__ = [
     "Dataset",
     "DecodeError",
     "Description",
+    "Diff",
+    "Difference",
     "EncodeError",
     "Example",
     "FeatureList",
@@ -82,6 +85,7 @@ __all__ = [
     "decode",
     "decode_batch",
     "describe",
+    "diff",
     "encode",
     "fit_images",
     "infer_schema",
