@@ -31,7 +31,7 @@ _ESCAPE = re.compile(r"""\\(["'\\])""")
 _UP_TO_COMMA = re.compile(r"[^,]*")
 _REST = re.compile(r".*", re.DOTALL)
 _CONNECTIVE = re.compile(r"(?<=\s)(?:and|or|[&|]{1,2})(?=\s)|&&|\|\|", re.IGNORECASE)
-_SECOND_OPERATOR = re.compile(r"(?<=\s)[=!<>~]+(?=\s)")
+_SECOND_OPERATOR = re.compile(r"(?:^(?==|[<>~]+\s)|\s[^\s=<>~]*)([=<>~])")
 _NUMBER = re.compile(
     r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d{1,4})?|inf|infinity|nan)", re.ASCII | re.IGNORECASE
 )
@@ -176,7 +176,7 @@ class _Parser:
                 self._fail(
                     "a condition has one operator. Give each condition separately, or quote the "
                     "value.",
-                    start + found.start(),
+                    start + found.start(1),
                 )
             value = Value(text, Decimal(text) if is_number(text) else None)
         if is_length and (value.number is None or not value.text.isdecimal()):
