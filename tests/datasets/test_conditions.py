@@ -229,7 +229,8 @@ def test_a_part_of_the_source_gives_a_warning(path, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("bad", "error"), [(b"\xff not an Example", tfr.DecodeError), (tfr.encode({"n": "text"}), ValueError)]
+    ("bad", "error"),
+    [(b"\xff not an Example", tfr.DecodeError), (tfr.encode({"n": "text"}), ValueError)],
 )
 def test_the_records_before_an_error_are_delivered(tmp_path, bad, error):
     path, found = tmp_path / "data.tfrecord", []
