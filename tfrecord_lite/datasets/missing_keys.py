@@ -10,6 +10,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.features import advice
 
 _MAX_REMEMBERED_KEYS = 10_000
+_MAX_COMPARED_CHARACTERS = 256
 
 
 class LikelyTypo(NamedTuple):
@@ -42,7 +43,8 @@ class SeenKeys:
             return []
         near = advice.near_match(key, self._keys)
         hint = advice.other_keys(key, self._keys).replace("Its keys", "The keys", 1)
-        if not near and (nearest := difflib.get_close_matches(key, self._keys, n=1)):
+        short_keys = [other for other in self._keys if len(other) <= _MAX_COMPARED_CHARACTERS]
+        if not near and (nearest := difflib.get_close_matches(key, short_keys, 1, cutoff=0.1)):
             hint = f"The nearest is {nearest[0]!r}. {hint}"
         which = "no record" if is_whole_source else f"no record of the {self.records:,} read"
         is_error = is_whole_source and (is_required or near is not None)
