@@ -1,7 +1,8 @@
 """Drawing records with their boxes, masks and keypoints: singly, on a sheet, or in a gallery."""
 
 from tfrecord_lite.viz.drawing import draw
+from tfrecord_lite.viz.server import GalleryServer, serve
 from tfrecord_lite.viz.sheet import grid
 from tfrecord_lite.viz.viewing import ViewResult, view
 
-__all__ = ["ViewResult", "draw", "grid", "view"]
+__all__ = ["GalleryServer", "ViewResult", "draw", "grid", "serve", "view"]

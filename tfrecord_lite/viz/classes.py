@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.detection.metrics.objects import NO_CLASS, ClassKey
 from tfrecord_lite.detection.parse import text_of
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.tensors import decode_tensor, is_tensor
@@ -69,10 +70,21 @@ def colour_of(label: int | None, name: str = "") -> Colour:
     return red, green, blue
 
 
+def css_colour(colour: Colour) -> str:
+    return "#" + bytes(colour).hex()
+
+
+def display_name(key: ClassKey) -> str:
+    """What is shown for a box's class text, or for its id if it has no text."""
+    if isinstance(key, int):
+        return f"id {key}"
+    return "object" if key == NO_CLASS else key[:_MAX_NAME_LENGTH]
+
+
 def box_class(label: int | None, text: str, label_map: LabelMap | None) -> tuple[Category, str]:
     """A box's class, and the text for its label, which says if the label map disagrees."""
     text = text[:_MAX_NAME_LENGTH]
-    name = text or ("object" if label is None else f"id {label}")
+    name = display_name(text or (NO_CLASS if label is None else label))
     category = Category(name, colour_of(label, text))
     if label_map is None or (label is None and not text):
         return category, name
@@ -92,10 +104,10 @@ def box_class(label: int | None, text: str, label_map: LabelMap | None) -> tuple
     return category, f"{_shorten(category.name)} (not in the map)"
 
 
-def record_class(
+def record_classes(
     features: Mapping[str, Any], key: str | None, label_map: LabelMap | None
-) -> Category | None:
-    """The class of the whole image, from `key` or else from a key with a usual name."""
+) -> list[Category]:
+    """The classes of the whole image, from `key` or else from a key with a usual name."""
     for candidate in _matching_keys(features, _CLASS_KEYS) if key is None else [key]:
         values = _label_values(features.get(candidate))
         if len(values) > 2 and set(values) == {0, 1}:  # One-hot or multi-hot.
@@ -103,8 +115,19 @@ def record_class(
         values = list(dict.fromkeys(values))
         # Many distinct values are a mask or a regression target, not classes.
         if values and (key is not None or len(values) <= _MAX_CLASSES_PER_RECORD):
-            return _category_of(values, label_map or {})
-    return None
+            return [_category_of(value, label_map or {}) for value in values]
+    return []
+
+
+def joined_classes(classes: list[Category]) -> Category | None:
+    """One caption for all the classes of an image."""
+    if len(classes) < 2:
+        return next(iter(classes), None)
+    names = [category.name for category in classes[:_MAX_CLASSES_PER_RECORD]]
+    if len(classes) > len(names):
+        names.append("…")
+    name = ", ".join(names)[:_MAX_NAME_LENGTH]
+    return Category(name, colour_of(None, name))
 
 
 def record_title(features: Mapping[str, Any]) -> str:
@@ -115,14 +138,9 @@ def record_title(features: Mapping[str, Any]) -> str:
     return ""
 
 
-def _category_of(values: list[Any], label_map: Mapping[int, str]) -> Category:
-    shown = values[:_MAX_CLASSES_PER_RECORD]
-    names = [label_map.get(value) or _format_value(value) for value in shown]
-    if len(values) > len(shown):
-        names.append("…")
-    name = ", ".join(names)[:_MAX_NAME_LENGTH]
-    is_one_id = len(values) == 1 and isinstance(values[0], int)
-    return Category(name, colour_of(values[0] if is_one_id else None, name))
+def _category_of(value: Any, label_map: Mapping[int, str]) -> Category:
+    name = (label_map.get(value) or _format_value(value))[:_MAX_NAME_LENGTH]
+    return Category(name, colour_of(value if isinstance(value, int) else None, name))
 
 
 def _shorten(name: str) -> str:

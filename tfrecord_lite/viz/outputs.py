@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal, Protocol, TypeAlias
 
-from tfrecord_lite.detection.findings import Finding
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.atomic import atomic_file, atomic_folder
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.urls import StorageOptions, is_url
 from tfrecord_lite.viz.drawing import draw_scene
-from tfrecord_lite.viz.gallery import Gallery
+from tfrecord_lite.viz.gallery import GalleryFile
+from tfrecord_lite.viz.inputs import Inputs
 from tfrecord_lite.viz.pixels import to_bytes
 from tfrecord_lite.viz.scene import Scene
 from tfrecord_lite.viz.sheet import THUMBNAIL_SIDE, Sheet, Thumbnail
@@ -43,11 +43,11 @@ class Output(Protocol):
     def render(self, scene: Scene, number: int) -> Any:
         """Do the slow work for one record. This runs on any thread."""
 
-    def add(self, rendered: Any, findings: Sequence[Finding], /) -> None:
-        """Take the result of `render`. This is called in the order of the records."""
+    def add(self, rendered: Any, id: int, /) -> None:
+        """Take the result of `render`, in order. `id` is the record's number in a gallery."""
 
-    def finish(self, note: str, findings: Sequence[Finding]) -> None:
-        """`note` says which records were left out, and `findings` concern the whole dataset."""
+    def finish(self, remark: str, is_whole_source: bool) -> None:
+        """`remark` says which records were left out, and may be empty."""
 
 
 def output_kind(path: str) -> OutputKind:
@@ -79,22 +79,21 @@ def refuse_to_overwrite_images(path: str, images: str | os.PathLike[str]) -> Non
 @contextmanager
 def open_output(
     path: str,
+    inputs: Inputs,
     *,
-    min_score: float,
-    title: str,
     expected: int | None,
-    inputs: Sequence[RecordFile],
+    input_files: Sequence[RecordFile],
     storage_options: StorageOptions,
 ) -> Iterator[Output]:
     """The output for `path`. It appears when the block ends, and only if that succeeds."""
-    kind = output_kind(path)
+    kind, min_score = output_kind(path), inputs.overview.min_score
     if kind == "folder":
         with atomic_folder(path, overwrite=True) as folder:
             yield _FolderOutput(folder, min_score)
         return
-    with atomic_file(path, inputs=inputs, storage_options=storage_options) as stream:
+    with atomic_file(path, inputs=input_files, storage_options=storage_options) as stream:
         if kind == "gallery":
-            yield Gallery(stream, min_score, title, expected)
+            yield GalleryFile(stream, inputs.overview, inputs.title, inputs.sort, expected)
         else:
             yield _SheetOutput(stream, min_score, is_png=path.lower().endswith(".png"))
 
@@ -111,11 +110,11 @@ class _SheetOutput:
     def render(self, scene: Scene, number: int) -> Thumbnail:
         return self._sheet.render(scene)
 
-    def add(self, thumbnail: Thumbnail, findings: Sequence[Finding]) -> None:
+    def add(self, thumbnail: Thumbnail, id: int) -> None:
         self._sheet.add(thumbnail)
 
-    def finish(self, note: str, findings: Sequence[Finding]) -> None:
-        image = self._sheet.to_image(note=note)
+    def finish(self, remark: str, is_whole_source: bool) -> None:
+        image = self._sheet.to_image(note=remark)
         if self._is_png:
             image.save(self._stream, "png")
         else:
@@ -139,9 +138,9 @@ class _FolderOutput:
         name = f"{number:06}-{stem}.png" if stem else f"{number:06}.png"
         return name, to_bytes(image, "png", compress_level=2)
 
-    def add(self, file: tuple[str, bytes], findings: Sequence[Finding]) -> None:
+    def add(self, file: tuple[str, bytes], id: int) -> None:
         name, data = file
         (self._folder / name).write_bytes(data)
 
-    def finish(self, note: str, findings: Sequence[Finding]) -> None:
+    def finish(self, remark: str, is_whole_source: bool) -> None:
         pass

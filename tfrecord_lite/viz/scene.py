@@ -8,20 +8,28 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL
+from tfrecord_lite.detection.findings import damage_finding
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.reading import SampleMaker
-from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
+from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.image_search import FoundImages, Shape, find_images
 from tfrecord_lite.features.images import decode_image
 from tfrecord_lite.features.values import BytesList, FeatureList
-from tfrecord_lite.viz.classes import Category, box_class, record_class, record_title
+from tfrecord_lite.viz.classes import (
+    Category,
+    box_class,
+    joined_classes,
+    record_classes,
+    record_title,
+)
 from tfrecord_lite.viz.layout import NO_IMAGE_COLOUR, Caption, Tile, arrange_tiles, new_canvas
 from tfrecord_lite.viz.pixels import PillowImage, Size, resize, scale_to_side, to_rgb
 
@@ -36,6 +44,9 @@ _UNLABELLED, _HIDDEN = 0, 1
 
 _MAX_MONTAGE_KEYS, _MAX_FRAMES_PER_KEY, _MAX_FRAMES_OF_ONLY_KEY = 6, 5, 12
 _MIN_FRAME_SIDE, _MAX_FRAME_SIDE = 128, 384
+
+# A payload, or the damage in its place, with the name of its file and its index there.
+Record: TypeAlias = tuple[bytes | CorruptRecordError, str, int]
 
 
 class Problem(NamedTuple):
@@ -102,23 +113,31 @@ class Scene:
     Attributes:
         image: The RGB image, which may have been decoded smaller than `size`.
         size: The stored width and height.
-        category: The class of the whole image.
+        classes: The classes of the whole image.
         segmentation: A class id per pixel.
         details: Lines of text for the gallery's enlarged view.
         is_detection: Whether it is a detection record, to which `check` applies.
+        features: The decoded record, and `sample` the same as a `Sample`. Both are None for a
+            record that cannot be read.
     """
 
     title: str = ""
     image: PillowImage | None = None
     size: Size | None = None
     boxes: list[Box] = field(default_factory=list)
-    category: Category | None = None
+    classes: list[Category] = field(default_factory=list)
     segmentation: Array | None = None
     details: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     is_detection: bool = False
     path: str = ""
     index: int = 0
+    features: Mapping[str, Any] | None = None
+    sample: Sample | None = None
+
+    @property
+    def category(self) -> Category | None:
+        return joined_classes(self.classes)
 
     @property
     def canvas_size(self) -> Size:
@@ -141,13 +160,32 @@ class Scene:
 
 @dataclass(frozen=True)
 class SceneBuilder:
-    """Makes scenes. `max_side` is the longest side to be displayed, which can save decoding."""
+    """Makes scenes.
+
+    Attributes:
+        max_side: The longest side to be displayed, which can save decoding.
+        decodes_images: False for scenes that are only counted. They have no image and no masks.
+    """
 
     maker: SampleMaker
     image_key: str | None = None
     label_key: str | None = None
     shape: Shape | None = None
     max_side: int | None = None
+    decodes_images: bool = True
+
+    def from_record(self, record: Record) -> Scene:
+        content, path, index = record
+        if isinstance(content, CorruptRecordError):
+            problem = damage_finding(content).problem
+        else:
+            try:
+                features = decode(content)
+            except DecodeError as error:
+                problem = str(error)
+            else:
+                return self.from_features(features, path, index)
+        return Scene(path=path, index=index, problems=[Problem("unreadable-record", problem)])
 
     def from_argument(self, sample: Sample | Mapping[str, Any]) -> Scene:
         """From what a user passed: a `Sample`, or a record read with or without a schema."""
@@ -194,21 +232,24 @@ class SceneBuilder:
     def _build(
         self, sample: Sample, features: Mapping[str, Any], label_map: LabelMap | None
     ) -> Scene:
-        scene = Scene(path=sample.path or "", index=sample.index or 0)
+        scene = Scene(
+            path=sample.path or "", index=sample.index or 0, features=features, sample=sample
+        )
         scene.title = sample.filename or sample.source_id or record_title(features)
         if sample.width and sample.height:
             scene.size = sample.width, sample.height
-        _add_boxes(scene, sample.truth, label_map, are_predictions=False)
-        if sample.predictions is not None:
-            _add_boxes(scene, sample.predictions, label_map, are_predictions=True)
+        for boxes, are_predictions in ((sample.truth, False), (sample.predictions, True)):
+            if boxes is not None:
+                masks = _decode_masks(scene, boxes) if self.decodes_images else None
+                scene.boxes += _boxes(boxes, masks, label_map, are_predictions)
         if self.label_key is not None or not scene.boxes:
-            scene.category = record_class(features, self.label_key, label_map)
+            scene.classes = record_classes(features, self.label_key, label_map)
         has_boxes = bool(scene.boxes) or any(key.startswith(_BOX_PREFIXES) for key in features)
         # Some writers leave out the box keys for an image without objects.
         has_no_objects = (
             keys.ENCODED in features
             and isinstance(sample.encoded, bytes)
-            and not scene.category
+            and not scene.classes
             and keys.CLASS_MASK not in features
         )
         scene.is_detection = has_boxes or has_no_objects
@@ -216,12 +257,13 @@ class SceneBuilder:
             found = self._find_images(sample, features, has_boxes)
         except DecodeError as error:
             scene.problems.append(Problem("image-missing", error.problem))
-        else:
+            found = []
+        if self.decodes_images:
             if sum(len(images.frames) for images in found) > 1:
                 _add_montage(scene, found)
             elif found:
                 _add_image(scene, found[0], self.max_side)
-        _add_segmentation(scene, features.get(keys.CLASS_MASK))
+            _add_segmentation(scene, features.get(keys.CLASS_MASK))
         return scene
 
     def _find_images(
@@ -263,20 +305,23 @@ def _undo_schema(value: Any) -> Any:
     return _undo_schema(array.ravel().tolist() or None) if array.dtype.kind in "OSU" else array
 
 
-def _add_boxes(
-    scene: Scene, boxes: Boxes, label_map: LabelMap | None, *, are_predictions: bool
-) -> None:
+def _decode_masks(scene: Scene, boxes: Boxes) -> Array | None:
     try:
-        masks = boxes.masks
+        return boxes.masks
     except DecodeError as error:
-        masks = None
         scene.problems.append(Problem("mask-mismatch", error.problem))
+        return None
+
+
+def _boxes(
+    boxes: Boxes, masks: Array | None, label_map: LabelMap | None, are_predictions: bool
+) -> Iterator[Box]:
     for number, edges in enumerate(np.asarray(boxes.xyxyn).tolist()):
         label = None if boxes.labels is None else int(boxes.labels[number])
         text = "" if boxes.names is None else boxes.names[number]
         if text and label == UNKNOWN_LABEL:
             label = None
-        box = Box(
+        yield Box(
             number,
             tuple(edges),
             *box_class(label, text, label_map),
@@ -286,7 +331,6 @@ def _add_boxes(
             mask=masks[number] if masks is not None and masks.size else None,
             keypoints=list(_keypoints(boxes, number)),
         )
-        scene.boxes.append(box)
 
 
 def _keypoints(boxes: Boxes, number: int) -> Iterator[Keypoint]:

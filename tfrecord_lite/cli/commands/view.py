@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from contextlib import suppress
+from typing import Any
 
 from tfrecord_lite.cli.arguments import (
     add_json,
+    add_selection,
     add_sources,
     non_negative_int,
     reading_options,
+    selection_options,
     sources,
 )
 from tfrecord_lite.cli.detections import add_label_map, score
@@ -17,18 +22,27 @@ from tfrecord_lite.cli.output import OK, counted, print_json, printable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser)
-    parser.add_argument(
+    destination = parser.add_mutually_exclusive_group(required=True)
+    destination.add_argument(
         "-o",
         "--output",
-        required=True,
         metavar="OUT",
         help="x.html for a gallery, x.png or x.jpg for a contact sheet, "
         "or a folder for one PNG per record",
     )
+    destination.add_argument(
+        "--serve",
+        action="store_true",
+        help="serve a gallery of any size on 127.0.0.1, and print its URL",
+    )
     parser.add_argument(
-        "-n",
-        type=non_negative_int,
-        help="records to show (default: 2,000 in a gallery, 48 on a sheet, all in a folder)",
+        "--port", type=non_negative_int, metavar="N", help="for --serve (default: any free port)"
+    )
+    add_selection(parser, default_limit="2,000 in a gallery file, 48 on a sheet, otherwise all")
+    parser.add_argument(
+        "--sort",
+        choices=["errors"],
+        help="put the records with the most false and missed boxes first",
     )
     add_label_map(parser)
     parser.add_argument(
@@ -51,24 +65,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    names = ("label_map", "images", "sort", "min_score", "image_key", "label_key", "shape")
+    options = {name: getattr(arguments, name) for name in names}
+    options |= selection_options(arguments) | reading_options(arguments)
+    return _serve(arguments, options) if arguments.serve else _write(arguments, options)
+
+
+def _serve(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
     # Imported here, so that the other commands start without Pillow and the drawing code.
+    from tfrecord_lite.viz import serve
+
+    if arguments.json:
+        raise ValueError("--serve prints only its URL, so leave out --json")
+    # A served gallery always continues after damage.
+    options.pop("on_corrupt", None)
+    # Python cannot exit while a thread waits in a buffered read of standard input.
+    inputs = [getattr(source, "raw", source) for source in sources(arguments)]
+    with serve(inputs, port=arguments.port or 0, **options) as server, suppress(KeyboardInterrupt):
+        print(server.url, flush=True)
+        print("Open this address in a browser. Ctrl+C stops the server.", file=sys.stderr)
+        server.wait()
+    return OK
+
+
+def _write(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
     from tfrecord_lite.viz.viewing import left_out_note, view
 
-    options = reading_options(arguments)
+    if arguments.port is not None:
+        raise ValueError("--port needs --serve in place of -o")
     options.setdefault("on_corrupt", "stop")
-    result = view(
-        sources(arguments),
-        arguments.output,
-        label_map=arguments.label_map,
-        images=arguments.images,
-        limit=arguments.n,
-        min_score=arguments.min_score,
-        image_key=arguments.image_key,
-        label_key=arguments.label_key,
-        shape=arguments.shape,
-        progress=True,
-        **options,
-    )
+    result = view(sources(arguments), arguments.output, progress=True, **options)
     if arguments.json:
         counts = ("records", "total", "with_problems", "without_pixels")
         print_json({"output": arguments.output} | {name: getattr(result, name) for name in counts})

@@ -1,74 +1,215 @@
-// The grid. Only the cards near the window hold an image, so thousands of records stay fast.
+// The grid. Only the cards in and near the window are in the document.
 
-function cardOf(record) {
-  const category = classes[record.class];
-  const caption = element("span", "caption", category ? swatch(category.colour) : "");
-  caption.append(element("span", "name", category?.name ?? record.title));
-  const [worst] = record.findings;
-  if (worst) caption.append(element("span", `badge name ${worst.severity}`, worst.code));
-  caption.append(element("span", "number", `#${record.index}`));
-  const card = element("button", "card", element("span", "frame"), caption);
-  Object.assign(card, { record, title: record.title, tabIndex: -1 });
-  card.onclick = () => viewer.open(record);
-  card.onfocus = () => moveTabStop(record);
-  return card;
-}
+const CAPTION_HEIGHT = 32;
+const OUTCOMES_HEIGHT = 22;
+const SPARE_PIXELS = 200;
 
-function buildGrid() {
-  const grid = byId("grid");
-  const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
-  const aspect = median(records.map(({ canvasSize }) => canvasSize[0] / canvasSize[1]));
-  const side = median(records.map(({ canvasSize }) => Math.max(...canvasSize)));
-  grid.style.setProperty("--aspect", Math.max(0.75, Math.min(1.8, aspect)));
-  grid.classList.toggle("small", side <= 128 && !hasTruth && !hasPredictions);
-
-  const nearWindow = new IntersectionObserver(loadOrUnloadCards, { rootMargin: "400px" });
-  for (const record of records) {
-    record.card = grid.appendChild(cardOf(record));
-    nearWindow.observe(record.card);
+class Card {
+  constructor(position) {
+    this.position = position;
+    this.frameNode = element("span", "frame");
+    this.node = element("button", "card loading", this.frameNode);
+    this.node.onclick = () => this.record && address.change({ enlarged: this.record.id });
+    this.node.onfocus = () => grid.setCurrent(position);
   }
-  new ResizeObserver(() => {
-    const shown = [...frames].filter(([record]) => !record.card.hidden);
-    for (const [, frame] of shown) frame.measure();
-    for (const [record, frame] of shown) frame.paint(displayOf(record));
-  }).observe(grid);
 
-  grid.onkeydown = (event) => {
-    const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
-    const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns };
-    recordForKey(event.target.record, event, steps)?.card.focus();
-  };
+  // The card keeps its old record until the new one is there, so a growing list does not flicker.
+  async load(listing) {
+    if (this.listing === listing) return;
+    this.listing = listing;
+    const id = await listing.idAt(this.position);
+    if (this.listing !== listing || id === undefined) return;
+    if (id === this.id && !this.record?.isUnchecked) return;
+    this.cancel();
+    Object.assign(this, { id, listing, request: new AbortController() });
+    const record = await source.record(id, { signal: this.request.signal });
+    if (this.id === id && record && record !== this.record) this.show(record);
+  }
+
+  cancel() {
+    this.request?.abort();
+    Object.assign(this, { id: undefined, listing: undefined });
+  }
+
+  show(record) {
+    this.record = record;
+    this.frame = new Frame(this.frameNode, record, { isThumbnail: true });
+    this.node.classList.remove("loading");
+    this.node.dataset.id = record.id;
+    this.node.title = [record.title, className(record.class)].filter(Boolean).join("\n");
+    this.paint();
+  }
+
+  paint() {
+    const { record } = this;
+    if (!record) return;
+    const { width, frameHeight } = grid.layout;
+    const name = shortenedName(className(record.class) ?? record.title, Math.floor(width / 20));
+    const caption = element("span", "caption", record.class ? swatch(record.colour) : "", name);
+    caption.append(element("span", "number", `#${record.id}`));
+    const parts = [caption];
+    if (overview.isScored) parts.push(this.outcomes());
+    const [worst] = [...record.findings].sort(bySeverity);
+    if (worst) parts.push(element("span", `badge ${worst.severity}`, worst.code));
+    // The frame stays, so that a click that has begun on it is not lost.
+    while (this.frameNode.nextSibling) this.frameNode.nextSibling.remove();
+    this.node.append(...parts);
+    this.frame.resize(width, frameHeight);
+    this.frame.paint(displayOf(record));
+  }
+
+  outcomes() {
+    const counts = Object.entries(outcomeCounts(this.record, stepOf(state.score)));
+    const parts = counts.filter(([, count]) => count).map(([outcome, count]) => {
+      const word = element("span", "word", ` ${outcome}`);
+      return element("span", outcome, outcomeIcon(outcome), formatNumber(count), word);
+    });
+    return element("span", "outcomes", ...parts);
+  }
 }
 
-function loadOrUnloadCards(entries) {
-  for (const { target: card, isIntersecting } of entries) {
-    if (isIntersecting) {
-      frames.set(card.record, new Frame(card.firstChild, card.record, { isThumbnail: true }));
-      frames.get(card.record).paint(displayOf(card.record));
-    } else if (frames.delete(card.record)) {
-      card.firstChild.replaceChildren();
+const grid = {
+  cards: new Map(),
+  // The position of the one card in the tab order, so that Tab leaves the grid.
+  current: 0,
+  shape: null,
+
+  start() {
+    this.node = byId("grid");
+    this.scroll = new LongScroll(this.node, () => this.update());
+    addEventListener("resize", () => this.arrange());
+    // A scroll bar that appears changes the width without a resize event.
+    new ResizeObserver(() => requestAnimationFrame(() => this.arrange())).observe(byId("toolbar"));
+    this.node.onkeydown = (event) => this.onKey(event);
+  },
+
+  takeShapeFrom(records) {
+    const sizes = records.filter(Boolean).map((record) => record.canvasSize);
+    const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
+    const hasBoxes = records.some((record) => record?.boxes.length);
+    this.shape = {
+      aspect: clamp(median(sizes.map(([width, height]) => width / height)), 0.75, 1.8),
+      isSmall: !hasBoxes && median(sizes.map((size) => Math.max(...size))) <= 128,
+    };
+  },
+
+  // Fits the cards to the window's width, and keeps the first visible one in view.
+  arrange() {
+    const available = this.node.clientWidth;
+    if (!this.shape || !available) return;
+    const minWidth = isNarrow.matches ? [160, 104] : [250, 124];
+    const gap = isNarrow.matches ? 8 : 12;
+    const columns = Math.floor((available + gap) / (minWidth[+this.shape.isSmall] + gap)) || 1;
+    const width = Math.floor((available + gap) / columns - gap);
+    const frameHeight = Math.round(width / this.shape.aspect);
+    const height = frameHeight + CAPTION_HEIGHT + (overview.isScored ? OUTCOMES_HEIGHT : 0);
+    const before = this.layout;
+    const isChanged = before?.width !== width || before.height !== height || before.columns !== columns;
+    const first = before && this.scroll.top > 0 ? this.firstVisible() : 0;
+    this.layout = { columns, gap, width, height, frameHeight, rowHeight: height + gap };
+    for (const [name, length] of Object.entries({ width, height, frame: frameHeight })) {
+      this.node.style.setProperty(`--${name}`, `${length}px`);
     }
-  }
-}
+    this.node.classList.toggle("compact", width < 250);
+    this.scroll.setHeight(Math.ceil(listing.count / columns) * this.layout.rowHeight);
+    if (isChanged && first) this.scroll.scrollTo(this.topOf(first) - this.coveredHeight());
+    this.update();
+    if (isChanged) this.paint();
+  },
 
-// The record that a key press moves to. `steps` maps keys to offsets; Home and End always work.
-function recordForKey(record, event, steps) {
-  const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
-  if (step === undefined || event.altKey || event.ctrlKey || event.metaKey) return undefined;
-  event.preventDefault();
-  return listedFrom(record, step);
-}
+  update() {
+    if (!this.layout || state.showsSummary) return;
+    const { columns, rowHeight, width, gap } = this.layout;
+    const { top, shift } = this.scroll;
+    const start = Math.max(Math.floor((top - SPARE_PIXELS) / rowHeight), 0) * columns;
+    const rows = Math.max(Math.ceil((top + innerHeight + SPARE_PIXELS) / rowHeight), 1);
+    const stop = Math.min(rows * columns, listing.count);
+    for (const [position, card] of this.cards) {
+      if (position < start || position >= stop) this.remove(card);
+    }
+    let previous = null;
+    for (let position = start; position < stop; position++) {
+      if (!this.cards.has(position)) {
+        this.cards.set(position, new Card(position));
+        if (previous) previous.after(this.cards.get(position).node);
+        else this.node.prepend(this.cards.get(position).node);
+      }
+      const card = this.cards.get(position);
+      card.node.style.left = `${(position % columns) * (width + gap)}px`;
+      card.node.style.top = `${this.topOf(position) - shift}px`;
+      card.load(listing).catch(showFailure);
+      previous = card.node;
+    }
+    this.setCurrent(this.cards.has(this.current) ? this.current : this.firstVisible());
+  },
 
-// The listed record `step` positions from `record`, which the slider may have filtered out.
-function listedFrom(record, step) {
-  const ahead = listed.filter((other) => (other.order - record.order) * step > 0);
-  if (step < 0) ahead.reverse();
-  return ahead[Math.min(Math.abs(step), ahead.length) - 1];
-}
+  remove(card) {
+    if (card.node === document.activeElement) this.node.focus({ preventScroll: true });
+    card.cancel();
+    card.node.remove();
+    this.cards.delete(card.position);
+  },
 
-// One card at a time is in the tab order, so that Tab leaves the grid.
-function moveTabStop(record) {
-  if (tabStop) tabStop.card.tabIndex = -1;
-  tabStop = record;
-  if (tabStop) tabStop.card.tabIndex = 0;
-}
+  paint() {
+    for (const card of this.cards.values()) card.paint();
+  },
+
+  topOf(position) {
+    return Math.floor(position / this.layout.columns) * this.layout.rowHeight;
+  },
+
+  // The toolbar stays over the top of the window.
+  coveredHeight() {
+    return byId("toolbar").offsetHeight;
+  },
+
+  firstVisible() {
+    const row = Math.round((this.scroll.top + this.coveredHeight()) / this.layout.rowHeight);
+    return clamp(row * this.layout.columns, 0, listing.count - 1);
+  },
+
+  isAtStart() {
+    return !this.layout || this.scroll.top < this.layout.rowHeight / 2;
+  },
+
+  // For a new list: shows its start, and forgets the old cards.
+  reset() {
+    for (const card of this.cards.values()) this.remove(card);
+    this.current = 0;
+    const start = byId("toolbar").parentNode.offsetTop;
+    if (scrollY > start) scrollTo(0, isNarrow.matches ? start : 0);
+    this.scroll.shift = 0;
+  },
+
+  setCurrent(position) {
+    this.current = position;
+    for (const card of this.cards.values()) card.node.tabIndex = card.position === position ? 0 : -1;
+  },
+
+  // Without a card, the grid itself takes the focus, so that the keys still work.
+  focus(position = this.current) {
+    if (this.layout && listing.count) {
+      position = clamp(position, 0, listing.count - 1);
+      const highest = this.topOf(position) - this.coveredHeight() - 4;
+      const lowest = this.topOf(position) + this.layout.rowHeight - innerHeight;
+      const top = clamp(this.scroll.top, Math.min(lowest, highest), highest);
+      if (top !== this.scroll.top) this.scroll.scrollTo(top);
+      this.update();
+    }
+    (this.cards.get(position)?.node ?? this.node).focus({ preventScroll: true });
+  },
+
+  onKey(event) {
+    if (!this.layout || hasModifier(event)) return;
+    const { columns, rowHeight } = this.layout;
+    const page = Math.max(Math.floor((innerHeight - this.coveredHeight()) / rowHeight), 1) * columns;
+    const step = {
+      ...{ ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns },
+      ...{ PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity },
+    }[event.key];
+    if (step === undefined) return;
+    event.preventDefault();
+    const entersGrid = !event.target.matches(".card") && event.key.startsWith("Arrow");
+    this.focus(this.current + (entersGrid ? 0 : step));
+  },
+};

@@ -1,0 +1,270 @@
+"""The counts of a gallery's records, for its sidebar and its summary.
+
+They come from the code of `check`, `stats` and `evaluate`, and take bounded memory.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.checks.checker import Checker
+from tfrecord_lite.detection.checks.images import Duplicates
+from tfrecord_lite.detection.findings import SEVERITIES, Finding, Subject
+from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.detection.metrics.matching import Matching, MatchTotals
+from tfrecord_lite.detection.metrics.objects import ClassNames
+from tfrecord_lite.detection.metrics.statistics import StatsCounter
+from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.viz.classes import Colour, css_colour, display_name
+from tfrecord_lite.viz.facts import Fact, Thresholds, facts_of, matching_of
+from tfrecord_lite.viz.scene import Scene
+
+_MAX_CLASSES = 5000
+_MAX_REMEMBERED_IMAGES = 200_000
+_MASK_KEYS = (keys.CLASS_MASK, keys.TRUTH.prefix + keys.MASK, keys.PREDICTIONS.prefix + keys.MASK)
+_HISTOGRAMS = (
+    "box_sizes",
+    "relative_box_sizes",
+    "box_aspect_ratios",
+    "boxes_per_image",
+    "image_sizes",
+)
+
+
+class Review(NamedTuple):
+    """What checking and matching say of one record."""
+
+    findings: list[Finding]
+    matching: Matching | None
+    facts: list[Fact]
+
+
+@dataclass
+class _Class:
+    colour: Colour
+    boxes: int = 0
+    images: int = 0
+
+
+class _FirstDuplicates(Duplicates):
+    """Compares every image with the first ones only, so that its memory is bounded."""
+
+    is_full = False
+
+    def add(self, subject: Subject, encoded: bytes, split: str) -> Iterator[Finding]:
+        yield from super().add(subject, encoded, split)
+        if len(self._first) > _MAX_REMEMBERED_IMAGES:
+            self._first.popitem()
+            self.is_full = True
+
+
+class Overview:
+    """Takes one scene at a time. It is not thread-safe, except for `review`.
+
+    Attributes:
+        records: The number of scenes so far.
+        classes: The classes that are counted, by name.
+    """
+
+    def __init__(self, label_map: LabelMap | None, min_score: float, *, needs_pixels: bool) -> None:
+        self.min_score = min_score
+        self.thresholds = Thresholds(min_score)
+        self.records = 0
+        self.classes: dict[str, _Class] = {}
+        self._label_map, self._needs_pixels = label_map, needs_pixels
+        self._duplicates = _FirstDuplicates()
+        self._checker = Checker(label_map, needs_pixels=needs_pixels, duplicates=self._duplicates)
+        self._stats = StatsCounter(label_map)
+        self._matches = MatchTotals(ClassNames(), self.thresholds.scores)
+        # By class, and by the number of steps that show them.
+        self._predictions: Counter[tuple[str, int]] = Counter()
+        self._codes: Counter[str] = Counter()
+        self._severities: dict[str, str] = {}
+        self._boxes = self._unmatched = 0
+        self._max_score = 0.0
+        self._is_checked = self._has_masks = self._has_more_classes = False
+        self._stats_problem = ""
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether there are both true and predicted boxes."""
+        return bool(self._boxes and self._predictions)
+
+    def add(self, scene: Scene) -> Review:
+        review = self.review(scene, self._check(scene, self._checker))
+        self.records += 1
+        self._is_checked |= scene.is_detection
+        self._has_masks |= any(key in (scene.features or ()) for key in _MASK_KEYS)
+        self._add_classes(scene, review.facts)
+        self._add_findings(review.findings)
+        if review.matching:
+            self._matches.add(review.matching)
+        elif scene.boxes:
+            self._unmatched += 1
+        if scene.sample is not None and not self._stats_problem:
+            try:
+                self._stats.add(scene.sample)
+            except DecodeError as error:
+                self._stats_problem = f"The plots of sizes end at {error}."
+        return review
+
+    def review(self, scene: Scene, findings: Sequence[Finding] | None = None) -> Review:
+        """Without `findings`, the record is checked by itself, and not compared with others."""
+        if findings is None:
+            checker = Checker(self._label_map, needs_pixels=self._needs_pixels)
+            findings = self._check(scene, checker)
+        merged, matching = _with_problems(scene, findings), matching_of(scene)
+        return Review(merged, matching, facts_of(scene, merged, matching, self.thresholds))
+
+    def aliases(self) -> dict[str, str]:
+        """The names of classes that some boxes give only by id, as other boxes name them."""
+        names = self._stats.names
+        pairs = ((display_name(id), display_name(names.resolve(id))) for id, _ in names.pairs)
+        return {old: new for old, new in pairs if old != new and old in self.classes}
+
+    def data(self, notices: Sequence[Finding], *, is_whole_source: bool) -> dict[str, Any]:
+        """All that does not depend on the score threshold, for the page."""
+        stats, classes = self._stats.result(), self._class_data()
+        mapped = self._stats.names.in_order([]) if classes else []
+        findings = self._checker.finish(complete=is_whole_source) if self._is_checked else []
+        return {
+            "counted": self.records,
+            "boxes": self._boxes,
+            "predictions": self._predictions.total(),
+            "maxScore": self._max_score,
+            "isChecked": self._is_checked,
+            "isScored": self.is_scored,
+            "hasMasks": self._has_masks,
+            "classes": list(classes.values()),
+            "unusedClasses": [name for name in map(display_name, mapped) if name not in classes],
+            "aliases": list(self.aliases().items()),
+            "codes": [
+                {"code": code, "severity": self._severities[code], "records": records}
+                for code, records in self._codes.items()
+            ],
+            "histograms": {name: list(getattr(stats, name).items()) for name in _HISTOGRAMS},
+            "curve": self._matches.curve() if self.is_scored else [],
+            "notices": [
+                *map(finding_data, [*notices, *map(note, self._limits())]),
+                *_first_of_each_code(findings),
+            ],
+        }
+
+    def counts(self, step: int) -> dict[str, Any]:
+        """The predictions per class, and the confusion matrix, at one score threshold."""
+        aliases: dict[Any, str] = self.aliases()
+        predicted: Counter[str] = Counter()
+        for (name, steps), count in self._predictions.items():
+            if step < steps:
+                predicted[aliases.get(name, name)] += count
+        cells: Counter[tuple[str | None, ...]] = Counter()
+        for names, count in self._matches.confusion(step).items() if self.is_scored else ():
+            cells[tuple(aliases.get(name, name) for name in names)] += count
+        return {
+            "predicted": list(predicted.items()),
+            "cells": [(*names, count) for names, count in cells.items()],
+        }
+
+    def counts_per_step(self) -> list[dict[str, Any]]:
+        """`counts` of each step, up to the first at which no score passes. Later ones equal it."""
+        last = max((steps for _, steps in self._predictions), default=0)
+        return [self.counts(step) for step in range(min(last + 1, len(self.thresholds)))]
+
+    def _check(self, scene: Scene, checker: Checker) -> list[Finding]:
+        if scene.features is None or not scene.is_detection:
+            return []
+        return checker.add(scene.path, scene.index, scene.features)
+
+    def _add_classes(self, scene: Scene, facts: list[Fact]) -> None:
+        for name, colour in [*scene.classes, *(box.category for box in scene.boxes)]:
+            if name not in self.classes:
+                if len(self.classes) < _MAX_CLASSES:
+                    self.classes[name] = _Class(colour)
+                else:
+                    self._has_more_classes = True
+        in_image = set()
+        for fact in facts:
+            if fact.kind == "truth":
+                self._boxes += fact.times
+            if fact.name is None or fact.name not in self.classes:
+                continue
+            if fact.kind == "predictions":
+                self._predictions[fact.name, fact.stop] += fact.times
+            elif fact.kind in ("class", "truth"):
+                self.classes[fact.name].boxes += fact.times if fact.kind == "truth" else 0
+                in_image.add(fact.name)
+        for name in in_image:
+            self.classes[name].images += 1
+        scores = (box.score for box in scene.boxes if box.is_prediction and box.score)
+        self._max_score = max([self._max_score, *filter(math.isfinite, scores)])
+
+    def _add_findings(self, findings: list[Finding]) -> None:
+        self._codes.update({finding.code for finding in findings})
+        for finding in findings:
+            worst = self._severities.get(finding.code, finding.severity)
+            self._severities[finding.code] = min(worst, finding.severity, key=SEVERITIES.index)
+
+    def _class_data(self) -> dict[str, dict[str, Any]]:
+        aliases = self.aliases()
+        classes: dict[str, dict[str, Any]] = {}
+        for name, each in self.classes.items():
+            name = aliases.get(name, name)
+            new = {"name": name, "colour": css_colour(each.colour), "boxes": 0, "images": 0}
+            data = classes.setdefault(name, new)
+            data["boxes"] += each.boxes
+            data["images"] += each.images
+        return classes
+
+    def _limits(self) -> Iterator[str]:
+        if self._has_more_classes:
+            yield f"Only the first {_MAX_CLASSES:,} classes are counted and listed."
+        if self._duplicates.is_full:
+            yield (
+                f"Only repeats of the first {_MAX_REMEMBERED_IMAGES:,} images are found here. "
+                "`check` finds all."
+            )
+        if self._stats_problem:
+            yield self._stats_problem
+        if self._unmatched and self.is_scored:
+            yield (
+                f"Records that are not scored: {self._unmatched:,}. Their boxes are in pixels, or "
+                f"they have class ids on one side and names on the other, which "
+                f"{argument('label_map')} can connect."
+            )
+
+
+def note(message: str, severity: str = "note") -> Finding:
+    """A line for the top of the page that is not one of `check`'s findings."""
+    return Finding("", severity, message)
+
+
+def finding_data(finding: Finding) -> dict[str, str]:
+    message = finding.problem if finding.box is None else f"box {finding.box}: {finding.problem}"
+    return {"code": finding.code, "severity": finding.severity, "message": message}
+
+
+def _with_problems(scene: Scene, findings: Sequence[Finding]) -> list[Finding]:
+    """The checker's findings, and the scene's problems that it did not report.
+
+    One finding of each code comes first, so that a shortened list has every code.
+    """
+    codes = {finding.code for finding in findings}
+    merged = [Finding(code, "error", text) for code, text in scene.problems if code not in codes]
+    merged += findings
+    firsts = {finding.code: finding for finding in reversed(merged)}
+    return sorted(merged, key=lambda finding: finding is not firsts[finding.code])
+
+
+def _first_of_each_code(findings: Sequence[Finding]) -> Iterator[dict[str, str]]:
+    """A label map can have hundreds of unused classes, which would push the images off screen."""
+    for code in dict.fromkeys(finding.code for finding in findings):
+        first, *others = (finding for finding in findings if finding.code == code)
+        data = finding_data(first)
+        if others:
+            data["message"] += f". `check` lists {len(others):,} more like it."
+        yield data

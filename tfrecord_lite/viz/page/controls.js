@@ -1,0 +1,233 @@
+// The header, the sidebar and the toolbar: they show the state and the counts, and change the state.
+
+const isNarrow = matchMedia("(max-width: 820px)");
+
+// Buttons that turn a filter on and off. Each is made once, so it keeps the focus as counts change.
+class Choices {
+  buttons = new Map();
+
+  constructor(id, field) {
+    Object.assign(this, { node: byId(id), field });
+  }
+
+  // Each item has a `name`, `icon()`, `count` as text, and perhaps a `fraction` for its bar.
+  show(items) {
+    const wanted = items.map(({ name, icon, count, fraction = 0 }) => {
+      if (!this.buttons.has(name)) this.buttons.set(name, this.buttonFor(name, icon()));
+      const button = this.buttons.get(name);
+      setText(button.lastChild, count);
+      button.style.setProperty("--fraction", `${100 * fraction}%`);
+      button.ariaPressed = state[this.field].includes(name);
+      return button;
+    });
+    const keep = new Set(wanted);
+    for (const button of [...this.node.children]) if (!keep.has(button)) button.remove();
+    let next = this.node.firstChild;
+    for (const button of wanted) {
+      if (button === next) next = next.nextSibling;
+      else this.node.insertBefore(button, next);
+    }
+  }
+
+  buttonFor(name, icon) {
+    const button = element("button", "choice", icon, element("span", "name", name));
+    button.append(element("span", "count"));
+    button.title = name;
+    button.onclick = () => setFilter({ [this.field]: toggled(state[this.field], name) });
+    return button;
+  }
+}
+
+const controls = {
+  classes: new Choices("classes", "classes"),
+  findings: new Choices("findings", "codes"),
+  outcomes: new Choices("outcomes", "outcomes"),
+
+  start() {
+    document.title = byId("title").textContent = config.title;
+    isNarrow.onchange = () => (byId("filters").open = !isNarrow.matches);
+    isNarrow.onchange();
+    byId("where-form").hidden = !config.isServed;
+
+    const search = byId("search");
+    search.oninput = () => address.change({ search: search.value, showsSummary: false });
+    search.onkeydown = (event) => {
+      if (!["Enter", "ArrowDown"].includes(event.key) || event.isComposing) return;
+      event.preventDefault();
+      goToResults();
+    };
+    onSubmit("where-form", () => setFilter({ where: byId("where").value }));
+    byId("where").oninput = (event) => event.target.value || setFilter({ where: "" });
+    byId("score").oninput = ({ target }) =>
+      address.change({ score: config.thresholds[stepOf(target.valueAsNumber)] });
+    for (const layer of LAYERS) {
+      byId(`show-${layer}`).oninput = () => address.change({ hidden: toggled(state.hidden, layer) });
+    }
+
+    byId("skip").onclick = goToResults;
+    byId("show-records").onclick = () => setFilter({});
+    byId("show-summary").onclick = () => setFilter({ showsSummary: true });
+    const shuffle = () => setFilter({ order: "shuffle", seed: Math.floor(Math.random() * 1e6) });
+    byId("shuffle").onclick = shuffle;
+    byId("order").onchange = ({ target }) =>
+      target.value === "shuffle" ? shuffle() : setFilter({ order: target.value });
+    byId("jump").oninput = ({ target }) => target.setCustomValidity("");
+    onSubmit("jump-form", () => this.jump(byId("jump")));
+    byId("clear").onclick = () => {
+      setFilter(NO_FILTERS);
+      goToResults();
+    };
+  },
+
+  jump(input) {
+    const digits = input.value.replace(/[#,\s_]/g, "");
+    if (/^\d{1,15}$/.test(digits)) {
+      input.value = "";
+      address.change({ enlarged: Number(digits) });
+    } else {
+      input.setCustomValidity("Enter a record's number, such as 12.");
+      input.reportValidity();
+    }
+  },
+
+  showState(before) {
+    if (byId("search").value !== state.search) byId("search").value = state.search;
+    // A condition that is being typed is not yet in the state.
+    if (before?.where !== state.where) byId("where").value = state.where;
+    const { score } = state;
+    byId("score").value = score;
+    setText(byId("score-value"), score === +score.toFixed(2) ? score.toFixed(2) : String(score));
+    for (const layer of LAYERS) byId(`show-${layer}`).checked = isShown(layer);
+    byId("order").value = state.order;
+    byId("show-records").ariaPressed = !state.showsSummary;
+    byId("show-summary").ariaPressed = state.showsSummary;
+    byId("records").hidden = byId("list-controls").hidden = state.showsSummary;
+    byId("summary").hidden = !state.showsSummary;
+    if (JSON.stringify(this.chips()) !== this.shownChips) this.showChips();
+    byId("filtered").hidden = state.showsSummary || !byId("chips").children.length;
+  },
+
+  // For each filter in use: its text, and the change that removes it.
+  chips() {
+    const { search, where, cell } = state;
+    const chosen = ["outcomes", "codes", "classes"].flatMap((field) =>
+      state[field].map((name) => [name, { [field]: toggled(state[field], name) }]),
+    );
+    return [
+      search.trim() && [`“${search.trim()}”`, { search: "" }],
+      where.trim() && [where, { where: "" }],
+      cell && [describeCell(...cell), { cell: null }],
+      ...chosen,
+    ].filter(Boolean);
+  },
+
+  showChips() {
+    this.shownChips = JSON.stringify(this.chips());
+    const buttons = this.chips().map(([text, removal]) => {
+      const button = element("button", "chip", text);
+      button.ariaLabel = `Remove the filter ${text}`;
+      button.onclick = () => {
+        setFilter(removal);
+        goToResults();
+      };
+      return button;
+    });
+    byId("chips").replaceChildren(...buttons);
+  },
+
+  showListing() {
+    const { count, isPartial, problem } = listing;
+    const total = counted(overview.records, "record");
+    const soFar = isPartial ? " so far" : "";
+    setText(byId("filtered-text"), `Matching${soFar}: ${formatNumber(count)} of ${total}`);
+    byId("empty").hidden = count > 0 || Boolean(problem);
+    setText(byId("empty"), isPartial ? "Reading…" : "No record matches.");
+    showProblem(problem);
+  },
+
+  showOverview() {
+    const { records, counted: done, boxes, predictions, classes, isRead, isComplete } = overview;
+    const totals = [
+      [boxes, "box", "boxes"],
+      [predictions, "prediction"],
+      [classes.length, "class", "classes"],
+    ].filter(([count]) => count);
+    const phrases = [[records, "record"], ...totals].map((total) => counted(...total));
+    if (!isRead) phrases[0] = `at least ${phrases[0]}`;
+    const parts = phrases.flatMap((phrase) => [" · ", element("span", "", phrase)]);
+    byId("totals").replaceChildren(...parts.slice(1));
+    byId("partial").hidden = isComplete;
+    if (isRead) byId("progress").value = done / (records || 1);
+    setText(byId("partial-text"), `Counts are partial: ${counted(done, "record")} so far`);
+    const notices = JSON.stringify(overview.notices);
+    if (notices !== this.shownNotices) {
+      byId("notices").replaceChildren(...findingLines(overview.notices));
+    }
+    this.shownNotices = notices;
+    this.showSettings();
+    this.showCounts();
+  },
+
+  // Only the settings that this data has a use for.
+  showSettings() {
+    const { boxes, predictions, hasMasks, isScored, maxScore } = overview;
+    const labels = boxes || predictions;
+    const uses = { truth: boxes, predictions, masks: hasMasks, labels, marks: isScored };
+    for (const layer of LAYERS) byId(`show-${layer}`).parentNode.hidden = !uses[layer];
+    byId("display").hidden = !Object.values(uses).some(Boolean);
+    byId("score-control").hidden = !predictions;
+    const [max, step] = maxScore <= 1 ? [1, 0.01] : maxScore <= 10 ? [10, 0.1] : [100, 1];
+    Object.assign(byId("score"), { max, step, value: state.score });
+    byId("order").querySelector("[value=errors]").hidden = !isScored;
+  },
+
+  showCounts() {
+    const { boxes, predictions, classes, codes, counts, isScored, isChecked } = overview;
+    const predicted = new Map(counts.predicted);
+    const columns = (each) => [
+      ...(boxes ? [each.boxes || each.images] : predictions ? [] : [each.images]),
+      ...(predictions ? [predicted.get(each.name) ?? 0] : []),
+    ];
+    const largest = Math.max(1, ...classes.map((each) => sum(columns(each))));
+    this.classes.show(
+      [...classes].sort((a, b) => byName(a.name, b.name)).map((each) => ({
+        name: each.name,
+        icon: () => swatch(each.colour),
+        count: columns(each).map(formatNumber).join(" / "),
+        fraction: sum(columns(each)) / largest,
+      })),
+    );
+    const heading = boxes ? ["boxes", "truth / predicted"] : ["records", "predicted"];
+    setText(byId("count-heading"), heading[predictions ? 1 : 0]);
+    this.findings.show(
+      [...codes].sort(bySeverity).map(({ code, severity, records }) => ({
+        name: code,
+        icon: () => element("i", `swatch ${severity}`),
+        count: formatNumber(records),
+      })),
+    );
+    this.outcomes.show(
+      Object.entries(countOutcomes(counts.cells)).map(([name, count]) => ({
+        name,
+        icon: () => outcomeIcon(name),
+        count: formatNumber(count),
+      })),
+    );
+    byId("no-findings").hidden = codes.length > 0;
+    byId("classes").parentNode.hidden = !classes.length;
+    byId("findings").parentNode.hidden = !codes.length && !isChecked;
+    byId("outcomes").parentNode.hidden = !isScored;
+  },
+};
+
+function onSubmit(id, action) {
+  byId(id).onsubmit = (event) => {
+    event.preventDefault();
+    action();
+  };
+}
+
+function showProblem(message) {
+  byId("problem").hidden = !message;
+  setText(byId("problem"), message ?? "");
+}
