@@ -197,3 +197,17 @@ def test_a_stream_selects_and_resumes(workers):
     assert sorted(n for step in whole for n in step) == [n for n in range(75) if n % 10 < 2]
     stream.set_epoch(0, steps_done=6)
     assert steps() == whole[6:]
+
+
+@pytest.mark.extras
+def test_a_sum_of_shuffled_views_is_shuffled_again_in_each_epoch():
+    import tfrecord_lite.interop.torch as tfrt
+
+    a, b = tfr.Dataset("a", SCHEMA), tfr.Dataset("b", SCHEMA)
+    batches = tfrt.Batches(a.where("label = 1") + b.shuffle(0).where("label = 1"), 10)
+    orders = []
+    for epoch in range(3):
+        batches.set_epoch(epoch)
+        orders += [tuple(batch["id"].tolist()) for batch in batches]
+    assert len(set(orders)) == 3
+    assert all(sorted(order) == [*range(1, 100, 10)] for order in orders)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -165,9 +166,10 @@ class _Plan:
             for split in self._splits:
                 self._take(group, split, int(bulk * lacking[split] / sum(lacking)))
         for _ in range(size - sum(self._counts[group])):
-            self._take(group, max(self._splits, key=lambda s: self._priority(group, value, s)), 1)
+            priority = partial(self._priority, group, value, self._owed_splits(value))
+            self._take(group, max(self._splits, key=priority), 1)
 
-    def _priority(self, group: int, value: int, split: int) -> tuple[float, ...]:
+    def _priority(self, group: int, value: int, owed: set[int], split: int) -> tuple[float, ...]:
         """How much a split needs a record of this group. The first entries count most."""
         values, fraction = self._groups[group], self._fractions[split]
         has_room = self._room[split] > 0
@@ -182,17 +184,18 @@ class _Plan:
             for other in values
             if other != value
         ]
-        return 0, lacking > 0, self._is_owed(value, split), sum(needs)
+        return 0, lacking > 0, split in owed, sum(needs)
 
     def _is_last_chance(self, value: int, split: int) -> bool:
         """Whether the split has no record with this value, and hardly enough are left."""
         assigned = self.assigned[value]
         return not assigned[split] and self._totals[value] - sum(assigned) <= assigned.count(0)
 
-    def _is_owed(self, value: int, split: int) -> bool:
-        """Whether the split needs this record to reach its target, rounded down."""
+    def _owed_splits(self, value: int) -> set[int]:
+        """The splits that need all the remaining records to reach their targets, rounded down."""
         owed = [max(int(self._lacking(value, each)), 0) for each in self._splits]
-        return owed[split] > 0 and sum(owed) >= self._totals[value] - sum(self.assigned[value])
+        remaining = self._totals[value] - sum(self.assigned[value])
+        return {split for split in self._splits if owed[split]} if sum(owed) >= remaining else set()
 
     def _lacking(self, value: int, split: int) -> float:
         return round(self._fractions[split] * self._totals[value] - self.assigned[value][split], 6)
