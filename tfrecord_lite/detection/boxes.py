@@ -61,6 +61,15 @@ class Boxes:
         confident = boxes[boxes.scores >= 0.5]
     """
 
+    _masks: Array | None = None
+    _stored_masks: Array | None = None
+    # If a label map filled in a list: which one, the values that it gave, and the map.
+    _filled: Literal["labels", "names"] | None = None
+    _as_filled: Array | None = None
+    _filled_from: LabelMap | None = None
+    # The path, index and key for errors in masks, which are decoded on first use.
+    _place: Mapping[str, Any] = {}
+
     def __init__(
         self,
         xyxyn: ArrayLike = (),
@@ -84,15 +93,7 @@ class Boxes:
         self.keypoints = cast("Array | None", keypoints)
         self.visibility = cast("Array | None", visibility)
         self.extras = cast("dict[str, Array]", dict(extras or {}))
-        self._masks: Array | None = None
-        self._stored_masks: Array | None = None
         self.masks = masks
-        # If a label map filled in a list: which one, the values that it gave, and the map.
-        self._filled: Literal["labels", "names"] | None = None
-        self._as_filled: Array | None = None
-        self._filled_from: LabelMap | None = None
-        # The path, index and key for errors in masks, which are decoded on first use.
-        self._place: dict[str, Any] = {}
         self._validate()
 
     @classmethod
@@ -244,6 +245,24 @@ def validated(boxes: Boxes) -> Boxes:
     result = copy.copy(boxes)
     result._validate()
     return result
+
+
+def parsed_boxes(
+    xyxyn: Array,
+    labels: Array | None,
+    names: list[str] | None,
+    scores: Array | None,
+    keypoints: Array | None,
+    visibility: Array | None,
+    extras: dict[str, Array],
+) -> Boxes:
+    """Boxes that take over arrays of the right types and shapes, without checks or copies."""
+    boxes = Boxes.__new__(Boxes)
+    if not len(xyxyn):
+        labels, names = np.empty(0, np.int64), []
+    boxes.xyxyn, boxes.labels, boxes.names, boxes.scores = xyxyn, labels, names, scores
+    boxes.keypoints, boxes.visibility, boxes.extras = keypoints, visibility, extras
+    return boxes
 
 
 def classes_of(boxes: Boxes) -> list[Any]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import Any, TypeAlias
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map, usable_cores
@@ -23,8 +25,9 @@ from tfrecord_lite.detection.pipeline import (
     UnmatchedPathError,
     parse_pipeline,
 )
+from tfrecord_lite.detection.reading import each_decoded
 from tfrecord_lite.detection.split_names import TRAIN, split_names
-from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError, argument
+from tfrecord_lite.errors import CorruptRecordError, DecodeError, RecordTooLargeError, argument
 from tfrecord_lite.features.images import pillow
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
@@ -35,6 +38,9 @@ from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
 _MAX_THREADS = 8
+
+# Features or a payload, with the name of its file and its index.
+_Record: TypeAlias = tuple[Mapping[str, Any] | bytes, str, int]
 
 
 def check(
@@ -199,11 +205,11 @@ class CheckRun:
         *,
         must_be_uncompressed: bool = False,
     ) -> Iterator[Finding]:
-        def inspect(item: tuple[bytes, str, int] | Finding) -> Inspection | Finding:
+        def inspect(item: _Record | Finding) -> Inspection | Finding:
             if isinstance(item, Finding):
                 return item
-            payload, path, index = item
-            return checker.inspect(path, index, payload)
+            record, path, index = item
+            return checker.inspect(path, index, record)
 
         threads = min(usable_cores(), _MAX_THREADS) if self._decode else 0
         empty = []
@@ -233,12 +239,10 @@ class CheckRun:
             severity = None if len(empty) == len(files) else WARNING
             yield Subject(file.name).finding("no-records", "it holds no records", severity=severity)
 
-    def _contents(self, file: RecordFile) -> Iterator[tuple[bytes, str, int] | Finding]:
+    def _contents(self, file: RecordFile) -> Iterator[_Record | Finding]:
         try:
             for event in self._options.scan(file):
-                yield from (
-                    each_record([event]) if isinstance(event, Block) else [damage_finding(event)]
-                )
+                yield from _records(event) if isinstance(event, Block) else [damage_finding(event)]
         except CorruptRecordError as error:
             yield damage_finding(error)
         except RecordTooLargeError as error:
@@ -247,3 +251,13 @@ class CheckRun:
                 f"limit. Increase {argument('max_record_bytes')} to check the rest of the file"
             )
             yield Subject(error.path, error.index).finding("unreadable-record", problem)
+
+
+def _records(block: Block) -> Iterator[_Record]:
+    """From the first record that fails to decode, payloads are given, so that each is reported."""
+    done = 0
+    with suppress(DecodeError):
+        for record in each_decoded([block]):
+            yield record
+            done += 1
+    yield from each_record([block[done:]])

@@ -14,8 +14,8 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.boxes import Boxes, length_mismatch, set_stored_masks
-from tfrecord_lite.detection.samples import Sample, set_stored_features
+from tfrecord_lite.detection.boxes import Boxes, length_mismatch, parsed_boxes, set_stored_masks
+from tfrecord_lite.detection.samples import Sample, image_size, set_stored_features
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.image_headers import image_header
 from tfrecord_lite.features.text import utf32_text
@@ -23,7 +23,6 @@ from tfrecord_lite.features.values import (
     BYTES,
     FLOAT,
     INT,
-    KIND_DTYPES,
     KIND_NAMES,
     NO_KIND,
     BytesList,
@@ -35,7 +34,9 @@ from tfrecord_lite.features.values import (
 _OBJECT = keys.TRUTH.prefix
 _LABEL, _TEXT = _OBJECT + keys.TRUTH.label, _OBJECT + keys.TRUTH.text
 _SLIM = {_OBJECT + "bbox/label": _LABEL, _OBJECT + "bbox/label_text": _TEXT}
-_TFDS_GROUPS = ("objects/", "bobjects/", "faces/")
+_TFDS_CORNERS = ("objects/bbox", "bobjects/bbox", "faces/bbox")
+# A record without any of these keys has no aliases.
+_SIGNS_OF_ALIASES = frozenset([*_SLIM, "image", *_TFDS_CORNERS])
 _TFDS_NAMES = {
     "label": keys.TRUTH.label,
     "is_difficult": "difficult",
@@ -47,15 +48,18 @@ FLAT_CORNERS = _OBJECT + "bbox/"
 FLAT_ORDER = tuple(FLAT_CORNERS + name for name in ("ymin", "xmin", "ymax", "xmax"))
 # Objects with fewer keypoints than others are padded, which must not multiply a record's size.
 _MAX_PADDED_KEYPOINTS = 1 << 22
+_PREDICTION_KEYS = frozenset(keys.PREDICTIONS.prefix + name for name in keys.PREDICTIONS.own_names)
 
 
 def aliases_in(features: Mapping[str, Any]) -> dict[str, str]:
     """The TF-Slim and TFDS keys in a record, each with the standard key that it stands for."""
+    if _SIGNS_OF_ALIASES.isdisjoint(features):
+        return {}
     aliases = {key: standard for key, standard in _SLIM.items() if key in features}
     image = features.get("image")
     if isinstance(image, BytesList) and len(image) == 1 and image_header(image[0]):
         aliases["image"] = keys.ENCODED
-    group = next((group for group in _TFDS_GROUPS if group + "bbox" in features), None)
+    group = next((key.removesuffix("bbox") for key in _TFDS_CORNERS if key in features), None)
     if group and not any(key in features for key in FLAT_ORDER):
         for key in features:
             name = key.removeprefix(group)
@@ -86,12 +90,14 @@ class _Record:
     """Gives out each feature once, by its standard key, and collects the faults in them."""
 
     def __init__(self, features: Mapping[str, Any]) -> None:
-        aliases = aliases_in(features)
-        self.remaining = {aliases.get(key, key): value for key, value in features.items()}
+        self.remaining = dict(features)
         self.faults: list[Fault] = []
-        self.stored_keys = {standard: key for key, standard in aliases.items()}
+        self.stored_keys: dict[str, str] = {}
+        if aliases := aliases_in(features):
+            self.remaining = {aliases.get(key, key): value for key, value in features.items()}
+            self.stored_keys = {standard: key for key, standard in aliases.items()}
         if FLAT_CORNERS in self.stored_keys:
-            flat = self.take(FLAT_CORNERS, FLOAT)
+            flat = np.asarray(self.take(FLAT_CORNERS, FLOAT), np.float32)
             if len(flat) % 4:
                 problem = f"it has {len(flat)} values, but each box takes 4"
                 self.fault("list-lengths", FLAT_CORNERS, problem)
@@ -104,20 +110,24 @@ class _Record:
     def fault(self, code: str, key: str, problem: str, *, fatal: bool = True) -> None:
         self.faults.append(Fault(code, self.stored_key(key), problem, fatal))
 
-    def take(self, key: str, kind: int) -> Array:
+    def take(self, key: str, kind: int) -> Any:
         """Remove a feature and return its values: none if the key is absent or of another kind."""
         stored = self.remaining.pop(key, None)
+        if stored is None:
+            return ()
         if isinstance(stored, FeatureList):
             problem = "it is a SequenceExample's feature list, as in video data. Use tfr.read."
             self.fault("unreadable-record", key, problem)
         elif kind_of(stored) == kind:
-            return as_array(stored)
-        elif stored is not None:
+            return stored
+        else:
             problem = f"found {advice.found(stored)}, but it must hold {KIND_NAMES[kind]} values"
             self.fault("unreadable-record", key, problem, fatal=len(stored) > 0)
-        return np.empty(0, KIND_DTYPES[kind])
+        return ()
 
     def one(self, key: str, kind: int) -> Any:
+        if key not in self.remaining:
+            return None
         values = self.take(key, kind)
         if len(values) > 1:
             self.fault("unreadable-record", key, f"it has {len(values)} values, but must have one")
@@ -132,7 +142,9 @@ def text_of(data: bytes) -> str:
 def values_under(features: Mapping[str, Any], key: str, kind: int) -> list[Any]:
     """The values of `key`, or an empty list if it is absent or of another kind."""
     stored = features.get(key)
-    return as_array(stored).tolist() if kind_of_feature(stored) == kind else []
+    if stored is None or kind_of_feature(stored) != kind:
+        return []
+    return list(stored) if kind == BYTES else stored.tolist()
 
 
 def image_classes(features: Mapping[str, Any]) -> tuple[list[int], list[str]]:
@@ -152,16 +164,19 @@ def as_array(stored: Any) -> Array:
 class _BoxesParser:
     """Makes `Boxes` from one group of lists, which have one value per object."""
 
-    def __init__(self, record: _Record, group: keys.Group, sample: Sample) -> None:
-        self._record, self._group, self._sample = record, group, sample
-        self._corners = [self._take(name, FLOAT) for name in keys.CORNERS]
-        self._count = max(map(len, self._corners))
+    def __init__(self, record: _Record, group: keys.Group, width: int, height: int) -> None:
+        self._record, self._group, self._prefix = record, group, group.prefix
+        self._width, self._height = width, height
+        self._count = 0
         # Each object's number of keypoints, where they differ.
         self._keypoint_counts: Array | None = None
 
     def boxes(self) -> Boxes:
-        lengths = [len(corner) for corner in self._corners]
-        if min(lengths) != self._count:
+        take, prefix = self._record.take, self._prefix
+        corners = [take(prefix + name, FLOAT) for name in keys.CORNERS]
+        lengths = [*map(len, corners)]
+        self._count = lengths[0]
+        if lengths.count(self._count) != len(lengths):
             shown = ", ".join(f"{n} {k[5:]}" for n, k in zip(lengths, keys.CORNERS, strict=True))
             shortest = keys.CORNERS[lengths.index(min(lengths))]
             self._fault("list-lengths", shortest, f"the corner lists differ in length: {shown}")
@@ -169,41 +184,51 @@ class _BoxesParser:
         texts = self._per_box(self._group.text, BYTES)
         keypoints, visibility = self._keypoints()
         stored_masks = self._masks()
-        boxes = Boxes(
-            np.stack(self._corners, axis=1),
-            labels=self._per_box(self._group.label, INT),
-            names=None if texts is None else map(text_of, texts),
-            scores=self._per_box(keys.SCORE, FLOAT),
-            keypoints=keypoints,
-            visibility=visibility,
-            extras=self._extras(),
+        labels = self._per_box(self._group.label, INT)
+        scores = self._per_box(keys.SCORE, FLOAT)
+        # The arrays are copies, so that writing can tell whether they were edited.
+        boxes = parsed_boxes(
+            np.array(corners, np.float32).T.copy(),
+            None if labels is None else np.array(labels, np.int64),
+            None if texts is None else [*map(text_of, texts)],
+            None if scores is None else np.array(scores, np.float32),
+            keypoints,
+            visibility,
+            self._extras(),
         )
-        set_stored_masks(boxes, stored_masks)
+        if stored_masks is not None:
+            set_stored_masks(boxes, stored_masks)
         return boxes
 
-    def _take(self, name: str, kind: int) -> Array:
-        return self._record.take(self._group.prefix + name, kind)
+    def _take(self, name: str, kind: int) -> Any:
+        return self._record.take(self._prefix + name, kind)
 
     def _peek(self, name: str) -> Any:
-        return self._record.remaining.get(self._group.prefix + name)
+        return self._record.remaining.get(self._prefix + name)
 
     def _fault(self, code: str, name: str, problem: str, *, fatal: bool = True) -> None:
-        self._record.fault(code, self._group.prefix + name, problem, fatal=fatal)
+        self._record.fault(code, self._prefix + name, problem, fatal=fatal)
 
-    def _per_box(self, name: str, kind: int, code: str = "list-lengths") -> Array | None:
-        values = self._take(name, kind)
-        if len(values) not in (0, self._count):
-            self._fault(code, name, self._wrong_length(len(values)))
-        return values if 0 < len(values) == self._count else None
+    def _per_box(self, name: str, kind: int, code: str = "list-lengths") -> Any:
+        """The list `name`, or None unless it has one value per object."""
+        values = self._record.take(self._prefix + name, kind)
+        if not len(values):
+            return None
+        if len(values) == self._count:
+            return values
+        self._fault(code, name, self._wrong_length(len(values)))
+        return None
 
     def _wrong_length(self, found: int) -> str:
         return f"it has {length_mismatch(found, self._count)}"
 
     def _masks(self) -> Array | None:
-        if kind_of_feature(self._peek(keys.MASK)) != FLOAT:
-            return self._per_box(keys.MASK, BYTES, "mask-mismatch")
-        values = self._take(keys.MASK, FLOAT)
-        height, width = self._sample.height or 0, self._sample.width or 0
+        stored = self._peek(keys.MASK)
+        if stored is None or kind_of_feature(stored) != FLOAT:
+            encoded = self._per_box(keys.MASK, BYTES, "mask-mismatch")
+            return None if encoded is None else object_array(encoded)
+        values: Array = self._take(keys.MASK, FLOAT)
+        height, width = self._height, self._width
         if len(values) and len(values) == self._count * height * width:
             return values.reshape(self._count, height, width)
         if len(values):
@@ -215,14 +240,14 @@ class _BoxesParser:
     def _keypoints(self) -> tuple[Array | None, Array | None]:
         x, y = self._take(keys.KEYPOINT_X, FLOAT), self._take(keys.KEYPOINT_Y, FLOAT)
         visibility = self._take(keys.VISIBILITY, INT)
+        if not (len(x) or len(y) or len(visibility)):
+            return None, None
         if len(y) != len(x) or len(visibility) not in (0, len(x)):
             name, found = (
                 (keys.KEYPOINT_Y, y) if len(y) != len(x) else (keys.VISIBILITY, visibility)
             )
             problem = f"it has {len(found)} values, but keypoint/x has {len(x)}"
             self._fault("keypoints-mismatch", name, problem)
-            return None, None
-        if not len(x):
             return None, None
         counts = self._counts("keypoint/num", len(x))
         if counts is not None and counts.max() * self._count <= _MAX_PADDED_KEYPOINTS:
@@ -231,8 +256,8 @@ class _BoxesParser:
             problem = f"{self._wrong_length(len(x))}, which is not the same number for each"
             self._fault("keypoints-mismatch", keys.KEYPOINT_X, problem)
             return None, None
-        points = np.stack([self._by_keypoint(x), self._by_keypoint(y)], axis=2)
-        return points, self._by_keypoint(visibility) if len(visibility) else None
+        points = np.stack([self._by_keypoint(x), self._by_keypoint(y)], axis=2, dtype=np.float32)
+        return points, self._by_keypoint(visibility).astype(np.int64) if len(visibility) else None
 
     def _counts(self, name: str, total: int) -> Array | None:
         """The list `name`, if it has one count per object and they add up to `total`."""
@@ -253,10 +278,12 @@ class _BoxesParser:
 
     def _extras(self) -> dict[str, Array]:
         """The other lists that have a row per object. The rest stay in `Sample.features`."""
-        prefix, remaining = self._group.prefix, self._record.remaining
-        names = [key.removeprefix(prefix) for key in remaining if key.startswith(prefix)]
-        rows = {name: self._rows_of(name) for name in names}
-        extras = {name: values for name, values in rows.items() if values is not None}
+        prefix, remaining = self._prefix, self._record.remaining
+        extras = {}
+        for key in remaining:
+            name = key.removeprefix(prefix)
+            if name != key and (rows := self._rows_of(name)) is not None:
+                extras[name] = rows.copy()
         for name in extras:
             del remaining[prefix + name]
         return extras
@@ -268,7 +295,7 @@ class _BoxesParser:
             return None
         values, count = as_array(stored), self._count
         if name in keys.EXTRA_KINDS:
-            is_alias = self._group.prefix + name in self._record.stored_keys
+            is_alias = self._prefix + name in self._record.stored_keys
             if kind != keys.EXTRA_KINDS[name] and not is_alias:
                 wanted = KIND_NAMES[keys.EXTRA_KINDS[name]]
                 problem = f"found {advice.found(stored)}, but it must hold {wanted} values"
@@ -297,20 +324,26 @@ def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
     stated_format = record.one(keys.FORMAT, BYTES)
     record.one(keys.SHA256, BYTES)
     # Writers that know no size store 0 or -1.
-    width, height = (max(int(record.one(key, INT) or 0), 0) for key in (keys.WIDTH, keys.HEIGHT))
+    width = max(int(record.one(keys.WIDTH, INT) or 0), 0)
+    height = max(int(record.one(keys.HEIGHT, INT) or 0), 0)
+    if encoded and not (width and height) and (size := image_size(encoded)):
+        width, height = width or size[0], height or size[1]
+    filename, source_id = record.one(keys.FILENAME, BYTES), record.one(keys.SOURCE_ID, BYTES)
     sample = Sample(
-        encoded,
-        filename=text_of(record.one(keys.FILENAME, BYTES) or b""),
-        source_id=text_of(record.one(keys.SOURCE_ID, BYTES) or b""),
+        truth=_BoxesParser(record, keys.TRUTH, width, height).boxes(),
+        filename=text_of(filename) if filename else "",
+        source_id=text_of(source_id) if source_id else "",
         width=width or None,
         height=height or None,
     )
-    sample.truth = _BoxesParser(record, keys.TRUTH, sample).boxes()
-    if any(keys.PREDICTIONS.prefix + name in features for name in keys.PREDICTIONS.own_names):
-        sample.predictions = _BoxesParser(record, keys.PREDICTIONS, sample).boxes()
+    if not _PREDICTION_KEYS.isdisjoint(features):
+        sample.predictions = _BoxesParser(record, keys.PREDICTIONS, width, height).boxes()
         if not len(sample.predictions):
             sample.predictions.scores = np.empty(0, np.float32)
-    sample.features = {record.stored_key(key): value for key, value in record.remaining.items()}
-    parsed = {key: value for key, value in features.items() if key not in sample.features}
-    set_stored_features(sample, parsed, is_raw=stated_format in (b"raw", b"RAW"))
+    parsed = dict(features)
+    for standard, value in record.remaining.items():
+        key = record.stored_key(standard)
+        sample.features[key] = value
+        parsed.pop(key, None)
+    set_stored_features(sample, parsed, encoded, is_raw=stated_format in (b"raw", b"RAW"))
     return sample, record.faults

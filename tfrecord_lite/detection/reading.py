@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle
-from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.reader import RecordReader, decode_rows
 from tfrecord_lite.datasets.scan import OnCorrupt
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection import keys
@@ -18,7 +18,8 @@ from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.decoder import decode
+from tfrecord_lite.features.decoder import decode, decoder_for
+from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
@@ -70,7 +71,15 @@ def read(
         shard=shard,
         storage_options=storage_options,
     )
-    return (maker.from_payload(*record) for record in reader.records())
+    return (maker.from_features(*record) for record in each_decoded(reader.blocks()))
+
+
+def each_decoded(blocks: Iterable[Block]) -> Iterator[tuple[dict[str, Any], str, int]]:
+    """Each record's features, the name of its file, and its index in that file."""
+    decoder = decoder_for(None)
+    for block in blocks:
+        rows = decode_rows([block], decoder)
+        yield from zip(rows, block.paths.tolist(), block.indexes.tolist(), strict=True)
 
 
 class SampleMaker:

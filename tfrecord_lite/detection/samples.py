@@ -77,19 +77,20 @@ class Sample:
         features: Mapping[str, Any] | None = None,
     ) -> None:
         for boxes in (truth, predictions):
-            if not isinstance(boxes, Boxes | None):
+            if boxes is not None and not isinstance(boxes, Boxes):
                 raise TypeError(f"truth and predictions are Boxes, not {type(boxes).__name__}")
         self._encoded: bytes | None = None
         self._is_raw = False
         self.width: int | None = None
         self.height: int | None = None
-        self.image = image
+        if image is not None:
+            self.image = image
         self.width = self.width if width is None else width
         self.height = self.height if height is None else height
         self.truth = Boxes() if truth is None else truth
         self.predictions = predictions
         self.filename = filename
-        if not filename and isinstance(image, str | os.PathLike):
+        if image is not None and not filename and isinstance(image, str | os.PathLike):
             self.filename = os.path.basename(image)
         self.source_id = source_id
         self.features = dict(features or {})
@@ -202,8 +203,15 @@ def stored_features(sample: Sample) -> dict[str, Any] | None:
     return sample._stored
 
 
-def set_stored_features(sample: Sample, features: dict[str, Any], *, is_raw: bool) -> None:
-    sample._stored, sample._is_raw = features, is_raw
+def set_stored_features(
+    sample: Sample, features: dict[str, Any], encoded: bytes | None, *, is_raw: bool
+) -> None:
+    """Set what was read. Unlike assigning `encoded`, this does not look at the image's header."""
+    sample._stored, sample._encoded, sample._is_raw = features, encoded or None, is_raw
+
+
+def has_raw_pixels(sample: Sample) -> bool:
+    return sample._is_raw
 
 
 def _as_bytes(image: ImageLike) -> bytes | None:

@@ -20,6 +20,7 @@ _JPEG_MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_MARKERS_WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
 _JPEG_START_OF_SCAN, _JPEG_EXIF = 0xDA, 0xE1
+_JPEG_SEGMENT_START = struct.Struct(">BBH")
 
 _BMP_CORE_HEADER_SIZE = 12
 _BMP_HEADER_SIZES = (_BMP_CORE_HEADER_SIZE, 40, 52, 56, 64, 108, 124)
@@ -98,7 +99,8 @@ def image_header(data: bytes) -> ImageHeader | None:
 
 def exif_orientation(data: bytes) -> int:
     """The EXIF orientation of a JPEG, PNG or WebP: 2 to 8, or 1 for upright or none."""
-    orientation = _tiff_tags(_exif(data).removeprefix(b"Exif\0\0")).get(_ORIENTATION, 1)
+    exif = _exif(data).removeprefix(b"Exif\0\0")
+    orientation = _tiff_tags(exif).get(_ORIENTATION, 1) if exif else 1
     return orientation if 1 <= orientation <= 8 else 1
 
 
@@ -159,12 +161,12 @@ def _jpeg_header(data: bytes) -> ImageHeader | None:
 def _jpeg_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
     """Each segment's marker and the byte range of its body, up to the first scan."""
     offset, last = 2, len(data) - 4
-    while 0 <= (offset := data.find(0xFF, offset)) <= last:
-        marker = data[offset + 1]
-        if marker in _JPEG_MARKERS_WITHOUT_LENGTH:
-            offset += 1
+    while 0 <= offset <= last:
+        prefix, marker, length = _JPEG_SEGMENT_START.unpack_from(data, offset)
+        if prefix != 0xFF or marker in _JPEG_MARKERS_WITHOUT_LENGTH:
+            offset = data.find(0xFF, offset + 1)
             continue
-        end = offset + 2 + (data[offset + 2] << 8 | data[offset + 3])
+        end = offset + 2 + length
         yield marker, offset + 4, end
         if marker == _JPEG_START_OF_SCAN:
             return

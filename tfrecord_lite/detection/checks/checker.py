@@ -24,7 +24,7 @@ from tfrecord_lite.detection.checks.mixing import ClassRuns, ShuffleSettings
 from tfrecord_lite.detection.findings import Finding, Subject
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import image_classes, parse_sample
-from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.samples import Sample, has_raw_pixels
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.image_headers import image_header
@@ -89,17 +89,18 @@ class Checker:
         faulty_keys = {fault.key for fault in faults}
         is_tfds = parse.FLAT_CORNERS in parse.aliases_in(features).values()
 
-        header = image_header(sample.encoded) if sample.encoded and sample.format != "raw" else None
+        encoded = sample.encoded
+        header = image_header(encoded) if encoded and not has_raw_pixels(sample) else None
         size = header.size if header else None
         if size is None and sample.width and sample.height:
             size = sample.width, sample.height
-        if sample.encoded:
+        if encoded:
             findings += check_image(subject, sample, header, features, decode=self._decode)
-        has_pixels = sample.encoded and (is_tfds or keys.ENCODED in features)
+        has_pixels = encoded and (is_tfds or keys.ENCODED in features)
         is_exempt = sample.predictions is not None or keys.ENCODED in faulty_keys
         if self._needs_pixels and not has_pixels and not is_exempt:
             problem = f"{keys.ENCODED} is {'empty' if keys.ENCODED in features else 'absent'}"
-            if sample.encoded:
+            if encoded:
                 problem += ", and the image is under the key 'image'"
             findings.append(subject.finding("image-missing", problem))
 
@@ -124,7 +125,8 @@ class Checker:
         self._has_classes |= len(sample.truth) > 0 or keys.IMAGE_LABEL in sample.features
         self._has_training_data |= sample.predictions is None or self._has_classes
         findings += self._labels.add(subject, sample.truth)
-        self._labels.add_image_classes(*image_classes(sample.features))
+        if sample.features:
+            self._labels.add_image_classes(*image_classes(sample.features))
         findings += self._keypoints.add(subject, sample.truth, size)
         if sample.predictions is not None:
             findings += self._labels.add_predictions(subject, sample.predictions)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -31,10 +32,12 @@ def is_in_pixels(corners: Sequence[float]) -> bool:
 
 
 def check_boxes(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
-    classes = classes_of(boxes) or [""] * len(boxes)
+    rows = [*map(tuple, boxes.xyxyn.tolist())]
+    has_repeats = len(set(rows)) < len(rows)
+    classes = (classes_of(boxes) or [""] * len(rows)) if has_repeats else []
     first_at: dict[tuple[float, ...], int] = {}
     first_of_class: dict[tuple[object, ...], int] = {}
-    for box, corners in enumerate(map(tuple, boxes.xyxyn.tolist())):
+    for box, corners in enumerate(rows):
         for code, problem, severity in _faults(corners, size):
             yield subject.finding(
                 code,
@@ -43,6 +46,8 @@ def check_boxes(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[F
                 severity=severity,
                 fix_options=_fix_options(code, corners, size),
             )
+        if not has_repeats:
+            continue
         same_class = first_of_class.setdefault((*corners, classes[box]), box)
         same_corners = first_at.setdefault(corners, box)
         if same_class != box:
@@ -71,17 +76,18 @@ def check_predictions(subject: Subject, boxes: Boxes, size: Size | None) -> Iter
 
 
 def _faults(corners: tuple[float, ...], size: Size | None) -> Iterator[tuple[str, str, str | None]]:
-    if not all(map(math.isfinite, corners)):
-        yield "box-not-finite", "is not finite", None
-        return
     xmin, ymin, xmax, ymax = corners
-    overhang = max(max(corners) - 1, -min(corners))
-    if is_in_pixels(corners):
-        yield "box-in-pixels", _IN_PIXELS, None
-    elif overhang > MAX_OVERHANG:
-        yield "box-out-of-range", "reaches far outside the image", None
-    elif overhang > _ROUNDING_ERROR:
-        yield "box-out-of-range", "reaches a little outside the image", WARNING
+    if not (0 <= xmin <= 1 and 0 <= ymin <= 1 and 0 <= xmax <= 1 and 0 <= ymax <= 1):
+        if not all(map(math.isfinite, corners)):
+            yield "box-not-finite", "is not finite", None
+            return
+        overhang = max(max(corners) - 1, -min(corners))
+        if is_in_pixels(corners):
+            yield "box-in-pixels", _IN_PIXELS, None
+        elif overhang > MAX_OVERHANG:
+            yield "box-out-of-range", "reaches far outside the image", None
+        elif overhang > _ROUNDING_ERROR:
+            yield "box-out-of-range", "reaches a little outside the image", WARNING
 
     width, height = xmax - xmin, ymax - ymin
     if width < 0 or height < 0:
@@ -106,6 +112,8 @@ def _fix_options(code: str, corners: Sequence[float], size: Size | None) -> dict
 
 
 def _is_tiny(fraction: float, side: int) -> bool:
+    if fraction * side >= _TINY_PIXELS:
+        return False
     pixels = round(fraction * side, 2)
     return pixels < 1 or (pixels < _TINY_PIXELS and fraction < _TINY_FRACTION)
 
@@ -141,7 +149,7 @@ class SwappedAxes:
 
     def __init__(self) -> None:
         self._overall = _Evidence()
-        self._by_file: dict[str | None, _Evidence] = {}
+        self._by_file: dict[str | None, _Evidence] = defaultdict(_Evidence)
 
     def add(self, subject: Subject, boxes: Boxes, size: Size | None) -> None:
         if size is None or not len(boxes) or max(size) < _EDGE_WITH_MARGIN**2 * min(size):
@@ -149,12 +157,13 @@ class SwappedAxes:
         aspect = size[0] / size[1]
         for_swap, against_swap = [], 0
         for box, (_, _, x, y) in enumerate(boxes.xyxyn.tolist()):
-            fits = max(x, y) <= _EDGE_WITH_MARGIN
-            would_fit = max(x / aspect, y * aspect) <= _EDGE_WITH_MARGIN
-            if would_fit and not fits:
+            fits = x <= _EDGE_WITH_MARGIN and not y > _EDGE_WITH_MARGIN
+            would_fit = x / aspect <= _EDGE_WITH_MARGIN and not y * aspect > _EDGE_WITH_MARGIN
+            if fits:
+                against_swap += not would_fit
+            elif would_fit:
                 for_swap.append(box)
-            against_swap += fits and not would_fit
-        for evidence in (self._overall, self._by_file.setdefault(subject.path, _Evidence())):
+        for evidence in (self._overall, self._by_file[subject.path]):
             if for_swap and not evidence.for_swap:
                 evidence.first = subject, for_swap[0]
             evidence.boxes += len(boxes)

@@ -62,10 +62,10 @@ def _check_size(
     subject: Subject, header: ImageHeader, features: Mapping[str, Any]
 ) -> Iterator[Finding]:
     size = header.size
-    stated = [
-        next(iter(values_under(features, key, INT)), None) for key in (keys.WIDTH, keys.HEIGHT)
-    ]
-    if size is None or all(side in (None, real) for side, real in zip(stated, size, strict=True)):
+    widths = values_under(features, keys.WIDTH, INT)
+    heights = values_under(features, keys.HEIGHT, INT)
+    stated = widths[0] if widths else None, heights[0] if heights else None
+    if size is None or (stated[0] in (None, size[0]) and stated[1] in (None, size[1])):
         return
     width, height = ("?" if side is None else side for side in stated)
     problem = f"the record says {width}x{height}, but the image is {size[0]}x{size[1]}"
@@ -77,7 +77,8 @@ def _check_size(
 
 
 def _check_format(subject: Subject, real: str, features: Mapping[str, Any]) -> Iterator[Finding]:
-    stated = text_of(b"".join(values_under(features, keys.FORMAT, BYTES)[:1]))
+    formats = values_under(features, keys.FORMAT, BYTES)
+    stated = text_of(formats[0]) if formats else ""
     spelling = stated.lower().strip(". ").removeprefix("image/")
     if stated and _FORMAT_SPELLINGS.get(spelling, spelling) != real:
         problem = f"image/format says {stated[:40]!r}, but the image is {real.upper()}"

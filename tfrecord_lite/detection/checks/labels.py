@@ -65,6 +65,8 @@ class Labels:
         # By the difference between a label and its text's id: its count, and its first box.
         self._shifts: Counter[int] = Counter()
         self._first_shift: dict[int, tuple[Subject, int]] = {}
+        # Each label, text and `counts_from_zero` that agreed with the label map.
+        self._valid: set[tuple[int | None, str | None, bool]] = set()
         self._first_pair: dict[int | str, tuple[int, str, Subject]] = {}
 
     def add(self, subject: Subject, boxes: Boxes) -> Iterator[Finding]:
@@ -74,14 +76,19 @@ class Labels:
             if self._map is None:
                 for code, problem in self._without_map(subject, label, name):
                     yield subject.finding(code, problem, box=box)
-            else:
-                for code, problem, options in self._with_map(self._map, label, name):
+            elif (label, name, self.counts_from_zero) not in self._valid:
+                mistakes = [*self._with_map(self._map, label, name)]
+                for code, problem, options in mistakes:
                     yield subject.finding(code, problem, box=box, fix_options=options)
+                if not mistakes:
+                    self._valid.add((label, name, self.counts_from_zero))
                 self._count(self._map, subject, box, label, name)
+            elif label is not None and name is not None:
+                self._shifts[0] += 1
 
     def add_image_classes(self, labels: list[int], names: list[str]) -> None:
         """A class of the whole image counts as used too."""
-        if self._map is not None:
+        if self._map is not None and (labels or names):
             self._used.update(self._map.keys() & [*labels, *map(self._map.id_of, names)])
 
     def add_predictions(self, subject: Subject, boxes: Boxes) -> Iterator[Finding]:

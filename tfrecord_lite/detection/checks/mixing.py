@@ -16,6 +16,7 @@ _MIN_EXPECTED_CHANGES = 10
 _SORTED_FRACTION = 0.25
 # If a shuffle draws from this many runs per class at once, a class is seldom absent.
 _RUNS_PER_CLASS = 4
+_FEW_BOXES = 16
 
 
 class ShuffleSettings(NamedTuple):
@@ -39,7 +40,9 @@ class ClassRuns:
         classes = classes_of(boxes)
         if not classes or len(self._records) > MAX_CLASSES:
             return
-        main = Counter(classes).most_common(1)[0][0]
+        # Counting again for each box is faster for a few boxes, but quadratic.
+        count = classes.count if len(classes) < _FEW_BOXES else Counter(classes).__getitem__
+        main = max(classes, key=count)
         self._records[main] += 1
         if self._last is None or self._last[0] != subject.path:
             self._files += 1

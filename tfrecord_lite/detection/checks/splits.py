@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tfrecord_lite.detection.checks.labels import MAX_CLASSES
@@ -15,14 +15,14 @@ class SplitClasses:
     """Counts the classes in each split, to compare the splits at the end."""
 
     def __init__(self) -> None:
-        self._counts: dict[str, Counter[int | str]] = {}
+        self._counts: dict[str, Counter[int | str]] = defaultdict(Counter)
         self._first_path: dict[str, str | None] = {}
 
     def add(
         self, split: str, path: str | None, classes: Sequence[int | str], label_map: LabelMap | None
     ) -> None:
         """Count the classes of one record, which are names or labels."""
-        counts = self._counts.setdefault(split, Counter())
+        counts = self._counts[split]
         self._first_path.setdefault(split, path)
         if len(counts) < MAX_CLASSES:
             counts.update(_display_name(each, label_map) for each in classes)
