@@ -69,10 +69,24 @@ def _first_rounded(values: Array) -> int | None:
         narrow = values.astype(np.float32)
         # An overflow is not rounding: packing refuses it.
         changed = np.flatnonzero((narrow != values) & np.isfinite(narrow))
-        # float32 always keeps six digits. Finding those by arithmetic is faster than printing.
-        sizes = abs(values[changed])
-        scales = 10 ** (5 - np.floor(np.log10(sizes)))
-        is_short = (np.rint(sizes * scales) / scales == sizes) & (sizes > 1e-15) & (sizes < 1e6)
-    changed = changed[~is_short]
+        changed = changed[~_is_printed_as(narrow[changed], values[changed])]
     rounded = changed[shortest_decimals(narrow[changed]) != values[changed]]
     return int(rounded[0]) if len(rounded) else None
+
+
+def _is_printed_as(narrow: Array, values: Array) -> Array:
+    """Where arithmetic shows that a float32's shortest decimal is the value. Printing is slow."""
+    exact = narrow.astype(np.float64)
+    sizes = abs(exact)
+    scales = 10 ** (5 - np.floor(np.log10(sizes)))
+    # In this range the powers of ten are exact.
+    is_undecided = (sizes > 1e-14) & (sizes < 1e6)
+    is_printed = np.zeros(len(values), bool)
+    # Six to nine digits tell every float32 apart.
+    for _ in range(6, 10):
+        decimals = np.rint(exact * scales) / scales
+        reads_back = is_undecided & (decimals.astype(np.float32) == narrow)
+        is_printed |= reads_back & (decimals == values)
+        is_undecided &= ~reads_back
+        scales *= 10
+    return is_printed

@@ -17,7 +17,7 @@ import numpy as np
 from tfrecord_lite._arrays import PADDING, Array, offsets_of, words_at
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.packing import Packed, PackedColumn
-from tfrecord_lite.features.encoding.wire import field_header, repeated_field
+from tfrecord_lite.features.encoding.wire import field_header, repeated_field, value_header
 from tfrecord_lite.features.values import BYTES, NO_KIND
 from tfrecord_lite.framing.blocks import Payloads
 
@@ -35,7 +35,8 @@ def assemble(context: Mapping[str, Packed], lists: Mapping[str, Iterable[Packed]
     """The payload of one record."""
     fragments: list[bytes] = []
     try:
-        for key, (kind, body) in sorted(context.items()):
+        for key in sorted(context):
+            kind, body = context[key]
             fragments += (_entry_header(key, kind, len(body)), body)
         steps = [_steps_entry(key, lists[key]) for key in sorted(lists)] if lists else ()
     except (TypeError, AttributeError):
@@ -61,7 +62,7 @@ def assemble_columns(
 
 def _payload(context: Sequence[bytes], lists: Sequence[bytes] = ()) -> bytes:
     size = sum(map(len, context))
-    fragments = [field_header(1, size), *context] if size else []
+    fragments = [value_header(size), *context] if size else []
     if lists and (size := sum(map(len, lists))):
         fragments += (field_header(2, size), *lists)
     payload = b"".join(fragments)
@@ -70,6 +71,7 @@ def _payload(context: Sequence[bytes], lists: Sequence[bytes] = ()) -> bytes:
     return payload
 
 
+@lru_cache(maxsize=4096)
 def _feature_header(kind: int, size: int) -> bytes:
     """What precedes `size` packed bytes in a Feature."""
     if kind == NO_KIND:

@@ -65,7 +65,7 @@ class Encoder:
         self.kinds: dict[str, int] = {}
 
     def payload(self, record: Any) -> bytes:
-        if isinstance(record, Mapping):
+        if type(record) is dict or isinstance(record, Mapping):
             return self._from_values(record)
         if isinstance(record, bytes | bytearray | memoryview):
             return bytes(record)
@@ -98,7 +98,8 @@ class Encoder:
                 error.key = key
                 raise
         payload = assemble(context, lists)
-        self.kinds.update(new_kinds)
+        if new_kinds:
+            self.kinds.update(new_kinds)
         return payload
 
     def pack_feature(self, field: Field | None, value: Any, sizes: dict[str, int]) -> Packed | None:

@@ -19,8 +19,8 @@ from tfrecord_lite.features.encoding.nulls import NULL_IN_LIST, as_array, is_nul
 from tfrecord_lite.features.encoding.wire import (
     encode_varint,
     encode_varints,
-    field_header,
     repeated_field,
+    value_header,
 )
 from tfrecord_lite.features.numbers import numbers_from
 from tfrecord_lite.features.ragged import row_bounds
@@ -33,6 +33,8 @@ from tfrecord_lite.protos.example_pb2 import Int64List
 Packed: TypeAlias = tuple[int, bytes]
 KINDLESS: Packed = (NO_KIND, b"")
 
+# NumPy packs longer arrays of integers faster than protobuf does.
+_MAX_SHORT_ARRAY = 128
 _FLOAT32 = struct.Struct("<f")
 _STORED_TYPES = (np.dtype(np.float32), np.dtype(np.int64))
 _TEXTS = (bytes, str, bytearray, memoryview, os.PathLike)
@@ -64,14 +66,15 @@ class PackedColumn(NamedTuple):
 def pack_column(values: Array, offsets: Array) -> PackedColumn:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`. The values are int64, float32 or bytes."""
     if values.dtype == object:
-        items = [field_header(1, len(value)) + value for value in values.tolist()]
+        items = [value_header(len(value)) + value for value in values.tolist()]
         bodies = [b"".join(items[start:end]) for start, end in row_bounds(offsets)]
         return PackedColumn(BYTES, bodies)
     if values.dtype.kind == "f":
         kind, packed, bounds = FLOAT, values.astype("<f4", copy=False).tobytes(), offsets * 4
     else:
-        encoded, sizes = encode_varints(values)
-        kind, packed, bounds = INT, encoded.tobytes(), offsets_of(sizes).take(offsets)
+        unsigned = values.astype(np.uint64)
+        packed, is_used = encode_varints(unsigned, int(unsigned.max(initial=0)))
+        kind, bounds = INT, offsets_of(is_used.sum(axis=0, dtype=np.uint8)).take(offsets)
     return PackedColumn(kind, Payloads(padded([packed]), bounds[:-1], bounds[1:]))
 
 
@@ -83,20 +86,27 @@ def pack_stored(stored: Stored) -> Packed:
         return BYTES, repeated_field(stored)
     if stored.dtype.kind == "f":
         return FLOAT, stored.astype("<f4", copy=False).tobytes()
-    if len(stored) > 16 and stored.view("u8").max() < 0x80:
-        return INT, stored.astype("u1").tobytes()
+    if len(stored) > 16:
+        unsigned = stored.view(np.uint64)
+        # `argmax` has a far lower fixed cost than `max`.
+        largest = unsigned.item(unsigned.argmax())
+        if largest < 0x80:
+            return INT, stored.astype(np.uint8).tobytes()
+        if len(stored) > _MAX_SHORT_ARRAY:
+            return INT, encode_varints(unsigned, largest)[0]
     return _pack_int64(stored.tolist())
 
 
 def pack_bytes(values: Iterable[bytes]) -> Packed:
-    return BYTES, repeated_field(values)
+    return BYTES, repeated_field([*values])
 
 
 def pack_integers(values: Sequence[int]) -> Packed:
     """Pack Python integers, which must fit int64."""
-    if values and not (min(values) >= -(2**63) and max(values) < 2**63):
+    try:
+        return _pack_int64(values)
+    except ValueError:
         return pack_stored(numbers_from(list(values), np.dtype(np.int64)))
-    return _pack_int64(values)
 
 
 def pack_floats(values: Sequence[float]) -> Packed:
@@ -121,17 +131,20 @@ def pack_inferred(value: Any) -> Packed:
     if exact is float and -3.4e38 < value < 3.4e38:
         return FLOAT, _FLOAT32.pack(value)
     if exact is bytes:
-        return BYTES, field_header(1, len(value)) + value
+        return BYTES, value_header(len(value)) + value
     if exact is np.ndarray and value.ndim == 1 and value.dtype in _STORED_TYPES:
         return pack_stored(value)
+    if exact is list:
+        return _pack_items(value)
     if exact is str:
-        return pack_inferred(bytes_from(value))
+        return pack_inferred(_utf8([value])[0])
     if value is None:
         return KINDLESS
     if isinstance(value, _TEXTS):
         return pack_bytes([bytes_from(value)])
     if isinstance(value, BytesList):
-        return pack_bytes(map(bytes_from, value))
+        are_bytes = set(map(type, value)) == {bytes}
+        return pack_bytes(value if are_bytes else map(bytes_from, value))
     if isinstance(value, list | tuple | range):
         return _pack_items(value)
     if isinstance(value, _NUMBERS):
@@ -144,14 +157,24 @@ def pack_inferred(value: Any) -> Packed:
 
 
 def _pack_int64(values: Sequence[int]) -> Packed:
-    if len(values) <= 4:
-        return INT, b"".join(map(encode_varint, values))
+    """Raises `ValueError` for a value that does not fit."""
+    if len(values) == 1 and -(2**63) <= values[0] < 2**63:
+        return INT, encode_varint(values[0])
+    if not values:
+        return INT, b""
     # protobuf is faster for longer lists. Its result starts with a tag and a varint length.
     field = Int64List(value=values).SerializeToString()
     start = 2
     while field[start - 1] >= 0x80:
         start += 1
     return INT, field[start:]
+
+
+def _utf8(texts: Sequence[str]) -> list[bytes]:
+    try:
+        return [*map(str.encode, texts)]
+    except UnicodeError:
+        return [*map(bytes_from, texts)]  # This raises the error with advice.
 
 
 def _pack_array(array: Array) -> Packed:
@@ -179,10 +202,15 @@ def _pack_items(items: Any) -> Packed:
     types = set(map(type, items))
     if not types:
         return KINDLESS
-    if types == {int}:
-        return pack_integers(items)
-    if types == {float}:
-        return pack_floats(items)
+    if len(types) == 1:
+        if int in types:
+            return pack_integers(items)
+        if float in types:
+            return pack_floats(items)
+        if bytes in types:
+            return BYTES, repeated_field(items)
+        if str in types:
+            return BYTES, repeated_field(_utf8(items))
     if all(issubclass(each, _TEXTS) for each in types):
         return pack_bytes(map(bytes_from, items))
     if all(issubclass(each, _NUMBERS) for each in types):

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache, lru_cache
 
 import numpy as np
 
-from tfrecord_lite._arrays import Array, Bytes
+from tfrecord_lite._arrays import Array
+
+_SHIFTS = np.arange(0, 64, 7, dtype=np.uint64)[:, None]
+_CONTINUES = np.uint8(0x80)
+# The end of a negative number's varint, after its low 14 bits.
+_HIGH_ONES = b"\xff" * 7 + b"\x01"
 
 
 @lru_cache(maxsize=4096)
@@ -16,16 +21,26 @@ def field_header(number: int, size: int) -> bytes:
     return bytes([number << 3 | 2]) + encode_varint(size)
 
 
-def repeated_field(values: Iterable[bytes]) -> bytes:
+@lru_cache(maxsize=4096)
+def value_header(size: int) -> bytes:
+    """`field_header` for field 1. A cache finds a single integer much faster than a pair."""
+    return field_header(1, size)
+
+
+def repeated_field(values: Sequence[bytes]) -> bytes:
     """The values as a repeated field 1, which is how a BytesList or FeatureList holds them."""
-    return b"".join([part for value in values for part in (field_header(1, len(value)), value)])
+    parts = [b""] * (2 * len(values))
+    parts[0::2] = map(value_header, map(len, values))
+    parts[1::2] = values
+    return b"".join(parts)
 
 
 def encode_varint(value: int) -> bytes:
     continued, last = _varint_tables()
-    if 0 <= value < 1 << 14:
-        return last[value]
-    value &= 0xFFFFFFFFFFFFFFFF
+    if value < 0:
+        if value >= -(1 << 14):
+            return continued[value] + _HIGH_ONES
+        value += 1 << 64
     encoded = b""
     while value >= 1 << 14:
         encoded += continued[value & 0x3FFF]
@@ -33,21 +48,15 @@ def encode_varint(value: int) -> bytes:
     return encoded + last[value]
 
 
-def encode_varints(values: Array) -> tuple[Bytes, Array]:
-    """The int64 values packed end to end, and the size of each."""
-    rest = values.astype(np.uint64)
-    width = -(-int(rest.max(initial=1)).bit_length() // 7)
-    groups = np.empty((len(values), width), np.uint8)
-    is_used = np.ones((len(values), width), bool)
-    sizes = np.ones(len(values), np.uint8)
-    for position in range(width - 1):
-        low = rest.astype(np.uint8) & 0x7F
-        rest >>= np.uint64(7)
-        is_used[:, position + 1] = continues = rest != 0
-        groups[:, position] = low | continues.view(np.uint8) << 7
-        sizes += continues
-    groups[:, -1] = rest
-    return groups.ravel().compress(is_used.ravel()), sizes
+def encode_varints(values: Array, largest: int) -> tuple[bytes, Array]:
+    """uint64 values packed end to end, and `[width, n]` booleans for the bytes that each takes."""
+    width = max(-(-largest.bit_length() // 7), 1)
+    rest = values >> _SHIFTS[:width]
+    is_used = rest.astype(bool)
+    is_used[0] = True
+    groups = rest.astype(np.uint8)
+    groups[:-1] |= is_used[1:].view(np.uint8) * _CONTINUES
+    return groups.T.ravel().compress(is_used.T.ravel()).tobytes(), is_used
 
 
 @cache

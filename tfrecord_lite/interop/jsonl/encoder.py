@@ -11,13 +11,14 @@ import numpy as np
 from tfrecord_lite.errors import EncodeError, argument
 from tfrecord_lite.features.encoding.assembly import assemble
 from tfrecord_lite.features.encoding.encoder import Encoder
-from tfrecord_lite.features.encoding.packing import Packed, pack_bytes
+from tfrecord_lite.features.encoding.packing import Packed, pack_bytes, pack_inferred
 from tfrecord_lite.features.schema import Field, Raw
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
 from tfrecord_lite.interop.jsonl.values import (
     BASE64,
     CONTEXT,
     NOT_FINITE,
+    PLAIN_TYPES,
     STEPS,
     BareConstant,
     flatten,
@@ -41,6 +42,8 @@ class _JsonTypes:
         self.number_at = self.text_at = self.flat_at = self.nested_at = ""
         # A float word is a string such as "NaN": a float among numbers, and otherwise text.
         self.has_float = self.has_float_word = False
+        # More values of these types, alone or in a flat list, would change none of the above.
+        self.known: set[type] = set()
 
     def kind(self) -> int:
         if self.number_at:
@@ -51,6 +54,8 @@ class _JsonTypes:
         """Note the types in `value`, and return its floats."""
         items = value if type(value) is list else [value]
         types = set(map(type, items))
+        if types <= self.known:
+            return _floats_in(items, types)
         if types <= {type(None)}:
             return []
         if list in types and types <= {list, type(None)}:
@@ -83,7 +88,15 @@ class _JsonTypes:
                 f"it holds a list of lists at {self.nested_at} but not at {self.flat_at}. "
                 "Nest it the same way in every record."
             )
-        return [item for item in items if type(item) is float] if float in types else []
+        if self.flat_at:
+            self.known |= types & ({str} if self.text_at else {int, bool, float})
+        return _floats_in(items, types)
+
+
+def _floats_in(items: list[Any], types: set[type]) -> list[float]:
+    if float not in types:
+        return []
+    return items if len(types) == 1 else [item for item in items if type(item) is float]
 
 
 class JsonEncoder:
@@ -101,19 +114,28 @@ class JsonEncoder:
         self._float64 = name_set(float64)
         self._types: dict[str, _JsonTypes] = defaultdict(_JsonTypes)
         self._kinds: dict[str, int] = {}
+        # For a key that needs no conversion: the type of its values.
+        self._plain_types: dict[str, type] = {}
         self._unchecked: dict[str, list[float]] = defaultdict(list)
         self._unchecked_count = 0
 
     def observe(self, record: dict[str, Any], location: str) -> None:
         has_schema = self._encoder.fields is not None
         for key, value in flatten(record, self.object_keys).items():
-            if is_tagged(value) or (has_schema and key not in self._float64):
+            exact = type(value)
+            if (exact is dict and is_tagged(value)) or (has_schema and key not in self._float64):
                 continue
-            try:
-                floats = self._types[key].add(value, location)
-            except EncodeError as error:
-                error.key = key
-                raise
+            types = self._types[key]
+            if exact not in types.known:
+                try:
+                    floats = types.add(value, location)
+                except EncodeError as error:
+                    error.key = key
+                    raise
+            elif exact is float:
+                floats = [value]
+            else:
+                continue
             if floats and key not in self._float64 and key not in self.rounding.examples:
                 self._unchecked[key] += floats
                 self._unchecked_count += len(floats)
@@ -123,6 +145,11 @@ class JsonEncoder:
     def choose_kinds(self) -> None:
         self._check_rounding()
         self._kinds = {key: types.kind() for key, types in self._types.items()}
+        self._plain_types = {
+            key: PLAIN_TYPES[kind]
+            for key, kind in self._kinds.items()
+            if kind != NO_KIND and not self._types[key].nested_at and key not in self._float64
+        }
         for key in sorted(self._float64):
             if self._kinds.get(key) not in (INT, FLOAT):
                 raise ValueError(
@@ -134,9 +161,16 @@ class JsonEncoder:
         values: dict[str, Any] = {}
         context: dict[str, Packed] = {}
         lists: dict[str, list[Packed]] = {}
+        plain_type = self._plain_types.get
         for key, value in flatten(record, self.object_keys).items():
+            exact = type(value)
             try:
-                if fields is not None:
+                # Other values may have to be refused, with advice that suits JSON.
+                if exact is plain_type(key) and (
+                    value.isascii() if exact is str else abs(value) < 2**63
+                ):
+                    context[key] = pack_inferred(value)
+                elif fields is not None:
                     self._add_for_schema(key, value, fields.get(key), values)
                 elif is_tagged(value):
                     _add_tagged(key, value, context, lists)

@@ -31,10 +31,10 @@ def read_objects(file: RecordFile) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object, after the number of the line that it starts on."""
     with open_text(file) as text:
         reader = _Reader(text, file.name)
-        while reader.peek():
-            if not reader.take("["):
+        while first := reader.peek():
+            if first != "[":
                 yield reader.next_object()
-            elif not reader.take("]"):
+            elif reader.take("[") and not reader.take("]"):
                 yield reader.next_object()
                 while not reader.take("]"):
                     if not reader.take(","):
@@ -50,10 +50,12 @@ class _Reader:
 
     def peek(self) -> str:
         """The next character that is not white space, or "" at the end of the file."""
-        while True:
-            self._move_to(self._after_space(self._position))
-            if self._position < len(self._text) or not self._read_more():
-                return self._text[self._position : self._position + 1]
+        while (character := self._text[self._position : self._position + 1]) in " \t\n":
+            if character:
+                self._move_to(self._after_space(self._position))
+            elif not self._read_more():
+                break
+        return character
 
     def take(self, character: str) -> bool:
         is_next = self.peek() == character

@@ -16,6 +16,7 @@ from tfrecord_lite.features.encoding.packing import (
     Packed,
     pack_bytes,
     pack_floats,
+    pack_inferred,
     pack_integers,
 )
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
@@ -24,8 +25,12 @@ from tfrecord_lite.interop.table_floats import float64_advice
 KIND_TAGS = {INT: "$int64", FLOAT: "$float", BYTES: "$bytes"}
 BASE64, STEPS, CONTEXT = "$base64", "$steps", "$context"
 NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+# Values of these types are packed as `write` packs them.
+PLAIN_TYPES: dict[int, type] = {INT: int, FLOAT: float, BYTES: str}
 
 _MAX_DEPTH = 32
+_CONTAINERS = frozenset({dict, list})
+_SCALARS = frozenset({int, float, str})
 _TAGGED_KINDS = {tag: kind for kind, tag in KIND_TAGS.items()}
 _TAGS = [{BASE64}, {STEPS}, {CONTEXT, STEPS}, *({tag} for tag in _TAGGED_KINDS)]
 
@@ -36,6 +41,8 @@ class BareConstant(float):
 
 def flatten(record: dict[str, Any], object_keys: set[str]) -> dict[str, Any]:
     """Nested objects as "outer/inner" keys. Keys that hold objects go into `object_keys`."""
+    if _CONTAINERS.isdisjoint(map(type, record.values())):
+        return record
     flat: dict[str, Any] = {}
 
     def add(key: str, value: Any, depth: int) -> None:
@@ -55,7 +62,10 @@ def flatten(record: dict[str, Any], object_keys: set[str]) -> dict[str, Any]:
             add(f"{key}/{name}", member, depth + 1)
 
     for key, value in record.items():
-        add(key, value, 1)
+        if type(value) in _CONTAINERS or key in flat:
+            add(key, value, 1)
+        else:
+            flat[key] = value
     return flat
 
 
@@ -72,6 +82,14 @@ def pack_as(kind: int, items: list[Any] | None) -> Packed:
     """A JSON list as a feature of `kind`. The packer's range errors get advice that suits JSON."""
     if items is None or kind == NO_KIND:
         return KINDLESS
+    # A sum that is not finite may hide a number that was too large to parse.
+    if set(map(type, items)) == {PLAIN_TYPES[kind]} and (
+        kind != FLOAT or math.isfinite(sum(items))
+    ):
+        try:
+            return pack_inferred(items)
+        except EncodeError:
+            pass  # The code below words the error.
     if kind == BYTES:
         return pack_bytes(map(_bytes, items))
     if kind == INT:
@@ -150,6 +168,8 @@ def _is_object(value: Any) -> bool:
 
 def _holds_objects(items: list[Any]) -> bool:
     """The first item that is not null decides. Items that differ from it are refused later."""
+    if type(items[0]) in _SCALARS:
+        return False
     return _is_object(next((item for item in _flatten_once(items) if item is not None), None))
 
 
