@@ -56,6 +56,7 @@ def decode_batches(
         if isinstance(item, _Damage):
             return item
         block = Block.join(item)
+        item.clear()  # Frees the blocks that were copied.
         return block, decoder.table(block.payloads)
 
     def deliver(block: Block, table: Table | None = None) -> Iterator[dict[str, Any]]:
@@ -142,6 +143,7 @@ class _Chunker(NamedTuple):
     def chunks(self, events: Iterator[Event]) -> Iterator[list[Block] | _Damage]:
         waiting: list[Block] = []
         records = size = 0
+        event: Event | None
         try:
             for event in events:
                 if isinstance(event, Block):
@@ -157,6 +159,8 @@ class _Chunker(NamedTuple):
         except Exception:
             yield from self._take(waiting, records)
             raise
+        # Otherwise the last block, which may be very large, would stay in memory.
+        event = None
         yield from self._take(waiting, records)
 
     def _ready_count(self, records: int, size: int) -> int:
@@ -175,10 +179,10 @@ class _Chunker(NamedTuple):
             records -= needed
             chunk = []
             while needed:
-                block = waiting.pop(0)
-                if len(block) > needed:
-                    waiting.insert(0, block[needed:])
-                    block = block[:needed]
-                chunk.append(block)
-                needed -= len(block)
+                chunk.append(waiting[0][:needed])
+                if len(waiting[0]) > needed:
+                    waiting[0] = waiting[0][needed:]
+                else:
+                    del waiting[0]
+                needed -= len(chunk[-1])
             yield chunk

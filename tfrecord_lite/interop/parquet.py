@@ -12,7 +12,7 @@ from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.scan import OnCorrupt
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
-from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.arrow.arrays import pyarrow
@@ -25,6 +25,7 @@ from tfrecord_lite.interop.arrow.encoder import (
 from tfrecord_lite.interop.arrow.stored_columns import StoredColumns
 from tfrecord_lite.interop.table_inputs import (
     MAX_ROWS,
+    ProfiledRecords,
     find_tables,
     partition_columns,
     profile_files,
@@ -39,6 +40,10 @@ __all__ = ["pack", "unpack"]
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _ROW_GROUP_BYTES = 32 << 20
+# Arrow takes up to 8 bytes for a null, which takes almost none in the file.
+_MAX_CELLS_PER_READ = 1 << 25
+# Each column has a cost in every row group. Past both limits, that outweighs all other work.
+_MAX_SPARSE_KEYS, _MAX_EMPTY_CELLS = 10_000, 500_000_000
 
 
 def unpack(
@@ -76,7 +81,8 @@ def unpack(
 
     Raises:
         CorruptRecordError: A record is damaged.
-        DecodeError: A record is not an Example, or there are over 50,000 keys.
+        DecodeError: A record is not an Example, or the table would be too wide: over 50,000 keys,
+            or over 10,000 keys with 500 million empty cells that are 99% of it.
 
     Example:
         parquet.unpack("train.tfrecord", "train.parquet")
@@ -96,6 +102,7 @@ def unpack(
             shard=shard,
             progress=progress,
         )
+        _check_not_too_sparse(records)
         columns = StoredColumns(records, None, lossless=True)
         with parquet.ParquetWriter(stream, columns.schema, write_page_checksum=True) as writer:
             for group in _row_groups(columns.batches(MAX_ROWS)):
@@ -165,11 +172,23 @@ def pack(
     )
 
 
+def _check_not_too_sparse(records: ProfiledRecords) -> None:
+    keys = len(records.profiles)
+    filled = sum(profile.records for profile in records.profiles.values())
+    empty = keys * records.records - filled
+    if keys > _MAX_SPARSE_KEYS and empty > max(_MAX_EMPTY_CELLS, 100 * filled):
+        raise DecodeError(
+            f"the records share few of their {keys:,} keys, so the table would have {empty:,} "
+            f"empty cells, and the limit is {_MAX_EMPTY_CELLS:,}. Select some keys with "
+            f"{argument('keep')}, or use JSON Lines."
+        )
+
+
 def _row_groups(batches: Iterable[Any]) -> Iterator[Any]:
     pending, size = [], 0
     for batch in batches:
         pending.append(batch)
-        size += batch.nbytes + len(batch)
+        size += batch.get_total_buffer_size() + len(batch)
         if size >= _ROW_GROUP_BYTES:
             yield pyarrow().Table.from_batches(pending)
             pending, size = [], 0
@@ -198,4 +217,5 @@ def _read_row_groups(table: Any) -> Iterator[Any]:
     for number in range(table.num_row_groups):
         group = table.metadata.row_group(number)
         rows = rows_per_batch(group.num_rows, group.total_byte_size)
+        rows = min(rows, max(_MAX_CELLS_PER_READ // max(group.num_columns, 1), 1))
         yield from table.iter_batches(rows, [number], use_threads=False)

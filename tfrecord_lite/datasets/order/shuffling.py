@@ -139,8 +139,12 @@ class RecordArray:
 
     @classmethod
     def join(cls, parts: Sequence[RecordArray]) -> RecordArray:
+        """The payloads are moved out of `parts`, so that only the result keeps them in memory."""
         columns = zip(*(part._columns() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
+        joined = cls(*map(np.concatenate, columns))
+        for part in parts:
+            part.payloads.fill(None)
+        return joined
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -151,11 +155,16 @@ class RecordArray:
         )
 
     def blocks(self) -> Iterator[Block]:
+        """Move the records into blocks, freeing each payload once it is copied."""
         offsets = offsets_of(self.sizes)
-        cuts = np.flatnonzero(np.diff(offsets[:-1] // BLOCK_BYTES)) + 1
+        # The blocks are of equal size. A short last one would be copied again, to join the next.
+        total = offsets.item(-1)
+        block_bytes = total // max(total // BLOCK_BYTES, 1) + 1
+        cuts = np.flatnonzero(np.diff(offsets[:-1] // block_bytes)) + 1
         for start, stop in pairwise([0, *cuts.tolist(), len(self)]):
             bounds = offsets[start : stop + 1] - offsets[start]
             payloads = Payloads(padded(self.payloads[start:stop].tolist()), bounds[:-1], bounds[1:])
+            self.payloads[start:stop] = None
             yield Block(payloads, self.paths[start:stop], self.indexes[start:stop])
 
     def _columns(self) -> tuple[Array, ...]:
@@ -292,8 +301,10 @@ def _merge(lanes: list[_Lane]) -> Iterator[RecordArray | CorruptRecordError]:
             for timed in lane.take(until, inclusive=number <= slowest)
         ]
         if taken:
-            blocks, times, _ = zip(*taken, strict=True)
-            yield RecordArray.of(blocks)[np.concatenate(times).argsort(kind="stable")]
+            order = np.concatenate([timed.times for timed in taken]).argsort(kind="stable")
+            records = RecordArray.of([timed.block for timed in taken])[order]
+            taken.clear()
+            yield records
         if failure := lanes[slowest].failure:
             raise failure
         if until == np.inf:

@@ -7,6 +7,7 @@ that form alike, and equal values give equal bytes.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby, repeat
@@ -16,13 +17,13 @@ import numpy as np
 
 from tfrecord_lite._arrays import PADDING, Array, offsets_of, words_at
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.encoding.packing import Packed, PackedColumn
+from tfrecord_lite.features.encoding.packing import Packed, PackedColumn, SparseColumn
 from tfrecord_lite.features.encoding.wire import field_header, repeated_field, value_header
 from tfrecord_lite.features.values import BYTES, NO_KIND
 from tfrecord_lite.framing.blocks import Payloads
 
 # One key's feature, or feature list, for each row. None leaves the key out of that row.
-FeatureColumn: TypeAlias = PackedColumn | list[Packed | None]
+FeatureColumn: TypeAlias = PackedColumn | SparseColumn | list[Packed | None]
 StepsColumn: TypeAlias = list[list[Packed] | None]
 # A few bytes of each row's payload.
 _Fragments: TypeAlias = Payloads | list[bytes]
@@ -49,7 +50,17 @@ def assemble_columns(
     size: int, context: Mapping[str, FeatureColumn], lists: Mapping[str, StepsColumn]
 ) -> list[bytes]:
     """The payloads that `assemble` would make of each of `size` rows."""
-    fragments = [each for key in sorted(context) for each in _entries(key, context[key])]
+    fragments: list[_Fragments] = []
+    # The entries of the sparse columns since the last other column, by row.
+    sparse: dict[int, list[bytes]] = defaultdict(list)
+    for key in sorted(context):
+        column = context[key]
+        if isinstance(column, SparseColumn):
+            for row, body in column.bodies.items():
+                sparse[row] += (_entry_header(key, column.kind, len(body)), body)
+        else:
+            fragments += (*_take_sparse(sparse, size), *_entries(key, column))
+    fragments += _take_sparse(sparse, size)
     rows = _rows_of(fragments) if fragments else repeat((), size)
     if not lists:
         return [*map(_payload, rows)]
@@ -97,7 +108,12 @@ def _steps_entry(key: str, steps: Iterable[Packed]) -> bytes:
     return _entry_header(key, NO_KIND, len(body)) + body
 
 
-def _entries(key: str, column: FeatureColumn) -> tuple[_Fragments, _Fragments]:
+def _take_sparse(sparse: dict[int, list[bytes]], size: int) -> list[_Fragments]:
+    """Move the entries into one column of fragments, if there are any."""
+    return [[b"".join(sparse.pop(row, ())) for row in range(size)]] if sparse else []
+
+
+def _entries(key: str, column: PackedColumn | list[Packed | None]) -> tuple[_Fragments, _Fragments]:
     """The header and the body of each row's map entry."""
     if isinstance(column, list):
         return (

@@ -10,11 +10,12 @@ import numpy as np
 from tfrecord_lite._arrays import offsets_of
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.encoding.assembly import FeatureColumn, assemble_columns
+from tfrecord_lite.features.encoding.assembly import assemble_columns
 from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.features.encoding.nulls import as_array, with_nulls
 from tfrecord_lite.features.encoding.packing import (
     KINDLESS,
+    Packed,
     PackedColumn,
     pack_column,
     stored_numbers,
@@ -127,7 +128,7 @@ def _has_steps(column: Any) -> bool:
 
 def _encode_by_column(encoder: Encoder, columns: Mapping[str, Any], size: int) -> list[bytes]:
     encoder.check_names(columns.keys())
-    context: dict[str, FeatureColumn] = {}
+    context: dict[str, PackedColumn | list[Packed | None]] = {}
     new_kinds: dict[str, int] = {}
     for name, column in columns.items():
         field = None if encoder.fields is None else encoder.fields[name]
@@ -142,7 +143,7 @@ def _encode_by_column(encoder: Encoder, columns: Mapping[str, Any], size: int) -
     return payloads
 
 
-def _kinds_in(column: FeatureColumn) -> set[int]:
+def _kinds_in(column: PackedColumn | list[Packed | None]) -> set[int]:
     if isinstance(column, list):
         return {packed[0] for packed in column if packed}
     return set() if column.nulls is not None and column.nulls.all() else {column.kind}

@@ -63,6 +63,27 @@ class PackedColumn(NamedTuple):
         return rows
 
 
+class SparseColumn(NamedTuple):
+    """Features for a few of `size` rows, by row. The key is left out of the others."""
+
+    size: int
+    kind: int
+    bodies: dict[int, bytes]
+
+    def rows(self) -> list[Packed | None]:
+        rows: list[Packed | None] = [None] * self.size
+        for row, body in self.bodies.items():
+            rows[row] = self.kind, body
+        return rows
+
+
+def pack_sparse_column(values: Array, offsets: Array, is_present: Array) -> SparseColumn:
+    """Like `pack_column`, without any work for the absent rows, which must have no values."""
+    rows = np.flatnonzero(is_present)
+    kind, bodies, *_ = pack_column(values, offsets[np.append(rows, -1)])
+    return SparseColumn(len(is_present), kind, dict(zip(rows.tolist(), bodies, strict=True)))
+
+
 def pack_column(values: Array, offsets: Array) -> PackedColumn:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`. The values are int64, float32 or bytes."""
     if values.dtype == object:

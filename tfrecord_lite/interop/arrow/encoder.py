@@ -22,7 +22,14 @@ from tfrecord_lite.features.encoding.assembly import FeatureColumn, StepsColumn,
 from tfrecord_lite.features.encoding.batch_encoder import encode_batch
 from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.features.encoding.nulls import check_exact_integers, with_nulls
-from tfrecord_lite.features.encoding.packing import KINDLESS, Packed, PackedColumn, pack_column
+from tfrecord_lite.features.encoding.packing import (
+    KINDLESS,
+    Packed,
+    PackedColumn,
+    SparseColumn,
+    pack_column,
+    pack_sparse_column,
+)
 from tfrecord_lite.features.ragged import row_bounds, unchecked_ragged
 from tfrecord_lite.features.schema import Arity, Field
 from tfrecord_lite.features.table import FeatureKey
@@ -49,6 +56,8 @@ from tfrecord_lite.interop.table_inputs import MAX_ROWS
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _BATCH_BYTES = 8 << 20
+# A column is sparse if it has a value in fewer than one row in this many.
+_SPARSE_ROWS = 16
 
 
 def rows_per_batch(rows: int, size: int) -> int:
@@ -95,6 +104,8 @@ class ArrowEncoder:
         # Each key's kind so far, and whether it is a feature list.
         self._forms: dict[str, tuple[int, bool]] = {}
         self._file, self._row = "", 0
+        # The Arrow schema of the last batch, whose names and types have all been checked.
+        self._checked_schema: Any = None
 
     def start_file(self, name: str) -> None:
         """From now on, errors name this file and count its rows."""
@@ -104,7 +115,7 @@ class ArrowEncoder:
         has_rows = False
         with progress_bar(shown=progress) as bar:
             for batch in batches:
-                step = rows_per_batch(len(batch), batch.get_total_buffer_size())
+                step = rows_per_batch(len(batch), self._working_bytes(batch))
                 for start in range(0, len(batch), step):
                     has_rows = True
                     yield from self._encode(batch.slice(start, step))
@@ -115,6 +126,15 @@ class ArrowEncoder:
         self._rounding.warn()
         for note in self._notes:
             warn_caller(note)
+
+    def _working_bytes(self, batch: Any) -> int:
+        """The batch's size, without the nulls of sparse columns, which take no memory to encode."""
+        if self._encoder.fields is not None:
+            return int(batch.get_total_buffer_size())
+        return sum(
+            max(column.get_total_buffer_size() - 8 * column.null_count * _is_sparse(column), 0)
+            for column in batch.columns
+        )
 
     def _encode(self, batch: Any) -> list[bytes]:
         try:
@@ -187,19 +207,22 @@ class ArrowEncoder:
     def _encode_by_type(self, batch: Any) -> list[bytes]:
         features: dict[str, list[FeatureColumn]] = defaultdict(list)
         steps: dict[str, list[StepsColumn]] = defaultdict(list)
-        for leaf, metadata, nulls_were_nan in self._leaves(batch):
+        for leaf, metadata, nulls_were_nan in self._leaves(self._without_null_columns(batch)):
             kindless = metadata.get(KINDLESS_METADATA)
             if kindless == KINDLESS_IF_TRUE:
                 flags = leaf.values.to_pylist()
                 features[leaf.key].append([KINDLESS if flag else None for flag in flags])
                 continue
             is_steps = len(leaf.levels) == 2
-            packed = self._pack(_restore_nans(leaf, None) if nulls_were_nan else leaf)
+            packed = self._pack(
+                _restore_nans(leaf, None) if nulls_were_nan else leaf,
+                may_be_sparse=not is_steps and kindless is None,
+            )
             if packed.kind != NO_KIND and KEY_METADATA not in metadata:
                 self._check_form(FeatureKey(leaf.key, is_steps), packed.kind)
             if is_steps:
                 steps[leaf.key].append(_steps_per_row(packed, leaf.levels[0]))
-            elif kindless == KINDLESS_IF_NULL:
+            elif kindless == KINDLESS_IF_NULL and isinstance(packed, PackedColumn):
                 features[leaf.key].append(packed._replace(null_as=KINDLESS))
             else:
                 features[leaf.key].append(packed)
@@ -209,7 +232,21 @@ class ArrowEncoder:
             {key: _merge_steps(key, parts, self._row) for key, parts in steps.items()},
         )
 
-    def _pack(self, leaf: Leaf) -> PackedColumn:
+    def _without_null_columns(self, batch: Any) -> Any:
+        """Drop the columns that add nothing to any record, unless they are still to be checked."""
+        schema = batch.schema
+        if self._checked_schema is None or not schema.equals(self._checked_schema, True):
+            self._checked_schema = schema
+            return batch
+        kept = [
+            number
+            for number, column in enumerate(batch.columns)
+            if column.null_count < len(batch)
+            or KINDLESS_METADATA in (schema.field(number).metadata or ())
+        ]
+        return batch.select(kept)
+
+    def _pack(self, leaf: Leaf, *, may_be_sparse: bool) -> PackedColumn | SparseColumn:
         """A feature for each innermost list, or for each value if there are no lists."""
         if len(leaf.levels) > 2:
             raise EncodeError(
@@ -223,6 +260,8 @@ class ArrowEncoder:
         offsets, is_valid = leaf.levels[-1]
         if pyarrow().types.is_null(leaf.values.type):
             packed = PackedColumn(NO_KIND, [b""] * len(is_valid))
+        elif may_be_sparse and _SPARSE_ROWS * np.count_nonzero(is_valid) < len(is_valid):
+            return pack_sparse_column(stored_values(leaf, self._rounding), offsets, is_valid)
         else:
             packed = pack_column(stored_values(leaf, self._rounding), offsets)
         return packed if is_valid.all() else packed._replace(nulls=~is_valid)
@@ -240,6 +279,10 @@ class ArrowEncoder:
                 "could read both. Cast it to one type, or pack the files separately.",
                 key=source.key,
             )
+
+
+def _is_sparse(column: Any) -> bool:
+    return bool(_SPARSE_ROWS * (len(column) - column.null_count) < len(column))
 
 
 def _pandas_types(schema: Any) -> dict[str, str]:
@@ -311,7 +354,7 @@ def _shaped_arrays(key: str, data: Leaf, shape: Leaf) -> Array:
     return arrays
 
 
-def _steps_per_row(steps: PackedColumn, level: Level) -> StepsColumn:
+def _steps_per_row(steps: PackedColumn | SparseColumn, level: Level) -> StepsColumn:
     features = [feature or KINDLESS for feature in steps.rows()]
     rows = zip(row_bounds(level.offsets), level.is_valid.tolist(), strict=True)
     return [features[start:end] if is_valid else None for (start, end), is_valid in rows]

@@ -49,9 +49,9 @@ class _ArrowColumn(NamedTuple):
             metadata[KINDLESS_METADATA] = self.kindless
         return pyarrow().field(name, self.type(), metadata=metadata or None)
 
-    def array(self, column: Column | None, size: int) -> Any:
+    def array(self, column: Column, size: int) -> Any:
         pa = pyarrow()
-        if column is None or self.type() == pa.null():
+        if self.type() == pa.null():
             return pa.nulls(size, self.type())
         has_kind = column.kinds == self.kind
         if self.kindless == KINDLESS_IF_TRUE:
@@ -110,12 +110,22 @@ class StoredColumns:
 
     def batches(self, batch_size: int) -> Iterator[Any]:
         rows = min(batch_size, max(_MAX_CELLS_PER_BATCH // max(len(self._columns), 1), 1))
+        # A name is much faster to look up than a type.
+        type_names = [*map(str, self.schema.types)]
+        types = dict(zip(type_names, self.schema.types, strict=True))
         for block in rebatch(self._records.blocks(), rows):
             try:
                 stored = stored_table(block.payloads, self._records.wanted).columns()
             except DecodeError as error:
                 raise located(error, block) from None
-            arrays = [each.array(stored.get(each.source), len(block)) for each in self._columns]
+            # Absent columns share their arrays, which saves time and memory where keys are rare.
+            nulls = {name: pyarrow().nulls(len(block), each) for name, each in types.items()}
+            arrays = [
+                each.array(stored[each.source], len(block))
+                if each.source in stored
+                else nulls[name]
+                for each, name in zip(self._columns, type_names, strict=True)
+            ]
             yield pyarrow().RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def _columns_for(self, source: FeatureKey, lossless: bool) -> list[_ArrowColumn]:
