@@ -140,3 +140,14 @@ def test_payload_bytes_are_pinned_whatever_the_order_process_or_backend():
     assert (
         subprocess.check_output([sys.executable, "-c", code], env=pure).decode().strip() == pinned
     )
+
+
+@pytest.mark.parametrize("length", [1, 2, 30, 200])
+def test_integers_at_every_varint_size_match_protobuf(length):
+    edges = [sign * 2**bits + step for sign in (1, -1) for bits in range(63) for step in (-1, 0, 1)]
+    for edge in [*edges, 2**63 - 1, -(2**63)]:
+        values = [edge, *(abs(edge) >> 1 + n % 40 for n in range(length - 1))]
+        message = tfr.Example()
+        message.features.feature["x"].int64_list.value.extend(values)
+        assert tfr.encode({"x": values}) == message.SerializeToString()
+        assert tfr.encode({"x": np.array(values, np.int64)}) == message.SerializeToString()

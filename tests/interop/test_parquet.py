@@ -243,3 +243,20 @@ def test_the_commands(cli, tmp_path):
     cli("pack", "parquet", tmp_path / "a.parquet", "-o", tmp_path / "back.gz")
     assert content(tmp_path / "back.gz") == content(path)
     assert "overwrite" in cli("unpack", "parquet", path, "-o", path, status=2).stderr
+
+
+def test_sparse_keys_survive_a_round_trip_in_many_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_MAX_CELLS_PER_READ", 10_000)
+    values = [7, 0.5, "text", [1, 2], tfr.BytesList(), None, tfr.FeatureList([[1], [2, 3]])]
+    records = [{"k150_dense": n, f"k{n:03}": values[n % 7], f"k{n % 40}+": n} for n in range(300)]
+    tfr.write(tmp_path / "in", records)
+    parquet.unpack(tmp_path / "in", tmp_path / "table.parquet")
+    parquet.pack(tmp_path / "table.parquet", tmp_path / "out")
+    assert (tmp_path / "out").read_bytes() == (tmp_path / "in").read_bytes()
+
+
+def test_a_huge_table_of_empty_cells_is_refused(tmp_path):
+    tfr.write(tmp_path / "in", ({f"k{n}": n} for n in range(23_000)))
+    with pytest.raises(tfr.DecodeError, match=r"528,977,000 empty cells.*keep="):
+        parquet.unpack(tmp_path / "in", tmp_path / "table.parquet")
+    assert not (tmp_path / "table.parquet").exists()

@@ -171,12 +171,19 @@ class Writer:
             self._discard()
 
     def _add(self, payloads: list[bytes]) -> None:
-        self._check_open()
+        if self._state != "open":
+            self._check_open()
         try:
             for payload in payloads:
-                self._file_for(payload).add(payload)
+                size = len(payload) + FRAME_BYTES
+                if self._max_shard_bytes is None:
+                    file = self._partials[self._records % len(self._partials)]
+                else:
+                    file = self._file_with_room(size, self._max_shard_bytes)
+                file.payloads.append(payload)
+                file.framed_bytes += size
                 self._records += 1
-                self._buffered_bytes += len(payload) + FRAME_BYTES
+                self._buffered_bytes += size
                 if self._buffered_bytes > self._buffer_limit:
                     self._buffered_bytes = 0
                     for partial in self._partials if self._shards else self._partials[-1:]:
@@ -186,12 +193,10 @@ class Writer:
             self._discard()
             raise
 
-    def _file_for(self, payload: bytes) -> _PartialFile:
+    def _file_with_room(self, size: int, max_shard_bytes: int) -> _PartialFile:
         partials = self._partials
-        if self._max_shard_bytes is None:
-            return partials[self._records % len(partials)]
-        size = partials[-1].framed_bytes
-        if size and size + len(payload) + FRAME_BYTES > self._max_shard_bytes:
+        used = partials[-1].framed_bytes
+        if used and used + size > max_shard_bytes:
             if len(partials) == MAX_SHARDS:
                 raise ValueError(
                     f"the records need over {MAX_SHARDS:,} shards: "
@@ -322,18 +327,14 @@ class _PartialFile:
         self.path = hidden_beside(beside, "partial")
         self.framed_bytes = 0
         self._stored_bytes = 0
-        self._payloads: list[bytes] = []
+        self.payloads: list[bytes] = []
         self._deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
         self._is_finished = False
         os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
 
-    def add(self, payload: bytes) -> None:
-        self._payloads.append(payload)
-        self.framed_bytes += len(payload) + FRAME_BYTES
-
     def flush(self) -> None:
-        if self._payloads:
-            data, self._payloads = frames_of(self._payloads), []
+        if self.payloads:
+            data, self.payloads = frames_of(self.payloads), []
             self._append(self._deflater.compress(data) if self._deflater else data)
 
     def finish(self) -> None:

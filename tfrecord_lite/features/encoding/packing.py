@@ -17,6 +17,8 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.nulls import NULL_IN_LIST, as_array, is_null
 from tfrecord_lite.features.encoding.wire import (
+    MAX_SHORT_VARINT,
+    encode_short_varints,
     encode_varint,
     encode_varints,
     repeated_field,
@@ -36,7 +38,7 @@ KINDLESS: Packed = (NO_KIND, b"")
 # NumPy packs longer arrays of integers faster than protobuf does.
 _MAX_SHORT_ARRAY = 128
 _FLOAT32 = struct.Struct("<f")
-_STORED_TYPES = (np.dtype(np.float32), np.dtype(np.int64))
+_FLOAT32_DTYPE, _INT64_DTYPE = np.dtype("<f4"), np.dtype(np.int64)
 _TEXTS = (bytes, str, bytearray, memoryview, os.PathLike)
 _INTEGERS = (int, np.integer, np.bool_)
 _NUMBERS = (*_INTEGERS, float, np.floating)
@@ -93,9 +95,8 @@ def pack_column(values: Array, offsets: Array) -> PackedColumn:
     if values.dtype.kind == "f":
         kind, packed, bounds = FLOAT, values.astype("<f4", copy=False).tobytes(), offsets * 4
     else:
-        unsigned = values.astype(np.uint64)
-        packed, is_used = encode_varints(unsigned, int(unsigned.max(initial=0)))
-        kind, bounds = INT, offsets_of(is_used.sum(axis=0, dtype=np.uint8)).take(offsets)
+        encoded, sizes = encode_varints(values)
+        kind, packed, bounds = INT, encoded.tobytes(), offsets_of(sizes).take(offsets)
     return PackedColumn(kind, Payloads(padded([packed]), bounds[:-1], bounds[1:]))
 
 
@@ -107,14 +108,18 @@ def pack_stored(stored: Stored) -> Packed:
         return BYTES, repeated_field(stored)
     if stored.dtype.kind == "f":
         return FLOAT, stored.astype("<f4", copy=False).tobytes()
-    if len(stored) > 16:
+    return _pack_int64_array(stored)
+
+
+def _pack_int64_array(stored: Array) -> Packed:
+    if len(stored) > 24:
         unsigned = stored.view(np.uint64)
         # `argmax` has a far lower fixed cost than `max`.
         largest = unsigned.item(unsigned.argmax())
         if largest < 0x80:
             return INT, stored.astype(np.uint8).tobytes()
-        if len(stored) > _MAX_SHORT_ARRAY:
-            return INT, encode_varints(unsigned, largest)[0]
+        if len(stored) > _MAX_SHORT_ARRAY and largest <= MAX_SHORT_VARINT:
+            return INT, encode_short_varints(stored, largest)
     return _pack_int64(stored.tolist())
 
 
@@ -153,8 +158,11 @@ def pack_inferred(value: Any) -> Packed:
         return FLOAT, _FLOAT32.pack(value)
     if exact is bytes:
         return BYTES, value_header(len(value)) + value
-    if exact is np.ndarray and value.ndim == 1 and value.dtype in _STORED_TYPES:
-        return pack_stored(value)
+    if exact is np.ndarray and value.ndim == 1:
+        if value.dtype == _FLOAT32_DTYPE:
+            return FLOAT, value.tobytes()
+        if value.dtype == _INT64_DTYPE:
+            return _pack_int64_array(value)
     if exact is list:
         return _pack_items(value)
     if exact is str:
