@@ -56,9 +56,13 @@ def add_pack_formats(subparsers: Any) -> None:
             "--output",
             required=True,
             metavar="OUT",
-            help="the record file. Each of the dataset's splits gets one, named as by --split",
+            help="the record file or a folder; a dataset with splits gets one file per split",
         )
-        add("--label-map", metavar="FILE", help="the ids (default: the sorted names, from 1)")
+        add(
+            "--label-map",
+            metavar="FILE",
+            help="the class ids (default: number the sorted names from 1)",
+        )
         if name in _KEPT_IDS:
             add("--keep-ids", action="store_true", help=_KEPT_IDS[name])
         if name == "csv":
@@ -69,17 +73,25 @@ def add_pack_formats(subparsers: Any) -> None:
                 "also be x,y,width,height or x_center,y_center,width,height; _ ignores a column",
             )
         if name in _BOX_FORMATS:
-            add("--images", metavar="DIR", help="the images, if they are elsewhere")
-            add("--predictions", action="store_true", help="store the boxes as predictions")
+            add(
+                "--images",
+                metavar="DIR",
+                help="the folder of the images, if it is outside the dataset",
+            )
+            add(
+                "--predictions",
+                action="store_true",
+                help="store the boxes and scores as predictions, not as ground truth",
+            )
             add(
                 "--ignore-exif",
                 action="store_true",
-                help="the boxes were drawn on the pixels as stored, without their EXIF rotation",
+                help="ignore EXIF rotations, for boxes that were drawn on the unrotated image",
             )
         add(
             "--convert-images",
             action="store_true",
-            help="store WebP, TIFF and other images that training cannot decode as PNG",
+            help="convert the images that training cannot decode, such as WebP and TIFF, to PNG",
         )
         add_shared_fixes(parser)
         add_writing(parser)
@@ -92,12 +104,19 @@ def add_unpack_formats(subparsers: Any) -> None:
         parser.set_defaults(convert=_unpack, format=name)
         add_sources(parser)
         add = parser.add_argument
-        add("-o", "--output", required=True, metavar="DIR", help="a folder; nothing is replaced")
-        add("--images", metavar="DIR", help="the images of records without pixels")
+        add(
+            "-o",
+            "--output",
+            required=True,
+            metavar="DIR",
+            help="the folder to write into; existing files are never replaced",
+        )
+        add("--images", metavar="DIR", help="where to find the images of records that hold none")
         add(
             "--keep-splits",
             action="store_true",
-            help="keep files such as train.record and val.record apart (yolo always does)",
+            help="export files such as train.record and val.record as separate splits (yolo always "
+            "does)",
         )
         if name != "images":
             add("--label-map", metavar="FILE", help="the names and ids of the classes")
@@ -106,14 +125,17 @@ def add_unpack_formats(subparsers: Any) -> None:
         if name in _BOX_FORMATS:
             about = "export the predictions in place of the ground truth"
             if name == "coco":
-                about += ", as DIR/results.json; an output that ends in .json is that file alone"
+                about += ", as DIR/results.json; with -o NAME.json, write only that file"
             add("--predictions", action="store_true", help=about)
-            about = "leave out the predictions that have a lower score"
+            about = "with --predictions, leave out those that have a lower score"
             add("--min-score", type=float, default=0.0, metavar="SCORE", help=about)
         else:
             add("--image-key", metavar="KEY", help="the key that holds the image")
-            about = "of raw pixels, height first: 28x28, 3x32x32, or with keys, rows,cols,3"
-            add("--shape", help=about)
+            add(
+                "--shape",
+                help="the shape of raw pixels, height before width, such as 28x28 or 3x32x32. Keys "
+                "may stand for numbers, as in rows,cols,3",
+            )
         add_selection(parser)
         _add_common(parser, name)
 

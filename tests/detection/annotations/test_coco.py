@@ -340,3 +340,18 @@ def test_a_repeated_source_id_is_reported():
         detection.unpack("coco", "found.record", "results.json", predictions=True, min_score=0.5)
     first, second = (each["image_id"] for each in json.loads(Path("results.json").read_text()))
     assert first == 139 != second
+
+
+@pytest.mark.parametrize("field", [{"confidence": 0.25}, {"attributes": {"score": 0.25}}])
+def test_scores_under_other_names(field):
+    document = coco({"a.jpg": [("cat", [1, 1, 9, 9], field)]})
+    write_files("d", {"a.jpg": None, "labels.json": document})
+    with warns("it has a score"):
+        detection.pack("coco", "d", "truth/")
+    (sample,) = detection.read(detection.pack("coco", "d", "out/", predictions=True).paths)
+    assert sample.predictions.scores.tolist() == [0.25]
+
+
+def test_a_requested_merge_is_not_reported_as_renumbering():
+    write_files("d", {"a.jpg": None, "labels.json": coco({"a.jpg": [("dog", [1, 1, 8, 8])]})})
+    assert packed("coco", "d", rename={"dog": "cat"}) == {"a.jpg": [("cat", 1, 1, 9, 9)]}

@@ -65,6 +65,7 @@ def test_other_cells_tell_decimals_from_thousands(row, corners):
         ("age,weight,height,income\n1,2,3,4\n", "use `pack table`"),
         ("a.jpg,2,3,22,33,cat\n", "columns='filename,xmin,ymin,xmax,ymax,class'"),
         (ROW, "columns='filename,width,height,class,xmin,ymin,xmax,ymax'"),
+        ('image_id,bbox,label\na,"[1,2,30,40]",cat', "a box is in one cell"),
         ("", "the file is empty"),
         (f"{HEADINGS},Class\n", "two columns are headed 'class'"),
         (f"{HEADINGS}\n{ROW}".encode("cp1252"), "line 2: this is not UTF-8"),
@@ -137,3 +138,11 @@ def test_the_command_line_shows_the_flag_that_reads_the_file(cli):
     flag = ("--columns", "filename,xmin,ymin,xmax,ymax,class")
     assert " ".join(flag) in cli(*command, status=1).stderr
     assert "1 record" in cli(*command, *flag).stdout
+
+
+def test_the_advice_for_a_file_without_classes_reads_it():
+    file = _dataset("image,note,x1,y1,x2,y2\na.jpg,big,10,5,40,25")
+    columns = "filename,_,xmin,ymin,xmax,ymax"
+    assert f"columns={columns!r}" in refusal("csv", file)[0]
+    with warns("all boxes get the class 'object'"):
+        assert packed("csv", file, columns=columns) == {"a.jpg": [("object", 10, 5, 40, 25)]}

@@ -64,9 +64,11 @@ def test_skipping_everything_is_an_error_that_pickles():
 
 
 def test_boxes_just_past_the_edge_are_moved_onto_it():
-    assert packed("voc", _dataset("d", ("cat", -1, -0.4, 101, 50.5))) == {
-        "0.jpg": [("cat", 0, 0, 100, 50)]
-    }
+    whole = {"0.jpg": [("cat", 0, 0, 100, 50)]}
+    assert packed("voc", _dataset("d", ("cat", -0.01, 0, 100.1, 50))) == whole
+    with warns("object 1: the box reaches slightly outside"):
+        assert packed("voc", _dataset("d", ("cat", -1, -0.4, 101, 50.5))) == whole
+    assert detection.pack("voc", "d", "clipped/", clip=True).changes["clip"].boxes_changed == 1
     assert "outside the image of 100x50" in refusal("voc", _dataset("d", (*CAT[:4], 52)))[0]
 
 

@@ -321,3 +321,9 @@ def test_records_are_selected(cli):
     flags = ("--where", "image/object/class/text = cat", "--start", 1, "--keep-splits")
     cli("unpack", "csv", _write_splits(), "-o", "back", *flags)
     assert [path.as_posix() for path in Path("back").rglob("*.jpg")] == ["back/val/images/c.jpg"]
+
+
+def test_a_minimum_score_without_predictions_warns():
+    detection.write("a.record", [sample("a.jpg", (1, "cat"))])
+    with warns("no effect without predictions=True"):
+        assert detection.unpack("csv", "a.record", "out", min_score=0.5).objects == 1

@@ -244,3 +244,11 @@ def test_a_folder_of_labels_never_takes_the_images_of_the_dataset_next_to_it():
     files = {"d/labels/a.txt": ROW, "d/classes.txt": NAMES, "d/train.txt": "a.jpg"}
     write_files(".", files | {"images/a.jpg": None, "labels/a.txt": ROW})
     assert "its image is missing (if it is elsewhere" in refusal("yolo", "d/labels")[0]
+
+
+@pytest.mark.extras
+def test_a_data_yaml_may_hold_only_the_keypoint_shape():
+    files = {"a.jpg": None, "a.txt": "0 .5 .5 .2 .2 .5 .5 2 .4 .4 2", "classes.txt": "cat"}
+    assert "add kpt_shape to data.yaml" in refusal("yolo", write_files("d", files))[0]
+    write_files("d", {"data.yaml": "kpt_shape: [2, 3]"})
+    assert packed("yolo", "d") == {"a.jpg": [("cat", 40, 20, 60, 30)]}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -104,12 +105,18 @@ def edit_classes(listing: Listing, edits: ClassEdits, notices: Notices) -> None:
                 ("rename", "images_changed") if name else ("classes", "records_dropped")
             ] = 1
     listing.classes = list(filter(None, map(edits, listing.classes)))
-    listing.numbering = [(new, n) for old, n in listing.numbering if (new := edits(old))]
+    # A merge changes ids on request, so those classes are not reported as renumbered.
+    sources = Counter(map(edits, {old for old, _ in listing.numbering}))
+    listing.numbering = [
+        (new, number)
+        for old, number in listing.numbering
+        if (new := edits(old)) and (new == old or sources[new] == 1)
+    ]
     points = listing.keypoint_names
     listing.keypoint_names = {new: points[old] for old in points if (new := edits(old))}
     listing.mask_names = {n: edits(old) or "background" for n, old in listing.mask_names.items()}
     if not listing.mask_names and any(entry.class_mask for entry in listing.entries):
-        notice = "its class masks keep all their values, since nothing names those"
+        notice = "its class masks are unchanged, since nothing says which class each value is"
         notices.add(notice, listing.root)
 
 

@@ -45,7 +45,7 @@ ANNOTATIONS_NAME, RESULTS_NAME = "annotations.json", "results.json"
 
 _PACKED_FIELDS = {
     *("id", "image_id", "category_id", "bbox", "area", "iscrowd", "difficult", "score"),
-    *("segmentation", "keypoints", "num_keypoints"),
+    *("confidence", "segmentation", "keypoints", "num_keypoints"),
 }
 _NUMERIC_ID = re.compile("[0-9]{1,18}")
 _NOT_STORED = "left out, since the records have no key for this COCO field"
@@ -104,7 +104,7 @@ def _read_split(
             for each in (entry, by_id[key]):
                 each.faults = ["the image has no unique id, so its annotations cannot be matched"]
         for field in image.keys() & {"split", "subset", "set"}:
-            notice = "this field of the images is not followed, so its splits are packed together"
+            notice = "this field of the images is ignored, so its splits are packed together"
             request.notices.add_name(notice, field)
         # LVIS gives only the URL.
         name = image.get("file_name") or image.get("coco_url")
@@ -279,12 +279,19 @@ def _annotation(item: dict[str, Any], names: dict[str, str], location: str) -> A
         names[_key(category)],
         (x, y, x + width, y + height),
         location,
-        score=parse_score(item.get("score")),
+        score=parse_score(_score(item)),
         is_crowd=parse_flag(item.get("iscrowd", 0), "iscrowd"),
         difficult=parse_flag(item.get("difficult"), "difficult"),
         area=None if item.get("area") is None else parse_number(item["area"], "area"),
         keypoints=[parse_number(value, "a keypoint") for value in points],
     )
+
+
+def _score(item: dict[str, Any]) -> object:
+    """Some tools call the score confidence, and CVAT keeps it among the attributes."""
+    attributes = item.get("attributes")
+    in_attributes = attributes.get("score") if isinstance(attributes, dict) else None
+    return item.get("score", item.get("confidence", in_attributes))
 
 
 def _segmentation(item: dict[str, Any], where: str, notices: Notices) -> Any:
@@ -307,8 +314,9 @@ def _report_other_fields(item: dict[str, Any], notices: Notices) -> None:
     for field in sorted(item.keys() - _PACKED_FIELDS):
         value = item[field]
         if isinstance(value, dict):
-            for name in (name for name in value if not is_unset(value[name])):
-                notices.add_name(_NOT_STORED, f"{field}.{name}")
+            for name in value:
+                if not is_unset(value[name]) and (field, name) != ("attributes", "score"):
+                    notices.add_name(_NOT_STORED, f"{field}.{name}")
         elif not is_unset(value):
             notices.add_name(_NOT_STORED, field)
 

@@ -70,7 +70,7 @@ _Row = tuple[int, dict[str, str]]
 
 
 class _Table(NamedTuple):
-    """A file's form. `positions` has the index of each known column, and rows start at `start`."""
+    """A file's layout. `positions` has each known column's index, and rows begin at `start`."""
 
     delimiter: str
     headings: list[str]
@@ -141,7 +141,7 @@ def _read_file(
         except Invalid as fault:
             entry.faults.append(f"line {line}: {fault}")
 
-    # If no box of the whole file reaches the third pixel, they cannot be pixels.
+    # If every coordinate in the file is below 2, they run from 0 to 1 and are not pixels.
     corners = [value for entry in entries for each in entry.objects for value in each.box]
     if all(value < 2 for value in corners) and any(value % 1 for value in corners):
         for entry in entries:
@@ -218,6 +218,18 @@ def _explain_missing_headings(tables: Sequence[_Table]) -> str:
             f"{argument('columns', _guess_columns(widest.headings))}, or with x,y,width,height or "
             f"x_center,y_center,width,height for the box. {other_table}"
         )
+    if best.box_columns and "filename" in best.positions:
+        names = {position: column for column, position in best.positions.items()}
+        columns = ",".join(names.get(position, "_") for position in range(len(best.headings)))
+        return (
+            f"there is no column headed class. If all boxes are of one class, give "
+            f"{argument('columns', columns)}. If a column has the class, write class for its _."
+        )
+    if {"bbox", "box", "boxes", "bboxes"} & set(map(_simplified, best.headings)):
+        return (
+            "a box is in one cell, but it needs four columns. Split it into xmin, ymin, xmax and "
+            "ymax, or into x, y, box_width and box_height."
+        )
     wanted = ("filename", "class") if best.box_columns else ("filename", "class", *_CORNERS)
     missing = [column for column in wanted if column not in best.positions]
     return (
@@ -266,11 +278,13 @@ def _table_from_columns(
     if "class" not in table.positions:
         notices.add("no column is the class, so all boxes get the class 'object'", file)
 
-    def score(delimiter: str) -> int:
+    def full_rows(delimiter: str) -> int:
         return sum(len(_cells(line, delimiter)) >= len(headings) for line in lines)
 
     # A comma comes last, since it may also be a decimal mark.
-    delimiter = max(reversed(_DELIMITERS), key=score) if any(map(score, _DELIMITERS)) else ","
+    delimiter = max(reversed(_DELIMITERS), key=full_rows)
+    if not full_rows(delimiter):
+        delimiter = ","
     # Rows start after the last line that has only text where the box should be.
     start, box_positions = 0, [table.positions[name] for name in table.box_columns]
     for number, line in enumerate(lines, 1):
@@ -307,7 +321,10 @@ def _rows(file: Path, lines: Iterable[str], table: _Table) -> list[_Row]:
 
 
 def _decimal_marks(rows: list[_Row], table: _Table) -> dict[str, str]:
-    """What replaces the mark in 1,250 or 1.250, as far as the other coordinates show."""
+    """What to put for the comma in 1,250 and the point in 1.250: "." or, for thousands, "".
+
+    The file's other coordinates decide. A mark that they leave ambiguous is not in the result.
+    """
     columns = table.box_columns
     cells = (row[column] for _, row in rows for column in columns)
     clear = (re.sub("[^.,]", "", cell) for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell))

@@ -22,7 +22,7 @@ StoredClass: TypeAlias = tuple[str, int | None]
 
 @dataclass(slots=True)
 class Annotation:
-    """One object. `box` is xmin, ymin, xmax, ymax, and `location` finds it in its file."""
+    """One object. `box` is xmin, ymin, xmax, ymax, and `location` is its line or id."""
 
     name: str
     box: Sequence[float]
@@ -45,13 +45,13 @@ class Entry:
 
     Attributes:
         origin: The annotation file or record that the entry comes from.
-        truth: The ground truth, where `objects` are predictions that come with it.
+        truth: The ground truth, if `objects` holds predictions.
         size: The width and height that the annotation states.
         is_normalized: Whether coordinates run from 0 to 1, rather than being pixels.
         class_name: The class of the whole image.
         class_mask: An image file whose pixels are class numbers or class colours.
         faults: Why the entry cannot be converted.
-        changes: What options did to the entry, counted by option and field of `Change`.
+        changes: What the options changed, counted by option and by the name of a `Change` field.
     """
 
     origin: str

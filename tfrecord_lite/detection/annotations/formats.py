@@ -22,6 +22,7 @@ FORMATS: dict[str, ModuleType] = {
     "csv": csv,
     "folders": folders,
 }
+BOX_FORMATS = ("coco", "voc", "yolo", "csv")
 
 
 @dataclass

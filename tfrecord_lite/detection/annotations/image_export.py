@@ -16,7 +16,7 @@ from tfrecord_lite.detection.annotations.class_ids import ClassTable
 from tfrecord_lite.detection.annotations.entries import Converted, Entry, StoredClass
 from tfrecord_lite.detection.annotations.image_files import file_for
 from tfrecord_lite.detection.annotations.layout import UniqueNames, safe_name, stem_of
-from tfrecord_lite.detection.annotations.problems import Invalid, Notices
+from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.image_folders import ImageFolder
 from tfrecord_lite.detection.parse import parse_sample, text_of, values_under
@@ -129,6 +129,6 @@ def _class_of_image(features: Mapping[str, Any], key: str | None) -> StoredClass
         found = f"objects of {len(classes)} classes" if classes else "no class"
         raise Invalid(
             f"it has {found}: name the key of the image's class with {argument('label_key')}, or "
-            "unpack as images"
+            f"unpack as images. Its keys are {brief(sorted(features))}"
         )
     return classes.pop()

@@ -122,7 +122,7 @@ def with_splits(files: Sequence[Path], root: Path, kind: str) -> list[tuple[Path
 def report_ignored_splits(listing: Listing, notices: Notices) -> None:
     """For a dataset that is packed as one split: look for signs that it defines several."""
     notice = (
-        "this seems to define splits, but in a form that is not followed, so all images are "
+        "this seems to define splits, but in a form that is not supported, so all images are "
         "packed together. Pack each split by itself, or put them in folders called train and val"
     )
     used = {os.path.abspath(file) for file in listing.files}
@@ -228,7 +228,7 @@ class ImageFinder:
         return []
 
     def _anywhere(self, parts: list[str], split: str | None) -> list[Path]:
-        """Leaves out files in another split's folder, or in other folders than `parts` gives."""
+        """Search the whole dataset, except other splits and folders that contradict `parts`."""
         top = self._images or self._root
         wanted = [fold_name(part) for part in reversed(parts[:-1])]
 

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.splits import (
     MAX_SPLITS,
@@ -24,7 +20,6 @@ from tfrecord_lite.datasets.splits import (
     write_assigned,
     write_splits,
 )
-from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotations.class_ids import (
     choose_label_map,
     dataset_ids,
@@ -35,55 +30,39 @@ from tfrecord_lite.detection.annotations.class_ids import (
 from tfrecord_lite.detection.annotations.entries import (
     LABEL_MAP_NAME,
     UNLISTED,
-    Annotation,
     Entry,
     Listing,
     Request,
 )
-from tfrecord_lite.detection.annotations.formats import FORMATS, Conversion, PackFormat
-from tfrecord_lite.detection.annotations.image_files import ImageLoader, read_image_file
+from tfrecord_lite.detection.annotations.formats import BOX_FORMATS, FORMATS, Conversion, PackFormat
+from tfrecord_lite.detection.annotations.image_files import ImageLoader
 from tfrecord_lite.detection.annotations.layout import (
     UniqueNames,
     files_under,
     report_ignored_splits,
 )
-from tfrecord_lite.detection.annotations.masks import (
-    IGNORED,
-    check_mask_size,
-    decode_class_mask,
-    decode_segmentation,
-    renumber_class_mask,
-)
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
-    Invalid,
     Notices,
     Problem,
-    brief,
     file_error,
     invalid_images_error,
 )
+from tfrecord_lite.detection.annotations.sample_builder import SampleBuilder
 from tfrecord_lite.detection.annotations.text import identify_file
-from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.fixes.boxes import clip as clip_boxes
 from tfrecord_lite.detection.fixes.classes import ClassEdits
 from tfrecord_lite.detection.fixing import Change
 from tfrecord_lite.detection.image_folders import fold_name
-from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, nearest_name
-from tfrecord_lite.detection.masks import encode_masks
-from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.writing import features_of
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.encoding.encoder import encode
-from tfrecord_lite.features.image_headers import image_header
-from tfrecord_lite.features.images import encode_image
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.storage.atomic import publish_bytes
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.paths import name_of, resolve_path
 from tfrecord_lite.storage.urls import StorageOptions
 
-_EXTRAS = ("is_crowd", "difficult", "truncated", "view", "area")
 _ANNOTATION_SUFFIXES = (".json", ".xml", ".csv", ".yaml", ".yml", ".zip", ".xlsx")
 
 
@@ -131,7 +110,7 @@ def pack(
         classes: Keep only the boxes of these classes, or for "folders" only their images. The
             names are those after `rename`.
         rename: The new name for each old one. Classes that get the same name are merged.
-        clip: Move the corners that lie outside the image onto its edge.
+        clip: Clip the boxes that reach outside the image.
         masks: False leaves out COCO's masks and VOC's class masks.
         auto_orient: Rotate the pixels as their EXIF says, for boxes drawn on the rotated image.
         ignore_exif: The boxes were drawn on the pixels as stored, without their EXIF rotation.
@@ -164,7 +143,7 @@ def pack(
         raise ValueError(f"give {flags[0]} or {flags[1]}, not both")
     for name, is_given, formats in (
         ("keep_ids", keep_ids, ("coco", "yolo", "voc")),
-        ("predictions", predictions, ("coco", "yolo", "voc", "csv")),
+        ("predictions", predictions, BOX_FORMATS),
         ("columns", columns is not None, ("csv",)),
     ):
         if is_given and format not in formats:
@@ -183,9 +162,9 @@ def pack(
         columns=columns,
     )
     listing = _read_dataset(format, request)
-    _report_doubts(listing, request)
+    _report_likely_mistakes(listing, request)
 
-    ids = _fixed_ids(listing, request, given, rename, classes)
+    ids = _apply_class_options(listing, request, given, rename, classes)
     report = Conversion()
     if classes is not None and format == "folders":
         for entry in listing.entries:
@@ -206,7 +185,7 @@ def pack(
         report_renumbering(listing, label_file.labels, notices)
 
     loader = ImageLoader(notices, ignore_exif, auto_orient, convert_images)
-    builder = _SampleBuilder(listing, label_file.labels, loader, notices, predictions, clip)
+    builder = SampleBuilder(listing, label_file.labels, loader, notices, predictions, clip)
     records = _records(listing.entries, builder, report, skip_invalid, progress)
     options: dict[str, Any] = {
         "inputs": _input_files(listing, given),
@@ -270,7 +249,7 @@ def _read_dataset(format: str, request: Request) -> Listing:
     return listing
 
 
-def _report_doubts(listing: Listing, request: Request) -> None:
+def _report_likely_mistakes(listing: Listing, request: Request) -> None:
     """Warn of what is valid, but probably not what the user meant."""
     entries, notices = listing.entries, request.notices
     has_boxes = any(entry.objects for entry in entries)
@@ -281,8 +260,11 @@ def _report_doubts(listing: Listing, request: Request) -> None:
         report_ignored_splits(listing, notices)
     is_mask_named = listing.mask_names or listing.label_map
     if has_masks and has_boxes and not (is_mask_named or request.label_names):
-        notice = "no labelmap.txt names the numbers in its class masks, so they may differ from "
-        notices.add(f"{notice}the boxes' ids. {argument('label_map')} sets those", request.input)
+        notices.add(
+            "no labelmap.txt names the numbers in its class masks, so they may differ from the "
+            f"boxes' ids. To make them agree, give {argument('label_map')} with the masks' numbers",
+            request.input,
+        )
     for entry in entries:
         if has_masks and not entry.class_mask:
             notices.add("packed without a class mask, since it has none", entry.origin)
@@ -299,14 +281,17 @@ def _report_doubts(listing: Listing, request: Request) -> None:
             notices.add(notice, f"{entry.origin}, {annotation.location}")
 
 
-def _fixed_ids(
+def _apply_class_options(
     listing: Listing,
     request: Request,
     given: LabelMap | None,
     rename: Mapping[str, str] | None,
     classes: Iterable[str] | None,
 ) -> LabelMap | None:
-    """Apply `rename` and `classes`. Returns the label map, if the arguments or masks dictate it."""
+    """Apply `rename` and `classes`.
+
+    Returns the label map if the arguments or the class masks determine it, and otherwise None.
+    """
     names = _class_names(listing, Notices())
     # Without boxes, there is no reason for other ids than the numbers in the class masks.
     has_only_masks = listing.mask_names and not any(entry.objects for entry in listing.entries)
@@ -327,7 +312,7 @@ def _fixed_ids(
 def _own_splits(
     listing: Listing, output: str, notices: Notices, *, is_replaced: bool
 ) -> dict[str | None, str]:
-    """The output name of each of the dataset's splits. Empty if they do not name the outputs."""
+    """The output name for each of the dataset's splits. Empty if the outputs ignore them."""
     splits = list(dict.fromkeys(entry.split for entry in listing.entries if not entry.faults))
     if is_replaced:
         if len(splits) > 1:
@@ -370,7 +355,7 @@ def _input_files(listing: Listing, given: LabelMap | None) -> list[LocalFile]:
 
 def _records(
     entries: Sequence[Entry],
-    builder: _SampleBuilder,
+    builder: SampleBuilder,
     report: Conversion,
     skip_invalid: bool,
     progress: bool,
@@ -414,220 +399,3 @@ def _top_folders(entries: Sequence[Entry]) -> dict[str | None, str]:
         split: os.path.commonpath([os.path.abspath(folder) for folder in each])
         for split, each in folders.items()
     }
-
-
-class _Fields:
-    """The per-object lists of a dataset. Training needs every record to have the same ones."""
-
-    def __init__(self, objects: Sequence[Annotation], *, are_predictions: bool) -> None:
-        self.are_predictions = are_predictions
-        self.masks = any(each.segmentation for each in objects)
-        self.keypoints = max((len(each.keypoints) // 3 for each in objects), default=0)
-        self.extras = [
-            name
-            for name in (() if are_predictions else _EXTRAS)
-            if any(getattr(each, name) is not None for each in objects)
-        ]
-
-
-@dataclass
-class _SampleBuilder:
-    """Turns entries into samples, checking the annotations against the image."""
-
-    listing: Listing
-    labels: LabelMap
-    loader: ImageLoader
-    notices: Notices
-    predictions: bool
-    clip: bool
-
-    def __post_init__(self) -> None:
-        objects = [each for entry in self.listing.entries for each in entry.objects]
-        truth = [each for entry in self.listing.entries for each in entry.truth]
-        self._has_boxes = bool(objects)
-        self._object_fields = _Fields(objects, are_predictions=self.predictions)
-        self._truth_fields = _Fields(truth, are_predictions=False)
-
-    def build(self, entry: Entry, filename: str) -> Sample | None:
-        """None if anything is wrong. All that is wrong is then in the entry's `faults`."""
-        for annotation in entry.objects + entry.truth:
-            annotation.label = _attempt(entry, annotation.location, self._label, annotation.name, 1)
-        features = {}
-        if entry.class_name is not None:
-            label = _attempt(entry, "", self._label, entry.class_name, 0)
-            features = {keys.IMAGE_LABEL: label, keys.IMAGE_TEXT: entry.class_name}
-        if not (image := entry.image and _attempt(entry, "", self.loader.load, entry)):
-            return None
-        data, size = image
-        if entry.class_mask and (mask := _attempt(entry, "", self._class_mask, entry, size)):
-            features |= {keys.CLASS_MASK: mask, keys.CLASS_MASK_FORMAT: "png"}
-        boxes = self._boxes(entry, entry.objects, size, self._object_fields)
-        truth = self._boxes(entry, entry.truth, size, self._truth_fields) if entry.truth else None
-        if entry.faults:
-            return None
-        return Sample(
-            data,
-            truth=truth if self.predictions else boxes,
-            predictions=boxes if self.predictions else None,
-            filename=filename,
-            source_id=entry.source_id or filename,
-            features=features,
-        )
-
-    def _label(self, name: str, lowest: int) -> int:
-        label = self.labels.id_of(name)
-        if label is None:
-            nearest = nearest_name(self.labels, name)
-            hint = f" (did you mean {nearest!r}?)" if nearest else ""
-            raise Invalid(f"the class {brief(name)} is not in the label map{hint}")
-        if label < lowest:
-            raise Invalid(f"the label map gives {brief(name)} id 0, but training counts from 1")
-        return label
-
-    def _boxes(
-        self, entry: Entry, objects: list[Annotation], size: tuple[int, int], fields: _Fields
-    ) -> Boxes | None:
-        def each(step: Callable[..., Any]) -> list[Any]:
-            return [_attempt(entry, o.location, step, o, entry, size, fields) for o in objects]
-
-        corners = each(self._corners)
-        lists: dict[str, Any] = {
-            "labels": [annotation.label for annotation in objects],
-            "names": [annotation.name for annotation in objects],
-            "scores": each(_score) if fields.are_predictions else None,
-            "masks": each(self._mask) if fields.masks and objects else None,
-            "extras": {n: [_extra(o, n) for o in objects] for n in fields.extras if objects},
-        }
-        points = each(_keypoints) if fields.keypoints else []
-        if entry.faults:
-            return None
-        if points:
-            stacked = np.array(points)
-            lists |= {"keypoints": stacked[..., :2], "visibility": stacked[..., 2]}
-            if names := self.listing.keypoint_names:
-                padding = [""] * fields.keypoints
-                lists["extras"]["keypoint/text"] = [
-                    [*names.get(o.name, ()), *padding][: fields.keypoints] for o in objects
-                ]
-        boxes = Boxes.from_pixels(corners, *size, **lists)
-        if self.clip and objects:
-            entry.changes["clip", "boxes_changed"] += int(clip_boxes(boxes, size).sum())
-            for row in np.flatnonzero(((boxes.xyxyn < 0) | (boxes.xyxyn > 1)).any(axis=1)):
-                fault = f"the box is far too large for the image of {size[0]}x{size[1]}"
-                entry.faults.append(f"{objects[row].location}: {fault}")
-        return boxes
-
-    def _corners(
-        self, annotation: Annotation, entry: Entry, size: tuple[int, int], fields: _Fields
-    ) -> list[float]:
-        """The box in pixels. One that is just past the edge, as by rounding, is moved onto it."""
-        box, sides = annotation.box, size * 2
-        corners = [v * s if entry.is_normalized else v for v, s in zip(box, sides, strict=True)]
-        pairs = list(zip(corners, sides, strict=True))
-        xmin, ymin, xmax, ymax = inside = [min(max(value, 0), side) for value, side in pairs]
-        is_outside = any(abs(v - s / 2) > s / 2 + max(1, s / 1000) + 1e-6 for v, s in pairs)
-        if not all(math.isfinite(value) and abs(value) < 1e30 for value in corners):
-            fault = "is not finite"
-        elif corners[0] > corners[2] or corners[1] > corners[3]:
-            fault = "is inverted: it ends before it starts"
-        elif is_outside and entry.is_normalized and max(box) > 2:
-            fault = "reaches outside the image: values must run from 0 to 1, not be pixels"
-        elif fields.are_predictions:
-            # A model's mistakes are part of its results.
-            return corners
-        elif min((xmax - xmin) / size[0], (ymax - ymin) / size[1]) < 1e-6:
-            fault = f"has no area inside the image of {size[0]}x{size[1]}"
-        elif is_outside and self.clip:
-            return corners
-        elif is_outside:
-            fault = f"reaches outside the image of {size[0]}x{size[1]}: give "
-            fault += argument("clip", True)
-        elif max(corners) <= 1 < min(size) and any(value % 1 for value in corners):
-            fault = "lies within the first pixel: values must be pixels, not run from 0 to 1"
-        else:
-            return inside
-        raise Invalid(f"the box from ({box[0]:g}, {box[1]:g}) to ({box[2]:g}, {box[3]:g}) {fault}")
-
-    def _mask(
-        self, annotation: Annotation, entry: Entry, size: tuple[int, int], fields: _Fields
-    ) -> bytes:
-        """The mask as a PNG, so that memory holds only one decoded mask at a time."""
-        check_mask_size(*size)
-        mask = np.zeros(size[::-1], bool)
-        if annotation.segmentation:
-            mask = decode_segmentation(annotation.segmentation, *size)
-        if not mask.any():
-            self.notices.add(
-                "its segmentation is missing or covers no pixel, so its mask is empty. "
-                f"{argument('masks', False)} leaves all masks out",
-                f"{entry.origin}, {annotation.location}",
-            )
-        return encode_masks(mask[None])[0]
-
-    def _class_mask(self, entry: Entry, size: tuple[int, int]) -> bytes | None:
-        """A PNG of class ids. In a dataset of boxes, an unusable mask costs only the mask."""
-        assert entry.class_mask
-        try:
-            data = read_image_file(entry.class_mask, "class mask")
-            if (header := image_header(data)) and header.size not in (None, size):
-                raise Invalid(
-                    f"the class mask is {header.width}x{header.height}, but the image is "
-                    f"{size[0]}x{size[1]}"
-                )
-            numbers = decode_class_mask(data, self.listing.mask_colours)
-            if self.listing.mask_names:
-                numbers = renumber_class_mask(numbers, self._mask_id)
-            return encode_image(numbers)
-        except (Invalid, ImportError) as error:
-            if not self._has_boxes:
-                raise
-            self.notices.add("left out, since it cannot be used", f"{entry.class_mask} ({error})")
-            return None
-
-    def _mask_id(self, number: int) -> int:
-        name = self.listing.mask_names.get(number)
-        if name is None and number != IGNORED:
-            raise Invalid(f"the class mask has the value {number}, which no class has")
-        if name is None:
-            return IGNORED
-        return 0 if is_background(name) else self._label(name, 0)
-
-
-def _attempt(entry: Entry, location: str, step: Callable[..., Any], *arguments: Any) -> Any:
-    """The result of `step`, or None with a new fault in `entry`."""
-    try:
-        return step(*arguments)
-    except Invalid as fault:
-        entry.faults.append(f"{location}: {fault}" if location else str(fault))
-        return None
-
-
-def _score(annotation: Annotation, *_: object) -> float:
-    score = 1.0 if annotation.score is None else annotation.score
-    if not 0 <= score <= 1:
-        raise Invalid(f"the score is {score:g}, not a number from 0 to 1")
-    return score
-
-
-def _keypoints(
-    annotation: Annotation, entry: Entry, size: tuple[int, int], fields: _Fields
-) -> Array:
-    """`[keypoints, 3]`: x and y in pixels, and visibility."""
-    points = np.zeros((fields.keypoints, 3))
-    points[: len(annotation.keypoints) // 3] = np.reshape(annotation.keypoints, (-1, 3))
-    if not np.isin(points[:, 2], (0, 1, 2)).all():
-        raise Invalid("a keypoint's visibility is not 0, 1 or 2")
-    points[points[:, 2] == 0] = 0
-    if not (np.abs(points[:, :2] / (1 if entry.is_normalized else size)) <= 2).all():
-        raise Invalid(f"a keypoint lies far outside the image of {size[0]}x{size[1]}")
-    return np.asarray(points * (*size, 1)) if entry.is_normalized else points
-
-
-def _extra(annotation: Annotation, name: str) -> object:
-    value = getattr(annotation, name)
-    if name == "view":
-        return value or "Unspecified"
-    if name == "area":
-        xmin, ymin, xmax, ymax = annotation.box
-        return value if value is not None and 0 < value < 1e30 else (xmax - xmin) * (ymax - ymin)
-    return int(bool(value))

@@ -86,7 +86,7 @@ def _name_files(folder: Path, depth: int) -> list[Path]:
 
 def _yaml_file(folder: Path) -> Path | None:
     files = files_under(folder, _YAML_SUFFIXES, depth=0)
-    found = [path for path in files if re.search(r"names|\bnc\b.*:", read_text(path))]
+    found = [path for path in files if re.search(r"names|kpt_shape|\bnc\b.*:", read_text(path))]
     found = [path for path in found if path.stem.lower() in ("data", "dataset")] or found
     if len(found) > 1:
         raise ValueError(f"{folder} has both {found[0].name} and {found[1].name}: name one.")
@@ -114,7 +114,7 @@ def _add_darknet_lists(config: Config, request: Request, root: Path) -> Config:
             lists = set(re.findall(rb"(?m)^\s*(?:train|valid)\s*=\s*(\S+)", stream.read(4096)))
         if len(lists) > 1:
             request.notices.add(
-                "its split lists are not followed. They must be called train.txt and valid.txt, "
+                "its split lists are ignored. They must be called train.txt and valid.txt, "
                 "and be directly in the folder that is given as the input",
                 path,
             )

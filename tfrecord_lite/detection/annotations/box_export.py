@@ -1,0 +1,271 @@
+"""Turning detection records into entries, for the formats that hold boxes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.annotations import voc
+from tfrecord_lite.detection.annotations.class_ids import ClassTable
+from tfrecord_lite.detection.annotations.entries import (
+    Annotation,
+    Converted,
+    Entry,
+    StoredClass,
+)
+from tfrecord_lite.detection.annotations.formats import FORMATS
+from tfrecord_lite.detection.annotations.image_files import ImageFile, file_for, for_ultralytics
+from tfrecord_lite.detection.annotations.layout import (
+    UniqueNames,
+    stem_of,
+)
+from tfrecord_lite.detection.annotations.masks import as_voc_mask, encode_segmentation
+from tfrecord_lite.detection.annotations.problems import (
+    AnnotationError,
+    Invalid,
+    Notices,
+    brief,
+)
+from tfrecord_lite.detection.boxes import Boxes, stored_masks
+from tfrecord_lite.detection.label_maps import items_of
+from tfrecord_lite.detection.parse import text_of, values_under
+from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.features.image_headers import exif_orientation, image_header
+from tfrecord_lite.features.images import fit_images
+from tfrecord_lite.features.values import BYTES
+
+# Keys whose values can be read from the image itself.
+_REDUNDANT_KEYS = ("image/channels", "image/depth", "image/colorspace", keys.CLASS_MASK_FORMAT)
+# The per-object lists that each format supports, besides boxes and classes.
+_SUPPORTED_LISTS = {
+    "coco": ("is_crowd", "difficult", "area", "mask", "keypoint/x", "keypoint/text"),
+    "voc": ("is_crowd", "difficult", "truncated", "view", "score"),
+    "csv": ("is_crowd", "difficult"),
+    "yolo": ("score",),
+}
+
+
+@dataclass
+class BoxExporter:
+    """Gives boxes in pixels, and classes as the records store them."""
+
+    format: str
+    table: ClassTable
+    notices: Notices
+    maker: SampleMaker
+    predictions: bool
+    min_score: float
+    masks: bool
+    # YOLO would take labels/classes.txt for the list of classes.
+    _names: dict[Path, UniqueNames] = field(
+        default_factory=lambda: defaultdict(lambda: UniqueNames(["classes"]))
+    )
+    _keypoint_names: dict[StoredClass, list[str]] = field(default_factory=dict)
+    _count: int = 0
+    _has_truth: bool = False
+    _has_predictions: bool = False
+
+    def convert(self, features: Mapping[str, Any], origin: str, split: str | None) -> Converted:
+        sample = self.maker.from_features(features)
+        name = sample.filename.strip() or sample.source_id
+        file = self._image_file(sample, name, origin)
+        entry = Entry(origin, source_id=sample.source_id)
+        entry.size = size = self._size(sample, file.data)
+        truth, predictions = sample.truth, sample.predictions
+        if not self.predictions:
+            entry.objects = self._objects(truth, size, keys.TRUTH, origin)
+        elif self.format == "coco":
+            entry.truth = self._objects(truth, size, keys.TRUTH, origin)
+        elif truth.names and truth.labels is not None:
+            # Predictions have only ids, and the ground truth may have their names.
+            for stored in zip(truth.names, truth.labels.tolist(), strict=True):
+                self.table.add(stored)
+        if self.predictions and predictions is not None:
+            if predictions.scores is not None:
+                predictions = predictions[~(predictions.scores < self.min_score)]
+            entry.objects = self._objects(predictions, size, keys.PREDICTIONS, origin)
+        self._report_other_keys(sample)
+        class_mask = self._class_mask(sample)
+
+        # Annotation files are named after the stem, so stems must differ too.
+        folder = FORMATS[self.format].image_folder(split)
+        wanted = stem_of(name) or f"{self._count:06d}"
+        stem = self._names[folder].add(wanted)
+        if stem != wanted:
+            notice = "renamed, since the name is taken or unsafe"
+            self.notices.add(notice, f"{brief(name)} (now {stem}{file.suffix})")
+        entry.image = folder / (stem + file.suffix)
+        files = {entry.image: file.data} if file.data else {}
+        if not file.data and not self.predictions:
+            self.notices.add(f"it has no image to write: give {argument('images')}", origin)
+        if class_mask:
+            entry.class_mask = Path(voc.MASK_FOLDER, f"{stem}.png")
+            files[entry.class_mask] = class_mask
+        self._count += 1
+        self._has_truth |= bool(len(truth) or class_mask)
+        self._has_predictions |= predictions is not None
+        return Converted([entry], files)
+
+    def finish(self, *, is_one_split: bool) -> dict[str, list[str]]:
+        """Report on the records as a whole. Returns each class's keypoint names."""
+        table, flag = self.table, argument("predictions", True)
+        if self.predictions and not self._has_predictions:
+            raise AnnotationError(
+                f"no record holds predictions, under {keys.PREDICTIONS.prefix}: leave out {flag}"
+            )
+        if not (self.predictions or self._has_truth):
+            advice = f"give {flag}" if self._has_predictions else "unpack them as folders or images"
+            self.notices.add(f"they hold no ground truth boxes: {advice}", "the records")
+        if is_one_split and not table.given and self.format in ("coco", "yolo"):
+            for name in table.unnumbered:
+                self.notices.add_name(
+                    "numbered in order of name, since the records hold no ids. To get the same "
+                    f"numbers for every split, give {argument('label_map')}",
+                    name,
+                )
+        items = items_of(table.given) if table.given else []
+        by_id = {item.id: [point.label for point in item.keypoints] for item in items}
+        by_id |= {table.ids[stored]: names for stored, names in self._keypoint_names.items()}
+        return {table.names[label]: names for label, names in by_id.items() if names}
+
+    def _image_file(self, sample: Sample, name: str, origin: str) -> ImageFile:
+        frame = sample.image if sample.format == "raw" else sample.encoded
+        file = file_for(b"" if frame is None else frame, name, origin, self.notices)
+        if self.format == "yolo":
+            return for_ultralytics(file, origin, self.notices)
+        if exif_orientation(file.data) != 1:
+            self.notices.add(
+                "its boxes are for the unrotated pixels, but other tools may apply its EXIF "
+                "rotation",
+                origin,
+            )
+        return file
+
+    def _size(self, sample: Sample, data: bytes) -> tuple[int, int]:
+        header = image_header(data)
+        width, height = (header and header.size) or (sample.width or 0, sample.height or 0)
+        if width > 0 and height > 0:
+            return width, height
+        if self.format == "yolo":
+            return 1, 1
+        raise Invalid(
+            f"it has neither an image nor a size, so its boxes cannot be given in pixels: "
+            f"give {argument('images')}"
+        )
+
+    def _class_mask(self, sample: Sample) -> bytes | None:
+        """The record's class mask as a VOC file, if it has one that is to be written."""
+        stored = values_under(sample.features, keys.CLASS_MASK, BYTES)
+        if not (self.masks and len(stored)):
+            return None
+        if self.format != "voc" or len(stored) > 1:
+            self._report_left_out(keys.CLASS_MASK)
+            return None
+        return as_voc_mask(stored[0]) if stored[0] else None
+
+    def _report_other_keys(self, sample: Sample) -> None:
+        for key, values in sample.features.items():
+            if (
+                key not in (*_REDUNDANT_KEYS, keys.CLASS_MASK)
+                and values is not None
+                and len(values)
+            ):
+                self._report_left_out(key)
+
+    def _report_left_out(self, key: str) -> None:
+        notice = f"left out, since {self.format} cannot hold this key"
+        if key == keys.CLASS_MASK:
+            notice = "left out, since only voc holds class masks"
+        elif key.endswith(("/mask", "/keypoint/x")):
+            notice = "left out, since only coco holds masks and keypoints"
+        self.notices.add_name(notice, key)
+
+    def _objects(
+        self, boxes: Boxes, size: tuple[int, int], group: keys.Group, origin: str
+    ) -> list[Annotation]:
+        objects = _annotations_of(boxes, size)
+        if self.masks and self.format == "coco":
+            self._add_masks(objects, boxes, size, origin)
+        for annotation in objects:
+            self.table.add((annotation.name, annotation.label))
+        texts = boxes.extras.get("keypoint/text")
+        if texts is not None and texts.ndim == 2 and texts.dtype == object:
+            for annotation, row in zip(objects, texts, strict=True):
+                if names := [text_of(text) for text in row if text]:
+                    self._keypoint_names[annotation.name, annotation.label] = names
+
+        # Leaving out a list of default values loses nothing, so it gives no warning.
+        used = [name for name, values in boxes.extras.items() if not _is_default(name, values)]
+        masks = stored_masks(boxes)
+        if self.masks and masks is not None and any(map(len, masks)):
+            used.append("mask")
+        if any(annotation.keypoints for annotation in objects):
+            used.append("keypoint/x")
+        if group is keys.TRUTH and boxes.scores is not None and len(boxes):
+            used.append("score")
+        for name in used:
+            if name not in _SUPPORTED_LISTS[self.format]:
+                self._report_left_out(group.prefix + name)
+        return objects
+
+    def _add_masks(
+        self, objects: list[Annotation], boxes: Boxes, size: tuple[int, int], origin: str
+    ) -> None:
+        try:
+            masks = boxes.masks
+        except DecodeError as error:
+            advice = f"to leave masks out, give {argument('masks', False)}"
+            raise Invalid(f"{error.problem} ({advice})") from None
+        if masks is None:
+            return
+        if len(masks) and masks.shape[1:] != size[::-1]:
+            self.notices.add("its masks are stretched to the size of its image", origin)
+        for annotation, mask in zip(objects, masks, strict=True):
+            if mask.shape != size[::-1]:
+                mask = fit_images([mask * np.uint8(255)], size[::-1], "stretch")[0] > 127
+            annotation.segmentation = encode_segmentation(mask)
+            annotation.area = annotation.area or int(mask.sum())
+
+
+def _is_default(name: str, values: Any) -> bool:
+    """Also true for the lists that can be computed from others, or that go with keypoints."""
+    if name in ("area", "keypoint/num", "keypoint/text"):
+        return True
+    if values.dtype == object:
+        return all(isinstance(v, bytes) and v.lower() in (b"", b"unspecified") for v in values.flat)
+    return bool((values == (1 if name.endswith("weight") else 0)).all())
+
+
+def _annotations_of(boxes: Boxes, size: tuple[int, int]) -> list[Annotation]:
+    """The boxes as stored, even if outside the image: people unpack records to correct them."""
+    if not np.isfinite(boxes.xyxyn).all():
+        raise Invalid("a box is not finite")
+    if boxes.scores is not None and not np.isfinite(boxes.scores).all():
+        raise Invalid("a score is not finite")
+    names = boxes.names or [""] * len(boxes)
+    corners = (boxes.xyxyn.astype(float) * (size * 2)).tolist()
+    objects = [Annotation(name, box) for name, box in zip(names, corners, strict=True)]
+    columns: dict[str, Any] = {"label": boxes.labels, "score": boxes.scores}
+    for name in ("is_crowd", "difficult", "truncated", "area", "view"):
+        values = boxes.extras.get(name)
+        if values is not None and values.ndim == 1 and (values.dtype == object) == (name == "view"):
+            columns[name] = values if name == "view" else np.nan_to_num(values)
+    for name, values in columns.items():
+        for each, value in zip(objects, () if values is None else values.tolist(), strict=False):
+            value = float(f"{value:.8g}") if isinstance(value, float) else value
+            setattr(each, name, text_of(value) if isinstance(value, bytes) else value)
+    if boxes.keypoints is not None:
+        is_finite = np.isfinite(boxes.keypoints).all(axis=2)
+        visibility = np.where(is_finite, 2 if boxes.visibility is None else boxes.visibility, 0)
+        points = np.where(visibility[..., None] > 0, boxes.keypoints * size, 0)
+        for each, rows in zip(objects, np.dstack([points, visibility]), strict=True):
+            each.keypoints = rows.ravel().tolist()
+    return objects

@@ -1,0 +1,286 @@
+"""Turning one entry into a sample, and checking its annotations against its image."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.annotations.class_ids import (
+    is_background,
+)
+from tfrecord_lite.detection.annotations.entries import (
+    Annotation,
+    Entry,
+    Listing,
+)
+from tfrecord_lite.detection.annotations.image_files import ImageLoader, read_image_file
+from tfrecord_lite.detection.annotations.masks import (
+    IGNORED,
+    check_mask_size,
+    decode_class_mask,
+    decode_segmentation,
+    renumber_class_mask,
+)
+from tfrecord_lite.detection.annotations.problems import (
+    Invalid,
+    Notices,
+    brief,
+)
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.fixes.boxes import clip as clip_boxes
+from tfrecord_lite.detection.label_maps import LabelMap, nearest_name
+from tfrecord_lite.detection.masks import encode_masks
+from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.errors import argument
+from tfrecord_lite.features.image_headers import image_header
+from tfrecord_lite.features.images import encode_image
+
+_EXTRAS = ("is_crowd", "difficult", "truncated", "view", "area")
+
+
+class _Margin(NamedTuple):
+    """A distance past the image's edge: the larger of `pixels` and a `fraction` of the side."""
+
+    pixels: float
+    fraction: float
+
+
+# Within this margin, a box is clipped even without `clip`.
+_CLIPPED_MARGIN = _Margin(1, 1e-3)
+# Saving pixels with one decimal, or fractions with four, explains this much. It is not reported.
+_ROUNDING_MARGIN = _Margin(0.1, 1e-4)
+
+
+class _Fields:
+    """The per-object lists of a dataset. Training needs every record to have the same ones."""
+
+    def __init__(self, objects: Sequence[Annotation], *, are_predictions: bool) -> None:
+        self.are_predictions = are_predictions
+        self.masks = any(each.segmentation for each in objects)
+        self.keypoints = max((len(each.keypoints) // 3 for each in objects), default=0)
+        self.extras = [
+            name
+            for name in (() if are_predictions else _EXTRAS)
+            if any(getattr(each, name) is not None for each in objects)
+        ]
+
+
+@dataclass
+class SampleBuilder:
+    """Builds the samples of one dataset, which all get the same per-object lists."""
+
+    listing: Listing
+    labels: LabelMap
+    loader: ImageLoader
+    notices: Notices
+    predictions: bool
+    clip: bool
+
+    def __post_init__(self) -> None:
+        objects = [each for entry in self.listing.entries for each in entry.objects]
+        truth = [each for entry in self.listing.entries for each in entry.truth]
+        self._has_boxes = bool(objects)
+        self._object_fields = _Fields(objects, are_predictions=self.predictions)
+        self._truth_fields = _Fields(truth, are_predictions=False)
+
+    def build(self, entry: Entry, filename: str) -> Sample | None:
+        """The entry's sample, or None after adding every problem to the entry's `faults`."""
+        for annotation in entry.objects + entry.truth:
+            annotation.label = _attempt(entry, annotation.location, self._label, annotation.name, 1)
+        features = {}
+        if entry.class_name is not None:
+            label = _attempt(entry, "", self._label, entry.class_name, 0)
+            features = {keys.IMAGE_LABEL: label, keys.IMAGE_TEXT: entry.class_name}
+        if not (image := entry.image and _attempt(entry, "", self.loader.load, entry)):
+            return None
+        data, size = image
+        if entry.class_mask and (mask := _attempt(entry, "", self._class_mask, entry, size)):
+            features |= {keys.CLASS_MASK: mask, keys.CLASS_MASK_FORMAT: "png"}
+        boxes = self._boxes(entry, entry.objects, size, self._object_fields)
+        truth = self._boxes(entry, entry.truth, size, self._truth_fields) if entry.truth else None
+        if entry.faults:
+            return None
+        return Sample(
+            data,
+            truth=truth if self.predictions else boxes,
+            predictions=boxes if self.predictions else None,
+            filename=filename,
+            source_id=entry.source_id or filename,
+            features=features,
+        )
+
+    def _label(self, name: str, lowest: int) -> int:
+        label = self.labels.id_of(name)
+        if label is None:
+            nearest = nearest_name(self.labels, name)
+            hint = f" (did you mean {nearest!r}?)" if nearest else ""
+            raise Invalid(f"the class {brief(name)} is not in the label map{hint}")
+        if label < lowest:
+            raise Invalid(f"the label map gives {brief(name)} id 0, but training counts from 1")
+        return label
+
+    def _boxes(
+        self, entry: Entry, objects: list[Annotation], size: tuple[int, int], fields: _Fields
+    ) -> Boxes | None:
+        def each(step: Callable[..., Any], *arguments: Any) -> list[Any]:
+            return [_attempt(entry, o.location, step, o, *arguments) for o in objects]
+
+        corners = each(self._corners, entry, size, fields.are_predictions)
+        lists: dict[str, Any] = {
+            "labels": [annotation.label for annotation in objects],
+            "names": [annotation.name for annotation in objects],
+            "scores": each(_score) if fields.are_predictions else None,
+            "masks": each(self._mask, entry, size) if fields.masks and objects else None,
+            "extras": {n: [_extra(o, n) for o in objects] for n in fields.extras if objects},
+        }
+        points = each(_keypoints, entry, size, fields.keypoints) if fields.keypoints else []
+        if entry.faults:
+            return None
+        if points:
+            stacked = np.array(points)
+            lists |= {"keypoints": stacked[..., :2], "visibility": stacked[..., 2]}
+            if names := self.listing.keypoint_names:
+                padding = [""] * fields.keypoints
+                lists["extras"]["keypoint/text"] = [
+                    [*names.get(o.name, ()), *padding][: fields.keypoints] for o in objects
+                ]
+        boxes = Boxes.from_pixels(corners, *size, **lists)
+        if self.clip and objects:
+            entry.changes["clip", "boxes_changed"] += int(clip_boxes(boxes, size).sum())
+            for row in np.flatnonzero(((boxes.xyxyn < 0) | (boxes.xyxyn > 1)).any(axis=1)):
+                fault = f"the box is far too large for the image of {size[0]}x{size[1]}"
+                entry.faults.append(f"{objects[row].location}: {fault}")
+        return boxes
+
+    def _corners(
+        self, annotation: Annotation, entry: Entry, size: tuple[int, int], are_predictions: bool
+    ) -> list[float]:
+        """The box in pixels. A box that is slightly past the edge is moved onto it."""
+        box, sides = annotation.box, size * 2
+        corners = [v * s if entry.is_normalized else v for v, s in zip(box, sides, strict=True)]
+        inside = [min(max(value, 0), side) for value, side in zip(corners, sides, strict=True)]
+        xmin, ymin, xmax, ymax = inside
+        is_outside = _is_outside(corners, sides, _CLIPPED_MARGIN)
+        if not all(math.isfinite(value) and abs(value) < 1e30 for value in corners):
+            fault = "is not finite"
+        elif corners[0] > corners[2] or corners[1] > corners[3]:
+            fault = "is inverted: it ends before it starts"
+        elif is_outside and entry.is_normalized and max(box) > 2:
+            fault = "reaches outside the image: values must run from 0 to 1, not be pixels"
+        elif are_predictions:
+            # A model's mistakes are part of its results.
+            return corners
+        elif min((xmax - xmin) / size[0], (ymax - ymin) / size[1]) < 1e-6:
+            fault = f"has no area inside the image of {size[0]}x{size[1]}"
+        elif is_outside and self.clip:
+            return corners
+        elif is_outside:
+            fault = f"reaches outside the image of {size[0]}x{size[1]}: give "
+            fault += argument("clip", True)
+        elif max(corners) <= 1 < min(size) and any(value % 1 for value in corners):
+            fault = "lies within the first pixel: values must be pixels, not run from 0 to 1"
+        else:
+            if _is_outside(corners, sides, _ROUNDING_MARGIN):
+                self._report_moved(annotation, entry)
+            return inside
+        raise Invalid(f"the box from ({box[0]:g}, {box[1]:g}) to ({box[2]:g}, {box[3]:g}) {fault}")
+
+    def _report_moved(self, annotation: Annotation, entry: Entry) -> None:
+        if self.clip:
+            entry.changes["clip", "boxes_changed"] += 1
+        else:
+            notice = "the box reaches slightly outside the image, so it is clipped to the edge"
+            self.notices.add(notice, f"{entry.origin}, {annotation.location}")
+
+    def _mask(self, annotation: Annotation, entry: Entry, size: tuple[int, int]) -> bytes:
+        """The mask as a PNG, so that memory holds only one decoded mask at a time."""
+        check_mask_size(*size)
+        mask = np.zeros(size[::-1], bool)
+        if annotation.segmentation:
+            mask = decode_segmentation(annotation.segmentation, *size)
+        if not mask.any():
+            self.notices.add(
+                "its segmentation is missing or covers no pixel, so its mask is empty. "
+                f"{argument('masks', False)} leaves all masks out",
+                f"{entry.origin}, {annotation.location}",
+            )
+        return encode_masks(mask[None])[0]
+
+    def _class_mask(self, entry: Entry, size: tuple[int, int]) -> bytes | None:
+        """A PNG of class ids. In a dataset with boxes, an unusable mask is only left out."""
+        assert entry.class_mask
+        try:
+            data = read_image_file(entry.class_mask, "class mask")
+            if (header := image_header(data)) and header.size not in (None, size):
+                raise Invalid(
+                    f"the class mask is {header.width}x{header.height}, but the image is "
+                    f"{size[0]}x{size[1]}"
+                )
+            numbers = decode_class_mask(data, self.listing.mask_colours)
+            if self.listing.mask_names:
+                numbers = renumber_class_mask(numbers, self._mask_id)
+            return encode_image(numbers)
+        except (Invalid, ImportError) as error:
+            if not self._has_boxes:
+                raise
+            self.notices.add("left out, since it cannot be used", f"{entry.class_mask} ({error})")
+            return None
+
+    def _mask_id(self, number: int) -> int:
+        name = self.listing.mask_names.get(number)
+        if name is None and number != IGNORED:
+            raise Invalid(f"the class mask has the value {number}, which no class has")
+        if name is None:
+            return IGNORED
+        return 0 if is_background(name) else self._label(name, 0)
+
+
+def _attempt(entry: Entry, location: str, step: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of `step`, or None with a new fault in `entry`."""
+    try:
+        return step(*arguments)
+    except Invalid as fault:
+        entry.faults.append(f"{location}: {fault}" if location else str(fault))
+        return None
+
+
+def _is_outside(corners: Sequence[float], sides: Sequence[int], margin: _Margin) -> bool:
+    return any(
+        max(-value, value - side) > max(margin.pixels, margin.fraction * side) + 1e-6
+        for value, side in zip(corners, sides, strict=True)
+    )
+
+
+def _score(annotation: Annotation) -> float:
+    score = 1.0 if annotation.score is None else annotation.score
+    if not 0 <= score <= 1:
+        raise Invalid(f"the score is {score:g}, not a number from 0 to 1")
+    return score
+
+
+def _keypoints(annotation: Annotation, entry: Entry, size: tuple[int, int], count: int) -> Array:
+    """`[count, 3]`: x and y in pixels, and visibility."""
+    points = np.zeros((count, 3))
+    points[: len(annotation.keypoints) // 3] = np.reshape(annotation.keypoints, (-1, 3))
+    if not np.isin(points[:, 2], (0, 1, 2)).all():
+        raise Invalid("a keypoint's visibility is not 0, 1 or 2")
+    points[points[:, 2] == 0] = 0
+    if not (np.abs(points[:, :2] / (1 if entry.is_normalized else size)) <= 2).all():
+        raise Invalid(f"a keypoint lies far outside the image of {size[0]}x{size[1]}")
+    return np.asarray(points * (*size, 1)) if entry.is_normalized else points
+
+
+def _extra(annotation: Annotation, name: str) -> object:
+    value = getattr(annotation, name)
+    if name == "view":
+        return value or "Unspecified"
+    if name == "area":
+        xmin, ymin, xmax, ymax = annotation.box
+        return value if value is not None and 0 < value < 1e30 else (xmax - xmin) * (ymax - ymin)
+    return int(bool(value))
