@@ -146,3 +146,9 @@ def test_the_advice_for_a_file_without_classes_reads_it():
     assert f"columns={columns!r}" in refusal("csv", file)[0]
     with warns("all boxes get the class 'object'"):
         assert packed("csv", file, columns=columns) == {"a.jpg": [("object", 10, 5, 40, 25)]}
+
+
+def test_one_filename_with_two_sizes_warns():
+    file = _dataset(f"{HEADINGS}\n{ROW}\na.jpg,200,100,cat,1,1,9,9")
+    with warns("line 3: an earlier row gives this filename another size"):
+        assert len(packed("csv", file)["a.jpg"]) == 2

@@ -62,7 +62,7 @@ def test_classes_that_are_no_folder_names_make_the_round_trip():
 
 def test_the_class_may_be_under_any_key():
     tfr.write("in.record", [{"image": image("a.png"), "kind": 2}])
-    with pytest.raises(detection.AnnotationError, match="label_key="):
+    with pytest.raises(detection.AnnotationError, match=r"label_key=.*'image', 'kind'"):
         detection.unpack("folders", "in.record", "back")
     detection.unpack("folders", "in.record", "back", label_key="kind", label_map={2: "dog"})
     assert Path("back/dog/000000.png").read_bytes() == image("a.png")

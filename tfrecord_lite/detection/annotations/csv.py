@@ -128,14 +128,18 @@ def _read_file(
         if (entry := by_name.get((name, split))) is None:
             entries.append(entry := Entry(str(file), split=split))
             by_name[name, split] = entry
-            sides = (row.get(side, "") for side in ("image_width", "image_height"))
-            entry.size = parse_size(*map(_without_thousands, sides))
             if split not in folders:
                 folders[split] = finder.folders_for(file, split)
             try:
                 entry.image = finder.find(name, folders[split], split)
             except Invalid as fault:
                 entry.faults.append(f"line {line}: {fault}")
+        sides = (row.get(side, "") for side in ("image_width", "image_height"))
+        size = parse_size(*map(_without_thousands, sides))
+        entry.size = entry.size or size
+        if size and size != entry.size:
+            notice = "an earlier row gives this filename another size, so they may be two images"
+            request.notices.add(notice, f"{file}, line {line}")
         try:
             entry.objects += _annotations(row, f"line {line}", table.box_columns, marks)
         except Invalid as fault:
