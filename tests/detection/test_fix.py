@@ -313,7 +313,7 @@ def test_what_cannot_be_corrected_is_kept_with_a_warning(changes, options, warni
     [
         ([record(0, second_box(1.2, 0, 1.4, 1))], {"clip": True}, "empty after clipping"),
         ([record(0), record(0, classes(3, 3))], {"dedupe": True}, "classes differ"),
-        ([record(0, {OBJECT + "odd": [1, 2, 3]})], {"classes": ["cat"]}, "odd was kept whole"),
+        ([record(0, {OBJECT + "odd": [1, 2, 3]})], {"classes": ["cat"]}, "odd is unchanged"),
         ([record(0, {"depth": image_bytes(0, "png")})], {"max_side": 9}, "under depth"),
         ([record(0, {CLASS_MASK: b""})], {"rename": {"cat": "dog"}}, "class mask keeps"),
         ([record(0, corners(BOXES * SIZE) | {"image/width": 9})], {"normalize": True}, "size"),
@@ -504,7 +504,7 @@ def test_a_folder_keeps_files_of_one_name_apart_and_a_file_warns_of_merging(tmp_
         ["out/train/a.record"],
         ["out/valid/a.record"],
     ]
-    assert "<th>clip</th><td>0</td>" in result._repr_html_()
+    assert re.search(r">clip</td><td [^>]*>0</td>", result._repr_html_())
     with pytest.warns(UserWarning, match="train and val splits are merged"):
         detection.fix(["train", "valid"], "all.record", clip=True)
 
@@ -572,3 +572,23 @@ def test_any_boxes_end_up_valid_or_dropped_or_reported(boxes):
     assert len(sample.truth) == 2 - result.changes["drop_bad_boxes"].boxes_dropped
     codes = {each.code for each in detection.check("out.record") if each.severity == "error"}
     assert not codes or (codes == {"box-in-pixels"} and "not clipped" in str(caught[0].message))
+
+
+@pytest.mark.parametrize(
+    ("rename", "name"),
+    [({"Cat": "cat"}, "cat"), ({"cat": "Cat"}, "Cat"), ({"cat": "pet", "Cat": "pet"}, "pet")],
+)
+def test_two_spellings_of_one_label_merge_without_a_label_map(tmp_path, rename, name):
+    boxes = detection.Boxes([[0, 0, 1, 1]] * 3, labels=[1, 1, 2], names=["cat", "Cat", "dog"])
+    detection.write(tmp_path / "a", [detection.Sample(None, truth=boxes)])
+    result = detection.fix(tmp_path / "a", tmp_path / "b", rename=rename)
+    (sample,) = detection.read(tmp_path / "b")
+    assert (sample.truth.names, sample.truth.labels.tolist()) == ([name, name, "dog"], [1, 1, 2])
+    assert dict(result.label_map) == {1: name, 2: "dog"}
+
+
+def test_two_exchanged_letters_in_a_short_name_get_a_suggestion(tmp_path):
+    boxes = detection.Boxes([[0, 0, 1, 1]] * 2, names=["cat", "dog"])
+    detection.write(tmp_path / "a", [detection.Sample(None, truth=boxes)])
+    with pytest.raises(ValueError, match="Did you mean 'dog'"):
+        detection.fix(tmp_path / "a", classes=["dgo"], dry_run=True)

@@ -61,7 +61,7 @@ class FixCommands:
         return None if self._is_caused_by_swap(code) else self._command(options, self._files)
 
     def for_all(self) -> str | None:
-        """One command for all the findings that have their own, if it differs from each."""
+        """One command that combines the others. None if one of them already does all of it."""
         if "axes-swapped" in self._options_by_code and self._swapped != self._files:
             return None
         merged: dict[str, Any] = {}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tfrecord_lite.cli.output import print_table, printable
 
 if TYPE_CHECKING:
-    from tfrecord_lite.detection.metrics.tables import Table
+    from tfrecord_lite.detection.tables import Table
 
 
 def print_tables(tables: Iterable[Table]) -> None:

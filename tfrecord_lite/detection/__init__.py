@@ -3,7 +3,7 @@
 import sys as _sys
 
 from tfrecord_lite.detection import pipeline as _pipeline
-from tfrecord_lite.detection.annotations import AnnotationError, Conversion, pack, unpack
+from tfrecord_lite.detection.annotations import AnnotationError, Conversion, Problem, pack, unpack
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checking import check
 from tfrecord_lite.detection.dataset import Dataset
@@ -40,6 +40,7 @@ __all__ = [
     "LabelMap",
     "Pipeline",
     "PipelineInput",
+    "Problem",
     "RecordErrors",
     "Sample",
     "Stats",

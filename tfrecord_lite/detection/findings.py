@@ -107,7 +107,7 @@ class Code(NamedTuple):
     fix: str
 
 
-# In the order of printing: a cause that explains many findings comes before them.
+# In the order of printing: a cause comes before the findings that it may explain.
 CODES = {
     "no-records": Code(ERROR, "Write the file again, and close the writer."),
     "unreadable-record": Code(
@@ -143,7 +143,7 @@ CODES = {
         "Pillow's size is (width, height).",
     ),
     "box-inverted": Code(
-        ERROR, "Store the smaller value as min. From x, y, width, height, xmax is x + width."
+        ERROR, "Store the smaller value as min. If you have x and width, xmax is x + width."
     ),
     "box-empty": Code(ERROR, "Drop boxes without area. They can make the loss NaN."),
     "box-not-finite": Code(ERROR, "Look for a division by a width or height of 0."),

@@ -19,6 +19,7 @@ from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
 from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assigned
 from tfrecord_lite.detection.boxes import classes_of
 from tfrecord_lite.detection.checks.images import image_digest
+from tfrecord_lite.detection.checks.labels import MAX_CLASSES
 from tfrecord_lite.detection.findings import Subject
 from tfrecord_lite.detection.fixes.classes import ClassEdits, label_map_from_pairs
 from tfrecord_lite.detection.fixes.outputs import label_map_path, plan_outputs
@@ -26,6 +27,7 @@ from tfrecord_lite.detection.fixes.samples import Outcome, SampleFixer
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, label_map_text
 from tfrecord_lite.detection.parse import image_classes, parse_sample
 from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.tables import Table, as_html, number
 from tfrecord_lite.detection.writing import features_in_stored_layout
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.decoder import decode
@@ -41,8 +43,9 @@ from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
 _MAX_THREADS = 8
-_MAX_NOTICES = 50
-_MAX_CLASSES = 100_000
+_MAX_WARNINGS_SHOWN = 50
+# Warnings that name a class differ for each one, so there may be very many.
+_MAX_WARNINGS_COUNTED = 100_000
 
 
 @dataclass(frozen=True)
@@ -86,12 +89,9 @@ class FixResult:
 
     def _repr_html_(self) -> str:
         headings = ["option", *(each.name.replace("_", " ") for each in fields(Change))]
-        rows = ["".join(f"<th>{heading}</th>" for heading in headings)]
-        for option, change in self.changes.items():
-            cells = "".join(f"<td>{number:,}</td>" for number in astuple(change))
-            rows.append(f"<th>{option}</th>{cells}")
-        caption = f"<caption>{self.records:,} of {self.records_read:,} records kept</caption>"
-        return f"<table>{caption}{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+        rows = [[option, *map(number, astuple(each))] for option, each in self.changes.items()]
+        caption = f"{self.records:,} of {self.records_read:,} records kept"
+        return as_html([Table([headings, *rows], caption)])
 
 
 def fix(
@@ -123,7 +123,7 @@ def fix(
 ) -> FixResult:
     """Write a corrected copy of a detection dataset. Only what is asked for is changed.
 
-    Masks, keypoints, areas and flags follow their boxes, and sizes and hashes follow their images.
+    Masks, keypoints, areas and flags change with their boxes, and sizes and hashes with images.
     What an option cannot correct is left as it is, with a warning.
 
     Args:
@@ -157,7 +157,7 @@ def fix(
         is written beside the records.
 
     Raises:
-        ValueError: No correction is asked for, a class name matches nothing, or the output would
+        ValueError: No correction is given, a class name matches nothing, or the output would
             overwrite an input.
         DecodeError: An option needs the size of an image, and its record has none.
         CorruptRecordError: A file is damaged.
@@ -203,8 +203,8 @@ def fix(
 
     old_map, edits, is_classification = given_map or LabelMap({}), None, False
     if rename or classes is not None:
-        pairs, is_classification = _survey_classes(files, options, given_map)
-        old_map = label_map_from_pairs(pairs) if given_map is None else given_map
+        pairs, is_classification = _collect_classes(files, options, given_map)
+        old_map = label_map_from_pairs(pairs, rename) if given_map is None else given_map
         names = [name for name, _ in pairs]
         edits = ClassEdits(names, rename=rename, classes=classes, label_map=old_map)
     fixer = SampleFixer(
@@ -222,7 +222,7 @@ def fix(
         is_classification=is_classification,
     )
     new_map = None if edits is None else fixer.new_map
-    run = _Run(fixer, options, _digests(excluded, options), dedupe=dedupe, progress=progress)
+    run = _Run(fixer, options, _image_digests(excluded, options), dedupe=dedupe, progress=progress)
 
     written: list[Written] = []
     map_path = None
@@ -269,7 +269,7 @@ class _Record(NamedTuple):
 
 
 class _Run:
-    """One pass over the records, with the counts and notices so far."""
+    """One pass over the records, with the counts and warnings so far."""
 
     def __init__(
         self,
@@ -285,7 +285,7 @@ class _Run:
         # For each image that is kept, a hash of its boxes.
         self._seen: dict[bytes, int] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._notices: Counter[str] = Counter()
+        self._warnings: Counter[str] = Counter()
         self._first_subjects: dict[str, Subject] = {}
         self.records_read = self.records_kept = 0
 
@@ -298,10 +298,10 @@ class _Run:
                 bar.update()
                 self.records_read += 1
                 self._counts += record.outcome.counts
-                for notice in dict.fromkeys(record.outcome.notices):
-                    if notice in self._notices or len(self._notices) < _MAX_CLASSES:
-                        self._notices[notice] += 1
-                        self._first_subjects.setdefault(notice, record.subject)
+                for warning in dict.fromkeys(record.outcome.warnings):
+                    if warning in self._warnings or len(self._warnings) < _MAX_WARNINGS_COUNTED:
+                        self._warnings[warning] += 1
+                        self._first_subjects.setdefault(warning, record.subject)
                 if not record.outcome.is_dropped:
                     self.records_kept += 1
                     yield 0 if is_merged else record.file_number, record.payload
@@ -310,17 +310,19 @@ class _Run:
         return Change(*(self._counts[option, each.name] for each in fields(Change)))
 
     def warn(self) -> None:
-        for notice, count in self._notices.most_common(_MAX_NOTICES):
+        for warning, count in self._warnings.most_common(_MAX_WARNINGS_SHOWN):
             others = f" and {count - 1:,} more" if count > 1 else ""
-            warn_caller(f"{self._first_subjects[notice]}{others}: {notice}.")
-        if len(self._notices) > _MAX_NOTICES:
-            warn_caller(f"{len(self._notices) - _MAX_NOTICES:,} more warnings are not shown.")
+            warn_caller(f"{self._first_subjects[warning]}{others}: {warning}.")
+        if len(self._warnings) > _MAX_WARNINGS_SHOWN:
+            warn_caller(
+                f"{len(self._warnings) - _MAX_WARNINGS_SHOWN:,} more warnings are not shown."
+            )
         if self.records_read and not self.records_kept:
             warn_caller(f"All {self.records_read:,} records were dropped.")
 
     def _select(self, files: Sequence[RecordFile]) -> Iterator[_Record]:
         """Parse each record, and drop it if its image is excluded or repeated."""
-        for number, file in enumerate(files):
+        for file_number, file in enumerate(files):
             for payload, path, index in _records(file, self._options):
                 outcome = Outcome()
                 sample, is_valid = _parse(payload)
@@ -328,19 +330,19 @@ class _Run:
                     sample.path, sample.index = path, index
                     self._drop_if_unwanted(sample, outcome)
                 if not (is_valid or outcome.is_dropped):
-                    outcome.notices.append(
+                    outcome.warnings.append(
                         "the record cannot be read as a sample, so it was copied unchanged. "
                         "`tfrecord-lite check` says why"
                     )
                 is_edited = is_valid and not outcome.is_dropped
                 subject = Subject(path, index)
-                yield _Record(number, subject, payload, sample if is_edited else None, outcome)
+                yield _Record(file_number, subject, payload, sample if is_edited else None, outcome)
 
     def _drop_if_unwanted(self, sample: Sample, outcome: Outcome) -> None:
         if not (self._dedupe or self._excluded):
             return
         if sample.encoded is None:
-            outcome.notices.append("the record has no image to compare, so it was kept")
+            outcome.warnings.append("the record has no image to compare, so it was kept")
             return
         digest = image_digest(sample.encoded)
         if digest in self._excluded:
@@ -352,7 +354,7 @@ class _Run:
             if digest in self._seen:
                 outcome.drop("dedupe")
             if self._seen.setdefault(digest, boxes) != boxes:
-                outcome.notices.append(
+                outcome.warnings.append(
                     "it was dropped as a repeated image, but its boxes or classes differ from "
                     "those of the record that was kept"
                 )
@@ -361,7 +363,7 @@ class _Run:
         if record.sample is None:
             return record
         outcome = self._fixer.apply(record.sample)
-        outcome.notices[:0] = record.outcome.notices
+        outcome.warnings[:0] = record.outcome.warnings
         payload = record.payload
         if outcome.counts and not outcome.is_dropped:
             payload = encode(features_in_stored_layout(record.sample))
@@ -380,7 +382,7 @@ def _records(
 
 
 def _parse(payload: bytes) -> tuple[Sample | None, bool]:
-    """The sample, as far as there is one, and whether all of the record could be read."""
+    """The sample, or None if the record is not an Example, and whether the sample is valid."""
     try:
         sample, faults = parse_sample(decode(payload))
     except DecodeError:
@@ -397,14 +399,14 @@ def _samples(
                 yield sample
 
 
-def _digests(files: Sequence[RecordFile], options: ScanOptions) -> set[bytes]:
+def _image_digests(files: Sequence[RecordFile], options: ScanOptions) -> set[bytes]:
     digests = {image_digest(each.encoded) for each in _samples(files, options) if each.encoded}
     if files and not digests:
         raise ValueError(f"{argument('exclude')} compares images, but {files[0].name} holds none")
     return digests
 
 
-def _survey_classes(
+def _collect_classes(
     files: Sequence[RecordFile], options: ScanOptions, label_map: LabelMap | None
 ) -> tuple[set[tuple[str, int | None]], bool]:
     """Each pair of a class name and its label, and whether the dataset is one without boxes."""
@@ -426,8 +428,8 @@ def _survey_classes(
                 box_pairs.update(_pairs(labels, boxes.names or []))
         if not has_boxes:
             image_pairs.update(_pairs(*image_classes(sample.features)))
-        if max(len(box_pairs), len(image_pairs)) > _MAX_CLASSES:
-            raise ValueError(f"the records have over {_MAX_CLASSES:,} classes, too many to edit")
+        if max(len(box_pairs), len(image_pairs)) > MAX_CLASSES:
+            raise ValueError(f"the records have over {MAX_CLASSES:,} classes, too many to edit")
     return (box_pairs, False) if has_boxes else (image_pairs, True)
 
 

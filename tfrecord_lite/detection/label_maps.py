@@ -69,7 +69,7 @@ class LabelMap(Mapping[int, str]):
 
     def __init__(self, names: Mapping[int, str]) -> None:
         if isinstance(names, LabelMap):
-            self._adopt(names._message, names.path, names._lines)
+            self._set_message(names._message, names.path, names._lines)
             return
         if not isinstance(names, Mapping):
             hint = " For a list of names, use dict(enumerate(names, 1))."
@@ -87,7 +87,7 @@ class LabelMap(Mapping[int, str]):
             if not 0 <= label <= _MAX_ID:
                 raise ValueError(f"the id of {name!r} is {label}, outside 0 to {_MAX_ID:,}")
             message.item.add(id=operator.index(label), name=str(name))
-        self._adopt(message, None)
+        self._set_message(message, None)
 
     @classmethod
     def load(cls, path: OutputPath, *, storage_options: StorageOptions = None) -> LabelMap:
@@ -155,7 +155,7 @@ class LabelMap(Mapping[int, str]):
         return self._message.SerializeToString(), self.path
 
     def __setstate__(self, state: tuple[bytes, str | None]) -> None:
-        self._adopt(label_map_pb2.LabelMap.FromString(state[0]), state[1])
+        self._set_message(label_map_pb2.LabelMap.FromString(state[0]), state[1])
 
     def _parse(self, text: str, name: str) -> None:
         try:
@@ -176,9 +176,9 @@ class LabelMap(Mapping[int, str]):
                 raise ValueError(
                     f"{name}, line {line}: the id of {item.name!r} is {item.id}. Ids start at 1."
                 )
-        self._adopt(message, name, lines)
+        self._set_message(message, name, lines)
 
-    def _adopt(self, message: Any, path: str | None, lines: Iterable[int] = ()) -> None:
+    def _set_message(self, message: Any, path: str | None, lines: Iterable[int] = ()) -> None:
         self.path = path
         self._message = message
         self._lines = list(lines)
@@ -186,7 +186,8 @@ class LabelMap(Mapping[int, str]):
         for item in message.item:
             names.setdefault(item.id, item.display_name or item.name)
         self._names = dict(sorted(names.items()))
-        # Within a field the last duplicate wins; between the two fields, the larger id.
+        # As in TensorFlow, a repeated text gets its last id. If it is both a name and a display
+        # name, it gets the larger of the two ids.
         self._ids: dict[str, int] = {item.name: item.id for item in message.item if item.name}
         displayed = {item.display_name: item.id for item in message.item if item.display_name}
         for name, label in displayed.items():
@@ -214,7 +215,7 @@ def parse_label_map(text: str, name: str) -> LabelMap:
 def label_map_from_items(items: Iterable[Any]) -> LabelMap:
     """The reverse of `items_of`."""
     label_map = LabelMap({})
-    label_map._adopt(label_map_pb2.LabelMap(item=items), None)
+    label_map._set_message(label_map_pb2.LabelMap(item=items), None)
     return label_map
 
 

@@ -75,9 +75,9 @@ class UnmatchedPathError(FileNotFoundError):
 
 
 class PipelineInput:
-    """A config's `train_input_reader`, or one `eval_input_reader`. Made by `load_pipeline`.
+    """A config's `train_input_reader`, or one `eval_input_reader`.
 
-    Its paths are looked up only when they are used.
+    Get it from `load_pipeline`: users do not construct it. Its paths are looked up on first use.
 
     Attributes:
         shuffle, num_readers, shuffle_buffer_size: The config's values, or TensorFlow's defaults.
@@ -217,7 +217,9 @@ class PipelineInput:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """What a pipeline config says about the data. Made by `load_pipeline`.
+    """What a pipeline config says about the data.
+
+    Get it from `load_pipeline`: users do not construct it.
 
     Attributes:
         path: The config file.
@@ -282,13 +284,13 @@ def parse_pipeline(
     resolved = resolve_path(path, storage_options)
     name = name_of(resolved)
     text, backslashed = _with_forward_slashes(read_text(resolved, limit=MAX_TEXT_BYTES))
-    config = parse_text(text, PipelineConfig(), name, partly=True)
+    config = parse_text(text, PipelineConfig(), name, skip_unknown=True)
     # A fragment may be the inside of one of these blocks.
     if not config.HasField("model"):
-        config.model.MergeFrom(parse_text(text, DetectionModel(), name, partly=True))
+        config.model.MergeFrom(parse_text(text, DetectionModel(), name, skip_unknown=True))
     if not config.HasField("train_input_reader") and not config.eval_input_reader:
-        reader = parse_text(text, InputReader(), name, partly=True)
-        parse_text(text, reader.tf_record_input_reader, name, partly=True)
+        reader = parse_text(text, InputReader(), name, skip_unknown=True)
+        parse_text(text, reader.tf_record_input_reader, name, skip_unknown=True)
         if reader.ByteSize():
             config.train_input_reader.CopyFrom(reader)
     models = [model for _, model in config.model.ListFields() if model.HasField("num_classes")]

@@ -18,25 +18,30 @@ _MAX_CHARACTERS_SHOWN = 100
 _PARSER_PREFIX = re.compile(r"^\d+:\d+ : ('.*': )?")
 
 
-def parse_text(text: str, message: AnyMessage, name: str, *, partly: bool = False) -> AnyMessage:
-    """Fill `message`. With `partly`, unknown fields are skipped and a repeated one overrides."""
+def parse_text(
+    text: str, message: AnyMessage, name: str, *, skip_unknown: bool = False
+) -> AnyMessage:
+    """Fill `message`. With `skip_unknown`, a field given twice also keeps its last value."""
     lines = text.split("\n")
     line = 0
 
     def counted_lines() -> Iterator[str]:
         nonlocal line
         for line, content in enumerate(lines, 1):  # noqa: B007
-            if partly and len(content) > MAX_LINE_CHARACTERS:
+            if skip_unknown and len(content) > MAX_LINE_CHARACTERS:
                 raise ValueError(f"the line has over {MAX_LINE_CHARACTERS:,} characters: split it")
             yield content
 
-    parse = text_format.MergeLines if partly else text_format.ParseLines  # type: ignore[attr-defined]
+    parse = text_format.MergeLines if skip_unknown else text_format.ParseLines  # type: ignore[attr-defined]
     try:
         with warnings.catch_warnings():
             # Python warns of an unknown escape sequence, which protobuf leaves as it is.
             warnings.simplefilter("ignore", DeprecationWarning)
             parse(
-                counted_lines(), message, allow_unknown_field=partly, allow_unknown_extension=partly
+                counted_lines(),
+                message,
+                allow_unknown_field=skip_unknown,
+                allow_unknown_extension=skip_unknown,
             )
     except RecursionError:
         cause = "the blocks are nested too deeply"

@@ -240,7 +240,7 @@ def _in_stored_form(values: dict[str, Any], stored: dict[str, Any]) -> dict[str,
         for key in {*values, *as_read}
         if pack_inferred(values.get(key)) != pack_inferred(as_read.get(key))
     }
-    # These only make sense together.
+    # If one key of such a group has changed, all of them are written again.
     keypoint_keys = {key for key in values if "/keypoint/" in key}
     for together in ({keys.ENCODED, keys.FORMAT}, {keys.WIDTH, keys.HEIGHT}, keypoint_keys):
         if together & changed:

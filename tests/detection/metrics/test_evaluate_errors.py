@@ -58,9 +58,38 @@ def test_a_weak_model_is_not_another_numbering(tmp_path):
     assert result.recall == 1 / 3
 
 
-def test_a_few_displaced_boxes_are_a_warning(tmp_path):
+def test_a_few_consistently_confused_boxes_are_a_warning(tmp_path):
     with pytest.warns(UserWarning, match="may be numbered"):
         evaluate(write(tmp_path / "a", scenes_with([1, 3, 2], 3)))
+
+
+def test_one_class_that_the_model_never_learned_is_scored(tmp_path):
+    truth = list(map(true, [1, 2], BOXES))
+    scenes = [Scene(n, truth, list(map(found, [1, 3], BOXES))) for n in range(30)]
+    with pytest.warns(UserWarning, match="'dog' .* is predicted as 'owl'"):
+        assert evaluate(write(tmp_path / "a", scenes), label_map=LABELS).recall == 0.5
+
+
+def test_a_bad_model_with_class_text_is_scored(tmp_path):
+    path = write(tmp_path / "a", scenes_with([3, 1, 2]), predicted_names=LABELS)
+    with pytest.warns(UserWarning, match="may be numbered or named"):
+        assert evaluate(path).map == 0
+
+
+def test_a_model_that_finds_nothing_is_scored(tmp_path):
+    scenes = [Scene(0, [true(1, BOXES[0])], [found(2, BOXES[1])])]
+    assert evaluate(write(tmp_path / "a", scenes)).map == 0
+
+
+def test_exchanged_axes_are_a_warning(tmp_path):
+    truth = [true(1, [400, 20, 100, 60]), true(2, [20, 300, 80, 100])]
+    scenes = [Scene(n, truth, [box | {"score": 0.9} for box in truth]) for n in range(5)]
+    samples = list(read(write(tmp_path / "a", scenes)))
+    for sample in samples:
+        sample.predictions.xyxyn = sample.predictions.yxyxn
+    detection.write(tmp_path / "b", samples)
+    with pytest.warns(UserWarning, match="find 0 of 10 true boxes, but 10 with x and y exchanged"):
+        assert evaluate(tmp_path / "b").map == 0
 
 
 def test_ids_and_texts_that_conflict_need_a_label_map(tmp_path):
@@ -144,7 +173,9 @@ def test_one_inverted_box_is_a_warning(tmp_path):
 
 def test_records_that_cannot_be_joined(tmp_path):
     truth = write(tmp_path / "truth", PERFECT)
-    with pytest.raises(EvaluationError, match=r"1 of 7 .* record 6 has source id '6' .* fits no"):
+    with pytest.raises(
+        EvaluationError, match=r"1 of 7 .* record 6 has source id '6' .* matches no"
+    ):
         evaluate(write(tmp_path / "more", scenes_with([1, 2, 3], 7)), truth=truth)
     with pytest.raises(EvaluationError, match=r"record 0 and .* record 6 both hold predictions"):
         evaluate(write(tmp_path / "twice", PERFECT * 2), truth=truth)
@@ -159,9 +190,9 @@ def test_duplicate_source_ids_are_joined_by_filename(tmp_path):
     same = {"image/source_id": "0"}
     truth, source = write(tmp_path / "a", PERFECT, same), write(tmp_path / "b", PERFECT[::-1], same)
     assert evaluate(source, truth=truth).correct == 18
-    with pytest.raises(EvaluationError, match="fits 6 records of the truth"):
+    with pytest.raises(EvaluationError, match="matches 6 records of the truth"):
         evaluate(write(tmp_path / "c", PERFECT, same, without="image/filename"), truth=truth)
-    with pytest.raises(EvaluationError, match="'0', which fits 6 records of the truth"):
+    with pytest.raises(EvaluationError, match="'0', which matches 6 records of the truth"):
         evaluate(truth, results=write_results(tmp_path / "d", PERFECT))
 
 

@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=score,
         default=0.5,
         metavar="SCORE",
-        help="the score from which a prediction counts (default: 0.5). It does not affect AP",
+        help="the lowest score at which a prediction counts (default: 0.5). It does not affect AP",
     )
     parser.add_argument(
         "--no-check-classes",

@@ -28,7 +28,7 @@ _SWITCHES = {
     "normalize": "divide boxes and keypoints that are in pixels by the image's size",
     "swap_xy": "exchange the x and y lists",
     "swap_divisors": "correct boxes whose x was divided by the height and y by the width",
-    "relabel": "take each label from its class text, by --label-map",
+    "relabel": "set each label to the id that --label-map gives its class text",
     "dedupe": "keep only the first record of each identical image",
 }
 

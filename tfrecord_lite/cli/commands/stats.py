@@ -1,6 +1,6 @@
 """Count the classes, and the sizes of boxes and images.
 
-Reads detection or classification data, and prints one column for each split that the paths name.
+Reads detection or classification data. Files named like train, val and test get a column each.
 """
 
 from __future__ import annotations

@@ -16,7 +16,7 @@ def clip(boxes: Boxes, size: Size | None) -> Array:
     """Move corners that lie outside the image onto its edge.
 
     Boxes that are not finite or are in pixels are left alone, since clipping would hide that fault.
-    A box that lies wholly outside ends up empty. An area that was the box's own follows it.
+    A box that lies wholly outside ends up empty. An area equal to the box's is updated.
     """
     before = boxes.xyxyn
     can_clip = np.isfinite(before).all(axis=1) & ~rows_in_pixels(boxes)
@@ -87,7 +87,7 @@ def has_area(boxes: Boxes) -> Array:
 
 
 def rows_in_pixels(boxes: Boxes) -> Array:
-    """The boxes in pixels. If one clearly is, so is any other too large for fractions."""
+    """The boxes that are too large to be fractions, if at least one is clearly in pixels."""
     is_large = np.asarray((boxes.xyxyn > 1 + MAX_OVERHANG).any(axis=1))
     is_large &= np.isfinite(boxes.xyxyn).all(axis=1)
     return is_large & any(map(is_in_pixels, boxes.xyxyn[is_large].tolist()))

@@ -7,6 +7,7 @@ them, still agree. A renamed class keeps its id, and merged classes take one of 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
 
 from tfrecord_lite.detection.label_maps import LabelMap, items_of, label_map_from_items
 from tfrecord_lite.errors import argument
@@ -46,7 +47,7 @@ class ClassEdits:
 
         self._renames: dict[int | str, str] = {}
         for old, new in _checked_renames(rename).items():
-            _require(old, known, "rename")
+            _require_known(old, known, "rename")
             if self._renames.setdefault(self._identity(old), new) != new:
                 raise ValueError(f"{argument('rename')} gives the class {old!r} two new names")
         self._selected = _checked_classes(classes)
@@ -57,7 +58,7 @@ class ClassEdits:
                     f"{argument('classes')} takes the names after renaming: give "
                     f"{self._renamed(name)!r} instead of {name!r}"
                 )
-            _require(name, remaining, "classes")
+            _require_known(name, remaining, "classes")
         self._kept = {self._identity(name) for name in self._selected or ()}
 
     def __call__(self, name: str) -> str | None:
@@ -100,18 +101,25 @@ class ClassEdits:
         return self._renames.get(self._identity(name), name)
 
 
-def label_map_from_pairs(pairs: Collection[tuple[str, int | None]]) -> LabelMap:
+def label_map_from_pairs(
+    pairs: Collection[tuple[str, int | None]], rename: Mapping[str, str] | None
+) -> LabelMap:
     """The label map that the (name, label) pairs in the data imply.
 
-    Names that never have a label get the next free ids, in sorted order.
+    Names that never have a label get the next free ids, in sorted order. Two names may have the
+    same label only if `rename` merges them.
     """
+    renames = _checked_renames(rename)
     names: dict[int, str] = {}
     labels: dict[str, int] = {}
-    for name, label in sorted((name, label) for name, label in pairs if label is not None):
+    labelled = [(name, label) for name, label in pairs if label is not None]
+    # Renamed classes come last, so that a label gets the name that stays.
+    for name, label in sorted(labelled, key=lambda pair: (pair[0] in renames, pair)):
+        first = names.setdefault(label, name)
         if label < 0:
             conflict = f"{name!r} has the label {label}"
-        elif names.setdefault(label, name) != name:
-            conflict = f"label {label} is both {names[label]!r} and {name!r}"
+        elif renames.get(first, first) != renames.get(name, name):
+            conflict = f"label {label} is both {first!r} and {name!r}"
         elif labels.setdefault(name, label) != label:
             conflict = f"{name!r} has both label {labels[name]} and label {label}"
         else:
@@ -151,12 +159,17 @@ def _checked_classes(classes: Iterable[str] | None) -> list[str] | None:
     return names
 
 
-def _require(name: str, known: Collection[str], option: str) -> None:
+def _nearest(name: str, known: Collection[str]) -> str | None:
+    """The name is certainly wrong, so a looser match than `near_match` gives still helps."""
+    return near_match(name, known) or next(iter(get_close_matches(name, known, n=1)), None)
+
+
+def _require_known(name: str, known: Collection[str], option: str) -> None:
     if name in known:
         return
     if not known:
         advice = f"The data has no class names: give them with {argument('label_map')}."
-    elif near := near_match(name.strip()[:256], known):
+    elif near := _nearest(name.strip()[:256], known):
         advice = f"Did you mean {near!r}?"
     else:
         shown = ", ".join(map(repr, sorted(known)[:_MAX_NAMES_SHOWN]))

@@ -36,12 +36,12 @@ class Outcome:
 
     Attributes:
         counts: By option, and by the name of a field of `Change`.
-        notices: What the user must be told about the record.
+        warnings: What the user must be told about the record.
         is_dropped: Whether the record is left out.
     """
 
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
-    notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     is_dropped: bool = False
 
     def count(self, option: str, what: str, number: int | np.integer = 1) -> None:
@@ -80,9 +80,9 @@ class SampleFixer:
     def apply(self, sample: Sample) -> Outcome:
         """Change `sample` in place. Each step relies on the ones before it."""
         outcome = Outcome()
-        boxes_before = [len(boxes) for boxes in _groups(sample)]
+        boxes_before = [len(boxes) for boxes in _all_boxes(sample)]
         if sample.encoded is None and (self.auto_orient or self.max_side is not None):
-            outcome.notices.append(f"there is no image under {keys.ENCODED} to rotate or scale")
+            outcome.warnings.append(f"there is no image under {keys.ENCODED} to rotate or scale")
         if self.auto_orient:
             _auto_orient(sample, outcome)
         self._fix_coordinates(sample, outcome)
@@ -96,9 +96,9 @@ class SampleFixer:
             _drop_bad_boxes(sample, outcome)
         if self.max_side is not None:
             _limit_size(sample, self.max_side, outcome)
-        if boxes_before != [len(boxes) for boxes in _groups(sample)]:
-            outcome.notices += [
-                f"boxes were dropped, but {key} was kept whole, as it has no row per box"
+        if boxes_before != [len(boxes) for boxes in _all_boxes(sample)]:
+            outcome.warnings += [
+                f"boxes were dropped, but {key} is unchanged, as it does not have one row per box"
                 for key, value in sample.features.items()
                 if key.startswith((keys.TRUTH.prefix, keys.PREDICTIONS.prefix))
                 and value is not None
@@ -108,14 +108,14 @@ class SampleFixer:
 
     def _fix_coordinates(self, sample: Sample, outcome: Outcome) -> None:
         if self.swap_xy:
-            for boxes in _groups(sample):
+            for boxes in _all_boxes(sample):
                 outcome.count("swap_xy", "boxes_changed", box_fixes.swap_xy(boxes).sum())
         if self.swap_divisors and len(sample.truth):
             size = _required_size(sample, "swap_divisors", outcome)
             changed = box_fixes.swap_divisors(sample.truth, size)
             outcome.count("swap_divisors", "boxes_changed", changed.sum())
         if self.normalize:
-            for boxes in _groups(sample):
+            for boxes in _all_boxes(sample):
                 if box_fixes.rows_in_pixels(boxes).any() or keypoints_in_pixels(boxes).any():
                     size = _required_size(sample, "normalize", outcome)
                     changed = box_fixes.normalize(boxes, size)
@@ -128,13 +128,13 @@ class SampleFixer:
         had_area = box_fixes.has_area(truth)
         outcome.count("clip", "boxes_changed", box_fixes.clip(truth, _size(sample)).sum())
         if box_fixes.rows_in_pixels(truth).any():
-            outcome.notices.append(
+            outcome.warnings.append(
                 "a box is still several times the size of its image, so it was not clipped"
                 if self.normalize
                 else f"boxes in pixels were not clipped: add {argument('normalize', True)}"
             )
         if not self.drop_bad_boxes and (had_area & ~box_fixes.has_area(truth)).any():
-            outcome.notices.append(
+            outcome.warnings.append(
                 "a box lay wholly outside its image, and is empty after clipping: add "
                 f"{argument('drop_bad_boxes', True)}"
             )
@@ -156,10 +156,10 @@ class SampleFixer:
             sample.predictions = edited(sample.predictions)
         self._edit_image_classes(edits, sample, outcome)
         if keys.CLASS_MASK in sample.features:
-            outcome.notices.append("the classes were edited, but the class mask keeps its values")
+            outcome.warnings.append("the classes were edited, but the class mask keeps its values")
 
     def _edit_image_classes(self, edits: ClassEdits, sample: Sample, outcome: Outcome) -> None:
-        """Beside boxes, an image's own labels may be of another set, so only text is matched."""
+        """With boxes, an image's own labels may use another label map, so only text is matched."""
         old_labels, old_names = image_classes(sample.features)
         if not (old_names or (old_labels and self.is_classification)):
             return
@@ -209,14 +209,14 @@ class SampleFixer:
         return None if names is None else new_names, new_labels, keep, renamed
 
     def _relabel(self, sample: Sample, outcome: Outcome) -> None:
-        for boxes in _groups(sample):
+        for boxes in _all_boxes(sample):
             if boxes.names:
                 old = None if boxes.labels is None else boxes.labels.tolist()
                 if labels := self._labels_from_text(boxes.names, old, outcome):
                     boxes.labels = np.array(labels, np.int64)
                     outcome.count("relabel", "boxes_changed", _differences(old, labels))
             elif boxes is sample.truth and len(boxes):
-                outcome.notices.append("the boxes have no class text, so their labels were kept")
+                outcome.warnings.append("the boxes have no class text, so their labels were kept")
         old, names = image_classes(sample.features)
         if len(old) == len(names) and all(self.new_map.id_of(name) is not None for name in names):
             labels = self._labels_from_text(names, old, outcome)
@@ -232,7 +232,7 @@ class SampleFixer:
         for row, name in enumerate(names):
             label = self.new_map.id_of(name)
             if label is None:
-                outcome.notices.append(
+                outcome.warnings.append(
                     f"the label map has no class {name[:100]!r}, so its boxes were not relabelled. "
                     f"Add it to the map, or correct it with {argument('rename')}"
                 )
@@ -247,7 +247,8 @@ def _differences(old: list[int] | None, new: list[int]) -> int:
     return len(new) if old is None else int(np.not_equal(old, new).sum())
 
 
-def _groups(sample: Sample) -> Iterator[Boxes]:
+def _all_boxes(sample: Sample) -> Iterator[Boxes]:
+    """The truth, and the predictions if there are any."""
     yield sample.truth
     if sample.predictions is not None:
         yield sample.predictions
@@ -270,7 +271,7 @@ def _required_size(sample: Sample, option: str, outcome: Outcome) -> Size:
             index=sample.index,
         )
     if size != (sample.width, sample.height):
-        outcome.notices.append(
+        outcome.warnings.append(
             f"the stored size is not the image's, and {argument(option, True)} used the image's. "
             "Look at the boxes with `tfrecord-lite view`"
         )
@@ -298,14 +299,14 @@ def _auto_orient(sample: Sample, outcome: Outcome) -> None:
         rotated = image_fixes.orient(sample.encoded, orientation)
         # Masks were drawn with the boxes, unless their size shows that they match the old pixels.
         if old_size is not None and image_size(rotated) != old_size:
-            _change_layers(
+            _change_masks(
                 sample,
                 old_size,
                 lambda data, _: image_fixes.orient(data, orientation),
                 lambda masks: image_fixes.orient_array(masks, orientation),
             )
     except DecodeError:
-        outcome.notices.append("the image or a mask cannot be decoded, so it was not rotated")
+        outcome.warnings.append("the image or a mask cannot be decoded, so it was not rotated")
         return
     sample.encoded = rotated
     outcome.count("auto_orient", "images_changed")
@@ -322,30 +323,30 @@ def _limit_size(sample: Sample, max_side: int, outcome: Outcome) -> None:
             resized = fit_images([pixels], (height, width), "stretch").tobytes()
         else:
             resized = image_fixes.resize(sample.encoded, size)
-        _change_layers(
+        _change_masks(
             sample,
             old_size,
             lambda data, is_mask: image_fixes.resize(data, size, is_mask=is_mask),
             lambda masks: image_fixes.resize_array(masks, size),
         )
     except DecodeError:
-        outcome.notices.append("the image or a mask cannot be decoded, so it was not scaled")
+        outcome.warnings.append("the image or a mask cannot be decoded, so it was not scaled")
         return
     sample.encoded = resized
     sample.width, sample.height = size
     x_factor, y_factor = width / old_size[0], height / old_size[1]
-    for boxes in _groups(sample):
+    for boxes in _all_boxes(sample):
         box_fixes.scale_pixels(boxes, x_factor, y_factor)
         box_fixes.scale_areas(boxes, x_factor * y_factor)
     outcome.count("max_side", "images_changed")
-    outcome.notices += [
+    outcome.warnings += [
         f"the image was scaled, but the image of the same size under {key} was not"
         for key, values in sample.features.items()
         if isinstance(values, BytesList) and old_size in map(image_size, values)
     ]
 
 
-def _change_layers(
+def _change_masks(
     sample: Sample,
     size: Size,
     change_encoded: Callable[[bytes, bool], bytes],
@@ -359,18 +360,18 @@ def _change_layers(
         )
 
     masks = []
-    for boxes in _groups(sample):
+    for boxes in _all_boxes(sample):
         stored = stored_masks(boxes)
         if stored is not None and stored.dtype == object:
             stored = object_array(changed(stored, True))
         elif stored is not None and len(stored) and stored.shape[:0:-1] == size:
             stored = change_floats(stored)
         masks.append(stored)
-    layers = {
+    other_images = {
         key: changed(values, key != _EXTRA_CHANNELS)
         for key, values in sample.features.items()
         if isinstance(values, BytesList) and key.startswith((*_MASK_PREFIXES, _EXTRA_CHANNELS))
     }
-    for boxes, stored in zip(_groups(sample), masks, strict=True):
+    for boxes, stored in zip(_all_boxes(sample), masks, strict=True):
         set_stored_masks(boxes, stored)
-    sample.features.update(layers)
+    sample.features.update(other_images)

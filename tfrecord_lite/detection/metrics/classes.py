@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,11 +14,14 @@ from tfrecord_lite.detection.metrics.matching import overlaps
 from tfrecord_lite.detection.metrics.objects import NO_CLASS, ClassKey, ClassNames
 from tfrecord_lite.errors import argument
 
+# How many boxes have each pair of a true and a predicted class.
+_Pairs: TypeAlias = Counter[tuple[ClassKey, ClassKey]]
+
 _SAME_OBJECT_IOU = 0.5
-# A class is displaced if this fraction of its boxes get one other class, and that class is given
-# to little else. A weak model gives a rare class the name of a common one, which does not count.
+# A confusion is consistent if this fraction of a class's boxes get one other class, which few other
+# boxes get. That leaves out a weak model's habit of giving a rare class the name of a common one.
 _CONSISTENT_FRACTION = 0.8
-# Many displaced boxes are an error. A few are a warning, unless there are no other boxes.
+# How many boxes must be confused consistently for an error, and for a warning.
 _MANY_BOXES, _MANY_FRACTION = 8, 0.2
 _FEW_BOXES = 3
 _MAX_EXAMPLES = 3
@@ -49,20 +53,33 @@ def with_class_names(images: Sequence[Image], names: ClassNames) -> list[Image]:
     ]
 
 
-def check_numbering(images: Sequence[Image], names: ClassNames) -> None:
-    """Raise if the classes that the model gives to the true boxes show another numbering."""
+def has_text_on_both_sides(images: Sequence[Image]) -> bool:
+    """Whether every box has class text. Ask before `with_class_names`, which turns ids to text."""
+    keys = _keys(side.classes for image in images for side in (image.truth, image.predictions))
+    return all(isinstance(key, str) for key in keys)
+
+
+def check_numbering(images: Sequence[Image], names: ClassNames, *, has_text: bool) -> None:
+    """Raise if the predicted classes seem numbered or named differently from the true ones.
+
+    With `has_text` no id was used, so consistent confusions are only a warning.
+    """
     true_classes = _keys(image.truth.classes for image in images)
     predicted = _keys(image.predictions.classes for image in images)
     unknown = sorted(key for key in predicted - true_classes if isinstance(key, int))
     pairs = _classes_on_same_boxes(images)
-    displaced = _displaced(pairs)
-    # One box says nothing about its class being displaced consistently.
-    evidence = displaced.total() - len(displaced)
+    confusions = _consistent_confusions(pairs)
+    # A single box is always consistent with itself, so the first of each class does not count.
+    evidence = confusions.total() - len(confusions)
     are_many = evidence >= max(_MANY_BOXES, _MANY_FRACTION * pairs.total())
-    are_all = evidence >= _FEW_BOXES and len(displaced) == len(pairs) > 1
+    are_all = evidence >= _FEW_BOXES and len(confusions) == len(pairs) > 1
+    # A model may never have learned one class. Another numbering moves several, or to unknown ids.
+    could_be_numbering = not has_text and (
+        len(confusions) > 1 or any(guess in unknown for _, guess in confusions)
+    )
     examples = ", ".join(
         f"{_shown(truth, names)} is predicted as {_shown(guess, names)} {count:,} times"
-        for (truth, guess), count in displaced.most_common(_MAX_EXAMPLES)
+        for (truth, guess), count in confusions.most_common(_MAX_EXAMPLES)
         if count > 1
     )
     if spellings := _two_spellings(true_classes - predicted, predicted - true_classes, names):
@@ -72,9 +89,9 @@ def check_numbering(images: Sequence[Image], names: ClassNames) -> None:
         cause = f"the predicted ids are {abs(offset):,} {direction} than those of the true boxes"
     elif unknown and names.label_map:
         cause = f"the predictions have the ids {_listed(unknown)}, which the label map lacks"
-    elif predicted and predicted == set(unknown):
+    elif pairs and predicted == set(unknown):
         cause = f"the predictions have only the ids {_listed(unknown)}, which no true box has"
-    elif are_many or are_all:
+    elif could_be_numbering and (are_many or are_all):
         cause = examples
     else:
         if evidence >= _FEW_BOXES:
@@ -143,7 +160,7 @@ def _check_ids_have_names(true: set[ClassKey], predicted: set[ClassKey], names: 
 def _two_spellings(
     only_true: set[ClassKey], only_predicted: set[ClassKey], names: ClassNames
 ) -> tuple[str, str] | None:
-    """A true and a predicted name that differ only in case and punctuation, or have one id."""
+    """A true and a predicted name with the same id, or the same letters and digits."""
     predicted = {_letters(name): name for name in only_predicted if isinstance(name, str)}
     labels = {text: label for label, text in names.pairs if names.id_of(text) is None}
     for name in sorted(key for key in only_true if isinstance(key, str)):
@@ -159,9 +176,9 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def _classes_on_same_boxes(images: Sequence[Image]) -> Counter[tuple[ClassKey, ClassKey]]:
-    """Each true box's class, with that of the best-scored prediction that fits it best."""
-    pairs: Counter[tuple[ClassKey, ClassKey]] = Counter()
+def _classes_on_same_boxes(images: Sequence[Image]) -> _Pairs:
+    """Pair each true box's class with that of the highest-scoring prediction on it."""
+    pairs: _Pairs = Counter()
     for _, truth, predictions in images:
         order = np.argsort(-predictions.scores, kind="stable")
         guesses: dict[int, ClassKey] = {}
@@ -172,7 +189,7 @@ def _classes_on_same_boxes(images: Sequence[Image]) -> Counter[tuple[ClassKey, C
     return pairs
 
 
-def _displaced(pairs: Counter[tuple[ClassKey, ClassKey]]) -> Counter[tuple[ClassKey, ClassKey]]:
+def _consistent_confusions(pairs: _Pairs) -> _Pairs:
     as_truth: Counter[ClassKey] = Counter()
     as_guess: Counter[ClassKey] = Counter()
     for (truth, guess), count in pairs.items():
@@ -188,9 +205,7 @@ def _displaced(pairs: Counter[tuple[ClassKey, ClassKey]]) -> Counter[tuple[Class
     )
 
 
-def _common_offset(
-    pairs: Counter[tuple[ClassKey, ClassKey]], names: ClassNames, unknown: Sequence[ClassKey]
-) -> int:
+def _common_offset(pairs: _Pairs, names: ClassNames, unknown: Sequence[ClassKey]) -> int:
     """By how much most predicted ids differ from the true ones, as when one side starts at 0."""
     offsets: Counter[int] = Counter()
     for (truth, guess), count in pairs.items():

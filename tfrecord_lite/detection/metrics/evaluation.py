@@ -18,7 +18,11 @@ from tfrecord_lite.datasets.scan import OnCorrupt
 from tfrecord_lite.detection import reading
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics import coco, joining
-from tfrecord_lite.detection.metrics.classes import check_numbering, with_class_names
+from tfrecord_lite.detection.metrics.classes import (
+    check_numbering,
+    has_text_on_both_sides,
+    with_class_names,
+)
 from tfrecord_lite.detection.metrics.inputs import (
     EvaluationError,
     Image,
@@ -26,7 +30,13 @@ from tfrecord_lite.detection.metrics.inputs import (
     read_results,
     records_of,
 )
-from tfrecord_lite.detection.metrics.matching import MAX_PREDICTIONS, Counts, MatchTotals, match
+from tfrecord_lite.detection.metrics.matching import (
+    MAX_PREDICTIONS,
+    NO_BOX,
+    Counts,
+    MatchTotals,
+    match,
+)
 from tfrecord_lite.detection.metrics.objects import ClassNames, Objects, is_padding
 from tfrecord_lite.detection.metrics.scores import ClassScores, Confusion, Evaluation, RecordErrors
 from tfrecord_lite.errors import argument
@@ -35,8 +45,12 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
-# Models give a few inverted boxes. More than this fraction are a mistake in the writing of them.
+# Models predict a few inverted boxes. More than this fraction means that they were stored wrongly.
 _MAX_INVERTED_FRACTION = 0.25
+# Below this mAP, x and y are tried the other way round. They seem exchanged if that finds enough
+# true boxes, and several times as many as before.
+_LOW_MAP = 0.25
+_MIN_FOUND_IF_EXCHANGED, _MIN_GAIN_IF_EXCHANGED = 8, 4
 
 
 def evaluate(
@@ -57,13 +71,13 @@ def evaluate(
     """Score predicted boxes against the true ones, as COCO does. It needs pycocotools.
 
     Args:
-        source: Records with both predictions and truth, or with whichever the next two arguments
-            do not supply. See `tfrecord_lite.read_records`.
+        source: Records with both predictions and truth. With `truth` they need only predictions,
+            and with `results` only truth. See `tfrecord_lite.read_records`.
         truth: Other records to take the truth from. They are joined by source id, else by filename.
         results: The path or URL of a COCO results file to take the predictions from.
         label_map: A `LabelMap`, dict, path or URL. It names the classes that have only an id.
         iou: The overlap at which a prediction is correct. It does not affect AP.
-        min_score: The score from which a prediction counts. It does not affect AP.
+        min_score: The lowest score at which a prediction counts. It does not affect AP.
         check_classes: Refuse predictions whose classes seem numbered differently from the truth's.
         progress: Show progress bars, if standard error is a terminal.
         compression, on_corrupt, max_record_bytes, storage_options: See
@@ -128,11 +142,15 @@ def evaluate(
 
     images = [image._replace(predictions=_without_padding(image.predictions)) for image in images]
     _check_inverted(images)
+    has_text = has_text_on_both_sides(images)
     images = with_class_names(images, names)
     if check_classes:
-        check_numbering(images, names)
-    _warn_of_surplus(images)
-    return _score(images, names, float(iou), float(min_score), progress)
+        check_numbering(images, names, has_text=has_text)
+    _warn_of_too_many_predictions(images)
+    result = _score(images, names, float(iou), float(min_score), progress)
+    if (result.map50 or 0) < _LOW_MAP:
+        _warn_of_exchanged_axes(images)
+    return result
 
 
 def _without_padding(predictions: Objects) -> Objects:
@@ -166,7 +184,7 @@ def _check_inverted(images: Sequence[Image]) -> None:
         warn_caller(f"{problem} They match no other box.")
 
 
-def _warn_of_surplus(images: Sequence[Image]) -> None:
+def _warn_of_too_many_predictions(images: Sequence[Image]) -> None:
     lists = (image.predictions.classes for image in images)
     surplus = sum(
         max(count - MAX_PREDICTIONS, 0)
@@ -179,6 +197,27 @@ def _warn_of_surplus(images: Sequence[Image]) -> None:
             f"COCO scores only the {MAX_PREDICTIONS} best predictions per image and class, which "
             f"leaves out {surplus:,}."
         )
+
+
+def _warn_of_exchanged_axes(images: Sequence[Image]) -> None:
+    found = found_if_exchanged = total = 0
+    for record, truth, predictions in images:
+        width, height = record.size or (1, 1)
+        xywh = predictions.xywh[:, [1, 0, 3, 2]] * ([width / height, height / width] * 2)
+        found += _count_found(truth, predictions)
+        found_if_exchanged += _count_found(truth, predictions._replace(xywh=xywh))
+        total += len(truth.classes)
+    needed = max(_MIN_FOUND_IF_EXCHANGED, _MIN_GAIN_IF_EXCHANGED * found, _LOW_MAP * total)
+    if found_if_exchanged >= needed:
+        warn_caller(
+            f"x and y seem exchanged in the predictions or in the truth. The predictions find "
+            f"{found:,} of {total:,} true boxes, but {found_if_exchanged:,} with x and y "
+            "exchanged. TensorFlow's models give boxes as ymin, xmin, ymax, xmax."
+        )
+
+
+def _count_found(truth: Objects, predictions: Objects) -> int:
+    return int((match(truth, predictions, 0.5).matched != NO_BOX).sum())
 
 
 def _score(

@@ -20,9 +20,9 @@ from tfrecord_lite.detection.metrics.objects import (
 )
 from tfrecord_lite.errors import argument
 
-# No box of a results file in pixels is as small as this, and as near the top left corner.
+# If no number in a results file's boxes is above this, they are fractions and not pixels.
 _MAX_FRACTION = 1.5
-# With fewer boxes, it may be chance that all of them could be corners.
+# With fewer boxes than this, x, y, width, height may look like two corners by chance.
 _MIN_BOXES_FOR_CORNERS = 10
 
 
@@ -36,7 +36,7 @@ def join_records(truths: Sequence[Record], predicted: Sequence[Record]) -> list[
     """Join by source id, else by filename, else by filename without folders."""
     _require_predictions(predicted)
     indexes = [(key, _index(truths, key)) for key in (_source_id, _filename, _basename)]
-    partners: dict[int, Record] = {}
+    joined: dict[int, Record] = {}
     unjoined = []
     for record in predicted:
         hits = [index.get(key(record), []) for key, index in indexes]
@@ -51,20 +51,20 @@ def join_records(truths: Sequence[Record], predicted: Sequence[Record]) -> list[
                 f"{truths[by_name[0]]}. Write both files with the same source ids, or one of "
                 "them without any."
             )
-        if partners.setdefault(position, record) is not record:
+        if joined.setdefault(position, record) is not record:
             raise EvaluationError(
-                f"{partners[position]} and {record} both hold predictions for the image of "
+                f"{joined[position]} and {record} both hold predictions for the image of "
                 f"{truths[position]} ({_identity(record)}). Give each image's predictions once."
             )
     if unjoined:
         record, candidates = unjoined[0]
-        cause = _repeated(truths, candidates) if candidates else _absent(truths)
+        cause = _several_matches(truths, candidates) if candidates else _no_match(truths)
         raise EvaluationError(
             f"{len(unjoined):,} of {len(predicted):,} records of predictions cannot be joined to "
             f"the truth by source id or filename. {record} has {_identity(record)}, {cause}"
         )
-    _warn_of_absent(truths, [at for at in range(len(truths)) if at not in partners])
-    return [_image(truth, partners.get(at)) for at, truth in enumerate(truths)]
+    _warn_of_absent(truths, [at for at in range(len(truths)) if at not in joined])
+    return [_image(truth, joined.get(at)) for at, truth in enumerate(truths)]
 
 
 def join_results(truths: Sequence[Record], results: Results) -> list[Image]:
@@ -72,12 +72,15 @@ def join_results(truths: Sequence[Record], results: Results) -> list[Image]:
     attempts = []
     for key in (_source_id, _filename, _basename, _stem):
         index = _index(truths, key)
-        hits = {image_id: index.get(_plain_id(image_id), []) for image_id in results.by_image}
+        hits = {
+            image_id: index.get(_without_leading_zeros(image_id), [])
+            for image_id in results.by_image
+        }
         attempts.append(hits)
-    hits = max(attempts, key=lambda hits: sum(2 if len(f) == 1 else bool(f) for f in hits.values()))
+    hits = max(attempts, key=_join_quality)
     if unjoined := [image_id for image_id, found in hits.items() if len(found) != 1]:
         candidates = hits[unjoined[0]]
-        cause = _repeated(truths, candidates) if candidates else _absent(truths)
+        cause = _several_matches(truths, candidates) if candidates else _no_match(truths)
         raise EvaluationError(
             f"{results.name}: {len(unjoined):,} of {len(hits):,} image ids cannot be joined to the "
             f"truth by source id or filename. One is {brief(unjoined[0])}, {cause}"
@@ -87,7 +90,7 @@ def join_results(truths: Sequence[Record], results: Results) -> list[Image]:
         if image_ids.setdefault(position, image_id) != image_id:
             raise EvaluationError(
                 f"{results.name}: the image ids {image_ids[position]!r} and {image_id!r} both "
-                f"stand for {truths[position]}. Write each id in one way."
+                f"stand for {truths[position]}. Use the same id throughout."
             )
         if truths[position].size is None:
             raise EvaluationError(
@@ -108,17 +111,22 @@ def order_of_id(image: Image) -> tuple[int, str]:
     return (len(text) if text.isdecimal() else 0, text)
 
 
-def _plain_id(text: str) -> str:
+def _join_quality(hits: dict[str, list[int]]) -> int:
+    """An id that matches one record counts twice, and one that matches several counts once."""
+    return sum(2 if len(found) == 1 else bool(found) for found in hits.values())
+
+
+def _without_leading_zeros(text: str) -> str:
     """COCO's image 139 is in the file 000000000139.jpg."""
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
 def _source_id(record: Record) -> str:
-    return _plain_id(record.source_id)
+    return _without_leading_zeros(record.source_id)
 
 
 def _filename(record: Record) -> str:
-    return _plain_id(record.filename)
+    return _without_leading_zeros(record.filename)
 
 
 def _basename(record: Record) -> str:
@@ -126,7 +134,7 @@ def _basename(record: Record) -> str:
 
 
 def _stem(record: Record) -> str:
-    return _plain_id(re.sub(r"\.\w+$", "", _basename(record)))
+    return _without_leading_zeros(re.sub(r"\.\w+$", "", _basename(record)))
 
 
 def _index(records: Sequence[Record], key: Callable[[Record], str]) -> dict[str, list[int]]:
@@ -144,16 +152,16 @@ def _identity(record: Record) -> str:
     )
 
 
-def _repeated(truths: Sequence[Record], positions: list[int]) -> str:
+def _several_matches(truths: Sequence[Record], positions: list[int]) -> str:
     return (
-        f"which fits {len(positions):,} records of the truth, such as {truths[positions[0]]} and "
-        f"{truths[positions[1]]}. Give each image a source id of its own."
+        f"which matches {len(positions):,} records of the truth, such as {truths[positions[0]]} "
+        f"and {truths[positions[1]]}. Give each image a source id of its own."
     )
 
 
-def _absent(truths: Sequence[Record]) -> str:
+def _no_match(truths: Sequence[Record]) -> str:
     return (
-        f"which fits no record of the truth. The first of those has {_identity(truths[0])}. "
+        f"which matches no record of the truth. The first of those has {_identity(truths[0])}. "
         "Give the truth for all the images that the model was run on."
     )
 

@@ -107,7 +107,7 @@ class Matching:
         return Counts(correct, predicted - correct, int((~self.is_truth_ignored).sum()) - correct)
 
     def cells(self, min_score: float = -math.inf) -> Iterator[Cell]:
-        """What the image adds to the confusion matrix, at thresholds from `min_score` up."""
+        """The image's cells of the confusion matrix, for thresholds of at least `min_score`."""
         found_at = self.found_at.tolist()
         covered_at = found_at.copy()
         rows = np.flatnonzero((self.scores >= np.float32(min_score)) & ~self.is_ignored)
@@ -239,7 +239,7 @@ class MatchTotals:
         self.thresholds = tuple(thresholds)
         self._names = names
         self._float32_thresholds: list[float] = np.array(thresholds, np.float32).tolist()
-        # By how much a cell's count changes from the threshold before, for each threshold.
+        # For each cell and threshold: its count minus its count at the previous threshold.
         self._changes: Counter[tuple[ClassKey | None, ClassKey | None, int]] = Counter()
 
     def add(self, matching: Matching) -> None:

@@ -142,7 +142,7 @@ class ClassNames:
         return [resolved[key] for key in keys]
 
     def name(self, key: ClassKey) -> str:
-        """As text. An unknown id is told apart from a class whose name is that number."""
+        """The name to show. An unknown id 7 is "7", or "id 7" if a class is named "7"."""
         resolved = self.resolve(key)
         is_taken = isinstance(resolved, int) and self.id_of(str(resolved)) is not None
         return f"id {resolved}" if is_taken else str(resolved)
@@ -153,7 +153,7 @@ class ClassNames:
         return self.label_map.id_of(key) if self.label_map else self._ids.get(key)
 
     def in_order(self, keys: Iterable[ClassKey]) -> list[str]:
-        """The names of these classes and the label map's: by id, then those without one by name."""
+        """The names of these classes and the label map's, sorted by id and then by name."""
         listed = [
             label
             for label, name in (self.label_map or {}).items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from tfrecord_lite.detection.metrics.tables import Table, as_html, number
+from tfrecord_lite.detection.tables import Table, as_html, number
 
 # With more classes, the matrix is too wide to read, and its largest errors are listed instead.
 _MAX_MATRIX_CLASSES = 20
@@ -24,7 +24,7 @@ class ClassScores:
         ap50, ap75: The same at IoU 0.5 and 0.75.
         precision: `correct / (correct + false)`.
         recall: `correct / (correct + missed)`.
-        correct, false: Predictions from `min_score` up, with and without a true box of this class.
+        correct, false: Predictions that reach `min_score`, and do or do not match a true box.
         missed: True boxes without such a prediction.
     """
 
@@ -85,11 +85,11 @@ class Evaluation:
         records: The number of images.
         records_without_predictions: How many of them have no prediction at any score.
         records_without_size: How many have boxes, but neither a stored size nor an image.
-        iou, min_score: The thresholds for all that follows, except the classes' AP.
+        iou, min_score: The thresholds for the fields below. They do not affect AP.
         precision, recall, correct, false, missed: See `ClassScores`. These count all boxes alike.
         classes: By name, in order of id: every class that is in the truth or the predictions.
         confusion: The cells of the confusion matrix that are not 0.
-        worst: Every record with errors, those with the most first.
+        worst: The records with errors, sorted from most errors to fewest.
     """
 
     map: float | None
@@ -140,7 +140,7 @@ def _summary(result: Evaluation) -> Table:
     precisions = [result.map, result.map50, result.map75]
     recalls = [number(result.mar100), "", ""]
     if result.records_without_size:
-        caption += f". No size ranges: the size of {result.records_without_size:,} is unknown"
+        caption += f". Size ranges are left out, as {result.records_without_size:,} have no size"
     else:
         header += ["small", "medium", "large"]
         precisions += [result.map_small, result.map_medium, result.map_large]

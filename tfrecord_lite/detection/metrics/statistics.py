@@ -18,11 +18,11 @@ from tfrecord_lite.detection.checks.geometry import is_in_pixels
 from tfrecord_lite.detection.checks.labels import MAX_CLASSES
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics.objects import ClassKey, ClassNames, size_of, true_objects
-from tfrecord_lite.detection.metrics.tables import Table, as_html, number
 from tfrecord_lite.detection.parse import image_classes, text_of, values_under
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.detection.split_names import split_names
+from tfrecord_lite.detection.tables import Table, as_html, number
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.values import BYTES, INT
 from tfrecord_lite.framing.compression import Compression
@@ -66,7 +66,7 @@ class ClassStats:
 
     Attributes:
         boxes: Its boxes.
-        images: The images that have such a box, or that have this class as a whole.
+        images: The images that have such a box or, in classification data, this class.
     """
 
     boxes: int
@@ -84,7 +84,7 @@ class Stats:
         records: The number of records.
         boxes: The number of true boxes.
         crowd_boxes: How many of them are crowds.
-        invalid_boxes: How many are inverted, empty, not finite or in pixels, and have no size.
+        invalid_boxes: How many are inverted, empty, not finite or in pixels. Histograms omit them.
         predictions: The number of predicted boxes. Nothing else counts them.
         records_without_size: Records with neither a stored size nor an image.
         classes: By name, in order of id. It includes the label map's unused classes.
@@ -95,8 +95,8 @@ class Stats:
         relative_box_sizes: The same, as a percentage of the image's.
         box_aspect_ratios, image_aspect_ratios: Histograms of width divided by height.
         image_sizes: A histogram of the longer side, in pixels.
-        splits: The same statistics for "train", "val", "test" and "other", as far as the paths of
-            the files name splits.
+        splits: The same statistics for "train", "val", "test" and "other". Empty if no file's
+            path names a split.
     """
 
     records: int
@@ -167,7 +167,7 @@ def stats(
 
 
 def _splits_of(paths: list[str]) -> dict[str, str | None]:
-    """A folder that holds all the files, such as "test_run", does not tell them apart."""
+    """If all the files are in one folder, its name, such as "test_run", is ignored."""
     folders, names = zip(*map(os.path.split, paths), strict=True)
     return dict(zip(paths, split_names(names if len(set(folders)) == 1 else paths), strict=True))
 
