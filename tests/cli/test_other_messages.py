@@ -203,6 +203,11 @@ def test_unpack_writes_json_that_protobuf_reads_back(cli, tmp_path):
     assert json.loads(cli("unpack", "jsonl", tmp_path / "a", *flags).stdout) == objects[2]
 
 
+def test_unpack_without_a_type_asks_for_one():
+    with pytest.raises(tfr.DecodeError, match=r"record 1: .* name its type with proto="):
+        unpacked([EXAMPLE, EVENT[:9]], None)
+
+
 def test_unpack_reports_the_fields_that_it_leaves_out(types):
     payloads = [QUERY, field(2, EXAMPLE + field(4, 1)) + field(9, 1), field(9, 2)]
     with pytest.warns(UserWarning, match=r"2 of the records: 9 \(in 2\), documents.4 .* record 1"):

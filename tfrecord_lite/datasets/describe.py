@@ -285,9 +285,10 @@ class _Totals:
         self._payload_bytes += int(sizes.sum())
         self.payload_sizes = widen(self.payload_sizes, sizes)
         before = self.examples.count
+        examples = block.payloads
+        others: list[bytes] = []
         try:
-            self.examples.add(block.payloads)
-            examples, others = block.payloads, []
+            self.examples.add(examples)
         except DecodeError:
             examples, others = self._separate(block[self.examples.count - before :])
             self.examples.add(examples)

@@ -15,10 +15,9 @@ import numpy as np
 from google.protobuf import json_format, message_factory
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.messages import parse_as, parse_example
+from tfrecord_lite.features.messages import parse_as, parse_example, unknown_field_list
 from tfrecord_lite.features.text import utf8_text
 from tfrecord_lite.protos.example_pb2 import SequenceExample
 
@@ -66,7 +65,7 @@ class FieldParser:
         if len(data) > MAX_BYTES:
             return unparsed._replace(limit=f"larger than {MAX_BYTES >> 20} MiB")
         try:
-            fields = _unknown_fields(parse_as(Empty, data))
+            fields = unknown_field_list(parse_as(Empty, data))
         except DecodeError:
             return unparsed
         if not fields or not all(field.field_number for field in fields):
@@ -150,7 +149,7 @@ def named_fields(message: Message, parser: FieldParser | None = None) -> list[Fi
         else:
             is_float32 = descriptor.type == descriptor.TYPE_FLOAT
             fields.append(Field(name, "scalar", np.float32(value) if is_float32 else value))
-    return fields + [parser.unknown_field(field, 1) for field in _unknown_fields(message)]
+    return fields + [parser.unknown_field(field, 1) for field in unknown_field_list(message)]
 
 
 def unknown_fields(message: Message) -> list[Field]:
@@ -164,9 +163,10 @@ def unknown_fields(message: Message) -> list[Field]:
 
 def message_as_json(message: Message) -> Any:
     """Protobuf's JSON form, with the names of the `.proto` file, and without unknown fields."""
+    pool: Any = message.DESCRIPTOR.file.pool
     try:
         return json_format.MessageToDict(
-            message, preserving_proto_field_name=True, descriptor_pool=message.DESCRIPTOR.file.pool
+            message, preserving_proto_field_name=True, descriptor_pool=pool
         )
     # Protobuf raises many types here, for example for an `Any` whose type it does not know.
     except Exception as error:
@@ -176,7 +176,7 @@ def message_as_json(message: Message) -> Any:
 
 
 def _unknown(message: Message, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    for field in _unknown_fields(message):
+    for field in unknown_field_list(message):
         yield f"{prefix}{field.field_number}", field
     for name, _, value in _set_values(message, only_messages=True):
         yield from _unknown(value, f"{prefix}{name.partition('[')[0]}.", depth)
@@ -232,10 +232,6 @@ def _has_values(example: SequenceExample) -> bool:
     steps = (step for each in example.feature_lists.feature_list.values() for step in each.feature)
     parts = (example.context.feature.values(), steps)
     return any(feature.WhichOneof("kind") for part in parts for feature in part)
-
-
-def _unknown_fields(message: Message) -> list[Any]:
-    return list(UnknownFieldSet(message))  # type: ignore[call-overload]
 
 
 def _signed(value: int, bits: int) -> int:

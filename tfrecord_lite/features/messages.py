@@ -21,7 +21,8 @@ AnyMessage = TypeVar("AnyMessage", bound=Message)
 
 _LENGTH_DELIMITED = 2
 _RAW_INSTEAD = (
-    "Use read_records for its bytes, or give read the message class that it was written with."
+    "`tfrecord-lite head` shows what it holds. Use read_records for its bytes, or give read the "
+    "message class that it was written with."
 )
 # New versions of protobuf hand a list of numbers to NumPy without a Python loop.
 _LISTS_ARE_ARRAYS = hasattr(Int64List().value, "__array__")
@@ -85,13 +86,13 @@ def _parse_wanted_values(payload: bytes, wanted: Collection[str]) -> SequenceExa
 def _fields(data: bytes, number: int) -> list[bytes]:
     """The content of a message's length-delimited fields of this number, left unparsed."""
     message = parse_as(Empty, data)
-    fields = UnknownFieldSet(message)  # type: ignore[attr-defined]
+    fields = UnknownFieldSet(message)
     return [f.data for f in fields if (f.field_number, f.wire_type) == (number, _LENGTH_DELIMITED)]
 
 
 def _restore_hidden_entries(parent: Message, entries: Any) -> None:
     """upb treats a map entry with an unknown field as unknown itself, which hides its feature."""
-    for field in UnknownFieldSet(parent):  # type: ignore[attr-defined]
+    for field in unknown_field_list(parent):
         if (field.field_number, field.wire_type) == (1, _LENGTH_DELIMITED):
             entry = parse_as(entries.GetEntryClass(), field.data)
             entries[entry.key].CopyFrom(entry.value)
@@ -103,11 +104,17 @@ def _holds_examples(message: SequenceExample) -> bool:
     return all(len(k) > 2 and k[0] == 0x0A and k.startswith(b"\x12", 2 + k[1]) for k in keys)
 
 
+def unknown_field_list(message: Message) -> list[Any]:
+    """The fields of `message` itself that its type does not have."""
+    fields: Any = UnknownFieldSet(message)
+    return list(fields)
+
+
 def has_hidden_steps(example: Message) -> bool:
     """Whether an Example was parsed from a SequenceExample that has feature lists."""
     return any(
         (field.field_number, field.wire_type) == (2, _LENGTH_DELIMITED) and field.data
-        for field in UnknownFieldSet(example)  # type: ignore[attr-defined]
+        for field in unknown_field_list(example)
     )
 
 

@@ -155,12 +155,13 @@ def format_range(low: int, high: int) -> str:
 
 def _rounded(number: Fraction | float, spread: float, digits: int) -> str:
     """`number` to `digits` digits, or to more if it is large compared with the `spread`."""
-    if not number:
+    size = abs(float(number))
+    if not size:
         return "0"
-    digits = max(digits, math.ceil(math.log10(abs(number) / spread)) + 3)
-    is_plain = 1e-4 <= abs(number) < 1e20
+    digits = max(digits, math.ceil(math.log10(size / spread)) + 3)
+    is_plain = 1e-4 <= size < 1e20
     if is_plain:
-        digits = max(digits, len(str(int(abs(number)))))
+        digits = max(digits, len(str(int(size))))
     exact, context = Fraction(number), Context(prec=digits)
     rounded = context.divide(Decimal(exact.numerator), exact.denominator).normalize(context)
     return f"{rounded:f}" if is_plain else f"{rounded:e}"

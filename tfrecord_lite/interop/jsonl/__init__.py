@@ -17,7 +17,7 @@ from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
-from tfrecord_lite.errors import EncodeError, argument
+from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.jsonl.encoder import JsonEncoder
@@ -115,7 +115,7 @@ def unpack(
         if message_type:
             chunks = _messages(RecordReader(files, **options), message_type, progress)
         else:
-            chunks = json_objects(profile_files(files, edits=edits, progress=progress, **options))
+            chunks = _examples(files, edits=edits, progress=progress, **options)
         for objects in chunks:
             text = "".join([f"{encoder.encode(each)}\n" for each in objects])
             for character in _LINE_BREAKS:
@@ -176,6 +176,19 @@ def pack(
         append=append,
         storage_options=storage_options,
     )
+
+
+def _examples(files: list[RecordFile], **options: Any) -> Iterator[list[Any]]:
+    try:
+        yield from json_objects(profile_files(files, **options))
+    except DecodeError as error:
+        if error.key is not None or error.index is None:
+            raise
+        problem = (
+            "the payload is not an Example. If it is another protobuf message, name its type with "
+            f"{argument('proto')}. `tfrecord-lite head` shows what it holds."
+        )
+        raise DecodeError(problem, path=error.path, index=error.index) from None
 
 
 def _messages(
