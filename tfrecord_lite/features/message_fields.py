@@ -17,7 +17,12 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.messages import parse_as, parse_example, unknown_field_list
+from tfrecord_lite.features.messages import (
+    discard_unknown_fields,
+    parse_as,
+    parse_example,
+    unknown_field_list,
+)
 from tfrecord_lite.features.text import utf8_text
 from tfrecord_lite.protos.example_pb2 import SequenceExample
 
@@ -120,10 +125,9 @@ def is_false_example(payload: bytes) -> bool:
 
 def fields_outside_example(payload: bytes) -> list[Field]:
     """The fields of a valid Example that are no part of an Example, each named by its path."""
-    example = parse_as(SequenceExample, payload)
-    size = example.ByteSize()
-    example.DiscardUnknownFields()
-    return [] if example.ByteSize() == size else unknown_fields(parse_as(SequenceExample, payload))
+    if not discard_unknown_fields(parse_as(SequenceExample, payload)):
+        return []
+    return unknown_fields(parse_as(SequenceExample, payload))
 
 
 def named_fields(message: Message, parser: FieldParser | None = None) -> list[Field]:

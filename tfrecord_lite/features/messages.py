@@ -57,9 +57,7 @@ def parse_example(payload: bytes, wanted: Collection[str] | None = None) -> Sequ
     _restore_hidden_entries(context, context.feature)
     _restore_hidden_entries(lists, lists.feature_list)
     if not context.feature and not lists.feature_list:
-        size = message.ByteSize()
-        message.DiscardUnknownFields()
-        is_foreign = message.ByteSize() != size
+        is_foreign = discard_unknown_fields(message)
     else:
         is_foreign = _holds_examples(message)
     if is_foreign:
@@ -85,8 +83,7 @@ def _parse_wanted_values(payload: bytes, wanted: Collection[str]) -> SequenceExa
 
 def _fields(data: bytes, number: int) -> list[bytes]:
     """The content of a message's length-delimited fields of this number, left unparsed."""
-    message = parse_as(Empty, data)
-    fields = UnknownFieldSet(message)
+    fields = unknown_field_list(parse_as(Empty, data))
     return [f.data for f in fields if (f.field_number, f.wire_type) == (number, _LENGTH_DELIMITED)]
 
 
@@ -108,6 +105,14 @@ def unknown_field_list(message: Message) -> list[Any]:
     """The fields of `message` itself that its type does not have."""
     fields: Any = UnknownFieldSet(message)
     return list(fields)
+
+
+def discard_unknown_fields(message: Message) -> bool:
+    """Remove the unknown fields at every depth. Returns whether there were any."""
+    # Not `ByteSize`, which the pure-Python backend caches and does not update here.
+    size = len(message.SerializeToString())
+    message.DiscardUnknownFields()
+    return len(message.SerializeToString()) != size
 
 
 def has_hidden_steps(example: Message) -> bool:
