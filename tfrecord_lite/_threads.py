@@ -7,6 +7,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -18,12 +20,32 @@ Result = TypeVar("Result")
 _ITEMS_BEFORE_THREADS = 2
 # A forked child keeps its parent's workers alive: freeing them would close shared connections.
 _inherited_workers: list[object] = []
+_limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
 
 def usable_cores() -> int:
     """The number of cores that this process may run on."""
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def available_cores() -> int:
+    """The cores that decoding may use. The workers of a `DataLoader` divide them."""
+    get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    worker = get_worker_info() if get_worker_info else None
+    cores = usable_cores() // (worker.num_workers if worker else 1)
+    limit = _limit.get()
+    return max(cores if limit is None else min(cores, limit), 1)
+
+
+@contextmanager
+def limit_cores(limit: int | None) -> Iterator[None]:
+    """Cap `available_cores` in this thread. None is no cap."""
+    token = _limit.set(limit)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
 
 
 def prefetch_map(

@@ -9,10 +9,11 @@ without a schema), or if the decoded values are far larger than the records (as 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from tfrecord_lite._threads import prefetch_map
+from tfrecord_lite._threads import available_cores, limit_cores, prefetch_map
 from tfrecord_lite.datasets.scan import Event
 from tfrecord_lite.errors import CorruptRecordError, DecodeError
 from tfrecord_lite.features.decoder import Decoder
@@ -25,13 +26,24 @@ _MIN_BYTES = 2 << 20
 _MAX_BYTES = 32 << 20
 _MAX_RECORDS = 8192
 LARGE_RECORD_BYTES = 32 << 10
-DECODING_THREADS = 2
+# Threads take turns at the GIL between NumPy calls, and each holds a chunk in memory.
+_MAX_THREADS_WITH_GIL = 4
+_MAX_THREADS_WITHOUT_GIL = 16
 
 
 class _Damage(NamedTuple):
     error: CorruptRecordError
     # The records before the error that do not fill a batch.
     waiting: list[Block]
+
+
+def thread_count(threads: int | None) -> int:
+    """How many threads decode ahead of the consumer, for the `threads` that the user gave."""
+    if threads is not None:
+        return threads
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    cores = min(available_cores(), _MAX_THREADS_WITH_GIL if has_gil else _MAX_THREADS_WITHOUT_GIL)
+    return cores if cores > 1 else 0
 
 
 def decode_batches(
@@ -42,6 +54,7 @@ def decode_batches(
     drop_last: bool,
     handle: Callable[[CorruptRecordError], None],
     is_repeatable: bool,
+    threads: int | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yield batches of columns. The records before an error are delivered before it is raised.
 
@@ -57,21 +70,23 @@ def decode_batches(
             return item
         block = Block.join(item)
         item.clear()  # Frees the blocks that were copied.
-        return block, decoder.table(block.payloads)
+        with limit_cores(threads):
+            return block, decoder.table(block.payloads)
 
     def deliver(block: Block, table: Table | None = None) -> Iterator[dict[str, Any]]:
         try:
-            columns = decoder.batch(block.payloads, table)
+            with limit_cores(threads):
+                columns = decoder.batch(block.payloads, table)
         except DecodeError as error:
             if error.index:
                 yield from deliver(block[: error.index])
             raise located(error, block) from None
         yield from batcher.add(columns, len(block))
 
-    threads = DECODING_THREADS if is_repeatable else 0
+    workers = thread_count(threads) if is_repeatable else 0
     try:
         for item in prefetch_map(
-            lambda: chunker.chunks(make_events()), decode_ahead, threads=threads
+            lambda: chunker.chunks(make_events()), decode_ahead, threads=workers
         ):
             if not isinstance(item, _Damage):
                 yield from deliver(*item)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
-from tfrecord_lite._arguments import check_batch_size, check_int
+from tfrecord_lite._arguments import check_batch_size, check_int, check_threads
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import decode_batches
@@ -280,12 +280,15 @@ class Dataset(Sequence[Any]):
         parts = selections.split_positions(len(self), fractions, seed)
         return [self._picked(positions) for positions in parts]
 
-    def batches(self, batch_size: int = 1024, *, drop_last: bool = False) -> Iterator[Any]:
+    def batches(
+        self, batch_size: int = 1024, *, drop_last: bool = False, threads: int | None = None
+    ) -> Iterator[Any]:
         """Read the records in batches. This is the fastest way to read a dataset.
 
         Args:
             batch_size: The number of records per batch.
             drop_last: Whether to leave out a last batch that is not full.
+            threads: See `read_batches`.
 
         Returns:
             An iterator of dicts of columns, as from `read_batches`. If the items are not the
@@ -295,10 +298,10 @@ class Dataset(Sequence[Any]):
             CorruptRecordError: A record is damaged.
             DecodeError: A record does not match the schema.
         """
-        batch_size = check_batch_size(batch_size)
+        batch_size, threads = check_batch_size(batch_size), check_threads(threads)
         view = self[: len(self) - len(self) % batch_size] if drop_last else self
         if not self._has_columns:
-            items = iter(view)
+            items = view._items(is_whole_pass=True, can_prefetch=threads != 0)
             return iter(lambda: list(islice(items, batch_size)), [])
         return decode_batches(
             lambda: self._index.blocks(view._selection, batch_size),
@@ -307,6 +310,7 @@ class Dataset(Sequence[Any]):
             drop_last=False,
             handle=ScanOptions().handle,
             is_repeatable=not self._index.uses_maps(view._selection),
+            threads=threads,
         )
 
     def _decode(self, payload: bytes, path: str, index: int) -> Any:
@@ -372,10 +376,10 @@ class Dataset(Sequence[Any]):
             item = function(item)
         return item
 
-    def _items(self, *, is_whole_pass: bool) -> Iterator[Any]:
+    def _items(self, *, is_whole_pass: bool, can_prefetch: bool = True) -> Iterator[Any]:
         index, selection = self._index, self._selection
         if is_whole_pass:
-            threads = 0 if index.uses_maps(selection) else 1
+            threads = 1 if can_prefetch and not index.uses_maps(selection) else 0
             blocks = prefetch_map(
                 lambda: index.blocks(selection), lambda item: item, threads=threads
             )

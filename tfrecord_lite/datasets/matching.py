@@ -14,7 +14,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite._threads import prefetch_map
-from tfrecord_lite.datasets.batching import DECODING_THREADS, decoding_chunks, located
+from tfrecord_lite.datasets.batching import decoding_chunks, located, thread_count
 from tfrecord_lite.datasets.conditions import Condition, is_number
 from tfrecord_lite.datasets.missing_keys import LikelyTypo, SeenKeys, report
 from tfrecord_lite.datasets.scan import Event
@@ -62,6 +62,7 @@ class Matcher:
         handle: Callable[[CorruptRecordError], None],
         *,
         is_repeatable: bool,
+        threads: int | None = None,
     ) -> Iterator[tuple[Block, Array]]:
         """Each chunk of records, and which of them match. The arguments are `decode_batches`'s."""
 
@@ -71,7 +72,7 @@ class Matcher:
         for item in prefetch_map(
             lambda: decoding_chunks(make_events(), is_repeatable=is_repeatable),
             test,
-            threads=DECODING_THREADS if is_repeatable else 0,
+            threads=thread_count(threads) if is_repeatable else 0,
         ):
             if isinstance(item, CorruptRecordError):
                 handle(item)

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 import numpy as np
 from google.protobuf.message import Message
 
-from tfrecord_lite._arguments import check_batch_size, check_shard
+from tfrecord_lite._arguments import check_batch_size, check_shard, check_threads
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map
@@ -185,6 +185,7 @@ def read_batches(
     *,
     batch_size: int = 1024,
     drop_last: bool = False,
+    threads: int | None = None,
     where: Where = None,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -201,6 +202,9 @@ def read_batches(
             a `Ragged`.
         batch_size: The number of records per batch. A batch may span several files.
         drop_last: Whether to leave out a last batch that is not full.
+        threads: How many threads read and decode ahead of the consumer, up to one per core. With 0,
+            the caller's thread does everything. The default follows the cores, which the workers
+            of a `DataLoader` divide.
         where, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
 
@@ -225,6 +229,7 @@ def read_batches(
         shuffle=shuffle,
         shard=shard,
         storage_options=storage_options,
+        threads=threads,
     )
     return reader.batches(decoder_for(schema, batches=True), batch_size, drop_last)
 
@@ -300,7 +305,9 @@ class RecordReader:
         shuffle: Shuffle | None = None,
         shard: tuple[int, int] | None = None,
         storage_options: StorageOptions = None,
+        threads: int | None = None,
     ) -> None:
+        self._threads = check_threads(threads)
         self._selection = selection or Selection()
         self._edits = edits
         self._shuffle = check_shuffle(shuffle)
@@ -368,6 +375,7 @@ class RecordReader:
             drop_last=drop_last,
             handle=self.options.handle,
             is_repeatable=self.is_repeatable and is_plain,
+            threads=self._threads,
         )
 
     def _valid_blocks(self, start: _Start) -> Iterator[Block]:
@@ -392,7 +400,12 @@ class RecordReader:
 
     def _matches(self, matcher: Matcher) -> Iterator[tuple[Block, Array]]:
         make_events = self._restartable(self._decoding_block_bytes())
-        return matcher.matches(make_events, self.options.handle, is_repeatable=self.is_repeatable)
+        return matcher.matches(
+            make_events,
+            self.options.handle,
+            is_repeatable=self.is_repeatable,
+            threads=self._threads,
+        )
 
     def _start_from_indexes(self, wanted: int) -> _Start:
         """The nearest point to record number `wanted` that the files' indexes lead to."""
