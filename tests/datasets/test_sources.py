@@ -187,3 +187,22 @@ def test_a_later_change_of_directory_does_not_matter(tmp_path):
 def test_a_source_of_the_wrong_type(source, advice):
     with pytest.raises(TypeError, match=advice):
         tfr.read(source)
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+def test_a_wrong_shard_total_is_answered_with_the_right_one(suffix):
+    make(f"s-00000-of-00002{suffix}", f"s-00001-of-00002{suffix}", "s-other-00000-of-00009")
+    with pytest.raises(FileNotFoundError, match=f"use 's@2{suffix}'"):
+        tfr.count(f"s@3{suffix}")
+    assert tfr.count(f"s@2{suffix}") == 2
+
+    os.remove(f"s-00000-of-00002{suffix}")
+    with pytest.raises(FileNotFoundError, match="Fetch it"):
+        tfr.count(f"s@2{suffix}")
+
+
+@pytest.mark.parametrize("source", ["d", "d/*"])
+def test_a_file_beside_its_gzipped_copy_warns(source):
+    make("d/a.tfrecord", "d/a.tfrecord.gz")
+    with pytest.warns(UserWarning, match="present twice"):
+        assert tfr.count(source) == 2

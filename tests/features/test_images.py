@@ -222,3 +222,25 @@ def test_found_images_give_their_exact_pixels_and_layout():
     assert [images.key for images in find_images(features)] == ["file"]
     [images] = find_images(features, "raw", ("cols", "rows", 6))
     assert frame_pixels(images.frames[0]).shape == (12, 9, 6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_cutting_32_bit_pixels_to_8_bits_warns(dtype):
+    depth = np.full((4, 6), 1000, dtype)
+    data = encoded(depth, "tiff")
+    for options in ({}, {"size": (2, 3)}):
+        with pytest.warns(UserWarning, match="32-bit"):
+            decoded(data, **options)
+    assert (decoded(data, None) == depth).all()
+    assert (decoded(data, "F", size=(2, 3)) == 1000).all()
+
+
+def test_a_path_in_place_of_an_image_is_explained(tmp_path):
+    for path in ("cat.png", tmp_path / "cat.png"):
+        with pytest.raises(tfr.EncodeError, match="read_bytes"):
+            tfr.encode({"x": path}, {"x": tfr.Image()})
+
+
+def test_one_number_is_not_a_size():
+    with pytest.raises(ValueError, match=r"\(height, width\)"):
+        tfr.fit_images([noise(4, 4)], 224)

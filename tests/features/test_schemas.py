@@ -262,3 +262,11 @@ def test_fit_images():
     assert (tfr.fit_images([small], (3, 5), how="stretch") == np.full((1, 3, 5), 9)).all()
     with pytest.raises(ValueError, match="same type and channels"):
         tfr.fit_images([large, PIXELS], (2, 2))
+
+
+@pytest.mark.parametrize(
+    ("spec", "advice"), [(list, r"list\[int\]"), ([int], r"list\[int\]"), (np.ndarray, "Tensor")]
+)
+def test_a_container_type_as_a_spec_gets_advice(spec, advice):
+    with pytest.raises(TypeError, match=advice):
+        tfr.decode(b"", {"x": spec})

@@ -118,3 +118,10 @@ def test_bad_arguments_are_refused(dataset):
         list(data.DataLoader(tfrt.Records(dataset), 4))
     with pytest.raises(IndexError):
         tfrt.Records(dataset)[[0, 60]]
+
+
+def test_a_slice_of_records_is_a_batch(dataset):
+    records = tfrt.Records(dataset, transform=itemgetter("id"))
+    assert records[23:27].tolist() == [23, 24, 25, 26]
+    assert records[:-3:-1].tolist() == [59, 58]
+    assert records[5:5].tolist() == []

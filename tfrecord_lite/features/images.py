@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import os
 import struct
 import sys
 import zlib
@@ -28,7 +29,7 @@ from tfrecord_lite.features.image_headers import (
     png_chunks,
     png_transparency,
 )
-from tfrecord_lite.features.specs import MAX_IMAGE_BYTES
+from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, height_and_width
 
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
@@ -40,7 +41,7 @@ _OTHER_BYTE_ORDER = {
     "16N": "16B" if sys.byteorder == "little" else "16L",
 }
 _TIFF_PLANAR_TAG = 284
-# With their numbers of channels. An array does not say that it is in one of these.
+# Modes, with their numbers of channels, whose arrays cannot be told apart from RGB or RGBA.
 _OTHER_COLOUR_SPACES = {"CMYK": 4, "YCbCr": 3, "HSV": 3}
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 95}, "webp": {"lossless": True}}
 # On encoded images smaller than this, threads mostly wait for the GIL.
@@ -120,6 +121,18 @@ def decode_resized(
     return batch
 
 
+def warn_of_lost_depth(images: Iterable[bytes], mode: str | None) -> None:
+    """Warn if 32-bit pixels, such as those of a depth map, will be cut to 8 bits."""
+    if mode is None or mode in _HIGH_DEPTH_MODES:
+        return
+    tiffs = (image_header(data) for data in images if data.startswith((b"II", b"MM")))
+    if any(header and header.bits == 32 for header in tiffs):
+        warn_caller(
+            f"A TIFF with 32-bit pixels is read with Image({mode!r}), which cuts them to 8 bits. "
+            'To keep the values, use Image(None), or Image("F") with a size.'
+        )
+
+
 def decoding_threads(images: Sequence[bytes]) -> int:
     """How many threads to decode these images on. DataLoader workers divide the cores."""
     if sum(map(len, images)) < _MIN_THREADED_BYTES * len(images):
@@ -132,6 +145,10 @@ def decoding_threads(images: Sequence[bytes]) -> int:
 
 def encode_image(image: Any, format: str = "png", mode: str | None = None) -> bytes:
     """Encode an array or a Pillow image. `mode` is the one in which it will be read."""
+    if isinstance(image, str | os.PathLike):
+        raise EncodeError(
+            "got a path, not an image. To store that file, use Path(...).read_bytes()."
+        )
     module = pillow()
     if not isinstance(image, module.Image):
         array = _encodable_array(image, format)
@@ -331,9 +348,7 @@ def fit_images(
     """
     if how not in ("crop", "pad", "stretch"):
         raise ValueError(f'how must be "crop", "pad" or "stretch", not {how!r}')
-    height, width = size
-    if height < 1 or width < 1:
-        raise ValueError(f"size must be a positive (height, width), not {size!r}")
+    height, width = height_and_width(size)
     arrays = [np.asarray(image) for image in images]
     first = arrays[0] if arrays else np.zeros((1, 1, 3), np.uint8)
     fitted = np.zeros((len(arrays), height, width, *first.shape[2:]), first.dtype)

@@ -49,7 +49,9 @@ class Ragged:
         bounds = self.offsets
         starts_at_zero = bounds.ndim == 1 and len(bounds) and bounds[0] == 0
         if not (starts_at_zero and bounds[-1] == len(self.values) and (self.lengths >= 0).all()):
-            raise ValueError(f"offsets must rise from 0 to len(values), {len(self.values)}")
+            raise ValueError(
+                f"offsets must rise from 0 to len(values), which is {len(self.values)}"
+            )
 
     @property
     def lengths(self) -> Array:
@@ -195,8 +197,7 @@ def unchecked_ragged(values: Any, offsets: Array) -> Ragged:
 
 
 def row_bounds(offsets: Array) -> Iterable[tuple[int, int]]:
-    bounds = offsets.tolist()
-    return itertools.pairwise(bounds)
+    return itertools.pairwise(offsets.tolist())
 
 
 def joined(columns: Sequence[Any]) -> Any:

@@ -28,6 +28,7 @@ from tfrecord_lite.features.images import (
     decode_resized,
     decoding_threads,
     encode_image,
+    warn_of_lost_depth,
 )
 from tfrecord_lite.features.numbers import (
     are_integers,
@@ -197,6 +198,7 @@ class Image(Element):
 
     def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
         encoded, spec = values.tolist(), self.spec
+        warn_of_lost_depth(encoded, spec.mode)
         try:
             if spec.size and spec.mode:
                 return decode_resized(encoded, spec.size, spec.fit, spec.mode, spec.max_bytes)
@@ -412,6 +414,10 @@ def _split_spec(spec: Any) -> tuple[Arity, tuple[int, ...], Any]:
 def _not_a_spec(element: Any, asked: str) -> str:
     if type(element) is type and issubclass(element, specs.Spec):
         return f"write {element.__name__}(...) with its parentheses"
+    if element is list or isinstance(element, list):
+        return f"{asked} is not a spec. For any number of values, use list[int] or the like."
+    if element is np.ndarray:
+        return "an array needs its type and shape: use FixedLen, VarLen, Raw or Tensor()"
     if type(element).__module__.startswith("tensorflow"):
         return (
             "TensorFlow's specs and types are not read: use FixedLen(int), VarLen(float) and so on"
@@ -419,8 +425,9 @@ def _not_a_spec(element: Any, asked: str) -> str:
     if isinstance(element, specs.Spec) or typing.get_origin(element):
         return (
             f"{asked} nests two specs that each give a number of values. "
-            "VarLen already reads an absent feature as empty, "
-            "a shape gives rows, and Steps(VarLen(...)) reads a feature list."
+            "For an optional list, use VarLen, which reads an absent feature as empty. "
+            "For rows of one length, use VarLen(element, shape). "
+            "For rows of any length, use Steps(VarLen(...)), which is a feature list."
         )
     return (
         f"{asked} is not a spec. An element is int, float, bool, bytes, str, a NumPy number type, "

@@ -87,8 +87,8 @@ class Raw(Spec):
 
     Args:
         dtype: A NumPy number type, or bool. For big-endian data, give one such as ">u2".
-        shape: The array's shape. Each dimension is a number, -1 for whatever is left, or the key
-            of an integer feature in the same record. Writing fills such keys in.
+        shape: The array's shape. Each dimension is a number, -1 to infer it, or the key of an
+            integer feature in the same record. Writing fills such keys in.
 
     Attributes:
         dtype: The type, as a `np.dtype`.
@@ -171,7 +171,7 @@ class Image(Spec):
                 raise ValueError(
                     f"with a size, mode must be one of {_RESIZABLE_MODES}, not {mode!r}"
                 )
-            self.size, self.fit = _height_and_width(size), fit
+            self.size, self.fit = height_and_width(size), fit
         elif fit != "cover":
             raise ValueError(f"fit={fit!r} needs a size, such as size=(224, 224)")
 
@@ -329,7 +329,8 @@ def _known_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
     return tuple(int(size) for size in sizes)
 
 
-def _height_and_width(size: Any) -> tuple[int, int]:
+def height_and_width(size: Any) -> tuple[int, int]:
+    """Check the `size` of an image."""
     if np.shape(size) != (2,):
         raise ValueError(f"size must be (height, width), such as (224, 224), not {size!r}")
     return check_int("height", size[0], minimum=1), check_int("width", size[1], minimum=1)

@@ -155,6 +155,6 @@ def gained_carriage_returns(damaged: bytes) -> bool:
 
 
 def lost_carriage_returns(damaged: bytes, missing: int) -> bool:
-    """Whether a record is short by about as many bytes as it would have held CR LF pairs."""
-    few = 0 < missing <= min(damaged.count(b"\n"), 2 + len(damaged) // 8192)
-    return few and len(damaged) >= 4096 and b"\r\n" not in damaged
+    """Whether a record lacks about one byte for each CR LF that random data would contain."""
+    is_plausible = 0 < missing <= min(damaged.count(b"\n"), 2 + len(damaged) // 8192)
+    return is_plausible and len(damaged) >= 4096 and b"\r\n" not in damaged

@@ -46,7 +46,7 @@ class Diagnosis:
             other_format = causes.recognise(bytes(window.view(0, HEAD_BYTES)))
         sample, missing = self._sample(offset, length)
 
-        kind, reason, resume = self._measure(offset, length)
+        kind, reason, resume = self._find_extent(offset, length)
         if offset == 0 and length is None and not resume.found and not other_format:
             self._refuse_if_search_gave_up(resume, sample)
         advice = (
@@ -58,7 +58,7 @@ class Diagnosis:
         if other_format and is_unproven:
             kind, reason, advice = NotTFRecordError, other_format.reason, other_format.advice
         elif is_truncated and (fault := window.source.fault):
-            kind, reason, resume = self._pass_stream_fault(fault)
+            kind, reason, resume = self._skip_stream_fault(fault)
         elif cause := self._cause(sample, missing, offset, length, resume):
             reason += f": {cause}"
         elif is_truncated:
@@ -110,7 +110,7 @@ class Diagnosis:
         missing = self._resync.missing_bytes(offset, size) if size == length else 0
         return bytes(self._window.view(offset, offset + FRAME_BYTES + size)), missing
 
-    def _measure(
+    def _find_extent(
         self, offset: int, length: int | None
     ) -> tuple[type[CorruptRecordError], str, Resume]:
         window, resync = self._window, self._resync
@@ -118,7 +118,10 @@ class Diagnosis:
             if window.reach(offset + HEADER_BYTES):
                 reason = "the length does not match its checksum"
                 return CorruptRecordError, reason, resync.after_bad_header(offset)
-            reason = f"the file ends {window.end - offset} bytes into a 12-byte header"
+            left = window.end - offset
+            reason = (
+                f"the file ends {left} {'byte' if left == 1 else 'bytes'} into a 12-byte header"
+            )
             return TruncatedRecordError, reason, Resume(window.end, found=False)
         if window.holds(offset + FRAME_BYTES + length):
             reason = f"the payload of {length:,} bytes does not match its checksum"
@@ -129,7 +132,7 @@ class Diagnosis:
         )
         return TruncatedRecordError, reason, resync.after_truncated_record(offset)
 
-    def _pass_stream_fault(
+    def _skip_stream_fault(
         self, fault: StreamFault
     ) -> tuple[type[CorruptRecordError], str, Resume]:
         """Report a fault in the compression, and let the window continue after it."""

@@ -31,9 +31,9 @@ from tfrecord_lite.framing.streams import Window
 # A compressed file can expand a thousandfold, so the search for its first record is limited.
 MAX_BYTES_BEFORE_FIRST_RECORD = 64 << 20
 
-_STRIDE = 1 << 17
+_SEARCH_CHUNK_BYTES = 1 << 17
 # How far past a guess to look for proof that the guess lies inside a payload.
-_LOOK_AHEAD = 16 << 20
+_LOOK_AHEAD_BYTES = 16 << 20
 _CHECKSUM_BUDGET_BYTES = 1 << 30
 # Handling one header in Python takes about as long as a checksum over this many bytes.
 _BYTES_PER_VISIT = 1 << 14
@@ -92,7 +92,7 @@ class Resync:
         return self._search(offset, None)
 
     def missing_bytes(self, offset: int, length: int) -> int:
-        """How many bytes too early the next header comes, if it is inside this record."""
+        """How many bytes the record lacks, if the next header starts inside it. Otherwise 0."""
         end = offset + FRAME_BYTES + length
         header = self._headers.first(offset + 1, end)
         return 0 if header is None else end - header
@@ -109,7 +109,7 @@ class Resync:
         flipped = (stored ^ 1 << bit for bit in range(64))
         lengths = [n for n in flipped if header_for(n)[LENGTH.size :] == header[LENGTH.size :]]
         wrong_bits = int.from_bytes(header, "little") ^ int.from_bytes(header_for(stored), "little")
-        if stored <= _LOOK_AHEAD or wrong_bits.bit_count() == 1:
+        if stored <= _LOOK_AHEAD_BYTES or wrong_bits.bit_count() == 1:
             lengths.append(stored)
         return next((offset + FRAME_BYTES + n for n in lengths if self.is_intact(offset, n)), None)
 
@@ -139,9 +139,9 @@ class Resync:
                 if checksum:
                     checksum.advance(position - FOOTER_BYTES)
                 window.keep = max(fault, position - FRAME_BYTES)
-            header = self._headers.first(position, position + _STRIDE)
+            header = self._headers.first(position, position + _SEARCH_CHUNK_BYTES)
             if header is None:
-                position += _STRIDE
+                position += _SEARCH_CHUNK_BYTES
                 if window.reach(position + HEADER_BYTES):
                     continue
                 position = window.end
@@ -152,8 +152,8 @@ class Resync:
                 return Resume(header)
             if guess is None and self.is_intact(header, window.length_at(header) or 0):
                 guess = header
-                budget = 2 * _LOOK_AHEAD + header - self._failed_look_ahead_bytes
-                stop = header + (min(_LOOK_AHEAD, budget) if checksum else 0)
+                budget = 2 * _LOOK_AHEAD_BYTES + header - self._failed_look_ahead_bytes
+                stop = header + (min(_LOOK_AHEAD_BYTES, budget) if checksum else 0)
             position = header + 1
         if guess is None:
             return Resume(position, found=False)
@@ -201,7 +201,7 @@ class _HeaderFinder:
         start = max(self._searched_to, window.keep)
         if not window.reach(start + HEADER_BYTES):
             return False
-        stop = min(window.end, start + _STRIDE)
+        stop = min(window.end, start + _SEARCH_CHUNK_BYTES)
         del self._found[: bisect_left(self._found, window.keep)]
         found = find_headers(window.data[start - window.start : stop - window.start])
         self._found += (found + start).tolist()

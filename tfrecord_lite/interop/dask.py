@@ -297,7 +297,7 @@ class _PartitionWriter:
         self, output: str | Location, schema: Mapping[str, Any] | None, compression: Compression
     ) -> None:
         self._output, self._schema = output, schema
-        # The hidden files lack the suffix that "auto" goes by.
+        # The hidden files lack the suffix from which "auto" chooses.
         self._compression = cast(Compression, output_compression(name_of(output), compression))
         self.job_id = os.urandom(8).hex()
         if isinstance(output, str):
@@ -355,7 +355,7 @@ def _read_to_list(
     byte_range: ByteRange,
     previous: RangeScan,
 ) -> list[Any]:
-    """Dask would pass one iterator to both arguments of `bag.map(function, bag)`."""
+    """A list, since Dask may iterate over a partition twice, as in `bag.map(function, bag)`."""
     return list(read_range(byte_range, previous))
 
 

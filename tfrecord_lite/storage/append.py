@@ -19,7 +19,7 @@ from tfrecord_lite.storage.shards import marker_for, unfinished_write
 class AppendingDestination(LocalDestination):
     """Publishes by adding to the end of one file, which must be undamaged.
 
-    `compression` is that of the existing file. Only for a new or empty file does its name decide.
+    An existing file keeps its compression. For a new or empty file, the name decides.
     """
 
     def __init__(self, path: str, compression: str | None) -> None:

@@ -142,7 +142,7 @@ def check_output(destination: Destination, name: str, total: int | None) -> None
 
     `total` is None if it is not known yet. Old shards that will not be replaced are refused.
     """
-    # After a killed writer, the same call must work again. Its total is checked when it is known.
+    # Rerunning a killed writer must work, so an unknown total is then checked only at the end.
     markers = destination.markers([shard_name(name, 0, 1)])
     if total is not None or not any(map(destination.exists, markers)):
         refuse_other_shards(destination, name, total)
@@ -187,7 +187,7 @@ def warn_of_duplicates(destination: Destination, name: str, *, is_sharded: bool)
 
 
 def publish_shards(destination: Destination, name: str, hidden: Sequence[str]) -> list[str]:
-    """Rename files that are already in the destination to the shards of `name`. Returns those."""
+    """Rename hidden files in the destination to the shards of `name`, and return those names."""
     names = shard_names(name, len(hidden))
     with exclusively([destination]):
         refuse_other_shards(destination, name, len(names))
@@ -228,7 +228,7 @@ def _locked(path: str) -> Iterator[None]:
 
 
 class LocalDestination(Destination):
-    """Publishes by renaming. A link is written through, as `open` would."""
+    """Publishes by renaming. Like `open`, it follows a symbolic link."""
 
     folder: str
 

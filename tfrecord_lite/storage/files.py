@@ -24,7 +24,7 @@ from tfrecord_lite.framing.streams import HEAD_BYTES
 _FINGERPRINT_BYTES = 2048
 # Two writes that are closer together than this may leave the same modification time.
 _CLOCK_TICK_NS = 20_000_000
-# From this many files on, threads pay off, above all on a network file system.
+# From this many files on, threads are faster, especially on a network file system.
 _MIN_FILES_FOR_THREADS = 64
 
 
@@ -77,7 +77,7 @@ class RecordFile:
         return length_in(self.read_range(0, HEADER_BYTES))
 
     def compression(self) -> str | None:
-        """The compression that the first bytes show. None too if the size is not known."""
+        """The compression that the first bytes show. None if none, or if the size is unknown."""
         size = min(self.size() or 0, HEAD_BYTES)
         return detect_compression(self.read_range(0, size)) if size else None
 
@@ -110,8 +110,8 @@ class _Version(NamedTuple):
 class LocalFile(RecordFile):
     """A path on this machine.
 
-    A stream from `open` raises `OSError` once the file has been replaced or shortened, counting
-    from when this object was made. The file may grow. `read_ranges` makes no such check.
+    A stream from `open` raises `OSError` if the file has been replaced or shortened since this
+    object was made. The file may grow. `read_ranges` makes no such check.
     """
 
     def __init__(self, name: str, path: str | None = None) -> None:

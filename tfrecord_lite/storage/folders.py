@@ -1,4 +1,4 @@
-"""Choosing the record files in a folder, among all else that tools leave there."""
+"""Finding a folder's record files, and skipping the other files that tools leave there."""
 
 from __future__ import annotations
 
@@ -27,10 +27,11 @@ _COMPANION_NAMES = re.compile(
 )
 # Hidden folders, and where Spark, Hadoop, Beam and TFDS keep logs or unfinished output.
 _SKIPPED_FOLDERS = re.compile(r"\..*|_[^=]*|beam-temp-.*|incomplete\..*|.*\.incomplete\w*")
-_SPLIT_KINDS = {
-    **dict.fromkeys(("train", "training"), "training"),
-    **dict.fromkeys(("val", "valid", "validation", "eval", "evaluation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+# The words in a path that name a split, each with that split's usual name.
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "minival", "eval", "evaluation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "testdev"), "test"),
 }
 _WORD = re.compile(r"[A-Za-z]+")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
@@ -48,7 +49,7 @@ class NoRecordFilesError(FileNotFoundError):
 
 
 def record_files_in(store: Store, folder: str, *, warn_of_splits: bool) -> list[RecordFile] | None:
-    """A folder's record files or, if it has none, those at any depth below. None if no folder."""
+    """A folder's record files, or its subfolders' if it has none. None if it is not a folder."""
     files = _own_record_files(store, folder)
     if files is None:
         return None
@@ -82,8 +83,8 @@ def _is_companion(file: RecordFile) -> bool:
         return True
     if not name.endswith(_COMPANION_SUFFIXES):
         return False
-    # A file with such a name is still read if it starts with a record, so nothing is dropped.
-    # Credentials for a bucket may cover its records and not its other files.
+    # A file with such a name is still read if it starts with a record. Checking that may fail in
+    # a bucket, whose credentials may cover only the record files.
     ignored = (PermissionError, FileNotFoundError) if isinstance(file, UrlFile) else ()
     with suppress(*ignored):
         if file.is_repeatable:
@@ -131,12 +132,12 @@ def _warn_of_several_splits(folder: str, paths: list[list[str]]) -> None:
     """`paths` has the parts of each file's path below `folder`."""
     words = [set(_WORD.findall("/".join(path).lower())) for path in paths]
     # Files that are all named like "test-train" are one split of a dataset that is called "test".
-    differing = (set.union(*words) - set.intersection(*words)) & _SPLIT_KINDS.keys()
-    kinds = {_SPLIT_KINDS[word] for word in differing}
+    differing = (set.union(*words) - set.intersection(*words)) & SPLIT_WORDS.keys()
+    kinds = {SPLIT_WORDS[word] for word in differing}
     if len(kinds) < 2:
         return
-    found = "training and evaluation" if "training" in kinds else "validation and test"
-    word = next(word for word in _SPLIT_KINDS if word in differing)
+    found = "training and evaluation" if "train" in kinds else "validation and test"
+    word = next(word for word in SPLIT_WORDS if word in differing)
     example = next(path for path, own in zip(paths, words, strict=True) if word in own)
     warn_caller(
         f"The folder {folder!r} holds both {found} splits, which will be read as one. To read one "

@@ -63,7 +63,7 @@ class Destination(ABC):
         """The names in the output's folder, hidden ones included, without the folder."""
 
     def names_starting_with(self, prefix: str) -> list[str]:
-        """Those of `neighbours` that have this prefix. In a huge folder, some may be missed."""
+        """The `neighbours` that have this prefix. In a huge folder, some may be missed."""
         return [name for name in self.neighbours() if name.startswith(prefix)]
 
     @abstractmethod
@@ -72,11 +72,11 @@ class Destination(ABC):
 
     @abstractmethod
     def publish(self, partials: Sequence[str], names: Sequence[str]) -> None:
-        """Move local temporary files to their names, with `rename` or else `remove_markers`."""
+        """Give local temporary files their final names, and remove any marker for those names."""
 
     @abstractmethod
     def replace_all(self, hidden: Sequence[str], names: Sequence[str]) -> None:
-        """The renames of `rename`. After a failure, undo them or raise `MixedFilesError`."""
+        """Rename each hidden file. After a failure, undo that or raise `MixedFilesError`."""
 
     @abstractmethod
     def exists(self, name: str) -> bool:
@@ -123,7 +123,7 @@ class Destination(ABC):
             )
 
     def can_remove_beside(self, name: str) -> bool:
-        """Credentials for a bucket may allow creating files but not deleting them."""
+        """Whether files in the folder of `name` can be deleted, which credentials may forbid."""
         file_name = os.path.basename(name)
         trial = name.removesuffix(file_name) + hidden_name(file_name, "trial")
         self.create(trial, b"")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tfrecord_lite.errors import CorruptRecordError
 
@@ -33,7 +33,7 @@ def shard_names(base: str, total: int) -> list[str]:
 
 
 def shards_named(base: str, names: Iterable[str]) -> dict[str, int]:
-    """Those of `names` that are shards of `base`, each with its set's total."""
+    """The shards of `base` among `names`, each with the total that its name gives."""
     matches = filter(None, map(_SHARD.fullmatch, names))
     return {match[0]: int(match[3]) for match in matches if match[1] == base and not match[4]}
 
@@ -55,6 +55,12 @@ def find_duplicates(names: Iterable[str]) -> list[tuple[str, str]]:
         datasets.setdefault(dataset, {}).setdefault(total, name)
     examples = ([*copies.values()] for copies in datasets.values())
     return [(files[0], files[1]) for files in examples if len(files) > 1]
+
+
+def find_compressed_copies(names: Sequence[str]) -> list[tuple[str, str]]:
+    """Each file that `names` also holds with `.gz` added, as `gunzip -k` leaves it."""
+    present = set(names)
+    return [(name, f"{name}.gz") for name in names if f"{name}.gz" in present]
 
 
 def check_no_gaps(names: Iterable[str]) -> None:

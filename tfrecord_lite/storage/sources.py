@@ -23,6 +23,7 @@ from tfrecord_lite.storage.shards import (
     UnfinishedWriteError,
     check_no_gaps,
     dataset_of,
+    find_compressed_copies,
     find_duplicates,
     marker_for,
     shard_names,
@@ -78,8 +79,8 @@ def find_files(
 ) -> list[RecordFile]:
     """Every file that `source` names. An entry that names none is a `FileNotFoundError`.
 
-    Files of an unfinished write are an `UnfinishedWriteError`, which is raised unless
-    `on_unfinished` takes it. A dataset that is present twice gives a warning, and so does a folder
+    Files of an unfinished write raise `UnfinishedWriteError`, or pass it to `on_unfinished` if
+    that is given. A dataset that is present twice gives a warning, and so does a folder
     of several splits, unless `warn_of_splits` is False.
     """
     entries = _find_entries(source, storage_options, warn_of_splits)
@@ -88,7 +89,10 @@ def find_files(
         if on_unfinished is None:
             raise error
         on_unfinished(error)
-    if duplicates := find_duplicates(name for _, name in named):
+    duplicates = find_duplicates(name for _, name in named)
+    for entry in entries:
+        duplicates += find_compressed_copies([file.name for file in entry.files])
+    if duplicates:
         one, other = duplicates[0]
         more = f" So are {len(duplicates) - 1:,} more." if len(duplicates) > 1 else ""
         warn_caller(
@@ -126,7 +130,7 @@ def _inode(file: str | int) -> tuple[int, int]:
 
 
 def _identities_of_stream(stream: Any) -> set[object]:
-    """What a stream reveals of the file behind it, such as standard input redirected from one."""
+    """Identify the file behind a stream, such as redirected standard input, where possible."""
     found: set[object] = set()
     with suppress(AttributeError, OSError, ValueError):
         found.add(_inode(stream.fileno()))
@@ -202,24 +206,38 @@ def _shard_set(store: Store, base: str, total: int, suffix: str) -> list[RecordF
     names = [name + suffix for name in shard_names(base, total)]
     for name, file in zip(names, store.each(store.file, names), strict=True):
         if file is None:
+            advice = f"Fetch it, or name the shards that you have with a glob, such as '{base}-*'."
+            if not files and (actual := _other_total(store, base, total, suffix)):
+                advice = (
+                    f"The shards of that name have another total: use '{base}@{actual}{suffix}'."
+                )
             gap = FileNotFoundError(
-                f"{name} is missing from the set {base}@{total}{suffix}. Fetch it, or name the "
-                f"shards that you have with a glob, such as '{base}-*'."
+                f"{name} is missing from the set {base}@{total}{suffix}. {advice}"
             )
             raise _explain_gap(gap, store, [name])
         files.append(file)
     return files
 
 
+def _other_total(store: Store, base: str, total: int, suffix: str) -> int | None:
+    """The total in the names of the shards of `base`, if none of them has `total`."""
+    try:
+        shards = [dataset_of(file.name) for file in store.glob(f"{base}-*-of-*{suffix}")]
+    except OSError:
+        return None
+    totals = {found for dataset, found in shards if found and dataset == base + suffix}
+    return None if total in totals else max(totals, default=None)
+
+
 def _explain_gap(gap: FileNotFoundError, store: Store, names: list[str]) -> Exception:
-    """A shard that a killed writer never renamed cannot be fetched, so name that cause instead."""
+    """The error for a missing shard: `gap`, unless a killed writer is the cause."""
     return next(_unfinished_writes((store, name) for name in names), gap)
 
 
 def _unfinished_writes(files: Iterable[tuple[Store, str]]) -> Iterator[UnfinishedWriteError]:
     markers: dict[str, tuple[Store, str]] = {}
     for store, name in files:
-        # Nothing is written to a web server, so only a set of shards is worth one more request.
+        # No writer publishes over HTTP, so spend a request there only on a set of shards.
         if name.startswith(("http://", "https://")) and dataset_of(name)[1] is None:
             continue
         target = os.path.realpath(name) if os.path.islink(name) else name

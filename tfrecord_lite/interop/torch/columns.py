@@ -144,7 +144,8 @@ class Ragged:
         its rows are padded to the longest of them.
 
         Args:
-            fill: The value to pad with. It also replaces missing numbers.
+            fill: The value to pad with. It also replaces missing numbers. A float other than 0
+                makes the result a float tensor.
             length: The length to pad to. The default is that of the longest row.
             truncate: Whether to cut rows that are longer than `length`.
 

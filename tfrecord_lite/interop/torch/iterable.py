@@ -1,8 +1,8 @@
 """The base class of `Batches` and `Stream`: epochs, ranks, workers and checkpoints.
 
-Each DataLoader worker has a copy of the dataset, made when the worker starts. Its first pass goes
-by that copy. A persistent worker keeps its copy, so its later passes read the epoch from shared
-memory.
+Each DataLoader worker has a copy of the dataset, made when the worker starts. Its first pass uses
+the epoch in that copy. A persistent worker keeps its copy, so its later passes read the epoch from
+shared memory.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _PAUSE_FOR_WORKERS_SECONDS = 0.02
 
 
 class WorkerInfo(NamedTuple):
-    """Who reads. Without DataLoader workers, the main process is worker 0 of 1."""
+    """One worker of one rank. Without DataLoader workers, the main process is worker 0 of 1."""
 
     rank: int
     world: int
@@ -91,7 +91,7 @@ class ShardedIterable(IterableDataset[Any]):
 
         Args:
             epoch: The epoch to shuffle for. A loaded state is kept only if it has this epoch.
-            steps_done: To resume, how many of this rank's first steps to leave out. It applies
+            steps_done: How many of this rank's steps to skip, to resume. It applies to every pass
                 until the next call.
 
         Raises:
@@ -215,7 +215,7 @@ class ShardedIterable(IterableDataset[Any]):
         raise NotImplementedError
 
     def _shard(self) -> tuple[int, int]:
-        """Which of how many parts to read."""
+        """The `(rank, world)` to read."""
         if self._given_shard:
             return self._given_shard
         return (0, 1) if self._is_under_accelerate() else self._process_rank()
@@ -240,7 +240,8 @@ class ShardedIterable(IterableDataset[Any]):
                 "never called. Call set_epoch(epoch) before each pass, or use Records, which the "
                 "DataLoader or your framework shuffles."
             )
-        if self._explicit_world() > 1 < self._process_rank()[1] and self._is_under_accelerate():
+        is_sharded = self._explicit_world() > 1 and self._process_rank()[1] > 1
+        if is_sharded and self._is_under_accelerate():
             warn_caller(
                 f"This {name} is already one of {self._explicit_world()} shards, and Accelerate "
                 "divides it again, so records are lost. Do not shard it yourself, or do not pass "

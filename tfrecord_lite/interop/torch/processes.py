@@ -17,7 +17,7 @@ _MAX_RANKS_PER_MACHINE = 256
 _MAX_WORKERS = 1024
 _ROW = np.dtype(
     [
-        # Each is 1 if it has been stored, followed by a `Position`. An epoch of None is -1.
+        # Each holds an "is stored" flag, then a `Position`. An epoch of None is stored as -1.
         ("start", np.int64, 5),
         ("loaded", np.int64, 5),
         ("passes", np.int64),
@@ -106,7 +106,7 @@ class SharedRow:
 
     @property
     def workers(self) -> int:
-        """How many worker processes ran the last pass. 0 again once positions are written."""
+        """How many worker processes ran the last pass. `write_positions` resets it to 0."""
         return int(self._fields["workers"])
 
     def write_positions(self, start: Position, loaded: Position | None) -> None:

@@ -19,7 +19,7 @@ from tfrecord_lite.features.decoder import Decoder, decoder_for
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.interop.torch.columns import as_tensors, check_transform
 
-# A sampler's pass has no end that we can see, so misspelt keys are reported after this many.
+# We cannot tell when a sampler's pass ends, so misspelt keys are reported after this many records.
 _RECORDS_BEFORE_KEY_CHECK = 8192
 
 
@@ -30,11 +30,11 @@ class Records(torch.utils.data.Dataset[Any]):
     Lightning, Accelerate and torchdata shuffle, shard and resume it by themselves.
 
     `records[i]` is one record, as a read-only mapping of tensors and without `transform`.
-    `records[[i, j]]` is a finished batch.
+    `records[[i, j]]` and `records[i:j]` are whole batches, after `transform`.
 
     Args:
-        dataset: A `Dataset`, or a view of one. If its batches are lists of items, as after `map`,
-            so are these.
+        dataset: A `Dataset`, or a view of one. After `map`, and for a `detection.Dataset`, each
+            batch is a list of items.
         transform: A function that gets each batch in the worker, before its arrays become tensors.
 
     Raises:
@@ -59,7 +59,9 @@ class Records(torch.utils.data.Dataset[Any]):
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def __getitem__(self, index: SupportsIndex | Sequence[int]) -> Any:
+    def __getitem__(self, index: SupportsIndex | Sequence[int] | slice) -> Any:
+        if isinstance(index, slice):
+            return self._batch([*range(len(self))[index]])
         if not isinstance(index, SupportsIndex) or getattr(index, "shape", None):
             return self._batch(index)
         position = operator.index(index)
@@ -141,11 +143,11 @@ def collate(items: Any) -> Any:
     # A wrapper such as ConcatDataset has fetched the records one at a time.
     first, blocks = items[0].records, []
     for records, group in groupby(items, lambda item: item.records):
-        is_alike = records is first or (
+        is_compatible = records is first or (
             records._dataset._schema == first._dataset._schema
             and records._transform == first._transform
         )
-        if not is_alike:
+        if not is_compatible:
             raise ValueError(
                 "a batch cannot hold records from several Records unless they have the same schema "
                 "and the same transform"

@@ -149,7 +149,7 @@ class Stream(ShardedIterable):
         self._files_digest = self._files_digest or _digest(self._files)
         return {
             "files": self._files_digest,
-            "shuffle": self._shuffle and [*dataclasses.astuple(self._shuffle)],
+            "shuffle": self._shuffle and dataclasses.asdict(self._shuffle),
             "where": [condition.text for condition in self._selection.conditions],
             "batch_size": self._batch_size,
             "drop_last": self._drop_last,

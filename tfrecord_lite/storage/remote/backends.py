@@ -44,7 +44,7 @@ class Entry(NamedTuple):
 
     is_folder: bool
     size: int | None = None
-    # The kind of version, such as "ETag", and its value. Only versions of one kind compare.
+    # A kind, such as "ETag", and its value. Only versions of the same kind can be compared.
     version: tuple[str, str] | None = None
     has_ranges: bool = True
     # The object is stored with `Content-Encoding: gzip`. Its size and ranges are the stored ones.
@@ -271,7 +271,7 @@ class Backend:
         return self.filesystem
 
     def _check_version(self, name: str, entry: Entry) -> None:
-        """Ranges of two versions would mix unnoticed wherever their records line up."""
+        """Raise if the file has changed, since records of two versions could mix unnoticed."""
         if not self.is_chained:
             check_unchanged(name, entry, self._look_up(name))
 

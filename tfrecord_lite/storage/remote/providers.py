@@ -64,7 +64,7 @@ class S3Backend(ObjectStoreBackend):
 
 class GcsBackend(ObjectStoreBackend):
     def try_upload(self, name: str) -> None:
-        """Start an upload and abandon it. A trial file could not be deleted without that right."""
+        """Start an upload and abandon it, since we may lack permission to delete a trial file."""
         from fsspec.asyn import sync
         from gcsfs.core import initiate_upload
 

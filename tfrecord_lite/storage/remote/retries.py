@@ -71,7 +71,7 @@ class Requester:
             time.sleep(max(remaining.pop(0), wait))
 
     def _translate(self, action: str, error: Exception) -> Exception:
-        """The class is replaced: a socket's `BrokenPipeError` would look like a closed stdout."""
+        """A new error of a standard class, since `BrokenPipeError` would mean a closed stdout."""
         detail = self._redact(str(error)).rstrip(". \n") or type(error).__name__
         if isinstance(error, ImportError):
             return ImportError(f"cannot {action}: {detail}")
@@ -106,7 +106,7 @@ def _is_denied(error: Exception) -> bool:
         isinstance(error, PermissionError)
         or status_of(error) in _DENIED_STATUSES
         or re.search("Credential|Authentication|RefreshError", type(error).__name__) is not None
-        # gcsfs reports 403 as a bare OSError, with nothing but this word to tell it by.
+        # gcsfs reports 403 as a bare OSError, and only this word identifies it.
         or (type(error) is OSError and str(error).startswith("Forbidden"))
     )
 

@@ -122,8 +122,8 @@ def _options_by_scheme(
     *wrappers, store = classes
     for key, value in storage_options.items():
         if key not in known_schemes or not isinstance(value, Mapping):
-            takers = (scheme for scheme in wrappers if _has_parameter(classes[scheme], key))
-            options[next(takers, store)].setdefault(key, value)
+            accepting = (scheme for scheme in wrappers if _has_parameter(classes[scheme], key))
+            options[next(accepting, store)].setdefault(key, value)
             continue
         for scheme in classes:
             # "gs" and "gcs" are one file system, as are "http" and "https".
@@ -210,7 +210,7 @@ class RemoteStore(Store):
         try:
             entry = self._backend.entry(name)
         except (PermissionError, PermanentError):
-            # Without the right to list, a store says this about every name that it lacks.
+            # Without permission to list, a store denies access to every name that is missing.
             if _GLOB_OR_SHARD_SET.search(name):
                 return None
             raise
@@ -239,7 +239,9 @@ class RemoteStore(Store):
             found, rest = self._match(folder, rest or ["*"]), segments
         # A name that exists, such as "run[2]", is not a pattern.
         literal = f"{segment}/" if rest else segment
-        names = [literal] if literal in listing else [n for n in listing if self._fits(n, segment)]
+        names = (
+            [literal] if literal in listing else [n for n in listing if self._matches(n, segment)]
+        )
         for name in names:
             if rest and listing[name].is_folder:
                 found += self._match(folder + name, rest)
@@ -247,7 +249,7 @@ class RemoteStore(Store):
                 found.append(self._file(folder + name, listing[name]))
         return found
 
-    def _fits(self, name: str, pattern: str) -> bool:
+    def _matches(self, name: str, pattern: str) -> bool:
         name = name.removesuffix("/")
         if isinstance(self._backend, HttpBackend):
             name, pattern = unquote(name), unquote(pattern)

@@ -59,7 +59,7 @@ class RemoteDestination(Destination):
     def replace_all(self, hidden: Sequence[str], names: Sequence[str]) -> None:
         """Object stores copy instead of renaming, so the caller must remove `hidden`."""
         backend = self._backend
-        # A failed copy may destroy its target, so even a single file needs a backup there.
+        # In an object store a failed copy may destroy its target, so even one file is backed up.
         can_undo = len(names) > 1 or backend.is_object_store
         existing = zip(names, backend.each(backend.entry, names), strict=True) if can_undo else ()
         backups = {name: hidden_beside(name, "earlier") for name, entry in existing if entry}
