@@ -124,4 +124,5 @@ def test_a_slice_of_records_is_a_batch(dataset):
     records = tfrt.Records(dataset, transform=itemgetter("id"))
     assert records[23:27].tolist() == [23, 24, 25, 26]
     assert records[:-3:-1].tolist() == [59, 58]
-    assert records[5:5].tolist() == []
+    with pytest.raises(ValueError, match="at least one"):
+        records[5:5]

@@ -9,27 +9,19 @@ there. Together the ranges then give exactly what one scan of the file gives.
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_lite._threads import thread_map
-from tfrecord_lite.datasets.scan import Event, ScanOptions
+from tfrecord_lite.datasets.scan import FILE_START, Event, RecordStart, ScanOptions
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, find_headers
-from tfrecord_lite.framing.scanner import scan
 from tfrecord_lite.storage.files import RecordFile
 
 MAX_RANGES = 1_000_000
 _SEARCH_BYTES = 1 << 18
-
-
-class RecordStart(NamedTuple):
-    """The offset of an intact record, and its index in the file."""
-
-    offset: int
-    record: int
 
 
 class RangeScan(NamedTuple):
@@ -43,7 +35,7 @@ class RangeScan(NamedTuple):
 
 
 # Stands for the scan before a file's first range.
-START_OF_FILE = RangeScan(None, 0, [], RecordStart(0, 0))
+START_OF_FILE = RangeScan(None, 0, [], FILE_START)
 
 
 class ByteRange(NamedTuple):
@@ -104,8 +96,11 @@ class ByteRange(NamedTuple):
         if first is None or (self.end is not None and first.offset >= self.end):
             return first
         offset = first.offset
+        options = ScanOptions(
+            self.options.compression, "skip" if salvage else "raise", self.options.max_record_bytes
+        )
         with self.file.open() as stream:
-            for event in self._events_to_end_of_file(stream, first, salvage):
+            for event in options.scan_open(self.file, stream, start=first):
                 if not isinstance(event, Block):
                     offset = event.offset + event.length
                     yield event
@@ -119,22 +114,6 @@ class ByteRange(NamedTuple):
                     return RecordStart(int(offsets[inside]), int(event.indexes[inside]))
                 offset = int(offsets[-1] + payloads.ends[-1] - payloads.starts[-1]) + FRAME_BYTES
         return None
-
-    def _events_to_end_of_file(
-        self, stream: Any, first: RecordStart, salvage: bool
-    ) -> Iterator[Event]:
-        if first.offset:
-            stream.seek(first.offset)
-        return scan(
-            stream,
-            path=self.file.name,
-            size=self.file.size(),
-            compression=self.options.compression,
-            max_record_bytes=self.options.max_record_bytes,
-            salvage=salvage,
-            offset=first.offset,
-            index=first.record,
-        )
 
     def _first_header(self) -> int | None:
         with self.file.open() as stream:

@@ -108,6 +108,10 @@ def _isal() -> Any:
 def _inflate_fast(chunks: Iterator[bytes], compression: str, library: Any) -> Iterator[bytes]:
     pending = next(chunks, b"")
     while pending:
+        # isal accepts headers that zlib refuses, and the result must not depend on which is used.
+        pending = _at_least(_TRIAL_BYTES, pending, chunks)
+        if not _is_valid_start(pending, compression):
+            raise library.error
         member = library.decompressobj(WINDOW_BITS[compression])
         while not member.eof:
             pending = pending or next(chunks, b"")
