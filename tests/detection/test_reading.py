@@ -201,3 +201,11 @@ def test_datasets_are_joined_only_if_they_make_samples_alike(tmp_path):
     assert [sample.truth.names for sample in both] == [["cat", "dog"]] * 2
     with pytest.raises((TypeError, ValueError)):
         both + dataset("c", {1: "ant", 2: "bee"})
+
+
+@pytest.mark.parametrize(("name", "is_found"), [("s3://bucket/a+b.png", True), ("a+b.png", False)])
+def test_a_plus_stands_for_a_space_only_in_a_url(tmp_path, name, is_found):
+    (tmp_path / "a b.png").write_bytes(image_bytes(0, "png"))
+    detection.write(tmp_path / "a.record", [detection.Sample(None, filename=name)])
+    (sample,) = detection.read(tmp_path / "a.record", images=tmp_path)
+    assert (sample.encoded is not None) == is_found

@@ -11,7 +11,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_plus
 
 from tfrecord_lite.errors import argument
 
@@ -41,6 +41,9 @@ def spellings(name: str) -> list[str]:
     # Label Studio and others serve files as `/files/?d=folder/a.jpg`.
     values = [field.partition("=")[2] for field in query.split("&")]
     decoded = [unquote(each) for each in (path, path.partition("#")[0], *values)]
+    # S3's URLs have a plus for a space.
+    if "://" in path:
+        decoded.append(unquote_plus(path))
     images = [each for each in decoded if each.lower().endswith(IMAGE_SUFFIXES)]
     return list(dict.fromkeys([name, unquote(name), *images]))
 
