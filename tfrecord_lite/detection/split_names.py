@@ -5,12 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from tfrecord_lite.storage.folders import SPLIT_WORDS
+
 TRAIN = "train"
-_SPLITS = {
-    **dict.fromkeys(("train", "training", "trainval"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "minival", "eval", "evaluation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "testdev"), "test"),
-}
 
 
 def split_names(paths: Sequence[str]) -> list[str | None]:
@@ -25,4 +22,4 @@ def split_names(paths: Sequence[str]) -> list[str | None]:
 
 def _split_words(name: str) -> list[str]:
     words = re.split("[^a-z]+", name.lower().replace("test-dev", "testdev"))
-    return [_SPLITS[word] for word in words if word in _SPLITS]
+    return [SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS]
