@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._extras import require
-from tfrecord_lite._threads import thread_map, usable_cores
+from tfrecord_lite._threads import available_cores, thread_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features.image_headers import (
@@ -134,13 +134,10 @@ def warn_of_lost_depth(images: Iterable[bytes], mode: str | None) -> None:
 
 
 def decoding_threads(images: Sequence[bytes]) -> int:
-    """How many threads to decode these images on. DataLoader workers divide the cores."""
+    """How many threads to decode these images on."""
     if sum(map(len, images)) < _MIN_THREADED_BYTES * len(images):
         return 1
-    get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
-    worker = get_worker_info() if get_worker_info else None
-    cores: int = usable_cores() // (worker.num_workers if worker else 1)
-    return max(min(cores, len(images) // _MIN_IMAGES_PER_THREAD, _MAX_THREADS), 1)
+    return max(min(available_cores(), len(images) // _MIN_IMAGES_PER_THREAD, _MAX_THREADS), 1)
 
 
 def encode_image(image: Any, format: str = "png", mode: str | None = None) -> bytes:

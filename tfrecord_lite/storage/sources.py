@@ -202,7 +202,7 @@ def _find(store: Store, name: str, warn_of_splits: bool) -> list[RecordFile]:
 
 
 def _shard_set(store: Store, base: str, total: int, suffix: str) -> list[RecordFile]:
-    files = []
+    files: list[RecordFile] = []
     names = [name + suffix for name in shard_names(base, total)]
     for name, file in zip(names, store.each(store.file, names), strict=True):
         if file is None:
