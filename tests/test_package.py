@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -22,9 +23,12 @@ def test_importing_loads_no_optional_package(marked):
     assert not OPTIONAL & set(output_of(sys.executable, "-c", code).split())
 
 
-def test_names_that_load_on_first_use_are_listed_like_the_others():
-    code = "import tfrecord_lite as t; print(set(t.__all__) - set(dir(t)), hasattr(t, 'Reader'))"
-    assert output_of(sys.executable, "-c", code) == "set() False\n"
+def test_a_local_read_loads_nothing_remote():
+    path = str(ROOT / "tests/fixtures/plain.tfrecord")
+    code = f"import sys, tfrecord_lite as tfr; list(tfr.read({path!r})); print(*sys.modules)"
+    modules = output_of(sys.executable, "-c", code).split()
+    assert "tfrecord_lite.storage.files" in modules
+    assert [name for name in modules if re.search("remote|fsspec|http", name)] == []
 
 
 @pytest.mark.extras

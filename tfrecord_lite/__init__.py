@@ -8,7 +8,13 @@ from tfrecord_lite.datasets import splits as _splits
 from tfrecord_lite.datasets import verify as _verify
 from tfrecord_lite.datasets.copy import copy
 from tfrecord_lite.datasets.dataset import Dataset
-from tfrecord_lite.datasets.describe import Description, KeyDescription, describe, infer_schema
+from tfrecord_lite.datasets.describe import (
+    Description,
+    FieldDescription,
+    KeyDescription,
+    describe,
+    infer_schema,
+)
 from tfrecord_lite.datasets.diff import Diff, Difference, diff
 from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
@@ -62,6 +68,7 @@ __all__ = [
     "EncodeError",
     "Example",
     "FeatureList",
+    "FieldDescription",
     "FixedLen",
     "Image",
     "KeyDescription",

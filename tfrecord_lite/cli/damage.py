@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfrecord_lite.cli.output import printable
+from tfrecord_lite.cli.output import counted, printable
 from tfrecord_lite.datasets.verify import Report
 from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError
 from tfrecord_lite.storage.shards import UnfinishedWriteError
@@ -36,7 +36,7 @@ def print_faults(report: Report) -> None:
         has_own_advice = isinstance(error, NotTFRecordError | UnfinishedWriteError)
         if isinstance(error, CorruptRecordError) and not has_own_advice:
             where = f"{error.path}, record {error.index} at byte {error.offset}"
-            line = f"{where}: {error.reason} ({error.length:,} bytes)"
+            line = f"{where}: {error.reason} ({counted(error.length, 'byte')})"
         print(printable(line))
     if len(report.errors) > _MAX_LINES:
         print(f"... and {len(report.errors) - _MAX_LINES:,} more; --json lists them all")

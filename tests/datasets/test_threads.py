@@ -1,0 +1,72 @@
+import os
+import threading
+
+import numpy as np
+import pytest
+
+import tfrecord_lite as tfr
+
+RECORDS = 60_000
+pytestmark = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="sets the affinity")
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("threads") / "ids"
+    with tfr.Writer(path) as writer:
+        writer.write_batch({"id": np.arange(RECORDS)})
+    return path
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The threads that were started, on a machine that reports eight cores."""
+    threads, start = [], threading.Thread.start
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
+    monkeypatch.setattr(threading.Thread, "start", lambda it: (threads.append(it), start(it)))
+    return threads
+
+
+@pytest.mark.parametrize(("threads", "expected"), [(0, 0), (1, 1), (6, 6), (100, 8), (None, 4)])
+@pytest.mark.parametrize(
+    "batches",
+    [
+        lambda path, threads: tfr.read_batches(path, {"id": int}, threads=threads),
+        lambda path, threads: tfr.read_batches(path, {"id": int}, threads=threads, where="id >= 0"),
+        lambda path, threads: tfr.Dataset(path, {"id": int}).batches(threads=threads),
+    ],
+)
+def test_any_number_of_threads_gives_the_same_batches(path, started, batches, threads, expected):
+    ids = np.concatenate([batch["id"] for batch in batches(path, threads)])
+    assert (ids.tolist(), len(started)) == ([*range(RECORDS)], expected)
+
+
+@pytest.mark.parametrize("spec", [tfr.Image(), tfr.Image(size=(8, 8))])
+def test_no_threads_holds_for_images_too(tmp_path, started, spec):
+    noise = np.random.default_rng(0).integers(256, size=(32, 128, 128, 3), dtype=np.uint8)
+    tfr.write(tmp_path / "a", ({"image": image} for image in noise), {"image": tfr.Image()})
+    list(tfr.read_batches(tmp_path / "a", {"image": spec}, threads=0))
+    assert started == []
+    list(tfr.read_batches(tmp_path / "a", {"image": spec}))
+    assert started
+
+
+def test_a_negative_number_is_refused_at_the_call(path):
+    with pytest.raises(ValueError, match="threads must be at least 0"):
+        tfr.read_batches(path, threads=-1)
+
+
+@pytest.mark.extras
+def test_data_loader_workers_divide_the_cores(path, started):
+    from torch.utils.data import DataLoader
+
+    from tfrecord_lite.interop import torch as tfrt
+
+    def count_threads(_):
+        return sum(thread.name == "tfrecord_lite" for thread in started)
+
+    ids = tfr.Dataset([path] * 4, {"id": int})
+    batches = tfrt.Batches(ids, 8192, transform=count_threads)
+    loader = DataLoader(batches, batch_size=None, num_workers=8, multiprocessing_context="fork")
+    assert max(loader) == 0
+    assert max(DataLoader(batches, batch_size=None)) >= 4
