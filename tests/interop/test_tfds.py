@@ -209,3 +209,92 @@ def test_a_real_rlds_folder(corpus):
         last = np.array(Image.open(io.BytesIO(record["steps/observation/image_0"][-1])))
         assert steps["observation"]["image_0"].shape == (10, *last.shape)
         assert (steps["observation"]["image_0"][-1] == last).all()
+
+
+@pytest.fixture
+def numbers(tmp_path):
+    splits = {"train": range(10), "test": range(100, 103)}
+    splits = {name: [{"x": x} for x in values] for name, values in splits.items()}
+    tfds.write(tmp_path, splits, name="toy", shards=3)
+    return tmp_path
+
+
+def values(dataset):
+    return [example["x"] for example in dataset]
+
+
+@pytest.mark.parametrize(
+    ("split", "expected"),
+    [
+        ("train[:25%]", [0, 1]),
+        ("train[25%:35%]", [2, 3]),
+        ("train[-20%:]", [8, 9]),
+        ("train[3:-4]", [3, 4, 5]),
+        ("train[1shard]", [4, 5, 6]),
+        ("train[-1shard]", [7, 8, 9]),
+        (" test + train[ :1 ]+test[1:2]", [100, 101, 102, 0, 101]),
+        ("all", [*range(10), 100, 101, 102]),
+    ],
+)
+def test_split_strings(numbers, split, expected):
+    assert values(tfds.load(numbers, split)) == expected
+
+
+@pytest.mark.parametrize(
+    ("split", "message"),
+    [
+        *((text, "cannot parse") for text in ("", "train+", "train[3]", "train[:101%]")),
+        *((text, "cannot parse") for text in ("train[:.5]", "train[1%:2shard]", "train[::2]")),
+        ("train[:11]", "has 10 records"),
+        ("train[:1%]", "selects no records"),
+        ("all[:1]", "cannot be sliced"),
+    ],
+)
+def test_invalid_split_strings(numbers, split, message):
+    with pytest.raises(ValueError, match=message):
+        tfds.load(numbers, split)
+
+
+def test_a_slice_needs_only_its_shards_and_keeps_its_records(numbers):
+    (numbers / "toy-train.tfrecord-00000-of-00003").unlink()
+    assert values(tfds.load(numbers, "train[80%:]")) == [8, 9]
+    with pytest.warns(UserWarning, match="Missing shards: 1 of 2"):
+        assert values(tfds.load(numbers, "train[:60%]", missing_ok=True)) == [4, 5]
+    with pytest.warns(UserWarning, match=r"'train\[:1%\]' has no records"):
+        assert values(tfds.load(numbers, "train[:1%]+test[:1]")) == [100]
+
+
+def test_a_folder_without_shard_lengths_is_sliced_by_its_records(folder):
+    path = folder(*NUMBERS, splits=[{"name": "train", "numShards": "1"}])
+    assert values(tfds.load(path, "train[50%:]")) == [2, 3]
+
+
+def test_undecoded_images_are_their_bytes(folder):
+    features = {"image": old("Image"), "video": old("Video"), "steps": steps(image=old("Image"))}
+    path = folder(features, [{"image": b"a", "video": [b"b", b"c"], "steps/image": [b"d"]}])
+    [example] = tfds.load(path, "train", decode_images=False)
+    assert example == {"image": b"a", "video": [b"b", b"c"], "steps": {"image": [b"d"]}}
+
+
+def test_empty_groups_are_kept(folder):
+    empty = old("FeaturesDict")
+    path = folder({"about": empty, "steps": steps(a=empty, x=old("Text"))}, [{"steps/x": "a"}])
+    assert [*tfds.load(path, "train")] == [{"about": {}, "steps": {"a": {}, "x": ["a"]}}]
+    assert [*tfds.load(path, "train", features=["about"])] == [{"about": {}}]
+
+
+@pytest.mark.parametrize("names", [["", "a", "b"], ["a", "", "b"], ["a", "b", ""]])
+@pytest.mark.parametrize("ending", ["\n", "\n\n"])
+def test_an_empty_class_name_keeps_its_number(folder, names, ending):
+    path = folder({"x": old("ClassLabel", num_classes=3)}, [{"x": 0}])
+    (path / "x.labels.txt").write_text("\n".join(names) + ending)
+    assert tfds.info(path).class_names == {"x": names}
+
+
+def test_an_info_pickled_by_version_1_loads():
+    about = pickle.loads(
+        b"ctfrecord_lite.interop.tfds.loading\nInfo\n)\x81(Vname\nVtoy\nVversion\nV1.0.0\n"
+        b"Vsplits\n}Vclass_names\n}db."
+    )
+    assert repr(about).endswith("version='1.0.0', splits={}, class_names={}, features={})")
+    assert about == tfds.Info("toy", "1.0.0", {}, {})

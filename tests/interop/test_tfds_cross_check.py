@@ -1,19 +1,27 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import tfrecord_lite as tfr
+from tests.interop.tfds_examples import assert_equal, columns, episodes
 from tfrecord_lite.interop import tfds
 
 pytestmark = pytest.mark.tensorflow
 
 
 @pytest.fixture(scope="module")
-def prepared(tmp_path_factory):
-    from tests.interop.tfds_cross_check import prepare
+def real():
+    from tests.interop import tfds_cross_check
 
-    return prepare(tmp_path_factory.mktemp("tfds"))
+    return tfds_cross_check
+
+
+@pytest.fixture(scope="module")
+def prepared(real, tmp_path_factory):
+    return real.prepare(tmp_path_factory.mktemp("tfds"))
 
 
 def assert_same(ours, theirs, path):
@@ -65,3 +73,79 @@ def test_info_agrees(prepared):
             "objects/class/label": features["objects"]["class/label"].names,
         },
     )
+
+
+def test_shapes_and_types_agree(prepared):
+    builder, _ = prepared
+
+    def flat(infos, prefix=""):
+        for name, each in infos.items():
+            if isinstance(each, dict):
+                yield from flat(each, f"{prefix}{name}/")
+            else:
+                dtype = np.dtype(each.np_dtype)
+                yield prefix + name, (each.shape, "string" if dtype.kind in "OU" else dtype.name)
+
+    theirs = dict(flat(builder.info.features.get_tensor_info()))
+    for key, feature in tfds.info(builder.data_dir).features.items():
+        # TFDS leaves the steps out of a Dataset's shapes.
+        shape = feature.shape[1:] if key.startswith("steps/") else feature.shape
+        assert (shape, feature.dtype) == theirs.pop(key), key
+    assert not theirs
+
+
+def test_a_copy_has_the_same_records_and_metadata(real, prepared, tmp_path):
+    builder, expected = prepared
+    source = Path(builder.data_dir)
+    splits = {name: tfds.load(source, name, decode_images=False) for name in ("train", "test")}
+    tfds.write(tmp_path, splits, like=source, shards=3)
+
+    def records(folder):
+        return [*map(tfr.encode, tfr.read(folder / "*-train.*"))]
+
+    assert records(tmp_path) == records(source)
+    copy = real.open_folder(tmp_path)
+    assert_equal(real.read(copy, "train"), expected)
+    assert copy.info.splits["test"].shard_lengths == [1, 1, 0]
+    assert copy.info.splits["test"].num_bytes == builder.info.splits["test"].num_bytes
+    assert copy.info.features["objects"]["class/label"].names == ["cat", "é"]
+    assert (copy.info.description, copy.info.metadata["rate"]) == ("Random values.", 30)
+    assert (tmp_path / "LICENSE").read_text() == "CC0"
+
+
+def test_decoded_images_are_encoded_as_their_features_say(real, prepared, tmp_path):
+    builder, expected = prepared
+    with pytest.warns(UserWarning, match="'jpeg' is compressed as JPEG"):
+        tfds.write(tmp_path, {"train": tfds.load(builder.data_dir, "train")}, like=builder.data_dir)
+    assert_equal(real.read(real.open_folder(tmp_path), "train"), expected)
+
+
+def test_tfds_reads_inferred_features_with_equal_values(real, tmp_path):
+    tfds.write(tmp_path, {"train": episodes(), "empty": []}, name="My_robot2", shards=2)
+    builder = real.open_folder(tmp_path)
+    assert type(builder.info.features["steps"]).__name__ == "Dataset"
+    expected = [*map(columns, episodes())]
+    # In a graph, TFDS gives the smallest integer for a missing value.
+    expected[0]["optional"] = np.iinfo(np.int64).min
+    assert_equal(real.read(builder, "all"), expected)
+
+
+def test_split_strings_select_the_same_records_in_the_same_order(real, tmp_path):
+    sizes = {"train": range(50), "val-2": range(100, 107), "test": range(200, 210)}
+    splits = {name: [{"x": x} for x in numbers] for name, numbers in sizes.items()}
+    tfds.write(tmp_path, splits, name="numbers", shards=3)
+    builder = real.open_folder(tmp_path)
+    for text in ("all", "test[-3:] + train[5%:67%]+test", "val-2[1shard]+all"):
+        assert_equal([*tfds.load(tmp_path, text)], real.read(builder, text))
+
+    texts = [f"{name}[{n}%:]" for name in sizes for n in range(-100, 90, 5)]
+    texts += [f"train[:{n / 2}%]" for n in range(3, 201, 7)]
+    texts += ["train[10:30%]", "train[1_0:-1_7]", "train[:50]", "train[-50:1]", "train[17:34]"]
+    texts += [f"train[{bounds}shard]" for bounds in ("-1", "0", ":0", ":-1", "1:9", "-2shard:3")]
+    for text in texts:
+        theirs = [
+            example["x"]
+            for each in builder.info.splits[text].file_instructions
+            for example in tfr.Dataset(each.filename, {"x": int})[each.skip :][: each.take]
+        ]
+        assert [example["x"] for example in tfds.load(tmp_path, text)] == theirs, text

@@ -1,4 +1,4 @@
-"""Has TensorFlow Datasets write a folder from generated data, and read it back, offline."""
+"""Has TensorFlow Datasets write a folder from generated data, and read local folders, offline."""
 
 import io
 import os
@@ -107,6 +107,7 @@ def features():
         jpeg=(F.Image(encoding_format="jpeg"), lambda: np.full((8, 8, 3), 128, np.uint8)),
         video=(F.Video((None, None, None, 3)), lambda: [*numbers((None, 2, 3, 3), "uint8")]),
         audio=(F.Audio(sample_rate=8000), lambda: numbers((None,), "int16").astype(np.int64)),
+        nothing=(F.FeaturesDict({}), dict),
         numbered=label(num_classes=2),
         pair=(F.Translation(["de", "en"]), lambda: {"de": words(), "en": words()}),
         many=(F.TranslationVariableLanguages(["de", "en"]), lambda: {"de": ["a", "b"], "en": "c"}),
@@ -138,7 +139,14 @@ def prepare(data_dir):
         VERSION = tfds.core.Version("1.2.3")
 
         def _info(self):
-            return tfds.core.DatasetInfo(builder=self, features=feature, disable_shuffling=True)
+            return tfds.core.DatasetInfo(
+                builder=self,
+                features=feature,
+                disable_shuffling=True,
+                description="Random values.",
+                license="CC0",
+                metadata=tfds.core.MetadataDict(rate=30),
+            )
 
         def _split_generators(self, dl_manager):
             return {"train": self._generate_examples(8), "test": self._generate_examples(2)}
@@ -149,9 +157,16 @@ def prepare(data_dir):
     builder = Generated(data_dir=data_dir)
     config = tfds.download.DownloadConfig(try_download_gcs=False, num_shards=2)
     builder.download_and_prepare(download_config=config)
+    return builder, read(builder, "train")
+
+
+def open_folder(folder):
+    return tfds.builder_from_directory(folder)
+
+
+def read(builder, split):
     in_order = tfds.ReadConfig(interleave_cycle_length=1, try_autocache=False)
-    examples = builder.as_dataset(split="train", read_config=in_order)
-    return builder, [*map(_as_numpy, examples)]
+    return [*map(_as_numpy, builder.as_dataset(split=split, read_config=in_order))]
 
 
 def _as_numpy(value):

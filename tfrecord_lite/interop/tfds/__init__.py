@@ -1,5 +1,6 @@
-"""Read the folders that TensorFlow Datasets (TFDS) prepares, without TFDS or TensorFlow."""
+"""Read and write the folders of TensorFlow Datasets (TFDS), without TFDS or TensorFlow."""
 
-from tfrecord_lite.interop.tfds.loading import Info, info, load
+from tfrecord_lite.interop.tfds.loading import FeatureInfo, Info, info, load
+from tfrecord_lite.interop.tfds.writing import write
 
-__all__ = ["Info", "info", "load"]
+__all__ = ["FeatureInfo", "Info", "info", "load", "write"]

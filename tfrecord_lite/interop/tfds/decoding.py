@@ -28,7 +28,7 @@ from tfrecord_lite.features.values import (
     kind_of,
     object_array,
 )
-from tfrecord_lite.interop.tfds.description import Leaf
+from tfrecord_lite.interop.tfds.description import Leaf, numpy_type
 
 _ADVICE = "Check that features.json belongs to these records."
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -40,8 +40,9 @@ def nest_features(features: Mapping[str, Stored], leaves: Sequence[Leaf]) -> dic
     first_columns: dict[tuple[str, ...], tuple[str, int]] = {}
     for leaf in leaves:
         try:
-            value = _LeafReader(leaf, features).value()
-            if leaf.lengths:
+            is_group = leaf.category == "empty_group"
+            value = {} if is_group else _LeafReader(leaf, features).value()
+            if leaf.lengths and not is_group:
                 other, rows = first_columns.setdefault(leaf.sequence, (leaf.key, len(value)))
                 if rows != len(value):
                     raise DecodeError(f"it has {len(value)} rows, but {other!r} has {rows}")
@@ -88,6 +89,8 @@ class _LeafReader:
         if leaf.category == "tensor" and leaf.encoding == "none":
             return self._plain(key, count)
         stored = _shaped(self._stored(key, BYTES), (count,))
+        if leaf.category == "encoded_image":
+            return stored.tolist()
         if leaf.category != "tensor":
             arrays = [_image(data, leaf.shape[2], leaf.dtype) for data in stored]
         elif leaf.stores_shapes:
@@ -105,7 +108,7 @@ class _LeafReader:
         elif leaf.dtype == "uint64":
             values = self._stored(key, INT).view(np.uint64)
         else:
-            dtype = _numpy_type(leaf.dtype)
+            dtype = numpy_type(leaf.dtype)
             values = self._stored(key, FLOAT if dtype.kind == "f" else INT)
             if (bad := first_out_of_range(values, dtype)) is not None:
                 raise DecodeError(f"the value {bad} does not fit {dtype}")
@@ -125,13 +128,13 @@ class _LeafReader:
         values = np.frombuffer(data, stored)
         if dtype == "bfloat16":
             values = widen_bfloat16(values)
-        return _shaped(values.astype(_numpy_type(dtype)), shape)
+        return _shaped(values.astype(numpy_type(dtype)), shape)
 
     def _stacked(self, arrays: Any) -> Any:
         """One array, or a list if sizes differ: TFDS does not check the sizes of image files."""
         if not len(arrays):
             shape = [max(size, 0) for size in self._leaf.shape]
-            return np.empty((0, *shape), _numpy_type(self._leaf.dtype))
+            return np.empty((0, *shape), numpy_type(self._leaf.dtype))
         return np.asarray(arrays) if len({array.shape for array in arrays}) == 1 else arrays
 
     def _stored(self, key: str, kind: int) -> Array:
@@ -147,6 +150,14 @@ class _LeafReader:
         return object_array(stored) if isinstance(stored, list) else stored
 
 
+def stored_channels(data: bytes) -> int:
+    """How many channels an encoded image has, once a palette is replaced by its colours."""
+    header = image_header(data)
+    if header and header.mode not in ("", "P"):
+        return header.channels
+    return 4 if png_transparency(data) else 3
+
+
 def _image(data: bytes, channels: int, dtype: str) -> Array:
     """An image as TFDS gives it, with a channel axis. `channels` below 1 keeps the stored ones."""
     if dtype == "float32":
@@ -154,10 +165,7 @@ def _image(data: bytes, channels: int, dtype: str) -> Array:
         return decode_image(data, "RGBA").view("<f4").astype(np.float32, copy=False)
     header = image_header(data)
     if channels <= 0:
-        if header and header.mode not in ("", "P"):
-            channels = header.channels
-        else:
-            channels = 4 if png_transparency(data) else 3
+        channels = stored_channels(data)
     if dtype == "uint16" and header and header.bits == 16:
         pixels = np.atleast_3d(decode_image(data, None)).astype(np.uint16, copy=False)
         return _with_channels(pixels, channels)
@@ -179,10 +187,6 @@ def _with_channels(pixels: Array, channels: int) -> Array:
         colour = colour.repeat(3, axis=2)
     alpha = pixels[..., -1:] if has_alpha else np.full_like(pixels[..., :1], 0xFFFF)
     return np.dstack([colour, alpha]) if wants_alpha else colour.copy()
-
-
-def _numpy_type(dtype: str) -> np.dtype[Any]:
-    return np.dtype("float32" if dtype == "bfloat16" else dtype)
 
 
 def _shaped(values: Array, shape: Sequence[int]) -> Array:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-_MAX_DEPTH = 64
+import numpy as np
+
+MAX_DEPTH = 64
 _NUMBER_TYPES = {
     *("bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
@@ -24,7 +26,10 @@ class Leaf:
         path: Its name, after those of the dicts around it.
         lengths: The declared length of each sequence around it, the outermost first.
         sequence: The path of the outermost of those sequences.
+        category: An "encoded_image" is an image or a video frame that is to stay undecoded. An
+            "empty_group" is a dict without members, for which nothing is stored.
         encoding: For a tensor: "none" for a list of numbers, "bytes" or "zlib".
+        image_format: For an image or a video: how arrays are to be encoded.
         classes: For a class label, the number of classes.
         problem: For an unsupported feature, what it is.
     """
@@ -32,10 +37,14 @@ class Leaf:
     path: tuple[str, ...] = ()
     lengths: tuple[int, ...] = ()
     sequence: tuple[str, ...] = ()
-    category: Literal["tensor", "image", "video", "unsupported"] = "tensor"
+    category: Literal["tensor", "image", "video", "encoded_image", "empty_group", "unsupported"] = (
+        "tensor"
+    )
     shape: tuple[int, ...] = ()
     dtype: str = "string"
     encoding: str = "none"
+    image_format: str = "png"
+    is_text: bool = False
     is_optional: bool = False
     classes: int | None = None
     problem: str = ""
@@ -64,6 +73,8 @@ class Leaf:
 
     @property
     def stored_keys(self) -> list[str]:
+        if self.category == "empty_group":
+            return []
         shapes = [self.shapes_key] if self.stores_shapes else []
         return [self.values_key, *shapes, *self.row_length_keys]
 
@@ -75,16 +86,28 @@ class Leaf:
         return f"{key}/ragged_flat_values" if len(self.lengths) > 1 else key
 
 
+def numpy_type(dtype: str) -> np.dtype[Any]:
+    return np.dtype("float32" if dtype == "bfloat16" else dtype)
+
+
+def public_shape(shape: Sequence[int]) -> tuple[int | None, ...]:
+    """A shape as TFDS shows it, with None for a size that varies."""
+    return tuple(None if size == -1 else size for size in shape)
+
+
 def leaves_in(node: Any, at: Leaf = Leaf()) -> Iterator[Leaf]:
     """Raises `LookupError`, `TypeError`, `AttributeError` or `ValueError` for a malformed node."""
-    if len(at.path) + len(at.lengths) > _MAX_DEPTH:
-        raise ValueError(f"features are nested over {_MAX_DEPTH} deep")
+    if len(at.path) + len(at.lengths) > MAX_DEPTH:
+        raise ValueError(f"features are nested over {MAX_DEPTH} deep")
     class_name, content, is_proto = _open(node)
     package, name = class_name.split(".")[0], class_name.split(".")[-1]
     if package != "tensorflow_datasets":
         yield _unsupported(at, f"a {class_name}, which only its own code can decode")
     elif name == "FeaturesDict":
-        for member, child in (content.get("features", {}) if is_proto else content).items():
+        members = content.get("features", {}) if is_proto else content
+        if at.path and not members:
+            yield replace(at, category="empty_group")
+        for member, child in members.items():
             yield from leaves_in(child, replace(at, path=(*at.path, member)))
     elif name in ("Sequence", "Dataset"):
         length = content.get("length", 0 if is_proto else None)
@@ -118,7 +141,7 @@ def _leaf(at: Leaf, name: str, settings: dict[str, Any]) -> Leaf:
         if settings.get("useencoder"):
             return replace(at, shape=(-1,), dtype="int64")
         # The file does not say whether text is optional.
-        return replace(at, is_optional=True)
+        return replace(at, is_text=True, is_optional=True)
     if name == "ClassLabel":
         return replace(at, dtype="int64", classes=int(settings.get("numclasses") or 0))
     if name == "BBoxFeature":
@@ -142,7 +165,8 @@ def _leaf(at: Leaf, name: str, settings: dict[str, Any]) -> Leaf:
 
 def _image_leaf(at: Leaf, name: str, shape: tuple[int, ...], settings: dict[str, Any]) -> Leaf:
     dtype = settings.get("dtype") or "uint8"
-    at = replace(at, category="image", dtype=dtype)
+    image_format = "jpeg" if settings.get("encodingformat") == "jpeg" else "png"
+    at = replace(at, category="image", dtype=dtype, image_format=image_format)
     if name == "Video":
         at, shape = (
             replace(_in_sequence(at, shape[0] if shape else -1), category="video"),

@@ -10,12 +10,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.interop.tfds.description import Leaf, leaves_in
-from tfrecord_lite.storage.paths import UnreadableFileError, read_text
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.interfaces import Store
+from tfrecord_lite.storage.paths import UnreadableFileError, name_of, read_text, resolve_path
+from tfrecord_lite.storage.sources import LocalStore
 from tfrecord_lite.storage.urls import StorageOptions
 
-_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+SHARD_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_SHARD_NUMBER = re.compile(r"-\d{5,}-of-\d{5,}")
+_MAX_SUBFOLDER_DEPTH = 8
 _MAX_FILE_BYTES = 256 << 20
 _MAX_SHARDS = _MAX_NUMBERED_CLASSES = 1_000_000
 
@@ -34,7 +40,7 @@ class Folder:
         self.storage_options = storage_options
         self.directory = os.path.expanduser(os.fspath(directory)) or "."
         with self._parsing("dataset_info.json") as text:
-            about = json.loads(text)
+            about = self.about = json.loads(text)
             self.name, self.version = str(about["name"]), str(about.get("version", ""))
             self.formats = [about.get("fileFormat") or "tfrecord"]
             self.formats += about.get("alternativeFileFormats", ())
@@ -42,7 +48,7 @@ class Folder:
             for split in about.get("splits", ()):
                 lengths = [*map(int, split.get("shardLengths", ()))]
                 self.splits[split["name"]] = Split(
-                    str(split.get("filepathTemplate") or _TEMPLATE),
+                    str(split.get("filepathTemplate") or SHARD_TEMPLATE),
                     len(lengths) or min(int(split.get("numShards", 0)), _MAX_SHARDS),
                     lengths,
                     sum(lengths) or int(split.get("statistics", {}).get("numExamples", 0)),
@@ -72,21 +78,56 @@ class Folder:
 
     def class_names(self, leaf: Leaf) -> list[str]:
         """Without a file of names, each class is named by its number, as in TFDS."""
-        name = "-".join(part.replace("/", ".") for part in leaf.path) + ".labels.txt"
+        name = _labels_file(leaf)
         try:
-            lines = self._text(name).split("\n")
+            lines = [line.strip() for line in self._text(name).removesuffix("\n").split("\n")]
         except FileNotFoundError:
             if (leaf.classes or 0) > _MAX_NUMBERED_CLASSES:
                 return []
             return [*map(str, range(leaf.classes or 0))]
-        names = [line.strip() for line in lines if line.strip()]
+        names = [line for line in lines if line]
         if leaf.classes and len(names) != leaf.classes:
+            # A blank line is an empty name only if the number of classes says so.
+            if len(lines) >= leaf.classes and not any(lines[leaf.classes :]):
+                return lines[: leaf.classes]
             raise DecodeError(
                 f"it has {len(names):,} names, but features.json gives {leaf.key!r} "
                 f"{leaf.classes:,} classes. Restore the file, with one name per line.",
                 path=self.path(name),
             )
         return names
+
+    def all_class_names(self) -> dict[str, list[str]]:
+        return {
+            leaf.key: self.class_names(leaf) for leaf in self.leaves if leaf.classes is not None
+        }
+
+    def side_files(self) -> dict[str, RecordFile]:
+        """All files but the shards, their indexes and `dataset_info.json`, by relative name."""
+        location = resolve_path(self.directory, self.storage_options)
+        store = LocalStore() if isinstance(location, str) else location.store()
+        root = name_of(location).rstrip("/") + "/"
+        files = _files_under(store, root)
+        if "features.json" not in files:
+            warn_caller(
+                f"{root} cannot be listed, so only the metadata files with TFDS's usual names are "
+                "copied from it."
+            )
+            labels = [_labels_file(leaf) for leaf in self.leaves if leaf.classes is not None]
+            usual = ["features.json", "metadata.json", "LICENSE", *labels]
+            files = {name: file for name in usual if (file := store.file(root + name))}
+        shards = {
+            path.removeprefix(self.path(""))
+            for split in self.splits
+            for path in self.shard_paths(split)
+        }
+        return {
+            name: file
+            for name, file in files.items()
+            if name != "dataset_info.json"
+            and not _SHARD_NUMBER.search(name)
+            and shards.isdisjoint([name, os.path.splitext(name)[0]])
+        }
 
     def _text(self, name: str) -> str:
         try:
@@ -123,3 +164,20 @@ class Folder:
                 folders = ", ".join(repr(self.path(os.path.dirname(each))) for each in found[:5])
                 return f"{problem}. Give one version's folder: {folders}."
         return f"{problem}. Give the folder that holds the shards, such as 'mnist/3.0.1'."
+
+
+def _labels_file(leaf: Leaf) -> str:
+    return "-".join(part.replace("/", ".") for part in leaf.path) + ".labels.txt"
+
+
+def _files_under(store: Store, folder: str, depth: int = 0) -> dict[str, RecordFile]:
+    """The files by relative name, except hidden ones and those of other datasets."""
+    files = {os.path.basename(file.name): file for file in store.folder(folder) or ()}
+    if depth > _MAX_SUBFOLDER_DEPTH or ("dataset_info.json" in files) != (depth == 0):
+        return {}
+    for subfolder in store.subfolders(folder):
+        name = os.path.basename(subfolder)
+        if not name.startswith("."):
+            inside = _files_under(store, subfolder, depth + 1)
+            files.update({f"{name}/{inner}": file for inner, file in inside.items()})
+    return files

@@ -1,23 +1,49 @@
-"""A prepared folder's split as a `Dataset`."""
+"""A prepared folder's metadata as an `Info`, and its splits as a `Dataset`."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from tfrecord_lite._arrays import offsets_of
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.dataset import Dataset
+from tfrecord_lite.datasets.order.selections import as_array
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.interop.tfds.decoding import nest_features
-from tfrecord_lite.interop.tfds.description import Leaf
+from tfrecord_lite.interop.tfds.description import Leaf, public_shape
 from tfrecord_lite.interop.tfds.folder import Folder
+from tfrecord_lite.interop.tfds.split_strings import Part, parse_split_string
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import find_files
 from tfrecord_lite.storage.urls import StorageOptions, is_url
+
+# A split's name, and a shard's number in it.
+_Shard: TypeAlias = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class FeatureInfo:
+    """A feature's shape and type, as `features.json` declares them.
+
+    Attributes:
+        shape: Its shape in one example, starting with the length of each sequence around it, such
+            as the steps. A size that varies is `None`.
+        dtype: The name of a NumPy type, "bfloat16" or "string".
+        is_image: Whether it is stored as encoded images, as a video is too.
+    """
+
+    shape: tuple[int | None, ...]
+    dtype: str
+    is_image: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,18 +55,36 @@ class Info:
         version: Its version, such as "1.0.0".
         splits: The stated number of records in each split.
         class_names: The names of each class label, under its key, such as "objects/label".
+        features: The shape and type of each feature that `load` supports, under its key.
     """
 
     name: str
     version: str
     splits: dict[str, int]
     class_names: dict[str, list[str]]
+    # Not compared, so that an `Info` made from the first four values equals the one of `info`.
+    features: dict[str, FeatureInfo] = field(default_factory=dict, kw_only=True, compare=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Older pickles have no features.
+        vars(self).update({"features": {}} | state)
 
 
 class TfdsDataset(Dataset):
-    def __init__(self, files: list[RecordFile], leaves: list[Leaf]) -> None:
+    def __init__(
+        self, files: list[RecordFile], leaves: list[Leaf], class_names: dict[str, list[str]]
+    ) -> None:
         super().__init__(files, [key for leaf in leaves for key in leaf.stored_keys])
         self._leaves = leaves
+        # `+` compares these, and so refuses to mix labels that have different meanings.
+        self._class_names = class_names
+
+    def _other_classes(self, class_names: dict[str, list[str]]) -> str | None:
+        """A key whose labels would mean other classes under these names, unless they are mapped."""
+        for key, own in self._class_names.items():
+            if class_names.get(key, own)[: len(own)] != own and not self._functions:
+                return key
+        return None
 
     def _decode(self, payload: bytes, path: str, index: int) -> dict[str, Any]:
         return nest_features(super()._decode(payload, path, index), self._leaves)
@@ -68,7 +112,14 @@ def info(directory: str | os.PathLike[str], *, storage_options: StorageOptions =
         folder.name,
         folder.version,
         {name: split.records for name, split in folder.splits.items()},
-        {leaf.key: folder.class_names(leaf) for leaf in folder.leaves if leaf.classes is not None},
+        folder.all_class_names(),
+        features={
+            leaf.key: FeatureInfo(
+                public_shape((*leaf.lengths, *leaf.shape)), leaf.dtype, leaf.category != "tensor"
+            )
+            for leaf in folder.leaves
+            if leaf.category in ("tensor", "image", "video")
+        },
     )
 
 
@@ -77,15 +128,18 @@ def load(
     split: str,
     *,
     features: Iterable[str] | None = None,
+    decode_images: bool = True,
     missing_ok: bool = False,
     storage_options: StorageOptions = None,
 ) -> Dataset:
-    """Open one split of a folder that TFDS prepared.
+    """Open a split of a folder that TFDS prepared.
 
     Args:
         directory: The folder or URL that holds `features.json`.
-        split: The name of one split, such as "train".
+        split: A name such as "train", a slice such as "train[:10%]", several of those joined by
+            "+", or "all".
         features: Decode only these, such as `["steps/action", "episode_metadata"]`.
+        decode_images: If False, each image or video frame is the `bytes` of its file.
         missing_ok: Whether to leave out missing shards, with a warning.
         storage_options: See `read_records`.
 
@@ -94,7 +148,7 @@ def load(
 
     Raises:
         FileNotFoundError: A metadata file or a shard is missing.
-        ValueError: There is no such split or feature.
+        ValueError: There is no such split or feature, or a slice is invalid or selects nothing.
         DecodeError: The metadata is malformed, or has a feature or file format that is not
             supported.
 
@@ -109,29 +163,26 @@ def load(
             "Prepare it with --file_format=tfrecord.",
             path=folder.directory,
         )
-    if split not in folder.splits:
-        raise ValueError(
-            f"{folder.name} has no split {split!r}, only {', '.join(map(repr, folder.splits))}. "
-            "For a part of one, slice or split the Dataset."
-        )
+    parts = parse_split_string(split, folder.splits, folder.name)
     leaves = _selected(folder, features)
-    found = _shards(folder, split, missing_ok)
-    dataset = TfdsDataset([*found.values()], leaves)
+    if not decode_images:
+        leaves = [
+            replace(leaf, category="encoded_image") if leaf.category in ("image", "video") else leaf
+            for leaf in leaves
+        ]
+    wanted = _wanted_shards(folder, parts)
+    found = _find_shards(folder, wanted, missing_ok)
+    if not found and (wanted or all(part.is_whole for part in parts)):
+        raise FileNotFoundError(f"{folder.directory!r} holds no shard of the split {split!r}")
+    if not found:
+        raise ValueError(f"the split {split!r} selects no records. Give a wider slice.")
+    dataset = TfdsDataset([*found.values()], leaves, _class_names(folder, leaves))
 
-    stated = folder.splits[split]
-    differences = [
-        f" {file.name} has {length:,}, not {stated.lengths[number]:,}."
-        for (number, file), length in zip(found.items(), dataset._file_lengths(), strict=True)
-        if stated.lengths and length != stated.lengths[number]
-    ]
-    if differences or stated.records not in (0, len(dataset)):
-        missing = stated.shards - len(found)
-        warn_caller(
-            f"The split {split!r} has {len(dataset):,} records, and dataset_info.json says "
-            f"{stated.records:,}.{''.join(differences[:3])}"
-            + (f" Missing shards: {missing:,} of {stated.shards:,}." if missing else "")
-        )
-    return dataset
+    bounds = pairwise(offsets_of(dataset._file_lengths()).tolist())
+    records = {shard: range(*bound) for shard, bound in zip(found, bounds, strict=True)}
+    for name in dict.fromkeys(part.split for part in parts):
+        _warn_of_other_counts(folder, name, wanted, found, records)
+    return _sliced(dataset, folder, parts, records)
 
 
 def _selected(folder: Folder, features: Iterable[str] | None) -> list[Leaf]:
@@ -158,9 +209,29 @@ def _is_under(leaf: Leaf, name: str) -> bool:
     return f"{leaf.key}/".startswith(f"{name}/")
 
 
-def _shards(folder: Folder, split: str, missing_ok: bool) -> dict[int, RecordFile]:
-    """The split's files, by shard number."""
+def _class_names(folder: Folder, leaves: list[Leaf]) -> dict[str, list[str]]:
+    names = {}
+    for leaf in leaves:
+        # The records can be read without the names, so only `info` reports a faulty file.
+        with suppress(DecodeError, OSError):
+            if leaf.classes is not None:
+                names[leaf.key] = folder.class_names(leaf)
+    return names
 
+
+def _wanted_shards(folder: Folder, parts: list[Part]) -> dict[_Shard, str]:
+    """The path of each shard that may hold a selected record."""
+    wanted = {}
+    for part in parts:
+        paths, lengths = folder.shard_paths(part.split), folder.splits[part.split].lengths
+        for number in part.shard_slices(lengths) if lengths else range(len(paths)):
+            wanted[part.split, number] = paths[number]
+    return wanted
+
+
+def _find_shards(
+    folder: Folder, paths: dict[_Shard, str], missing_ok: bool
+) -> dict[_Shard, RecordFile]:
     def find(path: str) -> RecordFile | None:
         try:
             return find_files(path, folder.storage_options)[0]
@@ -171,9 +242,54 @@ def _shards(folder: Folder, split: str, missing_ok: bool) -> dict[int, RecordFil
                 f"{path} is missing. Download it, or give missing_ok=True to read the other shards."
             ) from None
 
-    paths = folder.shard_paths(split)
-    files = enumerate(thread_map(find, paths) if is_url(folder.directory) else map(find, paths))
-    found = {number: file for number, file in files if file}
-    if not found:
-        raise FileNotFoundError(f"{folder.directory!r} holds no shard of the split {split!r}")
-    return found
+    files = (
+        thread_map(find, paths.values()) if is_url(folder.directory) else map(find, paths.values())
+    )
+    return {shard: file for shard, file in zip(paths, files, strict=True) if file}
+
+
+def _warn_of_other_counts(
+    folder: Folder,
+    split: str,
+    wanted: Iterable[_Shard],
+    found: dict[_Shard, RecordFile],
+    records: dict[_Shard, range],
+) -> None:
+    stated = folder.splits[split]
+    numbers = [number for name, number in wanted if name == split]
+    lengths = {n: len(records[split, n]) for n in numbers if (split, n) in records}
+    differences = [
+        f" {found[split, number].name} has {length:,}, not {stated.lengths[number]:,}."
+        for number, length in lengths.items()
+        if stated.lengths and length != stated.lengths[number]
+    ]
+    total = sum(lengths.values())
+    expected = sum(stated.lengths[n] for n in numbers) if stated.lengths else stated.records
+    if differences or expected not in (0, total):
+        missing = len(numbers) - len(lengths)
+        subject = "The split" if len(numbers) == stated.shards else "The selected part of the split"
+        warn_caller(
+            f"{subject} {split!r} has {total:,} records, and dataset_info.json says "
+            f"{expected:,}.{''.join(differences[:3])}"
+            + (f" Missing shards: {missing:,} of {len(numbers):,}." if missing else "")
+        )
+
+
+def _sliced(
+    dataset: Dataset, folder: Folder, parts: list[Part], records: dict[_Shard, range]
+) -> Dataset:
+    """Slices count by the stated lengths, so that a missing shard moves no record to another."""
+    ranges: list[range] = []
+    for part in parts:
+        stated = folder.splits[part.split]
+        shards = [records.get((part.split, number), range(0)) for number in range(stated.shards)]
+        slices = part.shard_slices(stated.lengths or [*map(len, shards)])
+        taken = [each for number in slices if (each := shards[number][slices[number]])]
+        if not taken and not part.is_whole:
+            warn_caller(f"The slice {part.text!r} has no records.")
+        ranges += taken
+    if not ranges:
+        return dataset[:0]
+    if all(one.stop == other.start for one, other in pairwise(ranges)):
+        return dataset[ranges[0].start : ranges[-1].stop]
+    return dataset._picked(np.concatenate([*map(as_array, ranges)]))

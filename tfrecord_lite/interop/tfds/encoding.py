@@ -1,0 +1,300 @@
+"""A nested example as the flat features that TFDS stores: the reverse of `decoding.py`."""
+
+from __future__ import annotations
+
+import reprlib
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.errors import EncodeError
+from tfrecord_lite.features import advice
+from tfrecord_lite.features.encoding.nulls import as_array
+from tfrecord_lite.features.encoding.packing import stored_numbers
+from tfrecord_lite.features.image_headers import image_header
+from tfrecord_lite.features.images import encode_image
+from tfrecord_lite.features.numbers import exact_array, first_out_of_range
+from tfrecord_lite.features.schema import bytes_from
+from tfrecord_lite.features.values import BytesList, Stored
+from tfrecord_lite.interop.tfds.description import Leaf, numpy_type, public_shape
+
+BINARY_TYPES = (bytes, bytearray, memoryview)
+TEXT_TYPES = (str, *BINARY_TYPES)
+# The members of a dict of features. None stands for a leaf.
+_Names: TypeAlias = dict[str, "_Names | None"]
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether a value has rows, as a list, an array or a generator does."""
+    if isinstance(value, (*TEXT_TYPES, Mapping, set, frozenset)):
+        return False
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
+
+
+def is_pillow_image(value: Any) -> bool:
+    return type(value).__module__.startswith("PIL.")
+
+
+def numeric_array(value: Any) -> Array:
+    """A number, or nested lists or an array of numbers, as an array with the same values."""
+    try:
+        if hasattr(value, "__array__"):
+            array = as_array(value)
+        elif _are_arrays_of_one_type(value):
+            array = np.asarray(value)
+        else:
+            array = exact_array(value)
+        if array.dtype == object:
+            array = exact_array(array.tolist())
+    except EncodeError:
+        raise
+    except ValueError:
+        raise EncodeError("its rows differ in length. Pad them.") from None
+    if hasattr(array, "mask") and np.ma.is_masked(array):
+        raise EncodeError("it has missing values. Fill them or drop them.")
+    if array.size and array.dtype.kind not in "biufc":
+        raise EncodeError(f"expected numbers of up to 64 bits, not {reprlib.repr(value)}.")
+    return np.asarray(array)
+
+
+class ExampleEncoder:
+    """Checks examples against the features, and flattens them into what a `Writer` takes."""
+
+    def __init__(self, leaves: Sequence[Leaf], class_names: Mapping[str, list[str]]) -> None:
+        self._writers = [_LeafWriter(leaf, class_names.get(leaf.key, [])) for leaf in leaves]
+        self._names: _Names = {}
+        keys: set[str] = set()
+        for leaf in leaves:
+            parent: Any = self._names
+            for name in leaf.path[:-1]:
+                parent = parent.setdefault(name, {})
+            parent[leaf.path[-1]] = {} if leaf.category == "empty_group" else None
+            if not keys.isdisjoint(leaf.stored_keys):
+                raise EncodeError("two features would have this key. Rename one.", key=leaf.key)
+            keys.update(leaf.stored_keys)
+
+    def flatten(self, example: Mapping[str, Any]) -> dict[str, Stored]:
+        example = _checked(example, self._names, "")
+        features: dict[str, Stored] = {}
+        first_columns: dict[tuple[str, ...], tuple[str, int]] = {}
+        for writer in self._writers:
+            leaf = writer.leaf
+            if leaf.category == "empty_group":
+                continue
+            try:
+                value = _pick(example, leaf.path)
+                if leaf.lengths:
+                    value = _row(value, leaf.lengths[0])
+                    other, rows = first_columns.setdefault(leaf.sequence, (leaf.key, len(value)))
+                    if rows != len(value):
+                        raise EncodeError(f"it has {len(value)} rows, but {other!r} has {rows}.")
+                features.update(writer.features(value))
+            except EncodeError as error:
+                error.key = leaf.key
+                raise
+        return features
+
+
+def _are_arrays_of_one_type(value: Any) -> bool:
+    """Stacking those changes no number, so they need no check of each element."""
+    return isinstance(value, list) and all(
+        type(item) is np.ndarray and item.dtype == value[0].dtype for item in value
+    )
+
+
+def _checked(value: Any, names: _Names | None, prefix: str) -> Any:
+    """Refuse names that the features lack, and turn generators of dicts into lists."""
+    if names is None:
+        # A generator of steps may reuse its arrays.
+        return value.copy() if isinstance(value, np.ndarray) else value
+    if isinstance(value, Mapping):
+        for name in value:
+            if name not in names:
+                others = advice.other_keys(str(name), names)
+                raise EncodeError(
+                    f"like= has no such feature. {others} To infer the features, leave out like=.",
+                    key=f"{prefix}{name}",
+                )
+        return {name: _checked(value[name], names[name], f"{prefix}{name}/") for name in value}
+    if not is_sequence(value):
+        raise EncodeError(f"expected a dict, not {reprlib.repr(value)}.", key=prefix[:-1])
+    return [_checked(item, names, prefix) for item in value]
+
+
+def _pick(value: Any, path: Sequence[str]) -> Any:
+    """One leaf's value. A list of dicts on the way gives a list of values."""
+    if not path:
+        return value
+    if isinstance(value, list):
+        return [_pick(item, path) for item in value]
+    if path[0] not in value:
+        raise EncodeError("it is missing. Every example needs every feature, if only as None.")
+    return _pick(value[path[0]], path[1:])
+
+
+def _row(value: Any, length: int) -> Any:
+    """One sequence, as a list or an array."""
+    if not is_sequence(value):
+        raise EncodeError(f"it needs one value per step or row, not {reprlib.repr(value)}.")
+    row = value if isinstance(value, np.ndarray) else list(value)
+    if length not in (-1, len(row)):
+        raise EncodeError(f"it has {len(row)} rows, but the feature has {length}.")
+    return row
+
+
+class _LeafWriter:
+    """Stores a leaf's elements end to end. Inner sequences add the lengths of their rows."""
+
+    def __init__(self, leaf: Leaf, class_names: Sequence[str]) -> None:
+        self.leaf = leaf
+        self._labels = {name: number for number, name in enumerate(class_names)}
+        self._warned: set[str] = set()
+
+    def features(self, value: Any) -> dict[str, Stored]:
+        leaf = self.leaf
+        if value is None:
+            if not leaf.is_optional:
+                raise EncodeError("it is None, but the feature is not optional.")
+            if leaf.is_text:
+                self._warn("is None in an example, which TFDS cannot read back. Use '' instead.")
+            return {}
+        features: dict[str, Stored] = {}
+        rows = [value] if leaf.lengths else [[value]]
+        for key, length in zip(leaf.row_length_keys, leaf.lengths[1:], strict=True):
+            rows = [_row(item, length) for row in rows for item in row]
+            features[key] = np.array([*map(len, rows)], np.int64)
+        rows = [row for row in rows if len(row)]
+
+        if leaf.category != "tensor":
+            features[leaf.values_key] = BytesList(self._image(item) for row in rows for item in row)
+        elif leaf.encoding == "none":
+            features[leaf.values_key] = self._plain(rows)
+        else:
+            arrays = [self._shaped(self._numbers(item)) for row in rows for item in row]
+            if leaf.stores_shapes:
+                # The shapes are a feature of their own, with their own row lengths.
+                for level, key in enumerate(leaf.row_length_keys):
+                    features[f"{leaf.key}/shape/ragged_row_lengths_{level}"] = features[key]
+                shapes = np.array([array.shape for array in arrays], np.int64)
+                features[leaf.shapes_key] = shapes.ravel()
+            features[leaf.values_key] = BytesList(map(self._raw, arrays))
+        return features
+
+    def _plain(self, rows: list[Any]) -> Stored:
+        leaf = self.leaf
+        if rows and -1 in leaf.shape and (*leaf.lengths, *leaf.shape).count(-1) > 1:
+            raise EncodeError(
+                "several of its sizes vary, and the feature has no encoding for that."
+            )
+        if leaf.dtype == "string":
+            arrays = [self._shaped(np.array(row, object), outer=1) for row in rows]
+            return BytesList(_text(item) for array in arrays for item in array.flat)
+        if self._labels:
+            rows = [[*map(self._label, row)] for row in rows]
+        arrays = [self._shaped(self._numbers(row), outer=1).ravel() for row in rows]
+        values = np.concatenate([np.empty(0, numpy_type(leaf.dtype)), *arrays])
+        if leaf.classes and (bad := values[(values < -1) | (values >= leaf.classes)]).size:
+            raise EncodeError(f"{bad[0]} is not a label from 0 to {leaf.classes - 1}, or -1.")
+        if leaf.dtype == "uint64":
+            return values.view(np.int64)
+        if leaf.dtype == "float64":
+            if (bad := first_out_of_range(values, np.dtype(np.float32))) is not None:
+                raise EncodeError(f"TFDS stores this feature as float32, which cannot hold {bad}.")
+            if not np.array_equal(values.astype(np.float32), values, equal_nan=True):
+                self._warn("is rounded to float32, which is how TFDS stores this float64 feature.")
+        return stored_numbers(values)
+
+    def _label(self, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if value not in self._labels:
+            near = advice.near_match(value, self._labels)
+            hint = f" Did you mean {near!r}?" if near else ""
+            raise EncodeError(f"there is no class {value!r}.{hint}")
+        return self._labels[value]
+
+    def _numbers(self, value: Any) -> Array:
+        array, dtype = numeric_array(value), numpy_type(self.leaf.dtype)
+        if (bad := first_out_of_range(array, dtype)) is not None:
+            raise EncodeError(f"{bad} does not fit the feature's type, {self.leaf.dtype}.")
+        return array.astype(dtype, copy=False)
+
+    def _shaped(self, array: Array, outer: int = 0) -> Array:
+        """Check the axes after the first `outer`. An empty list fits any variable shape."""
+        found, declared = array.shape[outer:], self.leaf.shape
+        if found[-1:] == (0,):
+            found = (*found, *(max(size, 0) for size in declared[len(found) :]))
+        if not _fits(found, declared):
+            raise EncodeError(
+                f"it has the shape {array.shape[outer:]}, but the feature has "
+                f"{public_shape(declared)}."
+            )
+        return array.reshape((*array.shape[:outer], *found))
+
+    def _raw(self, array: Array) -> bytes:
+        if self.leaf.dtype == "bfloat16":
+            array = _bfloat16_bits(array)
+        data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+        return zlib.compress(data) if self.leaf.encoding == "zlib" else data
+
+    def _image(self, value: Any) -> bytes:
+        if isinstance(value, BINARY_TYPES):
+            return self._encoded_image(bytes(value))
+        if not hasattr(value, "__array_interface__") and not is_sequence(value):
+            raise EncodeError(
+                f"an image is an array or the bytes of a file, not {reprlib.repr(value)}."
+            )
+        leaf = self.leaf
+        if is_pillow_image(value) and value.mode not in ("L", "LA", "RGB", "RGBA"):
+            return self._encoded_image(encode_image(value))
+        pixels = numeric_array(value)
+        # Converting would keep the numbers but not the brightness that they stand for.
+        if leaf.dtype != "float32" and pixels.dtype.kind == "f":
+            raise EncodeError(f"the image is {pixels.dtype}. Convert it to {leaf.dtype}.")
+        pixels = self._shaped(self._numbers(pixels[..., None] if pixels.ndim == 2 else pixels))
+        if leaf.dtype == "float32":
+            # The four bytes of each float are the channels of one pixel.
+            pixels = np.ascontiguousarray(pixels, "<f4").view(np.uint8)
+        if leaf.image_format == "jpeg":
+            self._warn(
+                "is compressed as JPEG, as the feature says, so its pixels change slightly. To "
+                "keep stored images as they are, load them with decode_images=False."
+            )
+        return encode_image(pixels, leaf.image_format)
+
+    def _encoded_image(self, data: bytes) -> bytes:
+        """TFDS stores files unchecked, so a copy of one of its datasets must not refuse any."""
+        header = image_header(data)
+        if not header or not header.size or header.format in ("TIFF", "PPM"):
+            self._warn("has bytes that are not an image that TFDS can decode.")
+        elif not _fits((header.height, header.width), self.leaf.shape[:2]):
+            self._warn(f"has an image whose shape is not {public_shape(self.leaf.shape)}.")
+        return data
+
+    def _warn(self, problem: str) -> None:
+        if problem not in self._warned:
+            self._warned.add(problem)
+            warn_caller(f"{self.leaf.key!r} {problem}")
+
+
+def _fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
+    return len(shape) == len(declared) and all(
+        wanted in (-1, size) for size, wanted in zip(shape, declared, strict=True)
+    )
+
+
+def _text(value: Any) -> bytes:
+    if not isinstance(value, TEXT_TYPES):
+        raise EncodeError(f"expected text or bytes, not {reprlib.repr(value)}.")
+    return bytes_from(value)
+
+
+def _bfloat16_bits(values: Array) -> Array:
+    """float32 values as the uint16 bits of the nearest bfloat16, with ties to even."""
+    bits = values.ravel().view(np.uint32)
+    rounded = (bits + np.uint32(0x7FFF) + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(values.ravel()), bits >> 16 | 0x40, rounded).astype(np.uint16)
