@@ -6,12 +6,11 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrecord_lite._arrays import offsets_of
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.dataset import Dataset
@@ -178,7 +177,7 @@ def load(
         raise ValueError(f"the split {split!r} selects no records. Give a wider slice.")
     dataset = TfdsDataset([*found.values()], leaves, _class_names(folder, leaves))
 
-    bounds = pairwise(offsets_of(dataset._file_lengths()).tolist())
+    bounds = pairwise(accumulate(dataset._file_lengths(), initial=0))
     records = {shard: range(*bound) for shard, bound in zip(found, bounds, strict=True)}
     for name in dict.fromkeys(part.split for part in parts):
         _warn_of_other_counts(folder, name, wanted, found, records)

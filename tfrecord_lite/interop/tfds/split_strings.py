@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
-
-from tfrecord_lite._arrays import offsets_of
 
 _PART = re.compile(r"([^\[\]]+?)\s*(?:\[(.*)\])?")
 _BOUND = re.compile(r"\s*(?:(-?[\d_.]+)\s*(%|shard)?)?\s*")
@@ -32,7 +30,7 @@ class Part(NamedTuple):
             return dict.fromkeys(range(len(lengths)), slice(None))
         records = self._records(lengths)
         slices = {}
-        for number, (first, end) in enumerate(pairwise(offsets_of(lengths).tolist())):
+        for number, (first, end) in enumerate(pairwise(accumulate(lengths, initial=0))):
             if max(records.start, first) < min(records.stop, end):
                 stop = records.stop - first if records.stop < end else None
                 slices[number] = slice(max(records.start - first, 0), stop)
