@@ -32,6 +32,7 @@ def test_a_list_keeps_its_order_and_matches_are_sorted(tmp_path):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:.*is written as one file")
 def test_an_existing_path_is_never_a_glob_or_a_shard_set():
     make("a[1]", "a1", "run[2]/x", "b@2")
     assert names_in(["a[1]", "run[2]/*", "b@2"]) == ["a[1]", "run[2]/x", "b@2"]

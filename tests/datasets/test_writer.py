@@ -203,3 +203,8 @@ class Writers(RuleBasedStateMachine):
 
 TestWriters = Writers.TestCase
 TestWriters.settings = settings(max_examples=settings().max_examples // 5, stateful_step_count=20)
+
+
+def test_a_name_like_a_shard_set_warns_that_it_is_one_file(tmp_path):
+    with pytest.warns(UserWarning, match="written as one file.*remove @4"):
+        assert tfr.write(tmp_path / "train@4", [b""]) == [str(tmp_path / "train@4")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 import weakref
 import zlib
@@ -41,6 +42,8 @@ Record: TypeAlias = Mapping[str, Any] | Message | bytes | bytearray | memoryview
 
 _BUFFER_BYTES_PER_SHARD = 1 << 19
 _MAX_BUFFER_BYTES = 64 << 20
+# Readers take `name@4` for four shards.
+_LIKE_SHARD_SET = re.compile(r"@[0-9]+$")
 
 
 class Writer:
@@ -103,6 +106,11 @@ class Writer:
             check_output(self._destination, self._path, shards)
         else:
             warn_of_duplicates(self._destination, self._path, is_sharded=False)
+            if shard_set := _LIKE_SHARD_SET.search(os.path.basename(self._path)):
+                warn_caller(
+                    f"{self._path} is written as one file. For shards, remove {shard_set[0]} from "
+                    f"the name, and give {argument('shards')}."
+                )
 
         self._process = os.getpid()
         self._lock = threading.RLock()
