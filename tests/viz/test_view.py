@@ -86,6 +86,38 @@ def test_n_limits_and_says_what_was_left_out(run):
     assert (result["records"], result["total"]) == (2, 3)
 
 
+def test_a_selection_says_what_was_left_out_of_it(run):
+    assert "left out: 1 of 2" in run("view a.record --start 1 -n 1 -o a.png")
+    where = ["--where", "image/filename != p0.jpg"]
+    assert "all after the first 1" in run("view a.record -n 1 -o a.png", *where)
+    assert "left out" not in run("view a.record --sample 2 --seed 3 -o a.png")
+    assert "at most 1,000" in run("view a.record --sample 1001 -o a.png", status=2)
+    for condition, message in [("image/width = 1", "no record is"), ("image/widht = 1", "/width")]:
+        assert message in run("view a.record -o a.png --where", condition, status=2)
+
+
+def test_sort_takes_the_worst_of_all_records(tmp_path, cli):
+    def with_false_boxes(count):
+        predictions = Boxes([BOX] * count, labels=[2] * count, scores=[0.9] * count)
+        return sample_with(BOX, size=(80, 80), filename=f"p{count}", predictions=predictions)
+
+    def written(*arguments, **options):
+        out = tmp_path / str(len(os.listdir(tmp_path)))
+        printed = cli("view", *arguments, "--sort", "errors", "-o", out, **options).stdout
+        return [file.stem.split("-")[1] for file in sorted(out.iterdir())], printed
+
+    path = tmp_path / "a.record"
+    detection.write(path, map(with_false_boxes, [1, 0, 4, 2, 5, 3]))
+    files, printed = written(path, "-n", 2)
+    assert files == ["p5", "p4"] and "left out: 4 of 6" in printed
+    with path.open("rb") as stream:
+        selection = ["--start", 1, "--where", "image/filename != p4"]
+        assert written("-", *selection, stdin=stream)[0] == ["p3", "p2", "p1", "p0"]
+    detection.write(path, [sample_with(BOX)])
+    with pytest.raises(ValueError, match="these have no predictions"):
+        viz.view(path, tmp_path / "a.html", sort="errors")
+
+
 def test_it_reads_standard_input(run, cli):
     with open("a.record", "rb") as records:
         printed = cli("view", "-", "-n", 2, "-o", "a.html", stdin=records).stdout
@@ -292,3 +324,4 @@ def test_source_label_map_and_output_may_be_urls():
 def test_the_type_hints_resolve():
     assert get_type_hints(viz.draw)["return"] is get_type_hints(viz.grid)["return"] is Image.Image
     assert get_type_hints(viz.view)["return"] is viz.ViewResult
+    assert get_type_hints(viz.serve)["return"] is viz.GalleryServer

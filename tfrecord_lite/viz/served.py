@@ -60,7 +60,7 @@ class ServedRecords:
         self._notices: list[Finding] = []
         self._damaged_ranges = 0
         self._failure: Exception | None = None
-        self._is_read = self._is_counted = self._is_closed = False
+        self._is_started = self._is_read = self._is_counted = self._is_closed = False
         self._requests = 0
         self._changed = threading.Condition()
         self._counts_lock, self._list_lock = threading.Lock(), threading.Lock()
@@ -75,6 +75,7 @@ class ServedRecords:
             has_enough = self._changed.wait_for(
                 lambda: self._is_read or len(self._store) >= MAX_RECORDS_WITHOUT_IMAGE, seconds
             )
+        self._is_started = True
         if self._failure and not len(self._store):
             raise self._failure
         scenes = []
@@ -158,7 +159,7 @@ class ServedRecords:
     def close(self) -> None:
         """The first pass is not waited for, as a stream may keep it waiting for ever."""
         with self._changed:
-            self._is_closed = True
+            self._is_closed = self._reader.is_stopped = True
             self._changed.notify_all()
         self._counter.join()
         for temporary in (self._store, self._index, self._findings):
@@ -171,8 +172,6 @@ class ServedRecords:
     def _read(self) -> None:
         with self._reporting_failure("Reading"):
             for block in self._reader.blocks():
-                if self._is_closed:
-                    break
                 self._store.add(block)
                 with self._changed:
                     self._changed.notify_all()
@@ -187,7 +186,8 @@ class ServedRecords:
             self._store.add_damage(error)
         self._damaged_ranges += 1
         if self._damaged_ranges <= _MAX_DAMAGE_MESSAGES:
-            self._notices.append(note(str(error), "error"))
+            location = f"{error.path}, record {error.index} at byte {error.offset}"
+            self._notices.append(note(f"{location}: {error.reason}.", "error"))
 
     def _count(self) -> None:
         with self._reporting_failure("Counting"):
@@ -228,7 +228,7 @@ class ServedRecords:
             self._notices.append(note(message, "error"))
             if not isinstance(error, TFRecordError | OSError | ValueError):
                 raise
-            if len(self._store):
+            if self._is_started or len(self._store):
                 warn_caller(message)
 
     def _store_findings(self, findings: list[Finding]) -> None:
@@ -239,7 +239,10 @@ class ServedRecords:
 
     def _stored_findings(self, row: int) -> list[Finding]:
         text = self._findings.read(*self._finding_offsets[row : row + 2])
-        return [Finding(*fields, box=box) for *fields, box in json.loads(text or "[]")]
+        return [
+            Finding(code, severity, problem, box=box)
+            for code, severity, problem, box in json.loads(text or "[]")
+        ]
 
     def _advance_condition(self, text: str) -> int:
         """Returns the number of rows that have been tested."""

@@ -33,7 +33,6 @@ from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.viz.scene import Record
 
 _MAX_BYTES_PER_READ = 4 << 20
-_CHANGED_FILE_ADVICE = "The file has changed since it was scanned. Start again."
 
 
 class Spool:
@@ -67,13 +66,17 @@ class OffsetReader(RecordReader):
 
     Attributes:
         bounds: By file name, the offset of each record so far, followed by the end of the last.
+        is_stopped: Another thread sets it to end the scan, even if nothing is being selected.
     """
 
     bounds: dict[str, array[int]]
+    is_stopped = False
 
     def events(self, *arguments: Any, **options: Any) -> Iterator[Event]:
         self.bounds = {}
         for event in super().events(*arguments, **options):
+            if self.is_stopped:
+                raise InterruptedError("reading was stopped")
             if isinstance(event, Block):
                 sizes = event.payloads.ends - event.payloads.starts + FRAME_BYTES
                 self._note(event.paths[0], int(event.indexes[0]), sizes)
@@ -83,7 +86,7 @@ class OffsetReader(RecordReader):
 
     def _note(self, path: str, index: int, sizes: Positions) -> None:
         bounds = self.bounds.setdefault(path, array("q", [0]))
-        # Otherwise the file is listed twice, or an index has let the scan start in its middle.
+        # Otherwise the file is listed twice, and its offsets are known.
         if index == len(bounds) - 1:
             bounds.extend((bounds[-1] + np.cumsum(sizes)).tolist())
 
@@ -171,7 +174,7 @@ class RecordStore:
             file, indexed = self._files[path], None
             if index + 1 < len(bounds) and self._has_random_access(file):
                 known = np.array(bounds[: index + 2])
-                indexed = IndexedFile(path, file, known, _CHANGED_FILE_ADVICE)
+                indexed = IndexedFile(path, file, known, advice="")
             self._indexed[path] = indexed
         return self._indexed[path]
 
@@ -183,19 +186,24 @@ class RecordStore:
 
     def _read(self, path: str, rows: list[int]) -> Iterator[bytes | CorruptRecordError]:
         starts, ends = [self._starts[row] for row in rows], [self._ends[row] for row in rows]
-        if (file := self._indexed[path]) is None:
+        if (file := self._indexed.get(path)) is None:
             yield from map(self._spool.read, starts, ends)
             return
-        # A file that is listed twice in a row starts again.
-        is_ascending = starts == sorted(starts)
-        read = read_merged if is_ascending else type(file.plain).read_ranges
-        frames = read(file.plain, starts, ends)
+        if starts == sorted(set(starts)):
+            frames = read_merged(file.plain, starts, ends)
+        else:  # The file is listed twice.
+            frames = file.plain.read_ranges(starts, ends)
         is_replaced = file.is_replaced()
-        for row, start, end, frame in zip(rows, starts, ends, frames, strict=True):
-            if not is_replaced and len(frame) == end - start and payload_matches(memoryview(frame)):
+        for position, (row, start, end) in enumerate(zip(rows, starts, ends, strict=True)):
+            frame = memoryview(frames[position])
+            if not is_replaced and len(frame) == end - start and payload_matches(frame):
                 yield bytes(frame[HEADER_BYTES:-FOOTER_BYTES])
-                continue
-            try:
-                yield file.payload(self._indexes[row], start, end)
-            except CorruptRecordError as error:
-                yield error
+            else:
+                yield CorruptRecordError(
+                    "the file has changed since it was scanned",
+                    path=path,
+                    index=self._indexes[row],
+                    offset=start,
+                    length=end - start,
+                    advice="Start again.",
+                )

@@ -1,4 +1,4 @@
-// The header, the sidebar and the toolbar: they show the state and the counts, and change the state.
+// The header, the sidebar and the toolbar: they show the counts, and show and change the state.
 
 const isNarrow = matchMedia("(max-width: 820px)");
 
@@ -61,7 +61,8 @@ const controls = {
     byId("score").oninput = ({ target }) =>
       address.change({ score: config.thresholds[stepOf(target.valueAsNumber)] });
     for (const layer of LAYERS) {
-      byId(`show-${layer}`).oninput = () => address.change({ hidden: toggled(state.hidden, layer) });
+      byId(`show-${layer}`).oninput = () =>
+        address.change({ hidden: toggled(state.hidden, layer) });
     }
 
     byId("skip").onclick = goToResults;

@@ -5,7 +5,11 @@ const DARK_TEXT = "#11141a";
 // Each outcome has its own shape and symbol, so that it can be told without its colour.
 // The paths fill a square of 16.
 const OUTCOMES = {
-  correct: { colour: "#4ade80", shape: "M8 .5a7.5 7.5 0 1 0 .01 0z", symbol: "M4.5 8.3l2.4 2.4 4.6-5" },
+  correct: {
+    colour: "#4ade80",
+    shape: "M8 .5a7.5 7.5 0 1 0 .01 0z",
+    symbol: "M4.5 8.3l2.4 2.4 4.6-5",
+  },
   false: { colour: "#ff7b84", shape: "M1 1h14v14H1z", symbol: "M5 5l6 6m0-6l-6 6" },
   missed: { colour: "#ffc857", shape: "M8 .3L16 15H0z", symbol: "M8 6v3.4m0 3v.1" },
 };

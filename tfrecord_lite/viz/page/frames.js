@@ -3,7 +3,8 @@
 const MAX_ZOOM = 32;
 
 function storedImage(image) {
-  return Object.assign(element("img", ""), { src: source.imageUrl(image), alt: "", draggable: false });
+  const src = source.imageUrl(image);
+  return Object.assign(element("img", ""), { src, alt: "", draggable: false });
 }
 
 class Frame {

@@ -11,11 +11,11 @@ let listing = { count: 0, isPartial: true };
 
 const updates = {
   running: null,
-  isOutdated: false,
+  isRequested: false,
 
   // One update runs at a time. Changes that come meanwhile are covered by one more.
   request() {
-    this.isOutdated = true;
+    this.isRequested = true;
     this.running ??= this.runAll();
     return this.running;
   },
@@ -23,8 +23,8 @@ const updates = {
   async runAll() {
     clearTimeout(this.timer);
     try {
-      while (this.isOutdated) {
-        this.isOutdated = false;
+      while (this.isRequested) {
+        this.isRequested = false;
         await this.run(state);
       }
       if (!overview.isComplete || listing.isPartial) {

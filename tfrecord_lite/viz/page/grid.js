@@ -15,11 +15,14 @@ class Card {
 
   // The card keeps its old record until the new one is there, so a growing list does not flicker.
   async load(listing) {
+    if (this.record && isOutdated(this.record) && this.record !== this.outdated) {
+      this.outdated = this.record;
+      this.cancel();
+    }
     if (this.listing === listing) return;
     this.listing = listing;
     const id = await listing.idAt(this.position);
-    if (this.listing !== listing || id === undefined) return;
-    if (id === this.id && !this.record?.isUnchecked) return;
+    if (this.listing !== listing || id === undefined || id === this.id) return;
     this.cancel();
     Object.assign(this, { id, listing, request: new AbortController() });
     const record = await source.record(id, { signal: this.request.signal });
@@ -64,7 +67,9 @@ class Card {
       const word = element("span", "word", ` ${outcome}`);
       return element("span", outcome, outcomeIcon(outcome), formatNumber(count), word);
     });
-    return element("span", "outcomes", ...parts);
+    const digits = counts.map(([, count]) => count).join("").length;
+    const hasRoomForWords = grid.layout.width >= 230 + 7 * digits;
+    return element("span", hasRoomForWords ? "outcomes" : "outcomes short", ...parts);
   }
 }
 
@@ -104,7 +109,8 @@ const grid = {
     const frameHeight = Math.round(width / this.shape.aspect);
     const height = frameHeight + CAPTION_HEIGHT + (overview.isScored ? OUTCOMES_HEIGHT : 0);
     const before = this.layout;
-    const isChanged = before?.width !== width || before.height !== height || before.columns !== columns;
+    const isChanged =
+      before?.width !== width || before.height !== height || before.columns !== columns;
     const first = before && this.scroll.top > 0 ? this.firstVisible() : 0;
     this.layout = { columns, gap, width, height, frameHeight, rowHeight: height + gap };
     for (const [name, length] of Object.entries({ width, height, frame: frameHeight })) {
@@ -183,7 +189,7 @@ const grid = {
 
   setCurrent(position) {
     this.current = position;
-    for (const card of this.cards.values()) card.node.tabIndex = card.position === position ? 0 : -1;
+    for (const [each, card] of this.cards) card.node.tabIndex = each === position ? 0 : -1;
   },
 
   // Without a card, the grid itself takes the focus, so that the keys still work.
@@ -202,7 +208,7 @@ const grid = {
   onKey(event) {
     if (!this.layout || hasModifier(event)) return;
     const { columns, rowHeight } = this.layout;
-    const page = Math.max(Math.floor((innerHeight - this.coveredHeight()) / rowHeight), 1) * columns;
+    const page = (Math.floor((innerHeight - this.coveredHeight()) / rowHeight) || 1) * columns;
     const step = {
       ...{ ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns },
       ...{ PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity },

@@ -4,7 +4,7 @@ const ERROR_COLOUR = "#d61f30";
 const MAX_LABELS = 300;
 const MAX_LABELS_IN_CROWDED_THUMBNAIL = 8;
 // If labels would cover more than this fraction of a thumbnail, only the red ones are drawn.
-const MAX_LABEL_COVERAGE = 0.25;
+const MAX_LABEL_COVERAGE = 0.18;
 // With more than this fraction of it on another box, a label would seem to name that.
 const MAX_FRACTION_ON_OTHER_BOX = 0.2;
 
@@ -113,7 +113,9 @@ class Labeller {
     const corner = this.frame.point(0, 0);
     const [left, top, right, bottom] = this.edges.get(box) ?? [...corner, ...corner];
     const [above, atTop, atBottom] = [top - this.height, top, bottom - this.height];
-    const rows = box.predicted ? [bottom, above, atBottom, atTop] : [above, atTop, bottom, atBottom];
+    const rows = box.predicted
+      ? [bottom, above, atBottom, atTop]
+      : [above, atTop, bottom, atBottom];
     return rows.flatMap((y) =>
       [left, right - width].map((x) => this.insideFrame(x, y, width, this.height)),
     );
@@ -125,7 +127,7 @@ class Labeller {
     return [x, y, x + width, y + height];
   }
 
-  // A label may lie on another box only if it is mostly on its own, or if that box surrounds its own.
+  // A label may lie on another box if it is mostly on its own too, or that box is around its own.
   isOnAnotherObject(label, box) {
     const own = this.edges.get(box);
     if (!own) return false;

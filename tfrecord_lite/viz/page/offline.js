@@ -59,7 +59,8 @@ function testsOf({ search, classes, codes, outcomes, cell, step, hidden }) {
       ({ kind, name }) =>
         ["class", "truth", "predictions"].includes(kind) && !hidden.includes(kind) && test(name),
     );
-  const hasCell = (test) => hasFact(({ kind, name, other }) => kind === "cell" && test(name, other));
+  const hasCell = (test) =>
+    hasFact(({ kind, name, other }) => kind === "cell" && test(name, other));
   const isChosen = (name) => !classes.length || classes.includes(name);
   const tests = [];
   if (/^#\d+$/.test(search)) {

@@ -41,6 +41,11 @@ function remember(cache, key, value, maxSize) {
   return value;
 }
 
+// Findings that compare records, such as duplicates, exist only once the server has counted it.
+function isOutdated(record) {
+  return record.isUnchecked && record.id <= overview.lastCountedId;
+}
+
 class ServedSource {
   thumbnails = new Map();
   thumbnailQueue = new RequestQueue(3);
@@ -73,8 +78,7 @@ class ServedSource {
   async record(id, { isEnlarged = false, signal } = {}) {
     if (isEnlarged) return this.enlargedQueue.record({ id, size: "full" }, signal);
     let record = this.thumbnails.get(id);
-    // Findings that compare records, such as duplicates, exist only once the pass has got here.
-    if (!record || (record.isUnchecked && id <= overview.lastCountedId)) {
+    if (!record || isOutdated(record)) {
       record = await this.thumbnailQueue.record({ id }, signal);
     }
     return record && remember(this.thumbnails, id, record, MAX_CACHED_RECORDS);

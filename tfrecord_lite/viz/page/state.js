@@ -8,7 +8,8 @@ let state = stateFromUrl();
 function stateFromUrl() {
   const parameters = new URLSearchParams(location.hash.slice(1));
   const oneOf = (name, values) => values.find((value) => value === parameters.get(name));
-  const integer = (name) => (/^\d{1,15}$/.test(parameters.get(name)) ? +parameters.get(name) : null);
+  const integer = (name) =>
+    (/^\d{1,15}$/.test(parameters.get(name)) ? +parameters.get(name) : null);
   const score = parseFloat(parameters.get("score"));
   const cell = [parameters.get("truth"), parameters.get("predicted")];
   return {

@@ -69,7 +69,8 @@ function barChart(rows) {
   const chart = element("div", "bars");
   chart.style.setProperty("--digits", formatNumber(largest).length);
   for (const { label, count, colour, filter } of rows) {
-    const parts = [element("span", "label", label), bar(count / largest, formatNumber(count), colour)];
+    const value = bar(count / largest, formatNumber(count), colour);
+    const parts = [element("span", "label", label), value];
     chart.append(filter ? filterButton("row", filter, ...parts) : element("div", "row", ...parts));
   }
   return chart;
@@ -104,7 +105,8 @@ function histogramPanel(name, bins) {
 function curvePanel() {
   const [left, top, width, height] = [40, 10, 300, 170];
   const place = (recall, precision) => [left + recall * width, top + (1 - precision) * height];
-  const text = (x, y, anchor, content) => svgElement("text", { x, y, "text-anchor": anchor }, content);
+  const text = (x, y, anchor, content) =>
+    svgElement("text", { x, y, "text-anchor": anchor }, content);
   const plot = svgElement("svg", { class: "plot", viewBox: "0 0 352 214", role: "img" });
   plot.ariaLabel = "Precision against recall, for every minimum score";
   for (const tick of [0, 0.25, 0.5, 0.75, 1]) {
@@ -130,7 +132,8 @@ function curvePanel() {
     plot.append(svgElement("circle", { cx, cy, r: 5 }));
   }
   const figure = (name, value) => element("span", "", element("b", "", formatRatio(value)), name);
-  const figures = element("p", "figures", figure(" precision", precision), figure(" recall", recall));
+  const figures = element("p", "figures", figure(" precision", precision));
+  figures.append(figure(" recall", recall));
   return panel("curve", "Precision and recall", `at score ${state.score}`, figures, plot);
 }
 
