@@ -48,6 +48,13 @@ def limit_cores(limit: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
+def start_thread(job: Callable[[], object]) -> threading.Thread:
+    """Run `job` in the background, on a thread that does not keep the process alive."""
+    thread = threading.Thread(target=job, name="tfrecord_lite", daemon=True)
+    thread.start()
+    return thread
+
+
 def prefetch_map(
     make_items: Callable[[], Iterator[Item]], work: Callable[[Item], Result], *, threads: int
 ) -> Iterator[Result]:

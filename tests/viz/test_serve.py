@@ -27,7 +27,10 @@ BOX = (0.25, 0.4, 0.75, 0.9)
 EVERYTHING = {
     **dict.fromkeys(["search", "where"], ""),
     **dict.fromkeys(["classes", "codes", "outcomes", "hidden"], ()),
-    "cell": None, "step": 0, "order": "source", "seed": 0,
+    "cell": None,
+    "step": 0,
+    "order": "source",
+    "seed": 0,
 }
 
 

@@ -14,23 +14,14 @@ from tfrecord_lite.features.images import decoding_errors, open_image, pillow
 from tfrecord_lite.viz.classes import Colour, colour_of
 
 if TYPE_CHECKING:
-    from PIL.Image import Image as PillowImage
+    from PIL.Image import Image
+
+    PillowImage: TypeAlias = Image
 else:
     try:
         from PIL.Image import Image as PillowImage
     except ImportError:  # `pillow()` says what to install, once something is drawn.
         PillowImage = object
-
-__all__ = [
-    "PillowImage",
-    "Size",
-    "mask_layer",
-    "resize",
-    "scale_to_side",
-    "segmentation_layer",
-    "to_bytes",
-    "to_rgb",
-]
 
 # Width and height, as in Pillow.
 Size: TypeAlias = tuple[int, int]

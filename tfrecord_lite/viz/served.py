@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import threading
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite._arrays import Positions
+from tfrecord_lite._threads import start_thread
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection.findings import Finding
@@ -35,13 +36,6 @@ _MAX_DAMAGE_MESSAGES = 5
 _CONDITION_SECONDS_PER_REQUEST = 0.3
 # A pass takes one step at this interval even during requests, so that it always ends.
 _MAX_PAUSE_SECONDS = 0.05
-
-
-def start_thread(job: Callable[[], object]) -> threading.Thread:
-    """Run `job` on a thread that does not keep the process alive."""
-    thread = threading.Thread(target=job, name="tfrecord_lite", daemon=True)
-    thread.start()
-    return thread
 
 
 class ServedRecords:

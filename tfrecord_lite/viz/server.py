@@ -20,6 +20,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from tfrecord_lite._arguments import check_int
+from tfrecord_lite._threads import start_thread
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection.label_maps import LabelMapLike
@@ -32,7 +33,7 @@ from tfrecord_lite.viz.cards import to_json
 from tfrecord_lite.viz.gallery import Sort, page_html
 from tfrecord_lite.viz.inputs import Inputs
 from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE
-from tfrecord_lite.viz.served import ServedRecords, start_thread
+from tfrecord_lite.viz.served import ServedRecords
 
 _ADDRESS = "127.0.0.1"
 # The port may be any, since an SSH tunnel can have another one at its near end.
