@@ -25,8 +25,8 @@ print(size)
 _IMPORT = "import time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
 # The least that loads protobuf's runtime, as any compiled message does.
 _DEPENDENCIES = "import numpy, crc32c, google.protobuf.empty_pb2"
-_IMPORTS = ("import tfrecord_lite", "from tfrecord_lite import *", _DEPENDENCIES)
-_ROUNDS = 101
+_IMPORTS = ("import tfrecord_lite", _DEPENDENCIES)
+_ROUNDS = 41
 
 
 def _number(environment: str, code: str, *arguments: str) -> float:
@@ -39,13 +39,12 @@ def rows() -> Iterator[list[str]]:
         [_number("tfrecord_lite", _IMPORT.format(code)) for code in _IMPORTS]
         for _ in range(_ROUNDS)
     ]
-    ours, whole, floor = map(statistics.median, zip(*times, strict=True))
+    ours, floor = map(statistics.median, zip(*times, strict=True))
     # An editable install does not list the package's own files.
     own = sum(f.stat().st_size for f in (HERE.parent / "tfrecord_lite").rglob("*") if f.is_file())
     size = _number("tfrecord_lite", _SIZE, "tfrecord-lite") + own
     yield ["NumPy, protobuf and crc32c alone", "", f"{floor:.3f} s"]
     yield ["tfrecord_lite", f"{size / 1e6:,.0f} MB", f"{ours:.3f} s ({ours / floor:.2f} of those)"]
-    yield ["with the names that load on first use", "", f"{whole:.3f} s ({whole / floor:.2f})"]
 
     code = _IMPORT.format("import tensorflow")
     seconds = statistics.median(_number("tensorflow", code) for _ in range(3))

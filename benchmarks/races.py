@@ -1,4 +1,4 @@
-"""Racing two contenders, each in its own environment and process, in turns."""
+"""Racing two contenders, each in its own environment and process, alternately."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ def python_of(name: str) -> Path:
 
 
 class Contender:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, checkout: Path | None = None) -> None:
+        """With `checkout`, the library is imported from that folder."""
+        search_path = {"PYTHONPATH": str(checkout)} if checkout else {}
         self.name = name
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(
@@ -28,7 +30,7 @@ class Contender:
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
-            env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"},
+            env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"} | search_path,
         )
 
     def ask(self, task: dict[str, Any]) -> dict[str, Any]:

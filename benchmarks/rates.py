@@ -1,4 +1,4 @@
-"""Jobs that no peer does: indexing, shuffling a view, checking boxes and crossing damage."""
+"""Jobs that no peer does: indexing, shuffling a view and skipping damage."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from workloads import MAIN, prepare, repeated
+from workloads import repeated
 
 import tfrecord_lite as tfr
-from tfrecord_lite import detection
 
 
 def rows(data: Path, rounds: int) -> Iterator[list[str]]:
@@ -25,17 +24,12 @@ def rows(data: Path, rounds: int) -> Iterator[list[str]]:
         tfr.write(small, ({"label": n} for n in range(100_000)))
         repeated(small, 100, many)
         rate = 10 / seconds(lambda: len(tfr.Dataset(many)))
-        yield ["indexing ten million records of 20 bytes", f"{rate:.1f} million a second"]
+        yield ["indexing ten million records of 20 bytes", f"{rate:.1f} million per second"]
         dataset = tfr.Dataset(many)
         len(dataset)
         ready = seconds(lambda: dataset.shuffle(0)[0])
         yield ["a shuffled view of them, to its first record", f"{ready:.2f} s"]
 
-    path = prepare("det", data)["path"]
-    labels = detection.LabelMap({n: f"class {n}" for n in range(1, 91)})
-    rate = MAIN["det"].records / seconds(lambda: detection.check(path, label_map=labels))
-    yield ["`check` on `det`, reading image headers", f"{rate:,.0f} records a second"]
-
     for name, damage in [("noise", np.random.default_rng(0).bytes(10**8)), ("zeros", bytes(10**8))]:
-        crossing = seconds(lambda: tfr.verify(io.BytesIO(damage)))  # noqa: B023
-        yield [f"crossing 100 MB of {name}", f"{crossing:.2f} s"]
+        skipping = seconds(lambda: tfr.verify(io.BytesIO(damage)))  # noqa: B023
+        yield [f"skipping 100 MB of {name}", f"{skipping:.2f} s"]

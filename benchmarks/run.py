@@ -12,10 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import chart
+import evaluation
 import footprint
+import gallery
+import images
 import rates
+import relative
 from races import HERE, Contender, Result, race
-from workloads import MAIN, OTHERS, SHORT_SHARE, WORKLOADS, prepare, repeated
+from workloads import MAIN, OTHERS, SHORT_DIVISOR, WORKLOADS, prepare, repeated
 
 DATA = HERE / "data"
 # We sync to disk and the peer does not, so writes go to memory where there is such a folder.
@@ -29,6 +33,13 @@ RACES = {
     "read_records": ("tensorflow", "read_records"),
     "verify": ("tensorflow", "read_records"),
 }
+TABLES = {
+    "images": ("Images per second, resized to 224 x 224", images.HEADING, images.rows),
+    "relative": ("Times as fast as another of our jobs", relative.HEADING, relative.rows),
+    "evaluation": ("Scoring detections", ["job", "result"], evaluation.rows),
+    "gallery": ("The gallery", ["job", "result"], gallery.rows),
+    "rates": ("Jobs without a peer", ["job", "result"], rates.rows),
+}
 
 
 def print_table(title: str, heading: list[str], rows: Iterable[list[str]]) -> None:
@@ -37,18 +48,20 @@ def print_table(title: str, heading: list[str], rows: Iterable[list[str]]) -> No
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def results_of(job: str, peer: str, peer_job: str, names: list[str], rounds: int) -> Any:
+def results_of(
+    job: str, peer: str, peer_job: str, names: list[str], rounds: int, checkout: Path | None = None
+) -> Any:
     with (
         Contender("tfrecord_lite") as ours,
-        Contender(peer) as other,
+        Contender(peer, checkout) as other,
         tempfile.TemporaryDirectory(dir=RAM) as folder,
     ):
         for name in names:
             task = prepare(name, DATA)
-            task["output"] = f"{folder}/written{'.gz' * task['compressed']}"
+            task["output"] = f"{folder}/written{'.gz' if task['compressed'] else ''}"
             is_short = job in ("read", "write", "write_batch")
             task["path"] = task["short_path" if is_short else "path"]
-            records = WORKLOADS[name].records // (SHORT_SHARE if is_short else 1)
+            records = WORKLOADS[name].records // (SHORT_DIVISOR if is_short else 1)
             yield name, records, race(ours, job, other, peer_job, task, rounds)
 
 
@@ -64,9 +77,16 @@ def run_race(job: str, peer: str, peer_job: str, names: list[str], rounds: int) 
             mean = statistics.geometric_mean(ratios[name] for name in MAIN)
             yield ["geometric mean of the main six", "", "", f"{mean:.2f}"]
 
-    title = f"{job} against {peer} ({peer_job}), in thousands of records a second"
+    title = f"{job} against {peer} ({peer_job}), in thousands of records per second"
     print_table(title, ["workload", "ours", "peer", "ratio"], rows())
     return ratios
+
+
+def baseline_rows(checkout: Path, names: list[str], rounds: int) -> Iterable[list[str]]:
+    for job in RACES:
+        results = results_of(job, "tfrecord_lite", job, names, rounds, checkout)
+        ratios = [result.ratio for _, _, result in results]
+        yield [job, *(f"{ratio:.2f}" for ratio in (*ratios, statistics.geometric_mean(ratios)))]
 
 
 def shuffling_rows(names: list[str], rounds: int) -> Iterable[list[str]]:
@@ -79,8 +99,8 @@ def shuffling_rows(names: list[str], rounds: int) -> Iterable[list[str]]:
                     [ours.ask(task | {"job": job})["seconds"] for job in jobs]
                     for _ in range(rounds)
                 ]
-                in_turn, *shuffled = map(statistics.median, zip(*times, strict=True))
-                yield [name, *(f"{Result(seconds, in_turn).ratio:.2f}" for seconds in shuffled)]
+                in_order, *shuffled = map(statistics.median, zip(*times, strict=True))
+                yield [name, *(f"{Result(seconds, in_order).ratio:.2f}" for seconds in shuffled)]
 
 
 def scaling_rows(names: list[str]) -> Iterable[list[str]]:
@@ -100,18 +120,23 @@ def scaling_rows(names: list[str]) -> Iterable[list[str]]:
 
 
 def main() -> None:
-    parts = [*RACES, "protobuf", "shuffling", "scaling", "rates", "footprint"]
+    parts = [*RACES, "protobuf", "shuffling", "scaling", *TABLES, "footprint"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
+    parser.add_argument("--baseline", type=Path, help="only race against this other checkout")
     arguments = parser.parse_args()
     DATA.mkdir(exist_ok=True)
     chosen, rounds = arguments.workloads, arguments.rounds
     main_ones = [name for name in chosen if name not in OTHERS]
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    if arguments.baseline:
+        rows = baseline_rows(arguments.baseline.resolve(), main_ones, rounds)
+        print_table("Times as fast as the baseline", ["job", *main_ones, "geometric mean"], rows)
+        return
     ratios = {
         job: run_race(job, *RACES[job], chosen if job == "read_batches" else main_ones, rounds)
         for job in RACES
@@ -122,13 +147,16 @@ def main() -> None:
     if "shuffling" in arguments.parts:
         heading = ["workload", "Dataset.shuffle, indexing included", "Shuffle"]
         print_table(
-            "Shuffled batches against batches in turn", heading, shuffling_rows(main_ones, rounds)
+            "Shuffled batches against batches in file order",
+            heading,
+            shuffling_rows(main_ones, rounds),
         )
     if "scaling" in arguments.parts:
         heading = ["workload", "ours", "ours, ten times", "TensorFlow", "TensorFlow, ten times"]
         print_table("Time and peak memory of read_batches", heading, scaling_rows(main_ones))
-    if "rates" in arguments.parts:
-        print_table("Jobs without a peer", ["job", "result"], rates.rows(DATA, rounds))
+    for part, (title, heading, rows_of) in TABLES.items():
+        if part in arguments.parts:
+            print_table(title, heading, rows_of(DATA, rounds))
     if "footprint" in arguments.parts:
         print_table("Footprint", ["", "installed size", "import time"], footprint.rows())
     if arguments.chart:

@@ -17,8 +17,8 @@ from PIL import Image
 import tfrecord_lite as tfr
 
 Record = dict[str, Any]
-# The slow jobs, writing and reading one dict a record, are timed on one part in this many.
-SHORT_SHARE = 5
+# The slow jobs, writing and reading one dict per record, are timed on one part in this many.
+SHORT_DIVISOR = 5
 
 
 class Workload(NamedTuple):
@@ -55,14 +55,14 @@ def mixed(rng: np.random.Generator) -> Iterator[Record]:
 
 
 def tok(rng: np.random.Generator) -> Iterator[Record]:
-    places = np.arange(512)
+    positions = np.arange(512)
     while True:
         length = rng.integers(128, 513)
-        mask = (places < length).astype(np.int64)
+        mask = (positions < length).astype(np.int64)
         yield {
             "input_ids": rng.integers(30_522, size=512) * mask,
             "input_mask": mask,
-            "segment_ids": (places > length // 2) * mask,
+            "segment_ids": (positions > length // 2) * mask,
             "label": int(rng.integers(3)),
         }
 
@@ -77,15 +77,15 @@ def emb(rng: np.random.Generator) -> Iterator[Record]:
 
 
 def det(rng: np.random.Generator) -> Iterator[Record]:
-    pictures = []
+    jpegs = []
     for _ in range(16):
         blobs = Image.fromarray(rng.integers(256, size=(105, 140, 3), dtype=np.uint8))
         blobs.resize((640, 480)).save(encoded := io.BytesIO(), "jpeg", quality=75)
-        pictures.append(encoded.getvalue())
+        jpegs.append(encoded.getvalue())
     while True:
         count = rng.integers(1, 13)
         yield {key: rng.random(count, np.float32) for key in BOXES} | {
-            "image/encoded": pictures[rng.integers(len(pictures))],
+            "image/encoded": jpegs[rng.integers(len(jpegs))],
             "image/filename": f"{rng.integers(10**8):08d}.jpg".encode(),
             "image/height": 480,
             "image/width": 640,
@@ -183,7 +183,7 @@ def prepare(name: str, folder: Path) -> dict[str, Any]:
         records = [next(made) for _ in range(workload.records)]
         plain = [
             {key: list(v) if isinstance(v, tfr.FeatureList) else v for key, v in record.items()}
-            for record in records[: workload.records // SHORT_SHARE]
+            for record in records[: workload.records // SHORT_DIVISOR]
         ]
         stem.with_suffix(".pickle").write_bytes(pickle.dumps(plain))
         tfr.write(path, (serialise(r, rng if workload.shuffles_keys else None) for r in records))

@@ -28,6 +28,9 @@ def serve(jobs: dict[str, Callable[[Task], Any]], flatten: Callable[[Task, Any],
         job = jobs[task["job"]]
         if task["job"].startswith("write"):
             answer = {"seconds": _timed(job(task))}
+        elif task.get("save"):
+            np.save(task["save"], next(iter(job(task))))
+            answer = {}
         elif task.get("check"):
             answer = {"digest": digest(flatten(task, item) for item in job(task))}
         else:

@@ -44,6 +44,17 @@ def read_batches(task: Task) -> Iterator[Any]:
     return batches.prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
 
 
+def read_images(task: Task) -> Iterator[Any]:
+    def decode(payload: Any) -> Any:
+        specs = {"image": tf.io.FixedLenFeature([], tf.string)}
+        image = tf.io.decode_jpeg(tf.io.parse_single_example(payload, specs)["image"], channels=3)
+        resized = tf.image.resize(image, (224, 224), antialias=task["antialias"])
+        return tf.cast(resized, tf.uint8)
+
+    images = tf.data.TFRecordDataset(task["path"]).map(decode, num_parallel_calls=tf.data.AUTOTUNE)
+    return images.batch(32).prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
+
+
 def read_records(task: Task) -> Iterator[bytes]:
     return tf.compat.v1.io.tf_record_iterator(task["path"], compression(task))
 
@@ -84,4 +95,5 @@ def _values(column: Any) -> Any:
 
 
 if __name__ == "__main__":
-    serve({"read_batches": read_batches, "read_records": read_records, "write": write}, flatten)
+    jobs = (read_batches, read_images, read_records, write)
+    serve({job.__name__: job for job in jobs}, flatten)

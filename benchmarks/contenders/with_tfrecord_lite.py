@@ -56,6 +56,11 @@ def plain_protobuf(task: Task) -> Iterator[Any]:
     yield batch()
 
 
+def read_images(task: Task) -> Iterator[Any]:
+    specs = {"image": tfr.Image(size=(224, 224), fit="stretch")}
+    return (batch["image"] for batch in tfr.read_batches(task["path"], specs, batch_size=32))
+
+
 def shuffled_stream(task: Task) -> Iterator[Any]:
     return tfr.read_batches(task["path"], schema(task, defaults=True), shuffle=tfr.Shuffle(0))
 
@@ -100,6 +105,7 @@ def flatten(task: Task, item: Any) -> dict[str, Any]:
 
 JOBS = {
     "read_batches": read_batches,
+    "read_images": read_images,
     "shuffled_stream": shuffled_stream,
     "shuffled_dataset": shuffled_dataset,
     "plain_protobuf": plain_protobuf,

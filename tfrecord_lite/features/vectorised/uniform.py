@@ -36,7 +36,8 @@ def read_uniform(
     lines = {name: None for name in keys.names if wanted is None or name in wanted}
     value_tags, ends = np.empty((2, len(lines), size), np.int64)
     openings = np.empty((len(lines), size, wire.OPENING_BYTES), np.uint8)
-    tags, line = section.starts, 0
+    tags: Positions = section.starts
+    line = 0
     try:
         for name, field in zip(keys.names, keys.fields, strict=True):
             starts, tags = _short_entries(data, tags, field) or _any_entries(data, tags, field)
