@@ -32,7 +32,7 @@ SMALL, LARGE, HUGE = 2_000, 100_000, 1_000_000
 IMAGE_SIZE, REDUCED_IMAGE_SIZE = (640, 480), (96, 72)
 CLASSES, BOXES, DISTINCT_IMAGES = 80, 4, 50
 # After this, filters and memory are measured with the counts so far.
-MAX_COUNTING_SECONDS = 300
+MAX_COUNTING_SECONDS = 30
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),

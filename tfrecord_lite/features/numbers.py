@@ -65,7 +65,7 @@ def exact_array(value: Any) -> Array:
     objects = _as_objects(value)
     if are_integers(objects):
         return integer_array(objects)
-    for item in objects[np.abs(array) >= _MAX_EXACT_INTEGER].tolist():
+    for item in objects[np.abs(array) >= np.array([_MAX_EXACT_INTEGER], np.float64)].tolist():
         if isinstance(item, int | np.integer) and int(float(item)) != int(item):
             raise EncodeError(
                 f"the integer {item} is in a list of floats, which would round it. "

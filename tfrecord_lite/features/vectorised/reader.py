@@ -28,6 +28,8 @@ from tfrecord_lite.framing.blocks import Payloads
 
 # Below this many records, the reference decoder is faster.
 MIN_RECORDS = 16
+# But it copies each payload twice, so it is not used for very large ones.
+_MAX_REFERENCE_BYTES = 32 << 20
 # Where records share few keys, a table is kept to this many records.
 _SPARSE_RECORDS = 32
 # Keys are identified this many at a time, so that their bytes stay in the cache.
@@ -62,7 +64,7 @@ def read_table(payloads: Payloads, wanted: Collection[str] | None, *, sparse: bo
         DecodeError: Some payload is not an Example. The error does not say which.
         TooSparse: `sparse` is false, and the columns would be mostly gaps.
     """
-    if len(payloads) >= MIN_RECORDS:
+    if len(payloads) >= MIN_RECORDS or payloads.nbytes >= _MAX_REFERENCE_BYTES:
         try:
             return _walk_table(payloads, wanted, sparse)
         except wire.NonCanonical:
