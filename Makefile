@@ -38,7 +38,8 @@ protos: .venvs/protoc/ready
 	.venvs/protoc/bin/python -m grpc_tools.protoc --proto_path=tfrecord_lite/protos=protos \
 		--python_out=. --pyi_out=. $(wildcard protos/*.proto)
 
-benchmark: .venvs/benchmark/ready .venvs/tensorflow/ready .venvs/tfrecord/ready
+benchmark: .venvs/benchmark/ready .venvs/tensorflow/ready .venvs/tfrecord/ready \
+		.venvs/free-threaded/ready
 	.venvs/benchmark/bin/python benchmarks/run.py $(ARGS)
 
 MINUTES ?= 20
@@ -47,9 +48,10 @@ fuzz: .venvs/fuzz/ready
 
 .venvs/oldest/ready: PYTHON = $(PYTHON_OLDEST)
 CREATE = $(PYTHON) -m venv $(@D)
+CONDA = micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge pip
 # PyPI has the oldest PyTorch only with several gigabytes of CUDA libraries.
-.venvs/oldest-extras/ready: CREATE = micromamba create --yes --quiet --prefix $(abspath $(@D)) \
-	--channel conda-forge python=3.10 pip pytorch-cpu=2.1 numpy=1.26.0
+.venvs/oldest-extras/ready: CREATE = $(CONDA) python=3.10 pytorch-cpu=2.1 numpy=1.26.0
+.venvs/free-threaded/ready: CREATE = $(CONDA) python=3.14 python-freethreading
 .venvs/%/ready: requirements/%.txt requirements/test.txt pyproject.toml
 	$(CREATE)
 	$(@D)/bin/pip install --quiet --requirement $< $(if $(filter protoc tfrecord,$*),,--editable .)

@@ -19,13 +19,21 @@ def python_of(name: str) -> Path:
 
 
 class Contender:
-    def __init__(self, name: str, checkout: Path | None = None) -> None:
-        """With `checkout`, the library is imported from that folder."""
+    def __init__(
+        self,
+        name: str,
+        checkout: Path | None = None,
+        *,
+        cores: int | None = None,
+        python: Path | None = None,
+    ) -> None:
+        """With `checkout`, the library is imported from that folder. `cores` needs Linux."""
         search_path = {"PYTHONPATH": str(checkout)} if checkout else {}
+        pinned = ["taskset", "--cpu-list", f"0-{cores - 1}"] if cores else []
         self.name = name
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [python_of(name), HERE / "contenders" / f"with_{name}.py"],
+            [*pinned, python or python_of(name), HERE / "contenders" / f"with_{name}.py"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -8,6 +8,7 @@ import platform
 import statistics
 import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +104,25 @@ def shuffling_rows(names: list[str], rounds: int) -> Iterable[list[str]]:
                 yield [name, *(f"{Result(seconds, in_order).ratio:.2f}" for seconds in shuffled)]
 
 
+def core_rows(names: list[str], rounds: int) -> Iterable[list[str]]:
+    free_threaded = HERE.parent / ".venvs" / "free-threaded" / "bin" / "python"
+    sides = [
+        Contender("tfrecord_lite", cores=1),
+        Contender("tfrecord_lite", cores=2),
+        Contender("tfrecord_lite", cores=2, python=free_threaded),
+        Contender("tensorflow", cores=1),
+        Contender("tensorflow", cores=2),
+    ]
+    with ExitStack() as stack:
+        for side in sides:
+            stack.enter_context(side)
+        for name in names:
+            task = prepare(name, DATA) | {"job": "read_batches"}
+            times = [[side.ask(task)["seconds"] for side in sides] for _ in range(rounds)]
+            medians = map(statistics.median, zip(*times, strict=True))
+            yield [name, *(f"{WORKLOADS[name].records / each / 1000:,.1f}" for each in medians)]
+
+
 def scaling_rows(names: list[str]) -> Iterable[list[str]]:
     for name in names:
         task = prepare(name, DATA) | {"job": "read_batches"}
@@ -120,7 +140,7 @@ def scaling_rows(names: list[str]) -> Iterable[list[str]]:
 
 
 def main() -> None:
-    parts = [*RACES, "protobuf", "shuffling", "scaling", *TABLES, "footprint"]
+    parts = [*RACES, "protobuf", "shuffling", "cores", "scaling", *TABLES, "footprint"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
@@ -137,8 +157,9 @@ def main() -> None:
         rows = baseline_rows(arguments.baseline.resolve(), main_ones, rounds)
         print_table("Times as fast as the baseline", ["job", *main_ones, "geometric mean"], rows)
         return
+    names = {"read_batches": chosen, "write": [n for n in chosen if n in (*MAIN, "small")]}
     ratios = {
-        job: run_race(job, *RACES[job], chosen if job == "read_batches" else main_ones, rounds)
+        job: run_race(job, *RACES[job], names.get(job, main_ones), rounds)
         for job in RACES
         if job in arguments.parts
     }
@@ -151,6 +172,10 @@ def main() -> None:
             heading,
             shuffling_rows(main_ones, rounds),
         )
+    if "cores" in arguments.parts:
+        heading = ["workload", "ours, 1", "ours, 2", "ours without the GIL, 2", "tf.data, 1", "2"]
+        title = "read_batches by number of cores, in thousands of records per second"
+        print_table(title, heading, core_rows(main_ones, rounds))
     if "scaling" in arguments.parts:
         heading = ["workload", "ours", "ours, ten times", "TensorFlow", "TensorFlow, ten times"]
         print_table("Time and peak memory of read_batches", heading, scaling_rows(main_ones))

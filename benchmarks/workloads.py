@@ -109,6 +109,11 @@ def words(rng: np.random.Generator) -> Iterator[Record]:
         yield {"tokens": tokens, "language": b"en", "label": int(rng.integers(5))}
 
 
+def small(rng: np.random.Generator) -> Iterator[Record]:
+    for record in words(rng):
+        yield {"tags": record["tokens"][:5], "deltas": rng.integers(-100, 100, 5), "id": -1}
+
+
 def seq(rng: np.random.Generator) -> Iterator[Record]:
     while True:
         steps = rng.integers(5, 40)
@@ -144,6 +149,7 @@ _DET = dict.fromkeys(BOXES, ("float", "any")) | {
 }
 _HASHES = {"user": ("int", 1), "items": ("int", "any"), "deltas": ("int", 20)}
 _WORDS = {"tokens": ("bytes", "any"), "language": ("bytes", 1), "label": ("int", 1)}
+_SMALL = {"tags": ("bytes", "any"), "deltas": ("int", "any"), "id": ("int", 1)}
 _SEQ = {"session": ("int", 1), "state": ("float", ("steps", 8)), "action": ("int", ("steps", 1))}
 _WIDE = {"f7": ("int", 1), "f400": ("int", 1), "f900": ("float", 1)}
 
@@ -165,6 +171,7 @@ OTHERS = {
     "tab/32": Workload("tab in batches of 32", 100_000, tab, _TAB, batch_size=32),
     "hashes": Workload("negative and 64-bit integers, ragged", 100_000, hashes, _HASHES),
     "words": Workload("5 to 60 short strings", 100_000, words, _WORDS),
+    "small": Workload("five short strings and six small integers", 100_000, small, _SMALL),
     "seq": Workload("SequenceExamples of 5 to 40 steps", 50_000, seq, _SEQ),
     "wide": Workload("3 keys read out of 1,000", 5_000, wide, _WIDE),
 }

@@ -73,7 +73,11 @@ def write(task: Task) -> Callable[[], None]:
         with tf.io.TFRecordWriter(task["output"], compression(task)) as writer:
             for record in records:
                 features = {
-                    key: maker[key](value.tolist() if type(value) is np.ndarray else [value])
+                    key: maker[key](
+                        value.tolist()
+                        if type(value) is np.ndarray
+                        else (value if type(value) is list else [value])
+                    )
                     for key, value in record.items()
                 }
                 example = train.Example(features=train.Features(feature=features))
