@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,8 @@ settings.register_profile(
     "long", settings.get_profile("quick"), derandomize=False, max_examples=5000
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+# A shell's background job ignores SIGINT, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +34,7 @@ def corpus():
 
 @pytest.fixture(scope="session")
 def cli():
-    """Runs `tfrecord-lite` in a process of its own, and holds it to an exit status."""
+    """Runs `tfrecord-lite` in a process of its own, and checks its exit status."""
 
     def run(*arguments, status=0, **options):
         command = [sys.executable, "-m", "tfrecord_lite", *map(str, arguments)]

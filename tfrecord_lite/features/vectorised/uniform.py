@@ -51,8 +51,8 @@ def read_uniform(
     except (wire.NonCanonical, IndexError):
         return None
 
-    openings = openings.reshape(-1, wire.OPENING_BYTES)
-    features = wire.open_features(data, value_tags.ravel(), ends.ravel(), wire.FIELD_2, openings)
+    fetched = openings.reshape(-1, wire.OPENING_BYTES)
+    features = wire.open_features(data, value_tags.ravel(), ends.ravel(), wire.FIELD_2, fetched)
     matrix = np.arange(ends.size).reshape(ends.shape)
     return dict(zip(lines, columns_of(data, features, matrix), strict=True)), keys.names
 
