@@ -80,6 +80,7 @@ def test_type_hints_resolve_and_returned_types_are_exported(public):
     assert [(name, cls) for name, cls in returned if cls not in public.values()] == []
 
 
+@pytest.mark.newest
 def test_mypy_catches_mistaken_options(tmp_path):
     program = """\
 import tfrecord_lite as tfr

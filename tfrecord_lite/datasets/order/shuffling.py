@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -75,11 +75,10 @@ class Shuffle:
     """
 
     seed: int
-    _: KW_ONLY
-    epoch: int = 0
-    buffer_records: int = 2048
-    buffer_bytes: int = 2**30
-    readers: int = 64
+    epoch: int = field(default=0, kw_only=True)
+    buffer_records: int = field(default=2048, kw_only=True)
+    buffer_bytes: int = field(default=2**30, kw_only=True)
+    readers: int = field(default=64, kw_only=True)
 
     def __post_init__(self) -> None:
         minimums = {"seed": None, "epoch": 0, "buffer_records": 1, "buffer_bytes": 1, "readers": 1}
