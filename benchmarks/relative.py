@@ -27,7 +27,7 @@ _CONDITIONS = {
     "mixed": ("len(history) > 3", {"history": list[int]}),
 }
 _ELEMENTS = {"int": int, "float": float, "bytes": bytes}
-_BATCH_SIZES = {"tab": 256, "tok": 256, "emb": 256, "det": 32}
+_BATCH_SIZES = [("tab", 256), ("tab", 2048), ("tok", 256), ("emb", 256), ("det", 32)]
 
 
 def rows(data: Path, rounds: int) -> Iterator[list[str]]:
@@ -39,7 +39,7 @@ def rows(data: Path, rounds: int) -> Iterator[list[str]]:
     for name in _CONDITIONS:
         jobs = _counting(prepare(name, data)["path"], *_CONDITIONS[name])
         yield ["`count(where=)`", "`read_batches` of that key", name, ratio(*jobs)]
-    for name, batch_size in _BATCH_SIZES.items():
+    for name, batch_size in _BATCH_SIZES:
         jobs = _loading(prepare(name, data), batch_size)
         yield [f"`Records`, shuffled batches of {batch_size}", "`Batches`", name, ratio(*jobs)]
 

@@ -130,10 +130,12 @@ def test_a_key_of_several_kinds_is_read_by_record_and_refused_by_batch(times):
 @given(datasets(ODDITIES), st.data())
 def test_records_that_repeat_their_keys_but_for_one(dataset, data):
     layout, _, payloads = dataset
-    repeated = payloads[:1] * uniform.MIN_RECORDS
+    repeated = payloads[:1] * vectorised.MIN_RECORDS
     repeated[data.draw(st.integers(0, len(repeated) - 1))] = payloads[-1]
-    assert_paths_agree(repeated)
-    assert_paths_agree(repeated, list(layout)[:1])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(uniform, "MIN_RECORDS", len(repeated))
+        assert_paths_agree(repeated)
+        assert_paths_agree(repeated, list(layout)[:1])
 
 
 @pytest.mark.parametrize("length", [1, 130])
@@ -149,17 +151,20 @@ def test_every_change_of_one_byte_among_uniform_records(length, monkeypatch):
 
 
 def test_uniform_records_need_no_general_walk(monkeypatch):
-    monkeypatch.delattr(vectorised, "_find_entries")
     rows = [
-        {"id": -(n**7), "k" * 124: n / 4, "list": np.arange(n), "text": b"x" * n, "none": None}
-        for n in range(300)
+        {"id": -(n**6), "k" * 124: n / 4, "list": np.arange(n), "text": b"x" * n, "none": None}
+        for n in range(uniform.MIN_RECORDS)
     ]
     payloads = [*map(tfr.encode, rows)]
     assert_paths_agree(payloads)
+    by_record = [*map(tfr.decode, payloads)]
+    monkeypatch.delattr(vectorised, "_find_entries")
+    for key, column in tfr.decode_batch(payloads).items():
+        assert [*map(values_of, column)] == [values_of(record[key]) for record in by_record]
     assert tfr.decode_batch(payloads, {"id": int})["id"].tolist() == [row["id"] for row in rows]
 
 
-@pytest.mark.parametrize("times", [1, 20, 200])
+@pytest.mark.parametrize("times", [1, 20, uniform.MIN_RECORDS])
 def test_a_malformed_value_matters_only_if_its_key_is_read(times):
     valid = tfr.encode({"a": [1, 2], "b": 7})
     payloads = [valid.replace(b"\x01\x02", b"\x81\x82")] * times

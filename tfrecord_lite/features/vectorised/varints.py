@@ -79,9 +79,11 @@ def _decode_joined(joined: Bytes) -> tuple[Positions, Array]:
     data = np.concatenate([joined, np.zeros(_MAX_BYTES, np.uint8)])
 
     # Words of four bytes halve the work, and hold most values that come in long lists.
-    words = words_at(data, "<u4").copy().take(starts)
-    stops = ~words & np.uint32(0x80808080)
-    if stops.min() == 0:
+    may_be_short = len(joined) <= 4 * len(starts)
+    if may_be_short:
+        words = words_at(data, "<u4").copy().take(starts)
+        stops = ~words & np.uint32(0x80808080)
+    if not may_be_short or stops.min() == 0:
         words = words_at(data, "V8")[starts].view("<u8")
         stops = ~words & np.uint64(_TOP_BITS)
     # This keeps each word up to its lowest stop bit, and all of a word that has none.

@@ -240,7 +240,8 @@ def as_tensors(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OSU":
             return as_tensors(value.tolist())
-        array = np.require(value, _WIDER.get(value.dtype), ["C", "W"])
+        is_ready = value.flags.carray and value.dtype not in _WIDER
+        array = value if is_ready else np.require(value, _WIDER.get(value.dtype), ["C", "W"])
         # A flipped axis of length 1 counts as contiguous, but PyTorch refuses it.
         return torch.from_numpy(array.copy() if min(array.strides, default=0) < 0 else array)
     if isinstance(value, ragged.Ragged):
