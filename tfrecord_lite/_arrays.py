@@ -18,6 +18,24 @@ Positions: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 PADDING = 160
 # Below this many bytes, a span costs less as part of an array operation than as a Python slice.
 _SHORT_SPAN = 64
+# Python slices join spans faster if there are fewer, or if their mean length is greater.
+_FEW_SPANS = 256
+_LONG_SPAN = 2048
+# Most NumPy calls hand the GIL to a waiting thread, which takes longer than testing so few bytes.
+_SMALL_ARRAY = 1 << 14
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+# This many strings show whether a longer list repeats itself.
+_SAMPLE = 1024
+
+
+def all_true(condition: Array) -> bool:
+    """`condition.all()`, but a small array keeps the GIL: see `_SMALL_ARRAY`."""
+    return bool(condition.all()) if condition.size > _SMALL_ARRAY else 0 not in condition.tobytes()
+
+
+def all_below_128(values: Bytes) -> bool:
+    """Whether no byte has its top bit set. A small array keeps the GIL."""
+    return bool(values.max() < 128) if values.size > _SMALL_ARRAY else values.tobytes().isascii()
 
 
 def padded(parts: Sequence[bytes | memoryview]) -> Bytes:
@@ -45,6 +63,18 @@ def offsets_of(lengths: Positions) -> Positions:
     return offsets
 
 
+def row_hashes(words: Array, bits: int) -> Positions:
+    """A number of that many bits for each row of a uint64 matrix."""
+    mixed = words[:, 0] * _MIXER
+    for column in words.T[1:]:
+        mixed ^= mixed >> np.uint64(29)
+        mixed += column
+        mixed *= _MIXER
+    mixed >>= np.uint64(64 - bits)
+    hashes: Positions = mixed.view(np.int64)
+    return hashes
+
+
 def join_spans(data: Bytes, starts: Positions, ends: Positions) -> Bytes:
     """A new array of the spans, concatenated, without padding."""
     lengths = ends - starts
@@ -53,13 +83,19 @@ def join_spans(data: Bytes, starts: Positions, ends: Positions) -> Bytes:
         return np.empty(0, np.uint8)
     if (lengths == lengths[0]).all():
         return rows_at(data, starts, int(lengths[0])).reshape(-1)
-    if total < _SHORT_SPAN * len(lengths):
-        positions = np.repeat(ends - np.cumsum(lengths), lengths)
-        positions += np.arange(total)
-        return data.take(positions)
-    view = data.data
-    parts = [view[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    return np.frombuffer(bytearray().join(parts), np.uint8)
+    if len(lengths) < _FEW_SPANS or total > _LONG_SPAN * len(lengths):
+        view = data.data
+        parts = [view[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        return np.frombuffer(bytearray().join(parts), np.uint8)
+    # The first and the last `width` bytes cover any span that is under twice as long.
+    joined, offsets = np.empty(total, np.uint8), offsets_of(lengths)
+    bits = np.frexp(lengths)[1]
+    for bit in np.flatnonzero(np.bincount(bits)[1:]).tolist():
+        rows, width = np.flatnonzero(bits == bit + 1), 1 << bit
+        source, target = words_at(data, f"V{width}"), words_at(joined, f"V{width}")
+        target[offsets[rows]] = source[starts[rows]]
+        target[offsets[1:][rows] - width] = source[ends[rows] - width]
+    return joined
 
 
 def cut_spans(data: Bytes, starts: Positions, ends: Positions) -> list[bytes]:
@@ -89,10 +125,10 @@ def span_objects(data: Bytes, starts: Positions, ends: Positions) -> Array:
     width = min(int(lengths.max(initial=1)), _SHORT_SPAN)
     if (lengths == width).all():
         return words_at(data, f"V{width}")[starts].astype(object)
-    width = 1 << (width - 1).bit_length()
+    width = max(1 << (width - 1).bit_length(), 8)
     rows = rows_at(data, starts, width)
     rows *= np.tri(width + 1, width, -1, np.uint8).take(lengths, axis=0, mode="clip")
-    parts = rows.view(f"S{width}").reshape(-1).astype(object)
+    parts = _string_objects(rows)
     # NumPy strings drop trailing NULs: the padding, but also those that belong to a span.
     inexact = np.flatnonzero((data.take(ends - 1) == 0) & (lengths > 0) | (lengths > width))
     view = data.data
@@ -100,6 +136,26 @@ def span_objects(data: Bytes, starts: Positions, ends: Positions) -> Array:
     for row, start, end in bounds:
         parts[row] = view[start:end].tobytes()
     return parts
+
+
+def _string_objects(rows: Bytes) -> Array:
+    """Each row, without its trailing NULs, as a bytes object.
+
+    Making the objects is slow and holds the GIL. So where rows repeat, as words do, equal ones
+    share an object.
+    """
+    strings, words = rows.view(f"S{rows.shape[1]}").reshape(-1), rows.view(np.uint64)
+    if len(rows) < 16 * _SAMPLE or len(set(strings[:_SAMPLE].tolist())) > 0.95 * _SAMPLE:
+        return strings.astype(object)
+    hashes, own = row_hashes(words, 16), np.arange(len(rows))
+    by_hash = np.empty(1 << 16, np.int64)
+    by_hash[hashes] = own
+    shared = by_hash.take(hashes)
+    differing = np.flatnonzero(words.take(shared, axis=0) != words) // words.shape[1]
+    shared[differing] = differing
+    distinct = np.flatnonzero(shared == own)
+    own[distinct] = np.arange(len(distinct))
+    return strings.take(distinct).astype(object).take(own.take(shared))
 
 
 def _are_mostly_short(starts: Positions, ends: Positions) -> bool:

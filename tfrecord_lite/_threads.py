@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# The first items are computed without threads, which would not pay off for a small file.
+# Threads start once this item exists. They would not pay off for a small file.
 _ITEMS_BEFORE_THREADS = 2
 # A forked child keeps its parent's workers alive: freeing them would close shared connections.
 _inherited_workers: list[object] = []
@@ -124,10 +124,11 @@ class _Workers(Generic[Item, Result]):
     def next(self) -> Result:
         self._calls += 1
         if self._calls <= _ITEMS_BEFORE_THREADS or not self._threads:
-            return self._work(next(self._items))
-        if self._calls == _ITEMS_BEFORE_THREADS + 1:
-            for thread in self._threads:
-                thread.start()
+            item = [next(self._items)]
+            if self._calls == _ITEMS_BEFORE_THREADS:
+                for thread in self._threads:
+                    thread.start()
+            return self._work(item.pop())
         result: Result
         result, error = self._slots.get().get()
         if error is not None:

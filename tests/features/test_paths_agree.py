@@ -10,7 +10,6 @@ from tests.features.agreement import assert_paths_agree, values_of
 from tests.features.wire_forms import ODDITIES, datasets, expected, payload, plain
 from tests.frames import framed, until_error
 from tfrecord_lite.features.vectorised import reader as vectorised
-from tfrecord_lite.features.vectorised import uniform
 
 pytestmark = pytest.mark.filterwarnings("ignore:No record has the key")
 TYPES = {"int": int, "float": float, "bytes": bytes}
@@ -108,11 +107,32 @@ def test_thousands_of_keys_and_records_that_share_none():
 
 def test_long_integer_lists_of_every_width():
     rng = np.random.default_rng(0)
-    for bits in (7, 14, 15, 21, 28, 29, 56, 63):
+    for bits in (7, 14, 15, 16, 17, 21, 22, 28, 29, 56, 63):
         rows = [rng.integers(2**bits, size=size) for size in rng.integers(900, size=300)]
         rows[7] = -rows[7] if bits == 63 else rows[7]
         column = tfr.decode_batch([tfr.encode({"x": row}) for row in rows])["x"]
         assert plain(column) == [*map(plain, rows)]
+
+
+@pytest.mark.parametrize("longest", [3, 40, 3000])
+def test_ragged_float_lists_of_every_length(longest):
+    rng = np.random.default_rng(0)
+    rows = [
+        rng.random(size, np.float32) for size in rng.integers(longest, size=600) ** 2 // longest
+    ]
+    column = tfr.decode_batch([tfr.encode({"x": row}) for row in rows], {"x": list[float]})["x"]
+    assert plain(column) == [*map(plain, rows)]
+
+
+@pytest.mark.parametrize("distinct", [1, 300, 100_000])
+def test_words_that_repeat_or_differ_only_at_their_end(distinct):
+    rng = np.random.default_rng(0)
+    endings = [b"", b"\0", b"\0\0a", b"a" * 9, b"a" * 9 + b"b"]
+    words = [b"%d" % n + endings[n % 7 % 5] for n in rng.integers(distinct, size=150_000).tolist()]
+    words[:1024] = [b"the", b"the\0", b"", b"x" * 70] * 256
+    rows = [words[start : start + 50] for start in range(0, len(words), 50)]
+    column = tfr.decode_batch([tfr.encode({"x": row}) for row in rows], {"x": list[bytes]})["x"]
+    assert column.values.tolist() == words
 
 
 @pytest.mark.parametrize("times", [1, 20])
@@ -132,28 +152,27 @@ def test_records_that_repeat_their_keys_but_for_one(dataset, data):
     layout, _, payloads = dataset
     repeated = payloads[:1] * vectorised.MIN_RECORDS
     repeated[data.draw(st.integers(0, len(repeated) - 1))] = payloads[-1]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(uniform, "MIN_RECORDS", len(repeated))
-        assert_paths_agree(repeated)
-        assert_paths_agree(repeated, list(layout)[:1])
+    assert_paths_agree(repeated)
+    assert_paths_agree(repeated, list(layout)[:1])
 
 
 @pytest.mark.parametrize("length", [1, 130])
-def test_every_change_of_one_byte_among_uniform_records(length, monkeypatch):
-    monkeypatch.setattr(uniform, "MIN_RECORDS", vectorised.MIN_RECORDS)
+def test_every_change_of_one_byte_among_uniform_records(length):
     features = {"i": ("int", [300] * length), "f": ("float", [1.0]), "b": ("bytes", [b"x"])}
     valid = payload(features, {})
     for offset in [*range(25), *range(len(valid) - 35, len(valid))]:
         for other in {0, 0x0A, 0x12, valid[offset] ^ 0x80, valid[offset] ^ 1} - {valid[offset]}:
-            payloads = [valid] * 16 + [valid[:offset] + bytes([other]) + valid[offset + 1 :]]
+            payloads = [valid] * 16
+            payloads[8] = valid[:offset] + bytes([other]) + valid[offset + 1 :]
             assert_paths_agree(payloads)
             assert_paths_agree(payloads, ["f"])
+            assert_paths_agree(payloads, ["i"])
 
 
 def test_uniform_records_need_no_general_walk(monkeypatch):
     rows = [
         {"id": -(n**6), "k" * 124: n / 4, "list": np.arange(n), "text": b"x" * n, "none": None}
-        for n in range(uniform.MIN_RECORDS)
+        for n in range(512)
     ]
     payloads = [*map(tfr.encode, rows)]
     assert_paths_agree(payloads)
@@ -164,7 +183,7 @@ def test_uniform_records_need_no_general_walk(monkeypatch):
     assert tfr.decode_batch(payloads, {"id": int})["id"].tolist() == [row["id"] for row in rows]
 
 
-@pytest.mark.parametrize("times", [1, 20, uniform.MIN_RECORDS])
+@pytest.mark.parametrize("times", [1, 20, 512])
 def test_a_malformed_value_matters_only_if_its_key_is_read(times):
     valid = tfr.encode({"a": [1, 2], "b": 7})
     payloads = [valid.replace(b"\x01\x02", b"\x81\x82")] * times

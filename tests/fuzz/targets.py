@@ -4,13 +4,11 @@ import contextlib
 import gzip
 import io
 import warnings
-from unittest import mock
 
 import tfrecord_lite as tfr
 from tests.features.agreement import assert_paths_agree
 from tests.features.wire_forms import ODDITIES, payload
 from tests.frames import Pipe, frame, framed, header, until_error
-from tfrecord_lite.features.vectorised import uniform
 
 _CONTEXT = {"i": ("int", [-1, 300, 5]), "f": ("float", [1.0]), "b": ("bytes", [b"x", b""])}
 _LISTS = {"s": [("int", [1]), (None, []), ("int", [2**40, 2])]}
@@ -49,9 +47,7 @@ def check_decoder(data):
         warnings.simplefilter("ignore", UserWarning)
         assert_paths_agree([data] * 24 if len(data) % 2 else [_VALID] * 14 + [data, _VALID])
         assert_paths_agree([data] * 16, ["f"])
-        with mock.patch.object(uniform, "MIN_RECORDS", 16):
-            assert_paths_agree([_VALID] * 15 + [data])
-            assert_paths_agree([data] * 16, ["f"])
+        assert_paths_agree([_VALID] * 14 + [data, _VALID], ["f"])
 
 
 TARGETS = {

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite._arrays import Array, offsets_of
+from tfrecord_lite._arrays import Array, all_true, offsets_of
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.ragged import Ragged, row_bounds, unchecked_ragged
@@ -102,7 +102,7 @@ def _typed_features(field: Field, column: Column, dimensions: Dimensions) -> Any
         return unchecked_ragged(groups, offsets_of(counts // field.size))
 
     is_filled = counts == field.size
-    filled = int(np.count_nonzero(is_filled))
+    filled = len(counts) if all_true(is_filled) else int(np.count_nonzero(is_filled))
     if filled * field.size != len(values):
         raise Mismatch
     if field.arity is Arity.ONE_OR_NONE:

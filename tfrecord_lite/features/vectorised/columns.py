@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrecord_lite._arrays import Array, Bytes, Positions, cut_spans, join_spans, span_objects
+from tfrecord_lite._arrays import (
+    Array,
+    Bytes,
+    Positions,
+    all_true,
+    cut_spans,
+    join_spans,
+    span_objects,
+)
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.messages import parse_as
 from tfrecord_lite.features.table import Column
@@ -19,44 +28,55 @@ from tfrecord_lite.protos.example_pb2 import BytesList
 _FEW_LISTS = 100
 
 
-def columns_of(data: Bytes, features: wire.Features, matrix: Positions) -> list[Column]:
-    """A column for each line of `matrix`, which holds the numbers of its features."""
-    kinds = features.kinds.take(matrix)
-    scalars = dict(_scalar_columns(features, matrix, kinds))
+# Picks some lines out of an array that has an item per feature. A line has one key's features.
+Arrange: TypeAlias = Callable[[Array, Any], Array]
+
+
+def in_turns(records: int, keys: int) -> Arrange:
+    """For features that come record after record, with the same keys in each."""
+    return lambda part, lines: np.ascontiguousarray(part.reshape(records, keys).T[lines])
+
+
+def columns_of(data: Bytes, features: wire.Features, arrange: Arrange) -> list[Column]:
+    """A column for each line."""
+    kinds = arrange(features.kinds, slice(None))
+    scalars = dict(_scalar_columns(features, arrange, kinds))
     return [
-        scalars.get(number)
-        or _any_column(data, kinds[number], features.starts.take(line), features.ends.take(line))
-        for number, line in enumerate(matrix)
+        scalars.get(line)
+        or _any_column(
+            data, kinds[line], arrange(features.starts, line), arrange(features.ends, line)
+        )
+        for line in range(len(kinds))
     ]
 
 
 def _scalar_columns(
-    features: wire.Features, matrix: Positions, kinds: Bytes
+    features: wire.Features, arrange: Arrange, kinds: Bytes
 ) -> Iterator[tuple[int, Column]]:
     """The lines that hold one number wherever they are present. All are decoded at once."""
-    sizes = features.short_sizes.take(matrix)
+    sizes = arrange(features.short_sizes, slice(None))
     is_absent = kinds == ABSENT
     # `sizes - 1` wraps a size of 0 around to 255, so one comparison checks both bounds.
     for kind, fits in ((FLOAT, sizes == 4), (INT, sizes - 1 < 8)):
         lines = np.flatnonzero((fits & (kinds == kind) | is_absent).all(axis=1))
-        if not len(lines) or not matrix.size:
+        if not len(lines) or not kinds.size:
             continue
-        words = features.words.take(matrix[lines])
+        words = arrange(features.words, lines)
         values: Array
         if kind == FLOAT:
             values = words.astype(np.uint32).view(np.float32)
         else:
             is_single, values = varints.decode_words(words, sizes[lines])
             values = values.view(np.int64)
-            if not is_single.all():
+            if not all_true(is_single):
                 are_scalars = is_single.all(axis=1)
                 lines, values = lines[are_scalars], values[are_scalars]
         is_present = ~is_absent[lines]
-        rows = zip(values, is_present, is_present.astype(np.int64), strict=True)
-        for line, is_full, (row, present, counts) in zip(
-            lines.tolist(), is_present.all(axis=1), rows, strict=True
-        ):
-            found = row.copy() if is_full else row[present]
+        rows = zip(lines.tolist(), values, is_present, is_present.astype(np.int64), strict=True)
+        for line, row, present, counts in rows:
+            # A copy frees the other lines. Unlike `row.copy()`, this one keeps the GIL.
+            is_full = all_true(present)
+            found = np.frombuffer(bytearray(row.data), row.dtype) if is_full else row[present]
             yield line, Column(kinds[line], counts, {kind: found} if len(found) else {})
 
 

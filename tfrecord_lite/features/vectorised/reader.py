@@ -11,7 +11,7 @@ The values of unwanted keys are skipped by their lengths, as in TensorFlow.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from itertools import compress
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +20,9 @@ from tfrecord_lite._arrays import Bytes, Positions
 from tfrecord_lite.features.messages import canonical_form, table_from_messages
 from tfrecord_lite.features.table import Column, Table
 from tfrecord_lite.features.values import ABSENT
-from tfrecord_lite.features.vectorised import wire
-from tfrecord_lite.features.vectorised.columns import columns_of
+from tfrecord_lite.features.vectorised import uniform, wire
+from tfrecord_lite.features.vectorised.columns import columns_of, in_turns
 from tfrecord_lite.features.vectorised.keys import KeyTable
-from tfrecord_lite.features.vectorised.uniform import read_uniform
 from tfrecord_lite.framing.blocks import Payloads
 
 # Below this many records, the reference decoder is faster.
@@ -34,6 +33,7 @@ _MAX_REFERENCE_BYTES = 32 << 20
 _SPARSE_RECORDS = 32
 # Keys are identified this many at a time, so that their bytes stay in the cache.
 _TILE_ENTRIES = 1 << 17
+_FIRST_TILE_ENTRIES = 1 << 12
 
 
 class TooSparse(Exception):
@@ -98,8 +98,7 @@ def may_have_steps(payloads: Payloads) -> bool:
 def _walk_table(payloads: Payloads, wanted: Collection[str] | None, sparse: bool) -> Table:
     data = payloads.data
     context_spans, list_spans = wire.split_sections(data, payloads.starts, payloads.ends)
-    uniform = read_uniform(data, context_spans, wanted)
-    context, context_keys = uniform or _read_features(data, context_spans, wanted, sparse)
+    context, context_keys = _read_features(data, context_spans, wanted, sparse)
     lists, list_keys = _read_lists(data, list_spans, wanted, sparse)
     return Table(len(payloads), context, lists, set(context_keys), set(list_keys))
 
@@ -107,6 +106,11 @@ def _walk_table(payloads: Payloads, wanted: Collection[str] | None, sparse: bool
 def _read_features(
     data: Bytes, section: wire.Spans, wanted: Collection[str] | None, sparse: bool
 ) -> tuple[dict[str, Column], list[str]]:
+    if found := uniform.find_values(data, section, wanted):
+        features = wire.open_features(data, found.tags, found.ends, wire.FIELD_2)
+        columns = columns_of(data, features, in_turns(len(section.starts), len(found.keys)))
+        return dict(zip(found.keys, columns, strict=True)), found.all_keys
+
     entries = _find_entries(data, section, wanted, sparse)
     if not entries.keys:
         return {}, entries.all_keys
@@ -115,7 +119,7 @@ def _read_features(
     features = wire.open_features(data, tags, ends, wire.FIELD_2)
     for part, absent in zip(features, (ABSENT, 0, 0, 0, 0), strict=True):
         part[-1] = absent
-    columns = columns_of(data, features, entries.matrix)
+    columns = columns_of(data, features, lambda part, lines: part.take(entries.matrix[lines]))
     return dict(zip(entries.keys, columns, strict=True)), entries.all_keys
 
 
@@ -132,7 +136,7 @@ def _read_lists(
     for key, line in zip(entries.keys, entries.matrix, strict=True):
         steps = wire.walk_items(data, starts[line], ends[line])
         features = wire.open_features(data, steps.tags, steps.ends, wire.FIELD_1)
-        [column] = columns_of(data, features, np.arange(len(steps.tags))[None])
+        [column] = columns_of(data, features, in_turns(len(steps.tags), 1))
         columns[key] = column._replace(step_counts=steps.counts, has_list=line >= 0)
     return columns, entries.all_keys
 
@@ -142,8 +146,9 @@ def _find_entries(
 ) -> _Entries:
     items, table, size = wire.walk_items(data, *section), KeyTable(), len(section.starts)
     numbers, tags = np.empty((2, len(items.tags)), np.int64)
-    for start in range(0, len(tags), _TILE_ENTRIES):
-        tile = slice(start, start + _TILE_ENTRIES)
+    # Learning keys costs more than knowing them, so the first tile is small.
+    edges = [0, *range(_FIRST_TILE_ENTRIES, len(tags), _TILE_ENTRIES), len(tags)]
+    for tile in (slice(start, stop) for start, stop in pairwise(edges) if start < stop):
         key_starts, key_sizes = wire.find_keys(data, items.tags[tile])
         numbers[tile] = table.identify(data, key_starts, key_sizes)
         np.add(key_starts, key_sizes, out=tags[tile])

@@ -6,7 +6,6 @@ Decoding reads one machine word at the start of each value, and removes those to
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import numpy as np
 
@@ -32,19 +31,16 @@ def decode_runs(data: Bytes, starts: Positions, ends: Positions) -> tuple[Array,
             return is_filled.astype(np.int64), values if is_filled.all() else values[is_filled]
 
     expect((data.take(ends - 1) < 0x80) | (sizes == 0))
-    offsets = offsets_of(sizes)
+    joined, offsets = join_spans(data, starts, ends), offsets_of(sizes)
+    if joined.max(initial=0) < 0x80:
+        return sizes, joined.astype(np.int64)
+    # Tiles are cut between runs, which always end a value.
     cuts = np.searchsorted(offsets, np.arange(_TILE_BYTES, offsets[-1], _TILE_BYTES))
-    edges = sorted({0, *cuts.tolist(), len(sizes)})
     counts, tiles = [], []
-    for first, last in itertools.pairwise(edges):
-        joined = join_spans(data, starts[first:last], ends[first:last])
-        if joined.max(initial=0) < 0x80:
-            counts.append(sizes[first:last])
-            tiles.append(joined)
-        else:
-            firsts, values = _decode_joined(joined)
-            counts.append(np.diff(firsts.searchsorted(offsets[first : last + 1] - offsets[first])))
-            tiles.append(values)
+    for first, last in itertools.pairwise(sorted({0, *cuts.tolist(), len(sizes)})):
+        firsts, values = _decode_joined(joined[offsets[first] : offsets[last]])
+        counts.append(np.diff(firsts.searchsorted(offsets[first : last + 1] - offsets[first])))
+        tiles.append(values)
     return np.concatenate(counts), np.concatenate(tiles, dtype=np.int64)
 
 
@@ -62,58 +58,80 @@ def _decode_single_values(data: Bytes, starts: Positions, sizes: Array) -> Array
     if not is_single.all():
         return None
     if sizes.max(initial=0) > 8:
-        long = np.flatnonzero(sizes > 8)
-        high, high_sizes = _ninth_and_tenth_bytes(data, starts[long])
-        if (high_sizes != sizes[long]).any():
+        high, extra = _ninth_and_tenth_bytes(data, starts, (sizes > 8).view(np.uint8))
+        if (extra != np.maximum(sizes - 8, 0)).any():
             return None
-        values[long] |= high
+        values |= high
     return values.view(np.int64)
 
 
 def _decode_joined(joined: Bytes) -> tuple[Positions, Array]:
     """Where each value starts, and the values."""
-    is_first = np.empty(len(joined), bool)
-    is_first[0] = True
-    np.less(joined[:-1], 0x80, out=is_first[1:])
-    starts = np.flatnonzero(is_first)
-    data = np.concatenate([joined, np.zeros(_MAX_BYTES, np.uint8)])
-
-    # Words of four bytes halve the work, and hold most values that come in long lists.
-    may_be_short = len(joined) <= 4 * len(starts)
-    if may_be_short:
-        words = words_at(data, "<u4").copy().take(starts)
-        stops = ~words & np.uint32(0x80808080)
-    if not may_be_short or stops.min() == 0:
-        words = words_at(data, "V8")[starts].view("<u8")
-        stops = ~words & np.uint64(_TOP_BITS)
+    size = len(joined)
+    data = np.concatenate([np.zeros(1, np.uint8), joined, np.zeros(_MAX_BYTES, np.uint8)])
+    starts = np.flatnonzero(data[:size] < 0x80)
+    data = data[1:]
+    if size <= 4 * len(starts):
+        short = _decode_short(data, starts)
+        if short is not None:
+            return starts, short
+    words = words_at(data, "V8")[starts].view("<u8")
+    stops = ~words
+    stops &= np.uint64(_TOP_BITS)
+    is_long = stops == 0
     # This keeps each word up to its lowest stop bit, and all of a word that has none.
-    words &= stops ^ (stops - stops.dtype.type(1))
+    stops -= np.uint64(1)
+    words &= stops
     values = _squeeze(words)
-    if values.dtype == np.uint32:
-        return starts, values
-    long = np.flatnonzero(stops == 0)
-    values[long] |= _ninth_and_tenth_bytes(data, starts[long])[0]
+    if is_long.any():
+        values |= _ninth_and_tenth_bytes(data, starts, is_long.view(np.uint8))[0]
     return starts, values.view(np.int64)
+
+
+def _decode_short(data: Bytes, starts: Positions) -> Array | None:
+    """The values, if none takes over four bytes, as is usual in long lists.
+
+    Bytes are so cheap to work on that it pays to compute, at every byte, what a value that
+    started there would hold in its first two bytes, and in its next two.
+    """
+    continues, bits = (data >= 0x80).view(np.uint8), data & 0x7F
+    pairs = (bits[1:] * continues[:-1]).astype(np.uint16)
+    pairs *= 128
+    pairs += bits[:-1]
+    has_third = continues[:-1] & continues[1:]
+    # Most vocabularies fit in 16 bits.
+    thirds = data[2:] * has_third[:-1]
+    if thirds.max() < 4:
+        pairs[:-1] += thirds.astype(np.uint16) * (1 << 14)
+        return pairs.take(starts)
+    if (has_third[:-2] & has_third[2:]).any():
+        return None
+    values = (pairs[2:] * has_third[:-2]).take(starts).astype(np.uint32)
+    values <<= 14
+    values |= pairs.take(starts)
+    return values
 
 
 def _squeeze(words: Array) -> Array:
     """Drop the top bit of each byte, by joining neighbours into groups of 14, 28 and 56 bits."""
-    word: Any = words.dtype.type
-    bits = 8 * words.dtype.itemsize
-    for gap, low in ((1, 0x007F007F007F007F), (2, 0x00003FFF00003FFF), (4, 0x000000000FFFFFFF)):
-        if 16 * gap <= bits:
-            low &= (1 << bits) - 1
-            high = words & word(low << 8 * gap)
-            high >>= word(gap)
-            words &= word(low)
-            words |= high
+    # Moving each lower group up takes fewer steps than moving the higher one down.
+    words &= np.uint64(0x7F7F7F7F7F7F7F7F)
+    low = words & np.uint64(0x007F007F007F007F)
+    words += low
+    for lower_half, factor in ((0x0000FFFF0000FFFF, 3), (0x00000000FFFFFFFF, 15)):
+        np.bitwise_and(words, np.uint64(lower_half), out=low)
+        low *= np.uint64(factor)
+        words += low
+    words >>= np.uint64(7)
     return words
 
 
-def _ninth_and_tenth_bytes(data: Bytes, starts: Positions) -> tuple[Array, Array]:
-    """The top eight bits of values that take over eight bytes, and how many they take."""
-    ninth = data[8:].take(starts)
+def _ninth_and_tenth_bytes(data: Bytes, starts: Positions, is_long: Bytes) -> tuple[Array, Array]:
+    """The top eight bits of the values that take over eight bytes, and how many more they take."""
+    ninth = data[8:].take(starts) * is_long
     has_tenth = ninth >> 7
     tenth = data[9:].take(starts) * has_tenth
     expect(tenth <= 1)
-    return (ninth & 0x7F | tenth << 7).astype(np.uint64) << np.uint64(56), 9 + has_tenth
+    high = (ninth & 0x7F | tenth << 7).astype(np.uint64)
+    high <<= np.uint64(56)
+    return high, is_long + has_tenth

@@ -12,12 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrecord_lite._arrays import Array, Bytes, Positions, offsets_of, rows_at
+from tfrecord_lite._arrays import (
+    Array,
+    Bytes,
+    Positions,
+    all_below_128,
+    all_true,
+    offsets_of,
+    rows_at,
+)
 from tfrecord_lite.features.values import BYTES, NO_KIND
 
 FIELD_1, FIELD_2 = 0x0A, 0x12
 # This much of a Feature covers its tags and lengths, and a single number.
-OPENING_BYTES = 16
+_OPENING_BYTES = 16
 # With fewer lists than this left, a Python loop beats a round of array operations.
 _FEW_LISTS = 24
 
@@ -54,27 +62,26 @@ class Features(NamedTuple):
 
 
 def expect(condition: Array) -> None:
-    if not condition.all():
+    if not all_true(condition):
         raise NonCanonical
 
 
 def read_lengths(data: Bytes, tags: Positions) -> tuple[Positions, Positions]:
     """Where the content of the length-delimited field at each tag starts and ends."""
-    first = data[1:].take(tags)
+    byte = data[1:].take(tags)
     starts = tags + 2
-    if first.max(initial=0) < 0x80:
-        return starts, starts + first
-    lengths = first.astype(np.int64)
-    rows = np.flatnonzero(first >= 0x80)
-    for shift in (7, 14, 21, 28):
-        byte = data.take(starts[rows])
+    ends = starts + byte
+    shift = 0
+    while not all_below_128(byte):
+        shift += 7
+        if shift > 28:
+            raise NonCanonical
+        more = byte >> 7
+        byte = data.take(starts) * more
         # Subtracting 1 from this byte removes the continuation bit of the one before.
-        lengths[rows] += (byte.astype(np.int64) - 1) << shift
-        starts[rows] += 1
-        rows = rows[byte >= 0x80]
-        if not len(rows):
-            return starts, starts + lengths
-    raise NonCanonical
+        ends += ((byte.astype(np.int64) - more) << shift) + more
+        starts += more
+    return starts, ends
 
 
 def split_sections(data: Bytes, starts: Positions, ends: Positions) -> tuple[Spans, Spans]:
@@ -106,11 +113,12 @@ def walk_items(data: Bytes, starts: Positions, ends: Positions) -> Items:
         rounds.append((lists, tags))
         tags = read_lengths(data, tags)[1]
         unfinished = tags < stops
-        if not unfinished.all():
+        if not all_true(unfinished):
             expect(tags <= stops)
             counts[lists] = len(rounds)
-            lists, tags, stops = lists[unfinished], tags[unfinished], stops[unfinished]
-    rests = [*map(_walk_one, repeat(data.data), tags.tolist(), stops.tolist())]
+            rows = np.flatnonzero(unfinished)
+            lists, tags, stops = lists.take(rows), tags.take(rows), stops.take(rows)
+    rests = [*map(walk_one, repeat(data.data), tags.tolist(), stops.tolist())]
     counts[lists] = [len(rounds) + len(rest) for rest in rests]
 
     offsets = offsets_of(counts)
@@ -124,7 +132,8 @@ def walk_items(data: Bytes, starts: Positions, ends: Positions) -> Items:
     return Items(counts, in_order[:-1], item_ends)
 
 
-def _walk_one(view: memoryview, tag: int, stop: int) -> list[int]:
+def walk_one(view: memoryview, tag: int, stop: int) -> list[int]:
+    """Where each length-delimited field of one span starts."""
     tags = []
     while tag < stop:
         tags.append(tag)
@@ -158,17 +167,12 @@ def unwrap(data: Bytes, tags: Positions, ends: Positions, tag: int) -> Positions
     return starts
 
 
-def open_features(
-    data: Bytes, tags: Positions, ends: Positions, tag: int, fetched: Bytes | None = None
-) -> Features:
-    """The Feature in each of the fields that reach from `tags` to `ends`.
-
-    `fetched` has the first `OPENING_BYTES` of each, if the caller has read them already.
-    """
+def open_features(data: Bytes, tags: Positions, ends: Positions, tag: int) -> Features:
+    """The Feature in each of the fields that reach from `tags` to `ends`."""
     # A short Feature opens with six bytes that follow from its size alone, but for the kind:
     # tag, size - 2, kind, size - 4, field 1, size - 6. One comparison checks all six.
     sizes = ends - tags
-    fetched = rows_at(data, tags, OPENING_BYTES) if fetched is None else fetched
+    fetched = rows_at(data, tags, _OPENING_BYTES)
     openings = fetched.view("<i8")[:, 0].copy()
     kinds = (openings >> 19).astype(np.uint8) & 3
     expected = tag - (2 << 8) + (2 << 16) - (4 << 24) + (FIELD_1 << 32) - (6 << 40)
@@ -176,7 +180,7 @@ def open_features(
     is_short = openings == sizes * 0x0100_0100_0100 + expected
     is_short &= (sizes < 130) & (kinds != NO_KIND)
     starts = tags + (6 - 2 * (kinds == BYTES).view(np.uint8))
-    if not is_short.all():
+    if not all_true(is_short):
         rows = np.flatnonzero(~is_short)
         kinds[rows], starts[rows] = _open_any_features(data, tags[rows], ends[rows], tag)
     short_sizes = (sizes.astype(np.uint8) - 6) * is_short.view(np.uint8)
