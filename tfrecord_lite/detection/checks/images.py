@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
+import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+from crc32c import crc32c
 
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Subject
@@ -104,8 +106,11 @@ def _check_mode(subject: Subject, header: ImageHeader) -> Iterator[Finding]:
 
 
 def image_digest(encoded: bytes) -> bytes:
-    """Equal for identical images. It is short, since one is kept for every record."""
-    return hashlib.sha256(encoded).digest()[:15]
+    """Equal for identical images, within this process. One is kept per record, so it is short.
+
+    Python's keyed hash and a CRC give 96 bits. SHA-256 can take as long as all the checks together.
+    """
+    return struct.pack("<qI", hash(bytes(encoded)), crc32c(encoded))
 
 
 class Duplicates:

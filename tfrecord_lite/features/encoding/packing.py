@@ -35,7 +35,8 @@ from tfrecord_lite.protos.example_pb2 import Int64List
 Packed: TypeAlias = tuple[int, bytes]
 KINDLESS: Packed = (NO_KIND, b"")
 
-# NumPy packs longer arrays of integers faster than protobuf does.
+# Python packs the tiniest arrays of integers fastest, protobuf the short ones, and NumPy the rest.
+_MAX_TINY_ARRAY = 8
 _MAX_SHORT_ARRAY = 128
 _FLOAT32 = struct.Struct("<f")
 _FLOAT32_DTYPE, _INT64_DTYPE = np.dtype("<f4"), np.dtype(np.int64)
@@ -112,6 +113,8 @@ def pack_stored(stored: Stored) -> Packed:
 
 
 def _pack_int64_array(stored: Array) -> Packed:
+    if len(stored) <= _MAX_TINY_ARRAY:
+        return INT, b"".join(map(encode_varint, stored.tolist()))
     if len(stored) > 24:
         unsigned = stored.view(np.uint64)
         # `argmax` has a far lower fixed cost than `max`.
