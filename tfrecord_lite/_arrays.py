@@ -18,6 +18,8 @@ Positions: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 PADDING = 160
 # Below this many bytes, a span costs less as part of an array operation than as a Python slice.
 _SHORT_SPAN = 64
+# Spans of a smaller mean length are joined fastest byte by byte.
+_TINY_SPAN = 24
 # Python slices join spans faster if there are fewer, or if their mean length is greater.
 _FEW_SPANS = 256
 _LONG_SPAN = 2048
@@ -83,6 +85,10 @@ def join_spans(data: Bytes, starts: Positions, ends: Positions) -> Bytes:
         return np.empty(0, np.uint8)
     if (lengths == lengths[0]).all():
         return rows_at(data, starts, int(lengths[0])).reshape(-1)
+    if total < _TINY_SPAN * len(lengths):
+        positions = np.repeat(ends - np.cumsum(lengths), lengths)
+        positions += np.arange(total)
+        return data.take(positions)
     if len(lengths) < _FEW_SPANS or total > _LONG_SPAN * len(lengths):
         view = data.data
         parts = [view[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
