@@ -22,6 +22,8 @@ IMAGES, PREDICTIONS, CLASSES = 5_000, 100, 80
 WIDTH, HEIGHT = 640, 480
 # COCO's validation set has about seven objects per image, of about three classes.
 MAX_OBJECTS, CLASSES_PER_IMAGE = 14, 3
+# A round takes minutes.
+MAX_ROUNDS = 3
 
 
 def rows(data: Path, rounds: int) -> Iterator[list[str]]:
@@ -29,7 +31,7 @@ def rows(data: Path, rounds: int) -> Iterator[list[str]]:
         folder = Path(name)
         write_inputs(folder, IMAGES)
         times: dict[str, list[float]] = {"ours": [], "theirs": []}
-        for _ in range(rounds):
+        for _ in range(min(rounds, MAX_ROUNDS)):
             maps = {}
             for side, job in (("ours", with_evaluate), ("theirs", with_pycocotools)):
                 start = time.perf_counter()
