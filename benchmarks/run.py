@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import platform
+import shutil
 import statistics
 import tempfile
 from collections.abc import Iterable
@@ -148,6 +149,8 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     parser.add_argument("--baseline", type=Path, help="only race against this other checkout")
     arguments = parser.parse_args()
+    if "gallery" in arguments.parts and not arguments.baseline and not shutil.which("chromium"):
+        parser.error("the gallery part needs `chromium` on the PATH: install it, or use --parts")
     DATA.mkdir(exist_ok=True)
     chosen, rounds = arguments.workloads, arguments.rounds
     main_ones = [name for name in chosen if name not in OTHERS]
@@ -163,6 +166,8 @@ def main() -> None:
         for job in RACES
         if job in arguments.parts
     }
+    if arguments.chart:
+        arguments.chart.write_text(chart.svg(ratios), encoding="utf-8")
     if "protobuf" in arguments.parts:
         run_race("read_batches", "tfrecord_lite", "plain_protobuf", chosen, min(rounds, 3))
     if "shuffling" in arguments.parts:
@@ -184,8 +189,6 @@ def main() -> None:
             print_table(title, heading, rows_of(DATA, rounds))
     if "footprint" in arguments.parts:
         print_table("Footprint", ["", "installed size", "import time"], footprint.rows())
-    if arguments.chart:
-        arguments.chart.write_text(chart.svg(ratios), encoding="utf-8")
 
 
 if __name__ == "__main__":
