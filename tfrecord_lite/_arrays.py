@@ -65,6 +65,14 @@ def offsets_of(lengths: Positions) -> Positions:
     return offsets
 
 
+def span_positions(starts: Positions, lengths: Positions) -> tuple[Positions, Positions]:
+    """Every position in the spans, in order, and the offsets of the spans among them."""
+    offsets = offsets_of(lengths)
+    positions = np.repeat(starts - offsets[:-1], lengths)
+    positions += np.arange(offsets[-1])
+    return positions, offsets
+
+
 def row_hashes(words: Array, bits: int) -> Positions:
     """A number of that many bits for each row of a uint64 matrix."""
     mixed = words[:, 0] * _MIXER
@@ -86,8 +94,7 @@ def join_spans(data: Bytes, starts: Positions, ends: Positions) -> Bytes:
     if (lengths == lengths[0]).all():
         return rows_at(data, starts, int(lengths[0])).reshape(-1)
     if total < _TINY_SPAN * len(lengths):
-        positions = np.repeat(ends - np.cumsum(lengths), lengths)
-        positions += np.arange(total)
+        positions, _ = span_positions(starts, lengths)
         return data.take(positions)
     if len(lengths) < _FEW_SPANS or total > _LONG_SPAN * len(lengths):
         view = data.data

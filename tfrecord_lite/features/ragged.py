@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tfrecord_lite._arguments import check_int
-from tfrecord_lite._arrays import Array, offsets_of
+from tfrecord_lite._arrays import Array, offsets_of, span_positions
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.numbers import exact_array, numbers_from
 from tfrecord_lite.features.values import object_array
@@ -69,10 +69,8 @@ class Ragged:
             offsets = self.offsets[start : max(start, stop) + 1]
             return unchecked_ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
         if isinstance(index, slice) or np.ndim(index):
-            lengths = self.lengths[index]
-            offsets = offsets_of(lengths)
-            shifts = np.repeat(self.offsets[:-1][index] - offsets[:-1], lengths)
-            return unchecked_ragged(self.values[shifts + np.arange(offsets[-1])], offsets)
+            positions, offsets = span_positions(self.offsets[:-1][index], self.lengths[index])
+            return unchecked_ragged(self.values[positions], offsets)
         row = range(len(self))[operator.index(index)]
         return self.values[self.offsets[row] : self.offsets[row + 1]]
 
