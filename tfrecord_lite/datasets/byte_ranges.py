@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecord_lite._threads import thread_map
-from tfrecord_lite.datasets.scan import FILE_START, Event, RecordStart, ScanOptions
+from tfrecord_lite.datasets.scan import FILE_START, Event, ReadOptions, RecordStart
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, find_headers
@@ -45,7 +45,7 @@ class ByteRange(NamedTuple):
     """
 
     file: RecordFile
-    options: ScanOptions
+    options: ReadOptions
     start: int
     end: int | None
 
@@ -96,7 +96,7 @@ class ByteRange(NamedTuple):
         if first is None or (self.end is not None and first.offset >= self.end):
             return first
         offset = first.offset
-        options = ScanOptions(
+        options = ReadOptions(
             self.options.compression, "skip" if salvage else "raise", self.options.max_record_bytes
         )
         with self.file.open() as stream:
@@ -131,7 +131,7 @@ class ByteRange(NamedTuple):
 
 
 def byte_ranges(
-    files: list[RecordFile], options: ScanOptions, max_bytes: int | None
+    files: list[RecordFile], options: ReadOptions, max_bytes: int | None
 ) -> list[ByteRange]:
     """Split each file into ranges of about equal size. A file's first range starts at 0."""
 

@@ -17,7 +17,7 @@ from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.reader import RecordReader, with_progress
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.scratch import (
     MEMORY_BYTES,
     ScratchFile,
@@ -133,11 +133,8 @@ def copy(
     )
     reader = RecordReader(
         source,
+        ReadOptions(input_compression, on_corrupt, max_record_bytes, storage_options),
         selection=selection,
-        compression=input_compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
-        storage_options=storage_options,
     )
     job = _Copy(reader, edits, selection.is_everything, fractions, strata, seed, progress)
     assigned = job.shuffled(Sorter(memory_bytes, scratch)) if shuffle else job.in_order(scratch)

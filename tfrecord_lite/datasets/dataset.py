@@ -19,7 +19,7 @@ from tfrecord_lite.datasets.order import selections
 from tfrecord_lite.datasets.order.selections import RecordNumbers
 from tfrecord_lite.datasets.random_access import MemoryMaps, RecordIndex
 from tfrecord_lite.datasets.reader import decode_rows, each_record
-from tfrecord_lite.datasets.scan import ScanOptions
+from tfrecord_lite.datasets.scan import ReadOptions
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
@@ -201,7 +201,7 @@ class Dataset(Sequence[Any]):
         matcher = Matcher(parsed)
         chunks = matcher.matches(
             lambda: self._index.blocks(numbers),
-            ScanOptions().handle,
+            ReadOptions().handle,
             is_repeatable=not self._index.uses_maps(numbers),
         )
         matches = np.concatenate([np.zeros(0, bool), *(mask for _, mask in chunks)])
@@ -308,7 +308,7 @@ class Dataset(Sequence[Any]):
             decoder_for(self._schema, batches=True),
             batch_size=batch_size,
             drop_last=False,
-            handle=ScanOptions().handle,
+            handle=ReadOptions().handle,
             is_repeatable=not self._index.uses_maps(view._selection),
             threads=threads,
         )

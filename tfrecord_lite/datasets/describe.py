@@ -12,7 +12,7 @@ from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.inference import KeySummary
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.summaries import ExampleTotals, FieldSummary, FieldTotals
 from tfrecord_lite.errors import DecodeError
@@ -198,11 +198,8 @@ def describe(
     selection = Selection(where)
     reader = RecordReader(
         source,
+        ReadOptions(compression, on_corrupt, max_record_bytes, storage_options),
         selection=selection,
-        compression=compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
-        storage_options=storage_options,
     )
     totals = _Totals(sample)
     files_read = (_read_files if selection.is_everything else _read_matches)(reader, totals)
@@ -382,7 +379,7 @@ def _spread(files: list[RecordFile], count: int) -> list[RecordFile]:
     return [files[round(number * step)] for number in range(count)]
 
 
-def _blocks(file: RecordFile, options: ScanOptions) -> Iterator[Block]:
+def _blocks(file: RecordFile, options: ReadOptions) -> Iterator[Block]:
     for event in options.scan(file):
         if isinstance(event, Block):
             yield event

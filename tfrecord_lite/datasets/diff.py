@@ -25,7 +25,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets import equality
 from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.datasets.reader import RecordReader, each_record, with_progress
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.scratch import (
     MEMORY_BYTES,
     BlockSpool,
@@ -157,11 +157,7 @@ def diff(
     scratch = check_temp_dir(temp_dir)
     first, second = (
         RecordReader(
-            source,
-            compression=compression,
-            on_corrupt=on_corrupt,
-            max_record_bytes=max_record_bytes,
-            storage_options=storage_options,
+            source, ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
         )
         for source in (a, b)
     )

@@ -17,7 +17,7 @@ import numpy as np
 from tfrecord_lite._arrays import Positions, offsets_of
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.datasets.scan import ScanOptions
+from tfrecord_lite.datasets.scan import ReadOptions
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for
 from tfrecord_lite.framing.offsets import find_bounds
@@ -90,7 +90,7 @@ def bounds_from_headers(file: RecordFile) -> Positions:
 
 def raise_first_error(file: RecordFile) -> NoReturn:
     """For a file that is known to be damaged, raise the error that `read` would raise."""
-    for event in ScanOptions().scan(file):
+    for event in ReadOptions().scan(file):
         if isinstance(event, CorruptRecordError):
             raise event
     raise OSError(f"{file.name} changed while it was being read: wait until it is complete")

@@ -16,13 +16,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 from google.protobuf.message import Message
 
-from tfrecord_lite._arguments import check_batch_size, check_shard, check_threads
+from tfrecord_lite._arguments import check_batch_size
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map
@@ -33,8 +34,8 @@ from tfrecord_lite.datasets.index import indexed_bounds
 from tfrecord_lite.datasets.key_edits import KeyEdits
 from tfrecord_lite.datasets.matching import Matcher
 from tfrecord_lite.datasets.order.sharding import FileShard, assign_files
-from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle, shuffled_events
-from tfrecord_lite.datasets.scan import FILE_START, Event, OnCorrupt, RecordStart, ScanOptions
+from tfrecord_lite.datasets.order.shuffling import Shuffle, shuffled_events
+from tfrecord_lite.datasets.scan import FILE_START, Event, OnCorrupt, ReadOptions, RecordStart
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
@@ -96,13 +97,10 @@ def read_records(
     """
     reader = RecordReader(
         source,
+        ReadOptions(
+            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
+        ),
         selection=Selection(where),
-        compression=compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
-        shuffle=shuffle,
-        shard=shard,
-        storage_options=storage_options,
     )
     return _payloads(reader.blocks())
 
@@ -168,13 +166,10 @@ def read(
     """
     reader = RecordReader(
         source,
+        ReadOptions(
+            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
+        ),
         selection=Selection(where),
-        compression=compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
-        shuffle=shuffle,
-        shard=shard,
-        storage_options=storage_options,
     )
     return decode_rows(reader.blocks(), decoder_for(schema))
 
@@ -222,14 +217,16 @@ def read_batches(
     batch_size = check_batch_size(batch_size)
     reader = RecordReader(
         source,
+        ReadOptions(
+            compression,
+            on_corrupt,
+            max_record_bytes,
+            storage_options,
+            shuffle=shuffle,
+            shard=shard,
+            threads=threads,
+        ),
         selection=Selection(where),
-        compression=compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
-        shuffle=shuffle,
-        shard=shard,
-        storage_options=storage_options,
-        threads=threads,
     )
     return reader.batches(decoder_for(schema, batches=True), batch_size, drop_last)
 
@@ -259,13 +256,10 @@ def count(
     """
     reader = RecordReader(
         source,
+        ReadOptions(
+            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
+        ),
         selection=Selection(where),
-        compression=compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
-        shuffle=shuffle,
-        shard=shard,
-        storage_options=storage_options,
     )
     return reader.count()
 
@@ -284,8 +278,7 @@ _SOURCE_START = _Start(0, FILE_START, 0)
 class RecordReader:
     """The files of a source and the options to read them with. Every streaming reader uses it.
 
-    `selection` and then `edits` apply to everything except `events`. The other arguments are those
-    of `read_records`.
+    `selection` and then `edits` apply to everything except `events`.
 
     Attributes:
         files: All files of the source, including those that `shard` assigns to other ranks.
@@ -296,25 +289,19 @@ class RecordReader:
     def __init__(
         self,
         source: Source,
+        options: ReadOptions,
         *,
         selection: Selection | None = None,
         edits: KeyEdits | None = None,
-        compression: Compression = "auto",
-        on_corrupt: OnCorrupt = "raise",
-        max_record_bytes: int = MAX_RECORD_BYTES,
-        shuffle: Shuffle | None = None,
-        shard: tuple[int, int] | None = None,
-        storage_options: StorageOptions = None,
-        threads: int | None = None,
     ) -> None:
-        self._threads = check_threads(threads)
+        self._threads = options.threads
         self._selection = selection or Selection()
         self._edits = edits
-        self._shuffle = check_shuffle(shuffle)
-        self._rank, world = (0, 1) if shard is None else check_shard(shard)
+        self._shuffle = options.shuffle
+        self._rank, world = options.shard or (0, 1)
         self._is_whole_source = world == 1
-        self.options = ScanOptions(compression, on_corrupt, max_record_bytes)
-        self.files = find_files(source, storage_options)
+        self.options = options
+        self.files = find_files(source, options.storage_options)
         self.is_repeatable = all(file.is_repeatable for file in self.files)
         self._shards = assign_files(self.files, self._rank, world)
         take_fingerprints(shard.file for shard in self._shards)
@@ -344,9 +331,7 @@ class RecordReader:
         """A reader of the same records, for an extra pass that must not report damage again."""
         reader, options = copy.copy(self), self.options
         if options.on_corrupt != "raise":
-            reader.options = ScanOptions(
-                options.compression, lambda error: None, options.max_record_bytes
-            )
+            reader.options = replace(options, on_corrupt=lambda error: None)
         return reader
 
     def count(self) -> int:

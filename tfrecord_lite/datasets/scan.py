@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from tfrecord_lite._arguments import check_shard, check_threads
+from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle
 from tfrecord_lite.errors import CorruptRecordError, CorruptRecordWarning, argument
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import compression_named
 from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES, scan
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.urls import StorageOptions
 
 OnCorrupt: TypeAlias = Literal["raise", "skip"] | Callable[[CorruptRecordError], object]
 # A scan yields errors as values, so that `on_corrupt` runs in the caller's thread, in file order.
@@ -28,26 +32,31 @@ class RecordStart(NamedTuple):
 FILE_START = RecordStart(0, 0)
 
 
-class ScanOptions:
-    """The validated `compression`, `on_corrupt` and `max_record_bytes` of a reader."""
+@dataclass(frozen=True)
+class ReadOptions:
+    """The validated options of a reader, as `read_records` describes them."""
 
-    def __init__(
-        self,
-        compression: str | None = "auto",
-        on_corrupt: OnCorrupt = "raise",
-        max_record_bytes: int = MAX_RECORD_BYTES,
-    ) -> None:
-        if not callable(on_corrupt) and on_corrupt not in ("raise", "skip"):
+    compression: str | None = "auto"
+    on_corrupt: OnCorrupt = "raise"
+    max_record_bytes: int = MAX_RECORD_BYTES
+    storage_options: StorageOptions = field(default=None, repr=False)
+    shuffle: Shuffle | None = None
+    shard: tuple[int, int] | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.on_corrupt) and self.on_corrupt not in ("raise", "skip"):
             raise ValueError(
-                f'on_corrupt must be "raise", "skip" or a function, not {on_corrupt!r}'
+                f'on_corrupt must be "raise", "skip" or a function, not {self.on_corrupt!r}'
             )
-        if max_record_bytes < 0:
+        if self.max_record_bytes < 0:
             raise ValueError(
-                f"{argument('max_record_bytes')} cannot be negative: {max_record_bytes}"
+                f"{argument('max_record_bytes')} cannot be negative: {self.max_record_bytes}"
             )
-        self.compression = compression_named(compression)
-        self.on_corrupt = on_corrupt
-        self.max_record_bytes = max_record_bytes
+        check_shuffle(self.shuffle)
+        object.__setattr__(self, "compression", compression_named(self.compression))
+        object.__setattr__(self, "shard", None if self.shard is None else check_shard(self.shard))
+        object.__setattr__(self, "threads", check_threads(self.threads))
 
     def scan(
         self, file: RecordFile, block_bytes: int = BLOCK_BYTES, start: RecordStart = FILE_START

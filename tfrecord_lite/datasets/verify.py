@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite.datasets.scan import Event, ScanOptions
+from tfrecord_lite.datasets.scan import Event, ReadOptions
 from tfrecord_lite.datasets.writer import Writer
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
@@ -91,7 +91,7 @@ def verify(
         for error in tfr.verify("train@4").errors:
             print(error.path, error.offset, error.reason)
     """
-    options = ScanOptions(compression, "skip", max_record_bytes)
+    options = ReadOptions(compression, "skip", max_record_bytes)
     unfinished: list[UnfinishedWriteError] = []
     try:
         files = find_files(source, storage_options, on_unfinished=unfinished.append)
@@ -135,7 +135,7 @@ def repair(
         report = tfr.repair("damaged.tfrecord", "rescued.tfrecord")
         print(report.records, report.lost_bytes)
     """
-    options = ScanOptions(input_compression, "skip", max_record_bytes)
+    options = ReadOptions(input_compression, "skip", max_record_bytes)
     files = find_files(source, storage_options)
     path = resolve_path(output, storage_options)
     refuse_to_overwrite(files, [path])
@@ -155,7 +155,7 @@ def repair(
 
 def _scan_all(
     files: list[RecordFile],
-    options: ScanOptions,
+    options: ReadOptions,
     progress: bool,
     on_block: Callable[[Block], None],
 ) -> Report:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map, usable_cores
 from tfrecord_lite.datasets.reader import each_record
-from tfrecord_lite.datasets.scan import ScanOptions
+from tfrecord_lite.datasets.scan import ReadOptions
 from tfrecord_lite.detection.checks import configs
 from tfrecord_lite.detection.checks.checker import Checker, Inspection
 from tfrecord_lite.detection.checks.images import Duplicates
@@ -105,7 +105,7 @@ class CheckRun:
         if decode:
             pillow()
         self._decode, self._progress, self._storage_options = decode, progress, storage_options
-        self._options = ScanOptions(compression, "skip", max_record_bytes)
+        self._options = ReadOptions(compression, "skip", max_record_bytes)
         self._duplicates, self._split_classes = Duplicates(), SplitClasses()
         self.files: list[RecordFile] = []
         self.records = self.boxes = 0

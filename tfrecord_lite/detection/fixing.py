@@ -15,7 +15,7 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map, usable_cores
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.reader import each_record
-from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assigned
 from tfrecord_lite.detection.boxes import classes_of
 from tfrecord_lite.detection.checks.images import image_digest
@@ -196,7 +196,7 @@ def fix(
         pillow()
 
     given_map = as_label_map(label_map, storage_options)
-    options = ScanOptions(input_compression, on_corrupt, max_record_bytes)
+    options = ReadOptions(input_compression, on_corrupt, max_record_bytes)
     files = find_files(source, storage_options, warn_of_splits=False)
     excluded = [] if exclude is None else find_files(exclude, storage_options, warn_of_splits=False)
     plan = None if output is None else plan_outputs(output, files, excluded, storage_options)
@@ -274,7 +274,7 @@ class _Run:
     def __init__(
         self,
         fixer: SampleFixer,
-        options: ScanOptions,
+        options: ReadOptions,
         excluded: set[bytes],
         *,
         dedupe: bool,
@@ -371,7 +371,7 @@ class _Run:
 
 
 def _records(
-    file: RecordFile, options: ScanOptions, *, is_quiet: bool = False
+    file: RecordFile, options: ReadOptions, *, is_quiet: bool = False
 ) -> Iterator[tuple[bytes, str, int]]:
     """`is_quiet` is for a first pass, since the second will report the skipped damage."""
     for event in options.scan(file):
@@ -391,7 +391,7 @@ def _parse(payload: bytes) -> tuple[Sample | None, bool]:
 
 
 def _samples(
-    files: Sequence[RecordFile], options: ScanOptions, *, is_quiet: bool = False
+    files: Sequence[RecordFile], options: ReadOptions, *, is_quiet: bool = False
 ) -> Iterator[Sample]:
     for file in files:
         for payload, _, _ in _records(file, options, is_quiet=is_quiet):
@@ -399,7 +399,7 @@ def _samples(
                 yield sample
 
 
-def _image_digests(files: Sequence[RecordFile], options: ScanOptions) -> set[bytes]:
+def _image_digests(files: Sequence[RecordFile], options: ReadOptions) -> set[bytes]:
     digests = {image_digest(each.encoded) for each in _samples(files, options) if each.encoded}
     if files and not digests:
         raise ValueError(f"{argument('exclude')} compares images, but {files[0].name} holds none")
@@ -407,7 +407,7 @@ def _image_digests(files: Sequence[RecordFile], options: ScanOptions) -> set[byt
 
 
 def _collect_classes(
-    files: Sequence[RecordFile], options: ScanOptions, label_map: LabelMap | None
+    files: Sequence[RecordFile], options: ReadOptions, label_map: LabelMap | None
 ) -> tuple[set[tuple[str, int | None]], bool]:
     """Each pair of a class name and its label, and whether the dataset is one without boxes."""
     if not all(file.is_repeatable for file in files):

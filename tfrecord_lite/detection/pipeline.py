@@ -21,7 +21,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
@@ -166,11 +166,13 @@ class PipelineInput:
             shuffle = Shuffle(seed, epoch=epoch, readers=readers, buffer_records=buffer)
             return RecordReader(
                 files,
-                compression=compression,
-                on_corrupt=on_corrupt,
-                max_record_bytes=max_record_bytes,
-                shuffle=shuffle if self.shuffle else None,
-                shard=shard,
+                ReadOptions(
+                    compression,
+                    on_corrupt,
+                    max_record_bytes,
+                    shuffle=shuffle if self.shuffle else None,
+                    shard=shard,
+                ),
             ).records()
 
         if self.weights is None:

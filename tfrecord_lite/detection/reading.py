@@ -9,7 +9,7 @@ from typing import Any
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader, decode_rows
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import fill_classes, set_mask_location
@@ -63,13 +63,10 @@ def read(
     maker = SampleMaker(label_map, images, storage_options)
     reader = RecordReader(
         source,
+        ReadOptions(
+            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
+        ),
         selection=Selection(where),
-        compression=compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
-        shuffle=shuffle,
-        shard=shard,
-        storage_options=storage_options,
     )
     return (maker.from_features(*record) for record in each_decoded(reader.blocks()))
 

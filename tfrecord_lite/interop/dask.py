@@ -15,7 +15,7 @@ from typing import Any, cast
 from tfrecord_lite._extras import require
 from tfrecord_lite.datasets.byte_ranges import START_OF_FILE, ByteRange, RangeScan, byte_ranges
 from tfrecord_lite.datasets.reader import decode_rows
-from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.verify import Report
 from tfrecord_lite.datasets.writer import write as write_file
 from tfrecord_lite.features.decoder import Schema, decoder_for
@@ -70,7 +70,7 @@ def read_records(
         FileNotFoundError: The source names no file.
         ValueError: The source is a stream, or `blocksize` is too small.
     """
-    options = ScanOptions(compression, on_corrupt, max_record_bytes)
+    options = ReadOptions(compression, on_corrupt, max_record_bytes)
     return _Graph(find_files(source, storage_options), blocksize, options).bag(_payloads)
 
 
@@ -103,7 +103,7 @@ def read(
     """
     # Report a bad schema now, and not on the workers.
     decoder_for(schema)
-    options = ScanOptions(compression, on_corrupt, max_record_bytes)
+    options = ReadOptions(compression, on_corrupt, max_record_bytes)
     graph = _Graph(find_files(source, storage_options), blocksize, options)
     return graph.bag(partial(_rows, schema))
 
@@ -139,7 +139,7 @@ def read_dataframe(
         )
     dataframe = require("dask.dataframe", package='"dask[dataframe]"', purpose="A Dask DataFrame")
     meta = _to_pandas(TypedColumns(schema).schema.empty_table())
-    options = ScanOptions(compression, on_corrupt, max_record_bytes)
+    options = ReadOptions(compression, on_corrupt, max_record_bytes)
     graph = _Graph(find_files(source, storage_options), blocksize, options)
     partitions = graph.bag(partial(_dataframes, schema)).map_partitions(_only_item).to_delayed()
     return dataframe.from_delayed(partitions, meta=meta, prefix="read-tfrecord")
@@ -164,7 +164,7 @@ def verify(
     Raises:
         FileNotFoundError, ValueError: See `read_records`.
     """
-    options, report = ScanOptions(compression, "raise", max_record_bytes), Report()
+    options, report = ReadOptions(compression, "raise", max_record_bytes), Report()
     try:
         files = find_files(source, storage_options, on_unfinished=report.errors.append)
     except UnfinishedWriteError as error:
@@ -246,7 +246,7 @@ class _Graph:
     """The tasks that find where each byte range's records start, and Bags built on them."""
 
     def __init__(
-        self, files: list[RecordFile], blocksize: int | str | None, options: ScanOptions
+        self, files: list[RecordFile], blocksize: int | str | None, options: ReadOptions
     ) -> None:
         utils = _require_dask("dask.utils")
         max_bytes = None if blocksize is None else utils.parse_bytes(blocksize)

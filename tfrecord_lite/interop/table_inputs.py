@@ -27,7 +27,7 @@ from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.key_edits import KeyEdits
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import stored_tables
@@ -215,25 +215,22 @@ def profile_files(
     files = repeatable(files)
     second = RecordReader(
         files,
+        ReadOptions(compression, on_corrupt, max_record_bytes, shuffle=shuffle, shard=shard),
         selection=selection,
         edits=edits,
-        compression=compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
-        shuffle=shuffle,
-        shard=shard,
     )
+    # Damage is reported once, by the second pass. A limit or a sample depends on the order.
     first = RecordReader(
         files,
+        ReadOptions(
+            compression,
+            "raise" if on_corrupt == "raise" else lambda error: None,
+            max_record_bytes,
+            shuffle=shuffle if selection.is_cut else None,
+            shard=shard if selection.is_cut else None,
+        ),
         selection=selection,
         edits=edits,
-        compression=compression,
-        # Skipped damage is reported only once, by the second pass.
-        on_corrupt="raise" if on_corrupt == "raise" else lambda error: None,
-        max_record_bytes=max_record_bytes,
-        # Which records a limit or a sample takes depends on their order.
-        shuffle=shuffle if selection.is_cut else None,
-        shard=shard if selection.is_cut else None,
     )
     return ProfiledRecords(
         first.blocks(), second.blocks(), wanted, check_unchanged=watch(files), progress=progress

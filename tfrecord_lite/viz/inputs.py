@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
@@ -70,13 +70,8 @@ class Inputs:
         return f"{first} and {others:,} more {'file' if others == 1 else 'files'}"
 
     def reader(self, kind: type[_Reader], selection: Selection, on_corrupt: OnCorrupt) -> _Reader:
-        return kind(
-            self.files,
-            selection=selection,
-            compression=self._compression,
-            on_corrupt=on_corrupt,
-            max_record_bytes=self._max_record_bytes,
-        )
+        options = ReadOptions(self._compression, on_corrupt, self._max_record_bytes)
+        return kind(self.files, options, selection=selection)
 
     def counting_builder(self) -> SceneBuilder:
         """A builder that neither decodes images nor loads them from their folder."""

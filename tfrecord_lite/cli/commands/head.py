@@ -22,6 +22,7 @@ from tfrecord_lite.cli.message_fields import add_proto, field_as_json, print_fie
 from tfrecord_lite.cli.output import OK, print_json, printable
 from tfrecord_lite.datasets.message_types import MessageType
 from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.scan import ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.errors import DecodeError, TFRecordError
 from tfrecord_lite.features.message_fields import (
@@ -75,7 +76,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _reader(arguments: argparse.Namespace, selection: Selection) -> RecordReader:
-    return RecordReader(sources(arguments), selection=selection, **reading_options(arguments))
+    return RecordReader(
+        sources(arguments), ReadOptions(**reading_options(arguments)), selection=selection
+    )
 
 
 def _run_detections(arguments: argparse.Namespace) -> int:

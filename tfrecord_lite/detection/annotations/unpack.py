@@ -19,7 +19,7 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import MAX_SPLITS, Written
 from tfrecord_lite.detection.annotations import coco
@@ -152,13 +152,10 @@ def unpack(
     table = ClassTable(as_label_map(label_map, storage_options))
     reader = RecordReader(
         source,
+        ReadOptions(
+            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
+        ),
         selection=Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed),
-        compression=compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
-        shuffle=shuffle,
-        shard=shard,
-        storage_options=storage_options,
     )
     names = [file.name for file in reader.files]
     splits = _splits_of(names, format, keep_splits, predictions, notices)

@@ -13,7 +13,7 @@ from itertools import pairwise
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.detection.checks.geometry import is_in_pixels
 from tfrecord_lite.detection.checks.labels import MAX_CLASSES
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
@@ -154,9 +154,7 @@ def stats(
     counter = StatsCounter(as_label_map(label_map, storage_options))
     reader = RecordReader(
         find_files(source, storage_options, warn_of_splits=False),
-        compression=compression,
-        on_corrupt=on_corrupt,
-        max_record_bytes=max_record_bytes,
+        ReadOptions(compression, on_corrupt, max_record_bytes),
     )
     splits = _splits_of([file.name for file in reader.files])
     maker = SampleMaker()

@@ -11,7 +11,7 @@ from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.writer import write as write_records
 from tfrecord_lite.errors import EncodeError
@@ -89,13 +89,15 @@ def read(
         else:
             blocks = RecordReader(
                 source,
+                ReadOptions(
+                    compression,
+                    on_corrupt,
+                    max_record_bytes,
+                    storage_options,
+                    shuffle=shuffle,
+                    shard=shard,
+                ),
                 selection=selection,
-                compression=compression,
-                on_corrupt=on_corrupt,
-                max_record_bytes=max_record_bytes,
-                shuffle=shuffle,
-                shard=shard,
-                storage_options=storage_options,
             ).blocks()
         return from_batches(typed.schema, typed.batches(blocks, batch_size))
 

@@ -14,7 +14,7 @@ from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.message_types import MessageType, Proto
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
@@ -113,7 +113,10 @@ def unpack(
         }
         chunks: Iterator[list[Any]]
         if message_type:
-            chunks = _messages(RecordReader(files, **options), message_type, progress)
+            read = ReadOptions(compression, on_corrupt, max_record_bytes, None, shuffle, shard)
+            chunks = _messages(
+                RecordReader(files, read, selection=selection), message_type, progress
+            )
         else:
             chunks = _examples(files, edits=edits, progress=progress, **options)
         for objects in chunks:

@@ -15,7 +15,7 @@ from tfrecord_lite.datasets.batching import decode_batches
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle
 from tfrecord_lite.datasets.reader import RecordReader, decode_rows
-from tfrecord_lite.datasets.scan import OnCorrupt, ScanOptions
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.features.decoder import Schema, decoder_for
@@ -86,7 +86,7 @@ class Stream(ShardedIterable):
         self._shuffle = check_shuffle(shuffle)
         # A bad schema or option is refused here, and not later in a worker.
         decoder_for(schema, batches=batch_size is not None)
-        ScanOptions(compression, on_corrupt, max_record_bytes)
+        ReadOptions(compression, on_corrupt, max_record_bytes)
         self._selection = Selection(where)
         self._schema = schema
         self._compression: Compression = compression
@@ -162,12 +162,14 @@ class Stream(ShardedIterable):
         """A reader of one of the rank's parts. There is one part per worker."""
         return RecordReader(
             self._files,
+            ReadOptions(
+                self._compression,
+                self._on_corrupt,
+                self._max_record_bytes,
+                shuffle=shuffle,
+                shard=(part * info.world + info.rank, info.workers * info.world),
+            ),
             selection=self._selection,
-            compression=self._compression,
-            on_corrupt=self._on_corrupt,
-            max_record_bytes=self._max_record_bytes,
-            shuffle=shuffle,
-            shard=(part * info.world + info.rank, info.workers * info.world),
         )
 
     def _part_to_resume(self, info: WorkerInfo, steps_done: int) -> tuple[int, int]:
