@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,11 @@ from tfrecord_lite.features.image_headers import (
     png_transparency,
 )
 from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, height_and_width
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Resample: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
@@ -56,12 +61,15 @@ def pillow() -> Any:
     return require("PIL.Image", package="pillow", purpose="Working with images")
 
 
-def open_image(data: bytes) -> Any:
-    """A Pillow image of which only the header has been read. A PNG loses its metadata."""
+def open_image(data: bytes, mode: str | None = None, max_bytes: int = MAX_IMAGE_BYTES) -> Image:
+    """A Pillow image of which only the header has been read. A PNG loses its metadata.
+
+    It is refused if its pixels would take over `max_bytes`, as stored or once converted to `mode`.
+    """
     module = pillow()
     stream = io.BytesIO(_without_png_metadata(data) if data.startswith(PNG_SIGNATURE) else data)
     try:
-        return module.open(stream, formats=_FORMATS)
+        image: Image = module.open(stream, formats=_FORMATS)
     except module.DecompressionBombError as error:
         raise DecodeError(
             f"the image is too large for Pillow ({error}). If that size is expected, raise "
@@ -71,6 +79,9 @@ def open_image(data: bytes) -> Any:
         if header := image_header(data):
             raise DecodeError(f"the {header.format} header is damaged or unsupported") from None
         raise DecodeError(f"the {len(data):,} bytes are not an image") from None
+    modes = (image.mode, mode or image.mode)
+    _check_size(image, max(_BYTES_PER_PIXEL.get(name, 4) for name in modes), max_bytes)
+    return image
 
 
 @contextmanager
@@ -89,13 +100,11 @@ def decode_image(data: bytes, mode: str | None = "RGB", max_bytes: int = MAX_IMA
 
     `None` keeps the stored channels and depth, so a 16-bit image gives uint16.
     """
-    image = open_image(data)
+    image = open_image(data, mode, max_bytes)
     header = image_header(data) if mode is None else None
     with decoding_errors():
         if header and header.bits == 16 and header.channels > 1:
-            _check_size(image, 2 * header.channels, max_bytes)
-            return _decode_16_bit_channels(image, data, header)
-        _check_size(image, _bytes_per_pixel(image, mode), max_bytes)
+            return _decode_16_bit_channels(image, data, header, max_bytes)
         if header and header.bits == 16 and header.format == "PNG":
             return np.array(image).astype(np.uint16, copy=False)  # Older Pillow gives int32.
         return np.array(_convert(image, mode))
@@ -174,11 +183,7 @@ def _without_png_metadata(data: bytes) -> bytes:
     return b"".join([*kept, memoryview(data)[offset:]]) if kept else data
 
 
-def _bytes_per_pixel(image: Any, mode: str | None) -> int:
-    return max(_BYTES_PER_PIXEL.get(name, 4) for name in (image.mode, mode or image.mode))
-
-
-def _check_size(image: Any, bytes_per_pixel: int, max_bytes: int) -> None:
+def _check_size(image: Image, bytes_per_pixel: int, max_bytes: int) -> None:
     if image.width * image.height * bytes_per_pixel > max_bytes:
         raise DecodeError(
             f"an image of {image.width}x{image.height} is over max_bytes={max_bytes:,}. "
@@ -186,7 +191,7 @@ def _check_size(image: Any, bytes_per_pixel: int, max_bytes: int) -> None:
         )
 
 
-def _convert(image: Any, mode: str | None) -> Any:
+def _convert(image: Image, mode: str | None) -> Image:
     if mode is None or mode == image.mode:
         return image
     if image.mode.startswith("I") and mode not in _HIGH_DEPTH_MODES:
@@ -198,8 +203,7 @@ def _convert(image: Any, mode: str | None) -> Any:
 
 
 def _decode_into(target: Array, data: bytes, fit: str, mode: str, max_bytes: int) -> None:
-    image = open_image(data)
-    _check_size(image, _bytes_per_pixel(image, mode), max_bytes)
+    image = open_image(data, mode, max_bytes)
     if image.format == "TIFF":  # Older Pillow gives the rotated size only after loading.
         with decoding_errors():
             image.load()
@@ -218,20 +222,12 @@ def _decode_into(target: Array, data: bytes, fit: str, mode: str, max_bytes: int
         left = right * (1 - width / scaled_width) / 2
         top = bottom * (1 - height / scaled_height) / 2
         box = (left, top, right - left, bottom - top)
-        target[...] = _resize_region(_convert(image, mode), (width, height), box)
+        target[...] = np.asarray(resize(_convert(image, mode), (width, height), box=box))
 
 
-def _resize_region(image: Any, size: tuple[int, int], box: tuple[float, ...]) -> Array:
-    if image.mode in ("LA", "RGBA"):
-        # Band by band, because Pillow would weight the colours by their alpha.
-        return np.dstack([_resize_region(band, size, box) for band in image.split()])
-    if image.mode == "I;16":  # Older Pillow cannot resize this mode.
-        image = image.convert("I")
-    return np.asarray(image.resize(size, pillow().Resampling.BILINEAR, box))
-
-
-def _decode_16_bit_channels(image: Any, data: bytes, header: ImageHeader) -> Array:
+def _decode_16_bit_channels(image: Any, data: bytes, header: ImageHeader, max_bytes: int) -> Array:
     """Decode 16-bit pixels of several channels, of which Pillow keeps only the high bytes."""
+    _check_size(image, 2 * header.channels, max_bytes)
     if data.startswith(b"P6"):
         shape = (image.height, image.width, 3)
         values = np.frombuffer(data, ">u2", np.prod(shape), offset=image.tile[0][2])
@@ -249,7 +245,8 @@ def _decode_16_bit_channels(image: Any, data: bytes, header: ImageHeader) -> Arr
             'Image("RGB") reads it with 8 bits per channel'
         )
     # Decoding it again in the other byte order gives the low bytes.
-    low = _decode_with_raw_mode(open_image(data), f"{channels};{_OTHER_BYTE_ORDER[byte_order]}")
+    again = open_image(data, max_bytes=max_bytes)
+    low = _decode_with_raw_mode(again, f"{channels};{_OTHER_BYTE_ORDER[byte_order]}")
     pixels: Array = np.asarray(image).astype(np.uint16) << 8 | low
     return pixels
 
@@ -320,6 +317,40 @@ def _encode_16_bit_png(array: Array) -> bytes:
     )
 
 
+def resize(
+    image: Image,
+    size: tuple[int, int],
+    resample: Resample = "bilinear",
+    *,
+    box: tuple[float, float, float, float] | None = None,
+    reducing_gap: float | None = None,
+) -> Image:
+    """A copy of this width and height. All resizing is done here. The options are Pillow's."""
+    if image.mode in ("LA", "RGBA") and resample != "nearest":
+        # Band by band, because Pillow would weight the colours by their alpha, and so blacken
+        # transparent pixels, whose colours training still sees.
+        bands = [resize(band, size, resample, box=box) for band in image.split()]
+        return cast("Image", pillow().merge(image.mode, bands))
+    if image.mode == "I;16":  # Older Pillow cannot resize this mode.
+        image = image.convert("I")
+    return image.resize(size, pillow().Resampling[resample.upper()], box, reducing_gap)
+
+
+def resize_array(array: Array, size: tuple[int, int], resample: Resample = "bilinear") -> Array:
+    """`resize` for an array `[height, width(, channels)]`. Types but uint8 go through float32."""
+    if array.shape[1::-1] == size:
+        return array
+
+    def resized(plane: Array) -> Array:
+        return np.asarray(resize(pillow().fromarray(plane), size, resample))
+
+    if array.dtype == np.uint8 and array.shape[2:] in ((), (3,)):
+        return resized(array)
+    planes = np.atleast_3d(array).astype(np.float32).transpose(2, 0, 1)
+    result = np.dstack([resized(plane) for plane in planes]).reshape(size[::-1] + array.shape[2:])
+    return (result if array.dtype.kind == "f" else np.rint(result)).astype(array.dtype, copy=False)
+
+
 def fit_images(
     images: Iterable[ArrayLike],
     size: tuple[int, int],
@@ -367,15 +398,15 @@ def fit_images(
 def _fit(array: Array, target: Array, how: str) -> None:
     (rows, columns), (height, width) = array.shape[:2], target.shape[:2]
     if how == "stretch":
-        target[...] = _resize(array, height, width)
+        target[...] = resize_array(array, (width, height))
     elif how == "pad":
         area = _padded_area(target, rows, columns)
-        area[...] = _resize(array, *area.shape[:2])
+        area[...] = resize_array(array, (area.shape[1], area.shape[0]))
     else:
         # Cropping before scaling up keeps a long thin image from becoming a huge one.
         scale = max(height / rows, width / columns, 1)
         kept = _centre(array, max(round(height / scale), 1), max(round(width / scale), 1))
-        target[...] = _resize(kept, height, width)
+        target[...] = resize_array(kept, (width, height))
 
 
 def _padded_area(target: Array, rows: int, columns: int) -> Array:
@@ -387,19 +418,3 @@ def _padded_area(target: Array, rows: int, columns: int) -> Array:
 def _centre(array: Array, rows: int, columns: int) -> Array:
     top, left = (array.shape[0] - rows) // 2, (array.shape[1] - columns) // 2
     return array[top : top + rows, left : left + columns]
-
-
-def _resize(array: Array, height: int, width: int) -> Array:
-    if array.shape[:2] == (height, width):
-        return array
-    module = pillow()
-
-    def resized(plane: Array) -> Array:
-        return np.asarray(module.fromarray(plane).resize((width, height), module.BILINEAR))
-
-    if array.dtype == np.uint8 and array.shape[2:] in ((), (3,)):
-        return resized(array)
-    planes = np.atleast_3d(array).astype(np.float32).transpose(2, 0, 1)
-    result = np.dstack([resized(plane) for plane in planes])
-    result = result.reshape(height, width, *array.shape[2:])
-    return result if array.dtype.kind == "f" else np.rint(result)

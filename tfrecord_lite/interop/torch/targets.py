@@ -11,6 +11,7 @@ import torch
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.features.images import resize_array
 from tfrecord_lite.interop.torch.columns import as_tensors
 
 
@@ -51,7 +52,7 @@ def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
         "iscrowd": (truth.extras.get("is_crowd", np.zeros(len(truth))) != 0).astype(np.uint8),
     }
     if truth.masks is not None:
-        target["masks"] = _resized(truth.masks, height, width).astype(np.uint8)
+        target["masks"] = _resized(truth.masks, height, width)
     if truth.keypoints is not None:
         target["keypoints"] = _keypoints(truth, truth.keypoints, height, width)
     image = np.divide(pixels.transpose(2, 0, 1), 255, dtype=np.float32, order="C")
@@ -85,13 +86,10 @@ def _image_id(sample: Sample) -> int:
 
 def _resized(masks: Array, height: int, width: int) -> Array:
     """Masks may be stored at a different size from the image."""
-    if masks.shape[1:] == (height, width):
-        return masks
     if not masks.size:
-        return np.zeros((len(masks), height, width), bool)
-    rows = ((np.arange(height) + 0.5) * masks.shape[1] / height).astype(int)
-    columns = ((np.arange(width) + 0.5) * masks.shape[2] / width).astype(int)
-    return np.asarray(masks.take(rows, axis=1).take(columns, axis=2))
+        return np.zeros((len(masks), height, width), np.uint8)
+    size = width, height
+    return np.stack([resize_array(mask, size, "nearest") for mask in masks.view(np.uint8)])
 
 
 def _keypoints(truth: Boxes, points: Array, height: int, width: int) -> Array:
