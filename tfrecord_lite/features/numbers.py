@@ -2,6 +2,9 @@
 
 A number changes its type only if it keeps its value. The one exception is that a float type, when
 it is asked for, rounds. An integer never passes through a float on the way to another type.
+
+float32 fails to hold a number in three ways: it overflows (`first_out_of_range`), it is an integer
+that would change (`float_holds`), or it is a float that loses digits (`first_rounded`).
 """
 
 from __future__ import annotations
@@ -16,6 +19,8 @@ from tfrecord_lite.errors import EncodeError
 
 # float64 holds every integer up to this one.
 _MAX_EXACT_INTEGER = 2**53
+# And float32 up to this one.
+MAX_EXACT_FLOAT32 = 2**24
 
 
 def first_out_of_range(values: Array, dtype: np.dtype[Any]) -> Any:
@@ -38,6 +43,52 @@ def first_out_of_range(values: Array, dtype: np.dtype[Any]) -> Any:
     if low <= values.min().item() and values.max().item() <= high:
         return None
     return next(value for value in values.ravel().tolist() if not low <= value <= high)
+
+
+def float_holds(integer: int, bits: int = 32) -> bool:
+    """Whether a float of 32 or 64 `bits` has exactly this value."""
+    precision, longest = (24, 128) if bits == 32 else (53, 1024)
+    length = integer.bit_length()
+    return length <= precision or (length <= longest and integer % (1 << length - precision) == 0)
+
+
+def first_rounded(values: Array) -> int | None:
+    """The index of the first float64 that would print differently as a float32."""
+    with np.errstate(all="ignore"):
+        narrow = values.astype(np.float32)
+        # An overflow is not rounding: `first_out_of_range` finds it.
+        changed = np.flatnonzero((narrow != values) & np.isfinite(narrow))
+        changed = changed[~_is_printed_as(narrow[changed], values[changed])]
+    rounded = changed[shortest_decimals(narrow[changed]) != values[changed]]
+    return int(rounded[0]) if len(rounded) else None
+
+
+def _is_printed_as(narrow: Array, values: Array) -> Array:
+    """Where arithmetic shows that a float32's shortest decimal is the value. Printing is slow."""
+    exact = narrow.astype(np.float64)
+    sizes = abs(exact)
+    scales = 10 ** (5 - np.floor(np.log10(sizes)))
+    # In this range the powers of ten are exact.
+    is_undecided = (sizes > 1e-14) & (sizes < 1e6)
+    is_printed = np.zeros(len(values), bool)
+    # Six to nine digits tell every float32 apart.
+    for _ in range(6, 10):
+        decimals = np.rint(exact * scales) / scales
+        reads_back = is_undecided & (decimals.astype(np.float32) == narrow)
+        is_printed |= reads_back & (decimals == values)
+        is_undecided &= ~reads_back
+        scales *= 10
+    return is_printed
+
+
+def shortest_decimals(values: Array) -> Array:
+    """float32 values as the float64 of their shortest decimals: 0.1, not 0.10000000149."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        exact, short = values.astype(np.float64), values.astype(str).astype(np.float64)
+        # A reader rounds twice, first to float64, which can give the next float32.
+        reads_back = short.astype(np.float32) == values
+        is_integer = (abs(exact) >= MAX_EXACT_FLOAT32) & (abs(exact) <= 2.0**63)
+    return np.where(reads_back & ~is_integer, short, exact)
 
 
 def numbers_from(value: Any, dtype: np.dtype[Any]) -> Array:
@@ -66,7 +117,7 @@ def exact_array(value: Any) -> Array:
     if are_integers(objects):
         return integer_array(objects)
     for item in objects[np.abs(array) >= np.array([_MAX_EXACT_INTEGER], np.float64)].tolist():
-        if isinstance(item, int | np.integer) and int(float(item)) != int(item):
+        if isinstance(item, int | np.integer) and not float_holds(int(item), 64):
             raise EncodeError(
                 f"the integer {item} is in a list of floats, which would round it. "
                 "Convert it with float(), or store the integers under another key."

@@ -24,7 +24,7 @@ from tfrecord_lite.features.encoding.wire import (
     repeated_field,
     value_header,
 )
-from tfrecord_lite.features.numbers import numbers_from
+from tfrecord_lite.features.numbers import float_holds, numbers_from
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.schema import bytes_from
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND, BytesList, Stored
@@ -249,7 +249,7 @@ def _pack_items(items: Any) -> Packed:
         are_integers = [issubclass(each, _INTEGERS) for each in types]
         stored = numbers_from(list(items), np.dtype(np.int64 if all(are_integers) else np.float32))
         if any(are_integers) and not all(are_integers):
-            _warn_of_rounded_integers(items, stored)
+            _warn_of_rounded_integers(items)
         return pack_stored(stored)
     if any(issubclass(each, list | tuple | np.ndarray) for each in types):
         raise EncodeError(
@@ -264,9 +264,8 @@ def _pack_items(items: Any) -> Packed:
     raise EncodeError("the list mixes text and numbers, and a feature has one kind")
 
 
-def _warn_of_rounded_integers(items: Any, stored: Array) -> None:
-    pairs = zip(items, stored.tolist(), strict=True)
-    if any(isinstance(item, _INTEGERS) and int(item) != number for item, number in pairs):
+def _warn_of_rounded_integers(items: Any) -> None:
+    if not all(float_holds(int(item)) for item in items if isinstance(item, _INTEGERS)):
         warn_caller(
             "A list mixes floats with integers, so it is stored as float32, which rounds its "
             'integers. Give them a key of their own, or use Raw("float64") in a schema.'

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
+from tfrecord_lite.features.numbers import shortest_decimals
 from tfrecord_lite.features.profile import KeyProfile
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.table import Column, FeatureKey
 from tfrecord_lite.features.values import BYTES, FLOAT
 from tfrecord_lite.interop.jsonl.values import BASE64, CONTEXT, KIND_TAGS, NOT_FINITE, STEPS
-from tfrecord_lite.interop.table_floats import shortest_decimals
 from tfrecord_lite.interop.table_inputs import ProfiledRecords
 
 _NOT_FINITE_WORDS = {repr(number): word for word, number in NOT_FINITE.items()}

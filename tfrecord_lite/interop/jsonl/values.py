@@ -10,6 +10,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.packing import (
     KINDLESS,
@@ -19,6 +21,7 @@ from tfrecord_lite.features.encoding.packing import (
     pack_inferred,
     pack_integers,
 )
+from tfrecord_lite.features.numbers import float_holds
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
 from tfrecord_lite.interop.table_floats import float64_advice
 
@@ -108,14 +111,14 @@ def pack_as(kind: int, items: list[Any] | None) -> Packed:
     except EncodeError:
         largest = max(filter(math.isfinite, floats), key=abs)
         raise EncodeError(f"{largest} is too large for float32. {float64_advice()}") from None
-    _check_integers(items, packed[1], "f")
+    _check_integers(items, 32)
     return packed
 
 
 def float64_bytes(items: list[Any]) -> bytes:
     """A JSON list of numbers as the bytes that `Raw("float64")` reads."""
     raw = struct.pack(f"<{len(items)}d", *_floats(items))
-    _check_integers(items, raw, "d")
+    _check_integers(items, 64)
     return raw
 
 
@@ -230,15 +233,14 @@ def _float(item: Any) -> float:
     return float(item)
 
 
-def _check_integers(items: list[Any], packed: bytes, code: str) -> None:
-    """Refuse an integer that changed when `items` were packed as floats of `struct` type `code`."""
+def _check_integers(items: list[Any], bits: int) -> None:
+    """Refuse an integer that would change as a float of so many `bits`."""
     if int not in map(type, items):
         return
-    for item, (stored,) in zip(items, struct.iter_unpack(f"<{code}", packed), strict=True):
-        if type(item) is int and stored != item:
-            name = "float32" if code == "f" else "float64"
-            advice = float64_advice() if code == "f" else "Store it as text."
+    for item in items:
+        if type(item) is int and not float_holds(item, bits):
+            advice = float64_advice() if bits == 32 else "Store it as text."
             raise EncodeError(
-                f"the key holds floats, and as {name} the integer {brief(item)} would become "
-                f"{int(stored)}. {advice}"
+                f"the key holds floats, and as float{bits} the integer {brief(item)} would become "
+                f"{int(np.array(float(item), f'float{bits}'))}. {advice}"
             )

@@ -13,6 +13,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
+from tfrecord_lite.features.numbers import MAX_EXACT_FLOAT32, float_holds
 from tfrecord_lite.features.schema import Field
 from tfrecord_lite.features.values import BYTES, INT
 from tfrecord_lite.interop.arrow.arrays import pyarrow, to_numpy
@@ -25,7 +26,7 @@ from tfrecord_lite.interop.table.cells import (
     unescape_formulas,
 )
 from tfrecord_lite.interop.table.reader import Chunk, CsvReader
-from tfrecord_lite.interop.table_floats import MAX_EXACT_FLOAT32, float64_advice
+from tfrecord_lite.interop.table_floats import float64_advice
 
 # pandas and R write their row labels as a first column without a heading.
 _INDEX_KEY = "index"
@@ -137,15 +138,14 @@ class TypedBatches:
         """Refuse an integer that would change in a column of floats."""
         field = self._fields.get(key)
         is_wide = key in self._float64 or (field is not None and field.element.kind == INT)
-        with np.errstate(over="ignore"):
-            stored = floats if is_wide else floats.astype(np.float32)
+        bits = 64 if is_wide else 32
         is_large_integer = matches(cells, INTEGER) & (abs(floats) >= MAX_EXACT_FLOAT32)
         for index in np.flatnonzero(is_large_integer).tolist():
             cell = cells[index].as_py()
-            if len(cell) > 309 or int(cell) != stored.item(index):
+            if len(cell) > 309 or not float_holds(int(cell), bits):
                 advice = "" if is_wide else f" {float64_advice()}"
                 raise EncodeError(
-                    f"{locate(index)}: the column holds floats, and as {stored.dtype} the integer "
+                    f"{locate(index)}: the column holds floats, and as float{bits} the integer "
                     f"{cell[:40]} would change. To keep it as text, name the key in "
                     f"{argument('text')}.{advice}",
                     key=key,

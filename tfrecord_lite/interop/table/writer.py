@@ -10,11 +10,11 @@ import numpy as np
 
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import argument
+from tfrecord_lite.features.numbers import shortest_decimals
 from tfrecord_lite.features.values import BYTES
 from tfrecord_lite.interop.arrow.arrays import insert_nulls, pyarrow, to_numpy
 from tfrecord_lite.interop.arrow.stored_columns import StoredColumns
 from tfrecord_lite.interop.table.cells import INTEGER, ColumnType, escape_formulas, matches
-from tfrecord_lite.interop.table_floats import shortest_decimals
 from tfrecord_lite.interop.table_inputs import MAX_ROWS
 
 
