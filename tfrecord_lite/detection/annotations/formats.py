@@ -47,10 +47,6 @@ class Conversion:
     problems: list[Problem] = field(default_factory=list)
     changes: dict[str, Change] = field(default_factory=dict)
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        # Older pickles have no `changes`.
-        vars(self).update({"changes": {}} | state)
-
     @property
     def paths(self) -> list[str]:
         """The paths of all outputs."""

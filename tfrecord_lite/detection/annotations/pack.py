@@ -236,8 +236,8 @@ def _read_dataset(format: str, request: Request) -> Listing:
         file, _, description = known[0]
         if isinstance(error, AnnotationError):
             raise file_error(file, f"this is {description}") from None
-        error.args = (f"{error} {file} is {description}.",)
-        raise
+        error_type = ValueError if isinstance(error, ValueError) else type(error)
+        raise error_type(f"{error} {file} is {description}.") from None
     own = listing.root / LABEL_MAP_NAME
     if own.is_file() and not (request.label_names or request.keep_ids):
         listing.label_map = LabelMap.load(own)

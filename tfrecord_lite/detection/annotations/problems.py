@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite._wording import and_more, listed, shortened
 from tfrecord_lite.errors import TFRecordError, argument
-
-_MAX_SHOWN_CHARACTERS = 200
 
 
 class Problem(NamedTuple):
@@ -71,10 +70,10 @@ def invalid_images_error(problems: Sequence[Problem], invalid: int, total: int) 
 
 def brief(value: object) -> str:
     """A value from the data, short enough for a message."""
+    # The `repr` of nested JSON can be too deep, and that of YAML with aliases too long.
     if isinstance(value, dict | list) and any(isinstance(part, dict | list) for part in value):
         return "a nested list"
-    text = repr(value)
-    return text if len(text) <= _MAX_SHOWN_CHARACTERS else f"{text[:_MAX_SHOWN_CHARACTERS]}..."
+    return shortened(value, 200)
 
 
 class Notices:
@@ -96,9 +95,6 @@ class Notices:
 
     def warn(self) -> None:
         for text, count in self._counts.items():
-            more = f" and {count - 1:,} more" if count > 1 else ""
-            warn_caller(f"{self._examples[text]}{more}: {text}.")
+            warn_caller(f"{self._examples[text]}{and_more(count - 1)}: {text}.")
         for text, names in self._names.items():
-            listed = ", ".join(map(brief, list(names)[:12]))
-            more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
-            warn_caller(f"{listed}{more}: {text}.")
+            warn_caller(f"{listed(map(brief, names), 12)}: {text}.")

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, get_args
 
 from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._wording import location
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
@@ -176,7 +177,7 @@ def unpack(
             (staging / each).mkdir(parents=True, exist_ok=True)
         with progress_bar(reader.records(), shown=progress) as bar:
             for payload, path, index in bar:
-                origin = f"{path}, record {index}"
+                origin = location(path, index)
                 try:
                     converted = exporter.convert(decode(payload), origin, splits[path])
                 except (Invalid, DecodeError, EncodeError) as fault:
