@@ -69,6 +69,7 @@ def tiff(pixels, order, deflate, planar=1):
         ("gif", "RGB", {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")  # Of a truncated TIFF.
 def test_headers_of_every_format(format, mode, options):
     data = encoded(noise(21, 34, 4), format, mode, **options)
     assert image_header(data) == (format.upper(), 34, 21, mode, 8)

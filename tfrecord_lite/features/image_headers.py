@@ -1,16 +1,21 @@
-"""Reading an encoded image's header, without Pillow and without decoding any pixels.
+"""Reading an encoded image's header, without decoding any pixels.
 
-The parsers accept what the decoders accept, such as stray bytes between JPEG segments.
+JPEG, PNG and GIF headers are parsed here, many times faster than by Pillow, which the rarer formats
+need. The parsers accept what the decoders accept, such as stray bytes between JPEG segments.
 """
 
 from __future__ import annotations
 
+import io
 import re
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
+
+from tfrecord_lite._extras import require
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 PNG_MODES = {0: "L", 2: "RGB", 3: "P", 4: "LA", 6: "RGBA"}
@@ -22,19 +27,15 @@ _JPEG_MARKERS_WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
 _JPEG_START_OF_SCAN, _JPEG_EXIF = 0xDA, 0xE1
 _JPEG_SEGMENT_START = struct.Struct(">BBH")
 
-_BMP_CORE_HEADER_SIZE = 12
-_BMP_HEADER_SIZES = (_BMP_CORE_HEADER_SIZE, 40, 52, 56, 64, 108, 124)
-
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_TIFF_INTEGER_TYPES = {1: "B", 3: "H", 4: "I", 16: "Q"}
-_WIDTH, _HEIGHT, _BITS, _PHOTOMETRIC, _ORIENTATION, _SAMPLES = 256, 257, 258, 262, 274, 277
-_MAX_TIFF_TAGS = 4096
-
-_PPM_SEPARATOR = rb"(?:\s|#[^\r\n]*[\r\n])+"
-_PPM_SIZE = re.compile(
-    rb"P[1-6f]%s(\d{1,9})%s(\d{1,9})(?=[\s#])" % (_PPM_SEPARATOR, _PPM_SEPARATOR)
+# Each group is named for Pillow's plugin. A BMP is known by the size of its header.
+_RARER_FORMATS = re.compile(
+    rb"(?P<Bmp>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0.{12})|(?P<WebP>RIFF....WEBP)"
+    rb"|(?P<Tiff>II[*+]\0|MM\0[*+])|(?P<Ppm>P[1-6f]\s+[#\d])",
+    re.DOTALL,
 )
-_PPM_MAX_VALUE = re.compile(rb"%s(\d{1,5})\s" % _PPM_SEPARATOR)
+_MODES = {mode: mode for mode in ("LA", "P", "RGB", "RGBA", "CMYK")} | {"PA": "P"}
+_MODES |= dict.fromkeys(("RGBX", "YCbCr", "LAB"), "RGB")
+_WIDTH, _HEIGHT, _BITS, ORIENTATION_TAG = 256, 257, 258, 274
 
 
 class ImageHeader(NamedTuple):
@@ -88,20 +89,25 @@ def image_header(data: bytes) -> ImageHeader | None:
         # Each frame may have its own palette, so decoders give colours.
         width, height = struct.unpack_from("<HH", data, 6)
         return ImageHeader("GIF", width, height, "RGB", 8)
-    if data.startswith(b"BM") and len(data) >= 30:
-        return _bmp_header(data)
-    if data.startswith(b"RIFF") and data.startswith(b"WEBP", 8):
-        return _webp_header(data)
-    if data.startswith(_TIFF_SIGNATURES):
-        return _tiff_header(data)
-    return _ppm_header(data) if data.startswith(b"P") else None
+    match = _RARER_FORMATS.match(data)
+    return _header_from_pillow(data, str(match.lastgroup)) if match else None
 
 
 def exif_orientation(data: bytes) -> int:
     """The EXIF orientation of a JPEG, PNG or WebP: 2 to 8, or 1 for upright or none."""
     exif = _exif(data).removeprefix(b"Exif\0\0")
-    orientation = _tiff_tags(exif).get(_ORIENTATION, 1) if exif else 1
-    return orientation if 1 <= orientation <= 8 else 1
+    if not exif:
+        return 1
+    order = "<" if exif.startswith(b"II") else ">"
+    with suppress(struct.error):
+        [directory] = struct.unpack_from(f"{order}I", exif, 4)
+        for number in range(struct.unpack_from(f"{order}H", exif, directory)[0]):
+            entry = directory + 2 + 12 * number
+            tag, value_type = struct.unpack_from(f"{order}HH", exif, entry)
+            if tag == ORIENTATION_TAG and (code := {1: "B", 3: "H", 4: "I"}.get(value_type)):
+                [orientation] = struct.unpack_from(order + code, exif, entry + 8)
+                return int(orientation) if 1 <= orientation <= 8 else 1
+    return 1
 
 
 def is_truncated(data: bytes) -> bool:
@@ -173,90 +179,42 @@ def _jpeg_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         offset = end
 
 
-def _bmp_header(data: bytes) -> ImageHeader | None:
-    header_size = int.from_bytes(data[14:18], "little")
-    if header_size not in _BMP_HEADER_SIZES:
-        return None
-    fields = "<HH2xH" if header_size == _BMP_CORE_HEADER_SIZE else "<ii2xH"
-    width, height, bits_per_pixel = struct.unpack_from(fields, data, 18)
-    # A negative height means that the rows are stored from the top.
-    if bits_per_pixel <= 8:
-        return ImageHeader("BMP", width, abs(height), "P", bits_per_pixel)
-    has_alpha_mask = bits_per_pixel == 32 and header_size >= 56 and any(data[66:70])
-    return ImageHeader("BMP", width, abs(height), "RGBA" if has_alpha_mask else "RGB", 8)
+# Cached, because a process that forks while a thread holds an import lock can deadlock.
+@cache
+def _image_class(plugin: str) -> Any:
+    """Unlike `PIL.Image.open`, a plugin's class gives the size of an image that is too large."""
+    purpose = f"Reading {plugin.upper()} images"
+    module = require(f"PIL.{plugin}ImagePlugin", package="pillow", purpose=purpose)
+    return getattr(module, f"{plugin}ImageFile")
 
 
-def _webp_header(data: bytes) -> ImageHeader:
-    variant = data[12:16]
-    if variant == b"VP8 " and len(data) >= 30:
-        width, height = (side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
-        has_alpha = False
-    elif variant == b"VP8L" and len(data) >= 25:
-        fields = int.from_bytes(data[21:25], "little")
-        width, height = (fields & 0x3FFF) + 1, (fields >> 14 & 0x3FFF) + 1
-        has_alpha = bool(fields >> 28 & 1)
-    elif variant == b"VP8X" and len(data) >= 30:
-        width, height = (int.from_bytes(data[at : at + 3], "little") + 1 for at in (24, 27))
-        has_alpha = bool(data[20] & 0x10)
-    else:
-        return ImageHeader("WEBP")
-    return ImageHeader("WEBP", width, height, "RGBA" if has_alpha else "RGB", 8)
-
-
-def _tiff_header(data: bytes) -> ImageHeader | None:
-    tags = _tiff_tags(data)
-    if _WIDTH not in tags or _HEIGHT not in tags:
-        # The signature alone is also how two small 16-bit integers look.
-        return ImageHeader("TIFF") if b"*" in data[2:4] else None
-    width, height = tags[_WIDTH], tags[_HEIGHT]
-    if tags.get(_ORIENTATION) in (5, 6, 7, 8):  # Pillow always rotates a TIFF as its tag says.
-        width, height = height, width
-    by_channels = {1: "L", 2: "LA", 3: "RGB"}.get(tags.get(_SAMPLES, 1), "RGBA")
-    mode = {3: "P", 5: "CMYK"}.get(tags.get(_PHOTOMETRIC, 1), by_channels)
-    return ImageHeader("TIFF", width, height, mode, tags.get(_BITS, 1))
-
-
-def _tiff_tags(data: bytes) -> dict[int, int]:
-    """The first value of each integer tag in the first directory of a TIFF or an EXIF block."""
-    order = "<" if data.startswith(b"II") else ">"
-    is_big_tiff = b"+" in data[2:4]
-    count_type, pointer_type, pointer_size = ("Q", "Q", 8) if is_big_tiff else ("H", "I", 4)
-
-    def integer(code: str, offset: int) -> int:
-        return int(struct.unpack_from(order + code, data, offset)[0])
-
-    tags: dict[int, int] = {}
-    with suppress(struct.error, OverflowError):
-        directory = integer(pointer_type, pointer_size)
-        for number in range(min(integer(count_type, directory), _MAX_TIFF_TAGS)):
-            entry = directory + struct.calcsize(count_type) + number * (4 + 2 * pointer_size)
-            tag, value_type, count = struct.unpack_from(f"{order}HH{pointer_type}", data, entry)
-            if code := _TIFF_INTEGER_TYPES.get(value_type):
-                offset = entry + 4 + pointer_size
-                if count * struct.calcsize(code) > pointer_size:
-                    offset = integer(pointer_type, offset)
-                tags[tag] = integer(code, offset)
-    return tags
-
-
-def _ppm_header(data: bytes) -> ImageHeader | None:
-    size = _PPM_SIZE.match(data)
-    if size is None:
-        return None
-    variant, width, height = data[1:2], int(size[1]), int(size[2])
-    if variant in b"14":
-        bits = 1
-    elif variant == b"f":
-        bits = 32
-    elif max_value := _PPM_MAX_VALUE.match(data, size.end()):
-        bits = 8 if int(max_value[1]) < 256 else 16
-    else:
-        return None
-    # Text such as "P1 10 20 ..." starts in the same way, but is too short for the pixels.
-    min_bytes = width * height // 8 if variant == b"4" else width * height
-    if not width * height or len(data) - size.end() <= min_bytes:
-        return None
-    return ImageHeader("PPM", width, height, "RGB" if variant in b"36" else "L", bits)
+def _header_from_pillow(data: bytes, plugin: str) -> ImageHeader | None:
+    format = plugin.upper()
+    try:
+        image = _image_class(plugin)(io.BytesIO(data))
+    except Exception as error:  # Pillow's parsers raise errors of many types on bad bytes.
+        # Text may start as a PPM does, and two small 16-bit integers as a BigTIFF does.
+        if format == "PPM" or data.startswith((b"II+", b"MM\0+")):
+            return None
+        if isinstance(error, ImportError):
+            raise
+        return ImageHeader(format)
+    (width, height), mode, bits = image.size, _MODES.get(image.mode, "L"), 8
+    if format == "TIFF":
+        tags = image.tag_v2
+        width, height, bits = tags[_WIDTH], tags[_HEIGHT], tags.get(_BITS, (1,))[0]
+        if tags.get(ORIENTATION_TAG) in (5, 6, 7, 8):  # Pillow always rotates a TIFF by its tag.
+            width, height = height, width
+    elif format == "BMP" and mode in ("L", "P"):  # Pillow drops a palette of greys.
+        mode, bits = "P", data[24 if data[14] == 12 else 28]
+    elif format == "PPM":
+        decoder, _, offset, arguments = image.tile[0]
+        # Text such as "P1 10 20 ..." is too short for the pixels.
+        if len(data) - offset < width * height // (8 if data.startswith(b"P4") else 1):
+            return None
+        is_deep = mode == "RGB" and decoder != "raw" and arguments[-1] > 255
+        bits = {"1": 1, "I": 16, "F": 32}.get(image.mode, 16 if is_deep else 8)
+    return ImageHeader(format, width, height, mode, bits)
 
 
 def _exif(data: bytes) -> bytes:

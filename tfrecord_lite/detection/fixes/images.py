@@ -11,13 +11,12 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.features import images
-from tfrecord_lite.features.image_headers import exif_orientation, image_header
+from tfrecord_lite.features.image_headers import ORIENTATION_TAG, exif_orientation, image_header
 from tfrecord_lite.features.images import pillow
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_ORIENTATION_TAG = 0x0112
 _QUALITY = 95
 
 
@@ -74,7 +73,7 @@ def _upright(image: Image, orientation: int) -> Image:
 
     image = image.copy()
     image.info.pop("exif", None)
-    image.getexif()[_ORIENTATION_TAG] = orientation
+    image.getexif()[ORIENTATION_TAG] = orientation
     return exif_transpose(image)
 
 
@@ -92,7 +91,7 @@ def _transform(data: bytes, change: Callable[[Image], Image], *, orientation: in
     options = {"quality": _QUALITY, "icc_profile": image.info.get("icc_profile"), "exif": b""}
     if orientation != 1:
         exif = pillow().Exif()
-        exif[_ORIENTATION_TAG] = orientation
+        exif[ORIENTATION_TAG] = orientation
         options["exif"] = exif.tobytes()
     encoded = io.BytesIO()
     with images.decoding_errors():
