@@ -1,11 +1,8 @@
 """Read, write, shuffle, inspect and rescue TFRecord files without TensorFlow."""
 
-import sys as _sys
 from typing import Any as _Any
 
 from tfrecord_lite import _notebook
-from tfrecord_lite.datasets import splits as _splits
-from tfrecord_lite.datasets import verify as _verify
 from tfrecord_lite.datasets.copy import copy
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.datasets.describe import (
@@ -48,11 +45,6 @@ def _draw_sample(sample: _Any) -> _Any:
 
 
 _notebook.draw_sample = _draw_sample
-
-# Pickles of version 1 look for `Report` and `Written` under these paths.
-_sys.modules[f"{__name__}.datasets.verifying"] = _verify
-_sys.modules[f"{__name__}.datasets.writing"] = _splits
-_sys.modules[f"{__name__}.datasets.writing.splits"] = _splits
 
 __version__ = "0.1.0"
 

@@ -3,20 +3,10 @@
 import argparse
 import importlib
 import inspect
+import json
+from pathlib import Path
 
 from tfrecord_lite.cli.main import _parser
-
-MODULES = ["", ".errors", ".detection", ".detection.annotations", ".viz"] + [
-    f".interop.{name}" for name in ("arrow", "dask", "jsonl", "parquet", "tfds", "torch")
-]
-# Types that public functions return, by the place where their pickles look for them.
-RETURNED = [
-    ".datasets.verifying:Report",
-    ".datasets.writing.splits:Written",
-    ".detection.annotations.problems:Problem",
-    ".detection.pipelines:Pipeline",
-    ".detection.pipeline_inputs:PipelineInput",
-]
 
 
 def find(place):
@@ -56,3 +46,31 @@ def commands(parser=None, name=""):
                 "choices": sorted(action.choices or ()),
             }
     return found
+
+
+def signatures(places, parameters_of=lambda place: parameters(find(place))):
+    """The parameters of each name, and of the public members of each of our classes."""
+    found = {}
+    for place in places:
+        value = find(place)
+        is_ours = inspect.isclass(value) and value.__module__.startswith("tfrecord_lite.")
+        is_ours = is_ours and "_pb2" not in value.__module__
+        found[place] = parameters_of(place) if is_ours or inspect.isfunction(value) else None
+        for owner in value.__mro__ if is_ours else ():
+            names = vars(owner) if owner.__module__.startswith("tfrecord_lite") else ()
+            for name in (f"{place}.{name}" for name in names if name[0] != "_"):
+                found[name] = parameters_of(name) if inspect.isroutine(find(name)) else None
+    return found
+
+
+def exported(modules):
+    return [
+        f"{module}:{name}"
+        for module in modules
+        for name in importlib.import_module(f"tfrecord_lite{module}").__all__
+    ]
+
+
+def save(name, content):
+    lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items()]
+    Path(f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -5,8 +5,6 @@ python -m tests.released.make_version_1 pickles     # with NumPy 1.26, so that a
 """
 
 import importlib
-import inspect
-import json
 import os
 import pickle
 import sys
@@ -23,6 +21,14 @@ READ = SCAN | {"shuffle": "None", "shard": "None"}
 WRITE = {"compression": "'auto'", "shards": "None", "max_shard_bytes": "None", "append": "False"}
 SPLIT = WRITE | {"splits": "None", "seed": "0"}
 PER_OBJECT = ("labels", "names", "scores", "masks", "keypoints", "visibility", "extras")
+# Types that public functions returned, by their present names, and the modules that held them.
+RETURNED = {
+    ":Report": ".datasets.verifying",
+    ":Written": ".datasets.writing.splits",
+    ".detection:Problem": ".detection.annotations.problems",
+    ".detection:Pipeline": ".detection.pipelines",
+    ".detection:PipelineInput": ".detection.pipeline_inputs",
+}
 # What each `**options` took.
 KEYWORDS = {
     "read": READ,
@@ -49,30 +55,19 @@ def parameters(place):
 
 
 def make_interface():
-    places = list(interface.RETURNED)
-    for name in interface.MODULES:
-        places += [f"{name}:{n}" for n in importlib.import_module(f"tfrecord_lite{name}").__all__]
-    signatures, classes = {}, set()
-    for place in places:
-        found = interface.find(place)
-        is_ours = inspect.isclass(found) and found.__module__.startswith("tfrecord_lite.")
-        is_ours = is_ours and "_pb2" not in found.__module__
-        signatures[place] = parameters(place) if is_ours or inspect.isfunction(found) else None
-        if is_ours:
-            if not found.__name__.endswith(("Dataset", "Writer", "Batches", "Stream")):
-                classes.add(f"{found.__module__.removeprefix('tfrecord_lite')}:{found.__name__}")
-            for owner in found.__mro__:
-                names = vars(owner) if owner.__module__.startswith("tfrecord_lite") else ()
-                for name in (f"{place}.{name}" for name in names if name[0] != "_"):
-                    is_method = inspect.isroutine(interface.find(name))
-                    signatures[name] = parameters(name) if is_method else None
-    for name, content in [
-        ("signatures", signatures),
-        ("classes", dict.fromkeys(sorted(classes))),
-        ("commands", interface.commands()),
-    ]:
-        lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items()]
-        Path(f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    bridges = [
+        f".interop.{name}" for name in ("arrow", "dask", "jsonl", "parquet", "tfds", "torch")
+    ]
+    places = interface.exported(["", ".detection", ".viz", *bridges])
+    for place, module in RETURNED.items():
+        public, name = place.split(":")
+        setattr(
+            importlib.import_module(f"tfrecord_lite{public}"),
+            name,
+            interface.find(f"{module}:{name}"),
+        )
+    interface.save("signatures", interface.signatures([*RETURNED, *places], parameters))
+    interface.save("commands", interface.commands())
     main(["unpack", "parquet", "records.tfrecord", "-o", "records.parquet"])
 
 
@@ -84,7 +79,6 @@ def make_pickles():
     stored["label_map"].save("label_map.pbtxt")
     detection.write("sample.tfrecord", [stored["sample"]])
     [stored["read_sample"]] = detection.read("sample.tfrecord", label_map=stored["label_map"])
-    stored["report"] = tfr.verify("records.tfrecord")
     Path("values.pickle").write_bytes(pickle.dumps(stored, protocol=4))
 
 

@@ -1,5 +1,7 @@
 """Values of every type that users pickle, and the records behind the stored files."""
 
+import tempfile
+
 import numpy as np
 
 import tfrecord_lite as tfr
@@ -9,6 +11,20 @@ RECORDS = [
     {"id": 2**62 + 1, "score": 0.1, "text": "café", "blob": b"\xff\x00", "list": [1, -2]},
     {"id": -1, "score": float("inf"), "text": "", "blob": b"", "list": np.zeros(0, np.int64)},
     {"id": 3, "steps": tfr.FeatureList([[1, 2], [3]])},
+]
+ROWS = [
+    {"id": 2**62 + 1, "score": 0.1, "text": 'café, "au lait"', "formula": "=1+1"},
+    {"id": -1, "score": 1e-7, "text": "two\nlines\tand a tab"},
+    {"id": 3, "score": 2.0, "text": "plain", "formula": "@home"},
+]
+LOADERS = [
+    "batches",
+    "batches_workers",
+    "batches_workers_torchdata",
+    "stream",
+    "stream_workers_torchdata",
+    "shuffled_stream",
+    "shuffled_stream_workers_torchdata",
 ]
 
 
@@ -40,7 +56,6 @@ def values():
         "label_map": detection.LabelMap({1: "cat", 7: "dög"}),
         "boxes": boxes,
         "sample": detection.Sample(np.full((4, 6, 3), 9, np.uint8), truth=boxes, filename="a.png"),
-        "finding": detection.Finding("box-inverted", "error", "text", "a.tfrecord", 1, 2, "a.png"),
         "errors": [
             tfr.CorruptRecordError("bad", path="a", index=1, offset=2, length=3, advice="Retry."),
             tfr.TruncatedRecordError("short", path="a"),
@@ -51,3 +66,47 @@ def values():
             detection.AnnotationError("wrong"),
         ],
     }
+
+
+def episodes():
+    return [
+        {
+            "id": n,
+            "note": f"épisode {n}",
+            "steps": {
+                "action": np.full((n, 2), n / 4, np.float32),
+                "image": np.full((n, 4, 6, 3), n, np.uint8),
+            },
+        }
+        for n in (1, 2, 3)
+    ]
+
+
+def loader(name, source):
+    """The dataset and the DataLoader that an entry of `LOADERS` describes."""
+    from torch.utils.data import DataLoader
+
+    from tfrecord_lite.interop import torch as tfrt
+
+    schema, words = {"id": int}, name.split("_")
+    if "batches" in words:
+        dataset = tfrt.Batches(tfr.Dataset(source, schema).shuffle(1), 4)
+    else:
+        shuffle = tfr.Shuffle(1) if "shuffled" in words else None
+        dataset = tfrt.Stream(source, schema, batch_size=4, shuffle=shuffle)
+    kind = DataLoader
+    if "torchdata" in words:
+        from torchdata.stateful_dataloader import StatefulDataLoader as kind
+    return dataset, kind(dataset, batch_size=None, num_workers=2 if "workers" in words else 0)
+
+
+def split_ids(seed, stratify):
+    with tempfile.TemporaryDirectory() as folder:
+        tfr.write(f"{folder}/all", ({"id": n, "label": n % 3} for n in range(40)))
+        fractions = {"train": 0.7, "test": 0.3}
+        written = tfr.copy(
+            f"{folder}/all", f"{folder}/out", splits=fractions, seed=seed, stratify=stratify
+        )
+        return {
+            part.split: [row["id"] for row in tfr.read(part.paths, {"id": int})] for part in written
+        }

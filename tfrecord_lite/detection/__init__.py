@@ -1,9 +1,9 @@
 """Object detection data: samples and boxes, label maps, configs, checks, fixes and metrics."""
 
-import sys as _sys
-
-from tfrecord_lite.detection import pipeline as _pipeline
-from tfrecord_lite.detection.annotations import AnnotationError, Conversion, Problem, pack, unpack
+from tfrecord_lite.detection.annotations.formats import Conversion
+from tfrecord_lite.detection.annotations.pack import pack
+from tfrecord_lite.detection.annotations.problems import AnnotationError, Problem
+from tfrecord_lite.detection.annotations.unpack import unpack
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checking import check
 from tfrecord_lite.detection.dataset import Dataset
@@ -18,11 +18,6 @@ from tfrecord_lite.detection.pipeline import Pipeline, PipelineInput, load_pipel
 from tfrecord_lite.detection.reading import read
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.detection.writing import write
-
-# Pickles of version 1 look for the classes of a pipeline under these paths.
-_sys.modules[f"{__name__}.pipelines"] = _pipeline
-_sys.modules[f"{__name__}.pipeline_inputs"] = _pipeline
-_sys.modules[f"{__name__}.windows_paths"] = _pipeline
 
 __all__ = [
     "AnnotationError",

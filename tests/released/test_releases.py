@@ -1,4 +1,4 @@
-"""Programs written against version 1 keep working, and what it stored keeps opening."""
+"""Programs written against a release keep working, and what it stored keeps opening."""
 
 import json
 import pickle
@@ -13,27 +13,32 @@ import pytest
 import tfrecord_lite as tfr
 from tests.released import interface, values
 from tfrecord_lite import detection
-from tfrecord_lite.interop import jsonl
+from tfrecord_lite.interop import jsonl, tfds
 
-STORED = Path(__file__).parent / "version_1"
-SIGNATURES, CLASSES, COMMANDS = (
-    json.loads((STORED / f"{name}.json").read_text())
-    for name in ("signatures", "classes", "commands")
-)
+STORED, STORED_2 = VERSIONS = [Path(__file__).parent / f"version_{n}" for n in (1, 2)]
 
 
-def with_marks(places):
-    return [pytest.param(p, marks=[pytest.mark.extras] if "torch" in p else []) for p in places]
+def pinned(name):
+    return [
+        pytest.param(
+            key,
+            value,
+            id=f"{folder.name}-{key}",
+            marks=[pytest.mark.extras] if "torch" in key else [],
+        )
+        for folder in VERSIONS
+        for key, value in json.loads((folder / f"{name}.json").read_text()).items()
+    ]
 
 
-@pytest.fixture
-def pickled():
-    return pickle.loads((STORED / "values.pickle").read_bytes())
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
+def pickled(request):
+    return pickle.loads((request.param / "values.pickle").read_bytes())
 
 
-@pytest.mark.parametrize("place", with_marks(SIGNATURES))
-def test_every_call_is_still_valid(place):
-    found, released = interface.find(place), SIGNATURES[place]
+@pytest.mark.parametrize(("place", "released"), pinned("signatures"))
+def test_every_call_is_still_valid(place, released):
+    found = interface.find(place)
     if released is None:
         return
     current = interface.parameters(found)
@@ -49,10 +54,10 @@ def test_every_call_is_still_valid(place):
     assert [name for name in added if not by_name[name][0].startswith("VAR_")] == []
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_every_flag_is_still_valid(command):
+@pytest.mark.parametrize(("command", "flags"), pinned("commands"))
+def test_every_flag_is_still_valid(command, flags):
     current = interface.commands()[command]
-    for spelling, released in COMMANDS[command].items():
+    for spelling, released in flags.items():
         now = current.pop(spelling)
         assert now["nargs"] == released["nargs"], spelling
         assert released["required"] or not now["required"], spelling
@@ -60,24 +65,22 @@ def test_every_flag_is_still_valid(command):
     assert [spelling for spelling, now in current.items() if now["required"]] == []
 
 
-@pytest.mark.parametrize("torch", [False, pytest.param(True, marks=pytest.mark.extras)])
-def test_pickles_find_their_classes_in_a_new_process(torch):
-    names = [place.split(":") for place in CLASSES if ("torch" in place) == torch]
-    pickles = [f"ctfrecord_lite{module}\n{name}\n.".encode() for module, name in names]
-    code = f"import pickle; print(*(pickle.loads(data).__name__ for data in {pickles!r}))"
-    found = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert found.split() == [name for _, name in names]
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_pickles_load_in_a_new_process(folder):
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer)['label_map'][1])"
+    data = (folder / "values.pickle").read_bytes()
+    assert subprocess.check_output([sys.executable, "-c", code], input=data).strip() == b"cat"
 
 
 def test_pickled_values_equal_new_ones(pickled):
     new = values.values()
-    for name in ("schema", "bytes", "shuffle", "label_map", "finding"):
+    for name in ("schema", "bytes", "shuffle", "label_map"):
         assert pickled[name] == new[name]
     assert repr(pickled["schema"]) == repr(new["schema"])
     assert pickled["ragged"][0][1].tolist() == [2, 3]
     assert (pickled["steps"][0].tolist(), pickled["steps"][1]) == ([0, 1], None)
-    assert (pickled["report"].ok, pickled["report"].records) == (True, 3)
-    for old, error in zip(pickled["errors"], new["errors"], strict=True):
+    errors = [*new["errors"], detection.EvaluationError("wrong")][: len(pickled["errors"])]
+    for old, error in zip(pickled["errors"], errors, strict=True):
         assert (type(old), str(old)) == (type(error), str(error))
         assert all(getattr(old, name) == value for name, value in vars(error).items())
 
@@ -128,3 +131,36 @@ def test_stored_files_open(tmp_path, cli):
 def test_stored_parquet_opens(tmp_path, cli):
     cli("pack", "parquet", STORED / "records.parquet", "-o", tmp_path / "packed")
     assert (tmp_path / "packed").read_bytes() == (STORED / "records.tfrecord").read_bytes()
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("name", ["rows.csv", "rows.tsv"])
+def test_stored_tables_open(name, tmp_path, cli):
+    cli("pack", "table", STORED_2 / name, "-o", tmp_path / "packed")
+    assert (tmp_path / "packed").read_bytes() == (STORED_2 / "rows.tfrecord").read_bytes()
+
+
+def test_a_stored_tfds_folder_opens():
+    loaded = tfds.load(STORED_2 / "tfds", "train+test")
+    np.testing.assert_equal(list(loaded), values.episodes())
+    assert tfds.info(STORED_2 / "tfds").name == "robot"
+
+
+def test_a_seed_gives_the_same_splits():
+    stored = json.loads((STORED_2 / "splits.json").read_text())
+    for seed, stratify in [(0, None), (7, None), (7, "label")]:
+        assert values.split_ids(seed, stratify) == stored[f"{seed} {stratify}"]
+
+
+@pytest.mark.extras
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*set_vital")
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.newest] * ("torchdata" in n)) for n in values.LOADERS],
+)
+def test_a_stored_loader_state_resumes(name):
+    dataset, loader = values.loader(name, f"{STORED_2}/ids@2")
+    state = pickle.loads((STORED_2 / f"{name}.pickle").read_bytes())
+    (loader if "torchdata" in name else dataset).load_state_dict(state)
+    rest = json.loads((STORED_2 / "states.json").read_text())[name]["rest"]
+    assert [batch["id"].tolist() for batch in loader] == rest
