@@ -44,7 +44,7 @@ _KEYWORDS = (
 )
 
 
-def add_pack_formats(subparsers: Any) -> None:
+def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     for name, about in _PACK_FORMATS.items():
         description = f"Write records and a label map from {about}."
         parser = subparsers.add_parser(name, help=about, description=description)
@@ -98,7 +98,7 @@ def add_pack_formats(subparsers: Any) -> None:
         _add_common(parser, name)
 
 
-def add_unpack_formats(subparsers: Any) -> None:
+def add_unpack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     for name, about in _UNPACK_FORMATS.items():
         parser = subparsers.add_parser(name, help=about, description=f"Write {about}.")
         parser.set_defaults(convert=_unpack, format=name)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotations import voc
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
@@ -18,13 +18,11 @@ from tfrecord_lite.detection.annotations.entries import (
     Converted,
     Entry,
     StoredClass,
+    UnpackOptions,
 )
 from tfrecord_lite.detection.annotations.formats import FORMATS
 from tfrecord_lite.detection.annotations.image_files import ImageFile, file_for, for_ultralytics
-from tfrecord_lite.detection.annotations.layout import (
-    UniqueNames,
-    stem_of,
-)
+from tfrecord_lite.detection.annotations.layout import UniqueNames, stem_of
 from tfrecord_lite.detection.annotations.masks import as_voc_mask, encode_segmentation
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
@@ -53,50 +51,42 @@ _SUPPORTED_LISTS = {
 }
 
 
-@dataclass
 class BoxExporter:
     """Gives boxes in pixels, and classes as the records store them."""
 
-    format: str
-    table: ClassTable
-    notices: Notices
-    maker: SampleMaker
-    predictions: bool
-    min_score: float
-    masks: bool
-    # YOLO would take labels/classes.txt for the list of classes.
-    _names: dict[Path, UniqueNames] = field(
-        default_factory=lambda: defaultdict(lambda: UniqueNames(["classes"]))
-    )
-    _keypoint_names: dict[StoredClass, list[str]] = field(default_factory=dict)
-    _count: int = 0
-    _has_truth: bool = False
-    _has_predictions: bool = False
+    def __init__(self, options: UnpackOptions, table: ClassTable, notices: Notices) -> None:
+        self.options, self.table, self.notices = options, table, notices
+        self._maker = SampleMaker(None, options.images)
+        # YOLO would take labels/classes.txt for the list of classes.
+        self._names: dict[Path, UniqueNames] = defaultdict(lambda: UniqueNames(["classes"]))
+        self._keypoint_names: dict[StoredClass, list[str]] = {}
+        self._count = 0
+        self._has_truth = self._has_predictions = False
 
     def convert(self, features: Mapping[str, Any], origin: str, split: str | None) -> Converted:
-        sample = self.maker.from_features(features)
+        sample = self._maker.from_features(features)
         name = sample.filename.strip() or sample.source_id
         file = self._image_file(sample, name, origin)
         entry = Entry(origin, source_id=sample.source_id)
         entry.size = size = self._size(sample, file.data)
         truth, predictions = sample.truth, sample.predictions
-        if not self.predictions:
+        if not self.options.predictions:
             entry.objects = self._objects(truth, size, keys.TRUTH, origin)
-        elif self.format == "coco":
+        elif self.options.format == "coco":
             entry.truth = self._objects(truth, size, keys.TRUTH, origin)
         elif truth.names and truth.labels is not None:
             # Predictions have only ids, and the ground truth may have their names.
             for stored in zip(truth.names, truth.labels.tolist(), strict=True):
                 self.table.add(stored)
-        if self.predictions and predictions is not None:
+        if self.options.predictions and predictions is not None:
             if predictions.scores is not None:
-                predictions = predictions[~(predictions.scores < self.min_score)]
+                predictions = predictions[~(predictions.scores < self.options.min_score)]
             entry.objects = self._objects(predictions, size, keys.PREDICTIONS, origin)
         self._report_other_keys(sample)
         class_mask = self._class_mask(sample)
 
         # Annotation files are named after the stem, so stems must differ too.
-        folder = FORMATS[self.format].image_folder(split)
+        folder = FORMATS[self.options.format].image_folder(split)
         wanted = stem_of(name) or f"{self._count:06d}"
         stem = self._names[folder].add(wanted)
         if stem != wanted:
@@ -104,7 +94,7 @@ class BoxExporter:
             self.notices.add(notice, f"{brief(name)} (now {stem}{file.suffix})")
         entry.image = folder / (stem + file.suffix)
         files = {entry.image: file.data} if file.data else {}
-        if not file.data and not self.predictions:
+        if not file.data and not self.options.predictions:
             self.notices.add(f"it has no image to write: give {argument('images')}", origin)
         if class_mask:
             entry.class_mask = Path(voc.MASK_FOLDER, f"{stem}.png")
@@ -117,14 +107,14 @@ class BoxExporter:
     def finish(self, *, is_one_split: bool) -> dict[str, list[str]]:
         """Report on the records as a whole. Returns each class's keypoint names."""
         table, flag = self.table, argument("predictions", True)
-        if self.predictions and not self._has_predictions:
+        if self.options.predictions and not self._has_predictions:
             raise AnnotationError(
                 f"no record holds predictions, under {keys.PREDICTIONS.prefix}: leave out {flag}"
             )
-        if not (self.predictions or self._has_truth):
+        if not (self.options.predictions or self._has_truth):
             advice = f"give {flag}" if self._has_predictions else "unpack them as folders or images"
             self.notices.add(f"they hold no ground truth boxes: {advice}", "the records")
-        if is_one_split and not table.given and self.format in ("coco", "yolo"):
+        if is_one_split and not table.given and self.options.format in ("coco", "yolo"):
             for name in table.unnumbered:
                 self.notices.add_name(
                     "numbered in order of name, since the records hold no ids. To get the same "
@@ -139,7 +129,7 @@ class BoxExporter:
     def _image_file(self, sample: Sample, name: str, origin: str) -> ImageFile:
         frame = sample.image if sample.format == "raw" else sample.encoded
         file = file_for(b"" if frame is None else frame, name, origin, self.notices)
-        if self.format == "yolo":
+        if self.options.format == "yolo":
             return for_ultralytics(file, origin, self.notices)
         if exif_orientation(file.data) != 1:
             self.notices.add(
@@ -154,7 +144,7 @@ class BoxExporter:
         width, height = (header and header.size) or (sample.width or 0, sample.height or 0)
         if width > 0 and height > 0:
             return width, height
-        if self.format == "yolo":
+        if self.options.format == "yolo":
             return 1, 1
         raise Invalid(
             f"it has neither an image nor a size, so its boxes cannot be given in pixels: "
@@ -164,9 +154,9 @@ class BoxExporter:
     def _class_mask(self, sample: Sample) -> bytes | None:
         """The record's class mask as a VOC file, if it has one that is to be written."""
         stored = values_under(sample.features, keys.CLASS_MASK, BYTES)
-        if not (self.masks and len(stored)):
+        if not (self.options.masks and len(stored)):
             return None
-        if self.format != "voc" or len(stored) > 1:
+        if self.options.format != "voc" or len(stored) > 1:
             self._report_left_out(keys.CLASS_MASK)
             return None
         return as_voc_mask(stored[0]) if stored[0] else None
@@ -181,7 +171,7 @@ class BoxExporter:
                 self._report_left_out(key)
 
     def _report_left_out(self, key: str) -> None:
-        notice = f"left out, since {self.format} cannot hold this key"
+        notice = f"left out, since {self.options.format} cannot hold this key"
         if key == keys.CLASS_MASK:
             notice = "left out, since only voc holds class masks"
         elif key.endswith(("/mask", "/keypoint/x")):
@@ -192,7 +182,7 @@ class BoxExporter:
         self, boxes: Boxes, size: tuple[int, int], group: keys.Group, origin: str
     ) -> list[Annotation]:
         objects = _annotations_of(boxes, size)
-        if self.masks and self.format == "coco":
+        if self.options.masks and self.options.format == "coco":
             self._add_masks(objects, boxes, size, origin)
         for annotation in objects:
             self.table.add((annotation.name, annotation.label))
@@ -205,14 +195,14 @@ class BoxExporter:
         # Leaving out a list of default values loses nothing, so it gives no warning.
         used = [name for name, values in boxes.extras.items() if not _is_default(name, values)]
         masks = stored_masks(boxes)
-        if self.masks and masks is not None and any(map(len, masks)):
+        if self.options.masks and masks is not None and any(map(len, masks)):
             used.append("mask")
         if any(annotation.keypoints for annotation in objects):
             used.append("keypoint/x")
         if group is keys.TRUTH and boxes.scores is not None and len(boxes):
             used.append("score")
         for name in used:
-            if name not in _SUPPORTED_LISTS[self.format]:
+            if name not in _SUPPORTED_LISTS[self.options.format]:
                 self._report_left_out(group.prefix + name)
         return objects
 
@@ -235,7 +225,7 @@ class BoxExporter:
             annotation.area = annotation.area or int(mask.sum())
 
 
-def _is_default(name: str, values: Any) -> bool:
+def _is_default(name: str, values: Array) -> bool:
     """Also true for the lists that can be computed from others, or that go with keypoints."""
     if name in ("area", "keypoint/num", "keypoint/text"):
         return True
@@ -253,13 +243,15 @@ def _annotations_of(boxes: Boxes, size: tuple[int, int]) -> list[Annotation]:
     names = boxes.names or [""] * len(boxes)
     corners = (boxes.xyxyn.astype(float) * (size * 2)).tolist()
     objects = [Annotation(name, box) for name, box in zip(names, corners, strict=True)]
-    columns: dict[str, Any] = {"label": boxes.labels, "score": boxes.scores}
+    columns = {"label": boxes.labels, "score": boxes.scores}
     for name in ("is_crowd", "difficult", "truncated", "area", "view"):
         values = boxes.extras.get(name)
         if values is not None and values.ndim == 1 and (values.dtype == object) == (name == "view"):
             columns[name] = values if name == "view" else np.nan_to_num(values)
     for name, values in columns.items():
-        for each, value in zip(objects, () if values is None else values.tolist(), strict=False):
+        if values is None:
+            continue
+        for each, value in zip(objects, values.tolist(), strict=False):
             value = float(f"{value:.8g}") if isinstance(value, float) else value
             setattr(each, name, text_of(value) if isinstance(value, bytes) else value)
     if boxes.keypoints is not None:

@@ -72,8 +72,10 @@ def _json_files(folder: Path, notices: Notices) -> list[Path]:
         [file for file in files if file.name.lower().startswith(prefix)]
         for prefix in ("instances", "person_keypoints")
     )
-    for file in keypoints if instances else ():
-        notices.add("left out in favour of the instances. To pack it, name it as the input", file)
+    if instances:
+        notice = "left out in favour of the instances. To pack it, name it as the input"
+        for file in keypoints:
+            notices.add(notice, file)
     if instances or keypoints:
         return instances or keypoints
     return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any, TypeAlias
 from tfrecord_lite.detection.annotations.problems import Notices, brief
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import argument
+from tfrecord_lite.features.image_search import Shape
 
 LABEL_MAP_NAME = "label_map.pbtxt"
 # The split of the images that a dataset with splits lists in none of them.
@@ -74,7 +76,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Request:
-    """What to read. `label_names` are the classes of the given label map, in order of id."""
+    """The options of `pack`. `label_names` are the given label map's classes, in order of id."""
 
     input: Path
     images: Path | None
@@ -84,6 +86,26 @@ class Request:
     predictions: bool
     keep_ids: bool
     columns: str | Sequence[str] | None
+    clip: bool
+    auto_orient: bool
+    ignore_exif: bool
+    convert_images: bool
+    skip_invalid: bool
+
+
+@dataclass(frozen=True)
+class UnpackOptions:
+    """The options of `unpack`, apart from those for reading records."""
+
+    format: str
+    images: str | os.PathLike[str] | None
+    keep_splits: bool
+    predictions: bool
+    min_score: float
+    masks: bool
+    label_key: str | None
+    image_key: str | None
+    shape: Shape | None
 
 
 @dataclass

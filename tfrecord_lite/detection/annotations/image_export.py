@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotations import folders
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
-from tfrecord_lite.detection.annotations.entries import Converted, Entry, StoredClass
+from tfrecord_lite.detection.annotations.entries import Converted, Entry, StoredClass, UnpackOptions
 from tfrecord_lite.detection.annotations.image_files import file_for
 from tfrecord_lite.detection.annotations.layout import UniqueNames, safe_name, stem_of
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
@@ -21,7 +20,7 @@ from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.image_folders import ImageFolder
 from tfrecord_lite.detection.parse import parse_sample, text_of, values_under
 from tfrecord_lite.errors import argument
-from tfrecord_lite.features.image_search import FoundImages, Shape, find_images
+from tfrecord_lite.features.image_search import FoundImages, find_images
 from tfrecord_lite.features.values import BYTES
 
 # The image under these keys comes first, and has the suffix of the record's filename.
@@ -30,27 +29,22 @@ _CLASS_KEYS = (keys.IMAGE_TEXT, keys.IMAGE_LABEL, "label", "class")
 _FILENAME_KEYS = (keys.FILENAME, "filename", "file_name", "image_name", keys.SOURCE_ID)
 
 
-@dataclass
 class ImageExporter:
     """Finds the images of any record, for the formats "folders" and "images"."""
 
-    format: str
-    table: ClassTable
-    notices: Notices
-    image_folder: ImageFolder | None
-    label_key: str | None
-    image_key: str | None
-    shape: Shape | None
-    _names: dict[Path, UniqueNames] = field(default_factory=lambda: defaultdict(UniqueNames))
-    _count: int = 0
+    def __init__(self, options: UnpackOptions, table: ClassTable, notices: Notices) -> None:
+        self.options, self.table, self.notices = options, table, notices
+        self._folder = None if options.images is None else ImageFolder(options.images)
+        self._names: dict[Path, UniqueNames] = defaultdict(UniqueNames)
+        self._count = 0
 
     def convert(self, features: Mapping[str, Any], origin: str, split: str | None) -> Converted:
         texts = (text for key in _FILENAME_KEYS for text in values_under(features, key, BYTES)[:1])
         name = next(filter(None, (text_of(text).strip() for text in texts)), "")
         found = self._find(features, name)
         image_class = None
-        if self.format == "folders":
-            image_class = _class_of_image(features, self.label_key)
+        if self.options.format == "folders":
+            image_class = _class_of_image(features, self.options.label_key)
             for other in found[1:]:
                 notice = f"left out. To export this key instead, give {argument('image_key')}"
                 self.notices.add_name(notice, other.key)
@@ -88,15 +82,15 @@ class ImageExporter:
         return converted
 
     def _find(self, features: Mapping[str, Any], name: str) -> list[FoundImages]:
-        found = find_images(features, self.image_key, self.shape)
+        found = find_images(features, self.options.image_key, self.options.shape)
         # The usual key comes first, even if it holds a format that is unknown here.
         encoded = values_under(features, keys.ENCODED, BYTES)
-        if not (found or self.shape) and any(encoded):
+        if not (found or self.options.shape) and any(encoded):
             is_raw = b"raw" in map(bytes.lower, values_under(features, keys.FORMAT, BYTES))
             found = [] if is_raw else [FoundImages(keys.ENCODED, encoded)]
-        if self.image_folder and (not found or found[0].is_guess):
+        if self._folder and (not found or found[0].is_guess):
             source_id = text_of(b"".join(values_under(features, keys.SOURCE_ID, BYTES)[:1]))
-            if path := self.image_folder.find(name, source_id):
+            if path := self._folder.find(name, source_id):
                 return [FoundImages(keys.ENCODED, [path.read_bytes()])]
         if not found:
             raise Invalid(

@@ -5,14 +5,13 @@ from __future__ import annotations
 import io
 import os
 import struct
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.detection.annotations.entries import Entry
+from tfrecord_lite.detection.annotations.entries import Entry, Request
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices
 from tfrecord_lite.detection.fixes.images import auto_orient
 from tfrecord_lite.detection.image_faults import why_not_an_image, why_undecodable, why_unsupported
@@ -46,84 +45,76 @@ def read_image_file(path: Path, what: str = "image") -> bytes:
         raise Invalid(f"the {what} cannot be read: {error}") from None
 
 
-@dataclass
-class ImageLoader:
-    """Reads the images to pack, and makes sure that training will see what was labelled."""
+def load_image(entry: Entry, request: Request) -> tuple[bytes, tuple[int, int]]:
+    """The bytes to store, and their width and height. Training must see what was labelled."""
+    assert entry.image
+    data = read_image_file(entry.image)
+    header = image_header(data)
+    if header is None:
+        raise Invalid(why_not_an_image(data) if data else "the image file is empty")
+    unsupported = why_unsupported(data, header)
+    if header.format not in _TRAINING_FORMATS and not request.convert_images:
+        raise Invalid(
+            f"the image is {header.format}, but training needs JPEG or PNG: "
+            f"give {argument('convert_images', True)}"
+        )
+    if header.format in _TRAINING_FORMATS and (reason := why_undecodable(data, header)):
+        raise Invalid(f"the image cannot be decoded: {reason}")
+    try:
+        if _should_rotate(entry, header, exif_orientation(data), request):
+            data = auto_orient(data)
+            entry.changes["auto_orient", "images_changed"] = 1
+        if request.convert_images and (unsupported or header.format not in _TRAINING_FORMATS):
+            data = as_png(data, entry.image, request.notices)
+            entry.changes["convert_images", "images_changed"] = 1
+        elif unsupported:
+            advice = f"Give {argument('convert_images', True)}"
+            request.notices.add(f"{unsupported}. {advice}", entry.image)
+    except (DecodeError, EncodeError) as error:
+        raise Invalid(f"the image cannot be converted: {error}") from None
+    header = image_header(data)
+    assert header
+    size = header.width, header.height
+    if entry.objects and entry.size and entry.size != size:
+        request.notices.add(
+            "the annotation states another size than the image has. The image's is used, so "
+            "if it was resized after labelling, its boxes are misplaced",
+            entry.image,
+        )
+    return data, size
 
-    notices: Notices
-    ignore_exif: bool
-    auto_orient: bool
-    convert: bool
 
-    def load(self, entry: Entry) -> tuple[bytes, tuple[int, int]]:
-        """The bytes to store, and the image's width and height."""
-        assert entry.image
-        data = read_image_file(entry.image)
-        header = image_header(data)
-        if header is None:
-            raise Invalid(why_not_an_image(data) if data else "the image file is empty")
-        unsupported = why_unsupported(data, header)
-        if header.format not in _TRAINING_FORMATS and not self.convert:
-            raise Invalid(
-                f"the image is {header.format}, but training needs JPEG or PNG: "
-                f"give {argument('convert_images', True)}"
-            )
-        if header.format in _TRAINING_FORMATS and (reason := why_undecodable(data, header)):
-            raise Invalid(f"the image cannot be decoded: {reason}")
-        try:
-            if self._should_rotate(entry, header, exif_orientation(data)):
-                data = auto_orient(data)
-                entry.changes["auto_orient", "images_changed"] = 1
-            if self.convert and (unsupported or header.format not in _TRAINING_FORMATS):
-                data = as_png(data, entry.image, self.notices)
-                entry.changes["convert_images", "images_changed"] = 1
-            elif unsupported:
-                advice = f"Give {argument('convert_images', True)}"
-                self.notices.add(f"{unsupported}. {advice}", entry.image)
-        except (DecodeError, EncodeError) as error:
-            raise Invalid(f"the image cannot be converted: {error}") from None
-        header = image_header(data)
-        assert header
-        size = header.width, header.height
-        if entry.objects and entry.size and entry.size != size:
-            self.notices.add(
-                "the annotation states another size than the image has. The image's is used, so "
-                "if it was resized after labelling, its boxes are misplaced",
-                entry.image,
-            )
-        return data, size
+def _should_rotate(entry: Entry, header: ImageHeader, orientation: int, request: Request) -> bool:
+    """Viewers apply the EXIF orientation, TensorFlow does not, and labelling tools differ.
 
-    def _should_rotate(self, entry: Entry, header: ImageHeader, orientation: int) -> bool:
-        """Viewers apply the EXIF orientation, TensorFlow does not, and labelling tools differ.
-
-        Only the size that an annotation states can show which image the boxes were drawn on.
-        """
-        if orientation == 1:
-            return False
-        if not (entry.objects or entry.truth or entry.class_mask):
-            return self.auto_orient
-        width, height = header.width, header.height
-        changes_size = orientation in _QUARTER_TURNS and width != height
-        if changes_size and entry.size == (width, height):
-            if not self.ignore_exif:
-                notice = "its EXIF rotation is ignored, since the annotation has the unrotated size"
-                self.notices.add(notice, entry.image)
-            return False
-        if self.auto_orient:
-            return True
-        rotate = argument("auto_orient", True)
-        if changes_size and entry.size == (height, width):
-            raise Invalid(
-                f"the boxes were drawn on the image as its EXIF rotation shows it, {height}x"
-                f"{width}, but training ignores EXIF and sees {width}x{height}. Give {rotate}"
-            )
-        if not self.ignore_exif:
-            raise Invalid(
-                f"the image has an EXIF rotation (orientation {orientation}), which training "
-                f"ignores. If it was labelled as viewers show it, give {rotate}; if it was "
-                f"labelled unrotated, give {argument('ignore_exif', True)}"
-            )
+    Only the size that an annotation states can show which image the boxes were drawn on.
+    """
+    if orientation == 1:
         return False
+    if not (entry.objects or entry.truth or entry.class_mask):
+        return request.auto_orient
+    width, height = header.width, header.height
+    changes_size = orientation in _QUARTER_TURNS and width != height
+    if changes_size and entry.size == (width, height):
+        if not request.ignore_exif:
+            notice = "its EXIF rotation is ignored, since the annotation has the unrotated size"
+            request.notices.add(notice, entry.image)
+        return False
+    if request.auto_orient:
+        return True
+    rotate = argument("auto_orient", True)
+    if changes_size and entry.size == (height, width):
+        raise Invalid(
+            f"the boxes were drawn on the image as its EXIF rotation shows it, {height}x"
+            f"{width}, but training ignores EXIF and sees {width}x{height}. Give {rotate}"
+        )
+    if not request.ignore_exif:
+        raise Invalid(
+            f"the image has an EXIF rotation (orientation {orientation}), which training "
+            f"ignores. If it was labelled as viewers show it, give {rotate}; if it was "
+            f"labelled unrotated, give {argument('ignore_exif', True)}"
+        )
+    return False
 
 
 def as_png(data: bytes, origin: object, notices: Notices) -> bytes:

@@ -137,8 +137,9 @@ def report_ignored_splits(listing: Listing, notices: Notices) -> None:
         parents = {file.parent for file in (*images, *listing.files)}
         folders = sorted(os.path.relpath(folder, listing.root) for folder in parents)
         named = {split_kind(word): name for name in folders if (word := split_in_name(name))}
-        for name in sorted(named.values()) if len(named) > 1 else ():
-            notices.add(notice, listing.root / name)
+        if len(named) > 1:
+            for name in sorted(named.values()):
+                notices.add(notice, listing.root / name)
 
 
 def reject_false_backgrounds(unlabelled: Iterable[Entry], orphans: Sequence[Entry]) -> None:

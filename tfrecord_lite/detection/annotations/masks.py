@@ -31,7 +31,7 @@ def check_mask_size(width: int, height: int) -> None:
         )
 
 
-def decode_segmentation(segmentation: Any, width: int, height: int) -> Array:
+def decode_segmentation(segmentation: object, width: int, height: int) -> Array:
     """A boolean mask from COCO's polygons or run lengths."""
     tools = _pycocotools()
     if isinstance(segmentation, dict):
@@ -56,7 +56,7 @@ def _pycocotools() -> Any:
     return require("pycocotools.mask", package="pycocotools", purpose=purpose)
 
 
-def _checked_polygons(polygons: Any, width: int, height: int) -> list[list[float]]:
+def _checked_polygons(polygons: object, width: int, height: int) -> list[list[float]]:
     if not isinstance(polygons, list):
         raise Invalid(f"segmentation is {brief(polygons)}, not polygons or run lengths")
     checked = []

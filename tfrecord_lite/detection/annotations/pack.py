@@ -35,7 +35,6 @@ from tfrecord_lite.detection.annotations.entries import (
     Request,
 )
 from tfrecord_lite.detection.annotations.formats import BOX_FORMATS, FORMATS, Conversion, PackFormat
-from tfrecord_lite.detection.annotations.image_files import ImageLoader
 from tfrecord_lite.detection.annotations.layout import (
     UniqueNames,
     files_under,
@@ -160,6 +159,11 @@ def pack(
         predictions=predictions,
         keep_ids=keep_ids,
         columns=columns,
+        clip=clip,
+        auto_orient=auto_orient,
+        ignore_exif=ignore_exif,
+        convert_images=convert_images,
+        skip_invalid=skip_invalid,
     )
     listing = _read_dataset(format, request)
     _report_likely_mistakes(listing, request)
@@ -184,9 +188,7 @@ def pack(
     if ids is None:
         report_renumbering(listing, label_file.labels, notices)
 
-    loader = ImageLoader(notices, ignore_exif, auto_orient, convert_images)
-    builder = SampleBuilder(listing, label_file.labels, loader, notices, predictions, clip)
-    records = _records(listing.entries, builder, report, skip_invalid, progress)
+    records = _records(SampleBuilder(listing, label_file.labels, request), report, progress)
     options: dict[str, Any] = {
         "inputs": _input_files(listing, given),
         "compression": compression,
@@ -354,13 +356,10 @@ def _input_files(listing: Listing, given: LabelMap | None) -> list[LocalFile]:
 
 
 def _records(
-    entries: Sequence[Entry],
-    builder: SampleBuilder,
-    report: Conversion,
-    skip_invalid: bool,
-    progress: bool,
+    builder: SampleBuilder, report: Conversion, progress: bool
 ) -> Iterator[tuple[Entry, bytes]]:
     """After a problem, the remaining entries are still checked. The error comes at the end."""
+    entries, skip_invalid = builder.listing.entries, builder.request.skip_invalid
     tops = _top_folders(entries)
     with progress_bar(entries, shown=progress, unit=" images") as bar:
         for entry in bar:

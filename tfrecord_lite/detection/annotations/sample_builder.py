@@ -11,15 +11,9 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotations.class_ids import (
-    is_background,
-)
-from tfrecord_lite.detection.annotations.entries import (
-    Annotation,
-    Entry,
-    Listing,
-)
-from tfrecord_lite.detection.annotations.image_files import ImageLoader, read_image_file
+from tfrecord_lite.detection.annotations.class_ids import is_background
+from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Listing, Request
+from tfrecord_lite.detection.annotations.image_files import load_image, read_image_file
 from tfrecord_lite.detection.annotations.masks import (
     IGNORED,
     check_mask_size,
@@ -27,11 +21,7 @@ from tfrecord_lite.detection.annotations.masks import (
     decode_segmentation,
     renumber_class_mask,
 )
-from tfrecord_lite.detection.annotations.problems import (
-    Invalid,
-    Notices,
-    brief,
-)
+from tfrecord_lite.detection.annotations.problems import Invalid, brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.fixes.boxes import clip as clip_boxes
 from tfrecord_lite.detection.label_maps import LabelMap, nearest_name
@@ -66,8 +56,8 @@ class _Fields:
         self.keypoints = max((len(each.keypoints) // 3 for each in objects), default=0)
         self.extras = [
             name
-            for name in (() if are_predictions else _EXTRAS)
-            if any(getattr(each, name) is not None for each in objects)
+            for name in _EXTRAS
+            if not are_predictions and any(getattr(each, name) is not None for each in objects)
         ]
 
 
@@ -77,16 +67,13 @@ class SampleBuilder:
 
     listing: Listing
     labels: LabelMap
-    loader: ImageLoader
-    notices: Notices
-    predictions: bool
-    clip: bool
+    request: Request
 
     def __post_init__(self) -> None:
         objects = [each for entry in self.listing.entries for each in entry.objects]
         truth = [each for entry in self.listing.entries for each in entry.truth]
         self._has_boxes = bool(objects)
-        self._object_fields = _Fields(objects, are_predictions=self.predictions)
+        self._object_fields = _Fields(objects, are_predictions=self.request.predictions)
         self._truth_fields = _Fields(truth, are_predictions=False)
 
     def build(self, entry: Entry, filename: str) -> Sample | None:
@@ -97,7 +84,7 @@ class SampleBuilder:
         if entry.class_name is not None:
             label = _attempt(entry, "", self._label, entry.class_name, 0)
             features = {keys.IMAGE_LABEL: label, keys.IMAGE_TEXT: entry.class_name}
-        if not (image := entry.image and _attempt(entry, "", self.loader.load, entry)):
+        if not (image := entry.image and _attempt(entry, "", load_image, entry, self.request)):
             return None
         data, size = image
         if entry.class_mask and (mask := _attempt(entry, "", self._class_mask, entry, size)):
@@ -108,8 +95,8 @@ class SampleBuilder:
             return None
         return Sample(
             data,
-            truth=truth if self.predictions else boxes,
-            predictions=boxes if self.predictions else None,
+            truth=truth if self.request.predictions else boxes,
+            predictions=boxes if self.request.predictions else None,
             filename=filename,
             source_id=entry.source_id or filename,
             features=features,
@@ -151,7 +138,7 @@ class SampleBuilder:
                     [*names.get(o.name, ()), *padding][: fields.keypoints] for o in objects
                 ]
         boxes = Boxes.from_pixels(corners, *size, **lists)
-        if self.clip and objects:
+        if self.request.clip and objects:
             entry.changes["clip", "boxes_changed"] += int(clip_boxes(boxes, size).sum())
             for row in np.flatnonzero(((boxes.xyxyn < 0) | (boxes.xyxyn > 1)).any(axis=1)):
                 fault = f"the box is far too large for the image of {size[0]}x{size[1]}"
@@ -178,7 +165,7 @@ class SampleBuilder:
             return corners
         elif min((xmax - xmin) / size[0], (ymax - ymin) / size[1]) < 1e-6:
             fault = f"has no area inside the image of {size[0]}x{size[1]}"
-        elif is_outside and self.clip:
+        elif is_outside and self.request.clip:
             return corners
         elif is_outside:
             fault = f"reaches outside the image of {size[0]}x{size[1]}: give "
@@ -192,11 +179,11 @@ class SampleBuilder:
         raise Invalid(f"the box from ({box[0]:g}, {box[1]:g}) to ({box[2]:g}, {box[3]:g}) {fault}")
 
     def _report_moved(self, annotation: Annotation, entry: Entry) -> None:
-        if self.clip:
+        if self.request.clip:
             entry.changes["clip", "boxes_changed"] += 1
         else:
             notice = "the box reaches slightly outside the image, so it is clipped to the edge"
-            self.notices.add(notice, f"{entry.origin}, {annotation.location}")
+            self.request.notices.add(notice, f"{entry.origin}, {annotation.location}")
 
     def _mask(self, annotation: Annotation, entry: Entry, size: tuple[int, int]) -> bytes:
         """The mask as a PNG, so that memory holds only one decoded mask at a time."""
@@ -205,7 +192,7 @@ class SampleBuilder:
         if annotation.segmentation:
             mask = decode_segmentation(annotation.segmentation, *size)
         if not mask.any():
-            self.notices.add(
+            self.request.notices.add(
                 "its segmentation is missing or covers no pixel, so its mask is empty. "
                 f"{argument('masks', False)} leaves all masks out",
                 f"{entry.origin}, {annotation.location}",
@@ -229,7 +216,8 @@ class SampleBuilder:
         except (Invalid, ImportError) as error:
             if not self._has_boxes:
                 raise
-            self.notices.add("left out, since it cannot be used", f"{entry.class_mask} ({error})")
+            notice = "left out, since it cannot be used"
+            self.request.notices.add(notice, f"{entry.class_mask} ({error})")
             return None
 
     def _mask_id(self, number: int) -> int:

@@ -31,6 +31,7 @@ from tfrecord_lite.detection.annotations.entries import (
     Converted,
     Entry,
     Export,
+    UnpackOptions,
 )
 from tfrecord_lite.detection.annotations.formats import (
     BOX_FORMATS,
@@ -39,9 +40,7 @@ from tfrecord_lite.detection.annotations.formats import (
     UnpackFormat,
 )
 from tfrecord_lite.detection.annotations.image_export import ImageExporter
-from tfrecord_lite.detection.annotations.layout import (
-    safe_name,
-)
+from tfrecord_lite.detection.annotations.layout import safe_name
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Invalid,
@@ -49,9 +48,7 @@ from tfrecord_lite.detection.annotations.problems import (
     Problem,
     invalid_images_error,
 )
-from tfrecord_lite.detection.image_folders import ImageFolder
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
-from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.split_names import split_names
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.features.decoder import decode
@@ -146,6 +143,17 @@ def unpack(
         raise ValueError(f"with {argument('keep_splits', True)}, the output must be a folder")
     folder = target.parent if is_results else target
 
+    options = UnpackOptions(
+        format,
+        images,
+        keep_splits,
+        predictions,
+        min_score,
+        masks,
+        label_key,
+        image_key,
+        parse_shape(shape),
+    )
     notices, report = Notices(), Conversion()
     if min_score and not predictions:
         notice = f"it has no effect without {argument('predictions', True)}"
@@ -159,22 +167,15 @@ def unpack(
         selection=Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed),
     )
     names = [file.name for file in reader.files]
-    splits = _splits_of(names, format, keep_splits, predictions, notices)
-    exporter: BoxExporter | ImageExporter
-    if has_boxes:
-        maker = SampleMaker(None, images)
-        exporter = BoxExporter(format, table, notices, maker, predictions, min_score, masks)
-    else:
-        image_folder = None if images is None else ImageFolder(images)
-        exporter = ImageExporter(
-            format, table, notices, image_folder, label_key, image_key, parse_shape(shape)
-        )
+    splits = _splits_of(names, options, notices)
+    exporter = (BoxExporter if has_boxes else ImageExporter)(options, table, notices)
     image_folders = {_image_folder(format, split) for split in splits.values()}
     _refuse_existing([target] if is_results else [folder / each for each in image_folders], folder)
 
     with atomic_folder(folder) as staging, _Spool(staging, table) as spool:
-        for each in () if is_results else image_folders:
-            (staging / each).mkdir(parents=True, exist_ok=True)
+        if not is_results:
+            for each in image_folders:
+                (staging / each).mkdir(parents=True, exist_ok=True)
         with progress_bar(reader.records(), shown=progress) as bar:
             for payload, path, index in bar:
                 origin = location(path, index)
@@ -184,9 +185,10 @@ def unpack(
                     report.skipped += 1
                     report.problems.append(Problem(origin, None, _describe(fault)))
                     continue
-                for name, data in () if is_results else converted.files.items():
-                    (staging / name).parent.mkdir(exist_ok=True)
-                    (staging / name).write_bytes(data)
+                if not is_results:
+                    for name, data in converted.files.items():
+                        (staging / name).parent.mkdir(exist_ok=True)
+                        (staging / name).write_bytes(data)
                 spool.add(splits[path], converted)
                 report.records += 1
                 report.objects += sum(len(entry.objects) for entry in converted.entries)
@@ -226,12 +228,12 @@ def unpack(
 
 
 def _splits_of(
-    names: Sequence[str], format: str, keep_splits: bool, predictions: bool, notices: Notices
+    names: Sequence[str], options: UnpackOptions, notices: Notices
 ) -> dict[str, str | None]:
     """The split that each record file is exported to. None if there is one output."""
     named = dict(zip(names, split_names(names), strict=True))
-    kinds = set(named.values())
-    if keep_splits or (format == "yolo" and len(kinds) > 1):
+    kinds, is_yolo = set(named.values()), options.format == "yolo"
+    if options.keep_splits or (is_yolo and len(kinds) > 1):
         splits: dict[str, str | None] = {
             name: split or safe_name(os.path.basename(dataset_of(name)[0]).split(".")[0].lower())
             for name, split in named.items()
@@ -245,7 +247,7 @@ def _splits_of(
             f"these splits are pooled. To keep them apart, give {argument('keep_splits', True)}"
         )
         notices.add(notice, words if None not in kinds else f"{words} and other files")
-    elif format == "yolo" and not predictions and any(split_names([*map(os.path.basename, names)])):
+    elif is_yolo and not options.predictions and any(split_names([*map(os.path.basename, names)])):
         notices.add(
             "this is the only split, so data.yaml names it for both training and validation. "
             "Unpack the files of all splits in one call",

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from tfrecord_lite._extras import require
 from tfrecord_lite.detection.annotations.entries import Entry, Request
@@ -109,7 +108,9 @@ def _add_darknet_lists(config: Config, request: Request, root: Path) -> Config:
         is_split = SPLIT.fullmatch(path.stem) and path.stem.lower() != "trainval"
         if is_split and any(line.lower().endswith(IMAGE_SUFFIXES) for _, line in read_lines(path)):
             config.splits[path.stem] = [path.name]
-    for path in () if config.splits else files_under(root, (".data",), depth=1):
+    if config.splits:
+        return config
+    for path in files_under(root, (".data",), depth=1):
         with path.open("rb") as stream:
             lists = set(re.findall(rb"(?m)^\s*(?:train|valid)\s*=\s*(\S+)", stream.read(4096)))
         if len(lists) > 1:
@@ -166,7 +167,7 @@ def _from_yaml(file: Path, request: Request, name_files: list[Path]) -> Config:
     return config
 
 
-def _yaml_names(file: Path, names: Any) -> dict[int, str]:
+def _yaml_names(file: Path, names: object) -> dict[int, str]:
     if isinstance(names, list):
         names = {str(position): name for position, name in enumerate(names)}
     if not isinstance(names, dict) or not all(
