@@ -22,7 +22,7 @@ from tfrecord_lite.cli.output import OK, counted, print_json, printable
 from tfrecord_lite.cli.writing import add_writing, print_written, writing_options, written_as_json
 
 if TYPE_CHECKING:
-    from tfrecord_lite.detection.annotations import Conversion
+    from tfrecord_lite.detection import Conversion
 
 _BOX_FORMATS = {
     "coco": "COCO JSON, with masks and keypoints",
@@ -150,7 +150,7 @@ def _add_common(parser: argparse.ArgumentParser, format: str) -> None:
 
 def _pack(arguments: argparse.Namespace) -> int:
     # Imported here, so that the other commands start faster.
-    from tfrecord_lite.detection.annotations import pack
+    from tfrecord_lite.detection import pack
 
     options = _keywords(arguments) | shared_fixes(arguments) | writing_options(arguments)
     with _problems_as_json(arguments):
@@ -159,7 +159,7 @@ def _pack(arguments: argparse.Namespace) -> int:
 
 
 def _unpack(arguments: argparse.Namespace) -> int:
-    from tfrecord_lite.detection.annotations import unpack
+    from tfrecord_lite.detection import unpack
 
     source = sources(arguments)
     options = _keywords(arguments) | reading_options(arguments) | selection_options(arguments)
@@ -174,7 +174,7 @@ def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 @contextmanager
 def _problems_as_json(arguments: argparse.Namespace) -> Iterator[None]:
-    from tfrecord_lite.detection.annotations import AnnotationError
+    from tfrecord_lite.detection import AnnotationError
 
     try:
         yield
