@@ -1,7 +1,7 @@
 """The objects in one image.
 
 `Boxes` also remembers how it was read: its masks as they were stored, and which classes a label map
-filled in. The functions below the class give the rest of the package access to that.
+filled in. Its members with a leading underscore are for the rest of the package.
 """
 
 from __future__ import annotations
@@ -62,6 +62,7 @@ class Boxes:
     """
 
     _masks: Array | None = None
+    # As the record has them: an object array of PNGs, or floats `[n, height, width]`.
     _stored_masks: Array | None = None
     # If a label map filled in a list: which one, the values that it gave, and the map.
     _filled: Literal["labels", "names"] | None = None
@@ -212,6 +213,63 @@ class Boxes:
         more = ", ..." if len(self) > _MAX_CLASSES_SHOWN else ""
         return f"<Boxes: {len(self)} ({shown}{more})>"
 
+    @classmethod
+    def _unchecked(
+        cls,
+        xyxyn: Array,
+        labels: Array | None,
+        names: list[str] | None,
+        scores: Array | None,
+        keypoints: Array | None,
+        visibility: Array | None,
+        extras: dict[str, Array],
+    ) -> Boxes:
+        """Take over arrays of the right types and shapes, without checks or copies."""
+        boxes = cls.__new__(cls)
+        if not len(xyxyn):
+            labels, names = np.empty(0, np.int64), []
+        boxes.xyxyn, boxes.labels, boxes.names, boxes.scores = xyxyn, labels, names, scores
+        boxes.keypoints, boxes.visibility, boxes.extras = keypoints, visibility, extras
+        return boxes
+
+    def _fill_classes(self, label_map: LabelMap) -> Literal["labels", "names"] | None:
+        """Fill in the labels or the names if only the other list is there, and say which."""
+        if self.labels is None and self.names is not None:
+            ids = map(label_map.id_of, self.names)
+            labels = [UNKNOWN_LABEL if each is None else each for each in ids]
+            self.labels = np.array(labels, np.int64)
+            self._filled = "labels"
+        elif self.names is None and self.labels is not None:
+            self.names = [label_map.get(label, UNKNOWN_NAME) for label in self.labels.tolist()]
+            self._filled = "names"
+        else:
+            return None
+        self._as_filled = np.array(getattr(self, self._filled), object)
+        self._filled_from = label_map
+        return self._filled
+
+    def _clear_filled_classes(self) -> LabelMap | None:
+        """Undo `_fill_classes` unless its list was edited since, and return the map it used."""
+        filled, self._filled = self._filled, None
+        if filled is None or self._as_filled is None or self.labels is None or self.names is None:
+            return None
+        if [*getattr(self, filled)] != [*self._as_filled]:
+            return None
+        setattr(self, filled, None)
+        return self._filled_from
+
+    def _set_stored_masks(self, stored: Array | None) -> None:
+        self._masks, self._stored_masks = None, stored
+
+    def _masks_to_store(self) -> Array | None:
+        """The stored masks if they are unchanged, or else new PNGs."""
+        stored, decoded = self._stored_masks, self._masks
+        if decoded is not None:
+            original = None if stored is None else decode_masks(stored)
+            if original is None or not np.array_equal(decoded, original):
+                return object_array(encode_masks(decoded))
+        return stored
+
     def _validate(self) -> None:
         """Convert each attribute to its type, and check it against the number of boxes."""
         self.xyxyn = _corners(self.xyxyn)
@@ -240,61 +298,9 @@ def length_mismatch(values: int, boxes: int) -> str:
     return f"{values} value{'' if values == 1 else 's'} for {boxes} box{'' if boxes == 1 else 'es'}"
 
 
-def validated(boxes: Boxes) -> Boxes:
-    """A checked copy. Attributes may have been assigned since the boxes were made."""
-    result = copy.copy(boxes)
-    result._validate()
-    return result
-
-
-def parsed_boxes(
-    xyxyn: Array,
-    labels: Array | None,
-    names: list[str] | None,
-    scores: Array | None,
-    keypoints: Array | None,
-    visibility: Array | None,
-    extras: dict[str, Array],
-) -> Boxes:
-    """Boxes that take over arrays of the right types and shapes, without checks or copies."""
-    boxes = Boxes.__new__(Boxes)
-    if not len(xyxyn):
-        labels, names = np.empty(0, np.int64), []
-    boxes.xyxyn, boxes.labels, boxes.names, boxes.scores = xyxyn, labels, names, scores
-    boxes.keypoints, boxes.visibility, boxes.extras = keypoints, visibility, extras
-    return boxes
-
-
 def classes_of(boxes: Boxes) -> list[Any]:
     """The names, or else the labels, as TensorFlow chooses. Empty if there are neither."""
     return boxes.names or ([] if boxes.labels is None else boxes.labels.tolist())
-
-
-def fill_classes(boxes: Boxes, label_map: LabelMap) -> Literal["labels", "names"] | None:
-    """Fill in the labels or the names if only the other list is there, and say which."""
-    if boxes.labels is None and boxes.names is not None:
-        ids = map(label_map.id_of, boxes.names)
-        boxes.labels = np.array([UNKNOWN_LABEL if each is None else each for each in ids], np.int64)
-        boxes._filled = "labels"
-    elif boxes.names is None and boxes.labels is not None:
-        boxes.names = [label_map.get(label, UNKNOWN_NAME) for label in boxes.labels.tolist()]
-        boxes._filled = "names"
-    else:
-        return None
-    boxes._as_filled = np.array(getattr(boxes, boxes._filled), object)
-    boxes._filled_from = label_map
-    return boxes._filled
-
-
-def clear_filled_classes(boxes: Boxes) -> LabelMap | None:
-    """Undo `fill_classes` unless its list was edited since, and return the map that it used."""
-    filled, boxes._filled = boxes._filled, None
-    if filled is None or boxes._as_filled is None or boxes.labels is None or boxes.names is None:
-        return None
-    if [*getattr(boxes, filled)] != [*boxes._as_filled]:
-        return None
-    setattr(boxes, filled, None)
-    return boxes._filled_from
 
 
 def stored_masks(boxes: Boxes) -> Array | None:
@@ -302,23 +308,7 @@ def stored_masks(boxes: Boxes) -> Array | None:
     return boxes._stored_masks
 
 
-def set_stored_masks(boxes: Boxes, stored: Array | None) -> None:
-    boxes._masks, boxes._stored_masks = None, stored
-
-
-def masks_to_store(boxes: Boxes) -> Array | None:
-    """The stored masks if they are unchanged, or else new PNGs."""
-    stored, decoded = boxes._stored_masks, boxes._masks
-    if decoded is not None:
-        original = None if stored is None else decode_masks(stored)
-        if original is None or not np.array_equal(decoded, original):
-            return object_array(encode_masks(decoded))
-    return stored
-
-
-def set_mask_location(boxes: Boxes, path: str | None, index: int | None, key: str) -> None:
-    """Set the file, record and key that an error in decoding the masks will name."""
-    boxes._place = {"path": path, "index": index, "key": key}
+set_stored_masks = Boxes._set_stored_masks
 
 
 def _shaped(

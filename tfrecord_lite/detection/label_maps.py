@@ -112,8 +112,7 @@ class LabelMap(Mapping[int, str]):
             if isinstance(resolved, str) and _is_record_file(expand_home(resolved)):
                 raise ValueError(f"{name} is a TFRecord file, not a label map. {_FORM}") from None
             raise
-        label_map = cls.__new__(cls)
-        label_map._parse(text, name)
+        label_map = cls._from_text(text, name)
         if not label_map:
             raise ValueError(f"{name} holds no class. {_FORM}")
         return label_map
@@ -126,7 +125,7 @@ class LabelMap(Mapping[int, str]):
                 created.
             storage_options: See `tfrecord_lite.read_records`.
         """
-        publish_bytes(path, label_map_text(self).encode(), storage_options)
+        publish_bytes(path, self._text().encode(), storage_options)
 
     def id_of(self, name: str) -> int | None:
         """Look up a class text as TensorFlow does.
@@ -157,7 +156,9 @@ class LabelMap(Mapping[int, str]):
     def __setstate__(self, state: tuple[bytes, str | None]) -> None:
         self._set_message(label_map_pb2.LabelMap.FromString(state[0]), state[1])
 
-    def _parse(self, text: str, name: str) -> None:
+    @classmethod
+    def _from_text(cls, text: str, name: str) -> LabelMap:
+        """The label map in the text of the file `name`. It may be empty."""
         try:
             message = parse_text(text, label_map_pb2.LabelMap(), name)
         except ValueError:
@@ -176,7 +177,29 @@ class LabelMap(Mapping[int, str]):
                 raise ValueError(
                     f"{name}, line {line}: the id of {item.name!r} is {item.id}. Ids start at 1."
                 )
-        self._set_message(message, name, lines)
+        label_map = cls.__new__(cls)
+        label_map._set_message(message, name, lines)
+        return label_map
+
+    @classmethod
+    def _from_items(cls, items: Iterable[Any]) -> LabelMap:
+        label_map = cls.__new__(cls)
+        label_map._set_message(label_map_pb2.LabelMap(item=items), None)
+        return label_map
+
+    def _text(self) -> str:
+        return text_format.MessageToString(self._message, as_utf8=True)
+
+    def _items(self) -> list[Any]:
+        """The protobuf items as they were written, duplicates included."""
+        return list(self._message.item)
+
+    def _line_of_item(self, number: int) -> int | None:
+        """The line on which an item starts, if the map was loaded from a file."""
+        return self._lines[number] if number < len(self._lines) else None
+
+    def _nearest_name(self, name: str) -> str | None:
+        return near_match(name.strip()[:256], self._ids)
 
     def _set_message(self, message: Any, path: str | None, lines: Iterable[int] = ()) -> None:
         self.path = path
@@ -205,37 +228,12 @@ def as_label_map(
     return LabelMap(label_map)
 
 
-def parse_label_map(text: str, name: str) -> LabelMap:
-    """The label map in the text of the file `name`. It may be empty."""
-    label_map = LabelMap({})
-    label_map._parse(text, name)
-    return label_map
-
-
-def label_map_from_items(items: Iterable[Any]) -> LabelMap:
-    """The reverse of `items_of`."""
-    label_map = LabelMap({})
-    label_map._set_message(label_map_pb2.LabelMap(item=items), None)
-    return label_map
-
-
-def label_map_text(label_map: LabelMap) -> str:
-    """What `LabelMap.save` writes."""
-    return text_format.MessageToString(label_map._message, as_utf8=True)
-
-
-def items_of(label_map: LabelMap) -> list[Any]:
-    """The protobuf items as they were written, duplicates included."""
-    return list(label_map._message.item)
-
-
-def line_of_item(label_map: LabelMap, number: int) -> int | None:
-    """The line on which an item starts, if the map was loaded from a file."""
-    return label_map._lines[number] if number < len(label_map._lines) else None
-
-
-def nearest_name(label_map: LabelMap, name: str) -> str | None:
-    return near_match(name.strip()[:256], label_map._ids)
+parse_label_map = LabelMap._from_text
+label_map_from_items = LabelMap._from_items
+label_map_text = LabelMap._text
+items_of = LabelMap._items
+line_of_item = LabelMap._line_of_item
+nearest_name = LabelMap._nearest_name
 
 
 def _item_lines(text: str) -> list[int]:

@@ -14,8 +14,8 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.boxes import Boxes, length_mismatch, parsed_boxes, set_stored_masks
-from tfrecord_lite.detection.samples import Sample, image_size, set_stored_features
+from tfrecord_lite.detection.boxes import Boxes, length_mismatch
+from tfrecord_lite.detection.samples import Sample, image_size
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.image_headers import image_header
 from tfrecord_lite.features.text import utf32_text
@@ -86,7 +86,7 @@ class Fault(NamedTuple):
     fatal: bool = True
 
 
-class _Record:
+class _Features:
     """Gives out each feature once, by its standard key, and collects the faults in them."""
 
     def __init__(self, features: Mapping[str, Any]) -> None:
@@ -164,7 +164,7 @@ def as_array(stored: Any) -> Array:
 class _BoxesParser:
     """Makes `Boxes` from one group of lists, which have one value per object."""
 
-    def __init__(self, record: _Record, group: keys.Group, width: int, height: int) -> None:
+    def __init__(self, record: _Features, group: keys.Group, width: int, height: int) -> None:
         self._record, self._group, self._prefix = record, group, group.prefix
         self._width, self._height = width, height
         self._count = 0
@@ -187,7 +187,7 @@ class _BoxesParser:
         labels = self._per_box(self._group.label, INT)
         scores = self._per_box(keys.SCORE, FLOAT)
         # The arrays are copies, so that writing can tell whether they were edited.
-        boxes = parsed_boxes(
+        boxes = Boxes._unchecked(
             np.array(corners, np.float32).T.copy(),
             None if labels is None else np.array(labels, np.int64),
             None if texts is None else [*map(text_of, texts)],
@@ -197,7 +197,7 @@ class _BoxesParser:
             self._extras(),
         )
         if stored_masks is not None:
-            set_stored_masks(boxes, stored_masks)
+            boxes._set_stored_masks(stored_masks)
         return boxes
 
     def _take(self, name: str, kind: int) -> Any:
@@ -319,7 +319,7 @@ class _BoxesParser:
 
 def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
     """The sample in a record that was read without a schema, and the faults found in it."""
-    record = _Record(features)
+    record = _Features(features)
     encoded = record.one(keys.ENCODED, BYTES)
     stated_format = record.one(keys.FORMAT, BYTES)
     record.one(keys.SHA256, BYTES)
@@ -345,5 +345,5 @@ def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
         key = record.stored_key(standard)
         sample.features[key] = value
         parsed.pop(key, None)
-    set_stored_features(sample, parsed, encoded, is_raw=stated_format in (b"raw", b"RAW"))
+    sample._set_stored(parsed, encoded, is_raw=stated_format in (b"raw", b"RAW"))
     return sample, record.faults

@@ -12,7 +12,6 @@ from tfrecord_lite.datasets.reader import RecordReader, decode_rows
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.boxes import fill_classes, set_mask_location
 from tfrecord_lite.detection.image_folders import ImageFolder
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import parse_sample
@@ -120,9 +119,9 @@ class SampleMaker:
         sample.path, sample.index, sample.label_map = path, index, self.label_map
         for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
             if boxes is not None:
-                set_mask_location(boxes, path, index, group.prefix + keys.MASK)
+                boxes._place = {"path": path, "index": index, "key": group.prefix + keys.MASK}
                 if self.label_map is not None:
-                    fill_classes(boxes, self.label_map)
+                    boxes._fill_classes(self.label_map)
         if sample.encoded is None and self._folder is not None:
             stored_size = sample.width, sample.height
             sample.image = self._folder.find(sample.filename, sample.source_id)

@@ -10,7 +10,6 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfrecord_lite import _notebook
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes
@@ -98,6 +97,7 @@ class Sample:
         self.index: int | None = None
         self.label_map: LabelMap | None = None
         # The keys behind the attributes as they were read, so that writing can keep their form.
+        # None for a new sample.
         self._stored: dict[str, Any] | None = None
 
     @property
@@ -167,10 +167,16 @@ class Sample:
 
     def _repr_png_(self) -> bytes | None:
         """What a notebook shows: the image with its boxes."""
+        from tfrecord_lite import viz
+
         try:
-            return encode_image(_notebook.draw_sample(self))
+            return encode_image(viz.draw(self))
         except (ImportError, DecodeError):
             return None
+
+    def _set_stored(self, features: dict[str, Any], encoded: bytes | None, *, is_raw: bool) -> None:
+        """Set what was read. Unlike assigning `encoded`, it does not look at the image's header."""
+        self._stored, self._encoded, self._is_raw = features, encoded or None, is_raw
 
     def _decode(self, data: bytes) -> Array:
         if self._is_raw:
@@ -196,18 +202,6 @@ def raw_pixels(data: bytes, width: int | None, height: int | None) -> Array:
     raise DecodeError(
         f"the format is raw, but {len(data):,} bytes are not a uint8 image of {width}x{height}"
     )
-
-
-def stored_features(sample: Sample) -> dict[str, Any] | None:
-    """The keys that the attributes were read from, or None for a new sample."""
-    return sample._stored
-
-
-def set_stored_features(
-    sample: Sample, features: dict[str, Any], encoded: bytes | None, *, is_raw: bool
-) -> None:
-    """Set what was read. Unlike assigning `encoded`, this does not look at the image's header."""
-    sample._stored, sample._encoded, sample._is_raw = features, encoded or None, is_raw
 
 
 def has_raw_pixels(sample: Sample) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import operator
 from collections.abc import Iterable
@@ -12,18 +13,10 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.datasets.writer import Writer
 from tfrecord_lite.detection import keys, parse
-from tfrecord_lite.detection.boxes import (
-    UNKNOWN_LABEL,
-    UNKNOWN_NAME,
-    Boxes,
-    clear_filled_classes,
-    fill_classes,
-    masks_to_store,
-    validated,
-)
-from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, nearest_name
+from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, UNKNOWN_NAME, Boxes
+from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import parse_sample
-from tfrecord_lite.detection.samples import Sample, stored_features
+from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.features.encoding.packing import pack_inferred
@@ -81,7 +74,7 @@ def write(
             try:
                 features = features_of(sample, labels)
                 # Records that were read may differ in a key's kind, which a Writer would refuse.
-                writer.write(features if stored_features(sample) is None else encode(features))
+                writer.write(features if sample._stored is None else encode(features))
             except ValueError as error:
                 named = f" ({sample.filename})" if sample.filename else ""
                 problem = f"in sample {number}{named}, {error.args[0]}"
@@ -92,14 +85,14 @@ def write(
 def features_of(sample: Sample, label_map: LabelMap | None = None) -> dict[str, Any]:
     """The record for one sample, as a dict for `encode`."""
     values = _values(sample, label_map)
-    if (stored := stored_features(sample)) is not None:
-        values = _in_stored_form(values, stored)
+    if sample._stored is not None:
+        values = _in_stored_form(values, sample._stored)
     return {**sample.features, **values}
 
 
 def features_in_stored_layout(sample: Sample) -> dict[str, Any]:
     """The record for an edited sample that was read, with no key added except labels."""
-    stored = stored_features(sample) or {}
+    stored = sample._stored or {}
     features = features_of(sample)
     if sample.format == parse_sample(stored)[0].format and keys.FORMAT in stored:
         features[keys.FORMAT] = stored[keys.FORMAT]
@@ -143,8 +136,10 @@ def _values(sample: Sample, label_map: LabelMap | None) -> dict[str, Any]:
         values[keys.SHA256] = hashlib.sha256(sample.encoded).hexdigest()
     for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
         if boxes is not None:
-            checked = validated(boxes)
-            is_strict = stored_features(sample) is None and label_map is not None
+            # Attributes may have been assigned since the boxes were made.
+            checked = copy.copy(boxes)
+            checked._validate()
+            is_strict = sample._stored is None and label_map is not None
             _complete_classes(checked, group, label_map, is_strict=is_strict)
             lists = _lists(checked, group)
             values.update({group.prefix + name: value for name, value in lists.items()})
@@ -156,9 +151,9 @@ def _complete_classes(
 ) -> None:
     """Fill in the labels or the names, unless the label map lacks one of the classes."""
     # A list that was filled in on reading is out of date if the other one has changed since.
-    read_with = clear_filled_classes(boxes)
+    read_with = boxes._clear_filled_classes()
     label_map = read_with if label_map is None else label_map
-    filled = None if label_map is None else fill_classes(boxes, label_map)
+    filled = None if label_map is None else boxes._fill_classes(label_map)
     if filled and label_map is not None and boxes.labels is not None and boxes.names is not None:
         if is_strict and filled == "labels":
             _refuse_unknown_names(boxes.names, label_map, group.prefix + group.text)
@@ -176,7 +171,7 @@ def _complete_classes(
 def _refuse_unknown_names(names: list[str], label_map: LabelMap, key: str) -> None:
     for name in names:
         if label_map.id_of(name) is None:
-            near = nearest_name(label_map, name)
+            near = label_map._nearest_name(name)
             hint = f"Did you mean {near!r}?" if near else "Add it, or drop the box."
             raise EncodeError(f"the label map has no class {name!r}. {hint}", key=key)
 
@@ -193,7 +188,7 @@ def _lists(boxes: Boxes, group: keys.Group) -> dict[str, Any]:
     if boxes.names is not None:
         lists[group.text] = BytesList(name.encode() for name in boxes.names)
     lists[keys.SCORE] = boxes.scores
-    if (masks := masks_to_store(boxes)) is not None:
+    if (masks := boxes._masks_to_store()) is not None:
         lists[keys.MASK] = masks.ravel()
     if boxes.keypoints is not None:
         lists[keys.KEYPOINT_X], lists[keys.KEYPOINT_Y] = boxes.keypoints.reshape(-1, 2).T

@@ -13,8 +13,8 @@ from tests.detection.metrics.scenes import (
     write,
 )
 from tfrecord_lite import detection
+from tfrecord_lite.detection.classes import ClassNames
 from tfrecord_lite.detection.metrics.matching import MatchTotals, match_sample
-from tfrecord_lite.detection.metrics.objects import ClassNames
 
 BOX, ELSEWHERE = [10, 10, 100, 100], [200, 200, 50, 50]
 

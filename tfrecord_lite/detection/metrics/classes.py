@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames
 from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image
 from tfrecord_lite.detection.metrics.matching import overlaps
-from tfrecord_lite.detection.metrics.objects import NO_CLASS, ClassKey, ClassNames
 from tfrecord_lite.errors import argument
 
 # How many boxes have each pair of a true and a predicted class.
@@ -135,12 +135,12 @@ def _warn_of_conflicts_with_label_map(names: ClassNames) -> None:
 
 def _check_pairs(names: ClassNames) -> None:
     for label, text in names.pairs:
-        if names.resolve(label) != text:
-            conflict = f"id {label} is both {names.resolve(label)!r} and {text!r}"
-        elif names.id_of(text) != label:
-            conflict = f"{text!r} is both id {names.id_of(text)} and id {label}"
-        else:
+        if (first := names.conflict(text, label)) is None:
             continue
+        if first[1] == label:
+            conflict = f"id {label} is both {first[0]!r} and {text!r}"
+        else:
+            conflict = f"{text!r} is both id {first[1]} and id {label}"
         raise EvaluationError(
             f"the classes are numbered differently in these records: {conflict}. Give the "
             f"model's label map with {argument('label_map')}, to compare the boxes by name."

@@ -16,7 +16,8 @@ import numpy as np
 
 from tfrecord_lite._extras import require
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite.detection.metrics.objects import ClassKey, Objects
+from tfrecord_lite.detection.classes import ClassKey
+from tfrecord_lite.detection.metrics.objects import Objects
 
 
 class CocoScores(NamedTuple):

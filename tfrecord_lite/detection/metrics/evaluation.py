@@ -16,6 +16,7 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.scan import OnCorrupt
 from tfrecord_lite.detection import reading
+from tfrecord_lite.detection.classes import ClassNames, box_classes
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics import coco, joining
 from tfrecord_lite.detection.metrics.classes import (
@@ -37,7 +38,7 @@ from tfrecord_lite.detection.metrics.matching import (
     MatchTotals,
     match,
 )
-from tfrecord_lite.detection.metrics.objects import ClassNames, Objects, is_padding
+from tfrecord_lite.detection.metrics.objects import Objects, is_padding
 from tfrecord_lite.detection.metrics.scores import ClassScores, Confusion, Evaluation, RecordErrors
 from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.compression import Compression
@@ -138,7 +139,7 @@ def evaluate(
         )
     for boxes in [each.truth for each in truths] + [each.predictions for each in predicted]:
         if boxes is not None:
-            names.learn(boxes)
+            names.learn(box_classes(boxes))
 
     images = [image._replace(predictions=_without_padding(image.predictions)) for image in images]
     _check_inverted(images)

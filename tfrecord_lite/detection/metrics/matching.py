@@ -18,11 +18,9 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames, box_classes
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.metrics.objects import (
-    NO_CLASS,
-    ClassKey,
-    ClassNames,
     Objects,
     first_in_pixels,
     is_padding,
@@ -138,8 +136,7 @@ def match_sample(
     if first_in_pixels(sample.truth) or first_in_pixels(predictions):
         return None
     names = ClassNames(label_map or sample.label_map)
-    names.learn(sample.truth)
-    names.learn(predictions)
+    names.learn(box_classes(sample.truth) + box_classes(predictions))
     truth = true_objects(sample.truth, size_of(sample))
     predicted = predicted_objects(predictions, size_of(sample))
     if truth.classes and predicted.classes:

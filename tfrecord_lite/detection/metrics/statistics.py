@@ -15,23 +15,27 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.detection.checks.geometry import is_in_pixels
-from tfrecord_lite.detection.checks.labels import MAX_CLASSES
+from tfrecord_lite.detection.classes import (
+    MAX_CLASSES,
+    ClassKey,
+    ClassNames,
+    StoredClass,
+    box_classes,
+    class_keys,
+    find_classes,
+)
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
-from tfrecord_lite.detection.metrics.objects import ClassKey, ClassNames, size_of, true_objects
-from tfrecord_lite.detection.parse import image_classes, text_of, values_under
+from tfrecord_lite.detection.metrics.objects import size_of, true_objects
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.detection.split_names import split_names
 from tfrecord_lite.detection.tables import Table, as_html, number
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.values import BYTES, INT
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
-# Where TFDS and many scripts keep the class of a whole image.
-_PLAIN_LABEL = "label"
 _SPLIT_ORDER = ("train", "val", "test", "other")
 
 
@@ -196,13 +200,19 @@ class StatsCounter:
         self.names = ClassNames(label_map)
         self._tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
 
-    def add(self, sample: Sample, split: str | None = None) -> None:
+    def add(
+        self,
+        sample: Sample,
+        split: str | None = None,
+        image_classes: Sequence[StoredClass] | None = None,
+    ) -> None:
+        """Without `image_classes`, they are looked for in a sample whose boxes have no class."""
         tally, size = self._tallies[split or "other"], size_of(sample)
         tally.totals["records"] += 1
         tally.count("boxes_per_image", len(sample.truth))
         if sample.predictions is not None:
             tally.totals["predictions"] += len(sample.predictions)
-            self.names.learn(sample.predictions)
+            self.names.learn(box_classes(sample.predictions))
         if size:
             tally.widths.add(size[0])
             tally.heights.add(size[1])
@@ -210,10 +220,13 @@ class StatsCounter:
             tally.count("image_aspect_ratios", size[0] / size[1])
         else:
             tally.totals["records_without_size"] += 1
+        if image_classes is None:
+            image_classes = [] if class_keys(sample.truth) else find_classes(sample.features)[1]
+        self.names.learn(image_classes)
+        in_image = self.names.resolve_all([text or label or 0 for text, label in image_classes])
         if len(sample.truth):
-            self._add_boxes(tally, sample)
-        if not sample.truth.names and (sample.truth.labels is None or not len(sample.truth)):
-            tally.images.update(set(self._image_classes(sample)))
+            in_image += self._add_boxes(tally, sample)
+        tally.images.update(set(in_image))
         if max(len(tally.images), len(self.names.pairs)) > MAX_CLASSES:
             problem = f"there are over {MAX_CLASSES:,} classes, so the labels are not class ids"
             raise DecodeError(problem, path=sample.path, index=sample.index)
@@ -229,13 +242,13 @@ class StatsCounter:
         }
         return self._stats(list(tallies.values()), classes, splits)
 
-    def _add_boxes(self, tally: _Tally, sample: Sample) -> None:
+    def _add_boxes(self, tally: _Tally, sample: Sample) -> list[ClassKey]:
+        """Count the true boxes, and return their classes."""
         size = size_of(sample)
         objects = true_objects(sample.truth, size)
-        self.names.learn(sample.truth)
+        self.names.learn(box_classes(sample.truth))
         classes = self.names.resolve_all(objects.classes)
         tally.boxes.update(classes)
-        tally.images.update(set(classes))
         tally.totals["crowd_boxes"] += int(objects.is_crowd.sum())
         columns = (sample.truth.xyxyn, objects.xywh[:, 2:], objects.areas)
         for corners, (width, height), area in zip(*(c.tolist() for c in columns), strict=True):
@@ -248,15 +261,7 @@ class StatsCounter:
                 tally.count("coco_sizes", area)
                 tally.count("box_sizes", math.sqrt(width * height))
                 tally.count("box_aspect_ratios", width / height)
-
-    def _image_classes(self, sample: Sample) -> list[ClassKey]:
-        labels, texts = image_classes(sample.features)
-        if not labels and not texts:
-            labels = values_under(sample.features, _PLAIN_LABEL, INT)
-            texts = [text_of(text) for text in values_under(sample.features, _PLAIN_LABEL, BYTES)]
-        if len(labels) == len(texts):
-            self.names.learn_pairs(zip(labels, texts, strict=True))
-        return self.names.resolve_all([text for text in texts if text] or labels)
+        return classes
 
     def _stats(self, tallies: list[_Tally], classes: list[str], splits: dict[str, Stats]) -> Stats:
         totals: Counter[str] = sum((tally.totals for tally in tallies), Counter())

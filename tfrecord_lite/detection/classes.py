@@ -1,0 +1,256 @@
+"""The class of a box or of a whole image, from its stored id, its text and the label map.
+
+As in TensorFlow, the text takes priority over the id that is stored with it.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, Boxes
+from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.detection.parse import text_of, values_under
+from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features.tensors import decode_tensor, is_tensor
+from tfrecord_lite.features.text import utf8_text, utf32_text
+from tfrecord_lite.features.values import BYTES, FeatureList
+
+# A class as a record has it: its text or "", and its id or None.
+StoredClass: TypeAlias = tuple[str, int | None]
+# A class's text, or its id if it has no text.
+ClassKey: TypeAlias = str | int
+NO_CLASS = "(no class)"
+# A new class in every record must not fill the memory.
+MAX_CLASSES = 100_000
+
+# The keys of one group hold the id and the text of the same class. Earlier ones take precedence.
+_LABEL_KEYS = (
+    *(keys.IMAGE_TEXT, keys.IMAGE_LABEL, "label", "class"),
+    *("label_name", "label_text", "label_id", "class_name", "class_text", "class_id"),
+)
+_CATEGORY_KEYS = ("category_name", "category", "category_id")
+_NAME_KEYS = (keys.FILENAME, "filename", "file_name", "image_name", keys.SOURCE_ID)
+# For guesses: patterns that match from the start of a word to the end of a key.
+_TEXT_PATTERNS = ("(class|label|category)[/_]?(text|name)",)
+_CLASS_PATTERNS = (
+    "^labels?|class[/_]label",
+    "labels?([/_](id|raw))?|class(es)?([/_]?(id|idx|index))?|category(_id)?",
+    "^targets?|^y|language_instruction|caption",
+)
+_NAME_PATTERNS = ("file_?name", "(image|img)[/_]?(name|id)|^name", "^id|source_id", "path")
+MAX_GUESSED_CLASSES = 5
+_MAX_LABEL_BYTES, _MAX_LABEL_VALUES = 4096, 2**15
+# Text in an encoding other than UTF-8. Bytes that are all 0xff are the integer -1.
+_OTHER_TEXT = re.compile(rb"(?!\xff+\Z)[ -~\x80-\xff]{2,}")
+
+
+def is_background(name: str) -> bool:
+    return name.strip("_").lower() == "background"
+
+
+def without_background(label_map: Mapping[int, str] | None) -> dict[int, str]:
+    """A label map's classes. Id 0 is not one if its name says that it is the background."""
+    items = (label_map or {}).items()
+    return {label: name for label, name in items if label or not is_background(name)}
+
+
+def next_free_ids(names: Iterable[str], taken: Iterable[int]) -> dict[int, str]:
+    """Ids for new classes, in the order given: from 1, and above all that are taken."""
+    return dict(enumerate(names, max([0, *taken]) + 1))
+
+
+def class_id(text: str, label: int | None, label_map: LabelMap) -> int | None:
+    """The id of a stored class in the label map, or None if the map lacks the class."""
+    if label is not None and label in label_map and text in ("", label_map[label]):
+        return label
+    return label_map.id_of(text)
+
+
+def number_classes(
+    classes: Collection[StoredClass], label_map: LabelMap | None = None
+) -> tuple[dict[str, int], list[str]]:
+    """One id for each text, and the texts whose id is new.
+
+    A text gets its id in the label map, or else the first id stored with it that no other class
+    has. The rest get the next free ids, in sorted order.
+    """
+    ids: dict[str, int] = {}
+    taken = set(label_map or ())
+    for text, label in classes:
+        if label_map and (mapped := label_map.id_of(text)) is not None:
+            ids[text] = mapped
+        elif text and text not in ids and label is not None and label not in taken:
+            ids[text] = label
+            taken.add(label)
+    taken.update(label for text, label in classes if not text and label is not None)
+    new = sorted({text for text, _ in classes if text} - ids.keys())
+    return ids | {text: label for label, text in next_free_ids(new, taken).items()}, new
+
+
+def paired(labels: Sequence[int], texts: Sequence[str]) -> list[StoredClass]:
+    """Two lists as classes. If their lengths differ, only the texts count, unless all are empty."""
+    if len(labels) == len(texts):
+        return list(zip(texts, labels, strict=True))
+    return [(text, None) for text in texts if text] or [("", label) for label in labels]
+
+
+def box_classes(boxes: Boxes) -> list[StoredClass]:
+    """The stored class of each box."""
+    labels = [None] * len(boxes) if boxes.labels is None else boxes.labels.tolist()
+    return list(zip(boxes.names or [""] * len(boxes), labels, strict=True))
+
+
+def class_keys(boxes: Boxes) -> Sequence[ClassKey]:
+    """The text of each box, or else its id. Empty if the boxes have neither list."""
+    if not boxes.names:
+        return [] if boxes.labels is None else boxes.labels.tolist()
+    if all(boxes.names):
+        return boxes.names
+    return [text or (NO_CLASS if label is None else label) for text, label in box_classes(boxes)]
+
+
+class ClassNames:
+    """Names class ids: by the label map, or else by the text that boxes have beside their id.
+
+    Attributes:
+        label_map: The label map, or None.
+        pairs: Each (id, text) that was seen on one box, in order of first appearance.
+    """
+
+    def __init__(self, label_map: LabelMap | None = None) -> None:
+        self.label_map = label_map
+        self.pairs: dict[tuple[int, str], None] = {}
+        self._texts: dict[int, str] = {}
+        self._ids: dict[str, int] = {}
+
+    def learn(self, classes: Iterable[StoredClass]) -> None:
+        for text, label in classes:
+            if text and label is not None and label != UNKNOWN_LABEL:
+                self.pairs[label, text] = None
+                self._texts.setdefault(label, text)
+                self._ids.setdefault(text, label)
+
+    def conflict(self, text: str, label: int) -> tuple[str, int] | None:
+        """The first text and id that were learned with this id or text, if they are others."""
+        first = (self._texts.get(label, text), label), (text, self._ids.get(text, label))
+        return next((pair for pair in first if pair != (text, label)), None)
+
+    def resolve(self, key: ClassKey) -> ClassKey:
+        """The class's name, which is its display name if it has one. An unknown id stays an id."""
+        if not self.label_map:
+            return key if isinstance(key, str) else self._texts.get(key, key)
+        label = self.id_of(key)
+        return key if label is None else self.label_map.get(label) or key
+
+    def resolve_all(self, keys: Sequence[ClassKey]) -> list[ClassKey]:
+        resolved = {key: self.resolve(key) for key in set(keys)}
+        return [resolved[key] for key in keys]
+
+    def name(self, key: ClassKey) -> str:
+        """The name to show. An unknown id 7 is "7", or "id 7" if a class is named "7"."""
+        resolved = self.resolve(key)
+        is_taken = isinstance(resolved, int) and self.id_of(str(resolved)) is not None
+        return f"id {resolved}" if is_taken else str(resolved)
+
+    def id_of(self, key: ClassKey) -> int | None:
+        if isinstance(key, int):
+            return key
+        return self.label_map.id_of(key) if self.label_map else self._ids.get(key)
+
+    def named_ids(self) -> dict[int, ClassKey]:
+        """The name of each id that was seen beside a text."""
+        return {label: self.resolve(label) for label in self._texts}
+
+    def in_order(self, keys: Iterable[ClassKey]) -> list[str]:
+        """The names of these classes and the label map's, sorted by id and then by name."""
+        listed = without_background(self.label_map)
+        ids = {self.name(key): self.id_of(key) for key in (*keys, *listed)}
+        return sorted(ids, key=lambda name: (ids[name] is None, ids[name] or 0, name))
+
+
+def find_classes(
+    features: Mapping[str, Any], key: str | None = None, *, guess: bool = False
+) -> tuple[str, list[StoredClass]]:
+    """The key that holds the classes of the whole image, and those classes. There may be none.
+
+    Without `key`, the usual keys are tried. `guess` is only for showing a record: it also takes
+    keys with similar names, captions, and numbers that are not integers.
+    """
+    groups: list[Sequence[str]] = [_LABEL_KEYS, _CATEGORY_KEYS] if key is None else [[key]]
+    if guess and key is None:
+        groups[0] = (*_LABEL_KEYS, *_matching_keys(tuple(features), _TEXT_PATTERNS))
+        groups += [[each] for each in _matching_keys(tuple(features), _CLASS_PATTERNS)]
+    for group in groups:
+        found = ""
+        labels: list[int] = []
+        texts: list[str] = []
+        for each in filter(features.__contains__, group):
+            values = _label_values(features[each])
+            if len(values) > 2 and set(values) == {0, 1}:  # One-hot or multi-hot.
+                values = [label for label, is_set in enumerate(values) if is_set]
+            # Many distinct values are a mask or a regression target, not classes.
+            if guess and key is None and len(set(values)) > MAX_GUESSED_CLASSES:
+                continue
+            if all(isinstance(value, int) for value in values):
+                labels = labels or values
+            elif guess or all(isinstance(value, str) for value in values):
+                texts = texts or [*map(_as_text, values)]
+            found = found or (each if labels or texts else "")
+        if found:
+            return found, list(dict.fromkeys(paired(labels, texts)))
+    return "", []
+
+
+def find_name(features: Mapping[str, Any], *, guess: bool = False) -> str:
+    """The image's file name or id, or "". `guess` also takes keys with similar names."""
+    for key in _NAME_KEYS:
+        if (texts := values_under(features, key, BYTES)) and (name := text_of(texts[0]).strip()):
+            return name
+    if guess:
+        for key in _matching_keys(tuple(features), _NAME_PATTERNS):
+            if len(values := _label_values(features[key])) == 1:
+                return _as_text(values[0])
+    return ""
+
+
+@functools.lru_cache(maxsize=64)
+def _matching_keys(all_keys: tuple[str, ...], patterns: tuple[str, ...]) -> list[str]:
+    own = sorted(key for key in all_keys if "object" not in key and "detection/" not in key)
+    searches = [re.compile(rf"(^|[^a-z])({each})$", re.IGNORECASE).search for each in patterns]
+    return [key for search in searches for key in own if search(key)]
+
+
+def _label_values(feature: Any) -> list[Any]:
+    """A feature's numbers or strings. Images and other long or binary values give none."""
+    if isinstance(feature, FeatureList):
+        return [value for step in feature for value in _label_values(step)]
+    if isinstance(feature, np.ndarray):
+        if feature.dtype == object:
+            return _label_values(feature.ravel().tolist())
+        values = feature.ravel().tolist() if feature.size <= _MAX_LABEL_VALUES else []
+        return [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
+    return [value for data in feature or () for value in _values_in_bytes(data)]
+
+
+def _values_in_bytes(data: bytes) -> list[Any]:
+    if not data or len(data) > _MAX_LABEL_BYTES:
+        return []
+    if is_tensor(data):
+        try:
+            return _label_values(decode_tensor(data, None, 8 * _MAX_LABEL_BYTES))
+        except DecodeError:
+            return []
+    if (utf8_text(data) or utf32_text(data) or "").strip() or _OTHER_TEXT.fullmatch(data):
+        return [text_of(data)]
+    # A NumPy integer, stored with tobytes().
+    return [int.from_bytes(data, "little", signed=len(data) > 1)] if len(data) in (1, 4, 8) else []
+
+
+def _as_text(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
