@@ -1,4 +1,7 @@
-"""Maps that run on threads and keep their order. No other module starts a thread."""
+"""Maps that run on threads and keep their order. No other module starts a thread.
+
+Each thread runs in a copy of its starter's context, so that its messages name arguments alike.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from itertools import islice
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -50,9 +53,14 @@ def limit_cores(limit: int | None) -> Iterator[None]:
 
 def start_thread(job: Callable[[], object]) -> threading.Thread:
     """Run `job` in the background, on a thread that does not keep the process alive."""
-    thread = threading.Thread(target=job, name="tfrecord_lite", daemon=True)
+    thread = _new_thread(job)
     thread.start()
     return thread
+
+
+def _new_thread(job: Callable[[], object]) -> threading.Thread:
+    run = copy_context().run
+    return threading.Thread(target=run, args=[job], name="tfrecord_lite", daemon=True)
 
 
 def prefetch_map(
@@ -100,8 +108,9 @@ def thread_map(
     if len(items) < 2 or threads < 2:
         yield from map(function, items)
         return
+    context = copy_context()
     with ThreadPoolExecutor(threads, "tfrecord_lite") as pool:
-        yield from pool.map(function, items)
+        yield from pool.map(lambda item: context.copy().run(function, item), items)
 
 
 class _Workers(Generic[Item, Result]):
@@ -110,10 +119,7 @@ class _Workers(Generic[Item, Result]):
     def __init__(self, items: Iterator[Item], work: Callable[[Item], Result], threads: int) -> None:
         self._items = items
         self._work = work
-        self._threads = [
-            threading.Thread(target=self._run, name="tfrecord_lite", daemon=True)
-            for _ in range(threads)
-        ]
+        self._threads = [_new_thread(self._run) for _ in range(threads)]
         self._calls = 0
         self._is_stopped = False
         self._items_lock = threading.Lock()

@@ -7,17 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
-__all__ = [
-    "CorruptRecordError",
-    "CorruptRecordWarning",
-    "DecodeError",
-    "EncodeError",
-    "NotTFRecordError",
-    "RecordTooLargeError",
-    "TFRecordError",
-    "TruncatedRecordError",
-]
+from tfrecord_lite._wording import location
 
 
 class TFRecordError(Exception):
@@ -57,8 +49,7 @@ class CorruptRecordError(TFRecordError):
         self._advice = advice
 
     def __str__(self) -> str:
-        location = f"{self.path}, record {self.index} at byte {self.offset}"
-        return f"{location}: {self.problem}"
+        return f"{location(self.path, self.index, self.offset)}: {self.problem}"
 
     @property
     def advice(self) -> str:
@@ -125,10 +116,9 @@ class DecodeError(TFRecordError, ValueError):
         self.key = key
 
     def __str__(self) -> str:
-        record = None if self.index is None else f"record {self.index}"
         key = None if self.key is None else f"key {self.key!r}"
-        location = ", ".join(part for part in (self.path, record, key) if part)
-        return f"{location}: {self.problem}" if location else self.problem
+        place = ", ".join(part for part in (location(self.path, self.index), key) if part)
+        return f"{place}: {self.problem}" if place else self.problem
 
     @property
     def problem(self) -> str:
@@ -159,21 +149,19 @@ def _as_keyword(name: str, value: object) -> str:
     return f"{name}=" if value is ... else f"{name}={value!r}"
 
 
-# Not a context variable, since messages are also made on worker threads.
-_spell_argument: Callable[[str, object], str] = _as_keyword
+_spelling: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=_as_keyword)
 
 
 def argument(name: str, value: object = ...) -> str:
     """How a message names an argument: `label_map=`, or `skip_invalid=True` with a value."""
-    return _spell_argument(name, value)
+    return _spelling.get()(name, value)
 
 
 @contextmanager
 def argument_names(spell: Callable[[str, object], str]) -> Iterator[None]:
     """Make `argument` use `spell`. This is how the command line gets its flags into messages."""
-    global _spell_argument
-    previous, _spell_argument = _spell_argument, spell
+    token = _spelling.set(spell)
     try:
         yield
     finally:
-        _spell_argument = previous
+        _spelling.reset(token)
