@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
-from tfrecord_lite._arguments import check_batch_size, check_int, check_threads
+from tfrecord_lite._arguments import check_int, check_threads
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import decode_batches
@@ -298,7 +298,7 @@ class Dataset(Sequence[Any]):
             CorruptRecordError: A record is damaged.
             DecodeError: A record does not match the schema.
         """
-        batch_size, threads = check_batch_size(batch_size), check_threads(threads)
+        batch_size, threads = check_int("batch_size", batch_size, minimum=1), check_threads(threads)
         view = self[: len(self) - len(self) % batch_size] if drop_last else self
         if not self._has_columns:
             items = view._items(is_whole_pass=True, can_prefetch=threads != 0)
@@ -348,22 +348,6 @@ class Dataset(Sequence[Any]):
         """The number of records in each file of the source."""
         return self._index.file_lengths()
 
-    def _identity(self) -> dict[str, Any]:
-        """Plain values that are equal for two views with the same order in every epoch."""
-        last = self._last_shuffle
-        return {
-            "files": self._index.digest(),
-            "seed": last and int(last.seed),
-            "records": selections.digest(self._selection),
-        }
-
-    def _read_block(self, wanted: Any, maps: MemoryMaps) -> Block:
-        """The verified records at a list of positions, not decoded."""
-        positions = selections.positions_in(len(self), wanted)
-        if not len(positions):
-            raise ValueError("a batch needs at least one position")
-        return self._index.block(selections.picked(self._selection, positions), maps)
-
     def _decode_with_location(self, payload: bytes, path: str, index: int) -> Any:
         try:
             return self._decode(payload, path, index)
@@ -401,13 +385,6 @@ class Dataset(Sequence[Any]):
     def _picked(self: View, positions: Positions) -> View:
         return self._view(selections.picked(self._selection, positions))
 
-    def _at_epoch(self: View, epoch: int) -> View:
-        """The same records, in another epoch's order if they were shuffled."""
-        last = self._last_shuffle
-        if last is None or last.epoch == epoch:
-            return self
-        return self._with(_selection=last.before).shuffle(last.seed, epoch)
-
     def _view(self: View, selection: RecordNumbers) -> View:
         # Other epochs must shuffle only these records, or held-out records would leak in.
         last_shuffle = self._last_shuffle and self._last_shuffle._replace(before=selection)
@@ -417,3 +394,55 @@ class Dataset(Sequence[Any]):
         view = object.__new__(type(self))
         vars(view).update(vars(self), **changes)
         return view
+
+
+class DatasetInternals:
+    """What the adapters in `interop` need of a `Dataset`, beyond its public methods.
+
+    Attributes:
+        schema: The schema that the dataset was made with.
+        has_own_items: Whether `map` or a subclass makes the items, and not the schema alone.
+        has_columns: Whether a batch is a dict of columns, rather than a list of items.
+        is_shuffled: Whether another epoch has another order.
+        shard: The `(rank, world)` of the last `shard` call behind the view, or None.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self.schema = dataset._schema
+        self.has_own_items = bool(dataset._functions) or dataset._overrides_decode
+        self.has_columns = dataset._has_columns
+        self.is_shuffled = dataset._last_shuffle is not None
+        self.shard = dataset._shard
+
+    def file_lengths(self) -> list[int]:
+        """The number of records in each file of the source."""
+        return self._dataset._index.file_lengths()
+
+    def identity(self) -> dict[str, Any]:
+        """Plain values that are equal for two views with the same order in every epoch."""
+        last = self._dataset._last_shuffle
+        return {
+            "files": self._dataset._index.digest(),
+            "seed": last and int(last.seed),
+            "records": selections.digest(self._dataset._selection),
+        }
+
+    def blocks(self) -> Iterator[Block]:
+        """All the view's records, verified but not decoded."""
+        return self._dataset._index.blocks(self._dataset._selection)
+
+    def block(self, wanted: Sequence[int], maps: MemoryMaps) -> Block:
+        """The records at a list of positions, verified but not decoded."""
+        dataset = self._dataset
+        positions = selections.positions_in(len(dataset), wanted)
+        if not len(positions):
+            raise ValueError("a batch needs at least one position")
+        return dataset._index.block(selections.picked(dataset._selection, positions), maps)
+
+    def at_epoch(self, epoch: int | None) -> Dataset:
+        """The same records, in another epoch's order if they were shuffled."""
+        last = self._dataset._last_shuffle
+        if last is None or epoch is None or epoch == last.epoch:
+            return self._dataset
+        return self._dataset._with(_selection=last.before).shuffle(last.seed, epoch)

@@ -16,14 +16,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 from google.protobuf.message import Message
 
-from tfrecord_lite._arguments import check_batch_size
+from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map
@@ -214,7 +213,7 @@ def read_batches(
         for batch in tfr.read_batches("train@8", {"label": int}, batch_size=256):
             print(batch["label"].mean())
     """
-    batch_size = check_batch_size(batch_size)
+    batch_size = check_int("batch_size", batch_size, minimum=1)
     reader = RecordReader(
         source,
         ReadOptions(
@@ -329,9 +328,8 @@ class RecordReader:
 
     def without_damage_reports(self) -> RecordReader:
         """A reader of the same records, for an extra pass that must not report damage again."""
-        reader, options = copy.copy(self), self.options
-        if options.on_corrupt != "raise":
-            reader.options = replace(options, on_corrupt=lambda error: None)
+        reader = copy.copy(self)
+        reader.options = self.options.without_damage_reports()
         return reader
 
     def count(self) -> int:

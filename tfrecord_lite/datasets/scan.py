@@ -5,12 +5,18 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tfrecord_lite._arguments import check_shard, check_threads
+from tfrecord_lite._wording import location
 from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle
-from tfrecord_lite.errors import CorruptRecordError, CorruptRecordWarning, argument
+from tfrecord_lite.errors import (
+    CorruptRecordError,
+    CorruptRecordWarning,
+    RecordTooLargeError,
+    argument,
+)
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import compression_named
 from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES, scan
@@ -58,6 +64,10 @@ class ReadOptions:
         object.__setattr__(self, "shard", None if self.shard is None else check_shard(self.shard))
         object.__setattr__(self, "threads", check_threads(self.threads))
 
+    def without_damage_reports(self) -> ReadOptions:
+        """The options for an extra pass, which must not report skipped damage again."""
+        return self if self.on_corrupt == "raise" else replace(self, on_corrupt=lambda error: None)
+
     def scan(
         self, file: RecordFile, block_bytes: int = BLOCK_BYTES, start: RecordStart = FILE_START
     ) -> Iterator[Event]:
@@ -99,8 +109,16 @@ class ReadOptions:
         if callable(self.on_corrupt):
             self.on_corrupt(error)
         elif self.on_corrupt == "skip":
-            location = f"{error.path}, record {error.index} at byte {error.offset}"
-            message = f"{location}: {error.reason}. Skipped {error.length:,} bytes."
+            place = location(error.path, error.index, error.offset)
+            message = f"{place}: {error.reason}. Skipped {error.length:,} bytes."
             warnings.warn(message, CorruptRecordWarning, stacklevel=2)
         else:
             raise error
+
+
+def with_final_error(events: Iterator[Event]) -> Iterator[Event | RecordTooLargeError]:
+    """Yield the error that ends a file instead of raising it, so the other files are checked."""
+    try:
+        yield from events
+    except (CorruptRecordError, RecordTooLargeError) as error:
+        yield error.with_traceback(None)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from fractions import Fraction
 from itertools import repeat, zip_longest
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,16 +16,15 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.selections import split_positions
 from tfrecord_lite.datasets.scratch import ScratchFile, scratch_folder
-from tfrecord_lite.datasets.writer import Writer, close_together
+from tfrecord_lite.datasets.writer import WriteOptions, close_together
 from tfrecord_lite.errors import argument
-from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.storage.atomic import destination_for, make_parent_folder
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.interfaces import Location
 from tfrecord_lite.storage.paths import expand_home, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
-from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url, split_url
+from tfrecord_lite.storage.urls import as_local, is_url, split_url
 
 # Splits as users give them. `parse_splits` reads these.
 SplitsLike: TypeAlias = str | Mapping[str, float | Fraction | str]
@@ -109,7 +108,7 @@ def _as_fraction(value: object) -> Fraction | None:
     return fraction if isinstance(value, str) else fraction.limit_denominator(10**15)
 
 
-def output_names(output: str | os.PathLike[str], splits: Splits | None) -> list[str]:
+def output_names(output: str | os.PathLike[str], splits: Collection[str] | None) -> list[str]:
     """Each split's path. A `{split}` in `output` says where its name goes.
 
     Otherwise `data.tfrecord` gives `data-train.tfrecord`, and `data/` gives `data/train.tfrecord`.
@@ -121,7 +120,7 @@ def output_names(output: str | os.PathLike[str], splits: Splits | None) -> list[
     return _names(expand_home(path), splits)
 
 
-def _names(output: str, splits: Splits | None) -> list[str]:
+def _names(output: str, splits: Collection[str] | None) -> list[str]:
     if output in ("", "-"):
         raise ValueError(f"the output must be a file's path or a URL, not {output!r}")
     is_folder = output.endswith(("/", os.sep)) or os.path.isdir(output)
@@ -191,64 +190,42 @@ def with_numbers(numbers: Array, payloads: Iterable[bytes]) -> AssignedPayloads:
 def write_splits(
     output: str | os.PathLike[str],
     payloads: Iterable[bytes],
+    options: WriteOptions | None = None,
     *,
     splits: SplitsLike | None = None,
     seed: int = 0,
     total: int | None = None,
     inputs: Sequence[RecordFile] = (),
-    compression: Compression = "auto",
-    shards: int | None = None,
-    max_shard_bytes: int | None = None,
-    append: bool = False,
-    storage_options: StorageOptions = None,
+    **layout: Any,
 ) -> list[Written]:
     """Write `payloads` in order, divided at random among `splits`. `total` is their number."""
     fractions = None if splits is None else parse_splits(splits)
     scratch = scratch_folder(output_names(output, fractions)[0])
-    return write_assigned(
-        output,
-        fractions,
-        assign_in_order(payloads, fractions, seed, total, scratch),
-        inputs=inputs,
-        compression=compression,
-        shards=shards,
-        max_shard_bytes=max_shard_bytes,
-        append=append,
-        storage_options=storage_options,
-    )
+    assigned = assign_in_order(payloads, fractions, seed, total, scratch)
+    return write_assigned(output, fractions, assigned, options, inputs=inputs, **layout)
 
 
 def write_assigned(
     output: str | os.PathLike[str],
-    splits: Splits | None,
+    splits: Collection[str] | None,
     assigned: AssignedPayloads,
+    options: WriteOptions | None = None,
     *,
     inputs: Sequence[RecordFile] = (),
-    compression: Compression = "auto",
-    shards: int | None = None,
-    max_shard_bytes: int | None = None,
-    append: bool = False,
-    storage_options: StorageOptions = None,
+    **layout: Any,
 ) -> list[Written]:
     """Write each payload to its split. Missing folders are created, and `inputs` are protected.
 
     `assigned` is started only after the outputs have been checked, and is closed at the end.
     """
-    is_sharded = shards is not None or max_shard_bytes is not None
+    options = options or WriteOptions(**layout)
     with ExitStack() as stack:
         writers = []
         for name in output_names(output, splits):
-            path = resolve_path(name, storage_options)
+            path = resolve_path(name, options.storage_options)
             make_parent_folder(path)
-            refuse_to_overwrite(inputs, _old_shards(path) if is_sharded else [path])
-            writer = Writer(
-                path,
-                compression=compression,
-                shards=shards,
-                max_shard_bytes=max_shard_bytes,
-                append=append,
-            )
-            writers.append(stack.enter_context(writer))
+            refuse_to_overwrite(inputs, _old_shards(path) if options.is_sharded else [path])
+            writers.append(stack.enter_context(options.writer(path)))
         counts = [0] * len(writers)
         with closing(assigned):
             for number, payload in assigned:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite.datasets.scan import Event, ReadOptions
+from tfrecord_lite.datasets.scan import ReadOptions, with_final_error
 from tfrecord_lite.datasets.writer import Writer
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
@@ -30,13 +30,11 @@ class Report:
         output: The file that `repair` wrote. None if it wrote nothing, and for `verify`.
     """
 
-    # A default on the class, because reports pickled by version 1 lack this attribute.
-    output: str | None = None
-
     def __init__(self, files: int = 0) -> None:
         self.files = files
         self.records = 0
         self.errors: list[CorruptRecordError | RecordTooLargeError] = []
+        self.output: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -165,7 +163,7 @@ def _scan_all(
         for file, size in zip(files, sizes, strict=True):
             shown = 0
             with file.open() as stream:
-                for event in _with_final_error(options.scan_open(file, stream)):
+                for event in with_final_error(options.scan_open(file, stream)):
                     if isinstance(event, Block):
                         report.records += len(event)
                         on_block(event)
@@ -176,11 +174,3 @@ def _scan_all(
                     shown = position
             bar.update(size - shown)
     return report
-
-
-def _with_final_error(events: Iterator[Event]) -> Iterator[Event | RecordTooLargeError]:
-    """Yield the error that ends a file instead of raising it, so the other files are checked."""
-    try:
-        yield from events
-    except (CorruptRecordError, RecordTooLargeError) as error:
-        yield error.with_traceback(None)

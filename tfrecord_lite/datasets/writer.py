@@ -9,6 +9,7 @@ import weakref
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from google.protobuf.message import Message
@@ -44,6 +45,33 @@ _BUFFER_BYTES_PER_SHARD = 1 << 19
 _MAX_BUFFER_BYTES = 64 << 20
 # Readers take `name@4` for four shards.
 _LIKE_SHARD_SET = re.compile(r"@[0-9]+$")
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    """The validated options of a writer, as `Writer` describes them."""
+
+    compression: Compression = "auto"
+    shards: int | None = None
+    max_shard_bytes: int | None = None
+    append: bool = False
+    storage_options: StorageOptions = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        shards, max_bytes = self.shards, self.max_shard_bytes
+        if (shards is not None) + (max_bytes is not None) + bool(self.append) > 1:
+            raise ValueError("give only one of shards, max_shard_bytes and append")
+        if shards is not None and not 1 <= shards <= MAX_SHARDS:
+            raise ValueError(f"{argument('shards')} must be from 1 to {MAX_SHARDS:,}, not {shards}")
+        if max_bytes is not None and max_bytes < 1:
+            raise ValueError(f"{argument('max_shard_bytes')} must be positive, not {max_bytes}")
+
+    @property
+    def is_sharded(self) -> bool:
+        return self.shards is not None or self.max_shard_bytes is not None
+
+    def writer(self, path: OutputPath, schema: Mapping[str, Any] | None = None) -> Writer:
+        return Writer(path, schema, **vars(self))
 
 
 class Writer:
@@ -83,12 +111,11 @@ class Writer:
         append: bool = False,
         storage_options: StorageOptions = None,
     ) -> None:
-        _check_layout(shards, max_shard_bytes, append)
+        self._is_sharded = WriteOptions(compression, shards, max_shard_bytes, append).is_sharded
         self._encoder = Encoder(schema)
         output = resolve_path(path, storage_options)
         self._path = name_of(output)
         self._shards, self._max_shard_bytes = shards, max_shard_bytes
-        self._is_sharded = shards is not None or max_shard_bytes is not None
 
         self._destination: Destination
         if append:
@@ -271,15 +298,8 @@ def write(
             "records must be an iterable of records: put a single record in a list, "
             "and give columns to Writer.write_batch"
         )
-    with Writer(
-        path,
-        schema,
-        compression=compression,
-        shards=shards,
-        max_shard_bytes=max_shard_bytes,
-        append=append,
-        storage_options=storage_options,
-    ) as writer:
+    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
+    with options.writer(path, schema) as writer:
         for record in records:
             writer.write(record)
     return writer.paths
@@ -365,15 +385,6 @@ class _PartialFile:
                 file.flush()
                 os.fsync(file.fileno())
         self._stored_bytes += len(data)
-
-
-def _check_layout(shards: int | None, max_shard_bytes: int | None, append: bool) -> None:
-    if (shards is not None) + (max_shard_bytes is not None) + bool(append) > 1:
-        raise ValueError("give only one of shards, max_shard_bytes and append")
-    if shards is not None and not 1 <= shards <= MAX_SHARDS:
-        raise ValueError(f"{argument('shards')} must be from 1 to {MAX_SHARDS:,}, not {shards}")
-    if max_shard_bytes is not None and max_shard_bytes < 1:
-        raise ValueError(f"{argument('max_shard_bytes')} must be positive, not {max_shard_bytes}")
 
 
 def _warn_never_closed(partials: list[_PartialFile], process: int) -> None:

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfrecord_lite._arguments import check_batch_size
+from tfrecord_lite._arguments import check_int
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.datasets.dataset import Dataset
+from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
 from tfrecord_lite.datasets.order import selections
 from tfrecord_lite.interop.torch.iterable import ShardedIterable, WorkerInfo
 from tfrecord_lite.interop.torch.processes import Position
@@ -33,7 +33,7 @@ class Batches(ShardedIterable):
 
     Raises:
         TypeError: `dataset` is not a `Dataset`.
-        ValueError: `batch_size`, `remainder` or `shard` is invalid.
+        ValueError: `batch_size` is less than 1, or `remainder` or `shard` is invalid.
 
     Example:
         batches = tfrt.Batches(dataset.shuffle(seed=0), 256)
@@ -61,10 +61,10 @@ class Batches(ShardedIterable):
                 f"Batches takes a tfrecord_lite.Dataset or a view of one, not {dataset!r:.60}. "
                 "Use Dataset(source, schema), or else Stream(source, schema, batch_size=...)."
             )
-        self._batch_size = check_batch_size(batch_size)
+        self._batch_size = check_int("batch_size", batch_size, minimum=1)
         selections.check_remainder(remainder)
-        super().__init__(shard, transform, is_shuffled=dataset._last_shuffle is not None)
-        self._dataset = dataset
+        self._dataset, self._internals = dataset, DatasetInternals(dataset)
+        super().__init__(shard, transform, is_shuffled=self._internals.is_shuffled)
         self._drop_last = bool(drop_last)
         self._remainder = remainder
 
@@ -80,8 +80,7 @@ class Batches(ShardedIterable):
                 f"steps_done is {position.steps_done:,}, but an epoch has {steps:,} steps: count "
                 "them from the start of the epoch, with the same data, batch size and ranks"
             )
-        view = self._dataset if position.epoch is None else self._dataset._at_epoch(position.epoch)
-        view = view.shard(rank, world, self._remainder)
+        view = self._internals.at_epoch(position.epoch).shard(rank, world, self._remainder)
         if len(view) > steps * size and not self._drop_last and info.worker == 0:
             warn_caller(
                 f"{len(self._dataset):,} records cannot give {world} ranks the same number of "
@@ -112,12 +111,12 @@ class Batches(ShardedIterable):
 
     @cached_property
     def _dataset_identity(self) -> dict[str, Any]:
-        return self._dataset._identity()
+        return self._internals.identity()
 
     def _explicit_world(self) -> int:
-        if self._given_shard or not self._dataset._shard:
+        if self._given_shard or not self._internals.shard:
             return super()._explicit_world()
-        return self._dataset._shard[1]
+        return self._internals.shard[1]
 
     def _step_count(self, world: int) -> int:
         fewest, extra = divmod(len(self._dataset), world)
@@ -131,7 +130,7 @@ class Batches(ShardedIterable):
 
     def _shard_to_take(self, rank: int, world: int) -> tuple[int, int]:
         """`(0, 1)` if the view is already this rank's shard: dividing it again loses records."""
-        taken = self._dataset._shard
+        taken = self._internals.shard
         if taken is None or taken[1] == 1 or world == 1 or self._given_shard:
             return rank, world
         if taken != (rank, world):

@@ -11,7 +11,7 @@ from typing import Any, SupportsIndex
 import torch.utils.data
 
 from tfrecord_lite.datasets.batching import located
-from tfrecord_lite.datasets.dataset import Dataset
+from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
 from tfrecord_lite.datasets.order.selections import check_position
 from tfrecord_lite.datasets.random_access import MemoryMaps
 from tfrecord_lite.errors import DecodeError
@@ -51,7 +51,7 @@ class Records(torch.utils.data.Dataset[Any]):
                 f"Records takes a tfrecord_lite.Dataset or a view of one, not {dataset!r:.60}. "
                 "Use Records(Dataset(source, schema))."
             )
-        self._dataset = dataset
+        self._dataset, self._internals = dataset, DatasetInternals(dataset)
         self._transform = check_transform(transform)
         self._records_decoded = 0
         self._has_checked_keys = False
@@ -66,7 +66,7 @@ class Records(torch.utils.data.Dataset[Any]):
             return self._batch(index)
         position = operator.index(index)
         check_position(len(self), position)
-        if self._dataset._has_columns:
+        if self._internals.has_columns:
             return _Record(self, position)
         if self._transform:
             raise TypeError(
@@ -85,19 +85,19 @@ class Records(torch.utils.data.Dataset[Any]):
 
     @cached_property
     def _decoder(self) -> Decoder:
-        return decoder_for(self._dataset._schema, batches=True)
+        return decoder_for(self._internals.schema, batches=True)
 
     @cached_property
     def _maps(self) -> MemoryMaps:
         return MemoryMaps(min_ranges=1)
 
     def _batch(self, positions: Any) -> Any:
-        if not self._dataset._has_columns:
+        if not self._internals.has_columns:
             return self._finish(self._dataset.__getitems__(positions))
         return self._decode(self._read(positions))
 
     def _read(self, positions: Any) -> Block:
-        return self._dataset._read_block(positions, self._maps)
+        return self._internals.block(positions, self._maps)
 
     def _decode(self, block: Block) -> Any:
         try:
@@ -144,7 +144,7 @@ def collate(items: Any) -> Any:
     first, blocks = items[0].records, []
     for records, group in groupby(items, lambda item: item.records):
         is_compatible = records is first or (
-            records._dataset._schema == first._dataset._schema
+            records._internals.schema == first._internals.schema
             and records._transform == first._transform
         )
         if not is_compatible:

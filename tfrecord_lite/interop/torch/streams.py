@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from tfrecord_lite._arguments import check_batch_size, check_int
+from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets.batching import decode_batches
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle
@@ -79,7 +79,9 @@ class Stream(ShardedIterable):
     ) -> None:
         if drop_last and batch_size is None:
             raise ValueError("drop_last needs a batch_size: give both to Stream, or to DataLoader")
-        self._batch_size = None if batch_size is None else check_batch_size(batch_size)
+        self._batch_size = (
+            None if batch_size is None else check_int("batch_size", batch_size, minimum=1)
+        )
         self._records_per_step = self._batch_size or 1
         self._drop_last = bool(drop_last)
         self._step_count = None if steps is None else check_int("steps", steps, minimum=1)
