@@ -9,13 +9,15 @@ import base64
 import json
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from tfrecord_lite.detection.findings import ERROR, Finding
 from tfrecord_lite.detection.metrics.matching import NO_BOX, Matching
 from tfrecord_lite.viz.classes import css_colour
-from tfrecord_lite.viz.overview import Review, finding_data
+from tfrecord_lite.viz.overview import finding_data
 from tfrecord_lite.viz.pixels import (
     PillowImage,
     Size,
@@ -35,7 +37,8 @@ _JPEG_QUALITY, _FULL_JPEG_QUALITY = 78, 95
 _MAX_BOXES, _MAX_FINDINGS = 10_000, 50
 
 
-class EncodedImage(NamedTuple):
+@dataclass(frozen=True)
+class EncodedImage:
     format: str
     data: bytes
 
@@ -43,82 +46,62 @@ class EncodedImage(NamedTuple):
         return f"data:image/{self.format};base64,{base64.b64encode(self.data).decode()}"
 
 
-class Card(NamedTuple):
-    """A scene, the boxes that the page gets with their masks, and its encoded images."""
-
-    scene: Scene
-    boxes: list[tuple[Box, EncodedImage | None]]
-    image: EncodedImage | None
-    segmentation: EncodedImage | None
-
-
-def render_card(scene: Scene, boxes: list[Box], max_side: int | None) -> Card:
-    """Encode the scene's images. Without `max_side`, the image keeps its full size."""
+def render_card(scene: Scene, boxes: list[Box], max_side: int | None) -> dict[str, Any]:
+    """A card without findings. Without `max_side`, the image keeps its full size."""
     side = min(max_side or math.inf, max(scene.canvas_size))
     max_mask_side = _MAX_MASK_SIDE if max_side else _MAX_FULL_MASK_SIDE
     mask_size = scale_to_side(scene.canvas_size, int(min(side, max_mask_side)))
-    image = segmentation = None
-    if scene.image is not None and max_side is None:
-        image = _encode_full_size(scene.image)
-    elif scene.image is not None:
-        resized = resize(scene.image, scale_to_side(scene.canvas_size, int(side)))
-        image = _encode(resized, "png" if side <= _MAX_LOSSLESS_SIDE else "jpeg")
-    if scene.segmentation is not None:
-        segmentation = _encode(segmentation_layer(scene.segmentation, mask_size), "png")
-    masked = [(box, _encode_mask(box, mask_size)) for box in boxes[:_MAX_BOXES]]
-    return Card(scene, masked, image, segmentation)
-
-
-def card_data(
-    card: Card, id: int, review: Review, store: Callable[[EncodedImage], int | str]
-) -> dict[str, Any]:
-    """`store` takes an image, and returns what the page's data source finds it by."""
-    scene, findings = card.scene, review.findings
-    details = list(scene.details)
-    if left_out := len(scene.boxes) - len(card.boxes):
+    boxes, details = boxes[:_MAX_BOXES], list(scene.details)
+    if left_out := len(scene.boxes) - len(boxes):
         details.append(f"Left out of this page: {left_out:,} of {len(scene.boxes):,} boxes")
-    if len(findings) > _MAX_FINDINGS:
-        details.append(f"Showing the first {_MAX_FINDINGS} of {len(findings):,} findings")
-    faulty_boxes = {finding.box for finding in findings if finding.severity == "error"}
-    boxes = []
-    for box, mask in card.boxes:
-        data = _box_data(box) | _outcome_data(box, review.matching)
-        data["hasFinding"] = (box.number in faulty_boxes and not box.is_prediction) or None
-        data["mask"] = store(mask) if mask else None
-        # Leaving out what is not set keeps the page small.
-        boxes.append({key: value for key, value in data.items() if value is not None})
-    record = {
-        "id": id,
+    card: dict[str, Any] = {
         "title": title_of(scene),
         "path": scene.path,
         "index": scene.index,
         "size": scene.size,
         "canvasSize": scene.canvas_size,
         "details": details,
-        "image": store(card.image) if card.image else None,
-        "boxes": boxes,
-        "findings": [finding_data(finding) for finding in findings[:_MAX_FINDINGS]],
-        "facts": review.facts,
+        "image": None,
+        "boxes": [_box_data(box, mask_size) | _outcome_data(box, scene.matching) for box in boxes],
     }
+    if scene.image is not None and max_side is None:
+        card["image"] = _encode_full_size(scene.image)
+    elif scene.image is not None:
+        resized = resize(scene.image, scale_to_side(scene.canvas_size, int(side)))
+        card["image"] = _encode(resized, "png" if side <= _MAX_LOSSLESS_SIDE else "jpeg")
+    if scene.segmentation is not None:
+        card["segmentation"] = _encode(segmentation_layer(scene.segmentation, mask_size), "png")
     if category := scene.category:
-        record |= {"class": category.name, "colour": css_colour(category.colour)}
-    if card.segmentation:
-        record["segmentation"] = store(card.segmentation)
-    return record
+        card |= {"class": category.name, "colour": css_colour(category.colour)}
+    return card
+
+
+def add_findings(card: dict[str, Any], findings: list[Finding]) -> None:
+    card["findings"] = [finding_data(finding) for finding in findings[:_MAX_FINDINGS]]
+    if len(findings) > _MAX_FINDINGS:
+        card["details"].append(f"Showing the first {_MAX_FINDINGS} of {len(findings):,} findings")
+    faulty_boxes = {finding.box for finding in findings if finding.severity == ERROR}
+    for box in card["boxes"]:
+        if box["number"] in faulty_boxes and "predicted" not in box:
+            box["hasFinding"] = True
 
 
 def title_of(scene: Scene) -> str:
     return scene.title or f"record {scene.index}"
 
 
-def to_json(value: Any) -> str:
-    """JSON with "<" escaped, so that no text in the data can close a script element."""
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+def to_json(value: Any, store: Callable[[EncodedImage], int | str] = EncodedImage.url) -> str:
+    """JSON with "<" escaped, so that no text in the data can close a script element.
+
+    `store` takes an image, and returns what the page's data source finds it by.
+    """
+    text = json.dumps(value, separators=(",", ":"), allow_nan=False, default=store)
+    return text.replace("<", "\\u003c")
 
 
-def _box_data(box: Box) -> dict[str, Any]:
+def _box_data(box: Box, mask_size: Size) -> dict[str, Any]:
     keypoints = [(round(x, 5), round(y, 5), is_visible) for x, y, is_visible in box.keypoints]
-    return {
+    data: dict[str, Any] = {
         "number": box.number,
         "class": box.category.name,
         "colour": css_colour(box.category.colour),
@@ -132,6 +115,10 @@ def _box_data(box: Box) -> dict[str, Any]:
         "hasError": box.has_error or None,
         "keypoints": keypoints or None,
     }
+    if box.mask is not None:
+        data["mask"] = _encode(mask_layer(box.mask, box.category.colour, mask_size), "png")
+    # Leaving out what is not set keeps the page small.
+    return {key: value for key, value in data.items() if value is not None}
 
 
 def _outcome_data(box: Box, matching: Matching | None) -> dict[str, Any]:
@@ -159,12 +146,6 @@ def _encode_full_size(image: PillowImage) -> EncodedImage:
     if is_small or max(image.size) > _MAX_JPEG_SIDE:
         return EncodedImage("png", to_bytes(image, "png", compress_level=1))
     return EncodedImage("jpeg", to_bytes(image, "jpeg", quality=_FULL_JPEG_QUALITY, subsampling=0))
-
-
-def _encode_mask(box: Box, size: Size) -> EncodedImage | None:
-    if box.mask is None:
-        return None
-    return _encode(mask_layer(box.mask, box.category.colour, size), "png")
 
 
 def _json_number(value: float) -> float | str:

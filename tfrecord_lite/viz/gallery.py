@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from importlib import resources
-from typing import IO, Literal, TypeAlias
+from typing import IO, Any
 
 from tfrecord_lite.detection.findings import CODES
-from tfrecord_lite.viz.cards import Card, EncodedImage, card_data, render_card, to_json
-from tfrecord_lite.viz.overview import Overview, note
+from tfrecord_lite.viz.cards import EncodedImage, add_findings, render_card, to_json
+from tfrecord_lite.viz.inputs import ViewOptions
+from tfrecord_lite.viz.listing import facts_of
+from tfrecord_lite.viz.overview import Overview, Thresholds, note
 from tfrecord_lite.viz.scene import Box, Scene
-
-Sort: TypeAlias = Literal["errors"] | None
 
 _STYLES = ("gallery.css", "viewer.css", "summary.css")
 _SCRIPTS = (
@@ -27,20 +27,18 @@ _MAX_SIDE = 1600
 _MAX_HIDDEN_PREDICTIONS = 100
 
 
-def page_html(
-    title: str, overview: Overview, sort: Sort, data: Iterable[str] | None
-) -> Iterator[bytes]:
+def page_html(options: ViewOptions, data: Iterable[str] | None) -> Iterator[bytes]:
     """The page in parts. Without `data`, which are script elements, it asks its server."""
     page = _read_asset("gallery.html")
     page = page.replace("{{ connect }}", "'self'" if data is None else "'none'")
     page = page.replace("{{ style }}", "\n".join(map(_read_asset, _STYLES)))
     page = page.replace("{{ script }}", "\n".join(map(_read_asset, _SCRIPTS)))
     config = {
-        "title": title,
+        "title": options.title,
         "isServed": data is None,
-        "minScore": overview.min_score,
-        "thresholds": overview.thresholds.scores,
-        "order": sort or "source",
+        "minScore": options.min_score,
+        "thresholds": Thresholds(options.min_score).scores,
+        "order": options.sort or "source",
         "fixes": {name: code.fix for name, code in CODES.items()},
     }
     before, after = page.split("{{ data }}")
@@ -52,13 +50,10 @@ def page_html(
 class GalleryFile:
     """Writes the page to `stream` in `finish`. `expected` is the number of records, if known."""
 
-    def __init__(
-        self, stream: IO[bytes], overview: Overview, title: str, sort: Sort, expected: int | None
-    ) -> None:
+    def __init__(self, stream: IO[bytes], options: ViewOptions, expected: int | None) -> None:
         self._stream = stream
-        self._overview = overview
-        self._title = title
-        self._sort = sort
+        self._options = options
+        self._overview = Overview(options)
         self._expected = expected
         self._records: dict[int, str] = {}
         self._images: list[EncodedImage] = []
@@ -67,21 +62,23 @@ class GalleryFile:
         # If the number of records is unknown, later ones get smaller images.
         return min(math.isqrt(_PIXEL_BUDGET // (self._expected or 4 * number + 1)), _MAX_SIDE)
 
-    def render(self, scene: Scene, number: int) -> Card:
+    def render(self, scene: Scene, number: int) -> dict[str, Any]:
         return render_card(scene, self._boxes_to_keep(scene), self.max_side(number))
 
-    def add(self, card: Card, id: int) -> None:
-        review = self._overview.add(card.scene)
-        self._records[id] = to_json(card_data(card, id, review, self._store))
+    def add(self, scene: Scene, card: dict[str, Any], id: int) -> None:
+        findings = self._overview.add(scene)
+        add_findings(card, findings)
+        card |= {"id": id, "facts": facts_of(scene, findings, self._overview.thresholds)}
+        self._records[id] = to_json(card, self._store)
 
     def finish(self, remark: str, is_whole_source: bool) -> None:
         notices = [note(remark)] if remark else []
         # Some findings are about the order of the records.
-        data = self._overview.data(notices, is_whole_source=is_whole_source and not self._sort)
+        is_in_order = not self._options.sort
+        data = self._overview.data(notices, is_whole_source=is_whole_source and is_in_order)
         data |= {"records": len(self._records), "isRead": True, "isComplete": True}
         data["counts"] = self._overview.counts_per_step()
-        elements = self._elements(to_json(data))
-        self._stream.writelines(page_html(self._title, self._overview, self._sort, elements))
+        self._stream.writelines(page_html(self._options, self._elements(to_json(data))))
 
     def _elements(self, overview: str) -> Iterator[str]:
         # Stored as plain text, an image costs the browser nothing until it is shown.
@@ -93,7 +90,7 @@ class GalleryFile:
 
     def _boxes_to_keep(self, scene: Scene) -> list[Box]:
         """The boxes shown at first, and the best of the predictions that the slider can reveal."""
-        kept = set(map(id, scene.visible_boxes(self._overview.min_score)))
+        kept = set(map(id, scene.visible_boxes(self._options.min_score)))
         hidden = [box for box in scene.boxes if id(box) not in kept]
         hidden.sort(key=lambda box: -(box.score or 0))
         kept.update(map(id, hidden[:_MAX_HIDDEN_PREDICTIONS]))

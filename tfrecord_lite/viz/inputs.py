@@ -6,35 +6,33 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Literal, TypeAlias
 
-from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
+from tfrecord_lite._wording import counted, listed, location
+from tfrecord_lite.datasets.scan import ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.image_search import parse_shape
 from tfrecord_lite.features.images import pillow
-from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.storage.sources import Source, find_files
-from tfrecord_lite.storage.urls import StorageOptions
-from tfrecord_lite.viz.gallery import Sort
-from tfrecord_lite.viz.overview import Overview
 from tfrecord_lite.viz.scene import Scene, SceneBuilder
 
-_Reader = TypeVar("_Reader", bound=RecordReader)
+Sort: TypeAlias = Literal["errors"] | None
 
 MAX_RECORDS_WITHOUT_IMAGE = 100
 _MAX_KEYS_IN_MESSAGE = 20
 
 
-class Inputs:
-    """Checks the arguments, which `view` describes, and finds the files."""
+class ViewOptions:
+    """The checked arguments, which `view` describes, and the source's files."""
 
     def __init__(
         self,
         source: Source,
+        reading: ReadOptions,
+        selection: Selection,
         *,
         label_map: LabelMapLike,
         images: str | os.PathLike[str] | None,
@@ -43,9 +41,6 @@ class Inputs:
         image_key: str | None,
         label_key: str | None,
         shape: str | Sequence[int | str] | None,
-        compression: Compression,
-        max_record_bytes: int,
-        storage_options: StorageOptions,
     ) -> None:
         pillow()
         if not math.isfinite(min_score):
@@ -54,24 +49,19 @@ class Inputs:
             )
         if sort not in (None, "errors"):
             raise ValueError(f'{argument("sort")} must be "errors" or None, not {sort!r}')
-        self.sort = sort
-        self.files = find_files(source, storage_options)
-        self._compression, self._max_record_bytes = compression, max_record_bytes
-        maker = SampleMaker(label_map, images, storage_options=storage_options)
+        self.sort, self.min_score = sort, float(min_score)
+        self.reading, self.selection = reading, selection
+        self.files = find_files(source, reading.storage_options)
+        maker = SampleMaker(label_map, images, storage_options=reading.storage_options)
         self.builder = SceneBuilder(maker, image_key, label_key, parse_shape(shape))
-        needs_pixels = images is None and image_key is None
-        self.overview = Overview(maker.label_map, float(min_score), needs_pixels=needs_pixels)
+        self.needs_pixels = images is None and image_key is None
 
     @property
     def title(self) -> str:
         first, others = os.path.basename(self.files[0].name), len(self.files) - 1
         if not others:
             return first
-        return f"{first} and {others:,} more {'file' if others == 1 else 'files'}"
-
-    def reader(self, kind: type[_Reader], selection: Selection, on_corrupt: OnCorrupt) -> _Reader:
-        options = ReadOptions(self._compression, on_corrupt, self._max_record_bytes)
-        return kind(self.files, options, selection=selection)
+        return f"{first} and {counted(others, 'more file')}"
 
     def counting_builder(self) -> SceneBuilder:
         """A builder that neither decodes images nor loads them from their folder."""
@@ -93,9 +83,7 @@ def nothing_to_show(scenes: list[Scene]) -> Exception:
     scene = next((scene for scene in scenes if scene.features is not None), scenes[0])
     if scene.features is None:
         return DecodeError(scene.problems[0].message, path=scene.path, index=scene.index)
-    keys = ", ".join(sorted(scene.features)[:_MAX_KEYS_IN_MESSAGE]) or "none"
-    if len(scene.features) > _MAX_KEYS_IN_MESSAGE:
-        keys += ", ..."
+    keys = listed(sorted(scene.features), _MAX_KEYS_IN_MESSAGE) or "none"
     return ValueError(
         f"found no image to show. {first_problem(scene)}. Its keys are: {keys}. Name the image's "
         f"key with {argument('image_key')}, and give raw pixels a shape, such as "
@@ -104,4 +92,4 @@ def nothing_to_show(scenes: list[Scene]) -> Exception:
 
 
 def first_problem(scene: Scene) -> str:
-    return f"{scene.path}, record {scene.index}: {scene.problems[0].message}"
+    return f"{location(scene.path, scene.index)}: {scene.problems[0].message}"

@@ -1,6 +1,7 @@
 """Which records a served gallery lists, and in what order. `page/offline.js` has the same rules.
 
-A record is listed if it passes every kind of filter that is in use:
+Filters and orders work on facts: each record's classes, findings and outcomes. A record is listed
+if it passes every kind of filter that is in use:
 
 - `search`: "#12" is the record with that id. Any other text must be in its title, or in a class
   that is visible in it.
@@ -16,19 +17,23 @@ from __future__ import annotations
 import re
 import time
 import unicodedata
-from collections.abc import Callable, Container, Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array, Positions
 from tfrecord_lite.datasets.conditions import parse_conditions
 from tfrecord_lite.datasets.matching import Matcher
+from tfrecord_lite.detection.findings import Finding
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.framing.blocks import Block, Payloads
-from tfrecord_lite.viz.facts import Fact
+from tfrecord_lite.viz.overview import Thresholds
+from tfrecord_lite.viz.scene import Scene
 from tfrecord_lite.viz.store import RecordStore, Spool
 
+Kind: TypeAlias = Literal["class", "truth", "predictions", "finding", "cell"]
 # Takes a fact's kind, name and other name. Returns a truth value, or a weight.
 _Test: TypeAlias = Callable[[str, str | None, str | None], int]
 
@@ -37,6 +42,43 @@ _STORED_FACT = np.dtype(
 )
 _RECORDS_PER_WRITE, _FACTS_PER_READ, _RECORDS_PER_TEST = 1024, 1 << 18, 8192
 _MAX_TITLE_LENGTH = 4096
+
+
+class Fact(NamedTuple):
+    """Something that a record has `times` times, at the steps from `start` up to before `stop`.
+
+    `name` is a finding's code, or the class of the image, of true boxes or of predictions. For a
+    cell of the confusion matrix, `name` is the true class and `other` the predicted one, and None
+    is the background.
+    """
+
+    kind: Kind
+    name: str | None
+    other: str | None
+    start: int
+    stop: int
+    times: int
+
+
+def facts_of(scene: Scene, findings: Iterable[Finding], thresholds: Thresholds) -> list[Fact]:
+    always = len(thresholds)
+    found: Counter[tuple[Kind, str | None, str | None, int, int]] = Counter()
+    for category in scene.classes:
+        found["class", category.name, None, 0, always] += 1
+    for finding in findings:
+        found["finding", finding.code, None, 0, always] += 1
+    for box in scene.boxes:
+        if box.is_prediction:
+            found["predictions", box.category.name, None, 0, thresholds.passed_by(box.score)] += 1
+        else:
+            found["truth", box.category.name, None, 0, always] += 1
+    cells = scene.matching.cells(thresholds.scores[0]) if scene.matching else []
+    for cell in cells:
+        truth, predicted = (key if key is None else str(key) for key in cell[:2])
+        start, stop = thresholds.passed_by(cell.above), thresholds.passed_by(cell.up_to)
+        if start < stop:
+            found["cell", truth, predicted, start, stop] += 1
+    return [Fact(*key, times) for key, times in found.items()]
 
 
 class Query(NamedTuple):

@@ -12,10 +12,10 @@ from typing import IO, Any, Literal, Protocol, TypeAlias
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.atomic import atomic_file, atomic_folder
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.urls import StorageOptions, is_url
+from tfrecord_lite.storage.urls import is_url
 from tfrecord_lite.viz.drawing import draw_scene
 from tfrecord_lite.viz.gallery import GalleryFile
-from tfrecord_lite.viz.inputs import Inputs
+from tfrecord_lite.viz.inputs import ViewOptions
 from tfrecord_lite.viz.pixels import to_bytes
 from tfrecord_lite.viz.scene import Scene
 from tfrecord_lite.viz.sheet import THUMBNAIL_SIDE, Sheet, Thumbnail
@@ -43,7 +43,7 @@ class Output(Protocol):
     def render(self, scene: Scene, number: int) -> Any:
         """Do the slow work for one record. This runs on any thread."""
 
-    def add(self, rendered: Any, id: int, /) -> None:
+    def add(self, scene: Scene, rendered: Any, id: int, /) -> None:
         """Take the result of `render`, in order. `id` is the record's number in a gallery."""
 
     def finish(self, remark: str, is_whole_source: bool) -> None:
@@ -78,22 +78,18 @@ def refuse_to_overwrite_images(path: str, images: str | os.PathLike[str]) -> Non
 
 @contextmanager
 def open_output(
-    path: str,
-    inputs: Inputs,
-    *,
-    expected: int | None,
-    input_files: Sequence[RecordFile],
-    storage_options: StorageOptions,
+    path: str, options: ViewOptions, expected: int | None, input_files: Sequence[RecordFile]
 ) -> Iterator[Output]:
     """The output for `path`. It appears when the block ends, and only if that succeeds."""
-    kind, min_score = output_kind(path), inputs.overview.min_score
+    kind, min_score = output_kind(path), options.min_score
     if kind == "folder":
         with atomic_folder(path, overwrite=True) as folder:
             yield _FolderOutput(folder, min_score)
         return
+    storage_options = options.reading.storage_options
     with atomic_file(path, inputs=input_files, storage_options=storage_options) as stream:
         if kind == "gallery":
-            yield GalleryFile(stream, inputs.overview, inputs.title, inputs.sort, expected)
+            yield GalleryFile(stream, options, expected)
         else:
             yield _SheetOutput(stream, min_score, is_png=path.lower().endswith(".png"))
 
@@ -110,7 +106,7 @@ class _SheetOutput:
     def render(self, scene: Scene, number: int) -> Thumbnail:
         return self._sheet.render(scene)
 
-    def add(self, thumbnail: Thumbnail, id: int) -> None:
+    def add(self, scene: Scene, thumbnail: Thumbnail, id: int) -> None:
         self._sheet.add(thumbnail)
 
     def finish(self, remark: str, is_whole_source: bool) -> None:
@@ -138,7 +134,7 @@ class _FolderOutput:
         name = f"{number:06}-{stem}.png" if stem else f"{number:06}.png"
         return name, to_bytes(image, "png", compress_level=2)
 
-    def add(self, file: tuple[str, bytes], id: int) -> None:
+    def add(self, scene: Scene, file: tuple[str, bytes], id: int) -> None:
         name, data = file
         (self._folder / name).write_bytes(data)
 

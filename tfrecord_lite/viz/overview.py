@@ -6,22 +6,25 @@ They come from the code of `check`, `stats` and `evaluate`, and take bounded mem
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.checks.checker import Checker
 from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.findings import SEVERITIES, Finding, Subject
-from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.metrics.matching import Matching, MatchTotals
+from tfrecord_lite.detection.metrics.matching import MatchTotals
 from tfrecord_lite.detection.metrics.objects import ClassNames
 from tfrecord_lite.detection.metrics.statistics import StatsCounter
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.viz.classes import Colour, css_colour, display_name
-from tfrecord_lite.viz.facts import Fact, Thresholds, facts_of, matching_of
+from tfrecord_lite.viz.inputs import ViewOptions
 from tfrecord_lite.viz.scene import Scene
 
 _MAX_CLASSES = 5000
@@ -36,12 +39,23 @@ _HISTOGRAMS = (
 )
 
 
-class Review(NamedTuple):
-    """What checking and matching say of one record."""
+class Thresholds:
+    """The scores that the slider can stop at. A step is a position in them."""
 
-    findings: list[Finding]
-    matching: Matching | None
-    facts: list[Fact]
+    def __init__(self, min_score: float) -> None:
+        # Some models score up to 10 or 100.
+        scores = {step / 100 for step in range(100)} | {step / 10 for step in range(10, 100)}
+        self.scores = sorted({*scores, *range(10, 101), min_score})
+        # Scores are float32, in which 0.7 is a little less than Python's 0.7.
+        with np.errstate(over="ignore"):
+            self._float32: list[float] = np.array(self.scores, np.float32).tolist()
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def passed_by(self, score: float | None) -> int:
+        """How many steps show a prediction with this score."""
+        return bisect_right(self._float32, math.inf if score is None else score)
 
 
 @dataclass
@@ -64,21 +78,21 @@ class _FirstDuplicates(Duplicates):
 
 
 class Overview:
-    """Takes one scene at a time. It is not thread-safe, except for `review`.
+    """Takes one scene at a time. It is not thread-safe, except for `findings`.
 
     Attributes:
         records: The number of scenes so far.
         classes: The classes that are counted, by name.
     """
 
-    def __init__(self, label_map: LabelMap | None, min_score: float, *, needs_pixels: bool) -> None:
-        self.min_score = min_score
-        self.thresholds = Thresholds(min_score)
+    def __init__(self, options: ViewOptions) -> None:
+        label_map = options.builder.maker.label_map
+        self.thresholds = Thresholds(options.min_score)
         self.records = 0
         self.classes: dict[str, _Class] = {}
-        self._label_map, self._needs_pixels = label_map, needs_pixels
+        self._new_checker = partial(Checker, label_map, needs_pixels=options.needs_pixels)
         self._duplicates = _FirstDuplicates()
-        self._checker = Checker(label_map, needs_pixels=needs_pixels, duplicates=self._duplicates)
+        self._checker = self._new_checker(duplicates=self._duplicates)
         self._stats = StatsCounter(label_map)
         self._matches = MatchTotals(ClassNames(), self.thresholds.scores)
         # By class, and by the number of steps that show them.
@@ -95,15 +109,16 @@ class Overview:
         """Whether there are both true and predicted boxes."""
         return bool(self._boxes and self._predictions)
 
-    def add(self, scene: Scene) -> Review:
-        review = self.review(scene, self._check(scene, self._checker))
+    def add(self, scene: Scene) -> list[Finding]:
+        """Returns the record's findings."""
+        findings = self.findings(scene, _check(scene, self._checker))
         self.records += 1
         self._is_checked |= scene.is_detection
         self._has_masks |= any(key in (scene.features or ()) for key in _MASK_KEYS)
-        self._add_classes(scene, review.facts)
-        self._add_findings(review.findings)
-        if review.matching:
-            self._matches.add(review.matching)
+        self._add_classes(scene)
+        self._add_findings(findings)
+        if scene.matching:
+            self._matches.add(scene.matching)
         elif scene.boxes:
             self._unmatched += 1
         if scene.sample is not None and not self._stats_problem:
@@ -111,15 +126,20 @@ class Overview:
                 self._stats.add(scene.sample)
             except DecodeError as error:
                 self._stats_problem = f"The plots of sizes end at {error}."
-        return review
+        return findings
 
-    def review(self, scene: Scene, findings: Sequence[Finding] | None = None) -> Review:
-        """Without `findings`, the record is checked by itself, and not compared with others."""
-        if findings is None:
-            checker = Checker(self._label_map, needs_pixels=self._needs_pixels)
-            findings = self._check(scene, checker)
-        merged, matching = _with_problems(scene, findings), matching_of(scene)
-        return Review(merged, matching, facts_of(scene, merged, matching, self.thresholds))
+    def findings(self, scene: Scene, checked: list[Finding] | None) -> list[Finding]:
+        """The checker's findings, and the scene's problems that it did not report.
+
+        Without `checked`, the record is checked by itself, and not compared with others. One
+        finding of each code comes first, so that a shortened list has every code.
+        """
+        if checked is None:
+            checked = _check(scene, self._new_checker())
+        codes = {finding.code for finding in checked}
+        merged = [problem for problem in scene.problems if problem.code not in codes] + checked
+        firsts = {finding.code: finding for finding in reversed(merged)}
+        return sorted(merged, key=lambda finding: finding is not firsts[finding.code])
 
     def aliases(self) -> dict[str, str]:
         """The names of classes that some boxes give only by id, as other boxes name them."""
@@ -175,30 +195,24 @@ class Overview:
         last = max((steps for _, steps in self._predictions), default=0)
         return [self.counts(step) for step in range(min(last + 1, len(self.thresholds)))]
 
-    def _check(self, scene: Scene, checker: Checker) -> list[Finding]:
-        if scene.features is None or not scene.is_detection:
-            return []
-        return checker.add(scene.path, scene.index, scene.features)
-
-    def _add_classes(self, scene: Scene, facts: list[Fact]) -> None:
+    def _add_classes(self, scene: Scene) -> None:
         for name, colour in [*scene.classes, *(box.category for box in scene.boxes)]:
             if name not in self.classes:
                 if len(self.classes) < _MAX_CLASSES:
                     self.classes[name] = _Class(colour)
                 else:
                     self._has_more_classes = True
-        in_image = set()
-        for fact in facts:
-            if fact.kind == "truth":
-                self._boxes += fact.times
-            if fact.name is None or fact.name not in self.classes:
+        in_image = {category.name for category in scene.classes}
+        for box in scene.boxes:
+            self._boxes += not box.is_prediction
+            if (name := box.category.name) not in self.classes:
                 continue
-            if fact.kind == "predictions":
-                self._predictions[fact.name, fact.stop] += fact.times
-            elif fact.kind in ("class", "truth"):
-                self.classes[fact.name].boxes += fact.times if fact.kind == "truth" else 0
-                in_image.add(fact.name)
-        for name in in_image:
+            if box.is_prediction:
+                self._predictions[name, self.thresholds.passed_by(box.score)] += 1
+            else:
+                self.classes[name].boxes += 1
+                in_image.add(name)
+        for name in in_image & self.classes.keys():
             self.classes[name].images += 1
         scores = (box.score for box in scene.boxes if box.is_prediction and box.score)
         self._max_score = max([self._max_score, *filter(math.isfinite, scores)])
@@ -248,16 +262,10 @@ def finding_data(finding: Finding) -> dict[str, str]:
     return {"code": finding.code, "severity": finding.severity, "message": message}
 
 
-def _with_problems(scene: Scene, findings: Sequence[Finding]) -> list[Finding]:
-    """The checker's findings, and the scene's problems that it did not report.
-
-    One finding of each code comes first, so that a shortened list has every code.
-    """
-    codes = {finding.code for finding in findings}
-    merged = [Finding(code, "error", text) for code, text in scene.problems if code not in codes]
-    merged += findings
-    firsts = {finding.code: finding for finding in reversed(merged)}
-    return sorted(merged, key=lambda finding: finding is not firsts[finding.code])
+def _check(scene: Scene, checker: Checker) -> list[Finding]:
+    if scene.features is None or not scene.is_detection:
+        return []
+    return checker.add(scene.path, scene.index, scene.features)
 
 
 def _first_of_each_code(findings: Sequence[Finding]) -> Iterator[dict[str, str]]:

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +16,8 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL
-from tfrecord_lite.detection.findings import damage_finding
+from tfrecord_lite.detection.findings import ERROR, Finding, damage_finding
+from tfrecord_lite.detection.metrics.matching import Matching, match_sample
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
@@ -26,6 +28,7 @@ from tfrecord_lite.features.values import BytesList, FeatureList
 from tfrecord_lite.viz.classes import (
     Category,
     box_class,
+    display_name,
     joined_classes,
     record_classes,
     record_title,
@@ -46,14 +49,7 @@ _MAX_MONTAGE_KEYS, _MAX_FRAMES_PER_KEY, _MAX_FRAMES_OF_ONLY_KEY = 6, 5, 12
 _MIN_FRAME_SIDE, _MAX_FRAME_SIDE = 128, 384
 
 # A payload, or the damage in its place, with the name of its file and its index there.
-Record: TypeAlias = tuple[bytes | CorruptRecordError, str, int]
-
-
-class Problem(NamedTuple):
-    """Why part of a record cannot be shown. `code` is the finding code that `check` gives it."""
-
-    code: str
-    message: str
+RawRecord: TypeAlias = tuple[bytes | CorruptRecordError, str, int]
 
 
 class Keypoint(NamedTuple):
@@ -116,6 +112,7 @@ class Scene:
         classes: The classes of the whole image.
         segmentation: A class id per pixel.
         details: Lines of text for the gallery's enlarged view.
+        problems: Why parts of it cannot be shown, under the codes that `check` gives them.
         is_detection: Whether it is a detection record, to which `check` applies.
         features: The decoded record, and `sample` the same as a `Sample`. Both are None for a
             record that cannot be read.
@@ -128,7 +125,7 @@ class Scene:
     classes: list[Category] = field(default_factory=list)
     segmentation: Array | None = None
     details: list[str] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Finding] = field(default_factory=list)
     is_detection: bool = False
     path: str = ""
     index: int = 0
@@ -146,6 +143,20 @@ class Scene:
             return self.size or self.image.size
         size = self.size or _DEFAULT_BLANK_SIZE
         return scale_to_side(size, min(max(size), _MAX_BLANK_SIDE))
+
+    @cached_property
+    def matching(self) -> Matching | None:
+        """The matching that `evaluate` makes, with its classes named as the gallery shows them."""
+        if self.sample is None or not self.boxes or not (matching := match_sample(self.sample)):
+            return None
+        return replace(
+            matching,
+            truth_classes=list(map(display_name, matching.truth_classes)),
+            predicted_classes=list(map(display_name, matching.predicted_classes)),
+        )
+
+    def add_problem(self, code: str, message: str) -> None:
+        self.problems.append(Finding(code, ERROR, message))
 
     def visible_boxes(self, min_score: float) -> list[Box]:
         """The true boxes, and the predictions whose score is not below `min_score`."""
@@ -174,7 +185,7 @@ class SceneBuilder:
     max_side: int | None = None
     decodes_images: bool = True
 
-    def from_record(self, record: Record) -> Scene:
+    def from_record(self, record: RawRecord) -> Scene:
         content, path, index = record
         if isinstance(content, CorruptRecordError):
             problem = damage_finding(content).problem
@@ -185,7 +196,9 @@ class SceneBuilder:
                 problem = str(error)
             else:
                 return self.from_features(features, path, index)
-        return Scene(path=path, index=index, problems=[Problem("unreadable-record", problem)])
+        scene = Scene(path=path, index=index)
+        scene.add_problem("unreadable-record", problem)
+        return scene
 
     def from_argument(self, sample: Sample | Mapping[str, Any]) -> Scene:
         """From what a user passed: a `Sample`, or a record read with or without a schema."""
@@ -209,12 +222,14 @@ class SceneBuilder:
         try:
             self.maker.completed(sample, path, index)
         except OSError as error:  # The image's file in the images folder could not be read.
-            file_problems.append(Problem("image-undecodable", str(error)))
+            file_problems.append(Finding("image-undecodable", ERROR, str(error)))
         scene = self._build(sample, features, self.maker.label_map)
         scene.problems += file_problems
         if scene.is_detection or any(fault.code == "list-lengths" for fault in faults):
             scene.is_detection = True
-            scene.problems += [Problem(f.code, f"{f.key}: {f.problem}") for f in faults if f.fatal]
+            for fault in faults:
+                if fault.fatal:
+                    scene.add_problem(fault.code, f"{fault.key}: {fault.problem}")
         return scene
 
     def _from_sample(self, sample: Sample) -> Scene:
@@ -256,7 +271,7 @@ class SceneBuilder:
         try:
             found = self._find_images(sample, features, has_boxes)
         except DecodeError as error:
-            scene.problems.append(Problem("image-missing", error.problem))
+            scene.add_problem("image-missing", error.problem)
             found = []
         if self.decodes_images:
             if sum(len(images.frames) for images in found) > 1:
@@ -309,7 +324,7 @@ def _decode_masks(scene: Scene, boxes: Boxes) -> Array | None:
     try:
         return boxes.masks
     except DecodeError as error:
-        scene.problems.append(Problem("mask-mismatch", error.problem))
+        scene.add_problem("mask-mismatch", error.problem)
         return None
 
 
@@ -347,7 +362,7 @@ def _add_image(scene: Scene, found: FoundImages, max_side: int | None) -> None:
     try:
         scene.image, scene.size = to_rgb(found.frames[0], max_side)
     except DecodeError as error:
-        scene.problems.append(Problem("image-undecodable", error.problem))
+        scene.add_problem("image-undecodable", error.problem)
         return
     detail = f"{scene.size[0]} x {scene.size[1]} pixels"
     if found.key != keys.ENCODED:
@@ -385,7 +400,7 @@ def _montage_tiles(scene: Scene, images: FoundImages, name: str, max_frames: int
         try:
             image, size = to_rgb(images.frames[number], _MAX_FRAME_SIDE)
         except DecodeError as error:
-            scene.problems.append(Problem("image-undecodable", f"{images.key}[{number}]: {error}"))
+            scene.add_problem("image-undecodable", f"{images.key}[{number}]: {error}")
             image, size = new_canvas((1, 1), NO_IMAGE_COLOUR), (1, 1)
         side = min(max(*size, _MIN_FRAME_SIDE), _MAX_FRAME_SIDE)
         counter = f"[{number}]" if total > 1 else ""
@@ -400,4 +415,4 @@ def _add_segmentation(scene: Scene, feature: Any) -> None:
         try:
             scene.segmentation = np.atleast_3d(decode_image(feature[0], None))[..., 0]
         except DecodeError as error:
-            scene.problems.append(Problem("mask-mismatch", f"{keys.CLASS_MASK}: {error.problem}"))
+            scene.add_problem("mask-mismatch", f"{keys.CLASS_MASK}: {error.problem}")

@@ -20,14 +20,19 @@ import numpy as np
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite._threads import start_thread
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite._wording import location
 from tfrecord_lite.detection.findings import Finding
 from tfrecord_lite.errors import CorruptRecordError, TFRecordError
-from tfrecord_lite.viz.cards import EncodedImage, card_data, render_card, title_of
-from tfrecord_lite.viz.inputs import MAX_RECORDS_WITHOUT_IMAGE, Inputs, is_viewable, nothing_to_show
-from tfrecord_lite.viz.listing import ConditionPass, FactIndex, Query
-from tfrecord_lite.viz.overview import note
-from tfrecord_lite.viz.store import OffsetReader, RecordStore, Spool
+from tfrecord_lite.viz.cards import add_findings, render_card, title_of
+from tfrecord_lite.viz.inputs import (
+    MAX_RECORDS_WITHOUT_IMAGE,
+    ViewOptions,
+    is_viewable,
+    nothing_to_show,
+)
+from tfrecord_lite.viz.listing import ConditionPass, FactIndex, Query, facts_of
+from tfrecord_lite.viz.overview import Overview, note
+from tfrecord_lite.viz.store import RecordStore, Spool
 
 _THUMBNAIL_SIDE = 512
 _RECORDS_PER_READ = 256
@@ -41,13 +46,13 @@ _MAX_PAUSE_SECONDS = 0.05
 class ServedRecords:
     """Starts the passes. Its other methods may be called from any thread."""
 
-    def __init__(self, inputs: Inputs, selection: Selection) -> None:
-        self._builder = inputs.builder
-        self._counting_builder = inputs.counting_builder()
-        self._overview = inputs.overview
-        self._is_whole_source = selection.is_everything
-        self._reader = inputs.reader(OffsetReader, selection, self._on_damage)
-        self._store = RecordStore(self._reader)
+    def __init__(self, options: ViewOptions) -> None:
+        self._builder = options.builder
+        self._counting_builder = options.counting_builder()
+        self._overview = Overview(options)
+        self._is_whole_source = options.selection.is_everything
+        reading = replace(options.reading, on_corrupt=self._on_damage)
+        self._store = RecordStore(options.files, reading, options.selection)
         self._index = FactIndex()
         # The findings of each counted row, as JSON.
         self._findings, self._finding_offsets = Spool(), array("q", [0])
@@ -145,15 +150,18 @@ class ServedRecords:
             return None
         side = None if is_full_size else _THUMBNAIL_SIDE
         scene = replace(self._builder, max_side=side).from_record(self._store.record(row))
-        findings = self._stored_findings(row) if row < self._counted else None
-        review = self._overview.review(scene, findings)
-        data = card_data(render_card(scene, scene.boxes, side), id, review, EncodedImage.url)
-        return data | {"isUnchecked": findings is None}
+        checked = self._stored_findings(row) if row < self._counted else None
+        findings = self._overview.findings(scene, checked)
+        card = render_card(scene, scene.boxes, side)
+        add_findings(card, findings)
+        facts = facts_of(scene, findings, self._overview.thresholds)
+        return card | {"id": id, "facts": facts, "isUnchecked": checked is None}
 
     def close(self) -> None:
         """The first pass is not waited for, as a stream may keep it waiting for ever."""
         with self._changed:
-            self._is_closed = self._reader.is_stopped = True
+            self._is_closed = True
+            self._store.stop_scan()
             self._changed.notify_all()
         self._counter.join()
         for temporary in (self._store, self._index, self._findings):
@@ -165,8 +173,7 @@ class ServedRecords:
 
     def _read(self) -> None:
         with self._reporting_failure("Reading"):
-            for block in self._reader.blocks():
-                self._store.add(block)
+            for _ in self._store.scan():
                 with self._changed:
                     self._changed.notify_all()
                 self._pause()
@@ -180,8 +187,8 @@ class ServedRecords:
             self._store.add_damage(error)
         self._damaged_ranges += 1
         if self._damaged_ranges <= _MAX_DAMAGE_MESSAGES:
-            location = f"{error.path}, record {error.index} at byte {error.offset}"
-            self._notices.append(note(f"{location}: {error.reason}.", "error"))
+            place = location(error.path, error.index, error.offset)
+            self._notices.append(note(f"{place}: {error.reason}.", "error"))
 
     def _count(self) -> None:
         with self._reporting_failure("Counting"):
@@ -191,9 +198,10 @@ class ServedRecords:
                     self._pause()
                     scene = self._counting_builder.from_record(record)
                     with self._counts_lock:
-                        review = self._overview.add(scene)
-                        self._index.add(title_of(scene), review.facts, self._overview.classes)
-                        self._store_findings(review.findings)
+                        findings = self._overview.add(scene)
+                        facts = facts_of(scene, findings, self._overview.thresholds)
+                        self._index.add(title_of(scene), facts, self._overview.classes)
+                        self._store_findings(findings)
         self._is_counted = True
 
     def _wait_for_records(self) -> bool:

@@ -22,6 +22,7 @@ from urllib.parse import parse_qsl
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._threads import start_thread
 from tfrecord_lite.datasets.conditions import Where
+from tfrecord_lite.datasets.scan import ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.errors import TFRecordError, argument
@@ -30,8 +31,8 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.viz.cards import to_json
-from tfrecord_lite.viz.gallery import Sort, page_html
-from tfrecord_lite.viz.inputs import Inputs
+from tfrecord_lite.viz.gallery import page_html
+from tfrecord_lite.viz.inputs import Sort, ViewOptions
 from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE
 from tfrecord_lite.viz.served import ServedRecords
 
@@ -101,9 +102,10 @@ def serve(
     """
     if check_int(argument("port"), port, minimum=0) > _MAX_PORT:
         raise ValueError(f"{argument('port')} must be at most {_MAX_PORT}, not {port}")
-    selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
-    inputs = Inputs(
+    options = ViewOptions(
         source,
+        ReadOptions(compression, "raise", max_record_bytes, storage_options),
+        Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed),
         label_map=label_map,
         images=images,
         sort=sort,
@@ -111,11 +113,8 @@ def serve(
         image_key=image_key,
         label_key=label_key,
         shape=shape,
-        compression=compression,
-        max_record_bytes=max_record_bytes,
-        storage_options=storage_options,
     )
-    return GalleryServer(_Server(int(port), inputs, selection))
+    return GalleryServer(_Server(int(port), options))
 
 
 class GalleryServer:
@@ -164,7 +163,7 @@ class _Server(ThreadingTCPServer):
     request_queue_size = 64
     is_closed = False
 
-    def __init__(self, port: int, inputs: Inputs, selection: Selection) -> None:
+    def __init__(self, port: int, options: ViewOptions) -> None:
         try:
             super().__init__((_ADDRESS, port), _Handler)
         except OSError as error:
@@ -173,10 +172,10 @@ class _Server(ThreadingTCPServer):
                 f"{argument('port')}, or none to take any free one."
             ) from None
         self.token = secrets.token_hex(16)
-        self.page = b"".join(page_html(inputs.title, inputs.overview, inputs.sort, None))
+        self.page = b"".join(page_html(options, None))
         with ExitStack() as on_failure:
             on_failure.callback(self.server_close)
-            self.records = ServedRecords(inputs, selection)
+            self.records = ServedRecords(options)
             on_failure.callback(self.records.close)
             self.records.check_start(_START_SECONDS)
             on_failure.pop_all()

@@ -20,7 +20,8 @@ import numpy as np
 from tfrecord_lite._arrays import Positions, offsets_of
 from tfrecord_lite.datasets.random_access import IndexedFile, read_merged
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import Event
+from tfrecord_lite.datasets.scan import Event, ReadOptions
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.checksums import (
@@ -30,7 +31,7 @@ from tfrecord_lite.framing.checksums import (
     payload_matches,
 )
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.viz.scene import Record
+from tfrecord_lite.viz.scene import RawRecord
 
 _MAX_BYTES_PER_READ = 4 << 20
 
@@ -61,7 +62,7 @@ class Spool:
             self._file.close()
 
 
-class OffsetReader(RecordReader):
+class _OffsetReader(RecordReader):
     """A reader that notes the offsets of all that it scans, whether or not that is selected.
 
     Attributes:
@@ -92,13 +93,12 @@ class OffsetReader(RecordReader):
 
 
 class RecordStore:
-    """One thread adds records, while others read those that are there."""
+    """One thread runs `scan`, while others read the records that it has passed."""
 
-    def __init__(self, reader: OffsetReader) -> None:
-        self._reader = reader
-        self._files = {file.name: file for file in reader.files}
-        self._names = list(self._files)
-        self._numbers = {name: number for number, name in enumerate(self._names)}
+    def __init__(self, files: list[RecordFile], options: ReadOptions, selection: Selection) -> None:
+        self._reader = _OffsetReader(files, options, selection=selection)
+        self._files, self._has_one_file = files, len(files) == 1
+        self._numbers = {file.name: number for number, file in enumerate(files)}
         self._indexed: dict[str, IndexedFile | None] = {}
         self._spool = Spool()
         self._damage: dict[int, CorruptRecordError] = {}
@@ -109,19 +109,14 @@ class RecordStore:
     def __len__(self) -> int:
         return len(self._ends)
 
-    def add(self, block: Block) -> None:
-        cuts = np.flatnonzero(block.paths[1:] != block.paths[:-1]) + 1
-        for rows in np.split(np.arange(len(block)), cuts):
-            part, path = block[rows], block.paths[rows[0]]
-            indexes = part.indexes.tolist()
-            bounds = self._reader.bounds[path]
-            if self._indexed_file(path, bounds, indexes[-1]):
-                starts, ends = [bounds[i] for i in indexes], [bounds[i + 1] for i in indexes]
-            else:
-                offsets = offsets_of(part.payloads.ends - part.payloads.starts)
-                offsets += self._spool.append(b"".join(part.payloads))
-                starts, ends = offsets[:-1].tolist(), offsets[1:].tolist()
-            self._add_rows(path, indexes, starts, ends)
+    def scan(self) -> Iterator[Block]:
+        """The selected records, each once it is in the store."""
+        for block in self._reader.blocks():
+            self._add(block)
+            yield block
+
+    def stop_scan(self) -> None:
+        self._reader.is_stopped = True
 
     def add_damage(self, error: CorruptRecordError) -> None:
         self._damage[len(self)] = error
@@ -140,16 +135,16 @@ class RecordStore:
         row = bisect_left(self._indexes, id, hi=size) if self._has_one_file else id
         return row if 0 <= row < size and self.id_of(row) == id else None
 
-    def record(self, row: int) -> Record:
+    def record(self, row: int) -> RawRecord:
         return self.records(row, row + 1)[0]
 
-    def records(self, start: int, stop: int) -> list[Record]:
+    def records(self, start: int, stop: int) -> list[RawRecord]:
         """The records from row `start`: at least one, and fewer than asked if they are large."""
         sizes = np.subtract(self._ends[start:stop], self._starts[start:stop])
         stop = start + max(int(sizes.cumsum().searchsorted(_MAX_BYTES_PER_READ)), 1)
-        records: list[Record] = []
+        records: list[RawRecord] = []
         for number, group in groupby(range(start, stop), self._file_numbers.__getitem__):
-            path, rows = self._names[number], list(group)
+            path, rows = self._files[number].name, list(group)
             contents = self._read(path, [row for row in rows if row not in self._damage])
             for row in rows:
                 records.append((self._damage.get(row) or next(contents), path, self._indexes[row]))
@@ -158,9 +153,19 @@ class RecordStore:
     def close(self) -> None:
         self._spool.close()
 
-    @property
-    def _has_one_file(self) -> bool:
-        return len(self._reader.files) == 1
+    def _add(self, block: Block) -> None:
+        cuts = np.flatnonzero(block.paths[1:] != block.paths[:-1]) + 1
+        for rows in np.split(np.arange(len(block)), cuts):
+            part, path = block[rows], block.paths[rows[0]]
+            indexes = part.indexes.tolist()
+            bounds = self._reader.bounds[path]
+            if self._indexed_file(path, bounds, indexes[-1]):
+                starts, ends = [bounds[i] for i in indexes], [bounds[i + 1] for i in indexes]
+            else:
+                offsets = offsets_of(part.payloads.ends - part.payloads.starts)
+                offsets += self._spool.append(b"".join(part.payloads))
+                starts, ends = offsets[:-1].tolist(), offsets[1:].tolist()
+            self._add_rows(path, indexes, starts, ends)
 
     def _add_rows(self, path: str, indexes: list[int], starts: list[int], ends: list[int]) -> None:
         self._file_numbers.extend([self._numbers[path]] * len(indexes))
@@ -171,7 +176,7 @@ class RecordStore:
     def _indexed_file(self, path: str, bounds: array[int], index: int) -> IndexedFile | None:
         """The file, or None if its records have to be copied."""
         if path not in self._indexed:
-            file, indexed = self._files[path], None
+            file, indexed = self._files[self._numbers[path]], None
             if index + 1 < len(bounds) and self._has_random_access(file):
                 known = np.array(bounds[: index + 2])
                 indexed = IndexedFile(path, file, known, advice="")

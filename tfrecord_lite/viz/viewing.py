@@ -13,7 +13,8 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.conditions import Where
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
+from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.errors import CorruptRecordError, argument
 from tfrecord_lite.framing.compression import Compression
@@ -21,10 +22,10 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions, as_local
-from tfrecord_lite.viz.gallery import Sort
 from tfrecord_lite.viz.inputs import (
     MAX_RECORDS_WITHOUT_IMAGE,
-    Inputs,
+    Sort,
+    ViewOptions,
     first_problem,
     is_viewable,
     nothing_to_show,
@@ -37,7 +38,7 @@ from tfrecord_lite.viz.outputs import (
     refuse_to_overwrite_images,
 )
 from tfrecord_lite.viz.picking import Picker
-from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Record, Scene, SceneBuilder
+from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, RawRecord, Scene
 from tfrecord_lite.viz.sheet import MAX_THUMBNAILS
 
 _DEFAULT_LIMITS: dict[OutputKind, int] = {"gallery": 2000, "contact sheet": 48}
@@ -142,8 +143,16 @@ def view(
         limit = _DEFAULT_LIMITS.get(kind)
     elif limit is not None:
         limit = _check_size("limit", limit, kind if sample_size is None else "folder")
-    inputs = Inputs(
+    if sort:
+        selection = Selection(where, sample_size=sample_size, seed=seed)
+    else:
+        read = limit + 1 if limit and sample_size is None else limit
+        selection = Selection(where, start=start, limit=read, sample_size=sample_size, seed=seed)
+    on_damage = "raise" if on_corrupt == "stop" else on_corrupt
+    options = ViewOptions(
         source,
+        ReadOptions(compression, on_damage, max_record_bytes, storage_options),
+        selection,
         label_map=label_map,
         images=images,
         sort=sort,
@@ -151,36 +160,23 @@ def view(
         image_key=image_key,
         label_key=label_key,
         shape=shape,
-        compression=compression,
-        max_record_bytes=max_record_bytes,
-        storage_options=storage_options,
     )
-    input_files = list(inputs.files)
+    input_files = list(options.files)
     if isinstance(label_map, str | os.PathLike) and os.path.isfile(label_map):
         input_files.append(LocalFile(os.fspath(label_map)))
     if images is not None:
         refuse_to_overwrite_images(path, images)
     picker = Picker(
-        inputs,
-        "raise" if on_corrupt == "stop" else on_corrupt,
-        stops_at_damage=on_corrupt == "stop",
-        where=where,
-        start=start,
-        limit=limit,
-        sample_size=sample_size,
-        seed=seed,
-        progress=progress,
+        options, start=start, limit=limit, stops_at_damage=on_corrupt == "stop", progress=progress
     )
     expected = min(picker.total, limit) if picker.total and limit else sample_size
 
-    with open_output(
-        path, inputs, expected=expected, input_files=input_files, storage_options=storage_options
-    ) as target:
-        rendered = _require_images(_render(picker, inputs.builder, target), picker)
+    with open_output(path, options, expected, input_files) as target:
+        rendered = _require_images(_render(picker, options, target), picker)
         tally = _Tally(label_key)
         with progress_bar(rendered, shown=progress, total=expected) as records:
             for id, scene, result in records:
-                target.add(result, id)
+                target.add(scene, result, id)
                 tally.add(scene)
         if label_key is not None and not tally.has_label_key:
             warn_caller(f"no record that is shown has the label key {label_key!r}")
@@ -231,15 +227,15 @@ class _Rendered(NamedTuple):
     result: Any
 
 
-def _render(picker: Picker, builder: SceneBuilder, output: Output) -> Iterator[_Rendered]:
+def _render(picker: Picker, options: ViewOptions, output: Output) -> Iterator[_Rendered]:
     """The records in their order, decoded and rendered on threads."""
 
-    def render(item: tuple[int, tuple[int, Record]]) -> _Rendered:
+    def render(item: tuple[int, tuple[int, RawRecord]]) -> _Rendered:
         number, (id, record) = item
-        scene = replace(builder, max_side=output.max_side(number)).from_record(record)
+        scene = replace(options.builder, max_side=output.max_side(number)).from_record(record)
         return _Rendered(id, scene, output.render(scene, number))
 
-    threads = _THREADS if picker.is_repeatable else 0
+    threads = _THREADS if all(file.is_repeatable for file in options.files) else 0
     return prefetch_map(lambda: enumerate(picker.records()), render, threads=threads)
 
 

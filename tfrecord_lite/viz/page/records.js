@@ -1,4 +1,4 @@
-// What a record shows under the current state. `viz/cards.py` and `viz/facts.py` make its data.
+// What a record shows under the current state. `viz/cards.py` and `viz/listing.py` make its data.
 
 // A class that has only an id in one record may have a name in another.
 const className = (name) => aliases.get(name) ?? name;
