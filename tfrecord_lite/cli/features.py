@@ -6,6 +6,7 @@ import base64
 import math
 from typing import Any
 
+from tfrecord_lite import _wording
 from tfrecord_lite.cli.output import print_table
 from tfrecord_lite.features.audio import audio_header
 from tfrecord_lite.features.image_headers import image_header
@@ -72,7 +73,7 @@ def shortened_bytes(value: bytes) -> str:
     utf32 = utf32_text(value)
     text = utf32 or utf8_text(value)
     content, limit = (value, _SHOWN_BYTES) if text is None else (text, _SHOWN_CHARACTERS)
-    shown = f"{content[:limit]!r}... ({size})" if len(content) > limit else repr(content)
+    shown = _wording.shortened(content, limit) + (f" ({size})" if len(content) > limit else "")
     return f"{shown} (UTF-32)" if utf32 else shown
 
 

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import starmap
 from typing import Any
 
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.conditions import Where
-from tfrecord_lite.datasets.inference import KeySummary
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
-from tfrecord_lite.datasets.summaries import ExampleTotals, FieldSummary, FieldTotals
+from tfrecord_lite.datasets.summaries import ExampleTotals, FieldSummary, FieldTotals, KeySummary
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import specs
 from tfrecord_lite.features.message_fields import is_false_example
 from tfrecord_lite.features.messages import parse_example
-from tfrecord_lite.features.profile import widen
+from tfrecord_lite.features.statistics import widen
 from tfrecord_lite.features.table import FeatureKey
 from tfrecord_lite.features.values import KIND_NAMES
 from tfrecord_lite.framing.blocks import Block, Payloads
@@ -319,7 +317,7 @@ def _read_files(reader: RecordReader, totals: _Totals) -> int:
     for files_read, file in enumerate(chosen, 1):
         # Small data is read whole, unless it decompresses to more than the sample size.
         allowed = 1 if is_small else files_read / len(chosen)
-        for number, block in enumerate(_blocks(file, reader.options)):
+        for number, block in enumerate(RecordReader([file], reader.options).blocks()):
             if totals.examples.is_truncated or (number and totals.has_used(allowed)):
                 totals.is_sampled = True
                 break
@@ -348,12 +346,12 @@ def _described_key(name: FeatureKey, summary: KeySummary) -> KeyDescription:
         feature_list=name.is_steps,
         kinds=tuple(KIND_NAMES[kind] for kind in sorted(profile.kinds)),
         present=profile.records,
-        steps=profile.steps,
-        lengths=profile.lengths,
+        steps=summary.steps,
+        lengths=summary.lengths,
         range=numbers.range,
         mean=numbers.mean,
         std=numbers.std,
-        not_finite=profile.not_finite,
+        not_finite=summary.not_finite,
         counts=tuple(summary.counts()) or None,
         values=summary.text(),
     )
@@ -377,14 +375,6 @@ def _spread(files: list[RecordFile], count: int) -> list[RecordFile]:
         return files
     step = (len(files) - 1) / (count - 1)
     return [files[round(number * step)] for number in range(count)]
-
-
-def _blocks(file: RecordFile, options: ReadOptions) -> Iterator[Block]:
-    for event in options.scan(file):
-        if isinstance(event, Block):
-            yield event
-        else:
-            options.handle(event)
 
 
 def _as_json(value: object) -> object:

@@ -1,36 +1,34 @@
-"""Schema inference: from everything that one key holds to its spec, and a summary in words."""
+"""What bytes values contain, such as images, text or raw pixels: in words, and as a spec."""
 
 from __future__ import annotations
 
 import base64
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
+from tfrecord_lite._wording import shortened
 from tfrecord_lite.features import specs
 from tfrecord_lite.features.audio import AudioHeader, audio_header
 from tfrecord_lite.features.image_headers import ImageHeader, image_header
 from tfrecord_lite.features.image_search import FoundImages, images_by_key, is_base64
 from tfrecord_lite.features.messages import stored_features
-from tfrecord_lite.features.profile import KeyProfile, widen
 from tfrecord_lite.features.statistics import (
     MAX_LISTED,
-    NumberStatistics,
     ValueCounts,
     format_range,
+    widen,
 )
-from tfrecord_lite.features.table import Column, FeatureKey, Table
+from tfrecord_lite.features.table import Table
 from tfrecord_lite.features.tensors import is_tensor, tensor_header
 from tfrecord_lite.features.text import utf8_text, utf32_text
-from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
+from tfrecord_lite.features.values import INT
 from tfrecord_lite.framing.blocks import Payloads
 
-# These keys have one value per object, so they are lists even if every image seen has one object.
-_PER_OBJECT = ("image/object/", "image/detection/", "objects/")
 _MAX_SHOWN_TEXTS, _MAX_SHOWN_CHARACTERS, _MAX_SHOWN_BYTES = 3, 40, 16
 # Counting keeps each distinct value, so a key with a longer one is not counted.
 _MAX_COUNTED_BYTES = 1024
@@ -41,8 +39,8 @@ _SEARCHED_RECORDS = 8
 _MIN_TEXT_LIKE_PIXELS = 256
 
 
-class Records:
-    """Some records, both as columns and for the image search that `view` uses."""
+class PixelSearch:
+    """The image search that `view` uses, run once on each record of `table` that is asked for."""
 
     def __init__(self, table: Table, payloads: Payloads) -> None:
         self.table = table
@@ -60,73 +58,6 @@ class Records:
             self._images[row] = found
         images = self._images[row].get(key)
         return images if images and images.storage == "raw" else None
-
-
-class KeySummary:
-    """The spec for one key, and a summary of its values in words."""
-
-    def __init__(self, name: FeatureKey) -> None:
-        self.profile = KeyProfile()
-        self._name = name
-        self._numbers: dict[int, NumberStatistics] = defaultdict(NumberStatistics)
-        self._bytes = BytesSummary("; if it is an array, Raw(dtype, shape) reads it")
-
-    @property
-    def numbers(self) -> NumberStatistics:
-        """The statistics of its numbers, which are empty if the key holds two kinds."""
-        kinds = self.profile.nonempty
-        return self._numbers[min(kinds)] if kinds in ({INT}, {FLOAT}) else NumberStatistics()
-
-    def counts(self) -> list[tuple[Any, int]]:
-        """Each distinct value and its count, the most common first. Empty if there are many."""
-        if self.profile.nonempty == {BYTES}:
-            return self._bytes.counts(self.profile.is_text)
-        return self.numbers.values.most_common()
-
-    def add(self, column: Column, records: Records) -> None:
-        self.profile.add(column)
-        for kind in column.values.keys() - {BYTES}:
-            self._numbers[kind].add(column.values[kind])
-        if column.values.keys() == {BYTES}:
-            counts = column.counts
-            if column.step_counts is not None:
-                counts = np.diff(offsets_of(counts)[offsets_of(column.step_counts)])
-            values = column.values[BYTES].tolist()
-            self._bytes.add(values)
-            self._bytes.find_pixels(self._name.key, values, counts, records)
-
-    def text(self) -> str:
-        profile = self.profile
-        if len(profile.nonempty) > 1:
-            return "no spec reads two kinds: read this key without a schema"
-        parts = []
-        if BYTES in profile.nonempty:
-            parts.append(self._bytes.summary(profile.is_text)[0])
-        elif profile.nonempty:
-            parts.append(self.numbers.text())
-        if profile.features[NO_KIND] and profile.kinds:
-            parts.append(f"{profile.features[NO_KIND]:,} without a kind")
-        return "; ".join(parts)
-
-    def spec(self, records: int) -> Any:
-        """The narrowest spec that reads the key in all `records`, or None if it has two kinds."""
-        profile = self.profile
-        if len(profile.nonempty) > 1:
-            return None
-        kind = min(profile.nonempty or profile.kinds or {BYTES})
-        element: Any = {INT: int, FLOAT: float}.get(kind) or self._bytes.summary(profile.is_text)[1]
-        shortest, longest = profile.lengths or (0, 0)
-        if profile.records < records and not self._name.is_steps:
-            shortest = 0
-        is_variable = longest > 1 and shortest < longest
-        spec: Any
-        if is_variable or longest == 0 or self._name.key.startswith(_PER_OBJECT):
-            spec = specs.VarLen(element)
-        elif longest == 1:
-            spec = element if shortest else element | None
-        else:
-            spec = specs.FixedLen(element, (longest,))
-        return specs.Steps(spec) if self._name.is_steps else spec
 
 
 class BytesSummary:
@@ -154,19 +85,21 @@ class BytesSummary:
             self._values.counts = None
         self._values.add(counts)
 
-    def find_pixels(self, key: str, values: list[bytes], counts: Array, records: Records) -> None:
-        """Test values that were just added. `counts` says how many each of `records` holds."""
+    def find_pixels(
+        self, key: str, values: list[bytes], counts: Array, search: PixelSearch
+    ) -> None:
+        """Test values that were just added. `counts` says how many each record holds."""
         if self._contents.keys() - {"empty"} - _FILE_CONTENTS:
             lengths = np.fromiter(map(len, values), np.int64, len(values))
             rows = np.repeat(np.arange(len(counts)), counts)[lengths > 0]
             if self._raw is None:
                 # Earlier values were not checked against a shape, so none may be proposed.
                 is_first = self._contents.total() - self._contents["empty"] == len(rows)
-                self._raw = _RawPixels(key, records, rows if is_first else rows[:0])
+                self._raw = _RawPixels(key, search, rows if is_first else rows[:0])
             if self._raw.candidates:
                 if self._raw.is_base64:
                     lengths = np.array([len(value.rstrip(b"=")) * 3 // 4 for value in values])
-                self._raw.check(lengths[[*map(bool, values)]], rows, records.table)
+                self._raw.check(lengths[[*map(bool, values)]], rows, search.table)
 
     def counts(self, is_text: bool) -> list[tuple[str | bytes, int]]:
         encoding = self._encoding(is_text)
@@ -276,10 +209,10 @@ class _RawPixels:
     The image search proposes them from a few records, and `check` then tests them on every value.
     """
 
-    def __init__(self, key: str, records: Records, rows: Array) -> None:
+    def __init__(self, key: str, search: PixelSearch, rows: Array) -> None:
         rows = np.unique(rows)
         step = max(math.ceil(len(rows) / _SEARCHED_RECORDS), 1)
-        results = [records.raw_pixels(row, key) for row in rows[::step].tolist()]
+        results = [search.raw_pixels(row, key) for row in rows[::step].tolist()]
         found = [images for images in results if images]
         self.is_base64 = any(images.is_base64 for images in found)
         self._is_guess = all(images.is_guess for images in found)
@@ -322,8 +255,7 @@ class _RawPixels:
 
 
 def _shortened(value: str | bytes) -> str:
-    limit = _MAX_SHOWN_CHARACTERS if isinstance(value, str) else _MAX_SHOWN_BYTES
-    return f"{value[:limit]!r}..." if len(value) > limit else repr(value)
+    return shortened(value, _MAX_SHOWN_CHARACTERS if isinstance(value, str) else _MAX_SHOWN_BYTES)
 
 
 def _is_stored_shape(shape: tuple[int | str, ...], rows: Array, table: Table) -> bool:

@@ -8,16 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite.datasets.inference import BytesSummary, KeySummary, Records
+from tfrecord_lite._arrays import offsets_of
+from tfrecord_lite.datasets.inference import BytesSummary, PixelSearch
 from tfrecord_lite.features import specs
 from tfrecord_lite.features.decoder import stored_tables
 from tfrecord_lite.features.message_fields import Field, FieldParser
-from tfrecord_lite.features.statistics import NumberStatistics
-from tfrecord_lite.features.table import FeatureKey
+from tfrecord_lite.features.profile import KeyProfile
+from tfrecord_lite.features.statistics import NumberStatistics, widen
+from tfrecord_lite.features.table import Column, FeatureKey
+from tfrecord_lite.features.values import ABSENT, BYTES, FLOAT, INT, NO_KIND
 from tfrecord_lite.framing.blocks import Payloads
 
 MAX_KEYS = 10_000
 MAX_FIELD_PATHS = 1000
+# These keys have one value per object, so they are lists even if every image seen has one object.
+_PER_OBJECT = ("image/object/", "image/detection/", "objects/")
 # Other messages are parsed in Python, so their sample is smaller than that of Examples.
 _SAMPLE_PAYLOADS = 50_000
 _SAMPLE_FIELDS = 1_000_000
@@ -30,6 +35,87 @@ _DTYPES = {
     "float": np.float32,
     "double": np.float64,
 }
+
+
+class KeySummary:
+    """The spec for one key, and a summary of its values in words.
+
+    Attributes:
+        steps: For a feature list, the range of the number of steps per record.
+        lengths: The range of the number of values per feature.
+    """
+
+    def __init__(self, name: FeatureKey) -> None:
+        self.profile = KeyProfile()
+        self.steps: tuple[int, int] | None = None
+        self.lengths: tuple[int, int] | None = None
+        self._name = name
+        self._numbers: dict[int, NumberStatistics] = defaultdict(NumberStatistics)
+        self._bytes = BytesSummary("; if it is an array, Raw(dtype, shape) reads it")
+
+    @property
+    def numbers(self) -> NumberStatistics:
+        """The statistics of its numbers, which are empty if the key holds two kinds."""
+        kinds = self.profile.nonempty
+        return self._numbers[min(kinds)] if kinds in ({INT}, {FLOAT}) else NumberStatistics()
+
+    @property
+    def not_finite(self) -> int:
+        return self._numbers[FLOAT].not_finite
+
+    def counts(self) -> list[tuple[Any, int]]:
+        """Each distinct value and its count, the most common first. Empty if there are many."""
+        if self.profile.nonempty == {BYTES}:
+            return self._bytes.counts(self.profile.is_text)
+        return self.numbers.values.most_common()
+
+    def add(self, column: Column, search: PixelSearch) -> None:
+        self.profile.add(column)
+        self.lengths = widen(self.lengths, column.counts[column.kinds != ABSENT])
+        if column.step_counts is not None:
+            self.steps = widen(self.steps, column.step_counts[column.is_present])
+        for kind in column.values.keys() - {BYTES}:
+            self._numbers[kind].add(column.values[kind])
+        if column.values.keys() == {BYTES}:
+            counts = column.counts
+            if column.step_counts is not None:
+                counts = np.diff(offsets_of(counts)[offsets_of(column.step_counts)])
+            values = column.values[BYTES].tolist()
+            self._bytes.add(values)
+            self._bytes.find_pixels(self._name.key, values, counts, search)
+
+    def text(self) -> str:
+        profile = self.profile
+        if len(profile.nonempty) > 1:
+            return "no spec reads two kinds: read this key without a schema"
+        parts = []
+        if BYTES in profile.nonempty:
+            parts.append(self._bytes.summary(profile.is_text)[0])
+        elif profile.nonempty:
+            parts.append(self.numbers.text())
+        if profile.features[NO_KIND] and profile.kinds:
+            parts.append(f"{profile.features[NO_KIND]:,} without a kind")
+        return "; ".join(parts)
+
+    def spec(self, records: int) -> Any:
+        """The narrowest spec that reads the key in all `records`, or None if it has two kinds."""
+        profile = self.profile
+        if len(profile.nonempty) > 1:
+            return None
+        kind = min(profile.nonempty or profile.kinds or {BYTES})
+        element: Any = {INT: int, FLOAT: float}.get(kind) or self._bytes.summary(profile.is_text)[1]
+        shortest, longest = self.lengths or (0, 0)
+        if profile.records < records and not self._name.is_steps:
+            shortest = 0
+        is_variable = longest > 1 and shortest < longest
+        spec: Any
+        if is_variable or longest == 0 or self._name.key.startswith(_PER_OBJECT):
+            spec = specs.VarLen(element)
+        elif longest == 1:
+            spec = element if shortest else element | None
+        else:
+            spec = specs.FixedLen(element, (longest,))
+        return specs.Steps(spec) if self._name.is_steps else spec
 
 
 class ExampleTotals:
@@ -47,7 +133,7 @@ class ExampleTotals:
     def add(self, payloads: Payloads) -> None:
         """After a `DecodeError`, `count` includes the payloads that were added."""
         for table in stored_tables(payloads):
-            records, payloads = Records(table, payloads[: table.size]), payloads[table.size :]
+            search, payloads = PixelSearch(table, payloads[: table.size]), payloads[table.size :]
             self.count += table.size
             for name, column in table.columns().items():
                 if name not in self.keys:
@@ -55,7 +141,7 @@ class ExampleTotals:
                         self.is_truncated = True
                         continue
                     self.keys[name] = KeySummary(name)
-                self.keys[name].add(column, records)
+                self.keys[name].add(column, search)
 
     def schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = {}

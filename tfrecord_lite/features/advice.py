@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Collection
 
+from tfrecord_lite._wording import listed, shortened
 from tfrecord_lite.features.image_headers import image_header
 from tfrecord_lite.features.tensors import is_tensor
 from tfrecord_lite.features.text import utf8_text, utf32_text
@@ -20,17 +21,12 @@ def found(stored: Stored) -> str:
     kind = KIND_NAMES[kind_of(stored)]
     if not len(stored):
         return f"an empty {kind} list"
-    shown = [_shortened(value) for value in stored[:_SHOWN_VALUES]]
+    first = stored[:_SHOWN_VALUES]
+    shown = [shortened(v, _SHOWN_BYTES) if isinstance(v, bytes) else str(v) for v in first]
     if len(stored) > _SHOWN_VALUES:
         shown.append("...")
     noun = "value" if len(stored) == 1 else "values"
     return f"{len(stored)} {kind} {noun} ({', '.join(shown)})"
-
-
-def _shortened(value: object) -> str:
-    if isinstance(value, bytes) and len(value) > _SHOWN_BYTES:
-        return f"{value[:_SHOWN_BYTES]!r}..."
-    return repr(value) if isinstance(value, bytes) else str(value)
 
 
 def spec_for(stored: Stored) -> str:
@@ -54,10 +50,12 @@ def spec_for_bytes(data: bytes) -> str:
     return "bytes" if utf8_text(data) is None else "str"
 
 
+def with_raw_hint(spec: str) -> str:
+    return "bytes, or Raw(dtype, shape) if it holds an array" if spec == "bytes" else spec
+
+
 def wrong_kind(stored: Stored, asked: str) -> str:
-    better = spec_for(stored)
-    if better == "bytes":
-        better += ", or Raw(dtype, shape) if it holds an array"
+    better = with_raw_hint(spec_for(stored))
     return f"found {found(stored)}, but the schema asks for {asked}. Use {better}."
 
 
@@ -82,12 +80,10 @@ def absent(key: str, keys: Collection[str], asked: str, element: str, size: int)
     return f"{problem}. {other_keys(key, keys)} {_allow_gaps(element, size)}"
 
 
-def other_keys(key: str, keys: Collection[str]) -> str:
+def other_keys(key: str, keys: Collection[str], *, heading: str = "Its keys") -> str:
     if near := near_match(key, keys):
         return f"Did you mean {near!r}?"
-    shown = ", ".join(map(repr, sorted(keys)[:_SHOWN_KEYS])) or "none"
-    more = f" and {len(keys) - _SHOWN_KEYS} more" if len(keys) > _SHOWN_KEYS else ""
-    return f"Its keys are: {shown}{more}."
+    return f"{heading} are: {listed(map(repr, sorted(keys)), _SHOWN_KEYS) or 'none'}."
 
 
 def near_match(key: str, keys: Collection[str]) -> str | None:

@@ -300,8 +300,7 @@ def bytes_from(value: Any, encoding: str = "utf-8") -> bytes:
 
 def _error_with_advice(problem: str, value: bytes) -> DecodeError:
     better = advice.spec_for_bytes(value) if value else "bytes"
-    more = ", or Raw(dtype, shape) if it holds an array" if better == "bytes" else ""
-    return DecodeError(f"{problem}. Use {better}{more}.")
+    return DecodeError(f"{problem}. Use {advice.with_raw_hint(better)}.")
 
 
 class Arity(enum.Enum):

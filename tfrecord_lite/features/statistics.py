@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.features.profile import widen
+from tfrecord_lite._wording import and_more
 
 MAX_DISTINCT = 100
 # A summary lists all the distinct values if there are this few, and otherwise the most common.
@@ -55,7 +55,7 @@ class ValueCounts:
             items += [f"{show(value)} ({count:,})" for value, count in others]
         else:
             items = [show(value) for value, _ in shown]
-        more = f" and {len(counts) - len(shown)} more" if len(shown) < len(counts) else ""
+        more = and_more(len(counts) - len(shown))
         once = "" if self.has_repeats else ", once each"
         return f"{len(counts)} distinct{once}: {', '.join(items)}{more}"
 
@@ -149,6 +149,14 @@ class NumberStatistics:
             self.values.add(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
 
 
+def widen(known: tuple[Any, Any] | None, values: Array) -> tuple[Any, Any] | None:
+    """The range, `(lowest, highest)`, that covers both `known` and `values`."""
+    if not len(values):
+        return known
+    ends = [*(known or ()), values.min().item(), values.max().item()]
+    return min(ends), max(ends)
+
+
 def format_range(low: int, high: int) -> str:
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
@@ -162,6 +170,7 @@ def _rounded(number: Fraction | float, spread: float, digits: int) -> str:
     is_plain = 1e-4 <= size < 1e20
     if is_plain:
         digits = max(digits, len(str(int(size))))
+    # A float could not show the mean of large integers, such as ids.
     exact, context = Fraction(number), Context(prec=digits)
     rounded = context.divide(Decimal(exact.numerator), exact.denominator).normalize(context)
     return f"{rounded:f}" if is_plain else f"{rounded:e}"

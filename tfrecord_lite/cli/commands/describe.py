@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from tfrecord_lite._wording import counted, location
 from tfrecord_lite.cli.arguments import add_json, add_sources, add_where, reading_options, sources
-from tfrecord_lite.cli.output import OK, counted, print_json, print_table, printable
+from tfrecord_lite.cli.output import OK, print_json, print_table, printable
 from tfrecord_lite.datasets.describe import Description, KeyDescription, describe
 from tfrecord_lite.datasets.summaries import MAX_FIELD_PATHS, MAX_KEYS
 from tfrecord_lite.features.statistics import format_range
@@ -52,7 +53,7 @@ def _print_overview(found: Description, *, is_selected: bool) -> None:
     if found.decode_error and not found.examples:
         print("The payloads are not Examples. read_records gives their bytes.")
     elif error := found.decode_error:
-        others, first = found.records - found.examples, f"{error.path}, record {error.index}"
+        others, first = found.records - found.examples, location(error.path, error.index)
         print(f"Not Examples: {others:,}. The first is {printable(first)}.")
     elif found.fields:
         print("The payloads parse as Examples without values, but seem to be other messages.")

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice, starmap
 from typing import Any
 
+from tfrecord_lite._wording import location
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_selection,
@@ -108,7 +109,7 @@ def _run_detections(arguments: argparse.Namespace) -> int:
 
 
 def _print_record(proto: MessageType | None, payload: bytes, path: str, index: int) -> None:
-    print(f"{printable(path)}, record {index} ({len(payload):,} bytes)")
+    print(f"{printable(location(path, index))} ({len(payload):,} bytes)")
     if proto:
         fields = named_fields(proto.parse(payload, path, index))
         print_fields(fields, "  ", " (unknown field)")

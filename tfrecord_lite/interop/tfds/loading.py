@@ -64,10 +64,6 @@ class Info:
     # Not compared, so that an `Info` made from the first four values equals the one of `info`.
     features: dict[str, FeatureInfo] = field(default_factory=dict, kw_only=True, compare=False)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Older pickles have no features.
-        vars(self).update({"features": {}} | state)
-
 
 class TfdsDataset(Dataset):
     def __init__(

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._wording import location
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.features.images import resize_array
@@ -101,4 +102,4 @@ def _keypoints(truth: Boxes, points: Array, height: int, width: int) -> Array:
 
 
 def _location(sample: Sample) -> str:
-    return repr(sample) if sample.path is None else f"{sample.path}, record {sample.index}"
+    return repr(sample) if sample.path is None else location(sample.path, sample.index)
