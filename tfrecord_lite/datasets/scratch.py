@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import os
-import pickle
-import tempfile
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, suppress
-from itertools import chain
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +12,7 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.blocks import Block, Payloads
-from tfrecord_lite.framing.checksums import footer_for, header_for
-from tfrecord_lite.framing.scanner import scan
+from tfrecord_lite.storage.spool import ItemSpool, PayloadSpool
 from tfrecord_lite.storage.urls import is_url
 
 MEMORY_BYTES = 256 << 20
@@ -50,89 +46,23 @@ def scratch_folder(output: str) -> str | None:
     return None if is_url(output) else os.path.dirname(output) or "."
 
 
-class ScratchFile:
-    """Written, then read once. It has no name, so it is gone even if the process is killed.
-
-    It is a TFRecord file, so its payloads are protected by checksums.
-    """
-
-    def __init__(self, folder: str | None) -> None:
-        self._file = tempfile.TemporaryFile(prefix=".", dir=folder)  # noqa: SIM115
-        self._folder = folder
-        self._largest = 0
-
-    def extend(self, payloads: Iterable[bytes]) -> int:
-        """Add the payloads, and return how many there were."""
-        count = 0
-        for payload in payloads:
-            try:
-                self._file.writelines((header_for(len(payload)), payload, footer_for(payload)))
-            except OSError as error:
-                raise self._with_advice(error) from error
-            self._largest = max(self._largest, len(payload))
-            count += 1
-        return count
-
-    def payloads(self) -> Iterator[bytes]:
-        try:
-            self._file.seek(0)
-        except OSError as error:
-            raise self._with_advice(error) from error
-        for event in scan(
-            self._file, path="a temporary file", compression=None, max_record_bytes=self._largest
-        ):
-            if not isinstance(event, Block):
-                raise event
-            yield from event.payloads
-
-    def __enter__(self) -> ScratchFile:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        # On a full disk, closing fails to write a buffer that nobody needs any more.
-        with suppress(OSError):
-            self._file.close()
-
-    def _with_advice(self, error: OSError) -> OSError:
-        return OSError(
-            error.errno,
-            f"cannot write a temporary file in {self._folder or tempfile.gettempdir()!r}: "
-            f"{error.strerror}. That folder needs room for all the records, uncompressed.",
-        )
+ScratchFile = PayloadSpool
 
 
-class BlockSpool:
+class BlockSpool(ExitStack):
     """Keeps blocks to be read again, each with an array. Many go to a temporary file."""
 
     def __init__(self, folder: str | None) -> None:
-        self._folder = folder
-        self._file: ScratchFile | None = None
-        self._buffered: list[bytes] = []
-        self._buffered_bytes = 0
+        super().__init__()
+        self._spool: ItemSpool[tuple[list[bytes], Array, Array, Array | None]]
+        self._spool = self.enter_context(ItemSpool(folder, _SPOOL_MEMORY_BYTES))
 
     def add(self, block: Block, extra: Array | None = None) -> None:
-        pickled = pickle.dumps((block.payloads.tolist(), block.paths, block.indexes, extra))
-        self._buffered.append(pickled)
-        self._buffered_bytes += len(pickled)
-        if self._buffered_bytes > _SPOOL_MEMORY_BYTES:
-            self._file = self._file or ScratchFile(self._folder)
-            self._file.extend(self._buffered)
-            self._buffered, self._buffered_bytes = [], 0
+        self._spool.add((block.payloads.tolist(), block.paths, block.indexes, extra))
 
     def __iter__(self) -> Iterator[tuple[Block, Any]]:
-        for pickled in chain(self._file.payloads() if self._file else (), self._buffered):
-            payloads, paths, indexes, extra = pickle.loads(pickled)
+        for payloads, paths, indexes, extra in self._spool:
             yield Block(Payloads.of(payloads), paths, indexes), extra
-
-    def __enter__(self) -> BlockSpool:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._file:
-            self._file.close()
 
 
 class SortChunk(NamedTuple):
@@ -146,7 +76,7 @@ class SortChunk(NamedTuple):
         return SortChunk(*(column[rows] for column in self))
 
 
-class Sorter:
+class Sorter(ExitStack):
     """Sorts more records than fit in memory: `add` every chunk, then iterate `sorted` once.
 
     Records are buffered in memory. Once they exceed `memory_bytes`, they are spread over temporary
@@ -161,6 +91,7 @@ class Sorter:
         bits_per_level: int = _BITS_PER_LEVEL,
         unused_bits: int = 64,
     ) -> None:
+        super().__init__()
         self.records = 0
         self._memory_bytes = memory_bytes
         self._folder = folder
@@ -168,10 +99,9 @@ class Sorter:
         self._shift = unused_bits - bits_per_level
         self._buffered: list[SortChunk] = []
         self._buffered_bytes = 0
-        self._files: dict[int, ScratchFile] = {}
+        self._files: dict[int, ItemSpool[SortChunk]] = {}
         # Up to two of each file's keys, to know whether they are all equal.
         self._some_keys: dict[int, set[int]] = {}
-        self._closing = ExitStack()
 
     def add(self, chunk: SortChunk) -> None:
         self._buffered.append(chunk)
@@ -192,21 +122,15 @@ class Sorter:
         for digit, file in sorted(self._files.items()):
             if len(self._some_keys[digit]) == 1:
                 with file:
-                    for chunk in map(pickle.loads, file.payloads()):
+                    for chunk in file:
                         yield from zip(chunk.numbers.data, chunk.payloads, strict=True)
                 continue
             with Sorter(self._memory_bytes, self._folder, self._bits, self._shift) as part:
                 # Closing the file first frees its disk space before the next level spills.
                 with file:
-                    for pickled in file.payloads():
-                        part.add(pickle.loads(pickled))
+                    for chunk in file:
+                        part.add(chunk)
                 yield from part.sorted()
-
-    def __enter__(self) -> Sorter:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closing.close()
 
     def _take_buffered(self) -> SortChunk:
         chunk = SortChunk(*map(np.concatenate, zip(*self._buffered, strict=True)))
@@ -219,9 +143,9 @@ class Sorter:
         present, starts = np.unique(digits, return_index=True)
         for digit, start, end in zip(present.tolist(), starts, [*starts[1:], None], strict=True):
             if digit not in self._files:
-                self._files[digit] = self._closing.enter_context(ScratchFile(self._folder))
+                self._files[digit] = self.enter_context(ItemSpool(self._folder))
             part = chunk.take(slice(start, end))
-            self._files[digit].extend([pickle.dumps(part)])
+            self._files[digit].add(part)
             if len(keys := self._some_keys.setdefault(digit, set())) < 2:
                 keys.update(part.keys[[0, -1]].tolist())
 
@@ -232,12 +156,13 @@ class Entry(NamedTuple):
     data: bytes
 
 
-class KeyedSorter:
+class KeyedSorter(ExitStack):
     """A `Sorter` that takes one entry at a time, and gives the keys back."""
 
     def __init__(self, memory_bytes: int, folder: str | None) -> None:
+        super().__init__()
         self.records = 0
-        self._sorter = Sorter(memory_bytes, folder, _KEYED_BITS_PER_LEVEL)
+        self._sorter = self.enter_context(Sorter(memory_bytes, folder, _KEYED_BITS_PER_LEVEL))
         self._max_pending_bytes = memory_bytes // 8
         self._pending: list[tuple[int, int, bytes]] = []
         self._pending_bytes = 0
@@ -253,12 +178,6 @@ class KeyedSorter:
         self._flush()
         for number, data in self._sorter.sorted():
             yield Entry(int.from_bytes(data[:_KEY_BYTES], "big"), number, data[_KEY_BYTES:])
-
-    def __enter__(self) -> KeyedSorter:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._sorter.__exit__()
 
     def _flush(self) -> None:
         if self._pending:

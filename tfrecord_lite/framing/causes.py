@@ -1,18 +1,29 @@
-"""Naming the likely cause of a fault, if the bytes show it."""
+"""Naming the likely cause of a fault, if the bytes show it: another format, or line endings."""
 
 from __future__ import annotations
 
 import io
-from typing import NamedTuple
+import re
+from typing import Literal, NamedTuple
 
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, length_in
 
+# "download" is what arrives in place of the real file. "rare image" is not read by this library.
+Kind = Literal[
+    "records", "download", "spreadsheet", "archive", "image", "rare image", "text", "other"
+]
+
 
 class OtherFormat(NamedTuple):
-    """What a file is instead of a TFRecord file, and what to do about it."""
+    """What a file is instead of the expected one.
+
+    `advice` is for a user who meant to read records. For a download, a spreadsheet or an archive,
+    it holds for any user.
+    """
 
     what: str
     advice: str
+    kind: Kind = "other"
 
     @property
     def reason(self) -> str:
@@ -24,42 +35,53 @@ _DECOMPRESS = "Only gzip and zlib are read: decompress it first."
 _IMAGE = "To put images into records, see `tfrecord-lite pack`."
 _OTHER_TOOL = "Open it with the tool for that format."
 
-# The offset of the signature, the signature, and what it means.
-_SIGNATURES = [
-    (
-        0,
-        b"version https://git-lfs",
-        OtherFormat("a Git LFS pointer", "Run `git lfs pull` to fetch the real file."),
+_RECORDS = OtherFormat("a TFRecord file", "", "records")
+_GZIP = OtherFormat("a gzip file", "Run gunzip on it.", "archive")
+# By a pattern at the start of the file. The first match counts.
+_SIGNATURES = {
+    rb"version https://git-lfs": OtherFormat(
+        "a Git LFS pointer", "Run `git lfs pull` to fetch the real file.", "download"
     ),
-    (0, b"PK\x03\x04", OtherFormat("a zip archive", _UNPACK)),
-    (0, b"PK\x05\x06", OtherFormat("an empty zip archive", "Fetch the data again.")),
-    (257, b"ustar", OtherFormat("a tar archive", _UNPACK)),
-    (0, b"7z\xbc\xaf\x27\x1c", OtherFormat("a 7z archive", _UNPACK)),
-    (0, b"Rar!\x1a\x07", OtherFormat("a RAR archive", _UNPACK)),
-    (0, b"\xff\xd8\xff", OtherFormat("a JPEG image", _IMAGE)),
-    (0, b"\x89PNG", OtherFormat("a PNG image", _IMAGE)),
-    (0, b"GIF8", OtherFormat("a GIF image", _IMAGE)),
-    (8, b"WEBP", OtherFormat("a WebP image", _IMAGE)),
-    (6, b"\0\0\0\0\x36\0\0\0\x28", OtherFormat("a BMP image", _IMAGE)),
-    (0, b"II*\0\x08", OtherFormat("a TIFF image", _IMAGE)),
-    (0, b"MM\0*", OtherFormat("a TIFF image", _IMAGE)),
-    (0, b"PAR1", OtherFormat("a Parquet file", "Convert it with `tfrecord-lite pack parquet`.")),
-    (
-        0,
-        b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",
-        OtherFormat("an ArrayRecord or Riegeli file", "Read it with the array_record package."),
+    rb"(?i)(\xef\xbb\xbf)?\s*(<[^\0]*)?<(!doctype html|html|error)": OtherFormat(
+        "a web page (HTML or XML), such as a server's error or sign-in page",
+        "Open it as text to see what it says, and download the file again.",
+        "download",
     ),
-    (0, b"ARROW1", OtherFormat("an Arrow file", _OTHER_TOOL)),
-    (0, b"\x89HDF", OtherFormat("an HDF5 file", _OTHER_TOOL)),
-    (0, b"\x93NUMPY", OtherFormat("a NumPy .npy file", _OTHER_TOOL)),
-    (0, b"%PDF", OtherFormat("a PDF document", _OTHER_TOOL)),
-    (0, b"\x28\xb5\x2f\xfd", OtherFormat("a Zstandard file", _DECOMPRESS)),
-    (0, b"\xfd7zXZ", OtherFormat("an xz file", _DECOMPRESS)),
-    (4, b"1AY&SY", OtherFormat("a bzip2 file", _DECOMPRESS)),
-    (0, b"\x04\x22\x4d\x18", OtherFormat("an LZ4 file", _DECOMPRESS)),
-    (4, b"sNaPpY", OtherFormat("a Snappy file", _DECOMPRESS)),
-    (0, b"\x1f\x8b\x08", OtherFormat("a file that was gzipped twice", "Run gunzip on it once.")),
-]
+    rb"PK\x03\x04.*(\[Content_Types\]|mimetype)": OtherFormat(
+        "a spreadsheet", "Save it as CSV.", "spreadsheet"
+    ),
+    rb"PK\x03\x04": OtherFormat("a zip archive", _UNPACK, "archive"),
+    rb"PK\x05\x06": OtherFormat("an empty zip archive", "Fetch the data again.", "archive"),
+    rb".{257}ustar": OtherFormat("a tar archive", _UNPACK, "archive"),
+    rb"7z\xbc\xaf\x27\x1c": OtherFormat("a 7z archive", _UNPACK, "archive"),
+    rb"Rar!\x1a\x07": OtherFormat("a RAR archive", _UNPACK, "archive"),
+    rb"\x1f\x8b\x08": _GZIP,
+    rb"\xff\xd8\xff": OtherFormat("a JPEG image", _IMAGE, "image"),
+    rb"\x89PNG": OtherFormat("a PNG image", _IMAGE, "image"),
+    rb"GIF8": OtherFormat("a GIF image", _IMAGE, "image"),
+    rb".{8}WEBP": OtherFormat("a WebP image", _IMAGE, "image"),
+    rb".{6}\0{4}\x36\0{3}\x28": OtherFormat("a BMP image", _IMAGE, "image"),
+    rb"II\*\0\x08|MM\0\*": OtherFormat("a TIFF image", _IMAGE, "image"),
+    rb".{4}ftyp(hei|hev|mif1|msf1)": OtherFormat("a HEIC image", _OTHER_TOOL, "rare image"),
+    rb".{4}ftypavi[fs]": OtherFormat("an AVIF image", _OTHER_TOOL, "rare image"),
+    rb"\0{3}\x0cjP  |\xff\x4f\xff\x51": OtherFormat("a JPEG 2000 image", _OTHER_TOOL, "rare image"),
+    rb".{128}DICM": OtherFormat("a DICOM image", _OTHER_TOOL, "rare image"),
+    rb"(<\?xml[^>]*>\s*)?<svg": OtherFormat("an SVG image", _OTHER_TOOL, "rare image"),
+    rb"PAR1": OtherFormat("a Parquet file", "Convert it with `tfrecord-lite pack parquet`."),
+    rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": OtherFormat(
+        "an ArrayRecord or Riegeli file", "Read it with the array_record package."
+    ),
+    rb"ARROW1": OtherFormat("an Arrow file", _OTHER_TOOL),
+    rb"\x89HDF": OtherFormat("an HDF5 file", _OTHER_TOOL),
+    rb"\x93NUMPY": OtherFormat("a NumPy .npy file", _OTHER_TOOL),
+    rb"%PDF": OtherFormat("a PDF document", _OTHER_TOOL),
+    rb"\x28\xb5\x2f\xfd": OtherFormat("a Zstandard file", _DECOMPRESS),
+    rb"\xfd7zXZ": OtherFormat("an xz file", _DECOMPRESS),
+    rb".{4}1AY&SY": OtherFormat("a bzip2 file", _DECOMPRESS),
+    rb"\x04\x22\x4d\x18": OtherFormat("an LZ4 file", _DECOMPRESS),
+    rb".{4}sNaPpY": OtherFormat("a Snappy file", _DECOMPRESS),
+}
+_GZIPPED_TWICE = OtherFormat("a file that was gzipped twice", "Run gunzip on it once.")
 _SNAPPY = OtherFormat(
     "TensorFlow's Snappy compression, which is not supported",
     "Use TensorFlow to copy the records to a plain, gzip or zlib file.",
@@ -70,30 +92,30 @@ _HADOOP_ADVICE = (
 )
 _HADOOP_SNAPPY = OtherFormat("Hadoop's Snappy compression", _HADOOP_ADVICE.format(".snappy"))
 _HADOOP_LZ4 = OtherFormat("Hadoop's LZ4 compression", _HADOOP_ADVICE.format(".lz4"))
-_WEB_PAGE = OtherFormat(
-    "an HTML or XML page, such as a server's error or sign-in page",
-    "Open it as text to see what it says, and download the file again.",
-)
 _TEXT = OtherFormat(
     "a text file",
     "Check the path. `tfrecord-lite pack` converts JSON Lines and annotation files.",
+    "text",
 )
 _HADOOP_CHUNK_BYTES = range(32 << 10, 1 << 20)
 _TEXT_BYTES = bytes([9, 10, 12, 13, 27, *range(32, 127), *range(128, 255)])
 
 
 def recognise(head: bytes) -> OtherFormat | None:
-    """What a file that starts with `head`, and not with a valid header, looks like."""
-    for offset, signature, other in _SIGNATURES:
-        if head.startswith(signature, offset):
+    """What a file that starts with `head` looks like. It needs about 512 bytes."""
+    if length_in(head) is not None:
+        return _RECORDS
+    for pattern, other in _SIGNATURES.items():
+        if re.match(pattern, head, re.DOTALL):
             return other
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and head[2:4].count(0) == 1:
-        return _TEXT
-    if len(head) >= 4 and not head.translate(None, _TEXT_BYTES):
-        start = head.lstrip(b"\xef\xbb\xbf \t\r\n").lower()
-        is_page = start.startswith(b"<") and (b"html" in start or b"<error" in start)
-        return _WEB_PAGE if is_page else _TEXT
-    return _hadoop_codec(head) or (_SNAPPY if _is_tensorflow_snappy(head) else None)
+    is_utf16 = head.startswith((b"\xff\xfe", b"\xfe\xff")) and head[2:4].count(0) == 1
+    return _TEXT if is_utf16 or (len(head) >= 4 and not head.translate(None, _TEXT_BYTES)) else None
+
+
+def instead_of_records(head: bytes) -> OtherFormat | None:
+    """`recognise` for a record file that has no valid header, after any decompression."""
+    other = recognise(head) or _hadoop_codec(head) or _tensorflow_snappy(head)
+    return _GZIPPED_TWICE if other is _GZIP else other
 
 
 def _hadoop_codec(head: bytes) -> OtherFormat | None:
@@ -133,10 +155,10 @@ def _lz4_start(chunk: bytes) -> bytes:
     return bytes(output)
 
 
-def _is_tensorflow_snappy(head: bytes) -> bool:
+def _tensorflow_snappy(head: bytes) -> OtherFormat | None:
     """TensorFlow writes chunks that each start with their size, big-endian, in four bytes."""
     chunk_size, size = int.from_bytes(head[:4], "big"), _snappy_size(head[4:])
-    return size is not None and FRAME_BYTES <= size <= 32 * chunk_size <= 64 * size
+    return _SNAPPY if size and FRAME_BYTES <= size <= 32 * chunk_size <= 64 * size else None
 
 
 def _snappy_size(chunk: bytes) -> int | None:

@@ -43,7 +43,7 @@ class Diagnosis:
         other_format = None
         if offset == 0 and length is None:
             window.reach(HEAD_BYTES)
-            other_format = causes.recognise(bytes(window.view(0, HEAD_BYTES)))
+            other_format = causes.instead_of_records(bytes(window.view(0, HEAD_BYTES)))
         sample, missing = self._sample(offset, length)
 
         kind, reason, resume = self._find_extent(offset, length)

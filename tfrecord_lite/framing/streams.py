@@ -12,11 +12,11 @@ import numpy as np
 
 from tfrecord_lite._arrays import PADDING, Bytes
 from tfrecord_lite.errors import NotTFRecordError
-from tfrecord_lite.framing.causes import recognise
+from tfrecord_lite.framing.causes import instead_of_records
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.framing.compression import StreamFault, detect_compression, inflate
 
-# Enough for every signature that `recognise` knows.
+# Enough for every signature that `instead_of_records` knows.
 HEAD_BYTES = 512
 _CHUNK_BYTES = 1 << 18
 # The first reads are small, so that the first record arrives quickly.
@@ -168,6 +168,6 @@ def _choose_compression(head: bytes, asked: str | None, path: str) -> str | None
             path=path,
             advice=f'Give {found or "none"} instead, or leave it at "auto".',
         )
-    if other_format := recognise(head):
+    if other_format := instead_of_records(head):
         raise NotTFRecordError(other_format.reason, path=path, advice=other_format.advice)
     return asked

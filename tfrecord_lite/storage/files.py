@@ -134,7 +134,7 @@ class LocalFile(RecordFile):
         if not self.is_repeatable:
             return io.FileIO(self.path)
         self.take_fingerprint()
-        return _LocalStream(io.FileIO(self.path), self._check_version)
+        return LocalStream(io.FileIO(self.path), self._check_version)
 
     def read_ranges(self, starts: Sequence[int], ends: Sequence[int]) -> list[bytes]:
         with io.FileIO(self.path) as stream:
@@ -205,7 +205,7 @@ class LocalFile(RecordFile):
         return None if self._fingerprint(known) == known.fingerprint else "replaced"
 
 
-class _LocalStream(io.RawIOBase):
+class LocalStream(io.RawIOBase):
     """Reads at a position of its own, since a forked child shares the descriptor's position."""
 
     def __init__(self, raw: io.FileIO, check_version: Callable[[], None]) -> None:

@@ -1,14 +1,19 @@
-"""Finding a folder's record files, and skipping the other files that tools leave there."""
+"""Walking a folder: which files are hidden, and which ones tools leave beside the data."""
 
 from __future__ import annotations
 
+import glob
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
+from pathlib import Path
 
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.interfaces import Store, UrlFile
+from tfrecord_lite.storage.split_names import SPLIT_WORDS, TRAIN, split_kind, split_words
 from tfrecord_lite.storage.urls import is_url
 
 MAX_DEPTH = 32
@@ -25,15 +30,8 @@ _COMPANION_NAMES = re.compile(
     r"_success|_(common_)?metadata|_(started|committed)_\d+|.*_\$folder\$"
     r"|readme|licen[cs]e|thumbs\.db|desktop\.ini"
 )
-# Hidden folders, and where Spark, Hadoop, Beam and TFDS keep logs or unfinished output.
-_SKIPPED_FOLDERS = re.compile(r"\..*|_[^=]*|beam-temp-.*|incomplete\..*|.*\.incomplete\w*")
-# The words in a path that name a split, each with that split's usual name.
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "minival", "eval", "evaluation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "testdev"), "test"),
-}
-_WORD = re.compile(r"[A-Za-z]+")
+# Where Spark, Hadoop, Beam and TFDS keep logs or unfinished output, and where fsck keeps its finds.
+_SKIPPED_FOLDERS = re.compile(r"_[^=]*|beam-temp-.*|incomplete\..*|.*\.incomplete\w*|lost\+found")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 
 
@@ -48,12 +46,72 @@ class NoRecordFilesError(FileNotFoundError):
         return f"{self.args[0]}. {self.advice}" if self.advice else str(self.args[0])
 
 
+class LocalStore(Store):
+    def file(self, name: str) -> RecordFile | None:
+        return LocalFile(name) if os.path.exists(name) and not os.path.isdir(name) else None
+
+    def folder(self, name: str) -> list[RecordFile] | None:
+        if not os.path.isdir(name):
+            return None
+        return self._files([os.path.join(name, entry) for entry in os.listdir(name)])
+
+    def subfolders(self, name: str) -> list[str]:
+        with os.scandir(name) as entries:
+            return [entry.path for entry in entries if entry.is_dir()]
+
+    def glob(self, pattern: str) -> list[RecordFile]:
+        # An existing folder such as "run[2]" is not a pattern, even if the rest of the path is.
+        folder = pattern
+        while folder and not os.path.isdir(folder) and folder != os.path.dirname(folder):
+            folder = os.path.dirname(folder)
+        return self._files(glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True))
+
+    def _files(self, names: list[str]) -> list[RecordFile]:
+        # A dangling link raises here, since it may be a shard that has gone missing.
+        visible = [name for name in names if not is_hidden(os.path.basename(name))]
+        return [LocalFile(name) for name in visible if not os.path.isdir(name)]
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder is left out of every listing. macOS adds __MACOSX to zip files."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def files_under(
+    folder: Path, suffixes: tuple[str, ...], depth: int = 64, *, skip_unreadable: bool = False
+) -> Iterator[Path]:
+    """Visible local files, in the same order on every system. Links are followed, not in a loop."""
+
+    def walk(here: Path, ancestors: tuple[str, ...]) -> Iterator[Path]:
+        if (real := os.path.realpath(here)) in ancestors or len(ancestors) > depth:
+            return
+        if skip_unreadable and not os.access(here, os.R_OK):
+            return
+        for child in sorted(os.scandir(here), key=lambda child: child.name):
+            if is_hidden(child.name):
+                continue
+            if child.is_dir():
+                yield from walk(here / child.name, (*ancestors, real))
+            elif child.name.lower().endswith(suffixes):
+                yield here / child.name
+
+    return walk(folder, ()) if os.path.isdir(folder) else iter(())
+
+
+def table_files_in(folder: str, suffixes: tuple[str, ...]) -> list[str]:
+    """The files with these suffixes in a local folder, and in the subfolders that hold data."""
+    folders = [folder, *chain.from_iterable(_data_folders(LocalStore(), folder))]
+    files = sorted(file for each in folders for file in files_under(Path(each), suffixes, depth=0))
+    # Spark keeps its own files under names that start with "_".
+    return [str(file) for file in files if not file.name.startswith("_")]
+
+
 def record_files_in(store: Store, folder: str, *, warn_of_splits: bool) -> list[RecordFile] | None:
     """A folder's record files, or its subfolders' if it has none. None if it is not a folder."""
-    files = _own_record_files(store, folder)
-    if files is None:
+    listed = store.folder(folder)
+    if listed is None:
         return None
-    files = files or _record_files_below(store, folder)
+    files = without_companions(store, listed) or _record_files_below(store, folder)
     if not files:
         raise NoRecordFilesError(
             f"the folder {folder!r} holds no record files",
@@ -79,7 +137,7 @@ def _sorted(files: list[RecordFile]) -> list[RecordFile]:
 
 def _is_companion(file: RecordFile) -> bool:
     name = os.path.basename(file.name).lower()
-    if name.startswith(".") or _COMPANION_NAMES.fullmatch(name):
+    if is_hidden(name) or _COMPANION_NAMES.fullmatch(name):
         return True
     if not name.endswith(_COMPANION_SUFFIXES):
         return False
@@ -92,13 +150,16 @@ def _is_companion(file: RecordFile) -> bool:
     return True
 
 
-def _own_record_files(store: Store, folder: str) -> list[RecordFile] | None:
-    files = store.folder(folder)
-    return None if files is None else without_companions(store, files)
-
-
 def _record_files_below(store: Store, top: str) -> list[RecordFile]:
     files: list[RecordFile] = []
+    for level in _data_folders(store, top):
+        for listed in list(store.each(store.folder, level)):
+            files += without_companions(store, listed or [])
+    return _sorted(files)
+
+
+def _data_folders(store: Store, top: str) -> Iterator[list[str]]:
+    """The subfolders that may hold parts of one dataset, a level at a time."""
     visited = {_real_name(top)}
     level = [top]
     for _ in range(MAX_DEPTH + 1):
@@ -107,17 +168,16 @@ def _record_files_below(store: Store, top: str) -> list[RecordFile]:
         level = []
         for folder in subfolders:
             # A link such as "latest" must not make its target be read twice.
-            real_name = _real_name(folder)
-            if real_name in visited or _SKIPPED_FOLDERS.fullmatch(os.path.basename(folder)):
+            name, real_name = os.path.basename(folder), _real_name(folder)
+            if real_name in visited or is_hidden(name) or _SKIPPED_FOLDERS.fullmatch(name):
                 continue
             visited.add(real_name)
             level.append(folder)
         if not level:
-            return _sorted(files)
+            return
         if len(visited) > MAX_SUBFOLDERS:
             break
-        for listed in list(store.each(store.folder, level)):
-            files += without_companions(store, listed or [])
+        yield level
     raise ValueError(
         f"the folder {top!r} has over {MAX_SUBFOLDERS:,} subfolders, or over {MAX_DEPTH} levels of "
         "them. Name a subfolder, or use a glob."
@@ -130,13 +190,13 @@ def _real_name(folder: str) -> str:
 
 def _warn_of_several_splits(folder: str, paths: list[list[str]]) -> None:
     """`paths` has the parts of each file's path below `folder`."""
-    words = [set(_WORD.findall("/".join(path).lower())) for path in paths]
+    words = [set(split_words("/".join(path).lower())) for path in paths]
     # Files that are all named like "test-train" are one split of a dataset that is called "test".
-    differing = (set.union(*words) - set.intersection(*words)) & SPLIT_WORDS.keys()
-    kinds = {SPLIT_WORDS[word] for word in differing}
+    differing = set.union(*words) - set.intersection(*words)
+    kinds = set(map(split_kind, differing))
     if len(kinds) < 2:
         return
-    found = "training and evaluation" if "train" in kinds else "validation and test"
+    found = "training and evaluation" if TRAIN in kinds else "validation and test"
     word = next(word for word in SPLIT_WORDS if word in differing)
     example = next(path for path, own in zip(paths, words, strict=True) if word in own)
     warn_caller(
@@ -150,7 +210,7 @@ def _pattern_for(word: str, path: list[str]) -> str:
     depth, spelled = next(
         (depth, spelled)
         for depth, part in enumerate(path)
-        for spelled in _WORD.findall(part)
+        for spelled in split_words(part)
         if spelled.lower() == word
     )
     if depth == len(path) - 1:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import io
 import os
 import re
@@ -14,7 +13,12 @@ from typing import IO, Any, NamedTuple, TypeAlias
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.files import LocalFile, RecordFile, StreamFile
-from tfrecord_lite.storage.folders import NoRecordFilesError, record_files_in, without_companions
+from tfrecord_lite.storage.folders import LocalStore as LocalStore
+from tfrecord_lite.storage.folders import (
+    NoRecordFilesError,
+    record_files_in,
+    without_companions,
+)
 from tfrecord_lite.storage.interfaces import Location, Store, UrlFile
 from tfrecord_lite.storage.paths import OutputPath, is_opened_by_fsspec, resolve_path
 from tfrecord_lite.storage.shards import (
@@ -42,32 +46,6 @@ class _Found(NamedTuple):
 
     files: list[RecordFile]
     store: Store | None = None
-
-
-class LocalStore(Store):
-    def file(self, name: str) -> RecordFile | None:
-        return LocalFile(name) if os.path.exists(name) and not os.path.isdir(name) else None
-
-    def folder(self, name: str) -> list[RecordFile] | None:
-        if not os.path.isdir(name):
-            return None
-        return self._files([os.path.join(name, entry) for entry in os.listdir(name)])
-
-    def subfolders(self, name: str) -> list[str]:
-        with os.scandir(name) as entries:
-            return [entry.path for entry in entries if entry.is_dir()]
-
-    def glob(self, pattern: str) -> list[RecordFile]:
-        # An existing folder such as "run[2]" is not a pattern, even if the rest of the path is.
-        folder = pattern
-        while folder and not os.path.isdir(folder) and folder != os.path.dirname(folder):
-            folder = os.path.dirname(folder)
-        return self._files(glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True))
-
-    def _files(self, names: list[str]) -> list[RecordFile]:
-        # A dangling link raises here, since it may be a shard that has gone missing.
-        visible = [name for name in names if not os.path.basename(name).startswith(".")]
-        return [LocalFile(name) for name in visible if not os.path.isdir(name)]
 
 
 def find_files(
