@@ -9,11 +9,13 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote, unquote_plus
 
 from tfrecord_lite.errors import argument
+from tfrecord_lite.storage.folders import files_under
 
 # Includes formats that cannot be stored, so that they are reported rather than overlooked.
 IMAGE_SUFFIXES = (
@@ -48,14 +50,19 @@ def spellings(name: str) -> list[str]:
     return list(dict.fromkeys([name, unquote(name), *images]))
 
 
-class ImageIndex:
-    """Image files, looked up by their name without folders. Other files are ignored."""
+def possible_paths(name: str) -> list[list[str]]:
+    """The parts of each spelling of `name`, the most likely first."""
+    return [parts for spelling in spellings(name) if (parts := path_parts(spelling))]
 
-    def __init__(self, paths: Iterable[Path]) -> None:
+
+class _ImageIndex:
+    """A folder's image files, looked up by their name without folders."""
+
+    def __init__(self, folder: Path, depth: int) -> None:
         self._by_stem: dict[str, list[Path]] = {}
-        for path in paths:
-            if path.name.lower().endswith(IMAGE_SUFFIXES):
-                self._by_stem.setdefault(fold_name(path.stem), []).append(path)
+        # An unreadable folder is an error only if a name leads to it.
+        for path in files_under(folder, IMAGE_SUFFIXES, depth, skip_unreadable=depth > 0):
+            self._by_stem.setdefault(fold_name(path.stem), []).append(path)
 
     def __iter__(self) -> Iterator[Path]:
         return (path for paths in self._by_stem.values() for path in paths)
@@ -75,45 +82,70 @@ class ImageIndex:
         )
 
 
-class ImageFolder:
-    """Finds the images of records that hold no pixels.
+class ImageSearch:
+    """Finds images by the `path_parts` of a name, which never lead out of a folder.
 
-    The folder is listed once, and only listed files are returned, so no record can point outside.
+    A folder is listed when it is first needed. `depth` limits the search of all subfolders.
     """
 
+    def __init__(self, top: Path, depth: int) -> None:
+        self.top = top
+        self._depth = depth
+        self._indexes: dict[str, _ImageIndex] = {}
+
+    def images_in(self, folder: Path, *subfolders: str) -> _ImageIndex:
+        path = os.path.join(folder, *subfolders)
+        if path not in self._indexes:
+            self._indexes[path] = _ImageIndex(Path(path), depth=0)
+        return self._indexes[path]
+
+    def in_folders(self, parts: Sequence[str], folders: Sequence[Path]) -> list[Path]:
+        """A name may be a whole path on another computer, so leading folders are dropped."""
+        for start in range(len(parts)):
+            for folder in folders:
+                if found := self.images_in(folder, *parts[start:-1]).named(parts[-1]):
+                    return found
+        return []
+
+    def in_subfolders(self, parts: Sequence[str]) -> list[Path]:
+        """The images of this name anywhere below `top`, unless their folders contradict `parts`."""
+        wanted = [fold_name(part) for part in reversed(parts[:-1])]
+
+        def agrees(path: Path) -> bool:
+            folders = map(fold_name, reversed(path.parts[len(self.top.parts) : -1]))
+            return all(a == b for a, b in zip(wanted, folders, strict=False))
+
+        return list(filter(agrees, self._all_images.named(parts[-1])))
+
+    @cached_property
+    def _all_images(self) -> _ImageIndex:
+        return _ImageIndex(self.top, self._depth)
+
+
+class ImageFolder(ImageSearch):
+    """Finds the images of records that hold no pixels."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._root = Path(folder).expanduser().absolute()
-        if not self._root.is_dir():
+        super().__init__(Path(folder).expanduser().absolute(), depth=_MAX_PATH_PARTS)
+        if not self.top.is_dir():
             raise FileNotFoundError(
                 f"{argument('images')} must be a folder, and {os.fspath(folder)!r} is not one"
             )
-        files = sorted(
-            Path(parent, name).relative_to(self._root)
-            for parent, _, names in os.walk(self._root)
-            for name in names
-        )
-        self._files = {file.parts for file in files}
-        self._index = ImageIndex(files)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ImageFolder) and self._root == other._root
+        return isinstance(other, ImageFolder) and self.top == other.top
 
     def find(self, filename: str, source_id: str) -> Path | None:
         """The file for a record's filename, or else for its source id."""
-        for name in (*spellings(filename), *spellings(source_id)):
-            parts = tuple(path_parts(name))
-            if found := self._match(parts):
-                return self._root / found
+        for parts in possible_paths(filename) + possible_paths(source_id):
+            if found := self.in_folders(parts, [self.top]):
+                return found[0]
+            # A file that is hidden, or has no image suffix, is found only by its exact name.
+            paths = (self.top.joinpath(*parts[start:]) for start in range(len(parts)))
+            if exact := next(filter(os.path.isfile, paths), None):
+                return exact
+            found = self.in_subfolders(parts) or self.in_subfolders(parts[-1:])
+            # The same name in two subfolders may be two images, and the wrong one would mislead.
+            if len(found) == 1:
+                return found[0]
         return None
-
-    def _match(self, parts: tuple[str, ...]) -> Path | None:
-        candidates = self._index.named(parts[-1]) if parts else []
-        # A record may hold the image's whole path on another machine, so drop leading folders.
-        for start in range(len(parts)):
-            if parts[start:] in self._files:
-                return Path(*parts[start:])
-            for path in candidates:
-                if path.parts[:-1] == parts[start:-1]:
-                    return path
-        # The same name in two subfolders may be two images, and the wrong one would mislead.
-        return candidates[0] if len(candidates) == 1 else None

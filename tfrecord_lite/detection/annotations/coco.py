@@ -20,10 +20,8 @@ from tfrecord_lite.detection.annotations.entries import (
     resolve_duplicate_names,
 )
 from tfrecord_lite.detection.annotations.layout import (
-    SPLIT,
     ImageFinder,
     dataset_root,
-    files_under,
     reject_false_backgrounds,
     with_splits,
 )
@@ -40,6 +38,8 @@ from tfrecord_lite.detection.annotations.text import (
     round_pixels,
 )
 from tfrecord_lite.errors import argument
+from tfrecord_lite.storage.folders import files_under
+from tfrecord_lite.storage.split_names import SPLIT
 
 ANNOTATIONS_NAME, RESULTS_NAME = "annotations.json", "results.json"
 

@@ -14,9 +14,11 @@ from tfrecord_lite.detection.annotations.entries import (
     Listing,
     Request,
 )
-from tfrecord_lite.detection.annotations.layout import SPLIT, UniqueNames, files_under, is_hidden
+from tfrecord_lite.detection.annotations.layout import UniqueNames
 from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES
 from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.storage.folders import files_under, is_hidden
+from tfrecord_lite.storage.split_names import SPLIT
 
 # Images stay here until all records are read, since only then has every class its name.
 _TEMPORARY_FOLDER = ".images"

@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tfrecord_lite.detection.annotations.entries import Entry, Listing
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
 from tfrecord_lite.detection.image_folders import (
     IMAGE_SUFFIXES,
-    ImageIndex,
+    ImageSearch,
     fold_name,
     path_parts,
-    spellings,
+    possible_paths,
 )
 from tfrecord_lite.errors import argument
+from tfrecord_lite.storage.folders import files_under
+from tfrecord_lite.storage.split_names import SPLIT, split_in_name, split_kind
 
-SPLIT = re.compile(
-    r"(?<![a-z])(trainval|train(ing)?|(mini)?val|valid(ation)?|test(ing|-dev)?|eval|dev|unlisted)"
-    r"[0-9]{0,8}(?![a-z])",
-    re.IGNORECASE | re.ASCII,
-)
 _IMAGE_FOLDERS = ("images", "JPEGImages", "img", "imgs", "data")
 _ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "xmls", "xml")
 _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".list", ".lst")
@@ -40,10 +36,6 @@ _NEEDS_PREFIX = re.compile(
 )
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
 def stem_of(name: str) -> str:
     """The last part of a POSIX or Windows path, without an image suffix."""
     last = (path_parts(name) or [""])[-1]
@@ -53,23 +45,6 @@ def stem_of(name: str) -> str:
 def without_upload_prefix(name: str) -> str:
     prefix = _UPLOAD_PREFIX.match(name)
     return name[prefix.end() :] if prefix else name
-
-
-def files_under(folder: Path, suffixes: tuple[str, ...], depth: int = 64) -> Iterator[Path]:
-    """Visible files, in the same order on every system. Links are followed, but not in a loop."""
-
-    def walk(here: Path, ancestors: tuple[str, ...]) -> Iterator[Path]:
-        if (real := os.path.realpath(here)) in ancestors or len(ancestors) > depth:
-            return
-        for child in sorted(os.scandir(here), key=lambda child: child.name):
-            if is_hidden(child.name):
-                continue
-            if child.is_dir():
-                yield from walk(here / child.name, (*ancestors, real))
-            elif child.name.lower().endswith(suffixes):
-                yield here / child.name
-
-    return walk(folder, ()) if os.path.isdir(folder) else iter(())
 
 
 def parent(folder: Path) -> Path:
@@ -87,22 +62,10 @@ def dataset_root(input: Path) -> Path:
     return folder
 
 
-def split_kind(split: str) -> str:
-    """The usual name of a split: train, val or test. An unknown name is unchanged."""
-    if not SPLIT.fullmatch(split) or split.lower() == "unlisted":
-        return split
-    return next((kind for kind in ("train", "test") if split.lower().startswith(kind)), "val")
-
-
 def split_of_folder(file: Path, root: Path) -> str | None:
     """The split that a folder between `root` and `file` is named after."""
     folders = Path(os.path.relpath(file.parent, root)).parts
     return next(filter(SPLIT.fullmatch, folders), None)
-
-
-def split_in_name(name: str) -> str | None:
-    """The last word in `name` that is a split's name."""
-    return next((match[0] for match in reversed(list(SPLIT.finditer(name)))), None)
 
 
 def with_splits(files: Sequence[Path], root: Path, kind: str) -> list[tuple[Path, str | None]]:
@@ -156,17 +119,14 @@ def reject_false_backgrounds(unlabelled: Iterable[Entry], orphans: Sequence[Entr
             )
 
 
-class ImageFinder:
-    """Finds the image that an annotation names: in `images` if given, or else in the dataset.
-
-    Only the last parts of a name are used, so it never leads out of the folders that are searched.
-    """
+class ImageFinder(ImageSearch):
+    """Finds the image that an annotation names: in `images` if given, or else in the dataset."""
 
     def __init__(self, root: Path, images: Path | None, notices: Notices) -> None:
+        super().__init__(images or root, depth=4)
         self._root = root
         self._images = images
         self.notices = notices
-        self._indexes: dict[Path, ImageIndex] = {}
 
     def folders_for(self, annotation_file: Path, split: str | None) -> list[Path]:
         """The usual folders for this file's images, the most likely first."""
@@ -184,7 +144,8 @@ class ImageFinder:
 
     def with_stem(self, stem: str, folders: Iterable[Path]) -> list[Path]:
         """The images of this name, with any suffix, in the first folder that has some."""
-        return next(filter(None, (self._index(folder).with_stem(stem) for folder in folders)), [])
+        found = (self.images_in(folder).with_stem(stem) for folder in folders)
+        return next(filter(None, found), [])
 
     def find(self, name: str, folders: Sequence[Path], split: str | None) -> Path:
         found = self._candidates(name, folders, split)
@@ -205,51 +166,30 @@ class ImageFinder:
     def report_unused(self, entries: Sequence[Entry]) -> None:
         used = dict.fromkeys(entry.image for entry in entries if entry.image)
         for folder in dict.fromkeys(image.parent for image in used):
-            for path in self._index(folder):
+            for path in self.images_in(folder):
                 if path not in used:
                     self.notices.add("left out, since no annotation names the image", path)
 
     def _candidates(self, name: str, folders: Sequence[Path], split: str | None) -> list[Path]:
-        paths = [parts for spelling in spellings(name) if (parts := path_parts(spelling))]
+        paths = possible_paths(name)
         for parts in paths:
-            if found := self._in_folders(parts, folders) or self._anywhere(parts, split):
+            if found := self.in_folders(parts, folders) or self._in_split(parts, split):
                 return found
         for parts in paths:
             original = [without_upload_prefix(parts[-1])]
-            if original != parts[-1:] and (found := self._in_folders(original, folders)):
+            if original != parts[-1:] and (found := self.in_folders(original, folders)):
                 self.notices.add("matched by ignoring the upload prefix of its name", found[0])
                 return found
         return []
 
-    def _in_folders(self, parts: list[str], folders: Sequence[Path]) -> list[Path]:
-        for start in range(len(parts)):
-            for folder in folders:
-                if found := self._index(folder.joinpath(*parts[start:-1])).named(parts[-1]):
-                    return found
-        return []
+    def _in_split(self, parts: list[str], split: str | None) -> list[Path]:
+        """Search the whole dataset, except the folders of other splits."""
 
-    def _anywhere(self, parts: list[str], split: str | None) -> list[Path]:
-        """Search the whole dataset, except other splits and folders that contradict `parts`."""
-        top = self._images or self._root
-        wanted = [fold_name(part) for part in reversed(parts[:-1])]
+        def is_in_split(path: Path) -> bool:
+            its_split = split_of_folder(path, self.top)
+            return not (split and its_split) or split_kind(its_split) == split_kind(split)
 
-        def matches(path: Path) -> bool:
-            its_split = split_of_folder(path, top)
-            if split and its_split and split_kind(its_split) != split_kind(split):
-                return False
-            folders = map(fold_name, reversed(path.relative_to(top).parts[:-1]))
-            return all(a == b for a, b in zip(wanted, folders, strict=False))
-
-        return list(filter(matches, self._all_images.named(parts[-1])))
-
-    @cached_property
-    def _all_images(self) -> ImageIndex:
-        return ImageIndex(files_under(self._images or self._root, IMAGE_SUFFIXES, depth=4))
-
-    def _index(self, folder: Path) -> ImageIndex:
-        if folder not in self._indexes:
-            self._indexes[folder] = ImageIndex(files_under(folder, IMAGE_SUFFIXES, depth=0))
-        return self._indexes[folder]
+        return list(filter(is_in_split, self.in_subfolders(parts)))
 
 
 def _parallel_image_folders(folder: Path) -> list[Path]:

@@ -35,11 +35,7 @@ from tfrecord_lite.detection.annotations.entries import (
     Request,
 )
 from tfrecord_lite.detection.annotations.formats import BOX_FORMATS, FORMATS, Conversion, PackFormat
-from tfrecord_lite.detection.annotations.layout import (
-    UniqueNames,
-    files_under,
-    report_ignored_splits,
-)
+from tfrecord_lite.detection.annotations.layout import UniqueNames, report_ignored_splits
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Notices,
@@ -59,6 +55,7 @@ from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.storage.atomic import publish_bytes
 from tfrecord_lite.storage.files import LocalFile
+from tfrecord_lite.storage.folders import files_under
 from tfrecord_lite.storage.paths import name_of, resolve_path
 from tfrecord_lite.storage.urls import StorageOptions
 

@@ -49,7 +49,6 @@ from tfrecord_lite.detection.annotations.problems import (
     invalid_images_error,
 )
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
-from tfrecord_lite.detection.split_names import split_names
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.image_search import Shape, parse_shape
@@ -58,6 +57,7 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.atomic import atomic_folder
 from tfrecord_lite.storage.shards import dataset_of
 from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.urls import StorageOptions, is_url
 
 

@@ -20,12 +20,9 @@ from tfrecord_lite.detection.annotations.entries import (
     resolve_duplicate_names,
 )
 from tfrecord_lite.detection.annotations.layout import (
-    SPLIT,
     ImageFinder,
     dataset_root,
-    files_under,
     parent,
-    split_kind,
     split_of_folder,
     stem_of,
 )
@@ -49,6 +46,8 @@ from tfrecord_lite.detection.annotations.text import (
     round_pixels,
 )
 from tfrecord_lite.detection.image_folders import fold_name, path_parts, spellings
+from tfrecord_lite.storage.folders import files_under
+from tfrecord_lite.storage.split_names import SPLIT, split_kind
 
 MASK_FOLDER = "SegmentationClass"
 

@@ -18,12 +18,9 @@ from tfrecord_lite.detection.annotations.entries import (
     resolve_duplicate_names,
 )
 from tfrecord_lite.detection.annotations.layout import (
-    SPLIT,
     ImageFinder,
     dataset_root,
-    files_under,
     reject_false_backgrounds,
-    split_kind,
     split_of_folder,
     stem_of,
     without_upload_prefix,
@@ -37,6 +34,8 @@ from tfrecord_lite.detection.annotations.yolo_config import (
 from tfrecord_lite.detection.annotations.yolo_rows import RowReader
 from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES, fold_name
 from tfrecord_lite.errors import argument
+from tfrecord_lite.storage.folders import files_under
+from tfrecord_lite.storage.split_names import SPLIT, split_kind
 
 _IMAGE_FOLDERS = ("images", "jpegimages")
 # The name of a class number that no stored id stands for.

@@ -11,17 +11,13 @@ from pathlib import Path
 
 from tfrecord_lite._extras import require
 from tfrecord_lite.detection.annotations.entries import Entry, Request
-from tfrecord_lite.detection.annotations.layout import (
-    SPLIT,
-    ImageFinder,
-    files_under,
-    parent,
-    split_kind,
-)
+from tfrecord_lite.detection.annotations.layout import ImageFinder, parent
 from tfrecord_lite.detection.annotations.problems import Invalid, brief, file_error
 from tfrecord_lite.detection.annotations.text import read_lines, read_text
 from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES, path_parts
 from tfrecord_lite.errors import argument
+from tfrecord_lite.storage.folders import files_under
+from tfrecord_lite.storage.split_names import SPLIT, split_kind
 
 NAME_FILES = ("classes.txt", "_darknet.labels")
 _YAML_SUFFIXES = (".yaml", ".yml")
