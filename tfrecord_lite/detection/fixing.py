@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass, fields
 from fractions import Fraction
 from typing import NamedTuple
@@ -22,8 +22,9 @@ from tfrecord_lite.detection.checks.images import image_digest
 from tfrecord_lite.detection.checks.labels import MAX_CLASSES
 from tfrecord_lite.detection.findings import Subject
 from tfrecord_lite.detection.fixes.classes import ClassEdits, label_map_from_pairs
-from tfrecord_lite.detection.fixes.outputs import label_map_path, plan_outputs
+from tfrecord_lite.detection.fixes.outputs import plan_outputs
 from tfrecord_lite.detection.fixes.samples import Outcome, SampleFixer
+from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, label_map_text
 from tfrecord_lite.detection.parse import image_classes, parse_sample
 from tfrecord_lite.detection.samples import Sample
@@ -36,7 +37,6 @@ from tfrecord_lite.features.images import pillow
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.atomic import atomic_file
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import name_of
 from tfrecord_lite.storage.sources import Source, find_files
@@ -225,18 +225,15 @@ def fix(
     run = _Run(fixer, options, _image_digests(excluded, options), dedupe=dedupe, progress=progress)
 
     written: list[Written] = []
-    map_path = None
+    map_file = None
     if plan is None or dry_run:
         for _ in run.payloads(files):
             pass
     else:
-        with ExitStack() as stack:
-            # The label map is published only if the records are.
-            if new_map is not None:
-                map_path, is_stored = label_map_path(plan, new_map, given_map)
-                if not is_stored:
-                    stream = stack.enter_context(atomic_file(map_path, inputs=plan.inputs))
-                    stream.write(label_map_text(new_map).encode())
+        if new_map is not None:
+            beside = LabelMapOutput("fix", plan.paths, given_map, is_folder=plan.names is not None)
+            map_file = beside.choose(label_map_text(new_map))
+        with map_file.writing() if map_file else nullcontext():
             written = write_assigned(
                 plan.pattern,
                 None if plan.names is None else dict.fromkeys(plan.names, Fraction()),
@@ -254,7 +251,7 @@ def fix(
         changes={option: run.change(option) for option, is_asked in asked.items() if is_asked},
         outputs=[each._replace(split=None) for each in written],
         label_map=new_map,
-        label_map_path=None if map_path is None else name_of(map_path),
+        label_map_path=name_of(map_file.path) if map_file else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Where `fix` writes its records and its label map."""
+"""Where `fix` writes its records."""
 
 from __future__ import annotations
 
@@ -10,15 +10,12 @@ from typing import NamedTuple
 
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.splits import output_names
-from tfrecord_lite.detection.label_maps import LabelMap, items_of
 from tfrecord_lite.detection.split_names import split_names
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.interfaces import Location
-from tfrecord_lite.storage.paths import name_of, resolve_path, with_name
+from tfrecord_lite.storage.paths import resolve_path, with_name
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions, is_url, split_url
-
-_LABEL_MAP_NAME = "label_map.pbtxt"
 
 
 class OutputPlan(NamedTuple):
@@ -27,13 +24,13 @@ class OutputPlan(NamedTuple):
     Attributes:
         pattern: The output as `write_assigned` takes it.
         names: For a folder, the name in it of each input file. None for a single file.
-        path: The single file, or the folder with a trailing slash.
+        paths: The single file, or those in the folder.
         inputs: The files that must not be overwritten.
     """
 
     pattern: str
     names: list[str] | None
-    path: str | Location
+    paths: list[str | Location]
     inputs: list[RecordFile]
 
 
@@ -53,43 +50,17 @@ def plan_outputs(
                 f"The {' and '.join(sorted(splits))} splits are merged into one file. To keep "
                 "them apart, give a folder as the output, with a / at its end."
             )
-        return OutputPlan(given, None, path, inputs)
+        return OutputPlan(given, None, [path], inputs)
 
     if not all(file.is_repeatable for file in files):
         raise IsADirectoryError(f"{name!r} is a folder, and a stream has no name: name a file")
     folder, names = name.rstrip("/" + os.sep) + "/", _relative_names(files)
-    refuse_to_overwrite(inputs, [with_name(path, folder + each) for each in names])
+    paths = [with_name(path, folder + each) for each in names]
+    refuse_to_overwrite(inputs, paths)
     pattern = folder + "{split}"
     if isinstance(path, Location):
         pattern = split_url(given)[1].url(pattern)
-    return OutputPlan(pattern, names, with_name(path, folder), inputs)
-
-
-def label_map_path(
-    plan: OutputPlan, label_map: LabelMap, source_map: LabelMap | None
-) -> tuple[str | Location, bool]:
-    """The file for the output's label map, and whether it already holds that map.
-
-    Other records may rely on a `label_map.pbtxt` that is there, so it is never replaced.
-    """
-    name = name_of(plan.path)
-    base = os.path.basename(name)
-    folder = name.removesuffix(base)
-    usual = with_name(plan.path, folder + _LABEL_MAP_NAME)
-    holds_it = _holds(usual, label_map)
-    if holds_it is not False:
-        return usual, bool(holds_it)
-    own = with_name(plan.path, f"{folder}{base.partition('.')[0] or 'fixed'}_{_LABEL_MAP_NAME}")
-    holds_it = _holds(own, label_map)
-    if holds_it is False and source_map is not None and _is_same_file(own, source_map.path):
-        raise ValueError(
-            f"the new label map would overwrite the input {name_of(own)}. Choose another output."
-        )
-    warn_caller(
-        f"{name_of(usual)} holds other classes, so the label map of the new records is "
-        f"{name_of(own)}."
-    )
-    return own, bool(holds_it)
+    return OutputPlan(pattern, names, paths, inputs)
 
 
 def _relative_names(files: Sequence[RecordFile]) -> list[str]:
@@ -110,19 +81,3 @@ def _relative_names(files: Sequence[RecordFile]) -> list[str]:
         )
         raise ValueError(f"the source has {repeated.name} twice. Give each file once.")
     return names
-
-
-def _holds(path: str | Location, label_map: LabelMap) -> bool | None:
-    """Whether the file holds this label map. None if there is no such file."""
-    try:
-        return items_of(LabelMap.load(path)) == items_of(label_map)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except ValueError:
-        return False
-
-
-def _is_same_file(path: str | Location, other: str | None) -> bool:
-    if other is None or isinstance(path, Location) or not os.path.exists(other):
-        return name_of(path) == other
-    return os.path.samefile(path, other)
