@@ -28,6 +28,7 @@ from tfrecord_lite.detection.pipeline import (
 from tfrecord_lite.detection.reading import each_decoded
 from tfrecord_lite.detection.split_names import TRAIN, split_names
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, RecordTooLargeError, argument
+from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.images import pillow
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
@@ -209,7 +210,12 @@ class CheckRun:
             if isinstance(item, Finding):
                 return item
             record, path, index = item
-            return checker.inspect(path, index, record)
+            try:
+                features = record if isinstance(record, Mapping) else decode(record)
+            except DecodeError as error:
+                subject = Subject(path, index)
+                return Inspection(subject, [subject.finding("unreadable-record", str(error))])
+            return checker.inspect(path, index, features)
 
         threads = min(usable_cores(), _MAX_THREADS) if self._decode else 0
         empty = []

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tfrecord_lite._wording import location
 from tfrecord_lite.errors import CorruptRecordError
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
@@ -45,20 +46,15 @@ class Finding:
     def __post_init__(self) -> None:
         object.__setattr__(self, "problem", self.problem or self.message)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles of version 1 lack these fields.
-        vars(self).update({"problem": state["message"], "fix_options": {}, **state})
-
     @property
     def fix(self) -> str:
         """Advice on what to do about findings with this code."""
         return CODES[self.code].fix
 
     def __str__(self) -> str:
-        record = None if self.index is None else f"record {self.index}"
         box = None if self.box is None else f"box {self.box}"
-        location = ", ".join(part for part in (self.path, record, box) if part)
-        return f"{location}: {self.message}" if location else self.message
+        place = ", ".join(filter(None, [location(self.path, self.index), box]))
+        return f"{place}: {self.message}" if place else self.message
 
 
 class Subject(NamedTuple):
@@ -92,7 +88,7 @@ class Subject(NamedTuple):
         )
 
     def __str__(self) -> str:
-        return f"{self.path}, record {self.record}"
+        return location(self.path, self.record)
 
 
 def damage_finding(error: CorruptRecordError) -> Finding:

@@ -84,9 +84,6 @@ class PipelineInput:
         weights: One weight per `input_path`, or None.
     """
 
-    # Pickles of version 1 lack this attribute.
-    _storage_options: StorageOptions = None
-
     def __init__(
         self,
         message: InputReader,

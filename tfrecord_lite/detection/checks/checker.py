@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from tfrecord_lite.detection import keys, parse
 from tfrecord_lite.detection.boxes import classes_of
@@ -23,11 +23,11 @@ from tfrecord_lite.detection.checks.masks_and_keypoints import (
 from tfrecord_lite.detection.checks.mixing import ClassRuns, ShuffleSettings
 from tfrecord_lite.detection.findings import Finding, Subject
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
-from tfrecord_lite.detection.parse import image_classes, parse_sample
+from tfrecord_lite.detection.parse import Fault, image_classes, parse_sample
 from tfrecord_lite.detection.samples import Sample, has_raw_pixels
-from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.image_headers import image_header
+
+Parsed: TypeAlias = tuple[Sample, list[Fault]]
 
 _CLASS_KEYS = [keys.TRUTH.prefix + name for name in (keys.TRUTH.label, keys.TRUTH.text)]
 
@@ -72,18 +72,21 @@ class Checker:
         self.axes, self._runs, self._keypoints = SwappedAxes(), ClassRuns(), Keypoints()
         self._has_training_data = self._has_classes = False
 
-    def add(self, path: str, index: int, record: bytes | Mapping[str, Any]) -> list[Finding]:
-        """The findings in one payload, or in a dict such as `read` gives without a schema."""
-        return self.compare(self.inspect(path, index, record))
+    def add(
+        self, path: str, index: int, features: Mapping[str, Any], parsed: Parsed | None = None
+    ) -> list[Finding]:
+        """The findings in one record, which is a dict such as `read` gives without a schema.
 
-    def inspect(self, path: str, index: int, record: bytes | Mapping[str, Any]) -> Inspection:
+        `parsed` is `parse_sample(features)`, if the caller has it. Its sample must be as stored,
+        without classes from a label map or an image from a folder. It is not changed or kept.
+        """
+        return self.compare(self.inspect(path, index, features, parsed))
+
+    def inspect(
+        self, path: str, index: int, features: Mapping[str, Any], parsed: Parsed | None = None
+    ) -> Inspection:
         """Run the checks that need no other record."""
-        subject = Subject(path, index)
-        try:
-            features = record if isinstance(record, Mapping) else decode(record)
-        except DecodeError as error:
-            return Inspection(subject, [subject.finding("unreadable-record", str(error))])
-        sample, faults = parse_sample(features)
+        sample, faults = parsed or parse_sample(features)
         subject = Subject(path, index, (sample.filename or sample.source_id)[-200:] or None)
         findings = [subject.finding(each.code, f"{each.key}: {each.problem}") for each in faults]
         faulty_keys = {fault.key for fault in faults}
