@@ -29,9 +29,10 @@ from tfrecord_lite.datasets.matching import Matcher
 from tfrecord_lite.detection.findings import Finding
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.framing.blocks import Block, Payloads
+from tfrecord_lite.storage.spool import Spool
 from tfrecord_lite.viz.overview import Thresholds
 from tfrecord_lite.viz.scene import Scene
-from tfrecord_lite.viz.store import RecordStore, Spool
+from tfrecord_lite.viz.store import RecordStore
 
 Kind: TypeAlias = Literal["class", "truth", "predictions", "finding", "cell"]
 # Takes a fact's kind, name and other name. Returns a truth value, or a weight.

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite.features import images
 from tfrecord_lite.features.image_search import Frame
-from tfrecord_lite.features.images import decoding_errors, open_image, pillow
 from tfrecord_lite.viz.classes import Colour, colour_of
 
 if TYPE_CHECKING:
@@ -39,9 +39,9 @@ def to_rgb(frame: Frame, side: int | None = None) -> tuple[PillowImage, Size]:
     if not isinstance(frame, bytes):
         image = _array_to_rgb(frame)
         return image, image.size
-    opened = open_image(frame)
+    opened = images.open_image(frame, "RGB")
     size = opened.size
-    with decoding_errors():
+    with images.decoding_errors():
         if side:
             opened.draft("RGB", scale_to_side(size, side))
         if opened.mode.startswith(("I", "F")):
@@ -66,15 +66,14 @@ def scale_to_side(size: Size, side: int) -> Size:
 
 def resize(image: PillowImage, size: Size) -> PillowImage:
     """A resized copy. At three times the size or more, the pixels stay sharp squares."""
-    filters = pillow().Resampling
     if size[0] >= 3 * image.width:
-        return image.resize(size, filters.NEAREST)
-    return image.resize(size, filters.BICUBIC, reducing_gap=2.0)
+        return images.resize(image, size, "nearest")
+    return images.resize(image, size, "bicubic", reducing_gap=2.0)
 
 
 def mask_layer(mask: Array, colour: Colour, size: Size) -> PillowImage:
     """An instance mask as a translucent palette image, with a more opaque edge."""
-    inside = _resize_nearest(mask, size) > 0
+    inside = images.resize_array(mask.astype(np.uint8), size, "nearest") > 0
     eroded = inside.copy()
     eroded[1:] &= inside[:-1]
     eroded[:-1] &= inside[1:]
@@ -88,27 +87,21 @@ def segmentation_layer(classes: Array, size: Size) -> PillowImage:
     """A mask of class ids as a translucent palette image."""
     colours = [colour_of(label) for label in range(256)]
     opacities = [0 if label in _TRANSPARENT_CLASSES else _FILL_OPACITY for label in range(256)]
-    return _palette_image(_resize_nearest(classes, size).astype(np.uint8), colours, opacities)
+    indexes = images.resize_array(classes.astype(np.uint8), size, "nearest")
+    return _palette_image(indexes, colours, opacities)
 
 
 def _palette_image(indexes: Array, colours: list[Colour], opacities: list[int]) -> PillowImage:
-    image: PillowImage = pillow().fromarray(np.ascontiguousarray(indexes))
+    image: PillowImage = images.pillow().fromarray(np.ascontiguousarray(indexes))
     image.putpalette([channel for colour in colours for channel in colour])
     image.info["transparency"] = bytes(opacities)
     return image
 
 
-def _resize_nearest(mask: Array, size: Size) -> Array:
-    width, height = size
-    rows = ((np.arange(height) + 0.5) * mask.shape[0] / height).astype(np.intp)
-    columns = ((np.arange(width) + 0.5) * mask.shape[1] / width).astype(np.intp)
-    return np.asarray(mask[rows][:, columns])
-
-
 def _array_to_rgb(array: Array) -> PillowImage:
     pixels = np.atleast_3d(array)
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-    image: PillowImage = pillow().fromarray(np.ascontiguousarray(_to_uint8(pixels)))
+    image: PillowImage = images.pillow().fromarray(np.ascontiguousarray(_to_uint8(pixels)))
     return image.convert("RGB")
 
 

@@ -23,6 +23,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import location
 from tfrecord_lite.detection.findings import Finding
 from tfrecord_lite.errors import CorruptRecordError, TFRecordError
+from tfrecord_lite.storage.spool import Spool
 from tfrecord_lite.viz.cards import add_findings, render_card, title_of
 from tfrecord_lite.viz.inputs import (
     MAX_RECORDS_WITHOUT_IMAGE,
@@ -32,7 +33,7 @@ from tfrecord_lite.viz.inputs import (
 )
 from tfrecord_lite.viz.listing import ConditionPass, FactIndex, Query, facts_of
 from tfrecord_lite.viz.overview import Overview, note
-from tfrecord_lite.viz.store import RecordStore, Spool
+from tfrecord_lite.viz.store import RecordStore
 
 _THUMBNAIL_SIDE = 512
 _RECORDS_PER_READ = 256

@@ -157,7 +157,6 @@ class GalleryServer:
 class _Server(ThreadingTCPServer):
     """Not `ThreadingHTTPServer`, which looks up the machine's name, and that can take seconds."""
 
-    daemon_threads = True
     # On Windows, this would let two servers have one port.
     allow_reuse_address = os.name != "nt"
     request_queue_size = 64
@@ -179,6 +178,10 @@ class _Server(ThreadingTCPServer):
             on_failure.callback(self.records.close)
             self.records.check_start(_START_SECONDS)
             on_failure.pop_all()
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        """Unlike the base class's threads, ours name arguments as the caller of `serve` does."""
+        start_thread(lambda: self.process_request_thread(request, client_address))
 
 
 class _Handler(BaseHTTPRequestHandler):

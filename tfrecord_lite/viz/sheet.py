@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from tfrecord_lite._arguments import check_int
+from tfrecord_lite._wording import and_more
 from tfrecord_lite.detection import Sample
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
@@ -106,7 +107,7 @@ class Sheet:
         common = sorted(dict(self._box_counts.most_common(_MAX_LEGEND_CLASSES)))
         legend = [Caption(*category) for category in common]
         if others := len(self._box_counts) - len(common):
-            legend.append(Caption(f"and {others:,} more"))
+            legend.append(Caption(and_more(others).strip()))
         if self._has_predictions:
             legend.append(Caption("dashed: predicted"))
         if note:

@@ -7,8 +7,6 @@ temporary file. A row is a record's position in the store.
 
 from __future__ import annotations
 
-import tempfile
-import threading
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -31,35 +29,10 @@ from tfrecord_lite.framing.checksums import (
     payload_matches,
 )
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.spool import Spool
 from tfrecord_lite.viz.scene import RawRecord
 
 _MAX_BYTES_PER_READ = 4 << 20
-
-
-class Spool:
-    """A temporary file that any thread can append to and read. It has no name on disk."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._lock = threading.Lock()
-
-    def append(self, data: bytes) -> int:
-        """Returns the offset of the data."""
-        with self._lock:
-            self._file.seek(self.size)
-            self._file.write(data)
-            self.size += len(data)
-            return self.size - len(data)
-
-    def read(self, start: int, end: int) -> bytes:
-        with self._lock:
-            self._file.seek(start)
-            return self._file.read(end - start)
-
-    def close(self) -> None:
-        with self._lock:
-            self._file.close()
 
 
 class _OffsetReader(RecordReader):

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_selection,
@@ -17,7 +18,7 @@ from tfrecord_lite.cli.arguments import (
     sources,
 )
 from tfrecord_lite.cli.detections import add_label_map, score
-from tfrecord_lite.cli.output import OK, counted, print_json, printable
+from tfrecord_lite.cli.output import OK, print_json, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
