@@ -9,7 +9,6 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -18,10 +17,10 @@ import numpy as np
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.checks.checker import Checker
 from tfrecord_lite.detection.checks.images import Duplicates
+from tfrecord_lite.detection.classes import ClassKey, ClassNames
 from tfrecord_lite.detection.findings import SEVERITIES, Finding, Subject
 from tfrecord_lite.detection.metrics.matching import MatchTotals
-from tfrecord_lite.detection.metrics.objects import ClassNames
-from tfrecord_lite.detection.metrics.statistics import StatsCounter
+from tfrecord_lite.detection.metrics.statistics import ClassStats, Stats, StatsCounter
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.viz.classes import Colour, css_colour, display_name
 from tfrecord_lite.viz.inputs import ViewOptions
@@ -58,13 +57,6 @@ class Thresholds:
         return bisect_right(self._float32, math.inf if score is None else score)
 
 
-@dataclass
-class _Class:
-    colour: Colour
-    boxes: int = 0
-    images: int = 0
-
-
 class _FirstDuplicates(Duplicates):
     """Compares every image with the first ones only, so that its memory is bounded."""
 
@@ -82,14 +74,14 @@ class Overview:
 
     Attributes:
         records: The number of scenes so far.
-        classes: The classes that are counted, by name.
+        classes: The classes that are listed, by name, each with its key for `stats` and its colour.
     """
 
     def __init__(self, options: ViewOptions) -> None:
         label_map = options.builder.maker.label_map
         self.thresholds = Thresholds(options.min_score)
         self.records = 0
-        self.classes: dict[str, _Class] = {}
+        self.classes: dict[str, tuple[ClassKey, Colour]] = {}
         self._new_checker = partial(Checker, label_map, needs_pixels=options.needs_pixels)
         self._duplicates = _FirstDuplicates()
         self._checker = self._new_checker(duplicates=self._duplicates)
@@ -99,15 +91,15 @@ class Overview:
         self._predictions: Counter[tuple[str, int]] = Counter()
         self._codes: Counter[str] = Counter()
         self._severities: dict[str, str] = {}
-        self._boxes = self._unmatched = 0
+        self._unmatched = 0
         self._max_score = 0.0
-        self._is_checked = self._has_masks = self._has_more_classes = False
+        self._is_checked = self._has_truth = self._has_masks = self._has_more_classes = False
         self._stats_problem = ""
 
     @property
     def is_scored(self) -> bool:
         """Whether there are both true and predicted boxes."""
-        return bool(self._boxes and self._predictions)
+        return self._has_truth and bool(self._predictions)
 
     def add(self, scene: Scene) -> list[Finding]:
         """Returns the record's findings."""
@@ -122,10 +114,11 @@ class Overview:
         elif scene.boxes:
             self._unmatched += 1
         if scene.sample is not None and not self._stats_problem:
+            names = [name for name, _ in scene.classes if name in self.classes]
             try:
-                self._stats.add(scene.sample)
+                self._stats.add(scene.sample, image_classes=[(name, None) for name in names])
             except DecodeError as error:
-                self._stats_problem = f"The plots of sizes end at {error}."
+                self._stats_problem = f"The counts of classes and sizes end at {error}."
         return findings
 
     def findings(self, scene: Scene, checked: list[Finding] | None) -> list[Finding]:
@@ -143,18 +136,19 @@ class Overview:
 
     def aliases(self) -> dict[str, str]:
         """The names of classes that some boxes give only by id, as other boxes name them."""
-        names = self._stats.names
-        pairs = ((display_name(id), display_name(names.resolve(id))) for id, _ in names.pairs)
+        named_ids = self._stats.names.named_ids().items()
+        pairs = ((display_name(id), display_name(name)) for id, name in named_ids)
         return {old: new for old, new in pairs if old != new and old in self.classes}
 
     def data(self, notices: Sequence[Finding], *, is_whole_source: bool) -> dict[str, Any]:
         """All that does not depend on the score threshold, for the page."""
-        stats, classes = self._stats.result(), self._class_data()
+        stats = self._stats.result()
+        classes = self._class_data(stats)
         mapped = self._stats.names.in_order([]) if classes else []
         findings = self._checker.finish(complete=is_whole_source) if self._is_checked else []
         return {
             "counted": self.records,
-            "boxes": self._boxes,
+            "boxes": stats.boxes,
             "predictions": self._predictions.total(),
             "maxScore": self._max_score,
             "isChecked": self._is_checked,
@@ -196,26 +190,23 @@ class Overview:
         return [self.counts(step) for step in range(min(last + 1, len(self.thresholds)))]
 
     def _add_classes(self, scene: Scene) -> None:
-        for name, colour in [*scene.classes, *(box.category for box in scene.boxes)]:
-            if name not in self.classes:
-                if len(self.classes) < _MAX_CLASSES:
-                    self.classes[name] = _Class(colour)
-                else:
-                    self._has_more_classes = True
-        in_image = {category.name for category in scene.classes}
+        for name, colour in scene.classes:
+            self._list_class(name, name, colour)
         for box in scene.boxes:
-            self._boxes += not box.is_prediction
-            if (name := box.category.name) not in self.classes:
-                continue
-            if box.is_prediction:
+            name, colour = box.category
+            self._list_class(name, box.key, colour)
+            if not box.is_prediction:
+                self._has_truth = True
+            elif name in self.classes:
                 self._predictions[name, self.thresholds.passed_by(box.score)] += 1
-            else:
-                self.classes[name].boxes += 1
-                in_image.add(name)
-        for name in in_image & self.classes.keys():
-            self.classes[name].images += 1
         scores = (box.score for box in scene.boxes if box.is_prediction and box.score)
         self._max_score = max([self._max_score, *filter(math.isfinite, scores)])
+
+    def _list_class(self, name: str, key: ClassKey, colour: Colour) -> None:
+        if len(self.classes) < _MAX_CLASSES:
+            self.classes.setdefault(name, (key, colour))
+        elif name not in self.classes:
+            self._has_more_classes = True
 
     def _add_findings(self, findings: list[Finding]) -> None:
         self._codes.update({finding.code for finding in findings})
@@ -223,15 +214,13 @@ class Overview:
             worst = self._severities.get(finding.code, finding.severity)
             self._severities[finding.code] = min(worst, finding.severity, key=SEVERITIES.index)
 
-    def _class_data(self) -> dict[str, dict[str, Any]]:
+    def _class_data(self, stats: Stats) -> dict[str, dict[str, Any]]:
         aliases = self.aliases()
         classes: dict[str, dict[str, Any]] = {}
-        for name, each in self.classes.items():
+        for name, (key, colour) in self.classes.items():
             name = aliases.get(name, name)
-            new = {"name": name, "colour": css_colour(each.colour), "boxes": 0, "images": 0}
-            data = classes.setdefault(name, new)
-            data["boxes"] += each.boxes
-            data["images"] += each.images
+            counts = stats.classes.get(self._stats.names.name(key), ClassStats(0, 0))
+            classes.setdefault(name, {"name": name, "colour": css_colour(colour), **vars(counts)})
         return classes
 
     def _limits(self) -> Iterator[str]:

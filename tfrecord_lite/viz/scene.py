@@ -16,6 +16,7 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL
+from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, box_classes, find_classes, find_name
 from tfrecord_lite.detection.findings import ERROR, Finding, damage_finding
 from tfrecord_lite.detection.metrics.matching import Matching, match_sample
 from tfrecord_lite.detection.parse import parse_sample
@@ -29,9 +30,8 @@ from tfrecord_lite.viz.classes import (
     Category,
     box_class,
     display_name,
+    image_class,
     joined_classes,
-    record_classes,
-    record_title,
 )
 from tfrecord_lite.viz.layout import NO_IMAGE_COLOUR, Caption, Tile, arrange_tiles, new_canvas
 from tfrecord_lite.viz.pixels import PillowImage, Size, resize, scale_to_side, to_rgb
@@ -66,12 +66,14 @@ class Box:
         number: Its index among the record's true boxes, or among its predictions.
         edges: Normalised xmin, ymin, xmax and ymax, as stored.
         name: The category's name, or a longer text if the label map disagrees with the record.
+        key: Its class as `stats` takes it.
     """
 
     number: int
     edges: tuple[float, ...]
     category: Category
     name: str
+    key: ClassKey
     label: int | None = None
     score: float | None = None
     is_prediction: bool = False
@@ -250,7 +252,7 @@ class SceneBuilder:
         scene = Scene(
             path=sample.path or "", index=sample.index or 0, features=features, sample=sample
         )
-        scene.title = sample.filename or sample.source_id or record_title(features)
+        scene.title = sample.filename or sample.source_id or find_name(features, guess=True)
         if sample.width and sample.height:
             scene.size = sample.width, sample.height
         for boxes, are_predictions in ((sample.truth, False), (sample.predictions, True)):
@@ -258,7 +260,8 @@ class SceneBuilder:
                 masks = _decode_masks(scene, boxes) if self.decodes_images else None
                 scene.boxes += _boxes(boxes, masks, label_map, are_predictions)
         if self.label_key is not None or not scene.boxes:
-            scene.classes = record_classes(features, self.label_key, label_map)
+            _, stored = find_classes(features, self.label_key, guess=True)
+            scene.classes = [image_class(text, label, label_map) for text, label in stored]
         has_boxes = bool(scene.boxes) or any(key.startswith(_BOX_PREFIXES) for key in features)
         # Some writers leave out the box keys for an image without objects.
         has_no_objects = (
@@ -331,15 +334,15 @@ def _decode_masks(scene: Scene, boxes: Boxes) -> Array | None:
 def _boxes(
     boxes: Boxes, masks: Array | None, label_map: LabelMap | None, are_predictions: bool
 ) -> Iterator[Box]:
-    for number, edges in enumerate(np.asarray(boxes.xyxyn).tolist()):
-        label = None if boxes.labels is None else int(boxes.labels[number])
-        text = "" if boxes.names is None else boxes.names[number]
+    classes, all_edges = box_classes(boxes), np.asarray(boxes.xyxyn).tolist()
+    for number, ((text, label), edges) in enumerate(zip(classes, all_edges, strict=True)):
         if text and label == UNKNOWN_LABEL:
             label = None
         yield Box(
             number,
             tuple(edges),
-            *box_class(label, text, label_map),
+            *box_class(text, label, label_map),
+            key=text or (NO_CLASS if label is None else label),
             label=label,
             score=None if boxes.scores is None else float(boxes.scores[number]),
             is_prediction=are_predictions,
