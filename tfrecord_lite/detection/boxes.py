@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._wording import counted
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.masks import decode_masks, encode_masks
 from tfrecord_lite.errors import DecodeError
@@ -295,7 +296,7 @@ class Boxes:
 
 def length_mismatch(values: int, boxes: int) -> str:
     """For messages: "1 value for 2 boxes"."""
-    return f"{values} value{'' if values == 1 else 's'} for {boxes} box{'' if boxes == 1 else 'es'}"
+    return f"{counted(values, 'value')} for {boxes:,} box{'' if boxes == 1 else 'es'}"
 
 
 def classes_of(boxes: Boxes) -> list[Any]:

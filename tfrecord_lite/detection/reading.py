@@ -60,14 +60,10 @@ def read(
             print(sample.filename, sample.truth.names)
     """
     maker = SampleMaker(label_map, images, storage_options)
-    reader = RecordReader(
-        source,
-        ReadOptions(
-            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
-        ),
-        selection=Selection(where),
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
     )
-    return (maker.from_features(*record) for record in each_decoded(reader.blocks()))
+    return maker.samples(RecordReader(source, options, selection=Selection(where)))
 
 
 def each_decoded(blocks: Iterable[Block]) -> Iterator[tuple[dict[str, Any], str, int]]:
@@ -92,6 +88,9 @@ class SampleMaker:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SampleMaker) and vars(self) == vars(other)
+
+    def samples(self, reader: RecordReader) -> Iterator[Sample]:
+        return (self.from_features(*record) for record in each_decoded(reader.blocks()))
 
     def from_payload(
         self, payload: bytes, path: str | None = None, index: int | None = None

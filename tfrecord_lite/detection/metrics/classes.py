@@ -1,22 +1,29 @@
-"""Naming the classes alike on both sides, and noticing when the sides number them differently."""
+"""Refusing predictions and truth whose scores would mislead, as when their classes differ."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
 
-from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames
-from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image
+from tfrecord_lite._wording import listed
+from tfrecord_lite.detection.classes import MAX_CLASSES, NO_CLASS, ClassKey, ClassNames, box_classes
+from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes
+from tfrecord_lite.detection.metrics.joining import join_pair
 from tfrecord_lite.detection.metrics.matching import overlaps
+from tfrecord_lite.detection.metrics.objects import Objects, without_padding
+from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import argument
 
 # How many boxes have each pair of a true and a predicted class.
 _Pairs: TypeAlias = Counter[tuple[ClassKey, ClassKey]]
+_Warn: TypeAlias = Callable[[str], object]
 
+# Models predict a few inverted boxes. More than this fraction means that they were stored wrongly.
+_MAX_INVERTED_FRACTION = 0.25
 _SAME_OBJECT_IOU = 0.5
 # A confusion is consistent if this fraction of a class's boxes get one other class, which few other
 # boxes get. That leaves out a weak model's habit of giving a rare class the name of a common one.
@@ -27,47 +34,108 @@ _FEW_BOXES = 3
 _MAX_EXAMPLES = 3
 
 
-def with_class_names(images: Sequence[Image], names: ClassNames) -> list[Image]:
-    """The images with each class resolved. It raises if the stored ids and texts conflict."""
-    true_keys = _keys(image.truth.classes for image in images)
-    predicted_keys = _keys(image.predictions.classes for image in images)
-    all_keys = true_keys | predicted_keys
-    if NO_CLASS in all_keys and len(all_keys) > 1:
-        side = "true boxes" if NO_CLASS in true_keys else "predictions"
-        raise EvaluationError(
-            f"some {side} have neither a class id nor a class text, while other boxes have a "
-            "class. Store a class for every box."
+@dataclass
+class _Side:
+    """The stored classes of the true or the predicted boxes, and their counts."""
+
+    name: str
+    classes: set[ClassKey] = field(default_factory=set)
+    boxes: int = 0
+    inverted: int = 0
+    first_inverted: RecordBoxes | None = None
+
+    def add(self, record: RecordBoxes, objects: Objects) -> None:
+        self.classes.update(objects.classes)
+        self.boxes += len(objects.classes)
+        if inverted := int((objects.xywh[:, 2:] < 0).any(axis=1).sum()):
+            self.inverted += inverted
+            self.first_inverted = self.first_inverted or record
+
+    def check_inverted(self, warn: _Warn) -> None:
+        if not self.inverted:
+            return
+        problem = (
+            f"{self.inverted:,} of {self.boxes:,} {self.name} boxes have a negative width or "
+            f"height, first in the image of {self.first_inverted}."
         )
-    if names.label_map:
-        _warn_of_conflicts_with_label_map(names)
-    else:
-        _check_pairs(names)
-        _check_ids_have_names(true_keys, predicted_keys, names)
-    return [
-        Image(
-            record,
-            truth._replace(classes=names.resolve_all(truth.classes)),
-            predictions._replace(classes=names.resolve_all(predictions.classes)),
-        )
-        for record, truth, predictions in images
-    ]
+        if self.inverted > max(_MAX_INVERTED_FRACTION * self.boxes, 1):
+            raise EvaluationError(
+                f"{problem} Records must hold two corners, and results files a corner and a size."
+            )
+        warn(f"{problem} They match no other box.")
 
 
-def has_text_on_both_sides(images: Sequence[Image]) -> bool:
-    """Whether every box has class text. Ask before `with_class_names`, which turns ids to text."""
-    keys = _keys(side.classes for image in images for side in (image.truth, image.predictions))
-    return all(isinstance(key, str) for key in keys)
+class EvaluationChecks:
+    """Takes one image at a time, and keeps only counts.
 
-
-def check_numbering(images: Sequence[Image], names: ClassNames, *, has_text: bool) -> None:
-    """Raise if the predicted classes seem numbered or named differently from the true ones.
-
-    With `has_text` no id was used, so consistent confusions are only a warning.
+    `evaluate` uses `add` and `check`. The gallery uses `add_sample` and `refusal`.
     """
-    true_classes = _keys(image.truth.classes for image in images)
-    predicted = _keys(image.predictions.classes for image in images)
-    unknown = sorted(key for key in predicted - true_classes if isinstance(key, int))
-    pairs = _classes_on_same_boxes(images)
+
+    def __init__(self, names: ClassNames, *, check_classes: bool = True) -> None:
+        self._names, self._check_classes = names, check_classes
+        self._true, self._predicted = _Side("true"), _Side("predicted")
+        self._pairs: _Pairs = Counter()
+        self._refused_sample = ""
+
+    def add(self, image: Image) -> None:
+        predictions = without_padding(image.predictions)
+        self._true.add(image.record, image.truth)
+        self._predicted.add(image.record, predictions)
+        if self._check_classes and predictions.classes:
+            self._pairs.update(_classes_on_same_boxes(image.truth, predictions))
+
+    def check(self, warn: _Warn) -> None:
+        """Raise `EvaluationError` if the images so far cannot be scored."""
+        self._true.check_inverted(warn)
+        self._predicted.check_inverted(warn)
+        names, true, predicted = self._names, self._true.classes, self._predicted.classes
+        if NO_CLASS in (both := true | predicted) and len(both) > 1:
+            side = "true boxes" if NO_CLASS in true else "predictions"
+            raise EvaluationError(
+                f"some {side} have neither a class id nor a class text, while other boxes have a "
+                "class. Store a class for every box."
+            )
+        if names.label_map:
+            _warn_of_conflicts_with_label_map(names, warn)
+        else:
+            _check_pairs(names)
+            _check_ids_have_names(true, predicted, names)
+        if self._check_classes:
+            _check_numbering(true, predicted, self._pairs, names, warn)
+
+    def add_sample(self, sample: Sample) -> None:
+        """Add a record that holds both sides. It never raises, and its memory is bounded."""
+        sizes = map(len, (self._names.pairs, self._true.classes, self._predicted.classes))
+        if self._refused_sample or max(*sizes, len(self._pairs)) > MAX_CLASSES:
+            return
+        record = RecordBoxes.of(sample)
+        for boxes in filter(None, (record.truth, record.predictions)):
+            self._names.learn(box_classes(boxes))
+        try:
+            self.add(join_pair(record, record))
+        except EvaluationError as error:
+            self._refused_sample = str(error)
+
+    def refusal(self) -> str:
+        """Why `evaluate` would refuse the samples so far, or ""."""
+        try:
+            self.check(lambda warning: None)
+        except EvaluationError as error:
+            return self._refused_sample or str(error)
+        return self._refused_sample
+
+
+def _check_numbering(
+    true: set[ClassKey], predicted: set[ClassKey], stored: _Pairs, names: ClassNames, warn: _Warn
+) -> None:
+    """Raise if the predicted classes seem numbered or named differently from the true ones."""
+    # If no id was used, consistent confusions are only a warning.
+    has_text = all(isinstance(key, str) for key in true | predicted)
+    true, predicted = set(map(names.resolve, true)), set(map(names.resolve, predicted))
+    pairs: _Pairs = Counter()
+    for (truth, guess), count in stored.items():
+        pairs[names.resolve(truth), names.resolve(guess)] += count
+    unknown = sorted(key for key in predicted - true if isinstance(key, int))
     confusions = _consistent_confusions(pairs)
     # A single box is always consistent with itself, so the first of each class does not count.
     evidence = confusions.total() - len(confusions)
@@ -82,20 +150,21 @@ def check_numbering(images: Sequence[Image], names: ClassNames, *, has_text: boo
         for (truth, guess), count in confusions.most_common(_MAX_EXAMPLES)
         if count > 1
     )
-    if spellings := _two_spellings(true_classes - predicted, predicted - true_classes, names):
+    ids = listed(unknown, _MAX_EXAMPLES)
+    if spellings := _two_spellings(true - predicted, predicted - true, names):
         cause = "the truth has {!r}, where the predictions have {!r}".format(*spellings)
     elif offset := _common_offset(pairs, names, unknown):
         direction = "higher" if offset > 0 else "lower"
         cause = f"the predicted ids are {abs(offset):,} {direction} than those of the true boxes"
     elif unknown and names.label_map:
-        cause = f"the predictions have the ids {_listed(unknown)}, which the label map lacks"
+        cause = f"the predictions have the ids {ids}, which the label map lacks"
     elif pairs and predicted == set(unknown):
-        cause = f"the predictions have only the ids {_listed(unknown)}, which no true box has"
+        cause = f"the predictions have only the ids {ids}, which no true box has"
     elif could_be_numbering and (are_many or are_all):
         cause = examples
     else:
         if evidence >= _FEW_BOXES:
-            warn_caller(f"Some classes may be numbered or named differently: {examples}.")
+            warn(f"Some classes may be numbered or named differently: {examples}.")
         return
     raise EvaluationError(
         f"the classes are numbered or named differently in the predictions and the truth: {cause}. "
@@ -105,15 +174,6 @@ def check_numbering(images: Sequence[Image], names: ClassNames, *, has_text: boo
     )
 
 
-def _keys(lists: Iterable[Sequence[ClassKey]]) -> set[ClassKey]:
-    return set().union(*lists)
-
-
-def _listed(keys: Sequence[ClassKey]) -> str:
-    more = ", ..." if len(keys) > _MAX_EXAMPLES else ""
-    return ", ".join(map(repr, keys[:_MAX_EXAMPLES])) + more
-
-
 def _shown(key: ClassKey, names: ClassNames) -> str:
     label = names.id_of(key)
     if isinstance(key, int):
@@ -121,14 +181,14 @@ def _shown(key: ClassKey, names: ClassNames) -> str:
     return repr(key) if label is None else f"{key!r} (id {label})"
 
 
-def _warn_of_conflicts_with_label_map(names: ClassNames) -> None:
+def _warn_of_conflicts_with_label_map(names: ClassNames, warn: _Warn) -> None:
     conflicts = [(label, text) for label, text in names.pairs if names.id_of(text) != label]
     if conflicts:
         label, text = conflicts[0]
-        listed = "not in" if names.id_of(text) is None else f"id {names.id_of(text)} in"
+        where = "not in" if names.id_of(text) is None else f"id {names.id_of(text)} in"
         more = f", and {len(conflicts) - 1:,} more differ" if len(conflicts) > 1 else ""
-        warn_caller(
-            f"The class {text!r} is id {label} in the records, but {listed} the label map{more}. "
+        warn(
+            f"The class {text!r} is id {label} in the records, but {where} the label map{more}. "
             "Boxes are compared by their text, and the label map names those with only an id."
         )
 
@@ -176,17 +236,14 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def _classes_on_same_boxes(images: Sequence[Image]) -> _Pairs:
+def _classes_on_same_boxes(truth: Objects, predictions: Objects) -> list[tuple[ClassKey, ClassKey]]:
     """Pair each true box's class with that of the highest-scoring prediction on it."""
-    pairs: _Pairs = Counter()
-    for _, truth, predictions in images:
-        order = np.argsort(-predictions.scores, kind="stable")
-        guesses: dict[int, ClassKey] = {}
-        for row, boxes in overlaps(truth, predictions, order, _SAME_OBJECT_IOU):
-            if (box := next((box for box in boxes if not truth.is_crowd[box]), None)) is not None:
-                guesses.setdefault(box, predictions.classes[row])
-        pairs.update((truth.classes[box], guess) for box, guess in guesses.items())
-    return pairs
+    order = np.argsort(-predictions.scores, kind="stable")
+    guesses: dict[int, ClassKey] = {}
+    for row, boxes in overlaps(truth, predictions, order, _SAME_OBJECT_IOU):
+        if (box := next((box for box in boxes if not truth.is_crowd[box]), None)) is not None:
+            guesses.setdefault(box, predictions.classes[row])
+    return [(truth.classes[box], guess) for box, guess in guesses.items()]
 
 
 def _consistent_confusions(pairs: _Pairs) -> _Pairs:

@@ -1,7 +1,7 @@
 """`evaluate`: scoring a model's predictions against the truth.
 
 1. `inputs.py` reads the boxes, and `joining.py` pairs each image's two sides.
-2. `classes.py` names the classes alike on both sides.
+2. `classes.py` refuses what would give a misleading score.
 3. `coco.py` gets AP from pycocotools, and `matching.py` the counts at one score and IoU.
 """
 
@@ -10,26 +10,20 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.datasets.scan import OnCorrupt
-from tfrecord_lite.detection import reading
+from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.detection.classes import ClassNames, box_classes
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics import coco, joining
-from tfrecord_lite.detection.metrics.classes import (
-    check_numbering,
-    has_text_on_both_sides,
-    with_class_names,
-)
+from tfrecord_lite.detection.metrics.classes import EvaluationChecks
 from tfrecord_lite.detection.metrics.inputs import (
     EvaluationError,
     Image,
-    Record,
+    RecordBoxes,
     read_results,
-    records_of,
 )
 from tfrecord_lite.detection.metrics.matching import (
     MAX_PREDICTIONS,
@@ -38,16 +32,15 @@ from tfrecord_lite.detection.metrics.matching import (
     MatchTotals,
     match,
 )
-from tfrecord_lite.detection.metrics.objects import Objects, is_padding
+from tfrecord_lite.detection.metrics.objects import Objects, with_class_names, without_padding
 from tfrecord_lite.detection.metrics.scores import ClassScores, Confusion, Evaluation, RecordErrors
+from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
-# Models predict a few inverted boxes. More than this fraction means that they were stored wrongly.
-_MAX_INVERTED_FRACTION = 0.25
 # Below this mAP, x and y are tried the other way round. They seem exchanged if that finds enough
 # true boxes, and several times as many as before.
 _LOW_MAP = 0.25
@@ -108,27 +101,13 @@ def evaluate(
         raise ValueError(f"{argument('min_score')} must be a finite number, not {min_score}")
     coco.require_pycocotools()
     names = ClassNames(as_label_map(label_map, storage_options))
-
-    def read(source: Source, what: str) -> list[Record]:
-        samples = reading.read(
-            source,
-            compression=compression,
-            on_corrupt=on_corrupt,
-            max_record_bytes=max_record_bytes,
-            storage_options=storage_options,
-        )
-        with progress_bar(samples, shown=progress) as bar:
-            records = list(records_of(bar))
-        if not records:
-            raise EvaluationError(f"the {what} holds no records")
-        return records
-
-    truths = predicted = read(source, "source")
+    options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
+    truths = predicted = _read(source, "source", options, progress)
     if results is not None:
         predicted = []
         images = joining.join_results(truths, read_results(results, storage_options))
     elif truth is not None:
-        truths = read(truth, "truth")
+        truths = _read(truth, "truth", options, progress)
         images = joining.join_records(truths, predicted)
     else:
         images = joining.own_predictions(truths)
@@ -141,12 +120,16 @@ def evaluate(
         if boxes is not None:
             names.learn(box_classes(boxes))
 
-    images = [image._replace(predictions=_without_padding(image.predictions)) for image in images]
-    _check_inverted(images)
-    has_text = has_text_on_both_sides(images)
-    images = with_class_names(images, names)
-    if check_classes:
-        check_numbering(images, names, has_text=has_text)
+    checks = EvaluationChecks(names, check_classes=check_classes)
+    for image in images:
+        checks.add(image)
+    checks.check(warn_caller)
+    images = [
+        Image(
+            record, with_class_names(true, names), with_class_names(without_padding(found), names)
+        )
+        for record, true, found in images
+    ]
     _warn_of_too_many_predictions(images)
     result = _score(images, names, float(iou), float(min_score), progress)
     if (result.map50 or 0) < _LOW_MAP:
@@ -154,35 +137,12 @@ def evaluate(
     return result
 
 
-def _without_padding(predictions: Objects) -> Objects:
-    keep = ~is_padding(predictions)
-    if keep.all():
-        return predictions
-    xywh, classes, scores, areas, is_crowd = predictions
-    classes = list(compress(classes, keep))
-    return Objects(xywh[keep], classes, scores[keep], areas[keep], is_crowd[keep])
-
-
-def _check_inverted(images: Sequence[Image]) -> None:
-    sides = {
-        "true": [image.truth for image in images],
-        "predicted": [image.predictions for image in images],
-    }
-    for side, objects in sides.items():
-        counts = [int((each.xywh[:, 2:] < 0).any(axis=1).sum()) for each in objects]
-        inverted, total = sum(counts), sum(len(each.classes) for each in objects)
-        if not inverted:
-            continue
-        first = next(compress(images, counts)).record
-        problem = (
-            f"{inverted:,} of {total:,} {side} boxes have a negative width or height, first in the "
-            f"image of {first}."
-        )
-        if inverted > max(_MAX_INVERTED_FRACTION * total, 1):
-            raise EvaluationError(
-                f"{problem} Records must hold two corners, and results files a corner and a size."
-            )
-        warn_caller(f"{problem} They match no other box.")
+def _read(source: Source, what: str, options: ReadOptions, progress: bool) -> list[RecordBoxes]:
+    with progress_bar(SampleMaker().samples(RecordReader(source, options)), shown=progress) as bar:
+        records = [RecordBoxes.of(sample) for sample in bar]
+    if not records:
+        raise EvaluationError(f"the {what} holds no records")
+    return records
 
 
 def _warn_of_too_many_predictions(images: Sequence[Image]) -> None:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import math
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrecord_lite._wording import location
 from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import Size
@@ -34,7 +35,7 @@ class EvaluationError(TFRecordError, ValueError):
 
 
 @dataclass
-class Record:
+class RecordBoxes:
     """A sample without its pixels, masks and other features."""
 
     path: str | None
@@ -45,22 +46,10 @@ class Record:
     truth: Boxes
     predictions: Boxes | None
 
-    def __str__(self) -> str:
-        return f"{self.path}, record {self.index}"
-
-
-class Image(NamedTuple):
-    """The truth and the predictions of one image, with the record that has its truth."""
-
-    record: Record
-    truth: Objects
-    predictions: Objects
-
-
-def records_of(samples: Iterable[Sample]) -> Iterator[Record]:
-    for sample in samples:
+    @classmethod
+    def of(cls, sample: Sample) -> RecordBoxes:
         tfds_ids = values_under(sample.features, _TFDS_ID, INT)
-        yield Record(
+        return cls(
             sample.path,
             sample.index,
             sample.source_id or (str(tfds_ids[0]) if tfds_ids else ""),
@@ -70,8 +59,22 @@ def records_of(samples: Iterable[Sample]) -> Iterator[Record]:
             None if sample.predictions is None else _without_masks(sample.predictions),
         )
 
+    def __str__(self) -> str:
+        return location(self.path, self.index)
+
+
+class Image(NamedTuple):
+    """The truth and the predictions of one image, with the record that has its truth."""
+
+    record: RecordBoxes
+    truth: Objects
+    predictions: Objects
+
 
 def _without_masks(boxes: Boxes) -> Boxes:
+    """A copy with only what is scored, and with its classes as they were stored."""
+    boxes = copy.copy(boxes)
+    boxes._clear_filled_classes()
     boxes.masks = boxes.keypoints = boxes.visibility = None
     boxes.extras = {key: boxes.extras[key] for key in ("area", "is_crowd") if key in boxes.extras}
     boxes.names = boxes.names and list(map(sys.intern, boxes.names))

@@ -12,7 +12,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.image_folders import path_parts
-from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, Record, Results
+from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes, Results
 from tfrecord_lite.detection.metrics.objects import (
     first_in_pixels,
     predicted_objects,
@@ -26,17 +26,17 @@ _MAX_FRACTION = 1.5
 _MIN_BOXES_FOR_CORNERS = 10
 
 
-def own_predictions(records: Sequence[Record]) -> list[Image]:
+def own_predictions(records: Sequence[RecordBoxes]) -> list[Image]:
     """For records that hold both their truth and their predictions."""
     _require_predictions(records)
-    return [_image(record, record) for record in records]
+    return [join_pair(record, record) for record in records]
 
 
-def join_records(truths: Sequence[Record], predicted: Sequence[Record]) -> list[Image]:
+def join_records(truths: Sequence[RecordBoxes], predicted: Sequence[RecordBoxes]) -> list[Image]:
     """Join by source id, else by filename, else by filename without folders."""
     _require_predictions(predicted)
     indexes = [(key, _index(truths, key)) for key in (_source_id, _filename, _basename)]
-    joined: dict[int, Record] = {}
+    joined: dict[int, RecordBoxes] = {}
     unjoined = []
     for record in predicted:
         hits = [index.get(key(record), []) for key, index in indexes]
@@ -64,10 +64,10 @@ def join_records(truths: Sequence[Record], predicted: Sequence[Record]) -> list[
             f"the truth by source id or filename. {record} has {_identity(record)}, {cause}"
         )
     _warn_of_absent(truths, [at for at in range(len(truths)) if at not in joined])
-    return [_image(truth, joined.get(at)) for at, truth in enumerate(truths)]
+    return [join_pair(truth, joined.get(at)) for at, truth in enumerate(truths)]
 
 
-def join_results(truths: Sequence[Record], results: Results) -> list[Image]:
+def join_results(truths: Sequence[RecordBoxes], results: Results) -> list[Image]:
     """An `image_id` is a source id, else a filename, with or without its folders and suffix."""
     attempts = []
     for key in (_source_id, _filename, _basename, _stem):
@@ -98,7 +98,7 @@ def join_results(truths: Sequence[Record], results: Results) -> list[Image]:
                 f"{results.name} cannot be compared with its boxes. Store image/width and "
                 "image/height, or give the records that have the images."
             )
-    images = [_image(truth, None) for truth in truths]
+    images = [join_pair(truth, None) for truth in truths]
     for position, image_id in image_ids.items():
         images[position] = images[position]._replace(predictions=results.by_image[image_id])
     _check_result_units([images[position] for position in image_ids], results.name)
@@ -121,23 +121,25 @@ def _without_leading_zeros(text: str) -> str:
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
-def _source_id(record: Record) -> str:
+def _source_id(record: RecordBoxes) -> str:
     return _without_leading_zeros(record.source_id)
 
 
-def _filename(record: Record) -> str:
+def _filename(record: RecordBoxes) -> str:
     return _without_leading_zeros(record.filename)
 
 
-def _basename(record: Record) -> str:
+def _basename(record: RecordBoxes) -> str:
     return "".join(path_parts(record.filename)[-1:])
 
 
-def _stem(record: Record) -> str:
+def _stem(record: RecordBoxes) -> str:
     return _without_leading_zeros(re.sub(r"\.\w+$", "", _basename(record)))
 
 
-def _index(records: Sequence[Record], key: Callable[[Record], str]) -> dict[str, list[int]]:
+def _index(
+    records: Sequence[RecordBoxes], key: Callable[[RecordBoxes], str]
+) -> dict[str, list[int]]:
     positions = defaultdict(list)
     for position, record in enumerate(records):
         if value := key(record):
@@ -145,28 +147,28 @@ def _index(records: Sequence[Record], key: Callable[[Record], str]) -> dict[str,
     return dict(positions)
 
 
-def _identity(record: Record) -> str:
+def _identity(record: RecordBoxes) -> str:
     parts = {"source id": record.source_id, "filename": record.filename}
     return " and ".join(
         f"{name} {brief(value)}" if value else f"no {name}" for name, value in parts.items()
     )
 
 
-def _several_matches(truths: Sequence[Record], positions: list[int]) -> str:
+def _several_matches(truths: Sequence[RecordBoxes], positions: list[int]) -> str:
     return (
         f"which matches {len(positions):,} records of the truth, such as {truths[positions[0]]} "
         f"and {truths[positions[1]]}. Give each image a source id of its own."
     )
 
 
-def _no_match(truths: Sequence[Record]) -> str:
+def _no_match(truths: Sequence[RecordBoxes]) -> str:
     return (
         f"which matches no record of the truth. The first of those has {_identity(truths[0])}. "
         "Give the truth for all the images that the model was run on."
     )
 
 
-def _warn_of_absent(truths: Sequence[Record], positions: list[int]) -> None:
+def _warn_of_absent(truths: Sequence[RecordBoxes], positions: list[int]) -> None:
     if positions:
         warn_caller(
             f"{len(positions):,} of {len(truths):,} images have no record among the predictions, "
@@ -174,7 +176,7 @@ def _warn_of_absent(truths: Sequence[Record], positions: list[int]) -> None:
         )
 
 
-def _require_predictions(records: Sequence[Record]) -> None:
+def _require_predictions(records: Sequence[RecordBoxes]) -> None:
     if all(record.predictions is None for record in records):
         raise EvaluationError(
             "no record of the source holds predictions (image/detection/* keys). Give the output "
@@ -182,7 +184,8 @@ def _require_predictions(records: Sequence[Record]) -> None:
         )
 
 
-def _image(truth: Record, predicted: Record | None) -> Image:
+def join_pair(truth: RecordBoxes, predicted: RecordBoxes | None) -> Image:
+    """One image from its two records, which may be the same. It refuses unusable boxes."""
     _check_boxes(truth, truth.truth, "true")
     predictions = Boxes()
     if predicted is not None:
@@ -199,7 +202,7 @@ def _image(truth: Record, predicted: Record | None) -> Image:
     )
 
 
-def _check_boxes(record: Record, boxes: Boxes, side: str) -> None:
+def _check_boxes(record: RecordBoxes, boxes: Boxes, side: str) -> None:
     if corners := first_in_pixels(boxes):
         raise EvaluationError(
             f"{record}: the {side} box [{', '.join(f'{value:g}' for value in corners)}] is in "

@@ -27,6 +27,7 @@ from tfrecord_lite.detection.metrics.objects import (
     predicted_objects,
     size_of,
     true_objects,
+    with_class_names,
 )
 from tfrecord_lite.detection.samples import Sample
 
@@ -143,11 +144,7 @@ def match_sample(
         kinds = {_kind_of_class(objects.classes[0]) for objects in (truth, predicted)}
         if len(kinds) > 1 and (None in kinds or not (names.label_map or names.pairs)):
             return None
-    return match(
-        truth._replace(classes=names.resolve_all(truth.classes)),
-        predicted._replace(classes=names.resolve_all(predicted.classes)),
-        iou,
-    )
+    return match(with_class_names(truth, names), with_class_names(predicted, names), iou)
 
 
 def _kind_of_class(key: ClassKey) -> type | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +74,19 @@ def true_objects(boxes: Boxes, size: Size | None) -> Objects:
 def is_padding(predictions: Objects) -> Array:
     """Models with a fixed number of outputs fill the unused ones with empty boxes of score 0."""
     return np.asarray((predictions.scores <= 0) & ~predictions.xywh[:, 2:].any(axis=1))
+
+
+def without_padding(predictions: Objects) -> Objects:
+    keep = ~is_padding(predictions)
+    if keep.all():
+        return predictions
+    xywh, classes, scores, areas, is_crowd = predictions
+    classes = list(compress(classes, keep))
+    return Objects(xywh[keep], classes, scores[keep], areas[keep], is_crowd[keep])
+
+
+def with_class_names(objects: Objects, names: ClassNames) -> Objects:
+    return objects._replace(classes=names.resolve_all(objects.classes))
 
 
 def _numbers(boxes: Boxes, name: str) -> Array | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from string import ascii_uppercase
 
+from tfrecord_lite._wording import counted
 from tfrecord_lite.detection.tables import Table, as_html, number
 
 # With more classes, the matrix is too wide to read, and its largest errors are listed instead.
@@ -133,7 +134,7 @@ def evaluation_tables(result: Evaluation, records: int | None = None) -> list[Ta
 
 
 def _summary(result: Evaluation) -> Table:
-    caption = f"Scored {result.records:,} image{'' if result.records == 1 else 's'}"
+    caption = f"Scored {counted(result.records, 'image')}"
     if result.records_without_predictions:
         caption += f", {result.records_without_predictions:,} of them without any prediction"
     header = ["", "all", "IoU 0.5", "IoU 0.75"]
