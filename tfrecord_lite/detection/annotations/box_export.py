@@ -13,13 +13,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotations import voc
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
-from tfrecord_lite.detection.annotations.entries import (
-    Annotation,
-    Converted,
-    Entry,
-    StoredClass,
-    UnpackOptions,
-)
+from tfrecord_lite.detection.annotations.entries import Annotation, Converted, Entry, UnpackOptions
 from tfrecord_lite.detection.annotations.formats import FORMATS
 from tfrecord_lite.detection.annotations.image_files import ImageFile, file_for, for_ultralytics
 from tfrecord_lite.detection.annotations.layout import UniqueNames, stem_of
@@ -30,8 +24,8 @@ from tfrecord_lite.detection.annotations.problems import (
     Notices,
     brief,
 )
-from tfrecord_lite.detection.boxes import Boxes, stored_masks
-from tfrecord_lite.detection.label_maps import items_of
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.classes import StoredClass, box_classes
 from tfrecord_lite.detection.parse import text_of, values_under
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
@@ -76,7 +70,7 @@ class BoxExporter:
             entry.truth = self._objects(truth, size, keys.TRUTH, origin)
         elif truth.names and truth.labels is not None:
             # Predictions have only ids, and the ground truth may have their names.
-            for stored in zip(truth.names, truth.labels.tolist(), strict=True):
+            for stored in box_classes(truth):
                 self.table.add(stored)
         if self.options.predictions and predictions is not None:
             if predictions.scores is not None:
@@ -121,7 +115,7 @@ class BoxExporter:
                     f"numbers for every split, give {argument('label_map')}",
                     name,
                 )
-        items = items_of(table.given) if table.given else []
+        items = table.given._items() if table.given else []
         by_id = {item.id: [point.label for point in item.keypoints] for item in items}
         by_id |= {table.ids[stored]: names for stored, names in self._keypoint_names.items()}
         return {table.names[label]: names for label, names in by_id.items() if names}
@@ -194,7 +188,7 @@ class BoxExporter:
 
         # Leaving out a list of default values loses nothing, so it gives no warning.
         used = [name for name, values in boxes.extras.items() if not _is_default(name, values)]
-        masks = stored_masks(boxes)
+        masks = boxes._stored_masks
         if self.options.masks and masks is not None and any(map(len, masks)):
             used.append("mask")
         if any(annotation.keypoints for annotation in objects):
@@ -240,17 +234,15 @@ def _annotations_of(boxes: Boxes, size: tuple[int, int]) -> list[Annotation]:
         raise Invalid("a box is not finite")
     if boxes.scores is not None and not np.isfinite(boxes.scores).all():
         raise Invalid("a score is not finite")
-    names = boxes.names or [""] * len(boxes)
     corners = (boxes.xyxyn.astype(float) * (size * 2)).tolist()
-    objects = [Annotation(name, box) for name, box in zip(names, corners, strict=True)]
-    columns = {"label": boxes.labels, "score": boxes.scores}
+    rows = zip(box_classes(boxes), corners, strict=True)
+    objects = [Annotation(name, box, label=label) for (name, label), box in rows]
+    columns = {} if boxes.scores is None else {"score": boxes.scores}
     for name in ("is_crowd", "difficult", "truncated", "area", "view"):
         values = boxes.extras.get(name)
         if values is not None and values.ndim == 1 and (values.dtype == object) == (name == "view"):
             columns[name] = values if name == "view" else np.nan_to_num(values)
     for name, values in columns.items():
-        if values is None:
-            continue
         for each, value in zip(objects, values.tolist(), strict=False):
             value = float(f"{value:.8g}") if isinstance(value, float) else value
             setattr(each, name, text_of(value) if isinstance(value, bytes) else value)
@@ -258,6 +250,6 @@ def _annotations_of(boxes: Boxes, size: tuple[int, int]) -> list[Annotation]:
         is_finite = np.isfinite(boxes.keypoints).all(axis=2)
         visibility = np.where(is_finite, 2 if boxes.visibility is None else boxes.visibility, 0)
         points = np.where(visibility[..., None] > 0, boxes.keypoints * size, 0)
-        for each, rows in zip(objects, np.dstack([points, visibility]), strict=True):
-            each.keypoints = rows.ravel().tolist()
+        for each, row in zip(objects, np.dstack([points, visibility]), strict=True):
+            each.keypoints = row.ravel().tolist()
     return objects

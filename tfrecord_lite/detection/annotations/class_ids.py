@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 from google.protobuf import text_format
 
-from tfrecord_lite.detection.annotations.entries import LABEL_MAP_NAME, Listing, StoredClass
+from tfrecord_lite.detection.annotations.entries import LABEL_MAP_NAME, Listing
 from tfrecord_lite.detection.annotations.problems import Notices, brief, file_error
 from tfrecord_lite.detection.annotations.text import MAX_SMALL_FILE_BYTES
+from tfrecord_lite.detection.classes import StoredClass, next_free_ids, number_classes
 from tfrecord_lite.detection.fixes.classes import ClassEdits
 from tfrecord_lite.detection.label_maps import LabelMap, items_of, parse_label_map
 from tfrecord_lite.errors import argument
@@ -38,10 +39,6 @@ class LabelFile(NamedTuple):
     labels: LabelMap
     path: str | Location | None
     text: bytes | None
-
-
-def is_background(name: str) -> bool:
-    return name.strip("_").lower() == "background"
 
 
 def _label_map_bytes(
@@ -74,7 +71,7 @@ def dataset_ids(listing: Listing, names: Collection[str], notices: Notices) -> L
             problem = f"id {label} is {brief(by_id[label])} and {brief(name)} in different files"
             raise file_error(listing.root, f"{problem}, {advice}")
     # Such as a class that only VOC's XML files have.
-    for label, name in enumerate(sorted(set(names) - set(ids)), max(by_id, default=0) + 1):
+    for label, name in next_free_ids(sorted(set(names) - set(ids)), by_id).items():
         by_id[label] = name
         notices.add_name("given the next free id, since the dataset has no number for it", name)
     if 0 in by_id and any(entry.objects or entry.truth for entry in listing.entries):
@@ -174,7 +171,7 @@ def choose_label_map(
         origin, base = name, existing or b""
     text, known = base, _parse(base, name)
     if given is None and (new := sorted(each for each in names if known.id_of(each) is None)):
-        added = dict(enumerate(new, max(known, default=0) + 1))
+        added = next_free_ids(new, known)
         text += (b"\n" if base else b"") + _label_map_bytes(None, added, listing.keypoint_names)
         for each in new if base else ():
             notices.add(f"given the next free id, since {origin} lacks the class", repr(each))
@@ -247,31 +244,25 @@ class ClassTable:
     def assign_ids(self, notices: Notices) -> None:
         """As in TensorFlow, a class's text takes priority over the id that is stored with it."""
         flag = argument("label_map")
-        self.names = dict(self.given or {})
-        by_name = {name: self.given.id_of(name) if self.given else None for name, _ in self.ids}
-        for name, label in self.ids:
-            if name and by_name[name] is None and label is not None and label not in self.names:
-                by_name[name], self.names[label] = label, name
-        unnamed = {label for name, label in self.ids if not name and label is not None}
-        for label in sorted(unnamed - set(self.names)):
-            self.names[label] = str(label)
+        classes = [("object", None) if stored == ("", None) else stored for stored in self.ids]
+        by_name, self.unnumbered = number_classes(classes, self.given)
+        names = {label: name for name, label in by_name.items()} | dict(self.given or {})
+        unnamed = {label for name, label in classes if not name and label is not None}
+        for label in sorted(unnamed - set(names)):
+            names[label] = str(label)
             notices.add(f"it has no name, so its id is used. {flag} gives names", f"class {label}")
-        by_name.pop("", None)
         if ("", None) in self.ids:
-            by_name.setdefault("object", None)
             notices.add("they are exported as the class 'object'", "boxes without a class")
-        self.unnumbered = sorted(name for name, label in by_name.items() if label is None)
-        for label, name in enumerate(self.unnumbered, max([0, *self.names]) + 1):
-            by_name[name], self.names[label] = label, name
-            if self.given or unnamed:
+        if self.given or unnamed:
+            for name in self.unnumbered:
                 notices.add(f"it has no id, so it gets a new one. {flag} gives ids", repr(name))
         for name, label in self.ids:
             assigned = label if not name and label is not None else by_name[name or "object"]
-            self.ids[name, label] = assigned or 0
+            self.ids[name, label] = assigned
             if label not in (None, assigned):
                 notice = "text and id disagree with the label map or other records: text is used"
                 notices.add(notice, f"{name!r} with id {label}")
-        self.names = dict(sorted(self.names.items()))
+        self.names = dict(sorted(names.items()))
 
     def to_text(self, keypoints: Mapping[str, Sequence[str]], notices: Notices) -> bytes:
         """The label map for packing again, in which ids start at 1 as training requires."""

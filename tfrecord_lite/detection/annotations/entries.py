@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from tfrecord_lite.detection.annotations.problems import Notices, brief
+from tfrecord_lite.detection.classes import StoredClass
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.image_search import Shape
@@ -17,9 +18,6 @@ from tfrecord_lite.features.image_search import Shape
 LABEL_MAP_NAME = "label_map.pbtxt"
 # The split of the images that a dataset with splits lists in none of them.
 UNLISTED = "unlisted"
-
-# A class as a record has it: its name or "", and its id or None.
-StoredClass: TypeAlias = tuple[str, int | None]
 
 
 @dataclass(slots=True)

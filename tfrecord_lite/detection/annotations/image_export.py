@@ -12,11 +12,11 @@ import numpy as np
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotations import folders
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
-from tfrecord_lite.detection.annotations.entries import Converted, Entry, StoredClass, UnpackOptions
+from tfrecord_lite.detection.annotations.entries import Converted, Entry, UnpackOptions
 from tfrecord_lite.detection.annotations.image_files import file_for
 from tfrecord_lite.detection.annotations.layout import UniqueNames, safe_name, stem_of
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
-from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.classes import StoredClass, box_classes, find_classes, find_name
 from tfrecord_lite.detection.image_folders import ImageFolder
 from tfrecord_lite.detection.parse import parse_sample, text_of, values_under
 from tfrecord_lite.errors import argument
@@ -25,8 +25,6 @@ from tfrecord_lite.features.values import BYTES
 
 # The image under these keys comes first, and has the suffix of the record's filename.
 _IMAGE_KEYS = (keys.ENCODED, "image")
-_CLASS_KEYS = (keys.IMAGE_TEXT, keys.IMAGE_LABEL, "label", "class")
-_FILENAME_KEYS = (keys.FILENAME, "filename", "file_name", "image_name", keys.SOURCE_ID)
 
 
 class ImageExporter:
@@ -39,8 +37,7 @@ class ImageExporter:
         self._count = 0
 
     def convert(self, features: Mapping[str, Any], origin: str, split: str | None) -> Converted:
-        texts = (text for key in _FILENAME_KEYS for text in values_under(features, key, BYTES)[:1])
-        name = next(filter(None, (text_of(text).strip() for text in texts)), "")
+        name = find_name(features)
         found = self._find(features, name)
         image_class = None
         if self.options.format == "folders":
@@ -102,27 +99,17 @@ class ImageExporter:
 
 def _class_of_image(features: Mapping[str, Any], key: str | None) -> StoredClass:
     """The class under `key` or the usual keys, or else the class that all objects have."""
-    name, label = "", None
-    for each in [key] if key else _CLASS_KEYS:
-        values = features.get(each)
-        if values is not None and len(values) > 1:
-            raise Invalid(
-                f"{each!r} has {len(values)} values, but an image can have only one class"
-            )
-        for value in () if values is None else values:
-            if isinstance(value, bytes):
-                name = name or text_of(value)
-            elif label is None and isinstance(value, np.number) and float(value).is_integer():
-                label = int(value)
-    if name or label is not None:
-        return name, label
-    truth = Boxes() if key else parse_sample(features)[0].truth
-    labels = [None] * len(truth) if truth.labels is None else truth.labels.tolist()
-    classes = set(zip(truth.names or [""] * len(truth), labels, strict=True))
+    its_key, classes = find_classes(features, key)
+    if classes:
+        # Several values that look one-hot may also be the labels of several objects.
+        if (count := max(len(classes), len(features[its_key]))) > 1:
+            raise Invalid(f"{its_key!r} has {count} values, but an image can have only one class")
+    elif not key:
+        classes = list(set(box_classes(parse_sample(features)[0].truth)))
     if len(classes) != 1:
         found = f"objects of {len(classes)} classes" if classes else "no class"
         raise Invalid(
             f"it has {found}: name the key of the image's class with {argument('label_key')}, or "
             f"unpack as images. Its keys are {brief(sorted(features))}"
         )
-    return classes.pop()
+    return classes[0]

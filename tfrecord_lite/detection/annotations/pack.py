@@ -6,10 +6,8 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from fractions import Fraction
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.splits import (
@@ -20,11 +18,11 @@ from tfrecord_lite.datasets.splits import (
     write_assigned,
     write_splits,
 )
+from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection.annotations.class_ids import (
     choose_label_map,
     dataset_ids,
     edit_classes,
-    is_background,
     report_renumbering,
 )
 from tfrecord_lite.detection.annotations.entries import (
@@ -45,6 +43,7 @@ from tfrecord_lite.detection.annotations.problems import (
 )
 from tfrecord_lite.detection.annotations.sample_builder import SampleBuilder
 from tfrecord_lite.detection.annotations.text import identify_file
+from tfrecord_lite.detection.classes import is_background, without_background
 from tfrecord_lite.detection.fixes.classes import ClassEdits
 from tfrecord_lite.detection.fixing import Change
 from tfrecord_lite.detection.image_folders import fold_name
@@ -146,11 +145,12 @@ def pack(
             raise ValueError(f"{argument(name)} is for {', '.join(formats)}, not for {format}")
     given = as_label_map(label_map, storage_options)
     fractions = None if splits is None else parse_splits(splits)
+    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
     notices = Notices()
     request = Request(
         _existing_path(input),
         _existing_path(images) if images else None,
-        [name for label, name in (given or {}).items() if label or not is_background(name)],
+        list(without_background(given).values()),
         notices,
         masks=masks,
         predictions=predictions,
@@ -174,8 +174,7 @@ def pack(
         listing.entries = [e for e in listing.entries if e.class_name is not None or e.faults]
 
     own_splits = _own_splits(listing, os.fspath(output), notices, is_replaced=splits is not None)
-    own_fractions = dict.fromkeys(own_splits.values(), Fraction()) or None
-    outputs = output_names(output, fractions or own_fractions)
+    outputs = output_names(output, fractions or own_splits.values() or None)
     paths = [resolve_path(name, storage_options) for name in outputs]
     names, input_path = _class_names(listing, notices), given.path if given else None
     label_file = choose_label_map(
@@ -186,24 +185,19 @@ def pack(
         report_renumbering(listing, label_file.labels, notices)
 
     records = _records(SampleBuilder(listing, label_file.labels, request), report, progress)
-    options: dict[str, Any] = {
-        "inputs": _input_files(listing, given),
-        "compression": compression,
-        "shards": shards,
-        "max_shard_bytes": max_shard_bytes,
-        "append": append,
-        "storage_options": storage_options,
-    }
-    if own_fractions is None:
+    inputs = _input_files(listing, given)
+    if not own_splits:
         payloads = (payload for _, payload in records)
         total = None if skip_invalid else len(listing.entries)
         report.outputs = write_splits(
-            output, payloads, splits=fractions, seed=seed, total=total, **options
+            output, payloads, options, splits=fractions, seed=seed, total=total, inputs=inputs
         )
     else:
         numbers = {split: number for number, split in enumerate(own_splits)}
         assigned = ((numbers[entry.split], payload) for entry, payload in records)
-        report.outputs = write_assigned(output, own_fractions, assigned, **options)
+        report.outputs = write_assigned(
+            output, own_splits.values(), assigned, options, inputs=inputs
+        )
     if label_file.path and label_file.text:
         publish_bytes(label_file.path, label_file.text)
     notices.warn()

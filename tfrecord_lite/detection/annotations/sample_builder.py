@@ -11,7 +11,6 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotations.class_ids import is_background
 from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Listing, Request
 from tfrecord_lite.detection.annotations.image_files import load_image, read_image_file
 from tfrecord_lite.detection.annotations.masks import (
@@ -23,8 +22,9 @@ from tfrecord_lite.detection.annotations.masks import (
 )
 from tfrecord_lite.detection.annotations.problems import Invalid, brief
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.classes import is_background
 from tfrecord_lite.detection.fixes.boxes import clip as clip_boxes
-from tfrecord_lite.detection.label_maps import LabelMap, nearest_name
+from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.masks import encode_masks
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import argument
@@ -105,7 +105,7 @@ class SampleBuilder:
     def _label(self, name: str, lowest: int) -> int:
         label = self.labels.id_of(name)
         if label is None:
-            nearest = nearest_name(self.labels, name)
+            nearest = self.labels._nearest_name(name)
             hint = f" (did you mean {nearest!r}?)" if nearest else ""
             raise Invalid(f"the class {brief(name)} is not in the label map{hint}")
         if label < lowest:

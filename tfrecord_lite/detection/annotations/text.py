@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from tfrecord_lite.detection.annotations.problems import Invalid, brief, file_error
+from tfrecord_lite.framing.causes import recognise
 from tfrecord_lite.storage import paths
 
 # A small file describes one image or names the classes. A large one describes a whole dataset.
@@ -14,14 +15,13 @@ MAX_LARGE_FILE_BYTES = 4 << 30
 
 _SNIFFED_BYTES = 1 << 16
 _EXPORT_COCO = "which cannot be packed. Export it as COCO, or convert it with Datumaro or FiftyOne"
+_ADVICE = {
+    "records": "a TFRecord file already: did you mean `unpack`?",
+    "archive": "an archive: extract it first",
+    "image": "an image: name the annotations or the dataset's folder",
+}
 # The first pattern that is found near the start of a file says what the file is.
 _FILE_KINDS = [
-    (rb"\APK\x03\x04.*(\[Content_Types\]|mimetype)", None, "a spreadsheet: save it as CSV"),
-    (rb"\A(PK\x03\x04|\x1f\x8b|7z\xbc|Rar!)|\A.{257}ustar", None, "an archive: extract it first"),
-    (rb"\A.{4}\0\0\0\0.{4}\n", None, "a TFRecord file already: did you mean `unpack`?"),
-    (rb"\A(\xff\xd8\xff|\x89PNG)", None, "an image: name the annotations or the dataset's folder"),
-    (rb"\Aversion https://git-lfs", None, "a Git LFS pointer: run `git lfs pull`"),
-    (rb"(?i)\A\s*<(!doctype html|html)", None, "a web page: download the file itself"),
     (rb"<annotations>.*<(version|meta|image|track)\b", None, f"CVAT XML, {_EXPORT_COCO}"),
     (rb"<pt>\s*<x>", None, f"LabelMe XML, {_EXPORT_COCO}"),
     (rb"<annotation[\s>]", "voc", "Pascal VOC"),
@@ -65,6 +65,11 @@ def identify_file(path: Path) -> tuple[str | None, str] | None:
         return None
     with path.open("rb") as stream:
         start = stream.read(_SNIFFED_BYTES)
+    if other := recognise(start):
+        if other.kind in _ADVICE:
+            return None, _ADVICE[other.kind]
+        if other.kind in ("download", "spreadsheet"):
+            return None, f"{other.what}. {other.advice}".removesuffix(".")
     for pattern, format, description in _FILE_KINDS:
         if re.search(pattern, start, re.DOTALL):
             return format, f"{description}: use the format {format!r}" if format else description

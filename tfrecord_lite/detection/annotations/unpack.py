@@ -7,13 +7,10 @@ classes are known only at the end. Everything is written in a hidden folder, and
 from __future__ import annotations
 
 import os
-import pickle
-import tempfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, get_args
+from typing import get_args
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._wording import location
@@ -28,7 +25,6 @@ from tfrecord_lite.detection.annotations.box_export import BoxExporter
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
 from tfrecord_lite.detection.annotations.entries import (
     LABEL_MAP_NAME,
-    Converted,
     Entry,
     Export,
     UnpackOptions,
@@ -48,6 +44,7 @@ from tfrecord_lite.detection.annotations.problems import (
     Problem,
     invalid_images_error,
 )
+from tfrecord_lite.detection.classes import StoredClass
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.features.decoder import decode
@@ -58,7 +55,11 @@ from tfrecord_lite.storage.atomic import atomic_folder
 from tfrecord_lite.storage.shards import dataset_of
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.split_names import split_names
+from tfrecord_lite.storage.spool import ItemSpool
 from tfrecord_lite.storage.urls import StorageOptions, is_url
+
+# For each record, its entries and the class of its whole image.
+_Spool = ItemSpool[tuple[list[Entry], StoredClass | None]]
 
 
 def unpack(
@@ -172,7 +173,10 @@ def unpack(
     image_folders = {_image_folder(format, split) for split in splits.values()}
     _refuse_existing([target] if is_results else [folder / each for each in image_folders], folder)
 
-    with atomic_folder(folder) as staging, _Spool(staging, table) as spool:
+    with atomic_folder(folder) as staging, ExitStack() as stack:
+        spools = {
+            split: stack.enter_context(_Spool(staging)) for split in dict.fromkeys(splits.values())
+        }
         if not is_results:
             for each in image_folders:
                 (staging / each).mkdir(parents=True, exist_ok=True)
@@ -189,7 +193,7 @@ def unpack(
                     for name, data in converted.files.items():
                         (staging / name).parent.mkdir(exist_ok=True)
                         (staging / name).write_bytes(data)
-                spool.add(splits[path], converted)
+                spools[splits[path]].add((converted.entries, converted.image_class))
                 report.records += 1
                 report.objects += sum(len(entry.objects) for entry in converted.entries)
         if report.skipped and not (skip_invalid and report.records):
@@ -204,8 +208,8 @@ def unpack(
             keypoint_names = exporter.finish(is_one_split=len(image_folders) == 1)
         export = Export(
             folder=staging,
-            splits=list(dict.fromkeys(splits.values())),
-            entries=spool.entries,
+            splits=list(spools),
+            entries=lambda split: _with_classes(spools[split], table),
             classes=table.names,
             label_map_ids=list(table.given or ()),
             keypoint_names=keypoint_names,
@@ -221,7 +225,7 @@ def unpack(
             (staging / LABEL_MAP_NAME).write_bytes(table.to_text(keypoint_names, notices))
             report.label_map = os.fspath(folder / LABEL_MAP_NAME)
     report.outputs = [
-        Written(split, [os.fspath(target)], spool.records[split]) for split in export.splits
+        Written(split, [os.fspath(target)], len(spool)) for split, spool in spools.items()
     ]
     notices.warn()
     return report
@@ -273,32 +277,13 @@ def _describe(fault: Exception) -> str:
     return f"key {key!r}: {problem}" if key else problem
 
 
-class _Spool(ExitStack):
-    """Keeps each split's entries in a temporary file, until the classes have their ids."""
-
-    def __init__(self, folder: Path, table: ClassTable) -> None:
-        super().__init__()
-        self.records: Counter[str | None] = Counter()
-        self._folder = folder
-        self._table = table
-        self._files: dict[str | None, IO[bytes]] = {}
-
-    def add(self, split: str | None, converted: Converted) -> None:
-        if split not in self._files:
-            self._files[split] = self.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
-        pickle.dump((converted.entries, converted.image_class), self._files[split])
-        self.records[split] += 1
-
-    def entries(self, split: str | None) -> Iterator[Entry]:
-        ids, names = self._table.ids, self._table.names
-        if self.records[split]:
-            self._files[split].seek(0)
-        for _ in range(self.records[split]):
-            entries, image_class = pickle.load(self._files[split])
-            for entry in entries:
-                for annotation in entry.objects + entry.truth:
-                    annotation.label = ids[annotation.name, annotation.label]
-                    annotation.name = names[annotation.label]
-                if image_class:
-                    entry.class_name = names[ids[image_class]]
-                yield entry
+def _with_classes(spool: _Spool, table: ClassTable) -> Iterator[Entry]:
+    """The spooled entries, now that their classes have ids and names."""
+    for entries, image_class in spool:
+        for entry in entries:
+            for annotation in entry.objects + entry.truth:
+                annotation.label = table.ids[annotation.name, annotation.label]
+                annotation.name = table.names[annotation.label]
+            if image_class:
+                entry.class_name = table.names[table.ids[image_class]]
+            yield entry
