@@ -2,6 +2,7 @@
 
 import io
 import struct
+import sys
 import zlib
 
 import numpy as np
@@ -9,7 +10,12 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import tfrecord_lite as tfr
-from tfrecord_lite.features.image_headers import exif_orientation, image_header, is_truncated
+from tfrecord_lite.features.image_headers import (
+    _image_class,
+    exif_orientation,
+    image_header,
+    is_truncated,
+)
 from tfrecord_lite.features.image_search import find_images, frame_pixels, images_by_key
 
 COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
@@ -102,6 +108,17 @@ def test_stray_bytes_between_jpeg_segments(stray):
 )
 def test_other_bytes_are_not_images(data):
     assert image_header(data) is None
+
+
+def test_only_the_rarer_formats_need_pillow(monkeypatch):
+    files = {format: encoded(noise(21, 34, 3), format) for format in ("jpeg", "png", "gif", "bmp")}
+    for plugin in ("Bmp", "Ppm"):
+        monkeypatch.setitem(sys.modules, f"PIL.{plugin}ImagePlugin", None)
+    _image_class.cache_clear()
+    with pytest.raises(ImportError, match="BMP images needs pillow"):
+        image_header(files.pop("bmp"))
+    assert {image_header(data).size for data in files.values()} == {(34, 21)}
+    assert image_header(b"P1 10 20 is a part") is None
 
 
 @pytest.mark.parametrize("format", ["jpeg", "png", "webp"])
