@@ -289,12 +289,3 @@ def test_an_empty_class_name_keeps_its_number(folder, names, ending):
     path = folder({"x": old("ClassLabel", num_classes=3)}, [{"x": 0}])
     (path / "x.labels.txt").write_text("\n".join(names) + ending)
     assert tfds.info(path).class_names == {"x": names}
-
-
-def test_an_info_pickled_by_version_1_loads():
-    about = pickle.loads(
-        b"ctfrecord_lite.interop.tfds.loading\nInfo\n)\x81(Vname\nVtoy\nVversion\nV1.0.0\n"
-        b"Vsplits\n}Vclass_names\n}db."
-    )
-    assert repr(about).endswith("version='1.0.0', splits={}, class_names={}, features={})")
-    assert about == tfds.Info("toy", "1.0.0", {}, {})

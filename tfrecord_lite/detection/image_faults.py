@@ -13,16 +13,7 @@ from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.framing.causes import recognise
 
 _STORE_THE_FILE = "Store the bytes of a JPEG or PNG file"
-_CONVERT = "Convert it to JPEG or PNG"
 _HEAD_BYTES = 512
-# Image formats that are not read, by a pattern at the start of the file.
-_OTHER_FORMATS = {
-    rb"....ftyp(hei|hev|mif1|msf1)": "HEIC",
-    rb"....ftypavi[fs]": "AVIF",
-    rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51": "JPEG 2000",
-    rb".{128}DICM": "DICOM",
-    rb"(<\?xml[^>]*>\s*)?<svg": "SVG",
-}
 _DATA_URL = re.compile(rb"^data:[^,]*;base64,")
 _BMP_FILE_HEADER_BYTES = 14
 
@@ -30,9 +21,9 @@ _BMP_FILE_HEADER_BYTES = 14
 def why_not_an_image(data: bytes, width: int | None = None, height: int | None = None) -> str:
     """What `data` is instead of an image file, and what to do. The size is the stated one."""
     head = data[:_HEAD_BYTES]
-    for pattern, name in _OTHER_FORMATS.items():
-        if re.match(pattern, head, re.DOTALL):
-            return f"the image is in the {name} format, which is not supported. {_CONVERT}"
+    other = recognise(head)
+    if other and other.kind == "rare image":
+        return f"the value is {other.what}, which is not supported. Convert it to JPEG or PNG"
     if _is_base64_image(head):
         return "the image is encoded as base64 text. Store the result of base64.b64decode"
     if head.startswith((b"b'\\x", b'b"\\x')):
@@ -48,7 +39,6 @@ def why_not_an_image(data: bytes, width: int | None = None, height: int | None =
             f"the value looks like raw pixels: {len(data) // pixels} bytes for each of "
             f"{width}x{height}. {_STORE_THE_FILE}, or set image/format to 'raw' for uint8 pixels"
         )
-    other = recognise(head)
     found = f"they look like {other.what}" if other else f"they start with {data[:12]!r}"
     return f"the {len(data):,} bytes are not an image file: {found}. {_STORE_THE_FILE}"
 

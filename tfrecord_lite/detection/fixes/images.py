@@ -53,7 +53,8 @@ def resize(data: bytes, size: Size, *, is_mask: bool = False) -> bytes:
 
 def orient_array(masks: Array, orientation: int) -> Array:
     """`orient` for float masks `[n, height, width]`."""
-    return np.stack([_upright(pillow().fromarray(mask), orientation) for mask in masks])
+    planes = map(pillow().fromarray, masks)
+    return np.stack([np.asarray(_upright(plane, orientation)) for plane in planes])
 
 
 def resize_array(masks: Array, size: Size) -> Array:
@@ -84,7 +85,7 @@ def _transform(data: bytes, change: Callable[[Image], Image], *, orientation: in
         # Pillow has no 16-bit colour, so each channel is changed as floats.
         channels = np.atleast_3d(images.decode_image(data, None)).astype(np.float32)
         planes = map(pillow().fromarray, channels.transpose(2, 0, 1))
-        changed = np.dstack([change(plane) for plane in planes])
+        changed = np.dstack([np.asarray(change(plane)) for plane in planes])
         return images.encode_image(changed.round().clip(0, 65535).astype(np.uint16))
     image = images.open_image(data)
     format = header.format if header and header.format in ("JPEG", "WEBP") else "PNG"

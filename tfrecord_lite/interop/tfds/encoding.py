@@ -61,6 +61,12 @@ def numeric_array(value: Any) -> Array:
     return np.asarray(array)
 
 
+def is_exact_as_float32(values: Array) -> bool:
+    """Stricter than `first_rounded`: TFDS reads a float32 back as float64, so 0.1 does change."""
+    with np.errstate(over="ignore"):
+        return np.array_equal(values.astype(np.float32), values, equal_nan=True)
+
+
 class ExampleEncoder:
     """Checks examples against the features, and flattens them into what a `Writer` takes."""
 
@@ -204,7 +210,7 @@ class _LeafWriter:
         if leaf.dtype == "float64":
             if (bad := first_out_of_range(values, np.dtype(np.float32))) is not None:
                 raise EncodeError(f"TFDS stores this feature as float32, which cannot hold {bad}.")
-            if not np.array_equal(values.astype(np.float32), values, equal_nan=True):
+            if not is_exact_as_float32(values):
                 self._warn("is rounded to float32, which is how TFDS stores this float64 feature.")
         return stored_numbers(values)
 

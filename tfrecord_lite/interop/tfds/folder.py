@@ -14,9 +14,9 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.interop.tfds.description import Leaf, leaves_in
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.folders import LocalStore, is_hidden
 from tfrecord_lite.storage.interfaces import Store
 from tfrecord_lite.storage.paths import UnreadableFileError, name_of, read_text, resolve_path
-from tfrecord_lite.storage.sources import LocalStore
 from tfrecord_lite.storage.urls import StorageOptions
 
 SHARD_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -102,6 +102,12 @@ class Folder:
             leaf.key: self.class_names(leaf) for leaf in self.leaves if leaf.classes is not None
         }
 
+    def check_supported(self, leaves: list[Leaf], advice: str) -> None:
+        for leaf in leaves:
+            if leaf.problem or not leaf.path:
+                problem = f"it is {leaf.problem or 'not a dict of features'}. {advice}"
+                raise DecodeError(problem, path=self.path("features.json"), key=leaf.key or None)
+
     def side_files(self) -> dict[str, RecordFile]:
         """All files but the shards, their indexes and `dataset_info.json`, by relative name."""
         location = resolve_path(self.directory, self.storage_options)
@@ -177,7 +183,7 @@ def _files_under(store: Store, folder: str, depth: int = 0) -> dict[str, RecordF
         return {}
     for subfolder in store.subfolders(folder):
         name = os.path.basename(subfolder)
-        if not name.startswith("."):
+        if not is_hidden(name):
             inside = _files_under(store, subfolder, depth + 1)
             files.update({f"{name}/{inner}": file for inner, file in inside.items()})
     return files

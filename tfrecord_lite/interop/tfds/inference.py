@@ -17,6 +17,7 @@ from tfrecord_lite.interop.tfds.description import MAX_DEPTH
 from tfrecord_lite.interop.tfds.encoding import (
     BINARY_TYPES,
     TEXT_TYPES,
+    is_exact_as_float32,
     is_pillow_image,
     is_sequence,
     numeric_array,
@@ -155,10 +156,8 @@ class FeatureProfile:
             largest = max(int(array.max()), -int(array.min()))
             self._has_long_integers |= largest > _MAX_EXACT_INTEGER
         dtype = array.dtype
-        if dtype == np.float64 and not hasattr(value, "dtype"):
-            with np.errstate(over="ignore"):
-                if np.array_equal(array.astype(np.float32), array, equal_nan=True):
-                    dtype = np.dtype(np.float32)
+        if dtype == np.float64 and not hasattr(value, "dtype") and is_exact_as_float32(array):
+            dtype = np.dtype(np.float32)
         self._dtypes.add(dtype)
         return array.copy() if array.ndim else array.item()
 

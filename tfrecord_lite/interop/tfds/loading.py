@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.datasets.dataset import Dataset
-from tfrecord_lite.datasets.order.selections import as_array
+from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.interop.tfds.decoding import nest_features
@@ -173,7 +172,7 @@ def load(
         raise ValueError(f"the split {split!r} selects no records. Give a wider slice.")
     dataset = TfdsDataset([*found.values()], leaves, _class_names(folder, leaves))
 
-    bounds = pairwise(accumulate(dataset._file_lengths(), initial=0))
+    bounds = pairwise(accumulate(DatasetInternals(dataset).file_lengths(), initial=0))
     records = {shard: range(*bound) for shard, bound in zip(found, bounds, strict=True)}
     for name in dict.fromkeys(part.split for part in parts):
         _warn_of_other_counts(folder, name, wanted, found, records)
@@ -189,14 +188,11 @@ def _selected(folder: Folder, features: Iterable[str] | None) -> list[Leaf]:
                 others = advice.other_keys(name, [leaf.key for leaf in leaves])
                 raise ValueError(f"{folder.name} has no feature {name!r}. {others}")
         leaves = [leaf for leaf in leaves if any(_is_under(leaf, name) for name in names)]
-    for leaf in leaves:
-        if leaf.problem or not leaf.path:
-            raise DecodeError(
-                f"it is {leaf.problem or 'not a dict of features'}. Select the other features with "
-                "features=[...], or read what is stored with tfrecord_lite.read.",
-                path=folder.path("features.json"),
-                key=leaf.key or None,
-            )
+    folder.check_supported(
+        leaves,
+        "Select the other features with features=[...], or read what is stored with "
+        "tfrecord_lite.read.",
+    )
     return leaves
 
 
@@ -287,4 +283,5 @@ def _sliced(
         return dataset[:0]
     if all(one.stop == other.start for one, other in pairwise(ranges)):
         return dataset[ranges[0].start : ranges[-1].stop]
-    return dataset._picked(np.concatenate([*map(as_array, ranges)]))
+    positions = np.concatenate([np.arange(each.start, each.stop) for each in ranges])
+    return dataset[cast(Sequence[int], positions)]

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import pickle
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import islice
@@ -16,8 +14,8 @@ from typing import Any
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets import writer
-from tfrecord_lite.datasets.dataset import Dataset
-from tfrecord_lite.errors import DecodeError, EncodeError
+from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
+from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.framing.checksums import FRAME_BYTES
 from tfrecord_lite.interop.tfds.description import leaves_in
 from tfrecord_lite.interop.tfds.encoding import ExampleEncoder, is_sequence
@@ -26,8 +24,10 @@ from tfrecord_lite.interop.tfds.inference import FeatureProfile
 from tfrecord_lite.interop.tfds.loading import Info, TfdsDataset, info
 from tfrecord_lite.storage.atomic import atomic_file, atomic_folder, publish_bytes
 from tfrecord_lite.storage.files import LocalFile
+from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.paths import resolve_path
 from tfrecord_lite.storage.shards import MAX_SHARDS, shard_names
+from tfrecord_lite.storage.spool import ItemSpool
 from tfrecord_lite.storage.urls import StorageOptions
 
 _SHARD_BYTES = 256 << 20
@@ -84,8 +84,12 @@ def write(
     about = _about(model, name, version)
     with atomic_folder(output) as staging, ExitStack() as spools:
 
-        def spooled(items: Iterable[Any]) -> _Spool:
-            return spools.enter_context(_Spool(staging)).filled(items)
+        def spooled(items: Iterable[Any]) -> ItemSpool[Any]:
+            """For items that must all be seen before any is written."""
+            spool: ItemSpool[Any] = spools.enter_context(ItemSpool(staging))
+            for item in items:
+                spool.add(item)
+            return spool
 
         if model:
             encoder = _encoder_like(model, splits)
@@ -101,38 +105,16 @@ def write(
             base = str(staging / f"{about['name']}-{split}.tfrecord")
             if shards is None:
                 paths = writer.write(base, records, max_shard_bytes=max_shard_bytes or _SHARD_BYTES)
-            elif isinstance(examples, Sequence | _Spool):
+            elif isinstance(examples, Sequence | ItemSpool):
                 paths = _write_evenly(shard_names(base, shards), records, len(examples))
             else:
-                records = spooled(records)
-                paths = _write_evenly(shard_names(base, shards), records, len(records))
+                with spooled(records) as spool:
+                    paths = _write_evenly(shard_names(base, shards), spool, len(spool))
+            if isinstance(examples, ItemSpool):
+                examples.close()  # Free its disk space for the next split.
             about["splits"].append(_split_entry(split, paths))
         _write_json(staging / "dataset_info.json", about)
         return info(staging)
-
-
-class _Spool(ExitStack):
-    """Items kept in a temporary file, since they must all be seen before any is written."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__()
-        self._file = self.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
-        self._count = 0
-
-    def filled(self, items: Iterable[Any]) -> _Spool:
-        for item in items:
-            pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
-            self._count += 1
-        return self
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[Any]:
-        with self:
-            self._file.seek(0)
-            for _ in range(self._count):
-                yield pickle.load(self._file)
 
 
 def _empty_folder(directory: str | os.PathLike[str]) -> str:
@@ -144,7 +126,7 @@ def _empty_folder(directory: str | os.PathLike[str]) -> str:
         )
     output = output or "."
     # A killed writer leaves a hidden folder behind, and the same call must work again.
-    if os.path.isdir(output) and any(not each.startswith(".") for each in os.listdir(output)):
+    if os.path.isdir(output) and not all(map(is_hidden, os.listdir(output))):
         raise FileExistsError(f"{output} is not empty. Remove it, or choose another folder.")
     return output
 
@@ -193,14 +175,7 @@ def _about(model: Folder | None, name: str | None, version: str | None) -> dict[
 
 
 def _encoder_like(model: Folder, splits: Mapping[str, Any]) -> ExampleEncoder:
-    for leaf in model.leaves:
-        if leaf.problem or not leaf.path:
-            raise DecodeError(
-                f"it is {leaf.problem or 'not a dict of features'}. To infer the features, leave "
-                "out like=.",
-                path=model.path("features.json"),
-                key=leaf.key or None,
-            )
+    model.check_supported(model.leaves, "To infer the features, leave out like=.")
     class_names = model.all_class_names()
     for split, examples in splits.items():
         if isinstance(examples, TfdsDataset) and (key := examples._other_classes(class_names)):
@@ -250,7 +225,7 @@ def _write_evenly(paths: list[str], records: Iterable[Any], count: int) -> list[
 
 
 def _split_entry(split: str, paths: list[str]) -> dict[str, Any]:
-    lengths = Dataset([*map(LocalFile, paths)])._file_lengths()
+    lengths = DatasetInternals(Dataset([*map(LocalFile, paths)])).file_lengths()
     return {
         "name": split,
         "shardLengths": [*map(str, lengths)],
