@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import as_flag
 from tfrecord_lite.cli.features import as_json
-from tfrecord_lite.cli.output import counted, print_table
+from tfrecord_lite.cli.output import print_table
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection import Sample

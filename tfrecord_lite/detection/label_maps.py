@@ -12,7 +12,7 @@ from google.protobuf import text_format
 
 from tfrecord_lite.detection.textproto import MAX_TEXT_BYTES, parse_text
 from tfrecord_lite.features.advice import near_match
-from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
+from tfrecord_lite.framing.causes import recognise
 from tfrecord_lite.protos import label_map_pb2
 from tfrecord_lite.storage.atomic import publish_bytes
 from tfrecord_lite.storage.paths import (
@@ -28,13 +28,12 @@ from tfrecord_lite.storage.urls import StorageOptions
 LabelMapLike: TypeAlias = Mapping[int, str] | str | os.PathLike[str] | None
 
 _MAX_ID = 2**31 - 1
+_HEAD_BYTES = 512
 _FORM = 'A label map has one block per class, such as: item { id: 1 name: "cat" }'
 # A comment, a string, a bracket, or the name of a list of classes.
 _TOKEN = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[{}<>\n]|\bitem\b|\blabel\b""")
 # What people give in place of a label map, by a pattern in the text. The first match counts.
 _OTHER_FILES = {
-    r"\Aversion https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to fetch the real file",
-    r"\A\s*<(?i:!doctype|html)": "a web page. Download the raw file instead",
     r"\A\{\\rtf": "rich text. Save it again as plain text",
     r"\A\s*<": "XML",
     r"\A\s*[\[{]": "JSON",
@@ -256,6 +255,8 @@ def _item_lines(text: str) -> list[int]:
 
 def _other_file(text: str) -> str | None:
     """What `text` looks like, unless it starts as a label map does."""
+    if (other := recognise(text[:_HEAD_BYTES].encode())) and other.kind == "download":
+        return f"{other.what}. {other.advice.rstrip('.')}"
     head = re.sub(r"(?m)^[ \t]*#.*", "", text[: 1 << 16]).lstrip()
     if re.match(r"(item|label)\s*(:\s*)?([{<\[]|id\b *:|name *:)", head):
         return None
@@ -267,8 +268,8 @@ def _is_record_file(path: str) -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as stream:
-        header = stream.read(HEADER_BYTES)
-    return len(header) == HEADER_BYTES and length_in(header) is not None
+        other = recognise(stream.read(_HEAD_BYTES))
+    return other is not None and other.kind == "records"
 
 
 def _advice_for_entry(label: object, name: object) -> str:

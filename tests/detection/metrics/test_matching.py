@@ -13,7 +13,7 @@ from tests.detection.metrics.scenes import (
     write,
 )
 from tfrecord_lite import detection
-from tfrecord_lite.detection.classes import ClassNames
+from tfrecord_lite.detection.classes import ClassNames, box_classes
 from tfrecord_lite.detection.metrics.matching import MatchTotals, match_sample
 
 BOX, ELSEWHERE = [10, 10, 100, 100], [200, 200, 50, 50]
@@ -23,7 +23,7 @@ def totals_of(path, label_map=None):
     names = ClassNames(label_map)
     totals = MatchTotals(names)
     for sample in detection.read(path, label_map=label_map):
-        names.learn(sample.truth)
+        names.learn(box_classes(sample.truth))
         totals.add(match_sample(sample))
     return totals
 

@@ -28,12 +28,12 @@ from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_
 from tfrecord_lite.detection.metrics.objects import size_of, true_objects
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
-from tfrecord_lite.detection.split_names import split_names
 from tfrecord_lite.detection.tables import Table, as_html, number
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.urls import StorageOptions
 
 _SPLIT_ORDER = ("train", "val", "test", "other")
