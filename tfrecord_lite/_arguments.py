@@ -15,10 +15,6 @@ def check_int(name: str, value: Any, minimum: int | None = None) -> int:
     return operator.index(value)
 
 
-def check_threads(threads: Any) -> int | None:
-    return None if threads is None else check_int("threads", threads, minimum=0)
-
-
 def check_batch_size(batch_size: int) -> int:
     """Return `batch_size` as an `int`. Any invalid value is a `ValueError`, whatever its type."""
     if isinstance(batch_size, bool) or not hasattr(batch_size, "__index__") or batch_size < 1:

@@ -8,7 +8,9 @@ import pytest
 
 import tfrecord_lite as tfr
 from tfrecord_lite.datasets.splits import output_names, parse_splits, write_splits
+from tfrecord_lite.datasets.writer import WriteOptions
 
+PLAIN = WriteOptions()
 HALVES = parse_splits("a=.5,b=.5")
 
 
@@ -96,7 +98,7 @@ def test_names_that_cannot_be_one_file(output):
 def test_the_parts_are_those_of_a_dataset_in_the_input_order(total):
     payloads = [tfr.encode({"id": number}) for number in range(101)]
     splits = parse_splits("a=.7,b=.2,c=.1")
-    written = write_splits("{split}/out", iter(payloads), splits=splits, seed=5, total=total)
+    written = write_splits("{split}/out", iter(payloads), PLAIN, splits=splits, seed=5, total=total)
     assert [output.records for output in written] == [71, 20, 10]
     parts = tfr.Dataset(tfr.write("all", payloads), {"id": int}).split([0.7, 0.2, 0.1], seed=5)
     assert [list(tfr.read(each.paths, {"id": int})) for each in written] == [*map(list, parts)]
@@ -104,14 +106,14 @@ def test_the_parts_are_those_of_a_dataset_in_the_input_order(total):
 
 def test_an_empty_split_warns():
     with pytest.warns(UserWarning, match="'val' gets none of the 3 records"):
-        write_splits("out", [b"x"] * 3, splits=parse_splits("train=.99,val=.01"))
+        write_splits("out", [b"x"] * 3, PLAIN, splits=parse_splits("train=.99,val=.01"))
     assert (tfr.count("out-train"), tfr.count("out-val")) == (3, 0)
 
 
 @pytest.mark.parametrize("total", [3, 5])
 def test_input_that_changed_since_it_was_counted(total):
     with pytest.raises(ValueError, match="no longer has"):
-        write_splits("out", [b""] * 4, splits=HALVES, total=total)
+        write_splits("out", [b""] * 4, PLAIN, splits=HALVES, total=total)
     assert os.listdir() == []
 
 
@@ -123,19 +125,19 @@ def test_if_one_split_cannot_be_published_none_is(folder, blocked, other):
 
     (folder / f"out-{other}").write_bytes(b"earlier")
     with pytest.raises(IsADirectoryError):
-        write_splits("out", payloads(), splits=HALVES)
+        write_splits("out", payloads(), PLAIN, splits=HALVES)
     assert (folder / f"out-{other}").read_bytes() == b"earlier"
     assert sorted(os.listdir()) == ["out-a", "out-b"]
 
 
 def test_appending_adds_to_every_split():
     for _ in range(2):
-        write_splits("out", [b"x"] * 4, splits=HALVES, append=True)
+        write_splits("out", [b"x"] * 4, WriteOptions(append=True), splits=HALVES)
     assert {name: tfr.count(name) for name in os.listdir()} == {"out-a": 4, "out-b": 4}
 
 
 def test_if_one_split_cannot_be_appended_to_none_is(monkeypatch):
-    write_splits("out", [b"x"] * 4, splits=HALVES)
+    write_splits("out", [b"x"] * 4, PLAIN, splits=HALVES)
     copy_stream = shutil.copyfileobj
 
     def fail_for_b(source, target, size):
@@ -145,5 +147,5 @@ def test_if_one_split_cannot_be_appended_to_none_is(monkeypatch):
 
     monkeypatch.setattr(shutil, "copyfileobj", fail_for_b)
     with pytest.raises(OSError, match="full"):
-        write_splits("out", [b"x"] * 4, splits=HALVES, append=True)
+        write_splits("out", [b"x"] * 4, WriteOptions(append=True), splits=HALVES)
     assert {name: tfr.count(name) for name in os.listdir()} == {"out-a": 2, "out-b": 2}

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import os
 import shlex
 import sys
 from typing import Any
 
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.urls import as_local, is_url
 
 SOURCE_HELP = "a file, glob, folder, name@10 or URL; - for standard input"
 # The flags that are not named as their Python arguments are.
@@ -175,10 +173,3 @@ def non_negative_int(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected an integer of 0 or more, not {text!r}")
     return int(text)
-
-
-def with_folder_made(output: str) -> str:
-    """`output`, once the local folder that it goes into exists."""
-    if not is_url(path := as_local(output)):
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    return output

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfrecord_lite.cli.output import counted, printable
+from tfrecord_lite._wording import and_more, counted, location
+from tfrecord_lite.cli.output import printable
 from tfrecord_lite.datasets.verify import Report
 from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError
 from tfrecord_lite.storage.shards import UnfinishedWriteError
@@ -35,8 +36,8 @@ def print_faults(report: Report) -> None:
         # The advice for ordinary damage is always the same, so the summary gives it once.
         has_own_advice = isinstance(error, NotTFRecordError | UnfinishedWriteError)
         if isinstance(error, CorruptRecordError) and not has_own_advice:
-            where = f"{error.path}, record {error.index} at byte {error.offset}"
+            where = location(error.path, error.index, error.offset)
             line = f"{where}: {error.reason} ({counted(error.length, 'byte')})"
         print(printable(line))
-    if len(report.errors) > _MAX_LINES:
-        print(f"... and {len(report.errors) - _MAX_LINES:,} more; --json lists them all")
+    if more := and_more(len(report.errors) - _MAX_LINES):
+        print(f"...{more}; --json lists them all")

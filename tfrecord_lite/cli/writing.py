@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
+from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import add_seed, non_negative_int
-from tfrecord_lite.cli.output import counted, print_json, print_table
+from tfrecord_lite.cli.output import print_json, print_table
 from tfrecord_lite.datasets.splits import Written
 
 _SIZE = re.compile(r"([0-9]{0,18}\.?[0-9]{1,18}) ?(?:([kmgt])(i?))?b?", re.IGNORECASE | re.ASCII)

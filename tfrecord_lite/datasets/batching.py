@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from tfrecord_lite._threads import available_cores, limit_cores, prefetch_map
-from tfrecord_lite.datasets.scan import Event
+from tfrecord_lite.datasets.scan import Event, ReadOptions
 from tfrecord_lite.errors import CorruptRecordError, DecodeError
 from tfrecord_lite.features.decoder import Decoder
 from tfrecord_lite.features.ragged import copy_of, joined
@@ -49,16 +49,15 @@ def thread_count(threads: int | None) -> int:
 def decode_batches(
     make_events: Callable[[], Iterator[Event]],
     decoder: Decoder,
+    options: ReadOptions,
     *,
     batch_size: int,
     drop_last: bool,
-    handle: Callable[[CorruptRecordError], None],
     is_repeatable: bool,
-    threads: int | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yield batches of columns. The records before an error are delivered before it is raised.
 
-    `handle` gets each error among the events. With `is_repeatable`, chunks are read and decoded
+    `options` gives `on_corrupt` and `threads`. With `is_repeatable`, chunks are read and decoded
     on threads, and `make_events` must meet the conditions of `prefetch_map`.
     """
     # A pipe may stall, so its batches are delivered as soon as they are full.
@@ -70,12 +69,12 @@ def decode_batches(
             return item
         block = Block.join(item)
         item.clear()  # Frees the blocks that were copied.
-        with limit_cores(threads):
+        with limit_cores(options.threads):
             return block, decoder.table(block.payloads)
 
     def deliver(block: Block, table: Table | None = None) -> Iterator[dict[str, Any]]:
         try:
-            with limit_cores(threads):
+            with limit_cores(options.threads):
                 columns = decoder.batch(block.payloads, table)
         except DecodeError as error:
             if error.index:
@@ -83,7 +82,7 @@ def decode_batches(
             raise located(error, block) from None
         yield from batcher.add(columns, len(block))
 
-    workers = thread_count(threads) if is_repeatable else 0
+    workers = thread_count(options.threads) if is_repeatable else 0
     try:
         for item in prefetch_map(
             lambda: chunker.chunks(make_events()), decode_ahead, threads=workers
@@ -92,15 +91,17 @@ def decode_batches(
                 yield from deliver(*item)
                 continue
             try:
-                handle(item.error)
+                options.handle(item.error)
             except Exception:
                 if item.waiting:
                     yield from deliver(Block.join(item.waiting))
                 raise
     except Exception:
-        yield from () if drop_last else batcher.flush()
+        if not drop_last:
+            yield from batcher.flush()
         raise
-    yield from () if drop_last else batcher.flush()
+    if not drop_last:
+        yield from batcher.flush()
     decoder.warn_of_misspelt_keys()
 
 

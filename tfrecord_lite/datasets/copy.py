@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from itertools import repeat
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,10 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.random import SplitMix64
-from tfrecord_lite.datasets.reader import RecordReader, with_progress
+from tfrecord_lite.datasets.reader import RecordReader, each_payload, with_progress
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.scratch import (
     MEMORY_BYTES,
-    ScratchFile,
     SortChunk,
     Sorter,
     check_memory,
@@ -30,16 +29,16 @@ from tfrecord_lite.datasets.scratch import (
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import (
     AssignedPayloads,
-    Splits,
     SplitsLike,
     Written,
+    assign_in_order,
     assign_splits,
     output_names,
     parse_splits,
-    with_numbers,
     write_assigned,
 )
 from tfrecord_lite.datasets.strata import Strata
+from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.blocks import Block
@@ -131,23 +130,15 @@ def copy(
     selection = Selection(
         where, start=start, limit=limit, sample_size=sample_size, seed=seed, scratch=scratch
     )
-    reader = RecordReader(
-        source,
-        ReadOptions(input_compression, on_corrupt, max_record_bytes, storage_options),
-        selection=selection,
-    )
-    job = _Copy(reader, edits, selection.is_everything, fractions, strata, seed, progress)
+    reading = ReadOptions(input_compression, on_corrupt, max_record_bytes, storage_options)
+    writing = WriteOptions(compression, shards, max_shard_bytes, storage_options=storage_options)
+    reader = RecordReader(source, reading, selection=selection)
+    assign = None
+    if fractions is not None:
+        assign = partial(strata.assign if strata else assign_splits, fractions, seed)
+    job = _Copy(reader, edits, selection.is_everything, assign, strata, seed, progress)
     assigned = job.shuffled(Sorter(memory_bytes, scratch)) if shuffle else job.in_order(scratch)
-    return write_assigned(
-        output,
-        fractions,
-        assigned,
-        inputs=reader.files,
-        compression=compression,
-        shards=shards,
-        max_shard_bytes=max_shard_bytes,
-        storage_options=storage_options,
-    )
+    return write_assigned(output, fractions, assigned, writing, inputs=reader.files)
 
 
 class _Copy(NamedTuple):
@@ -156,26 +147,22 @@ class _Copy(NamedTuple):
     reader: RecordReader
     edits: KeyEdits
     is_whole_source: bool
-    splits: Splits | None
+    assign: Callable[[int], Array] | None
     strata: Strata | None
     seed: int
     progress: bool
 
     def in_order(self, scratch: str | None) -> AssignedPayloads:
         """Splits are decided once all records are known. So they are read twice, or saved."""
-        if self.splits is None:
-            yield from zip(repeat(0), self._payloads(self.reader.blocks(), "copying"))
-        elif self.reader.is_repeatable:
+        if self.assign and self.reader.is_repeatable:
             # Damage that is skipped is reported once, by the pass that copies.
             blocks = self._observed(self.reader.without_damage_reports().blocks())
             total = sum(map(len, with_progress(blocks, shown=self.progress, label="counting")))
-            payloads = self._payloads(self.reader.blocks(), "copying", total)
-            yield from with_numbers(self._numbers(self.splits, total), payloads)
+            blocks = self._edited(self.reader.blocks(), "copying", total)
         else:
-            with ScratchFile(scratch) as spool:
-                blocks = self._observed(self.reader.blocks())
-                total = spool.extend(self._payloads(blocks, "reading"))
-                yield from with_numbers(self._numbers(self.splits, total), spool.payloads())
+            total, label = None, "reading" if self.assign else "copying"
+            blocks = self._edited(self._observed(self.reader.blocks()), label)
+        yield from assign_in_order(each_payload(blocks), self.assign, total, scratch)
 
     def shuffled(self, sorter: Sorter) -> AssignedPayloads:
         """Sorting by random 64-bit keys gives a uniform shuffle."""
@@ -186,7 +173,7 @@ class _Copy(NamedTuple):
                 payloads = object_array(block.payloads.tolist())
                 sorter.add(SortChunk(keys.take(len(block)), numbers, payloads))
             total = sorter.records
-            split_of = None if self.splits is None else self._numbers(self.splits, total).data
+            split_of = self.assign(total).data if self.assign else None
             with (
                 closing(sorter.sorted()) as records,
                 progress_bar(records, shown=self.progress, total=total, label="writing") as bar,
@@ -194,19 +181,8 @@ class _Copy(NamedTuple):
                 for number, payload in bar:
                     yield (0 if split_of is None else split_of[number]), payload
 
-    def _numbers(self, splits: Splits, total: int) -> Array:
-        if self.strata:
-            return self.strata.assign(splits, self.seed)
-        return assign_splits(total, splits, self.seed)
-
     def _observed(self, blocks: Iterator[Block]) -> Iterator[Block]:
         return self.strata.observe(blocks) if self.strata else blocks
-
-    def _payloads(
-        self, blocks: Iterator[Block], label: str, total: int | None = None
-    ) -> Iterator[bytes]:
-        for block in self._edited(blocks, label, total):
-            yield from block.payloads
 
     def _edited(
         self, blocks: Iterator[Block], label: str, total: int | None = None

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
-from tfrecord_lite._arguments import check_int, check_threads
+from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import decode_batches
@@ -201,7 +201,7 @@ class Dataset(Sequence[Any]):
         matcher = Matcher(parsed)
         chunks = matcher.matches(
             lambda: self._index.blocks(numbers),
-            ReadOptions().handle,
+            ReadOptions(),
             is_repeatable=not self._index.uses_maps(numbers),
         )
         matches = np.concatenate([np.zeros(0, bool), *(mask for _, mask in chunks)])
@@ -298,7 +298,8 @@ class Dataset(Sequence[Any]):
             CorruptRecordError: A record is damaged.
             DecodeError: A record does not match the schema.
         """
-        batch_size, threads = check_int("batch_size", batch_size, minimum=1), check_threads(threads)
+        batch_size = check_int("batch_size", batch_size, minimum=1)
+        options = ReadOptions(threads=threads)
         view = self[: len(self) - len(self) % batch_size] if drop_last else self
         if not self._has_columns:
             items = view._items(is_whole_pass=True, can_prefetch=threads != 0)
@@ -306,11 +307,10 @@ class Dataset(Sequence[Any]):
         return decode_batches(
             lambda: self._index.blocks(view._selection, batch_size),
             decoder_for(self._schema, batches=True),
+            options,
             batch_size=batch_size,
             drop_last=False,
-            handle=ReadOptions().handle,
             is_repeatable=not self._index.uses_maps(view._selection),
-            threads=threads,
         )
 
     def _decode(self, payload: bytes, path: str, index: int) -> Any:

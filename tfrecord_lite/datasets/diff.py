@@ -155,12 +155,8 @@ def diff(
     tally = _Tally(by, check_int("max_listed", max_listed, minimum=0))
     check_memory(memory_bytes)
     scratch = check_temp_dir(temp_dir)
-    first, second = (
-        RecordReader(
-            source, ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
-        )
-        for source in (a, b)
-    )
+    options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
+    first, second = RecordReader(a, options), RecordReader(b, options)
     if not first.is_repeatable and a == b:
         raise ValueError("a stream can be read only once, so it cannot be compared with itself")
     if by is None and not unordered:
@@ -174,7 +170,7 @@ def diff(
     return tally.result()
 
 
-class _Record(NamedTuple):
+class _NumberedRecord(NamedTuple):
     # Its position in the whole source.
     number: int
     payload: bytes
@@ -195,7 +191,7 @@ class _Tally:
         # Once the list is full, the position of its last entry.
         self._last_position = (2, 0) if max_listed else (0, 0)
 
-    def add(self, a: _Record | None, b: _Record | None) -> None:
+    def add(self, a: _NumberedRecord | None, b: _NumberedRecord | None) -> None:
         kind: Literal["changed", "only_in_a", "only_in_b"] = "only_in_a" if a else "only_in_b"
         if a and b:
             keys = equality.differing_keys(a.payload, b.payload)
@@ -223,7 +219,7 @@ class _Tally:
                 self._trim()
                 self._last_position = self._listed[-1][0]
 
-    def add_unpaired(self, record: _Record, *, is_in_a: bool) -> None:
+    def add_unpaired(self, record: _NumberedRecord, *, is_in_a: bool) -> None:
         self.add(record if is_in_a else None, None if is_in_a else record)
 
     def result(self) -> Diff:
@@ -305,9 +301,10 @@ class _AnyOrder:
                 self._note_keys(table.size, [*table.context_keys, *table.list_keys])
                 has_other_nans |= equality.has_other_nans(table)
         except DecodeError:
-            for payload in block.payloads if self._tally.by and not self._has_key else ():
-                features = equality.serialized_features(payload) or {}
-                self._note_keys(1, [key.key for key in features])
+            if self._tally.by and not self._has_key:
+                for payload in block.payloads:
+                    features = equality.serialized_features(payload) or {}
+                    self._note_keys(1, [key.key for key in features])
             return True
         return has_other_nans
 
@@ -316,7 +313,7 @@ class _AnyOrder:
         self._has_key = self._has_key or self._tally.by in keys
 
     def _list_unpaired(
-        self, a: Iterable[_Record], b: Iterable[_Record], *, compares_keys: bool
+        self, a: Iterable[_NumberedRecord], b: Iterable[_NumberedRecord], *, compares_keys: bool
     ) -> None:
         """A key has the same values on both sides if the sums of their digests are equal."""
         sums: Counter[FeatureKey] = Counter()
@@ -329,7 +326,9 @@ class _AnyOrder:
                         sums[key] += sign * _digest(values)
         self._tally.keys = {key.key for key, total in sums.items() if total}
 
-    def _pair_by_key(self, by: str, a: Iterable[_Record], b: Iterable[_Record]) -> None:
+    def _pair_by_key(
+        self, by: str, a: Iterable[_NumberedRecord], b: Iterable[_NumberedRecord]
+    ) -> None:
         sorters = self._sorter(), self._sorter()
         without_key = 0
         for records, sorter in zip((a, b), sorters, strict=True):
@@ -362,8 +361,8 @@ class _AnyOrder:
         return self._stack.enter_context(KeyedSorter(self._memory_bytes, self._scratch))
 
 
-def _numbered(blocks: Iterable[Block]) -> Iterator[_Record]:
-    return (_Record(number, *record) for number, record in enumerate(each_record(blocks)))
+def _numbered(blocks: Iterable[Block]) -> Iterator[_NumberedRecord]:
+    return (_NumberedRecord(number, *record) for number, record in enumerate(each_record(blocks)))
 
 
 def _digest(data: bytes) -> int:
@@ -385,7 +384,7 @@ def _join(a: Iterator[Entry], b: Iterator[Entry]) -> Iterator[tuple[Entry | None
             second = next(b, None)
 
 
-def _fetch(numbers: KeyedSorter, blocks: Iterator[Block]) -> Iterator[_Record]:
+def _fetch(numbers: KeyedSorter, blocks: Iterator[Block]) -> Iterator[_NumberedRecord]:
     """The records at the positions in `numbers`. Reading stops after the last one."""
     start = end = 0
     for entry in numbers.sorted():
@@ -397,4 +396,4 @@ def _fetch(numbers: KeyedSorter, blocks: Iterator[Block]) -> Iterator[_Record]:
                 )
             start, end = end, end + len(block)
             records = [*each_record([block])]
-        yield _Record(entry.number, *records[entry.number - start])
+        yield _NumberedRecord(entry.number, *records[entry.number - start])

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._wording import shortened
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.messages import parse_example, stored_value
@@ -101,7 +102,9 @@ def _parsed(payload: bytes, replaces_nans: bool) -> SequenceExample | None:
         message.ClearField("context")
     if not message.feature_lists.feature_list and not message.feature_lists.ByteSize():
         message.ClearField("feature_lists")
-    for feature in _features_in(message) if replaces_nans else ():
+    if not replaces_nans:
+        return message
+    for feature in _features_in(message):
         values = feature.float_list.value
         if values and math.isnan(sum(values)):
             values[:] = [math.nan if math.isnan(value) else value for value in values]
@@ -170,8 +173,7 @@ def _compare_bytes(a: bytes, b: bytes) -> str:
 def _shown(value: Any) -> str:
     if not isinstance(value, bytes):
         return str(value)
-    start, more = value[:_SHOWN_BYTES], "..." if len(value) > _SHOWN_BYTES else ""
     try:
-        return repr(start.decode()) + more
+        return shortened(value.decode(), _SHOWN_BYTES)
     except UnicodeDecodeError:
-        return repr(start) + more
+        return shortened(value, _SHOWN_BYTES)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from tfrecord_lite._wording import location
 from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.messages import parse_example
@@ -109,7 +110,7 @@ class _Editor:
             path, index = block.paths[len(payloads)], int(block.indexes[len(payloads)])
             if isinstance(error, DecodeError):
                 raise DecodeError(error.problem, path=path, index=index) from None
-            raise ValueError(f"{path}, record {index}: {error}") from None
+            raise ValueError(f"{location(path, index)}: {error}") from None
         self._seen.add(len(block))
         return Block(Payloads.of(payloads), block.paths, block.indexes)
 

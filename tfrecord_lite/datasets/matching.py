@@ -14,10 +14,11 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite._threads import prefetch_map
+from tfrecord_lite._wording import location, shortened
 from tfrecord_lite.datasets.batching import decoding_chunks, located, thread_count
 from tfrecord_lite.datasets.conditions import Condition, is_number
 from tfrecord_lite.datasets.missing_keys import LikelyTypo, SeenKeys, report
-from tfrecord_lite.datasets.scan import Event
+from tfrecord_lite.datasets.scan import Event, ReadOptions
 from tfrecord_lite.errors import CorruptRecordError, DecodeError
 from tfrecord_lite.features.decoder import stored_table
 from tfrecord_lite.features.table import Column, Table
@@ -35,7 +36,7 @@ _MIN_INT, _MAX_INT = -(2**63), 2**63 - 1
 _KIND_NAMES = {BYTES: "text", FLOAT: "floats", INT: "integers"}
 # How many values of each chunk are examined to see whether a text key holds numbers.
 _EXAMINED_TEXTS = 64
-_SHOWN_BYTES = 40
+_EXAMINED_BYTES = 40
 
 
 class _Tested(NamedTuple):
@@ -59,10 +60,9 @@ class Matcher:
     def matches(
         self,
         make_events: Callable[[], Iterator[Event]],
-        handle: Callable[[CorruptRecordError], None],
+        options: ReadOptions,
         *,
         is_repeatable: bool,
-        threads: int | None = None,
     ) -> Iterator[tuple[Block, Array]]:
         """Each chunk of records, and which of them match. The arguments are `decode_batches`'s."""
 
@@ -72,10 +72,10 @@ class Matcher:
         for item in prefetch_map(
             lambda: decoding_chunks(make_events(), is_repeatable=is_repeatable),
             test,
-            threads=thread_count(threads) if is_repeatable else 0,
+            threads=thread_count(options.threads) if is_repeatable else 0,
         ):
             if isinstance(item, CorruptRecordError):
-                handle(item)
+                options.handle(item)
                 continue
             self._note_keys(item.table)
             yield item.block, item.matches
@@ -121,8 +121,8 @@ class Matcher:
         for test in self._tests:
             if wrong := test.first_wrong_kind(table):
                 row, problem = wrong
-                location = f"{block.paths[row]}, record {block.indexes[row]}"
-                return self._test_until(block, row, ValueError(f"{location}: {problem}"))
+                place = location(block.paths[row], block.indexes[row])
+                return self._test_until(block, row, ValueError(f"{place}: {problem}"))
         matches = np.ones(len(block), bool)
         for test in self._tests:
             matches &= test.matches(table)
@@ -205,7 +205,7 @@ class _Test:
         return None
 
     def _explain(self, kind: int, example: Any, problem: str) -> str:
-        shown = repr(example[:_SHOWN_BYTES])[1:] if kind == BYTES else str(example)
+        shown = shortened(example).removeprefix("b") if kind == BYTES else str(example)
         return (
             f"cannot test {self.condition.text!r:.200}, because the key holds "
             f"{_KIND_NAMES[kind]}, such as {shown}. {problem}"
@@ -245,7 +245,9 @@ class _Test:
             found = _COMPARISONS[self._operator](values, object_array(self._texts))
         if not self._may_match_text:
             self._example_text = self._example_text or values[0]
-            starts = (value[:_SHOWN_BYTES].decode("latin-1") for value in values[:_EXAMINED_TEXTS])
+            starts = (
+                value[:_EXAMINED_BYTES].decode("latin-1") for value in values[:_EXAMINED_TEXTS]
+            )
             if found.any() or any(map(is_number, starts)):
                 self._may_match_text = True
         return found

@@ -15,6 +15,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import Message
 
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite._wording import listed, location
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.message_fields import message_as_json, unknown_fields
 from tfrecord_lite.features.messages import parse_as
@@ -68,7 +69,7 @@ class MessageType:
             raise DecodeError(error.problem, path=path, index=index) from None
         if names := {str(field.name) for field in unknown_fields(message)}:
             self._incomplete += 1
-            self._first_incomplete = self._first_incomplete or f"{path}, record {index}"
+            self._first_incomplete = self._first_incomplete or location(path, index)
             is_full = len(self._unknown) > _MAX_COUNTED_FIELDS
             self._unknown.update(sorted(names & self._unknown.keys() if is_full else names))
         return result
@@ -88,24 +89,24 @@ def _is_message_class(value: object) -> bool:
 
 
 def _load(proto: str, storage_options: StorageOptions) -> Any:
-    location, _, name = (part.strip() for part in proto.rpartition(":"))
-    if file := next((part for part in (location, name) if part.endswith(".proto")), None):
+    place, _, name = (part.strip() for part in proto.rpartition(":"))
+    if file := next((part for part in (place, name) if part.endswith(".proto")), None):
         raise ValueError(
             f"{file} must be compiled first. Run `{_COMPILE} {file}`, and then give "
             f"{argument('proto', 'types.desc:NAME')}, with the name of the message as NAME."
         )
-    if not location or not name:
+    if not place or not name:
         raise ValueError(
             f"{argument('proto')} takes MODULE:CLASS, as in 'event_pb2:Event', or FILE.desc:NAME, "
             f"as in 'types.desc:tensorflow.Event', not {proto!r}"
         )
-    if location.endswith(".py"):
-        folder, file = os.path.split(location)
+    if place.endswith(".py"):
+        folder, file = os.path.split(place)
         return _from_module(file.removesuffix(".py"), name, folder)
-    is_module = all(part.isidentifier() for part in location.split("."))
-    if is_module and not location.endswith(_DESCRIPTOR_SUFFIXES) and not os.path.isfile(location):
-        return _from_module(location, name, "")
-    return _from_descriptor_set(location, name, storage_options)
+    is_module = all(part.isidentifier() for part in place.split("."))
+    if is_module and not place.endswith(_DESCRIPTOR_SUFFIXES) and not os.path.isfile(place):
+        return _from_module(place, name, "")
+    return _from_descriptor_set(place, name, storage_options)
 
 
 def _from_module(module_name: str, name: str, folder: str) -> Any:
@@ -177,6 +178,4 @@ def _names(scope: str, messages: Iterable[Any]) -> Iterator[str]:
 
 
 def _listed(items: Iterable[str]) -> str:
-    names = list(items)
-    more = f" and {len(names) - _MAX_LISTED_NAMES:,} more" if len(names) > _MAX_LISTED_NAMES else ""
-    return ", ".join(names[:_MAX_LISTED_NAMES]) + more or "none"
+    return listed(items, _MAX_LISTED_NAMES) or "none"

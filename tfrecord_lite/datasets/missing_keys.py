@@ -42,7 +42,7 @@ class SeenKeys:
         if not self.records:
             return []
         near = advice.near_match(key, self._keys)
-        hint = advice.other_keys(key, self._keys).replace("Its keys", "The keys", 1)
+        hint = advice.other_keys(key, self._keys, heading="The keys")
         short_keys = [other for other in self._keys if len(other) <= _MAX_COMPARED_CHARACTERS]
         if not near and (nearest := difflib.get_close_matches(key, short_keys, 1, cutoff=0.1)):
             hint = f"The nearest is {nearest[0]!r}. {hint}"

@@ -94,14 +94,11 @@ def read_records(
         for payload in tfr.read_records("train@8", on_corrupt="skip"):
             print(len(payload))
     """
-    reader = RecordReader(
-        source,
-        ReadOptions(
-            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
-        ),
-        selection=Selection(where),
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
     )
-    return _payloads(reader.blocks())
+    reader = RecordReader(source, options, selection=Selection(where))
+    return each_payload(reader.blocks())
 
 
 @overload
@@ -163,13 +160,10 @@ def read(
         for record in tfr.read("train@8", {"label": int, "image": tfr.Image()}):
             print(record["label"], record["image"].shape)
     """
-    reader = RecordReader(
-        source,
-        ReadOptions(
-            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
-        ),
-        selection=Selection(where),
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
     )
+    reader = RecordReader(source, options, selection=Selection(where))
     return decode_rows(reader.blocks(), decoder_for(schema))
 
 
@@ -214,19 +208,10 @@ def read_batches(
             print(batch["label"].mean())
     """
     batch_size = check_int("batch_size", batch_size, minimum=1)
-    reader = RecordReader(
-        source,
-        ReadOptions(
-            compression,
-            on_corrupt,
-            max_record_bytes,
-            storage_options,
-            shuffle=shuffle,
-            shard=shard,
-            threads=threads,
-        ),
-        selection=Selection(where),
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard, threads
     )
+    reader = RecordReader(source, options, selection=Selection(where))
     return reader.batches(decoder_for(schema, batches=True), batch_size, drop_last)
 
 
@@ -253,13 +238,10 @@ def count(
     Raises:
         CorruptRecordError: A file is damaged. The other errors of `read_records` apply too.
     """
-    reader = RecordReader(
-        source,
-        ReadOptions(
-            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
-        ),
-        selection=Selection(where),
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
     )
+    reader = RecordReader(source, options, selection=Selection(where))
     return reader.count()
 
 
@@ -277,7 +259,8 @@ _SOURCE_START = _Start(0, FILE_START, 0)
 class RecordReader:
     """The files of a source and the options to read them with. Every streaming reader uses it.
 
-    `selection` and then `edits` apply to everything except `events`.
+    `events` scans this rank's files, in order or shuffled. `blocks` applies `on_corrupt`, then
+    `selection` and then `edits` to them. The other methods give the same records in other forms.
 
     Attributes:
         files: All files of the source, including those that `shard` assigns to other ranks.
@@ -293,10 +276,8 @@ class RecordReader:
         selection: Selection | None = None,
         edits: KeyEdits | None = None,
     ) -> None:
-        self._threads = options.threads
         self._selection = selection or Selection()
         self._edits = edits
-        self._shuffle = options.shuffle
         self._rank, world = options.shard or (0, 1)
         self._is_whole_source = world == 1
         self.options = options
@@ -309,9 +290,9 @@ class RecordReader:
         self, block_bytes: int = BLOCK_BYTES, start: _Start = _SOURCE_START
     ) -> Iterator[Event]:
         """Blocks of valid records, and the errors between them. `on_corrupt` is not applied."""
-        if self._shuffle:
+        if shuffle := self.options.shuffle:
             return shuffled_events(
-                self._shards, self._shuffle, self._rank, self._scan_for_shuffle, inflated_size
+                self._shards, shuffle, self._rank, self._scan_for_shuffle, inflated_size
             )
         return chain.from_iterable(
             self._scan(shard, block_bytes, start.record if number == 0 else FILE_START)
@@ -320,11 +301,19 @@ class RecordReader:
 
     def blocks(self) -> Iterator[Block]:
         """Blocks of the selected records, with `on_corrupt` applied to the errors between them."""
-        is_everything = self._selection.is_everything
-        blocks = self._valid_blocks(_SOURCE_START) if is_everything else self._selected_blocks()
-        if not self._edits:
-            return blocks
-        return self._edits.apply(blocks, is_whole_source=is_everything and self._is_whole_source)
+        selection = self._selection
+        if selection.conditions:
+            matcher = Matcher(selection.conditions)
+            blocks = selection.cut_matches(
+                matcher, self._matches(matcher), is_whole_source=self._is_whole_source
+            )
+        else:
+            start = self._start_from_indexes(selection.start)
+            blocks = selection.cut(self._valid_blocks(start), start.skipped)
+        if self._edits:
+            is_whole_source = selection.is_everything and self._is_whole_source
+            blocks = self._edits.apply(blocks, is_whole_source=is_whole_source)
+        yield from blocks
 
     def without_damage_reports(self) -> RecordReader:
         """A reader of the same records, for an extra pass that must not report damage again."""
@@ -354,11 +343,10 @@ class RecordReader:
         yield from decode_batches(
             self._restartable(self._decoding_block_bytes()) if is_plain else self.blocks,
             decoder,
+            self.options,
             batch_size=batch_size,
             drop_last=drop_last,
-            handle=self.options.handle,
             is_repeatable=self.is_repeatable and is_plain,
-            threads=self._threads,
         )
 
     def _valid_blocks(self, start: _Start) -> Iterator[Block]:
@@ -370,31 +358,15 @@ class RecordReader:
             else:
                 self.options.handle(event)
 
-    def _selected_blocks(self) -> Iterator[Block]:
-        selection = self._selection
-        if selection.conditions:
-            matcher = Matcher(selection.conditions)
-            yield from selection.cut_matches(
-                matcher, self._matches(matcher), is_whole_source=self._is_whole_source
-            )
-        else:
-            start = self._start_from_indexes(selection.start)
-            yield from selection.cut(self._valid_blocks(start), start.skipped)
-
     def _matches(self, matcher: Matcher) -> Iterator[tuple[Block, Array]]:
         make_events = self._restartable(self._decoding_block_bytes())
-        return matcher.matches(
-            make_events,
-            self.options.handle,
-            is_repeatable=self.is_repeatable,
-            threads=self._threads,
-        )
+        return matcher.matches(make_events, self.options, is_repeatable=self.is_repeatable)
 
     def _start_from_indexes(self, wanted: int) -> _Start:
         """The nearest point to record number `wanted` that the files' indexes lead to."""
         # An index also counts damaged records, and those of other ranks.
         is_plain = self.options.on_corrupt == "raise" and self.options.compression in ("auto", None)
-        if self._shuffle or not (is_plain and self._is_whole_source):
+        if self.options.shuffle or not (is_plain and self._is_whole_source):
             return _SOURCE_START
         skipped = 0
         for number, file in enumerate(self.files):
@@ -408,7 +380,7 @@ class RecordReader:
     def _decoding_block_bytes(self) -> int:
         """A block holds few large records, so a larger block spreads the decoder's fixed costs."""
         first, first_length = self.files[0], 0
-        if self.is_repeatable and isinstance(first, LocalFile) and not self._shuffle:
+        if self.is_repeatable and isinstance(first, LocalFile) and not self.options.shuffle:
             first_length = first.first_length() or 0
         return 2 * BLOCK_BYTES if first_length >= LARGE_RECORD_BYTES else BLOCK_BYTES
 
@@ -443,8 +415,8 @@ class RecordReader:
 
         def make_events() -> Iterator[Event]:
             nonlocal has_started
-            for file in self.files if has_started else ():
-                if isinstance(file, LocalFile) and file.has_grown():
+            for file in self.files:
+                if has_started and isinstance(file, LocalFile) and file.has_grown():
                     raise OSError(
                         f"a forked process cannot go on reading, because {file.name} has grown "
                         "since its parent began. Start reading after the fork."
@@ -483,6 +455,6 @@ def with_progress(
             bar.update(len(block))
 
 
-def _payloads(blocks: Iterable[Block]) -> Iterator[bytes]:
+def each_payload(blocks: Iterable[Block]) -> Iterator[bytes]:
     for block in blocks:
         yield from block.payloads

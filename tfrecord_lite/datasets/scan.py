@@ -6,11 +6,11 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import IO, Literal, NamedTuple, TypeAlias
 
-from tfrecord_lite._arguments import check_shard, check_threads
+from tfrecord_lite._arguments import check_int, check_shard
 from tfrecord_lite._wording import location
-from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle
+from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.errors import (
     CorruptRecordError,
     CorruptRecordWarning,
@@ -59,10 +59,15 @@ class ReadOptions:
             raise ValueError(
                 f"{argument('max_record_bytes')} cannot be negative: {self.max_record_bytes}"
             )
-        check_shuffle(self.shuffle)
+        if self.shuffle is not None and not isinstance(self.shuffle, Shuffle):
+            raise TypeError(
+                f"shuffle takes a Shuffle, such as Shuffle(seed=0), not {self.shuffle!r}"
+            )
         object.__setattr__(self, "compression", compression_named(self.compression))
-        object.__setattr__(self, "shard", None if self.shard is None else check_shard(self.shard))
-        object.__setattr__(self, "threads", check_threads(self.threads))
+        if self.shard is not None:
+            object.__setattr__(self, "shard", check_shard(self.shard))
+        if self.threads is not None:
+            object.__setattr__(self, "threads", check_int("threads", self.threads, minimum=0))
 
     def without_damage_reports(self) -> ReadOptions:
         """The options for an extra pass, which must not report skipped damage again."""
@@ -85,7 +90,7 @@ class ReadOptions:
     def scan_open(
         self,
         file: RecordFile,
-        stream: Any,
+        stream: IO[bytes],
         block_bytes: int = BLOCK_BYTES,
         start: RecordStart = FILE_START,
     ) -> Iterator[Event]:

@@ -67,17 +67,9 @@ class Selection:
     def is_everything(self) -> bool:
         return not (self.conditions or self.is_cut)
 
-    def apply(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        """The selected records of a whole source that the caller reads by other means."""
-        if not self.conditions:
-            return self.cut(blocks)
-        matcher = Matcher(self.conditions)
-        tested = ((block, matcher.mask(block)) for block in blocks)
-        return self.cut_matches(matcher, tested, is_whole_source=True)
-
-    def cut(self, blocks: Iterable[Block], skipped: int = 0) -> Iterator[Block]:
+    def cut(self, blocks: Iterator[Block], skipped: int = 0) -> Iterator[Block]:
         """Apply everything except conditions. `skipped` records came before `blocks`."""
-        return self._sample(self._window(blocks, skipped, lambda: None))
+        return self._sample(self._window(blocks, skipped, lambda: None)) if self.is_cut else blocks
 
     def cut_matches(
         self, matcher: Matcher, tested: Iterable[tuple[Block, Array]], *, is_whole_source: bool

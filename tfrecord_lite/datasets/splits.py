@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from fractions import Fraction
+from functools import partial
 from itertools import repeat, zip_longest
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,7 +16,7 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.selections import split_positions
-from tfrecord_lite.datasets.scratch import ScratchFile, scratch_folder
+from tfrecord_lite.datasets.scratch import scratch_folder
 from tfrecord_lite.datasets.writer import WriteOptions, close_together
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.atomic import destination_for, make_parent_folder
@@ -24,6 +25,7 @@ from tfrecord_lite.storage.interfaces import Location
 from tfrecord_lite.storage.paths import expand_home, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
+from tfrecord_lite.storage.spool import PayloadSpool
 from tfrecord_lite.storage.urls import as_local, is_url, split_url
 
 # Splits as users give them. `parse_splits` reads these.
@@ -142,7 +144,7 @@ def _names(output: str, splits: Collection[str] | None) -> list[str]:
     return [output.replace(_PLACEHOLDER, name) for name in splits]
 
 
-def assign_splits(total: int, splits: Splits, seed: int) -> Array:
+def assign_splits(splits: Splits, seed: int, total: int) -> Array:
     """For each of `total` records, the number of its split, just as in `Dataset.split`."""
     numbers = np.empty(total, np.uint8)
     parts = split_positions(total, map(float, splits.values()), seed)
@@ -160,31 +162,29 @@ def warn_of_empty_splits(splits: Splits, sizes: Sequence[int]) -> None:
 
 def assign_in_order(
     payloads: Iterable[bytes],
-    splits: Splits | None,
-    seed: int,
+    assign: Callable[[int], Array] | None,
     total: int | None,
     scratch: str | None,
 ) -> AssignedPayloads:
-    """Exact sizes need the `total`. Without it, payloads are first saved in `scratch`."""
-    if splits is None:
+    """Pair each payload with the number of its split, which is 0 without `assign`.
+
+    `assign` gives all those numbers for a total. If that is not known, the payloads are first
+    counted, and saved in `scratch`.
+    """
+    if assign is None:
         yield from zip(repeat(0), payloads)
     elif total is None:
-        with ScratchFile(scratch) as spool:
+        with PayloadSpool(scratch) as spool:
             total = spool.extend(payloads)
-            yield from assign_in_order(spool.payloads(), splits, seed, total, scratch)
+            yield from assign_in_order(spool.payloads(), assign, total, scratch)
     else:
-        yield from with_numbers(assign_splits(total, splits, seed), payloads)
-
-
-def with_numbers(numbers: Array, payloads: Iterable[bytes]) -> AssignedPayloads:
-    """Pair each payload with the number of its split, which an earlier pass has decided."""
-    for number, payload in zip_longest(numbers.data, payloads):
-        if number is None or payload is None:
-            raise ValueError(
-                f"the input no longer has the {len(numbers):,} records that were counted in it. "
-                "Try again when nothing is writing to it."
-            )
-        yield number, payload
+        for number, payload in zip_longest(assign(total).data, payloads):
+            if number is None or payload is None:
+                raise ValueError(
+                    f"the input no longer has the {total:,} records that were counted in it. "
+                    "Try again when nothing is writing to it."
+                )
+            yield number, payload
 
 
 def write_splits(
@@ -201,7 +201,8 @@ def write_splits(
     """Write `payloads` in order, divided at random among `splits`. `total` is their number."""
     fractions = None if splits is None else parse_splits(splits)
     scratch = scratch_folder(output_names(output, fractions)[0])
-    assigned = assign_in_order(payloads, fractions, seed, total, scratch)
+    assign = None if fractions is None else partial(assign_splits, fractions, seed)
+    assigned = assign_in_order(payloads, assign, total, scratch)
     return write_assigned(output, fractions, assigned, options, inputs=inputs, **layout)
 
 
@@ -232,7 +233,8 @@ def write_assigned(
                 writers[number].write(payload)
                 counts[number] += 1
         close_together(writers)
-    outputs = zip(splits or [None], writers, counts, strict=True)
+    names: Collection[str | None] = splits or [None]
+    outputs = zip(names, writers, counts, strict=True)
     return [Written(name, writer.paths, count) for name, writer, count in outputs]
 
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite._wording import listed
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.datasets.order.random import SplitMix64
@@ -58,8 +59,8 @@ class Strata:
                 raise located(error, block) from None
             yield block
 
-    def assign(self, splits: Splits, seed: int) -> Array:
-        """For each record, the number of its split."""
+    def assign(self, splits: Splits, seed: int, total: int) -> Array:
+        """Like `assign_splits`, for the `total` records that were observed."""
         if not self._has_key:
             report(self._seen.missing(self._key, argument("stratify"), is_whole_source=True))
         groups = np.frombuffer(self._group_of_record, np.int64)
@@ -68,9 +69,9 @@ class Strata:
         plan = _Plan([*self._groups], sizes.tolist(), [*map(float, splits.values())], random)
         counts = plan.counts()
         # In a random order within each group, the first records go to the first split, and so on.
-        order = random.permutation(len(groups))
+        order = random.permutation(total)
         order = order[np.argsort(groups[order], kind="stable")]
-        numbers = np.empty(len(groups), np.uint8)
+        numbers = np.empty(total, np.uint8)
         split_of_count = np.tile(np.arange(len(splits), dtype=np.uint8), len(sizes))
         numbers[order] = np.repeat(split_of_count, counts.ravel())
         warn_of_empty_splits(splits, counts.sum(axis=0).tolist())
@@ -109,11 +110,10 @@ class Strata:
         values = {value: n for value, n in self._values.items() if value is not _NO_VALUE}
         for split, name in enumerate(splits):
             if absent := [value for value, number in values.items() if not assigned[number][split]]:
-                shown = ", ".join(map(_as_text, absent[:_SHOWN_VALUES]))
-                more = ", ..." if len(absent) > _SHOWN_VALUES else ""
+                shown = listed(map(_as_text, absent), _SHOWN_VALUES)
                 warn_caller(
                     f"The split {name!r} lacks {len(absent):,} of the {len(values):,} values of "
-                    f"{self._key!r}, because too few records have them: {shown}{more}"
+                    f"{self._key!r}, because too few records have them: {shown}"
                 )
 
 

@@ -90,15 +90,23 @@ def verify(
             print(error.path, error.offset, error.reason)
     """
     options = ReadOptions(compression, "skip", max_record_bytes)
-    unfinished: list[UnfinishedWriteError] = []
+    files, report = files_to_verify(source, storage_options)
+    _scan_all(files, options, report, progress, on_block=lambda _: None)
+    return report
+
+
+def files_to_verify(
+    source: Source, storage_options: StorageOptions
+) -> tuple[list[RecordFile], Report]:
+    """The files, and a new report that lists any unfinished writes among them."""
+    report = Report()
     try:
-        files = find_files(source, storage_options, on_unfinished=unfinished.append)
+        files = find_files(source, storage_options, on_unfinished=report.errors.append)
     except UnfinishedWriteError as error:
         # Some of the shards do not exist yet.
-        files, unfinished = [], [error.with_traceback(None)]
-    report = _scan_all(files, options, progress, on_block=lambda _: None)
-    report.errors[:0] = unfinished
-    return report
+        files, report.errors = [], [error.with_traceback(None)]
+    report.files = len(files)
+    return files, report
 
 
 def repair(
@@ -138,13 +146,14 @@ def repair(
     path = resolve_path(output, storage_options)
     refuse_to_overwrite(files, [path])
     make_parent_folder(path)
+    report = Report(len(files))
     with suppress(_NoIntactRecords), Writer(path, compression=compression) as writer:
 
         def keep(block: Block) -> None:
             for payload in block.payloads.tolist():
                 writer.write(payload)
 
-        report = _scan_all(files, options, progress, on_block=keep)
+        _scan_all(files, options, report, progress, on_block=keep)
         if report.errors and not report.records:
             raise _NoIntactRecords
         report.output = name_of(path)
@@ -154,10 +163,10 @@ def repair(
 def _scan_all(
     files: list[RecordFile],
     options: ReadOptions,
+    report: Report,
     progress: bool,
     on_block: Callable[[Block], None],
-) -> Report:
-    report = Report(len(files))
+) -> None:
     sizes = [file.size() or 0 for file in files]
     with progress_bar(shown=progress, total=sum(sizes) or None, unit="B") as bar:
         for file, size in zip(files, sizes, strict=True):
@@ -173,4 +182,3 @@ def _scan_all(
                     bar.update(position - shown)
                     shown = position
             bar.update(size - shown)
-    return report

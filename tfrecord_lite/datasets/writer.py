@@ -15,6 +15,7 @@ from typing import Any, Literal, TypeAlias
 from google.protobuf.message import Message
 
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite._wording import and_more
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.encoding.batch_encoder import encode_batch
 from tfrecord_lite.features.encoding.encoder import Encoder
@@ -393,8 +394,7 @@ def _warn_never_closed(partials: list[_PartialFile], process: int) -> None:
     for partial in partials:
         with suppress(OSError):
             partial.finish()
-    more = f" and {len(partials) - 1} more such files" if len(partials) > 1 else ""
     warn_caller(
         f"A Writer was never closed, so its output was not created. Its records are in "
-        f"{partials[0].path}{more}. Use `with Writer(...)`, or call close()."
+        f"{partials[0].path}{and_more(len(partials) - 1)}. Use `with Writer(...)`, or call close()."
     )

@@ -16,16 +16,15 @@ from tfrecord_lite._extras import require
 from tfrecord_lite.datasets.byte_ranges import START_OF_FILE, ByteRange, RangeScan, byte_ranges
 from tfrecord_lite.datasets.reader import decode_rows
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
-from tfrecord_lite.datasets.verify import Report
+from tfrecord_lite.datasets.verify import Report, files_to_verify
 from tfrecord_lite.datasets.writer import write as write_file
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.framing.compression import Compression, output_compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop import arrow
-from tfrecord_lite.interop.arrow.arrays import pyarrow
-from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
 from tfrecord_lite.interop.table_inputs import MAX_ROWS
+from tfrecord_lite.interop.tables import require_pyarrow
 from tfrecord_lite.storage.atomic import (
     check_output,
     destination_for,
@@ -35,7 +34,7 @@ from tfrecord_lite.storage.atomic import (
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.interfaces import Location, hidden_name
 from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path, with_name
-from tfrecord_lite.storage.shards import MAX_SHARDS, UnfinishedWriteError
+from tfrecord_lite.storage.shards import MAX_SHARDS
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -138,6 +137,9 @@ def read_dataframe(
             "`tfrecord_lite.infer_schema` makes one."
         )
     dataframe = require("dask.dataframe", package='"dask[dataframe]"', purpose="A Dask DataFrame")
+    require_pyarrow()
+    from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
+
     meta = _to_pandas(TypedColumns(schema).schema.empty_table())
     options = ReadOptions(compression, on_corrupt, max_record_bytes)
     graph = _Graph(find_files(source, storage_options), blocksize, options)
@@ -164,14 +166,10 @@ def verify(
     Raises:
         FileNotFoundError, ValueError: See `read_records`.
     """
-    options, report = ReadOptions(compression, "raise", max_record_bytes), Report()
-    try:
-        files = find_files(source, storage_options, on_unfinished=report.errors.append)
-    except UnfinishedWriteError as error:
-        # Some of the shards do not exist yet.
-        report.errors = [error.with_traceback(None)]
+    options = ReadOptions(compression, "raise", max_record_bytes)
+    files, report = files_to_verify(source, storage_options)
+    if not files:
         return report
-    report.files = len(files)
     for result in _Graph(files, blocksize, options).scans().compute():
         report.records += result.records
         report.errors += result.errors
@@ -338,9 +336,13 @@ def _rows(schema: Schema, byte_range: ByteRange, previous: RangeScan) -> Iterato
 def _dataframes(
     schema: Mapping[str, Any], byte_range: ByteRange, previous: RangeScan
 ) -> Iterator[Any]:
+    import pyarrow as pa
+
+    from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
+
     columns = TypedColumns(schema)
     batches = columns.batches(byte_range.blocks(previous), MAX_ROWS)
-    yield _to_pandas(pyarrow().Table.from_batches(batches, columns.schema))
+    yield _to_pandas(pa.Table.from_batches(batches, columns.schema))
 
 
 def _to_pandas(table: Any) -> Any:

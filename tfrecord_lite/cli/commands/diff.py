@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import sys
 
+from tfrecord_lite._wording import counted, listed, location
 from tfrecord_lite.cli.arguments import (
     SOURCE_HELP,
     add_json,
@@ -16,7 +17,7 @@ from tfrecord_lite.cli.arguments import (
     non_negative_int,
     reading_options,
 )
-from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json, printable
+from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json, printable
 from tfrecord_lite.cli.writing import byte_count
 from tfrecord_lite.datasets.diff import Diff, Difference, diff
 from tfrecord_lite.datasets.scratch import MEMORY_BYTES
@@ -77,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _print_difference(difference: Difference, by: str | None) -> None:
     title = {"changed": "changed", "only_in_a": "only in A", "only_in_b": "only in B"}
-    records = [f"{each[0]}, record {each[1]}" for each in (difference.a, difference.b) if each]
+    records = [location(*each) for each in (difference.a, difference.b) if each]
     name = "" if difference.id is None else f" ({by} = {difference.id})"
     print(printable(f"{title[difference.kind]}: {' and '.join(records)}{name}"))
     lines = [f"{key}: {how}" for key, how in difference.keys.items()]
@@ -95,9 +96,6 @@ def _print_summary(result: Diff, *, is_by_position: bool) -> None:
         f"{result.only_in_a:,} only in A, {result.only_in_b:,} only in B."
     )
     if result.keys:
-        keys = [*result.keys[:_SHOWN_KEYS]]
-        if len(result.keys) > _SHOWN_KEYS:
-            keys.append(f"and {len(result.keys) - _SHOWN_KEYS:,} more")
-        print(printable(f"Keys that differ: {', '.join(keys)}"))
+        print(printable(f"Keys that differ: {listed(result.keys, _SHOWN_KEYS)}"))
     if is_by_position and result.changed > max(result.same, 1):
         print("If the order may differ, as after a shuffle or --shards, use --by or --unordered.")

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import argparse
 
+from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import add_json, sources
-from tfrecord_lite.cli.output import OK, counted, print_json, printable
+from tfrecord_lite.cli.output import OK, print_json, printable
 from tfrecord_lite.datasets.index import write_indexes
 
 

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import argparse
 
+from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
 from tfrecord_lite.cli.damage import print_faults, report_as_json
-from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json
+from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json
 from tfrecord_lite.datasets.verify import verify
 from tfrecord_lite.storage.shards import UnfinishedWriteError
 

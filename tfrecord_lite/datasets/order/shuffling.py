@@ -86,12 +86,6 @@ class Shuffle:
             object.__setattr__(self, name, check_int(name, getattr(self, name), minimum))
 
 
-def check_shuffle(shuffle: object) -> Shuffle | None:
-    if shuffle is None or isinstance(shuffle, Shuffle):
-        return shuffle
-    raise TypeError(f"shuffle takes a Shuffle, such as Shuffle(seed=0), not {shuffle!r}")
-
-
 def shuffled_events(
     shards: list[FileShard], shuffle: Shuffle, rank: int, scan: Scan, measure: Measure
 ) -> Iterator[Block | CorruptRecordError]:

@@ -67,7 +67,7 @@ class Records(torch.utils.data.Dataset[Any]):
         position = operator.index(index)
         check_position(len(self), position)
         if self._internals.has_columns:
-            return _Record(self, position)
+            return _LazyRecord(self, position)
         if self._transform:
             raise TypeError(
                 "the transform of this Records takes whole batches, but one item was asked for, as "
@@ -137,7 +137,7 @@ def collate(items: Any) -> Any:
         return items
     if isinstance(items[0], _NeedsTfrecordLiteCollate):
         return items[0].batch
-    if not all(isinstance(item, _Record) for item in items):
+    if not all(isinstance(item, _LazyRecord) for item in items):
         return as_tensors(items)
 
     # A wrapper such as ConcatDataset has fetched the records one at a time.
@@ -163,7 +163,7 @@ class _NeedsTfrecordLiteCollate:
         self.batch = batch
 
 
-class _Record(Mapping[str, Any]):
+class _LazyRecord(Mapping[str, Any]):
     """One record, decoded on first use. `collate` reads it again, so it must not be changed."""
 
     def __init__(self, records: Records, position: int) -> None:

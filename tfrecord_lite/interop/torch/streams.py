@@ -13,7 +13,7 @@ from typing import Any
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets.batching import decode_batches
 from tfrecord_lite.datasets.conditions import Where
-from tfrecord_lite.datasets.order.shuffling import Shuffle, check_shuffle
+from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader, decode_rows
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
@@ -85,15 +85,11 @@ class Stream(ShardedIterable):
         self._records_per_step = self._batch_size or 1
         self._drop_last = bool(drop_last)
         self._step_count = None if steps is None else check_int("steps", steps, minimum=1)
-        self._shuffle = check_shuffle(shuffle)
         # A bad schema or option is refused here, and not later in a worker.
         decoder_for(schema, batches=batch_size is not None)
-        ReadOptions(compression, on_corrupt, max_record_bytes)
+        self._options = ReadOptions(compression, on_corrupt, max_record_bytes, shuffle=shuffle)
         self._selection = Selection(where)
         self._schema = schema
-        self._compression: Compression = compression
-        self._on_corrupt: OnCorrupt = on_corrupt
-        self._max_record_bytes = max_record_bytes
         # Globs are matched once, so that every worker divides the same files.
         self._files = find_files(source, storage_options)
         for file in self._files:
@@ -123,7 +119,7 @@ class Stream(ShardedIterable):
         return super().__iter__()
 
     def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
-        shuffle = self._shuffle
+        shuffle = self._options.shuffle
         if shuffle and position.epoch is not None:
             shuffle = dataclasses.replace(shuffle, epoch=position.epoch)
         part, steps_done = self._part_to_resume(info, position.steps_done)
@@ -141,9 +137,9 @@ class Stream(ShardedIterable):
         return decode_batches(
             lambda: blocks,
             decoder,
+            self._options,
             batch_size=self._batch_size,
             drop_last=self._drop_last,
-            handle=reader.options.handle,
             is_repeatable=False,
         )
 
@@ -151,7 +147,7 @@ class Stream(ShardedIterable):
         self._files_digest = self._files_digest or _digest(self._files)
         return {
             "files": self._files_digest,
-            "shuffle": self._shuffle and dataclasses.asdict(self._shuffle),
+            "shuffle": self._options.shuffle and dataclasses.asdict(self._options.shuffle),
             "where": [condition.text for condition in self._selection.conditions],
             "batch_size": self._batch_size,
             "drop_last": self._drop_last,
@@ -162,17 +158,9 @@ class Stream(ShardedIterable):
 
     def _reader(self, info: WorkerInfo, part: int, shuffle: Shuffle | None = None) -> RecordReader:
         """A reader of one of the rank's parts. There is one part per worker."""
-        return RecordReader(
-            self._files,
-            ReadOptions(
-                self._compression,
-                self._on_corrupt,
-                self._max_record_bytes,
-                shuffle=shuffle,
-                shard=(part * info.world + info.rank, info.workers * info.world),
-            ),
-            selection=self._selection,
-        )
+        shard = (part * info.world + info.rank, info.workers * info.world)
+        options = dataclasses.replace(self._options, shuffle=shuffle, shard=shard)
+        return RecordReader(self._files, options, selection=self._selection)
 
     def _part_to_resume(self, info: WorkerInfo, steps_done: int) -> tuple[int, int]:
         """Which part this worker reads, and how many of the rank's `steps_done` came from it.
