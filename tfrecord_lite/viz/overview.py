@@ -177,8 +177,9 @@ class Overview:
             if step < steps:
                 predicted[aliases.get(name, name)] += count
         cells: Counter[tuple[str | None, ...]] = Counter()
-        for names, count in self._matches.confusion(step).items() if self.is_scored else ():
-            cells[tuple(aliases.get(name, name) for name in names)] += count
+        if self.is_scored:
+            for names, count in self._matches.confusion(step).items():
+                cells[tuple(aliases.get(name, name) for name in names)] += count
         return {
             "predicted": list(predicted.items()),
             "cells": [(*names, count) for names, count in cells.items()],
@@ -254,7 +255,7 @@ def finding_data(finding: Finding) -> dict[str, str]:
 def _check(scene: Scene, checker: Checker) -> list[Finding]:
     if scene.features is None or not scene.is_detection:
         return []
-    return checker.add(scene.path, scene.index, scene.features)
+    return checker.add(scene.path, scene.index, scene.features, scene.parsed)
 
 
 def _first_of_each_code(findings: Sequence[Finding]) -> Iterator[dict[str, str]]:

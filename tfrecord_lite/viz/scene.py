@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -16,6 +17,7 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL
+from tfrecord_lite.detection.checks.checker import Parsed
 from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, box_classes, find_classes, find_name
 from tfrecord_lite.detection.findings import ERROR, Finding, damage_finding
 from tfrecord_lite.detection.metrics.matching import Matching, match_sample
@@ -116,8 +118,9 @@ class Scene:
         details: Lines of text for the gallery's enlarged view.
         problems: Why parts of it cannot be shown, under the codes that `check` gives them.
         is_detection: Whether it is a detection record, to which `check` applies.
-        features: The decoded record, and `sample` the same as a `Sample`. Both are None for a
-            record that cannot be read.
+        features: The decoded record, or None if it cannot be read.
+        parsed: Its `Sample` as stored, with its faults, which is what `check` takes.
+        sample: That sample, with the label map's classes and the image from a folder.
     """
 
     title: str = ""
@@ -132,6 +135,7 @@ class Scene:
     path: str = ""
     index: int = 0
     features: Mapping[str, Any] | None = None
+    parsed: Parsed | None = None
     sample: Sample | None = None
 
     @property
@@ -219,13 +223,16 @@ class SceneBuilder:
 
     def from_features(self, features: Mapping[str, Any], path: str = "", index: int = 0) -> Scene:
         """From a record as it is read without a schema."""
-        sample, faults = parse_sample(features)
+        stored, faults = parsed = parse_sample(features)
+        sample = copy(stored)
+        sample.truth, sample.predictions = copy(stored.truth), copy(stored.predictions)
         file_problems = []
         try:
             self.maker.completed(sample, path, index)
         except OSError as error:  # The image's file in the images folder could not be read.
             file_problems.append(Finding("image-undecodable", ERROR, str(error)))
         scene = self._build(sample, features, self.maker.label_map)
+        scene.parsed = parsed
         scene.problems += file_problems
         if scene.is_detection or any(fault.code == "list-lengths" for fault in faults):
             scene.is_detection = True

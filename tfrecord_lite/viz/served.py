@@ -78,16 +78,17 @@ class ServedRecords:
         self._is_started = True
         if self._failure and not len(self._store):
             raise self._failure
+        if not has_enough:
+            return
         scenes = []
-        for row in range(min(len(self._store), MAX_RECORDS_WITHOUT_IMAGE) if has_enough else 0):
+        for row in range(min(len(self._store), MAX_RECORDS_WITHOUT_IMAGE)):
             record = self._store.record(row)
             scenes.append(self._counting_builder.from_record(record))
             if is_viewable(scenes[-1]):
                 return
             if isinstance(record[0], CorruptRecordError) and len(self._store) == 1:
                 raise record[0]
-        if has_enough:
-            raise nothing_to_show(scenes)
+        raise nothing_to_show(scenes)
 
     @contextmanager
     def answering(self) -> Iterator[None]:
