@@ -19,6 +19,7 @@ from tfrecord_lite.detection.checks.checker import Checker
 from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.classes import ClassKey, ClassNames
 from tfrecord_lite.detection.findings import SEVERITIES, Finding, Subject
+from tfrecord_lite.detection.metrics.classes import EvaluationChecks
 from tfrecord_lite.detection.metrics.matching import MatchTotals
 from tfrecord_lite.detection.metrics.statistics import ClassStats, Stats, StatsCounter
 from tfrecord_lite.errors import DecodeError, argument
@@ -87,6 +88,7 @@ class Overview:
         self._checker = self._new_checker(duplicates=self._duplicates)
         self._stats = StatsCounter(label_map)
         self._matches = MatchTotals(ClassNames(), self.thresholds.scores)
+        self._evaluation_checks = EvaluationChecks(ClassNames(label_map))
         # By class, and by the number of steps that show them.
         self._predictions: Counter[tuple[str, int]] = Counter()
         self._codes: Counter[str] = Counter()
@@ -97,7 +99,7 @@ class Overview:
         self._stats_problem = ""
 
     @property
-    def is_scored(self) -> bool:
+    def _has_both_sides(self) -> bool:
         """Whether there are both true and predicted boxes."""
         return self._has_truth and bool(self._predictions)
 
@@ -119,6 +121,8 @@ class Overview:
                 self._stats.add(scene.sample, image_classes=[(name, None) for name in names])
             except DecodeError as error:
                 self._stats_problem = f"The counts of classes and sizes end at {error}."
+        if scene.sample is not None and scene.sample.predictions is not None:
+            self._evaluation_checks.add_sample(scene.sample)
         return findings
 
     def findings(self, scene: Scene, checked: list[Finding] | None) -> list[Finding]:
@@ -146,13 +150,15 @@ class Overview:
         classes = self._class_data(stats)
         mapped = self._stats.names.in_order([]) if classes else []
         findings = self._checker.finish(complete=is_whole_source) if self._is_checked else []
+        refusal = self._evaluation_checks.refusal() if self._has_both_sides else ""
+        is_scored = self._has_both_sides and not refusal
         return {
             "counted": self.records,
             "boxes": stats.boxes,
             "predictions": self._predictions.total(),
             "maxScore": self._max_score,
             "isChecked": self._is_checked,
-            "isScored": self.is_scored,
+            "isScored": is_scored,
             "hasMasks": self._has_masks,
             "classes": list(classes.values()),
             "unusedClasses": [name for name in map(display_name, mapped) if name not in classes],
@@ -162,9 +168,9 @@ class Overview:
                 for code, records in self._codes.items()
             ],
             "histograms": {name: list(getattr(stats, name).items()) for name in _HISTOGRAMS},
-            "curve": self._matches.curve() if self.is_scored else [],
+            "curve": self._matches.curve() if is_scored else [],
             "notices": [
-                *map(finding_data, [*notices, *map(note, self._limits())]),
+                *map(finding_data, [*notices, *map(note, self._limits(refusal))]),
                 *_first_of_each_code(findings),
             ],
         }
@@ -177,7 +183,7 @@ class Overview:
             if step < steps:
                 predicted[aliases.get(name, name)] += count
         cells: Counter[tuple[str | None, ...]] = Counter()
-        if self.is_scored:
+        if self._has_both_sides:
             for names, count in self._matches.confusion(step).items():
                 cells[tuple(aliases.get(name, name) for name in names)] += count
         return {
@@ -224,7 +230,7 @@ class Overview:
             classes.setdefault(name, {"name": name, "colour": css_colour(colour), **vars(counts)})
         return classes
 
-    def _limits(self) -> Iterator[str]:
+    def _limits(self, refusal: str) -> Iterator[str]:
         if self._has_more_classes:
             yield f"Only the first {_MAX_CLASSES:,} classes are counted and listed."
         if self._duplicates.is_full:
@@ -234,7 +240,9 @@ class Overview:
             )
         if self._stats_problem:
             yield self._stats_problem
-        if self._unmatched and self.is_scored:
+        if refusal:
+            yield f"No scores are shown, because `evaluate` refuses these records: {refusal}"
+        elif self._unmatched and self._has_both_sides:
             yield (
                 f"Records that are not scored: {self._unmatched:,}. Their boxes are in pixels, or "
                 f"they have class ids on one side and names on the other, which "
