@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map, usable_cores
-from tfrecord_lite.datasets.reader import each_record
-from tfrecord_lite.datasets.scan import ReadOptions
+from tfrecord_lite.datasets.reader import RecordReader, each_record
+from tfrecord_lite.datasets.scan import ReadOptions, with_final_error
 from tfrecord_lite.detection.checks import configs
 from tfrecord_lite.detection.checks.checker import Checker, Inspection
 from tfrecord_lite.detection.checks.images import Duplicates
@@ -26,8 +27,7 @@ from tfrecord_lite.detection.pipeline import (
     parse_pipeline,
 )
 from tfrecord_lite.detection.reading import each_decoded
-from tfrecord_lite.detection.split_names import TRAIN, split_names
-from tfrecord_lite.errors import CorruptRecordError, DecodeError, RecordTooLargeError, argument
+from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.images import pillow
 from tfrecord_lite.framing.blocks import Block
@@ -36,12 +36,13 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.shards import UnfinishedWriteError
 from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.split_names import TRAIN, split_names
 from tfrecord_lite.storage.urls import StorageOptions
 
 _MAX_THREADS = 8
 
 # Features or a payload, with the name of its file and its index.
-_Record: TypeAlias = tuple[Mapping[str, Any] | bytes, str, int]
+_UncheckedRecord: TypeAlias = tuple[Mapping[str, Any] | bytes, str, int]
 
 
 def check(
@@ -75,13 +76,8 @@ def check(
         for finding in detection.check("train.record", label_map="label_map.pbtxt"):
             print(finding.severity, finding)
     """
-    run = CheckRun(
-        decode=decode,
-        compression=compression,
-        max_record_bytes=max_record_bytes,
-        storage_options=storage_options,
-    )
-    return list(run.findings(source, label_map, config))
+    options = ReadOptions(compression, "skip", max_record_bytes, storage_options)
+    return list(CheckRun(options, decode=decode).findings(source, label_map, config))
 
 
 class CheckRun:
@@ -94,19 +90,11 @@ class CheckRun:
         unswapped_files: The files that an "axes-swapped" finding does not apply to.
     """
 
-    def __init__(
-        self,
-        *,
-        decode: bool = False,
-        compression: Compression = "auto",
-        max_record_bytes: int = MAX_RECORD_BYTES,
-        storage_options: StorageOptions = None,
-        progress: bool = False,
-    ) -> None:
+    def __init__(self, options: ReadOptions, *, decode: bool, progress: bool = False) -> None:
         if decode:
             pillow()
-        self._decode, self._progress, self._storage_options = decode, progress, storage_options
-        self._options = ReadOptions(compression, "skip", max_record_bytes)
+        self._decode, self._progress = decode, progress
+        self._options = replace(options, on_corrupt="skip")
         self._duplicates, self._split_classes = Duplicates(), SplitClasses()
         self.files: list[RecordFile] = []
         self.records = self.boxes = 0
@@ -124,12 +112,12 @@ class CheckRun:
                 f"give either the record files or a pipeline config ({argument('config')}), "
                 "which names them"
             )
-        labels = as_label_map(label_map, self._storage_options)
+        labels = as_label_map(label_map, self._options.storage_options)
         if source is not None:
             yield from self._check_source(source, labels)
         elif config is not None:
             if not isinstance(config, Pipeline):
-                config = parse_pipeline(config, None, self._storage_options)
+                config = parse_pipeline(config, None, self._options.storage_options)
             # The inputs usually share a label map, and often their files.
             reported: set[Finding] = set()
             for finding in self._check_pipeline(config, labels):
@@ -155,7 +143,10 @@ class CheckRun:
     def _check_source(self, source: Source, label_map: LabelMap | None) -> Iterator[Finding]:
         unfinished: list[UnfinishedWriteError] = []
         files = find_files(
-            source, self._storage_options, on_unfinished=unfinished.append, warn_of_splits=False
+            source,
+            self._options.storage_options,
+            on_unfinished=unfinished.append,
+            warn_of_splits=False,
         )
         yield from map(damage_finding, unfinished)
         checker = self._checker(label_map)
@@ -206,7 +197,7 @@ class CheckRun:
         *,
         must_be_uncompressed: bool = False,
     ) -> Iterator[Finding]:
-        def inspect(item: _Record | Finding) -> Inspection | Finding:
+        def inspect(item: _UncheckedRecord | Finding) -> Inspection | Finding:
             if isinstance(item, Finding):
                 return item
             record, path, index = item
@@ -233,8 +224,8 @@ class CheckRun:
                     bar.update()
                     yield from checker.compare(result)
                     if split is not None:
-                        classes = result.classes()
-                        self._split_classes.add(split, file.name, classes, checker.label_map)
+                        classes = checker.classes(result.sample) if result.sample else []
+                        self._split_classes.add(split, file.name, classes)
                 if is_empty:
                     empty.append(file)
                 elif must_be_uncompressed and self.records > records_before:
@@ -245,21 +236,22 @@ class CheckRun:
             severity = None if len(empty) == len(files) else WARNING
             yield Subject(file.name).finding("no-records", "it holds no records", severity=severity)
 
-    def _contents(self, file: RecordFile) -> Iterator[_Record | Finding]:
-        try:
-            for event in self._options.scan(file):
-                yield from _records(event) if isinstance(event, Block) else [damage_finding(event)]
-        except CorruptRecordError as error:
-            yield damage_finding(error)
-        except RecordTooLargeError as error:
-            problem = (
-                f"at byte {error.offset}: the record has {error.length:,} bytes, which is over the "
-                f"limit. Increase {argument('max_record_bytes')} to check the rest of the file"
-            )
-            yield Subject(error.path, error.index).finding("unreadable-record", problem)
+    def _contents(self, file: RecordFile) -> Iterator[_UncheckedRecord | Finding]:
+        for event in with_final_error(RecordReader(file, self._options).events()):
+            if isinstance(event, Block):
+                yield from _records(event)
+            elif isinstance(event, CorruptRecordError):
+                yield damage_finding(event)
+            else:
+                problem = (
+                    f"at byte {event.offset}: the record has {event.length:,} bytes, which is over "
+                    f"the limit. Increase {argument('max_record_bytes')} to check the rest of the "
+                    "file"
+                )
+                yield Subject(event.path, event.index).finding("unreadable-record", problem)
 
 
-def _records(block: Block) -> Iterator[_Record]:
+def _records(block: Block) -> Iterator[_UncheckedRecord]:
     """From the first record that fails to decode, payloads are given, so that each is reported."""
     done = 0
     with suppress(DecodeError):

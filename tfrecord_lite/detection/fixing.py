@@ -7,25 +7,32 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass, fields
-from fractions import Fraction
+from itertools import compress
 from typing import NamedTuple
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map, usable_cores
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.datasets.reader import each_record
+from tfrecord_lite._wording import and_more
+from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assigned
-from tfrecord_lite.detection.boxes import classes_of
+from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection.checks.images import image_digest
-from tfrecord_lite.detection.checks.labels import MAX_CLASSES
+from tfrecord_lite.detection.classes import (
+    MAX_CLASSES,
+    StoredClass,
+    box_classes,
+    class_keys,
+    paired,
+)
 from tfrecord_lite.detection.findings import Subject
 from tfrecord_lite.detection.fixes.classes import ClassEdits, label_map_from_pairs
 from tfrecord_lite.detection.fixes.outputs import plan_outputs
-from tfrecord_lite.detection.fixes.samples import Outcome, SampleFixer
+from tfrecord_lite.detection.fixes.samples import Corrections, Outcome, SampleFixer
 from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
-from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map, label_map_text
+from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import image_classes, parse_sample
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.detection.tables import Table, as_html, number
@@ -34,7 +41,6 @@ from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.features.images import pillow
-from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.files import RecordFile
@@ -166,22 +172,21 @@ def fix(
         result = detection.fix("train.record", "fixed/train.record", clip=True, dedupe=True)
         print(result.changes["clip"].boxes_changed)
     """
-    # In the order in which they are applied.
-    asked = {
-        "exclude": exclude is not None,
-        "dedupe": dedupe,
-        "auto_orient": auto_orient,
-        "swap_xy": swap_xy,
-        "swap_divisors": swap_divisors,
-        "normalize": normalize,
-        "clip": clip,
-        "rename": bool(rename),
-        "classes": classes is not None,
-        "relabel": relabel,
-        "drop_bad_boxes": drop_bad_boxes,
-        "max_side": max_side is not None,
-    }
-    if not any(asked.values()):
+    asked = Corrections(
+        exclude=exclude is not None,
+        dedupe=dedupe,
+        auto_orient=auto_orient,
+        swap_xy=swap_xy,
+        swap_divisors=swap_divisors,
+        normalize=normalize,
+        clip=clip,
+        rename=bool(rename),
+        classes=classes is not None,
+        relabel=relabel,
+        drop_bad_boxes=drop_bad_boxes,
+        max_side=None if max_side is None else check_int("max_side", max_side, 1),
+    )
+    if not any(asked):
         raise ValueError(
             f"no correction was asked for. Give one such as {argument('clip', True)}; "
             "`tfrecord-lite check` prints the ones that the data needs."
@@ -190,9 +195,7 @@ def fix(
         raise ValueError(f"give {argument('output')}, or {argument('dry_run', True)}")
     if relabel and label_map is None:
         raise ValueError(f"{argument('relabel', True)} needs {argument('label_map')}")
-    if max_side is not None:
-        max_side = check_int("max_side", max_side, 1)
-    if auto_orient or max_side is not None:
+    if asked.changes_pixels:
         pillow()
 
     given_map = as_label_map(label_map, storage_options)
@@ -205,24 +208,13 @@ def fix(
     if rename or classes is not None:
         pairs, is_classification = _collect_classes(files, options, given_map)
         old_map = label_map_from_pairs(pairs, rename) if given_map is None else given_map
-        names = [name for name, _ in pairs]
+        names = [name for name, _ in pairs if name]
         edits = ClassEdits(names, rename=rename, classes=classes, label_map=old_map)
+    new_map = None if edits is None else edits.new_label_map()
     fixer = SampleFixer(
-        clip=clip,
-        drop_bad_boxes=drop_bad_boxes,
-        normalize=normalize,
-        swap_xy=swap_xy,
-        swap_divisors=swap_divisors,
-        relabel=relabel,
-        auto_orient=auto_orient,
-        max_side=max_side,
-        edits=edits,
-        old_map=old_map,
-        new_map=old_map if edits is None else edits.new_label_map(),
-        is_classification=is_classification,
+        asked, edits, old_map, old_map if new_map is None else new_map, is_classification
     )
-    new_map = None if edits is None else fixer.new_map
-    run = _Run(fixer, options, _image_digests(excluded, options), dedupe=dedupe, progress=progress)
+    run = _Run(fixer, options, _image_digests(excluded, options), progress=progress)
 
     written: list[Written] = []
     map_file = None
@@ -230,32 +222,25 @@ def fix(
         for _ in run.payloads(files):
             pass
     else:
+        layout = WriteOptions(compression, shards, max_shard_bytes, storage_options=storage_options)
         if new_map is not None:
             beside = LabelMapOutput("fix", plan.paths, given_map, is_folder=plan.names is not None)
-            map_file = beside.choose(label_map_text(new_map))
+            map_file = beside.choose(new_map._text())
         with map_file.writing() if map_file else nullcontext():
-            written = write_assigned(
-                plan.pattern,
-                None if plan.names is None else dict.fromkeys(plan.names, Fraction()),
-                run.payloads(files, is_merged=plan.names is None),
-                inputs=plan.inputs,
-                compression=compression,
-                shards=shards,
-                max_shard_bytes=max_shard_bytes,
-                storage_options=storage_options,
-            )
+            payloads = run.payloads(files, is_merged=plan.names is None)
+            written = write_assigned(plan.pattern, plan.names, payloads, layout, inputs=plan.inputs)
     run.warn()
     return FixResult(
         records_read=run.records_read,
         records=run.records_kept,
-        changes={option: run.change(option) for option, is_asked in asked.items() if is_asked},
+        changes={option: run.change(option) for option in compress(asked._fields, asked)},
         outputs=[each._replace(split=None) for each in written],
         label_map=new_map,
         label_map_path=name_of(map_file.path) if map_file else None,
     )
 
 
-class _Record(NamedTuple):
+class _PendingRecord(NamedTuple):
     """`sample` is None if the record is not to be edited."""
 
     file_number: int
@@ -269,16 +254,10 @@ class _Run:
     """One pass over the records, with the counts and warnings so far."""
 
     def __init__(
-        self,
-        fixer: SampleFixer,
-        options: ReadOptions,
-        excluded: set[bytes],
-        *,
-        dedupe: bool,
-        progress: bool,
+        self, fixer: SampleFixer, options: ReadOptions, excluded: set[bytes], *, progress: bool
     ) -> None:
         self._fixer, self._options, self._excluded = fixer, options, excluded
-        self._dedupe, self._progress = dedupe, progress
+        self._dedupe, self._progress = fixer.asked.dedupe, progress
         # For each image that is kept, a hash of its boxes.
         self._seen: dict[bytes, int] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
@@ -288,8 +267,7 @@ class _Run:
 
     def payloads(self, files: Sequence[RecordFile], *, is_merged: bool = True) -> AssignedPayloads:
         """The corrected records in order, each with the number of its output."""
-        has_pixel_work = self._fixer.auto_orient or self._fixer.max_side is not None
-        threads = min(usable_cores(), _MAX_THREADS) if has_pixel_work else 0
+        threads = min(usable_cores(), _MAX_THREADS) if self._fixer.asked.changes_pixels else 0
         with progress_bar(shown=self._progress) as bar:
             for record in prefetch_map(lambda: self._select(files), self._edit, threads=threads):
                 bar.update()
@@ -308,8 +286,7 @@ class _Run:
 
     def warn(self) -> None:
         for warning, count in self._warnings.most_common(_MAX_WARNINGS_SHOWN):
-            others = f" and {count - 1:,} more" if count > 1 else ""
-            warn_caller(f"{self._first_subjects[warning]}{others}: {warning}.")
+            warn_caller(f"{self._first_subjects[warning]}{and_more(count - 1)}: {warning}.")
         if len(self._warnings) > _MAX_WARNINGS_SHOWN:
             warn_caller(
                 f"{len(self._warnings) - _MAX_WARNINGS_SHOWN:,} more warnings are not shown."
@@ -317,10 +294,10 @@ class _Run:
         if self.records_read and not self.records_kept:
             warn_caller(f"All {self.records_read:,} records were dropped.")
 
-    def _select(self, files: Sequence[RecordFile]) -> Iterator[_Record]:
+    def _select(self, files: Sequence[RecordFile]) -> Iterator[_PendingRecord]:
         """Parse each record, and drop it if its image is excluded or repeated."""
         for file_number, file in enumerate(files):
-            for payload, path, index in _records(file, self._options):
+            for payload, path, index in RecordReader(file, self._options).records():
                 outcome = Outcome()
                 sample, is_valid = _parse(payload)
                 if sample is not None:
@@ -333,7 +310,9 @@ class _Run:
                     )
                 is_edited = is_valid and not outcome.is_dropped
                 subject = Subject(path, index)
-                yield _Record(file_number, subject, payload, sample if is_edited else None, outcome)
+                yield _PendingRecord(
+                    file_number, subject, payload, sample if is_edited else None, outcome
+                )
 
     def _drop_if_unwanted(self, sample: Sample, outcome: Outcome) -> None:
         if not (self._dedupe or self._excluded):
@@ -347,7 +326,7 @@ class _Run:
         elif self._dedupe:
             truth = sample.truth
             labels, names = image_classes(sample.features)
-            boxes = hash((truth.xyxyn.tobytes(), *classes_of(truth), *labels, *names))
+            boxes = hash((truth.xyxyn.tobytes(), *class_keys(truth), *labels, *names))
             if digest in self._seen:
                 outcome.drop("dedupe")
             if self._seen.setdefault(digest, boxes) != boxes:
@@ -356,7 +335,7 @@ class _Run:
                     "those of the record that was kept"
                 )
 
-    def _edit(self, record: _Record) -> _Record:
+    def _edit(self, record: _PendingRecord) -> _PendingRecord:
         if record.sample is None:
             return record
         outcome = self._fixer.apply(record.sample)
@@ -365,17 +344,6 @@ class _Run:
         if outcome.counts and not outcome.is_dropped:
             payload = encode(features_in_stored_layout(record.sample))
         return record._replace(payload=payload, sample=None, outcome=outcome)
-
-
-def _records(
-    file: RecordFile, options: ReadOptions, *, is_quiet: bool = False
-) -> Iterator[tuple[bytes, str, int]]:
-    """`is_quiet` is for a first pass, since the second will report the skipped damage."""
-    for event in options.scan(file):
-        if isinstance(event, Block):
-            yield from each_record([event])
-        elif not is_quiet or options.on_corrupt == "raise":
-            options.handle(event)
 
 
 def _parse(payload: bytes) -> tuple[Sample | None, bool]:
@@ -387,11 +355,9 @@ def _parse(payload: bytes) -> tuple[Sample | None, bool]:
     return sample, not any(fault.fatal for fault in faults)
 
 
-def _samples(
-    files: Sequence[RecordFile], options: ReadOptions, *, is_quiet: bool = False
-) -> Iterator[Sample]:
+def _samples(files: Sequence[RecordFile], options: ReadOptions) -> Iterator[Sample]:
     for file in files:
-        for payload, _, _ in _records(file, options, is_quiet=is_quiet):
+        for payload, _, _ in RecordReader(file, options).records():
             if (sample := _parse(payload)[0]) is not None:
                 yield sample
 
@@ -405,7 +371,7 @@ def _image_digests(files: Sequence[RecordFile], options: ReadOptions) -> set[byt
 
 def _collect_classes(
     files: Sequence[RecordFile], options: ReadOptions, label_map: LabelMap | None
-) -> tuple[set[tuple[str, int | None]], bool]:
+) -> tuple[set[StoredClass], bool]:
     """Each pair of a class name and its label, and whether the dataset is one without boxes."""
     if not all(file.is_repeatable for file in files):
         if label_map is None:
@@ -414,23 +380,16 @@ def _collect_classes(
                 f"{argument('label_map')}"
             )
         return set(), False
-    box_pairs: set[tuple[str, int | None]] = set()
-    image_pairs: set[tuple[str, int | None]] = set()
+    box_pairs: set[StoredClass] = set()
+    image_pairs: set[StoredClass] = set()
     has_boxes = False
-    for sample in _samples(files, options, is_quiet=True):
+    for sample in _samples(files, options.without_damage_reports()):
         for boxes in (sample.truth, sample.predictions):
             if boxes:
                 has_boxes = True
-                labels = [] if boxes.labels is None else boxes.labels.tolist()
-                box_pairs.update(_pairs(labels, boxes.names or []))
+                box_pairs.update(box_classes(boxes))
         if not has_boxes:
-            image_pairs.update(_pairs(*image_classes(sample.features)))
+            image_pairs.update(paired(*image_classes(sample.features)))
         if max(len(box_pairs), len(image_pairs)) > MAX_CLASSES:
             raise ValueError(f"the records have over {MAX_CLASSES:,} classes, too many to edit")
     return (box_pairs, False) if has_boxes else (image_pairs, True)
-
-
-def _pairs(labels: list[int], names: list[str]) -> Iterator[tuple[str, int | None]]:
-    for row, name in enumerate(names):
-        if name:
-            yield name, labels[row] if len(labels) == len(names) else None

@@ -13,9 +13,10 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.detection.label_maps import LabelMap, items_of, parse_label_map
+from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.textproto import MAX_TEXT_BYTES
 from tfrecord_lite.storage.atomic import atomic_file, destination_for
+from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.interfaces import Location
 from tfrecord_lite.storage.paths import name_of, read_text, with_name
 from tfrecord_lite.storage.shards import shards_named
@@ -83,7 +84,7 @@ class LabelMapOutput:
 
     def choose(self, text: str, *, extends_kept: bool = False) -> LabelMapFile:
         """The file for the label map in `text`, which may be `kept_text` with classes added."""
-        labels = parse_label_map(text, self.name)
+        labels = LabelMap._from_text(text, self.name)
         if self._is_free(self._path):
             # `fix` never replaces a file of this name, so it leaves no mark there.
             return LabelMapFile(self._path, self._mark + text if self._command == "pack" else text)
@@ -125,7 +126,7 @@ class LabelMapOutput:
         for output in map(os.path.basename, self._outputs):
             names -= {output, *shards_named(output, names)}
         return any(
-            _RECORD_NAME.search(name) and not name.startswith(".")
+            _RECORD_NAME.search(name) and not is_hidden(name)
             for name in names
             if not stem or name.partition(".")[0] == stem
         )
@@ -142,7 +143,7 @@ def is_stored_at(label_map: LabelMap | None, name: str) -> bool:
 
 def _holds(path: str | Location, label_map: LabelMap) -> bool:
     try:
-        return items_of(LabelMap.load(path)) == items_of(label_map)
+        return LabelMap.load(path)._items() == label_map._items()
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return False
 

@@ -11,7 +11,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple, TypeVar
@@ -90,8 +90,7 @@ class PipelineInput:
         config: str,
         field: str,
         roots: list[str],
-        *,
-        storage_options: StorageOptions = None,
+        storage_options: StorageOptions,
     ) -> None:
         self.shuffle: bool = message.shuffle
         self.num_readers: int = message.num_readers
@@ -110,7 +109,7 @@ class PipelineInput:
         Raises:
             FileNotFoundError: An `input_path` matches no file.
         """
-        return [file.name for path in input_paths(self) for file in files_for(self, path)]
+        return [file.name for path in self._input_paths for file in self._files_for(path)]
 
     @cached_property
     def label_map(self) -> LabelMap | None:
@@ -151,9 +150,10 @@ class PipelineInput:
             FileNotFoundError: A path in the config matches no file.
             ValueError: The weights do not match the paths.
         """
-        files_by_path = [files_for(self, path) for path in input_paths(self)]
+        files_by_path = [self._files_for(path) for path in self._input_paths]
         maker = SampleMaker(self.label_map)
         seed, epoch = check_int("seed", seed), check_int("epoch", epoch, 0)
+        options = ReadOptions(compression, on_corrupt, max_record_bytes, shard=shard)
 
         def stream(
             files: list[RecordFile], fraction: float, seed: int
@@ -161,20 +161,12 @@ class PipelineInput:
             readers = max(math.ceil(self.num_readers * fraction), 1)
             buffer = max(self.shuffle_buffer_size, 1)
             shuffle = Shuffle(seed, epoch=epoch, readers=readers, buffer_records=buffer)
-            return RecordReader(
-                files,
-                ReadOptions(
-                    compression,
-                    on_corrupt,
-                    max_record_bytes,
-                    shuffle=shuffle if self.shuffle else None,
-                    shard=shard,
-                ),
-            ).records()
+            ordered = replace(options, shuffle=shuffle) if self.shuffle else options
+            return RecordReader(files, ordered).records()
 
         if self.weights is None:
             records = stream([file for files in files_by_path for file in files], 1, seed)
-        elif problem := weights_problem(self):
+        elif problem := self._weights_problem():
             raise ValueError(f"{self._config}: {problem}")
         else:
             total = sum(self.weights)
@@ -187,6 +179,35 @@ class PipelineInput:
 
     def __repr__(self) -> str:
         return f"<{self._field}: {self._entries!r}>"
+
+    @property
+    def _input_paths(self) -> list[str]:
+        """Each `input_path` as it is written, or one empty path if there is none."""
+        return self._entries or [""]
+
+    def _files_for(self, input_path: str) -> list[RecordFile]:
+        """The files that one of `_input_paths` matches, or else an `UnmatchedPathError`."""
+        if not input_path:
+            raise UnmatchedPathError(
+                f"{self._field} names no file. It needs "
+                'tf_record_input_reader { input_path: "..." }',
+                config=self._config,
+            )
+        return self._look_up(
+            "input_path", input_path, lambda path: find_files(path, self._storage_options)
+        )
+
+    def _weights_problem(self) -> str | None:
+        """What is wrong with `sample_from_datasets_weights`, if anything."""
+        weights, name = self.weights, f"{self._field}'s sample_from_datasets_weights"
+        if weights and len(weights) != len(self._entries):
+            return (
+                f"{name} needs one weight per input_path, and has {len(weights)} for "
+                f"{len(self._entries)}. A glob counts as one path."
+            )
+        if weights and not (min(weights) >= 0 and 0 < sum(weights) < math.inf):
+            return f"{name} must be finite, not negative and not all 0: {weights}"
+        return None
 
     def _look_up(self, key: str, path: str, load: Callable[[str], _Loaded]) -> _Loaded:
         """Load `path`, which is the value of `key`, from the first root that has it."""
@@ -264,7 +285,7 @@ def load_pipeline(
         samples = pipeline.train.read(seed=0)
     """
     pipeline = parse_pipeline(path, root, storage_options)
-    if risky := [each for each in windows_paths(pipeline) if each.has_single]:
+    if risky := [each for each in pipeline._windows_paths if each.has_single]:
         worst = next((each for each in risky if each.misreading), risky[0])
         also = "" if worst.misreading == _MISREADINGS["t"] else r" (it would read \t as a tab)"
         warn_caller(
@@ -303,7 +324,7 @@ def parse_pipeline(
     roots = _roots(name, root)
 
     def make_input(message: InputReader, field: str) -> PipelineInput:
-        return PipelineInput(message, name, field, roots, storage_options=storage_options)
+        return PipelineInput(message, name, field, roots, storage_options)
 
     return Pipeline(
         name,
@@ -312,41 +333,6 @@ def parse_pipeline(
         [make_input(each, "eval_input_reader") for each in config.eval_input_reader],
         backslashed,
     )
-
-
-def windows_paths(pipeline: Pipeline) -> list[WindowsPath]:
-    return pipeline._windows_paths
-
-
-def input_paths(reader: PipelineInput) -> list[str]:
-    """Each `input_path` as it is written, or one empty path if there is none."""
-    return reader._entries or [""]
-
-
-def files_for(reader: PipelineInput, input_path: str) -> list[RecordFile]:
-    """The files that one of `input_paths` matches, or else an `UnmatchedPathError`."""
-    if not input_path:
-        raise UnmatchedPathError(
-            f"{reader._field} names no file. It needs "
-            'tf_record_input_reader { input_path: "..." }',
-            config=reader._config,
-        )
-    return reader._look_up(
-        "input_path", input_path, lambda path: find_files(path, reader._storage_options)
-    )
-
-
-def weights_problem(reader: PipelineInput) -> str | None:
-    """What is wrong with `sample_from_datasets_weights`, if anything."""
-    weights, name = reader.weights, f"{reader._field}'s sample_from_datasets_weights"
-    if weights and len(weights) != len(reader._entries):
-        return (
-            f"{name} needs one weight per input_path, and has {len(weights)} for "
-            f"{len(reader._entries)}. A glob counts as one path."
-        )
-    if weights and not (min(weights) >= 0 and 0 < sum(weights) < math.inf):
-        return f"{name} must be finite, not negative and not all 0: {weights}"
-    return None
 
 
 def _roots(config: str, root: str | os.PathLike[str] | None) -> list[str]:

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from tfrecord_lite._wording import and_more, counted
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_sources,
@@ -20,7 +21,8 @@ from tfrecord_lite.cli.arguments import (
     sources,
 )
 from tfrecord_lite.cli.fix_commands import FixCommands, merge_options
-from tfrecord_lite.cli.output import DATA_FAULT, OK, counted, print_json, printable
+from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json, printable
+from tfrecord_lite.datasets.scan import ReadOptions
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection.checking import CheckRun
@@ -58,7 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.root and not arguments.config:
         raise ValueError("--root goes with --config")
     config = parse_pipeline(arguments.config, arguments.root) if arguments.config else None
-    checked = CheckRun(decode=arguments.decode, progress=True, **reading_options(arguments))
+    options = ReadOptions(**reading_options(arguments))
+    checked = CheckRun(options, decode=arguments.decode, progress=True)
     findings = checked.findings(sources(arguments) or None, arguments.label_map, config)
     report = _print_as_json if arguments.json else _print_report
     return OK if report(checked, findings, arguments) else DATA_FAULT
@@ -115,7 +118,7 @@ def _print_report(
             for finding in examples.get(group, ()):
                 print(f"  {printable(str(finding))}")
             if size > arguments.n > 0:
-                print(f"  ... and {size - arguments.n:,} more")
+                print(f"  ...{and_more(size - arguments.n)}")
             print(f"  Fix: {CODES[code].fix}")
             if fixable[group] and (command := commands.for_finding(code, options_by_code[code])):
                 which = "this" if fixable[group] == size else f"{fixable[group]:,} of these"

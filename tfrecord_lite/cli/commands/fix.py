@@ -10,6 +10,7 @@ import argparse
 import dataclasses
 from typing import TYPE_CHECKING
 
+from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import add_json, add_sources, as_flag, non_negative_int, sources
 from tfrecord_lite.cli.detections import (
     add_label_map,
@@ -17,7 +18,7 @@ from tfrecord_lite.cli.detections import (
     print_changes,
     shared_fixes,
 )
-from tfrecord_lite.cli.output import OK, counted, print_json, printable
+from tfrecord_lite.cli.output import OK, print_json, printable
 from tfrecord_lite.cli.writing import add_layout, print_written
 
 if TYPE_CHECKING:

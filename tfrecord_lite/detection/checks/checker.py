@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from tfrecord_lite.detection import keys, parse
-from tfrecord_lite.detection.boxes import classes_of
 from tfrecord_lite.detection.checks.geometry import (
     Size,
     SwappedAxes,
@@ -21,10 +21,11 @@ from tfrecord_lite.detection.checks.masks_and_keypoints import (
     check_masks,
 )
 from tfrecord_lite.detection.checks.mixing import ClassRuns, ShuffleSettings
+from tfrecord_lite.detection.classes import ClassKey, ClassNames, class_keys
 from tfrecord_lite.detection.findings import Finding, Subject
-from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
+from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import Fault, image_classes, parse_sample
-from tfrecord_lite.detection.samples import Sample, has_raw_pixels
+from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.features.image_headers import image_header
 
 Parsed: TypeAlias = tuple[Sample, list[Fault]]
@@ -41,13 +42,6 @@ class Inspection(NamedTuple):
     size: Size | None = None
     is_tfds: bool = False
 
-    def classes(self) -> list[int | str]:
-        """The class of each true box, and the classes of the whole image."""
-        if self.sample is None:
-            return []
-        labels, names = image_classes(self.sample.features)
-        return [*classes_of(self.sample.truth), *(names or labels)]
-
 
 class Checker:
     """Checks one dataset: `add` each record, then `finish`. Bad data never raises.
@@ -57,7 +51,7 @@ class Checker:
 
     def __init__(
         self,
-        label_map: LabelMapLike = None,
+        label_map: LabelMap | None = None,
         *,
         needs_pixels: bool = True,
         decode: bool = False,
@@ -65,10 +59,11 @@ class Checker:
         split: str = "",
         duplicates: Duplicates | None = None,
     ) -> None:
-        self.label_map = as_label_map(label_map)
+        self.label_map = label_map
         self._needs_pixels, self._decode, self._split = needs_pixels, decode, split
         self._duplicates = duplicates or Duplicates()
         self._labels = Labels(self.label_map, num_classes)
+        self._name = lru_cache(maxsize=4096)(ClassNames(label_map).name)
         self.axes, self._runs, self._keypoints = SwappedAxes(), ClassRuns(), Keypoints()
         self._has_training_data = self._has_classes = False
 
@@ -93,7 +88,7 @@ class Checker:
         is_tfds = parse.FLAT_CORNERS in parse.aliases_in(features).values()
 
         encoded = sample.encoded
-        header = image_header(encoded) if encoded and not has_raw_pixels(sample) else None
+        header = image_header(encoded) if encoded and not sample._is_raw else None
         size = header.size if header else None
         if size is None and sample.width and sample.height:
             size = sample.width, sample.height
@@ -138,6 +133,12 @@ class Checker:
         self.axes.add(subject, sample.truth, size)
         self._runs.add(subject, sample.truth)
         return findings
+
+    def classes(self, sample: Sample) -> list[ClassKey]:
+        """The classes of the true boxes and of the image, spelt as in the label map if any."""
+        labels, names = image_classes(sample.features)
+        stored: list[ClassKey] = [*class_keys(sample.truth), *(names or labels)]
+        return stored if self.label_map is None else [*map(self._name, stored)]
 
     def finish(self, *, complete: bool = True) -> list[Finding]:
         """The findings about all the records together. Some need the `complete` data."""

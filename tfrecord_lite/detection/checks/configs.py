@@ -8,22 +8,13 @@ from fnmatch import fnmatch
 
 from tfrecord_lite.detection.findings import WARNING, Finding, Subject, damage_finding
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.pipeline import (
-    Pipeline,
-    PipelineInput,
-    UnmatchedPathError,
-    files_for,
-    input_paths,
-    weights_problem,
-    windows_paths,
-)
-from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
+from tfrecord_lite.detection.pipeline import Pipeline, PipelineInput, UnmatchedPathError
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.shards import UnfinishedWriteError
 
 
 def check_backslashes(pipeline: Pipeline) -> Iterator[Finding]:
-    for path in windows_paths(pipeline):
+    for path in pipeline._windows_paths:
         # Doubled backslashes work in TensorFlow on Windows.
         if path.misreading or path.has_single or os.sep != "\\":
             severity = None if path.misreading else WARNING
@@ -36,9 +27,9 @@ def check_input_paths(
     """Yield the findings about an input's paths and weights, and return its files."""
     config = Subject(pipeline.path)
     files: list[RecordFile] = []
-    for path in input_paths(reader):
+    for path in reader._input_paths:
         try:
-            matched = files_for(reader, path)
+            matched = reader._files_for(path)
         except UnmatchedPathError as error:
             yield config.finding("path-unmatched", error.problem)
             continue
@@ -52,17 +43,13 @@ def check_input_paths(
                 f"{matched[0].name}. End the path in *"
             )
             yield config.finding("path-unmatched", problem)
-    if mismatch := weights_problem(reader):
+    if mismatch := reader._weights_problem():
         yield config.finding("list-lengths", mismatch)
     return files
 
 
 def check_uncompressed(file: RecordFile) -> Iterator[Finding]:
-    if not file.is_repeatable:
-        return
-    with file.open() as stream:
-        start = stream.read(HEADER_BYTES)
-    if length_in(start) is None and start.startswith((b"\x1f\x8b", b"\x78")):
+    if file.is_repeatable and file.compression():
         problem = "it is compressed, and the Object Detection API reads only uncompressed files"
         yield Subject(file.name).finding("unreadable-record", problem)
 

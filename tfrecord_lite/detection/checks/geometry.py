@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tfrecord_lite.detection.boxes import Boxes, classes_of
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.classes import class_keys
 from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Subject
 
 _ROUNDING_ERROR = 1e-5
@@ -34,7 +35,7 @@ def is_in_pixels(corners: Sequence[float]) -> bool:
 def check_boxes(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
     rows = [*map(tuple, boxes.xyxyn.tolist())]
     has_repeats = len(set(rows)) < len(rows)
-    classes = (classes_of(boxes) or [""] * len(rows)) if has_repeats else []
+    classes = (class_keys(boxes) or [""] * len(rows)) if has_repeats else []
     first_at: dict[tuple[float, ...], int] = {}
     first_of_class: dict[tuple[object, ...], int] = {}
     for box, corners in enumerate(rows):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from crc32c import crc32c
 
+from tfrecord_lite._wording import shortened
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Subject
 from tfrecord_lite.detection.image_faults import why_undecodable, why_unsupported
@@ -83,7 +85,7 @@ def _check_format(subject: Subject, real: str, features: Mapping[str, Any]) -> I
     stated = text_of(formats[0]) if formats else ""
     spelling = stated.lower().strip(". ").removeprefix("image/")
     if stated and _FORMAT_SPELLINGS.get(spelling, spelling) != real:
-        problem = f"image/format says {stated[:40]!r}, but the image is {real.upper()}"
+        problem = f"image/format says {shortened(stated)}, but the image is {real.upper()}"
         yield subject.finding("image-format-mismatch", problem)
     elif real == "webp":
         problem = "the image is WEBP, which older versions of TensorFlow do not decode"
@@ -114,14 +116,22 @@ def image_digest(encoded: bytes) -> bytes:
 
 
 class Duplicates:
-    """Finds repeated images. Its hash and location per image are all that grows with the data."""
+    """Finds repeated images. Its hash and location per image are all that grows with the data.
 
-    def __init__(self) -> None:
+    Attributes:
+        is_full: Whether more than `limit` images were seen. Only the first ones are remembered.
+    """
+
+    def __init__(self, limit: float = math.inf) -> None:
         self._first: dict[bytes, tuple[str | None, int | None, str]] = {}
+        self._limit, self.is_full = limit, False
 
     def add(self, subject: Subject, encoded: bytes, split: str) -> Iterator[Finding]:
         here = (subject.path, subject.record, split)
         first = self._first.setdefault(image_digest(encoded), here)
+        if len(self._first) > self._limit:
+            self._first.popitem()
+            self.is_full = True
         if first is not here:
             path, record, first_split = first
             problem = f"the same image is in {Subject(path, record)}"

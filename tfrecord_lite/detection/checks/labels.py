@@ -6,22 +6,29 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from tfrecord_lite._wording import and_more, shortened
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.classes import (
+    MAX_CLASSES,
+    ClassNames,
+    StoredClass,
+    box_classes,
+    class_id,
+)
 from tfrecord_lite.detection.findings import WARNING, Finding, Subject
-from tfrecord_lite.detection.label_maps import LabelMap, items_of, line_of_item, nearest_name
+from tfrecord_lite.detection.label_maps import LabelMap
 
-# A new class in every record must not fill the memory, or cost a search for the nearest name.
-MAX_CLASSES = 100_000
+# A new class in every record must not cost a search for the nearest name.
 _MAX_SEARCHES = 200
 # The fraction of labels that must be off by one in the same direction.
 _MIN_SHIFTED_FRACTION = 0.9
 
 
 def check_label_map(label_map: LabelMap, *, counts_from_zero: bool) -> Iterator[Finding]:
-    items = items_of(label_map)
+    items = label_map._items()
 
     def finding(code: str, problem: str, *numbers: int, severity: str | None = None) -> Finding:
-        lines = sorted({line for each in numbers if (line := line_of_item(label_map, each))})
+        lines = sorted({line for each in numbers if (line := label_map._line_of_item(each))})
         if lines:
             problem += f" ({'lines' if lines[1:] else 'line'} {' and '.join(map(str, lines))})"
         return Subject(label_map.path).finding(code, problem, severity=severity)
@@ -29,6 +36,7 @@ def check_label_map(label_map: LabelMap, *, counts_from_zero: bool) -> Iterator[
     first: dict[tuple[str, object], int] = {}
     for number, item in enumerate(items):
         name = item.name or item.display_name
+        # TensorFlow accepts only this spelling, so `is_background` would let too much pass.
         if not (item.id or counts_from_zero or "background" in (item.name, item.display_name)):
             problem = f"the label map gives {name!r} the id 0, or none, which TensorFlow refuses"
             yield finding("label-zero", problem, number)
@@ -67,12 +75,14 @@ class Labels:
         self._first_shift: dict[int, tuple[Subject, int]] = {}
         # Each label, text and `counts_from_zero` that agreed with the label map.
         self._valid: set[tuple[int | None, str | None, bool]] = set()
-        self._first_pair: dict[int | str, tuple[int, str, Subject]] = {}
+        # Without a label map: the classes that agree with each other, and where each first was.
+        self._names = ClassNames()
+        self._first_seen: dict[StoredClass, Subject] = {}
 
     def add(self, subject: Subject, boxes: Boxes) -> Iterator[Finding]:
-        nothing: list[Any] = [None] * len(boxes)
-        labels = nothing if boxes.labels is None else boxes.labels.tolist()
-        for box, (label, name) in enumerate(zip(labels, boxes.names or nothing, strict=True)):
+        for box, (text, label) in enumerate(box_classes(boxes)):
+            # An empty text is a mistake, but a record may have no texts at all.
+            name = text if boxes.names else None
             if self._map is None:
                 for code, problem in self._without_map(subject, label, name):
                     yield subject.finding(code, problem, box=box)
@@ -96,9 +106,8 @@ class Labels:
             # Models pad their output with boxes whose score is 0.
             labels = boxes.labels if boxes.scores is None else boxes.labels[boxes.scores > 0]
             if unknown := sorted(set(labels.tolist()).difference(self._map)):
-                problem = f"the label map lacks the predicted label {unknown[0]}"
-                if len(unknown) > 1:
-                    problem += f" and {len(unknown) - 1} more"
+                more = and_more(len(unknown) - 1)
+                problem = f"the label map lacks the predicted label {unknown[0]}{more}"
                 yield subject.finding("label-unknown", problem, severity=WARNING)
 
     def _with_map(
@@ -107,7 +116,7 @@ class Labels:
         """Each mistake's code, problem and options for `fix`."""
         by_text = None if name is None else label_map.id_of(name)
         if name is not None and by_text is None:
-            problem, options = f"the label map has no class {name[:100]!r}", {}
+            problem, options = f"the label map has no class {shortened(name, 100)}", {}
             if not name:
                 problem = "its class text is empty, so TensorFlow picks a wrong class or none"
             elif near := self._nearest_name(label_map, name):
@@ -129,7 +138,7 @@ class Labels:
 
     def _nearest_name(self, label_map: LabelMap, name: str) -> str | None:
         if name not in self._nearest and len(self._nearest) < _MAX_SEARCHES:
-            self._nearest[name] = nearest_name(label_map, name)
+            self._nearest[name] = label_map._nearest_name(name)
         return self._nearest.get(name)
 
     def _without_map(
@@ -143,22 +152,19 @@ class Labels:
             yield "label-unknown", f"its label is {label}"
         elif self._num_classes is not None and label > self._num_classes:
             yield "num-classes", f"its label is {label}, but num_classes is {self._num_classes}"
-        elif name:
-            pair = (label, name[:100])
-            earlier = self._first_pair.get(pair[1]) or self._first_pair.get(label)
-            if earlier is None and len(self._first_pair) < 2 * MAX_CLASSES:
-                self._first_pair[label] = self._first_pair[pair[1]] = (*pair, subject)
-            elif earlier and earlier[:2] != pair:
-                there = f"{earlier[1]!r} has label {earlier[0]} in {earlier[2]}"
-                yield "label-text-mismatch", f"{pair[1]!r} has label {label} here, but {there}"
+        elif name and (text := name[:100], label) not in self._first_seen:
+            if earlier := self._names.conflict(text, label):
+                there = f"{earlier[0]!r} has label {earlier[1]} in {self._first_seen[earlier]}"
+                yield "label-text-mismatch", f"{text!r} has label {label} here, but {there}"
+            elif len(self._first_seen) < MAX_CLASSES:
+                self._names.learn([(text, label)])
+                self._first_seen[text, label] = subject
 
     def _count(
         self, label_map: LabelMap, subject: Subject, box: int, label: int | None, name: str | None
     ) -> None:
         by_text = None if name is None else label_map.id_of(name)
-        used = label if by_text is None else by_text
-        if used is not None and used in label_map:
-            self._used.add(used)
+        self._used.add(class_id(name or "", label, label_map))
         if label is None:
             return
         if by_text is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.boxes import Boxes, stored_masks
+from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.findings import WARNING, Finding, Subject
 from tfrecord_lite.detection.parse import values_under
@@ -25,7 +25,7 @@ _MAX_KEYPOINT_COORDINATE = 2
 def check_masks(
     subject: Subject, boxes: Boxes, size: Size | None, *, decode: bool
 ) -> Iterator[Finding]:
-    stored = stored_masks(boxes)
+    stored = boxes._stored_masks
     # CVAT writes empty bytes for every object when there are no masks.
     if stored is None or stored.dtype != object or not any(stored):
         return

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfrecord_lite.detection.boxes import Boxes, classes_of
-from tfrecord_lite.detection.checks.labels import MAX_CLASSES
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.classes import MAX_CLASSES, ClassKey, class_keys
 from tfrecord_lite.detection.findings import NOTE, Finding, Subject
 
 # If a random order would change class less often than this, long runs may be chance.
@@ -31,13 +31,13 @@ class ClassRuns:
     """Compares how often neighbouring records differ in their main class with a random order."""
 
     def __init__(self) -> None:
-        self._records: Counter[int | str] = Counter()
+        self._records: Counter[ClassKey] = Counter()
         self._files = self._changes = 0
         self._first_path: str | None = None
-        self._last: tuple[str | None, int | str] | None = None
+        self._last: tuple[str | None, ClassKey] | None = None
 
     def add(self, subject: Subject, boxes: Boxes) -> None:
-        classes = classes_of(boxes)
+        classes = class_keys(boxes)
         if not classes or len(self._records) > MAX_CLASSES:
             return
         # Counting again for each box is faster for a few boxes, but quadratic.

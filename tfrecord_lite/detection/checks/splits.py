@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from tfrecord_lite.detection.checks.labels import MAX_CLASSES
+from tfrecord_lite.detection.classes import MAX_CLASSES, ClassKey
 from tfrecord_lite.detection.findings import NOTE, Finding, Subject
-from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.split_names import TRAIN
+from tfrecord_lite.storage.split_names import TRAIN
 
 
 class SplitClasses:
     """Counts the classes in each split, to compare the splits at the end."""
 
     def __init__(self) -> None:
-        self._counts: dict[str, Counter[int | str]] = defaultdict(Counter)
+        self._counts: dict[str, Counter[ClassKey]] = defaultdict(Counter)
         self._first_path: dict[str, str | None] = {}
 
-    def add(
-        self, split: str, path: str | None, classes: Sequence[int | str], label_map: LabelMap | None
-    ) -> None:
+    def add(self, split: str, path: str | None, classes: Iterable[ClassKey]) -> None:
         """Count the classes of one record, which are names or labels."""
         counts = self._counts[split]
         self._first_path.setdefault(split, path)
         if len(counts) < MAX_CLASSES:
-            counts.update(_display_name(each, label_map) for each in classes)
+            counts.update(classes)
 
     def findings(self) -> Iterator[Finding]:
         # A split without any class, such as an unlabelled test set, lacks them on purpose.
@@ -48,11 +45,3 @@ class SplitClasses:
                 yield Subject(self._first_path[split]).finding(
                     "class-not-in-split", problem, severity=None if split == TRAIN else NOTE
                 )
-
-
-def _display_name(name: int | str, label_map: LabelMap | None) -> int | str:
-    """One spelling per class, whether a record has its label, `name` or `display_name`."""
-    if label_map is None:
-        return name
-    label = label_map.id_of(name) if isinstance(name, str) else name
-    return str(name) if label is None else label_map.get(label, str(name))

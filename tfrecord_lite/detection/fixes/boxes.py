@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.detection.boxes import Boxes, classes_of
+from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import MAX_OVERHANG, Size, is_in_pixels
 from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
+from tfrecord_lite.detection.classes import class_keys
 
 _AREA = "area"
 
@@ -69,7 +70,7 @@ def swap_divisors(boxes: Boxes, size: Size) -> Array:
 def bad_rows(boxes: Boxes) -> Array:
     """The boxes that are inverted, empty or not finite, or repeat an earlier box of their class."""
     is_bad: Array = ~(np.isfinite(boxes.xyxyn).all(axis=1) & has_area(boxes))
-    classes = classes_of(boxes) or [None] * len(boxes)
+    classes = class_keys(boxes) or [None] * len(boxes)
     first: dict[tuple[object, ...], int] = {}
     for row, corners in enumerate(boxes.xyxyn.tolist()):
         is_bad[row] |= first.setdefault((*corners, classes[row]), row) != row

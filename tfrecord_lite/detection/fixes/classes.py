@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 
-from tfrecord_lite.detection.label_maps import LabelMap, items_of, label_map_from_items
+from tfrecord_lite._wording import listed
+from tfrecord_lite.detection.classes import ClassKey, StoredClass, next_free_ids, number_classes
+from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.advice import near_match
 
@@ -41,11 +43,11 @@ class ClassEdits:
         label_map: LabelMap | None = None,
     ) -> None:
         self._label_map = LabelMap({}) if label_map is None else label_map
-        items = items_of(self._label_map)
+        items = self._label_map._items()
         in_map = [name for item in items for name in (item.name, item.display_name) if name]
         known = dict.fromkeys([*names, *in_map])
 
-        self._renames: dict[int | str, str] = {}
+        self._renames: dict[ClassKey, str] = {}
         for old, new in _checked_renames(rename).items():
             _require_known(old, known, "rename")
             if self._renames.setdefault(self._identity(old), new) != new:
@@ -70,7 +72,7 @@ class ClassEdits:
 
     def new_label_map(self) -> LabelMap:
         """The label map after the edits. Items that are kept keep their keypoints."""
-        items = sorted(items_of(self._label_map), key=lambda item: item.id)
+        items = sorted(self._label_map._items(), key=lambda item: item.id)
         unchanged = {item.id for item in items if item.id not in self._renames}
         result, added = [], set()
         for item in items:
@@ -87,13 +89,13 @@ class ClassEdits:
                 renamed.name = name
                 result.append(renamed)
         # Classes that were asked for, but that the label map lacks, get the next free ids.
-        known = label_map_from_items(result)
+        known = LabelMap._from_items(result)
         wanted = dict.fromkeys(self._selected or self._renames.values())
         missing = [name for name in wanted if known.id_of(name) is None]
-        extra = LabelMap(dict(enumerate(missing, max(self._label_map, default=0) + 1)))
-        return label_map_from_items([*result, *items_of(extra)])
+        extra = LabelMap(next_free_ids(missing, self._label_map))
+        return LabelMap._from_items([*result, *extra._items()])
 
-    def _identity(self, name: str) -> int | str:
+    def _identity(self, name: str) -> ClassKey:
         label = self._label_map.id_of(name)
         return name if label is None else label
 
@@ -102,7 +104,7 @@ class ClassEdits:
 
 
 def label_map_from_pairs(
-    pairs: Collection[tuple[str, int | None]], rename: Mapping[str, str] | None
+    pairs: Collection[StoredClass], rename: Mapping[str, str] | None
 ) -> LabelMap:
     """The label map that the (name, label) pairs in the data imply.
 
@@ -112,7 +114,7 @@ def label_map_from_pairs(
     renames = _checked_renames(rename)
     names: dict[int, str] = {}
     labels: dict[str, int] = {}
-    labelled = [(name, label) for name, label in pairs if label is not None]
+    labelled = [(name, label) for name, label in pairs if name and label is not None]
     # Renamed classes come last, so that a label gets the name that stays.
     for name, label in sorted(labelled, key=lambda pair: (pair[0] in renames, pair)):
         first = names.setdefault(label, name)
@@ -128,8 +130,8 @@ def label_map_from_pairs(
             f"no label map matches these records: {conflict}. Give the right one with "
             f"{argument('label_map')}, and add {argument('relabel', True)}."
         )
-    unlabelled = sorted({name for name, _ in pairs} - labels.keys())
-    return LabelMap(names | dict(enumerate(unlabelled, max(names, default=0) + 1)))
+    ids, _ = number_classes([pair for pair in pairs if pair[0] not in labels], LabelMap(names))
+    return LabelMap(names | {label: name for name, label in ids.items()})
 
 
 def _checked_renames(rename: Mapping[str, str] | None) -> Mapping[str, str]:
@@ -172,6 +174,5 @@ def _require_known(name: str, known: Collection[str], option: str) -> None:
     elif near := _nearest(name.strip()[:256], known):
         advice = f"Did you mean {near!r}?"
     else:
-        shown = ", ".join(map(repr, sorted(known)[:_MAX_NAMES_SHOWN]))
-        advice = f"The classes are {shown}{', ...' if len(known) > _MAX_NAMES_SHOWN else '.'}"
+        advice = f"The classes are {listed(map(repr, sorted(known)), _MAX_NAMES_SHOWN)}."
     raise ValueError(f"{argument(option)} names {name!r}, but there is no such class. {advice}")

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._wording import shortened
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.boxes import Boxes, set_stored_masks, stored_masks
+from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
 from tfrecord_lite.detection.fixes import boxes as box_fixes
@@ -54,24 +56,39 @@ class Outcome:
         self.is_dropped = True
 
 
+class Corrections(NamedTuple):
+    """The options of `fix` that were given, in the order in which they are applied."""
+
+    exclude: bool
+    dedupe: bool
+    auto_orient: bool
+    swap_xy: bool
+    swap_divisors: bool
+    normalize: bool
+    clip: bool
+    rename: bool
+    classes: bool
+    relabel: bool
+    drop_bad_boxes: bool
+    max_side: int | None
+
+    @property
+    def changes_pixels(self) -> bool:
+        return self.auto_orient or self.max_side is not None
+
+
 @dataclass(frozen=True)
 class SampleFixer:
-    """The options of `fix` that act on a single sample.
+    """Applies the corrections that act on a single sample.
 
     Attributes:
+        asked: The corrections.
         edits: The renames and the classes to keep, if any.
         old_map, new_map: The label map before and after `edits`.
         is_classification: The dataset has no boxes, so `edits` apply to the classes of its images.
     """
 
-    clip: bool
-    drop_bad_boxes: bool
-    normalize: bool
-    swap_xy: bool
-    swap_divisors: bool
-    relabel: bool
-    auto_orient: bool
-    max_side: int | None
+    asked: Corrections
     edits: ClassEdits | None
     old_map: LabelMap
     new_map: LabelMap
@@ -81,21 +98,21 @@ class SampleFixer:
         """Change `sample` in place. Each step relies on the ones before it."""
         outcome = Outcome()
         boxes_before = [len(boxes) for boxes in _all_boxes(sample)]
-        if sample.encoded is None and (self.auto_orient or self.max_side is not None):
+        if sample.encoded is None and self.asked.changes_pixels:
             outcome.warnings.append(f"there is no image under {keys.ENCODED} to rotate or scale")
-        if self.auto_orient:
+        if self.asked.auto_orient:
             _auto_orient(sample, outcome)
         self._fix_coordinates(sample, outcome)
         if self.edits is not None:
             self._edit_classes(self.edits, sample, outcome)
         if outcome.is_dropped:
             return outcome
-        if self.relabel:
+        if self.asked.relabel:
             self._relabel(sample, outcome)
-        if self.drop_bad_boxes:
+        if self.asked.drop_bad_boxes:
             _drop_bad_boxes(sample, outcome)
-        if self.max_side is not None:
-            _limit_size(sample, self.max_side, outcome)
+        if self.asked.max_side is not None:
+            _limit_size(sample, self.asked.max_side, outcome)
         if boxes_before != [len(boxes) for boxes in _all_boxes(sample)]:
             outcome.warnings += [
                 f"boxes were dropped, but {key} is unchanged, as it does not have one row per box"
@@ -107,20 +124,20 @@ class SampleFixer:
         return outcome
 
     def _fix_coordinates(self, sample: Sample, outcome: Outcome) -> None:
-        if self.swap_xy:
+        if self.asked.swap_xy:
             for boxes in _all_boxes(sample):
                 outcome.count("swap_xy", "boxes_changed", box_fixes.swap_xy(boxes).sum())
-        if self.swap_divisors and len(sample.truth):
+        if self.asked.swap_divisors and len(sample.truth):
             size = _required_size(sample, "swap_divisors", outcome)
             changed = box_fixes.swap_divisors(sample.truth, size)
             outcome.count("swap_divisors", "boxes_changed", changed.sum())
-        if self.normalize:
+        if self.asked.normalize:
             for boxes in _all_boxes(sample):
                 if box_fixes.rows_in_pixels(boxes).any() or keypoints_in_pixels(boxes).any():
                     size = _required_size(sample, "normalize", outcome)
                     changed = box_fixes.normalize(boxes, size)
                     outcome.count("normalize", "boxes_changed", changed.sum())
-        if self.clip:
+        if self.asked.clip:
             self._clip(sample, outcome)
 
     def _clip(self, sample: Sample, outcome: Outcome) -> None:
@@ -130,10 +147,10 @@ class SampleFixer:
         if box_fixes.rows_in_pixels(truth).any():
             outcome.warnings.append(
                 "a box is still several times the size of its image, so it was not clipped"
-                if self.normalize
+                if self.asked.normalize
                 else f"boxes in pixels were not clipped: add {argument('normalize', True)}"
             )
-        if not self.drop_bad_boxes and (had_area & ~box_fixes.has_area(truth)).any():
+        if not self.asked.drop_bad_boxes and (had_area & ~box_fixes.has_area(truth)).any():
             outcome.warnings.append(
                 "a box lay wholly outside its image, and is empty after clipping: add "
                 f"{argument('drop_bad_boxes', True)}"
@@ -233,8 +250,8 @@ class SampleFixer:
             label = self.new_map.id_of(name)
             if label is None:
                 outcome.warnings.append(
-                    f"the label map has no class {name[:100]!r}, so its boxes were not relabelled. "
-                    f"Add it to the map, or correct it with {argument('rename')}"
+                    f"the label map has no class {shortened(name, 100)}, so its boxes were not "
+                    f"relabelled. Add it to the map, or correct it with {argument('rename')}"
                 )
                 if old is None:
                     return None
@@ -361,7 +378,7 @@ def _change_masks(
 
     masks = []
     for boxes in _all_boxes(sample):
-        stored = stored_masks(boxes)
+        stored = boxes._stored_masks
         if stored is not None and stored.dtype == object:
             stored = object_array(changed(stored, True))
         elif stored is not None and len(stored) and stored.shape[:0:-1] == size:
@@ -373,5 +390,5 @@ def _change_masks(
         if isinstance(values, BytesList) and key.startswith((*_MASK_PREFIXES, _EXTRA_CHANNELS))
     }
     for boxes, stored in zip(_all_boxes(sample), masks, strict=True):
-        set_stored_masks(boxes, stored)
+        boxes._set_stored_masks(stored)
     sample.features.update(other_images)
