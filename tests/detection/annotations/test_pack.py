@@ -145,6 +145,21 @@ def test_packing_again_replaces_our_label_map_but_not_the_users():
     assert Path("out/label_map.pbtxt").read_text() == own
 
 
+def test_kept_ids_are_saved_beside_an_output_in_the_current_folder():
+    for names in (("dog", "cat"), ("cat", "dog")):
+        write_files("d", {"a.json": coco({"a.jpg": [("cat", [1, 2, 3, 4])]}, names), "a.jpg": None})
+        report = detection.pack("coco", "d", "x.record", keep_ids=True)
+        assert LabelMap.load(report.label_map) == dict(enumerate(names, 1))
+
+
+def test_a_label_map_beside_the_output_must_be_utf8():
+    own = b"item { id: 1 name: 'caf\xe9' }"
+    write_files("out", {"label_map.pbtxt": own})
+    with pytest.raises(ValueError, match="line 1: this is not UTF-8"):
+        pack("voc", _dataset("d", CAT))
+    assert [path.read_bytes() for path in Path("out").iterdir()] == [own]
+
+
 def test_id_zero_is_refused_for_boxes():
     assert "counts from 1" in refusal("voc", _dataset("d", CAT), label_map={0: "cat"})[0]
 

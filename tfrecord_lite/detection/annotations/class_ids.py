@@ -6,51 +6,35 @@ that is beside its output.
 
 from __future__ import annotations
 
-import os
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from google.protobuf import text_format
-
-from tfrecord_lite.detection.annotations.entries import LABEL_MAP_NAME, Listing
+from tfrecord_lite.detection.annotations.entries import Listing
 from tfrecord_lite.detection.annotations.problems import Notices, brief, file_error
-from tfrecord_lite.detection.annotations.text import MAX_SMALL_FILE_BYTES
 from tfrecord_lite.detection.classes import StoredClass, next_free_ids, number_classes
 from tfrecord_lite.detection.fixes.classes import ClassEdits
-from tfrecord_lite.detection.label_maps import LabelMap, items_of, parse_label_map
+from tfrecord_lite.detection.label_map_outputs import (
+    LABEL_MAP_NAME,
+    LabelMapFile,
+    LabelMapOutput,
+    is_stored_at,
+)
+from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import argument
 from tfrecord_lite.protos import label_map_pb2
-from tfrecord_lite.storage.atomic import destination_for
-from tfrecord_lite.storage.interfaces import Location
-from tfrecord_lite.storage.paths import name_of, read_bytes, with_name
-from tfrecord_lite.storage.shards import shards_named
-
-# The first line of a label map that `pack` may replace.
-_MARK = b"# Written by tfrecord-lite pack, which replaces it along with the records.\n"
-_RECORD_NAME = re.compile(r"\.(tfr|record)|-of-[0-9]", re.IGNORECASE)
 
 
-class LabelFile(NamedTuple):
-    """A label map and its file. `text` is None if the file at `path` needs no change."""
-
-    labels: LabelMap
-    path: str | Location | None
-    text: bytes | None
-
-
-def _label_map_bytes(
+def _label_map(
     base: LabelMap | None, added: Mapping[int, str], keypoints: Mapping[str, Sequence[str]]
-) -> bytes:
-    """A label map's text: the items of `base`, followed by those in `added`."""
-    message = label_map_pb2.LabelMap(item=items_of(base) if base else [])
+) -> LabelMap:
+    """The items of `base`, followed by those in `added`."""
+    message = label_map_pb2.LabelMap(item=base._items() if base else [])
     for label, name in added.items():
         item = message.item.add(id=label, name=name)
         for position, point in enumerate(keypoints.get(name, ())):
             item.keypoints.add(id=position, label=point)
-    return text_format.MessageToString(message, as_utf8=True).encode()
+    return LabelMap._from_items(message.item)
 
 
 def dataset_ids(listing: Listing, names: Collection[str], notices: Notices) -> LabelMap:
@@ -78,8 +62,7 @@ def dataset_ids(listing: Listing, names: Collection[str], notices: Notices) -> L
         notice = "it has id 0, but training counts from 1, so all ids are stored 1 higher"
         notices.add(notice, brief(by_id[0]))
         by_id = {label + 1: name for label, name in by_id.items()}
-    text = _label_map_bytes(None, dict(sorted(by_id.items())), listing.keypoint_names)
-    return _parse(text, LABEL_MAP_NAME)
+    return _label_map(None, dict(sorted(by_id.items())), listing.keypoint_names)
 
 
 def edit_classes(listing: Listing, edits: ClassEdits, notices: Notices) -> None:
@@ -138,94 +121,32 @@ def choose_label_map(
     names: Collection[str],
     given: LabelMap | None,
     listing: Listing,
-    outputs: Sequence[str | Location],
+    output: LabelMapOutput,
     notices: Notices,
-    *,
-    input_path: str | None,
-    append: bool,
-) -> LabelFile:
-    """The label map for records that are about to be written to `outputs`.
+) -> tuple[LabelMap, LabelMapFile | None]:
+    """The label map for the records, and its file if there is any class.
 
     Ids come from `given`, or else from the dataset's own label map, or else from the one beside
     the outputs. Classes that the last two lack are added after the highest id, in sorted order.
-    The label map at `input_path` is never replaced, nor one whose records are appended to.
     """
-    output_names = [name_of(output) for output in outputs]
-    folder = _common_folder(output_names)
-    name = folder + LABEL_MAP_NAME
-    path = with_name(outputs[0], name)
-    if given is not None and given.path and _is_same_file(given.path, name):
-        return LabelFile(given, name, None)
-    existing = _read_if_exists(path)
-    is_input = input_path is not None and _is_same_file(input_path, name)
-    is_ours = existing is not None and existing.startswith(_MARK) and not is_input
-    if is_ours and not append and not _has_other_records(path, output_names):
-        existing = None
-
-    origin = os.fspath(listing.root / LABEL_MAP_NAME)
     if given is not None:
-        base = _label_map_bytes(given, {}, {})
-    elif listing.label_map is not None and not _is_same_file(origin, name):
-        base = _label_map_bytes(listing.label_map, {}, {})
+        if is_stored_at(given, output.name):
+            return given, LabelMapFile(output.name, None)
+        return given, output.choose(given._text()) if given else None
+
+    if listing.label_map is not None and not is_stored_at(listing.label_map, output.name):
+        origin, text, is_kept = listing.label_map.path, listing.label_map._text(), False
     else:
-        origin, base = name, existing or b""
-    text, known = base, _parse(base, name)
-    if given is None and (new := sorted(each for each in names if known.id_of(each) is None)):
-        added = next_free_ids(new, known)
-        text += (b"\n" if base else b"") + _label_map_bytes(None, added, listing.keypoint_names)
-        for each in new if base else ():
-            notices.add(f"given the next free id, since {origin} lacks the class", repr(each))
-    labels = _parse(text, name)
-
-    if not labels:
-        return LabelFile(labels, None, None)
-    if existing is None:
-        return LabelFile(labels, path, _MARK + text)
-    if items_of(_parse(existing, name)) == items_of(labels):
-        return LabelFile(labels, path, None)
-    if base is existing:
-        return LabelFile(labels, path, text)
-
-    # The existing map belongs to other records, so these get one of their own.
-    stem = os.path.basename(output_names[0]).partition(".")[0]
-    other_name = f"{folder}{stem}_{LABEL_MAP_NAME}"
-    other_path = with_name(path, other_name)
-    other = _read_if_exists(other_path)
-    is_replaceable = not other or other.startswith(_MARK)
-    if not is_replaceable and _parse(other or b"", other_name) != labels:
-        raise FileExistsError(f"{name} and {other_name} hold other classes: use another folder")
-    notices.add(f"it holds other classes, so the label map of these records is {other_name}", name)
-    return LabelFile(labels, other_path, _MARK + text if is_replaceable else None)
-
-
-def _common_folder(names: Sequence[str]) -> str:
-    """The folder that holds all these paths or URLs, with its final separator."""
-    folder = names[0].removesuffix(os.path.basename(names[0]))
-    while not all(name.startswith(folder) for name in names):
-        folder = folder[:-1].removesuffix(os.path.basename(folder[:-1]))
-    return folder
-
-
-def _parse(text: bytes, name: str) -> LabelMap:
-    return parse_label_map(text.decode("utf-8-sig", "replace"), name)
-
-
-def _is_same_file(one: str, other: str) -> bool:
-    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
-
-
-def _has_other_records(path: str | Location, outputs: Sequence[str]) -> bool:
-    names = set(destination_for(path).neighbours())
-    for output in map(os.path.basename, outputs):
-        names -= {output, *shards_named(output, names)}
-    return any(_RECORD_NAME.search(name) and not name.startswith(".") for name in names)
-
-
-def _read_if_exists(path: str | Location) -> bytes | None:
-    try:
-        return read_bytes(path, limit=MAX_SMALL_FILE_BYTES)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+        origin, text, is_kept = output.name, output.kept_text() or "", True
+    known = LabelMap._from_text(text, output.name)
+    if new := sorted(name for name in names if known.id_of(name) is None):
+        if text:
+            text += "\n"
+            for name in new:
+                notices.add(f"given the next free id, since {origin} lacks the class", repr(name))
+        text += _label_map(None, next_free_ids(new, known), listing.keypoint_names)._text()
+    labels = LabelMap._from_text(text, output.name)
+    return labels, output.choose(text, extends_kept=is_kept) if labels else None
 
 
 @dataclass
@@ -256,15 +177,15 @@ class ClassTable:
         if self.given or unnamed:
             for name in self.unnumbered:
                 notices.add(f"it has no id, so it gets a new one. {flag} gives ids", repr(name))
-        for name, label in self.ids:
-            assigned = label if not name and label is not None else by_name[name or "object"]
-            self.ids[name, label] = assigned
-            if label not in (None, assigned):
+        for name, stored in self.ids:
+            assigned = stored if not name and stored is not None else by_name[name or "object"]
+            self.ids[name, stored] = assigned
+            if stored not in (None, assigned):
                 notice = "text and id disagree with the label map or other records: text is used"
-                notices.add(notice, f"{name!r} with id {label}")
+                notices.add(notice, f"{name!r} with id {stored}")
         self.names = dict(sorted(names.items()))
 
-    def to_text(self, keypoints: Mapping[str, Sequence[str]], notices: Notices) -> bytes:
+    def to_text(self, keypoints: Mapping[str, Sequence[str]], notices: Notices) -> str:
         """The label map for packing again, in which ids start at 1 as training requires."""
         given, names = self.given, dict(self.names)
         low = sorted({label for label in self.ids.values() if label < 1})
@@ -280,4 +201,4 @@ class ClassTable:
                 notices.add(notice, f"class {label}")
         base = given if given and all(label in names for label in given) else None
         added = {label: name for label, name in names.items() if label not in (base or ())}
-        return _label_map_bytes(base, added, keypoints)
+        return _label_map(base, added, keypoints)._text()

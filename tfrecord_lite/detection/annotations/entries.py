@@ -15,7 +15,6 @@ from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.image_search import Shape
 
-LABEL_MAP_NAME = "label_map.pbtxt"
 # The split of the images that a dataset with splits lists in none of them.
 UNLISTED = "unlisted"
 

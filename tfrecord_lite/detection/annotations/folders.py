@@ -7,15 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from tfrecord_lite.detection.annotations.entries import (
-    LABEL_MAP_NAME,
-    Entry,
-    Export,
-    Listing,
-    Request,
-)
+from tfrecord_lite.detection.annotations.entries import Entry, Export, Listing, Request
 from tfrecord_lite.detection.annotations.layout import UniqueNames
 from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES
+from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.storage.folders import files_under, is_hidden
 from tfrecord_lite.storage.split_names import SPLIT

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -25,13 +26,7 @@ from tfrecord_lite.detection.annotations.class_ids import (
     edit_classes,
     report_renumbering,
 )
-from tfrecord_lite.detection.annotations.entries import (
-    LABEL_MAP_NAME,
-    UNLISTED,
-    Entry,
-    Listing,
-    Request,
-)
+from tfrecord_lite.detection.annotations.entries import UNLISTED, Entry, Listing, Request
 from tfrecord_lite.detection.annotations.formats import BOX_FORMATS, FORMATS, Conversion, PackFormat
 from tfrecord_lite.detection.annotations.layout import UniqueNames, report_ignored_splits
 from tfrecord_lite.detection.annotations.problems import (
@@ -47,12 +42,12 @@ from tfrecord_lite.detection.classes import is_background, without_background
 from tfrecord_lite.detection.fixes.classes import ClassEdits
 from tfrecord_lite.detection.fixing import Change
 from tfrecord_lite.detection.image_folders import fold_name
+from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME, LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.writing import features_of
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.framing.compression import Compression
-from tfrecord_lite.storage.atomic import publish_bytes
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.folders import files_under
 from tfrecord_lite.storage.paths import name_of, resolve_path
@@ -176,30 +171,29 @@ def pack(
     own_splits = _own_splits(listing, os.fspath(output), notices, is_replaced=splits is not None)
     outputs = output_names(output, fractions or own_splits.values() or None)
     paths = [resolve_path(name, storage_options) for name in outputs]
-    names, input_path = _class_names(listing, notices), given.path if given else None
-    label_file = choose_label_map(
-        names, ids, listing, paths, notices, input_path=input_path, append=append
+    beside = LabelMapOutput("pack", paths, given, append=append)
+    labels, label_file = choose_label_map(
+        _class_names(listing, notices), ids, listing, beside, notices
     )
-    report.label_map = name_of(label_file.path) if label_file.path else None
+    report.label_map = name_of(label_file.path) if label_file else None
     if ids is None:
-        report_renumbering(listing, label_file.labels, notices)
+        report_renumbering(listing, labels, notices)
 
-    records = _records(SampleBuilder(listing, label_file.labels, request), report, progress)
+    records = _records(SampleBuilder(listing, labels, request), report, progress)
     inputs = _input_files(listing, given)
-    if not own_splits:
-        payloads = (payload for _, payload in records)
-        total = None if skip_invalid else len(listing.entries)
-        report.outputs = write_splits(
-            output, payloads, options, splits=fractions, seed=seed, total=total, inputs=inputs
-        )
-    else:
-        numbers = {split: number for number, split in enumerate(own_splits)}
-        assigned = ((numbers[entry.split], payload) for entry, payload in records)
-        report.outputs = write_assigned(
-            output, own_splits.values(), assigned, options, inputs=inputs
-        )
-    if label_file.path and label_file.text:
-        publish_bytes(label_file.path, label_file.text)
+    with label_file.writing() if label_file else nullcontext():
+        if own_splits:
+            numbers = {split: number for number, split in enumerate(own_splits)}
+            assigned = ((numbers[entry.split], payload) for entry, payload in records)
+            report.outputs = write_assigned(
+                output, own_splits.values(), assigned, options, inputs=inputs
+            )
+        else:
+            payloads = (payload for _, payload in records)
+            total = None if skip_invalid else len(listing.entries)
+            report.outputs = write_splits(
+                output, payloads, options, splits=fractions, seed=seed, total=total, inputs=inputs
+            )
     notices.warn()
     return report
 

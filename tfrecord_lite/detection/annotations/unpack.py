@@ -23,12 +23,7 @@ from tfrecord_lite.datasets.splits import MAX_SPLITS, Written
 from tfrecord_lite.detection.annotations import coco
 from tfrecord_lite.detection.annotations.box_export import BoxExporter
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
-from tfrecord_lite.detection.annotations.entries import (
-    LABEL_MAP_NAME,
-    Entry,
-    Export,
-    UnpackOptions,
-)
+from tfrecord_lite.detection.annotations.entries import Entry, Export, UnpackOptions
 from tfrecord_lite.detection.annotations.formats import (
     BOX_FORMATS,
     FORMATS,
@@ -45,6 +40,7 @@ from tfrecord_lite.detection.annotations.problems import (
     invalid_images_error,
 )
 from tfrecord_lite.detection.classes import StoredClass
+from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.features.decoder import decode
@@ -222,7 +218,7 @@ def unpack(
             (staging / coco.ANNOTATIONS_NAME).unlink()
             (staging / coco.RESULTS_NAME).rename(staging / target.name)
         elif table.names and format in FORMATS:
-            (staging / LABEL_MAP_NAME).write_bytes(table.to_text(keypoint_names, notices))
+            (staging / LABEL_MAP_NAME).write_bytes(table.to_text(keypoint_names, notices).encode())
             report.label_map = os.fspath(folder / LABEL_MAP_NAME)
     report.outputs = [
         Written(split, [os.fspath(target)], len(spool)) for split, spool in spools.items()
