@@ -60,7 +60,7 @@ def test_other_cells_tell_decimals_from_thousands(row, corners):
         (f"{HEADINGS}\na.jpg,,,,10,5,40,25", "the class is missing"),
         (f"{HEADINGS}\n,,,cat,10,5,40,25", "the filename is missing"),
         (f"{HEADINGS}\n{ROW}\na.jpg,,,cat,.1,.2,.5,.9", "not run from 0 to 1"),
-        (f'{HEADINGS},note\n{ROW},"big\n{ROW},', "line 2 is not valid CSV"),
+        (f'{HEADINGS},note\n{ROW},"big\n{ROW},', "line 2: the row is not valid CSV"),
         ("filename,class,a,b,c,d\n", "no column headed xmin, ymin, xmax, ymax"),
         ("age,weight,height,income\n1,2,3,4\n", "use `pack table`"),
         ("a.jpg,2,3,22,33,cat\n", "columns='filename,xmin,ymin,xmax,ymax,class'"),

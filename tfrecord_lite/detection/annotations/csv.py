@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,6 @@ from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Expor
 from tfrecord_lite.detection.annotations.layout import (
     ImageFinder,
     dataset_root,
-    files_under,
     with_splits,
 )
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief, file_error
@@ -28,7 +28,16 @@ from tfrecord_lite.detection.annotations.text import (
     round_pixels,
 )
 from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES
-from tfrecord_lite.errors import argument
+from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.storage.csv_rows import (
+    DELIMITERS,
+    SAMPLE_LINES,
+    CsvFile,
+    escape_formula,
+    split_line,
+    unescape_formula,
+)
+from tfrecord_lite.storage.folders import files_under
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _CORNER_AND_SIZE = ("xmin", "ymin", "box_width", "box_height")
@@ -56,14 +65,10 @@ _HEADINGS = {
     "score": ("score", "confidence", "conf"),
     **{name: (name,) for name in ("width", "height", "difficult", "iscrowd", "split")},
 }
-_DELIMITERS = ",;\t|"
-_MAX_TITLE_LINES = 20
 _EXAMPLE_COLUMNS = "filename,xmin,ymin,xmax,ymax,class"
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _NUMBER = re.compile(r"\s*[-+]?[.,]?[0-9][0-9.,]*(e[-+]?[0-9]+)?\s*", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]?([.,])[0-9]{3}")
-# A spreadsheet would run a cell that starts like this. An apostrophe in front makes it text.
-_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 
 # A line number, and the cells by column name. Under "" are the cells past the last column.
 _Row = tuple[int, dict[str, str]]
@@ -100,17 +105,16 @@ def read(request: Request) -> Listing:
 def _read_file(
     file: Path, file_split: str | None, request: Request, finder: ImageFinder
 ) -> list[Entry]:
-    lines = io.StringIO(read_text(file, MAX_LARGE_FILE_BYTES), newline="")
-    first_lines = list(islice(lines, _MAX_TITLE_LINES))
+    text = read_text(file, MAX_LARGE_FILE_BYTES)
+    first_lines = list(islice(io.StringIO(text), SAMPLE_LINES))
+    if request.columns is None:
+        table = _table_from_headings(file, first_lines, request.notices)
+    else:
+        table = _table_from_columns(file, first_lines, request.columns, request.notices)
     try:
-        if request.columns is None:
-            table = _table_from_headings(file, first_lines, request.notices)
-        else:
-            table = _table_from_columns(file, first_lines, request.columns, request.notices)
-    except csv.Error as error:
-        raise file_error(file, f"it is not valid CSV ({error})") from None
-    lines.seek(0)
-    rows = _rows(file, islice(lines, table.start, None), table)
+        rows = [*_rows(file, text, table)]
+    except DecodeError as error:
+        raise file_error(file, error.args[0]) from None
     marks = _decimal_marks(rows, table)
 
     entries: list[Entry] = []
@@ -153,10 +157,6 @@ def _read_file(
     return entries
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-
-
 def _simplified(heading: str) -> str:
     return re.sub("[^a-z0-9]", "", heading.lower())
 
@@ -182,8 +182,8 @@ def _table_from_headings(file: Path, lines: Sequence[str], notices: Notices) -> 
     tables = [
         _Table(delimiter, headings, _positions(headings), number)
         for number, line in enumerate(lines, 1)
-        for delimiter in _DELIMITERS
-        for headings in [_cells(line, delimiter)]
+        for delimiter in DELIMITERS
+        for headings in [split_line(line, delimiter)]
     ]
     complete = [t for t in tables if t.box_columns and t.positions.keys() >= {"filename", "class"}]
     if not complete:
@@ -216,7 +216,7 @@ def _explain_missing_headings(tables: Sequence[_Table]) -> str:
     widest = max(tables, key=lambda table: len(table.headings))
     numbers = max(sum(bool(_NUMBER.fullmatch(c)) for c in table.headings) for table in tables)
     other_table = "For a table without boxes, use `pack table`."
-    if not best.positions and numbers >= 4 and not _is_heading_row(tables[: len(_DELIMITERS)]):
+    if not best.positions and numbers >= 4 and not _is_heading_row(tables[: len(DELIMITERS)]):
         return (
             f"it has no headings. Name its columns, as in "
             f"{argument('columns', _guess_columns(widest.headings))}, or with x,y,width,height or "
@@ -283,21 +283,19 @@ def _table_from_columns(
         notices.add("no column is the class, so all boxes get the class 'object'", file)
 
     def full_rows(delimiter: str) -> int:
-        return sum(len(_cells(line, delimiter)) >= len(headings) for line in lines)
+        return sum(len(split_line(line, delimiter)) >= len(headings) for line in lines)
 
-    # A comma comes last, since it may also be a decimal mark.
-    delimiter = max(reversed(_DELIMITERS), key=full_rows)
+    # A comma loses a tie, since it may also be a decimal mark.
+    delimiter = max(DELIMITERS, key=lambda each: (full_rows(each), each != ","))
     if not full_rows(delimiter):
         delimiter = ","
     # Rows start after the last line that has only text where the box should be.
     start, box_positions = 0, [table.positions[name] for name in table.box_columns]
     for number, line in enumerate(lines, 1):
-        cells = _cells(line, delimiter)
+        cells = split_line(line, delimiter)
         box = [cells[at] for at in box_positions if at < len(cells)]
         if any(map(_NUMBER.fullmatch, box)):
             break
-        if line.startswith("sep="):  # Excel's note of the delimiter.
-            start = number
         if len(box) == 4 and not any(cell.strip().lower() in _NO_VALUE for cell in box):
             if not _positions(cells):
                 notices.add("taken as headings, and not as a box", f"{file}, line {number}")
@@ -306,22 +304,15 @@ def _table_from_columns(
     return _Table(delimiter, headings, table.positions, start)
 
 
-def _rows(file: Path, lines: Iterable[str], table: _Table) -> list[_Row]:
-    rows, line, width = [], table.start + 1, len(table.headings)
-    # Without strict, an unclosed quote would silently swallow the rest of the file.
-    reader = csv.reader(lines, delimiter=table.delimiter, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            if "".join(cells).strip() and cells != table.headings:
-                padded = cells + [""] * (width - len(cells))
-                row = {name: _unescape(padded[at].strip()) for name, at in table.positions.items()}
-                row[""] = "".join(cells[width:]).strip()
-                rows.append((line, row))
-            line = table.start + reader.line_num + 1
-    except csv.Error as error:
-        problem = f"line {line} is not valid CSV ({error}): look for a stray quote"
-        raise file_error(file, problem) from None
-    return rows
+def _rows(file: Path, text: str, table: _Table) -> Iterator[_Row]:
+    width, open_text = len(table.headings), partial(io.StringIO, text)
+    rows = CsvFile(open_text, str(file), table.delimiter, title_lines=table.start, skip_spaces=True)
+    for line, cells, _ in rows.rows():
+        if "".join(cells).strip() and cells != table.headings:
+            cells += [""] * (width - len(cells))
+            row = {key: unescape_formula(cells[at].strip()) for key, at in table.positions.items()}
+            row[""] = "".join(cells[width:]).strip()
+            yield line, row
 
 
 def _decimal_marks(rows: list[_Row], table: _Table) -> dict[str, str]:
@@ -386,14 +377,6 @@ def _annotations(
     ]
 
 
-def _escape(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
-
-
-def _unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
 def image_folder(split: str | None) -> Path:
     return Path(split or "", "images")
 
@@ -421,7 +404,7 @@ def _rows_to_write(entries: Iterable[Entry]) -> Iterator[dict[str, object]]:
         for annotation in entry.objects:
             yield {
                 **image,
-                "class": _escape(annotation.name),
+                "class": escape_formula(annotation.name),
                 **dict(zip(_CORNERS, map(round_pixels, annotation.box), strict=True)),
                 "difficult": int(bool(annotation.difficult)),
                 "iscrowd": int(bool(annotation.is_crowd)),

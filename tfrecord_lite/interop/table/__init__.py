@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -19,8 +20,6 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.arrow.arrays import pyarrow
 from tfrecord_lite.interop.arrow.encoder import ArrowEncoder, with_partition
 from tfrecord_lite.interop.arrow.stored_columns import StoredColumns
-from tfrecord_lite.interop.table.reader import CsvReader, check_delimiter, delimiter_by_suffix
-from tfrecord_lite.interop.table.typed_batches import TypedBatches
 from tfrecord_lite.interop.table.writer import csv_chunks
 from tfrecord_lite.interop.table_floats import name_set
 from tfrecord_lite.interop.table_inputs import (
@@ -31,6 +30,7 @@ from tfrecord_lite.interop.table_inputs import (
     watch,
 )
 from tfrecord_lite.interop.table_outputs import TableOutput, is_terminal, open_output
+from tfrecord_lite.storage.csv_rows import delimiter_by_suffix
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -89,7 +89,7 @@ def unpack(
     edits = KeyEdits(keep=keep, drop=drop, rename=rename)
     pyarrow("pyarrow.csv")
     name = os.fspath(output) if isinstance(output, str | os.PathLike) else ""
-    delimiter = check_delimiter(delimiter) or delimiter_by_suffix(name) or ","
+    delimiter = _check_delimiter(delimiter) or delimiter_by_suffix(name) or ","
     files, rows = find_files(source, storage_options), 0
     with open_output(output, files, storage_options, is_text=True) as stream:
         records = profile_files(
@@ -158,7 +158,10 @@ def pack(
         table.pack("penguins.csv", "penguins.tfrecord", null=["NA"], text=["zip"])
     """
     pyarrow("pyarrow.csv")
-    delimiter, float64 = check_delimiter(delimiter), name_set(float64)
+    from tfrecord_lite.interop.table.reader import CsvReader
+    from tfrecord_lite.interop.table.typed_batches import TypedBatches
+
+    delimiter, float64 = _check_delimiter(delimiter), name_set(float64)
     if decimal not in (None, ".", ","):
         raise ValueError(f"{argument('decimal')} takes '.' or ',', not {decimal!r}")
     files = find_tables(source, _SUFFIXES, storage_options)
@@ -193,6 +196,17 @@ def pack(
         max_shard_bytes=max_shard_bytes,
         append=append,
         storage_options=storage_options,
+    )
+
+
+def _check_delimiter(delimiter: str | None) -> str | None:
+    """The delimiter that an argument names. A tab is hard to type, so it has two other names."""
+    if delimiter in ("tab", r"\t"):
+        return "\t"
+    if delimiter is None or re.fullmatch(r"[\t ;,|:^~]", delimiter):
+        return delimiter
+    raise ValueError(
+        f"{argument('delimiter')} takes tab, a space or one of , ; | : ^ ~, not {delimiter!r}"
     )
 
 

@@ -14,10 +14,9 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.features.values import BYTES, FLOAT, INT
 from tfrecord_lite.interop.arrow.arrays import pyarrow, to_numpy
+from tfrecord_lite.storage.csv_rows import FORMULA
 
 INTEGER = r"0|-?[1-9]\d*"
-# A spreadsheet would run a cell that starts like this. An apostrophe in front makes it text.
-_FORMULA = r"'*\s*[=+\-@\t\r]"
 # What people would call a number, including the forms that are kept as text.
 _NUMBER_LIKE = r"[-+\x{2212}(]?[$€£]?\d[\d.,' \x{a0}\x{202f}]*([eE][-+]?\d+)?[%)]?"
 _DECIMAL_MARKS = (".", ",")
@@ -32,12 +31,16 @@ def matches(cells: Any, pattern: str) -> Array:
 def escape_formulas(cells: Any) -> Any:
     """Put an apostrophe before each formula, and before text that looks like an escaped one."""
     compute = pyarrow("pyarrow.compute")
-    return compute.replace_substring_regex(cells, f"^({_FORMULA})", r"'\1", max_replacements=1)
+    return compute.replace_substring_regex(
+        cells, f"^({FORMULA.pattern})", r"'\1", max_replacements=1
+    )
 
 
 def unescape_formulas(cells: Any) -> Any:
     compute = pyarrow("pyarrow.compute")
-    return compute.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1", max_replacements=1)
+    return compute.replace_substring_regex(
+        cells, f"^'({FORMULA.pattern})", r"\1", max_replacements=1
+    )
 
 
 def replace_with_null(cells: Any, markers: Collection[str]) -> Any:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -72,17 +71,18 @@ class TypedBatches:
         keys = _keys_of(reader)
         for chunk in reader.chunks():
             arrays = {
-                key: self._convert(key, replace_with_null(cells, self._null), reader, chunk)
+                key: self._convert(key, replace_with_null(cells, self._null), chunk)
                 for key, cells in zip(keys, chunk.columns, strict=True)
                 if key
             }
             yield pyarrow().record_batch(arrays)
 
     def _observe(self, reader: CsvReader, keys: list[str], chunk: Chunk) -> None:
-        locate = partial(_location, reader, chunk)
         for number, (key, cells) in enumerate(zip(keys, chunk.columns, strict=True), 1):
             if key and key not in self._text_keys:
-                self._types[key].add(replace_with_null(cells, self._null), reader.delimiter, locate)
+                self._types[key].add(
+                    replace_with_null(cells, self._null), reader.delimiter, chunk.locate
+                )
             elif not key and number_cells(cells).null_count < len(cells):
                 raise DecodeError(
                     f"column {number} has values but no heading. Give it one, or delete any title "
@@ -118,7 +118,7 @@ class TypedBatches:
     def _needs_numbers(self, key: str) -> bool:
         return key not in self._text_keys and (key in self._fields or key in self._float64)
 
-    def _convert(self, key: str, cells: Any, reader: CsvReader, chunk: Chunk) -> Any:
+    def _convert(self, key: str, cells: Any, chunk: Chunk) -> Any:
         pa, column = pyarrow(), self._types[key]
         if not column.cells and self._needs_numbers(key):
             return pa.nulls(len(cells))
@@ -129,12 +129,10 @@ class TypedBatches:
             return cells.cast(pa.int64())
         with_points = pyarrow("pyarrow.compute").replace_substring(cells, column.decimal, ".")
         floats = with_points.cast(pa.float64())
-        self._check_integers(key, cells, to_numpy(floats), partial(_location, reader, chunk))
+        self._check_integers(key, cells, to_numpy(floats), chunk)
         return floats
 
-    def _check_integers(
-        self, key: str, cells: Any, floats: Array, locate: Callable[[int], str]
-    ) -> None:
+    def _check_integers(self, key: str, cells: Any, floats: Array, chunk: Chunk) -> None:
         """Refuse an integer that would change in a column of floats."""
         field = self._fields.get(key)
         is_wide = key in self._float64 or (field is not None and field.element.kind == INT)
@@ -145,15 +143,11 @@ class TypedBatches:
             if len(cell) > 309 or not float_holds(int(cell), bits):
                 advice = "" if is_wide else f" {float64_advice()}"
                 raise EncodeError(
-                    f"{locate(index)}: the column holds floats, and as float{bits} the integer "
-                    f"{cell[:40]} would change. To keep it as text, name the key in "
+                    f"{chunk.locate(index)}: the column holds floats, and as float{bits} the "
+                    f"integer {cell[:40]} would change. To keep it as text, name the key in "
                     f"{argument('text')}.{advice}",
                     key=key,
                 )
-
-
-def _location(reader: CsvReader, chunk: Chunk, index: int) -> str:
-    return f"{reader.name}, line {chunk.lines[index]}"
 
 
 def _keys_of(reader: CsvReader) -> list[str]:
