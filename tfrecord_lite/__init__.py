@@ -1,8 +1,5 @@
 """Read, write, shuffle, inspect and rescue TFRecord files without TensorFlow."""
 
-from typing import Any as _Any
-
-from tfrecord_lite import _notebook
 from tfrecord_lite.datasets.copy import copy
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.datasets.describe import (
@@ -36,15 +33,6 @@ from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.specs import FixedLen, Image, Raw, Steps, Tensor, Text, VarLen
 from tfrecord_lite.features.values import BytesList, FeatureList
 from tfrecord_lite.protos.example_pb2 import Example, SequenceExample
-
-
-def _draw_sample(sample: _Any) -> _Any:
-    from tfrecord_lite import viz
-
-    return viz.draw(sample)
-
-
-_notebook.draw_sample = _draw_sample
 
 __version__ = "0.1.0"
 
