@@ -376,6 +376,18 @@ def test_labels_without_text_and_predictions_follow_a_merge():
     assert_records(found, [record(0, expected)])
 
 
+def test_a_box_with_an_empty_text_is_of_the_class_of_its_label():
+    records = [record(0, {TEXT: ["cat", ""]})]
+    _, (found,) = fixed(records, label_map=LABELS, rename={"dog": "owl"}, classes=["owl"])
+    assert (list(found[LABEL]), found[TEXT]) == ([3], [b""])
+
+
+def test_a_new_class_does_not_take_an_id_that_is_stored_without_text():
+    records = [record(0, {LABEL: ...}), record(1, {TEXT: ..., LABEL: [1, 2]})]
+    result, _ = fixed(records, rename={"cat": "lynx"})
+    assert result.label_map == {3: "lynx", 4: "dog"}
+
+
 def test_a_renamed_item_keeps_its_keypoints_and_matches_by_either_name(tmp_path):
     (tmp_path / "map.pbtxt").write_text(
         'item { id: 1 name: "/m/1" display_name: "cat" keypoints { id: 0 label: "ear" } }'

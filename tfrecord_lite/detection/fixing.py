@@ -383,13 +383,18 @@ def _collect_classes(
     box_pairs: set[StoredClass] = set()
     image_pairs: set[StoredClass] = set()
     has_boxes = False
+
+    def needed(classes: list[StoredClass]) -> list[StoredClass]:
+        """Ids without a text matter only to a new label map, which must not reuse them."""
+        return classes if label_map is None else [each for each in classes if each[0]]
+
     for sample in _samples(files, options.without_damage_reports()):
         for boxes in (sample.truth, sample.predictions):
             if boxes:
                 has_boxes = True
-                box_pairs.update(box_classes(boxes))
+                box_pairs.update(needed(box_classes(boxes)))
         if not has_boxes:
-            image_pairs.update(paired(*image_classes(sample.features)))
+            image_pairs.update(needed(paired(*image_classes(sample.features))))
         if max(len(box_pairs), len(image_pairs)) > MAX_CLASSES:
             raise ValueError(f"the records have over {MAX_CLASSES:,} classes, too many to edit")
     return (box_pairs, False) if has_boxes else (image_pairs, True)

@@ -70,7 +70,7 @@ def swap_divisors(boxes: Boxes, size: Size) -> Array:
 def bad_rows(boxes: Boxes) -> Array:
     """The boxes that are inverted, empty or not finite, or repeat an earlier box of their class."""
     is_bad: Array = ~(np.isfinite(boxes.xyxyn).all(axis=1) & has_area(boxes))
-    classes = class_keys(boxes) or [None] * len(boxes)
+    classes = class_keys(boxes) or [""] * len(boxes)
     first: dict[tuple[object, ...], int] = {}
     for row, corners in enumerate(boxes.xyxyn.tolist()):
         is_bad[row] |= first.setdefault((*corners, classes[row]), row) != row

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -209,8 +210,12 @@ class SampleFixer:
     ) -> tuple[list[str] | None, list[int] | None, list[bool], list[bool]]:
         """The new names and labels, and for each row whether it is kept and was renamed."""
         # A label that the map lacks has no name, so `classes` drops it and `rename` leaves it.
-        old_names = names or [self.old_map.get(label, "") for label in labels or ()]
-        new_names, new_labels = list(old_names), None if labels is None else list(labels)
+        old_names = [
+            text or ("" if label is None else self.old_map.get(label, ""))
+            for text, label in zip_longest(names or (), labels or ())
+        ]
+        new_names = None if names is None else list(names)
+        new_labels = None if labels is None else list(labels)
         keep, renamed = [], []
         for row, old in enumerate(old_names):
             new = edits(old)
@@ -218,12 +223,14 @@ class SampleFixer:
             renamed.append(new is not None and new != old)
             if new is None:
                 continue
-            new_names[row], label = new, self.new_map.id_of(new)
+            if new_names and new_names[row]:
+                new_names[row] = new
+            label = self.new_map.id_of(new)
             has_new_id = new != old or label != self.old_map.id_of(old)
             if new_labels is not None and label is not None and has_new_id:
                 renamed[row] |= new_labels[row] != label
                 new_labels[row] = label
-        return None if names is None else new_names, new_labels, keep, renamed
+        return new_names, new_labels, keep, renamed
 
     def _relabel(self, sample: Sample, outcome: Outcome) -> None:
         for boxes in _all_boxes(sample):
