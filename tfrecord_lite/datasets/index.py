@@ -21,8 +21,9 @@ from tfrecord_lite.datasets.scan import ReadOptions
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for
 from tfrecord_lite.framing.offsets import find_bounds
-from tfrecord_lite.storage.atomic import publish_beside
+from tfrecord_lite.storage.atomic import publish_bytes
 from tfrecord_lite.storage.files import LocalFile, RecordFile
+from tfrecord_lite.storage.paths import path_beside
 from tfrecord_lite.storage.sources import Source, find_files, refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -121,7 +122,7 @@ def write_indexes(
             )
     for file in progress_bar(files, shown=progress, unit=" files"):
         bounds = bounds_from_headers(file)
-        publish_beside(file, SUFFIX, b"".join(_lines(bounds)))
+        publish_bytes(path_beside(file, SUFFIX), b"".join(_lines(bounds)))
         yield WrittenIndex(file.name, file.name + SUFFIX, len(bounds) - 1)
 
 

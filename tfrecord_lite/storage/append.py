@@ -74,8 +74,14 @@ class AppendingDestination(LocalDestination):
                 file, path=self._name, size=status.st_size, compression=self.compression
             ):
                 if isinstance(event, CorruptRecordError):
-                    event._advice = "Nothing was appended: run `tfrecord-lite repair` on it first."
-                    raise event
+                    raise type(event)(
+                        event.reason,
+                        path=event.path,
+                        index=event.index,
+                        offset=event.offset,
+                        length=event.length,
+                        advice="Nothing was appended: run `tfrecord-lite repair` on it first.",
+                    )
         self._checked = state
 
 

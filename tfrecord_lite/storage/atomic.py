@@ -16,16 +16,11 @@ from pathlib import Path
 from typing import IO
 
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.storage.files import LocalFile, RecordFile
-from tfrecord_lite.storage.interfaces import (
-    Destination,
-    Location,
-    MixedFilesError,
-    UrlFile,
-    hidden_name,
-    signals_deferred,
-)
-from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.folders import is_hidden
+from tfrecord_lite.storage.interfaces import Destination, hidden_name, signals_deferred
+from tfrecord_lite.storage.interfaces import hidden_beside as hidden_beside
+from tfrecord_lite.storage.paths import Location, OutputPath, name_of, resolve_path
 from tfrecord_lite.storage.shards import dataset_of, shard_name, shard_names, shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions
@@ -98,21 +93,11 @@ def atomic_folder(output: str | os.PathLike[str], *, overwrite: bool = False) ->
                     f"{Path(output, name)} already exists. Remove it, or choose another output."
                 )
         with signals_deferred():
-            _replace_all(
+            LocalDestination(str(staging)).replace_all(
                 [str(staging / name) for name in names], [str(folder / name) for name in names]
             )
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-
-
-def publish_beside(file: RecordFile, suffix: str, data: bytes) -> None:
-    """Write the file that `file.sibling(suffix)` finds."""
-    if isinstance(file, UrlFile):
-        publish_bytes(file.location.with_name(file.name + suffix), data)
-    elif isinstance(file, LocalFile):
-        publish_bytes(file.path + suffix, data)
-    else:
-        raise ValueError(f"{file.name} is a stream, so nothing can be written beside it")
 
 
 def publish_bytes(output: OutputPath, data: bytes, storage_options: StorageOptions = None) -> None:
@@ -125,12 +110,6 @@ def make_parent_folder(path: str | Location) -> None:
     """Create the folder of a local file. Uploads create their own."""
     if isinstance(path, str):
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-
-
-def hidden_beside(path: str, suffix: str) -> str:
-    """A new, unique, hidden path in the folder of `path`."""
-    folder, name = os.path.split(path)
-    return os.path.join(folder, hidden_name(name, suffix))
 
 
 def destination_for(path: str | Location) -> Destination:
@@ -163,7 +142,7 @@ def refuse_other_shards(destination: Destination, name: str, total: int | None) 
 def warn_of_duplicates(destination: Destination, name: str, *, is_sharded: bool) -> None:
     """Warn if the folder holds the dataset `name` in another layout, which will stay there."""
     file_name = os.path.basename(name)
-    if file_name.startswith("."):
+    if is_hidden(file_name):
         return
     dataset, total = (file_name, None) if is_sharded else dataset_of(file_name)
     try:
@@ -259,8 +238,36 @@ class LocalDestination(Destination):
     def publish(self, partials: Sequence[str], names: Sequence[str]) -> None:
         self.rename(partials, names)
 
+    def rename(self, hidden: Sequence[str], names: Sequence[str]) -> None:
+        super().rename(hidden, [self.staging_path(name) for name in names])
+
     def replace_all(self, hidden: Sequence[str], names: Sequence[str]) -> None:
-        _replace_all(hidden, [self.staging_path(name) for name in names])
+        for source, name in zip(hidden, names, strict=True):
+            if os.path.isfile(name) and not os.path.islink(name):
+                with suppress(OSError):
+                    shutil.copymode(name, source)
+        super().replace_all(hidden, names)
+
+    def move(self, source: str, name: str) -> None:
+        os.replace(source, name)
+
+    def back_up(self, name: str) -> str | None:
+        if not os.path.lexists(name):
+            return None
+        backup = hidden_beside(name, "earlier")
+        try:
+            # With a hard link, the old file also keeps its name until the new one takes it.
+            os.link(name, backup, follow_symlinks=False)
+        except (OSError, NotImplementedError):
+            os.replace(name, backup)
+        return backup
+
+    def restore(self, source: str, name: str, backup: str | None) -> None:
+        was_moved, is_present = not os.path.lexists(source), os.path.lexists(name)
+        if backup and (was_moved or not is_present):
+            os.replace(backup, name)
+        elif was_moved and is_present:
+            os.replace(name, source)
 
     def markers(self, names: Iterable[str]) -> list[str]:
         return super().markers(map(self._real_path, names))
@@ -279,65 +286,9 @@ class LocalDestination(Destination):
             os.fsync(file.fileno())
 
     def remove(self, names: Iterable[str]) -> None:
-        _remove_all(names)
+        for name in names:
+            with suppress(OSError):
+                os.remove(name)
 
     def _real_path(self, name: str) -> str:
         return os.path.realpath(os.path.join(self._working_folder, name))
-
-
-def _replace_all(sources: Sequence[str], targets: Sequence[str]) -> None:
-    """Rename each source to its target. If one rename fails, those before it are undone."""
-    backups: dict[str, str] = {}
-    started: list[tuple[str, str]] = []
-    try:
-        for source, target in zip(sources, targets, strict=True):
-            if os.path.isfile(target) and not os.path.islink(target):
-                with suppress(OSError):
-                    shutil.copymode(target, source)
-            # A single rename either happens or does not, so there is nothing to undo.
-            if len(targets) > 1:
-                if os.path.lexists(target):
-                    backups[target] = _back_up(target)
-                started.append((source, target))
-            os.replace(source, target)
-    except BaseException:
-        _undo(started, backups)
-        _remove_all(backups.values())
-        raise
-    _remove_all(backups.values())
-
-
-def _back_up(path: str) -> str:
-    backup = hidden_beside(path, "earlier")
-    try:
-        # With a hard link, the old file also keeps its name until the new one takes it.
-        os.link(path, backup, follow_symlinks=False)
-    except (OSError, NotImplementedError):
-        os.replace(path, backup)
-    return backup
-
-
-def _undo(renames: Iterable[tuple[str, str]], backups: dict[str, str]) -> None:
-    failures = []
-    for source, target in renames:
-        was_renamed = not os.path.lexists(source)
-        try:
-            if target in backups:
-                if was_renamed or not os.path.lexists(target):
-                    os.replace(backups[target], target)
-            elif was_renamed and os.path.lexists(target):
-                os.replace(target, source)
-        except OSError as error:
-            failures.append(error)
-    if failures:
-        raise MixedFilesError(
-            f"{failures[0]}. Replacing the files failed partway and could not be undone, so old "
-            "and new files are mixed. Write them again. The old files that were replaced are "
-            "kept under hidden names that end in .earlier."
-        )
-
-
-def _remove_all(paths: Iterable[str]) -> None:
-    for path in paths:
-        with suppress(OSError):
-            os.remove(path)

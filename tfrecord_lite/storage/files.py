@@ -11,7 +11,7 @@ import platform
 import stat
 import time
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
 
@@ -85,6 +85,10 @@ class RecordFile:
         """The file whose name is this one's followed by `suffix`, if it exists."""
         return None
 
+    def identity(self) -> Hashable:
+        """Equal for all names of one file."""
+        return self.name
+
     def stamp(self) -> str:
         """A cache key: text that identifies the file, and changes when its content does."""
         raise NotImplementedError
@@ -142,6 +146,9 @@ class LocalFile(RecordFile):
 
     def sibling(self, suffix: str) -> RecordFile | None:
         return LocalFile(self.path + suffix) if os.path.isfile(self.path + suffix) else None
+
+    def identity(self) -> Hashable:
+        return inode_of(self.path)
 
     def stamp(self) -> str:
         status = os.stat(self.path)
@@ -274,6 +281,11 @@ def take_fingerprints(files: Iterable[RecordFile]) -> None:
 
     local = [file for file in files if isinstance(file, LocalFile)]
     list(thread_map(take, local, threads=16 if len(local) >= _MIN_FILES_FOR_THREADS else 0))
+
+
+def inode_of(file: str | int) -> tuple[int, int]:
+    status = os.stat(file)
+    return status.st_dev, status.st_ino
 
 
 def _read_at(stream: Any, start: int, end: int) -> bytes:

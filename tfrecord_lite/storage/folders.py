@@ -5,14 +5,15 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from tfrecord_lite._threads import Item, Result
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.files import LocalFile, RecordFile
-from tfrecord_lite.storage.interfaces import Store, UrlFile
 from tfrecord_lite.storage.split_names import SPLIT_WORDS, TRAIN, split_kind, split_words
 from tfrecord_lite.storage.urls import is_url
 
@@ -44,6 +45,30 @@ class NoRecordFilesError(FileNotFoundError):
 
     def __str__(self) -> str:
         return f"{self.args[0]}. {self.advice}" if self.advice else str(self.args[0])
+
+
+class Store(ABC):
+    """Finds files by name. It serves one search, so it may cache what it has seen."""
+
+    @abstractmethod
+    def file(self, name: str) -> RecordFile | None:
+        """The file of this name. None if there is none, or if it is a folder."""
+
+    @abstractmethod
+    def folder(self, name: str) -> list[RecordFile] | None:
+        """The files directly in a folder, except hidden ones. None if `name` is no folder."""
+
+    @abstractmethod
+    def subfolders(self, name: str) -> list[str]:
+        """The full names of the folders directly in a folder."""
+
+    @abstractmethod
+    def glob(self, pattern: str) -> list[RecordFile]:
+        """The files that match a pattern, except hidden ones."""
+
+    def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map`, which a remote store may run on threads."""
+        return map(request, items)
 
 
 class LocalStore(Store):
@@ -143,7 +168,7 @@ def _is_companion(file: RecordFile) -> bool:
         return False
     # A file with such a name is still read if it starts with a record. Checking that may fail in
     # a bucket, whose credentials may cover only the record files.
-    ignored = (PermissionError, FileNotFoundError) if isinstance(file, UrlFile) else ()
+    ignored = () if isinstance(file, LocalFile) else (PermissionError, FileNotFoundError)
     with suppress(*ignored):
         if file.is_repeatable:
             return file.first_length() is None

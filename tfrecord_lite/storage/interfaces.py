@@ -1,4 +1,4 @@
-"""What a file system must provide. The local one and `remote/` both implement these classes."""
+"""Giving finished files their final names, all or none, in a local or a remote file system."""
 
 from __future__ import annotations
 
@@ -6,44 +6,18 @@ import os
 import signal
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
 
+from tfrecord_lite._threads import Item, Result
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.folders import Store as Store
+from tfrecord_lite.storage.paths import Location as Location
 from tfrecord_lite.storage.shards import MARKER_TEXT, marker_for
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # File systems allow 255 bytes per name, and a character takes up to four.
 _MAX_NAME_CHARACTERS = 50
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
-
-
-class Store(ABC):
-    """Finds files by name. It serves one search, so it may cache what it has seen."""
-
-    @abstractmethod
-    def file(self, name: str) -> RecordFile | None:
-        """The file of this name. None if there is none, or if it is a folder."""
-
-    @abstractmethod
-    def folder(self, name: str) -> list[RecordFile] | None:
-        """The files directly in a folder, except hidden ones. None if `name` is no folder."""
-
-    @abstractmethod
-    def subfolders(self, name: str) -> list[str]:
-        """The full names of the folders directly in a folder."""
-
-    @abstractmethod
-    def glob(self, pattern: str) -> list[RecordFile]:
-        """The files that match a pattern, except hidden ones."""
-
-    def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """`map`, which a remote store may run on threads."""
-        return map(request, items)
 
 
 class MixedFilesError(OSError):
@@ -57,14 +31,16 @@ class Destination(ABC):
     folder: str | None = None
     # The permissions of the temporary files.
     staging_mode = 0o666
+    # Whether a `move` either happens or leaves its target as it was.
+    has_atomic_move = True
 
     @abstractmethod
     def neighbours(self) -> list[str]:
         """The names in the output's folder, hidden ones included, without the folder."""
 
+    @abstractmethod
     def names_starting_with(self, prefix: str) -> list[str]:
         """The `neighbours` that have this prefix. In a huge folder, some may be missed."""
-        return [name for name in self.neighbours() if name.startswith(prefix)]
 
     @abstractmethod
     def staging_path(self, name: str) -> str:
@@ -75,8 +51,16 @@ class Destination(ABC):
         """Give local temporary files their final names, and remove any marker for those names."""
 
     @abstractmethod
-    def replace_all(self, hidden: Sequence[str], names: Sequence[str]) -> None:
-        """Rename each hidden file. After a failure, undo that or raise `MixedFilesError`."""
+    def move(self, source: str, name: str) -> None:
+        """Rename one file. An object store copies it, so the caller must remove `source`."""
+
+    @abstractmethod
+    def back_up(self, name: str) -> str | None:
+        """Keep what has this name under a hidden name, and return that. None if nothing has."""
+
+    @abstractmethod
+    def restore(self, source: str, name: str, backup: str | None) -> None:
+        """Undo a `move`, whether or not it succeeded."""
 
     @abstractmethod
     def exists(self, name: str) -> bool:
@@ -89,6 +73,10 @@ class Destination(ABC):
     @abstractmethod
     def remove(self, names: Iterable[str]) -> None:
         """Remove hidden files. Failures are ignored."""
+
+    def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map`, which a remote store may run on threads."""
+        return map(request, items)
 
     def rename(self, hidden: Sequence[str], names: Sequence[str]) -> None:
         """Give files that are already in this file system their final names.
@@ -122,10 +110,40 @@ class Destination(ABC):
                 f"The files are complete, but readers refuse them until you delete {marker}"
             )
 
+    def replace_all(self, hidden: Sequence[str], names: Sequence[str]) -> None:
+        """Rename each hidden file. After a failure, undo that or raise `MixedFilesError`."""
+        started: list[tuple[str, str, str | None]] = []
+        failures: list[OSError] = []
+
+        def replace(pair: tuple[str, str]) -> None:
+            if len(names) > 1 or not self.has_atomic_move:
+                started.append((*pair, self.back_up(pair[1])))
+            self.move(*pair)
+
+        def undo(move: tuple[str, str, str | None]) -> None:
+            try:
+                self.restore(*move)
+            except OSError as error:
+                failures.append(error)
+
+        try:
+            list(self.each(replace, zip(hidden, names, strict=True)))
+        except BaseException:
+            list(self.each(undo, started))
+            if failures:
+                raise MixedFilesError(
+                    f"{failures[0]}. Replacing the files failed partway and could not be undone, "
+                    "so old and new files may be mixed. Write them again. The old files that were "
+                    f"replaced are kept in {os.path.dirname(names[0])} under hidden names that end "
+                    "in .earlier."
+                ) from failures[0]
+            self.remove(backup for _, _, backup in started if backup)
+            raise
+        self.remove(backup for _, _, backup in started if backup)
+
     def can_remove_beside(self, name: str) -> bool:
         """Whether files in the folder of `name` can be deleted, which credentials may forbid."""
-        file_name = os.path.basename(name)
-        trial = name.removesuffix(file_name) + hidden_name(file_name, "trial")
+        trial = hidden_beside(name, "trial")
         self.create(trial, b"")
         self.remove([trial])
         return not self.exists(trial)
@@ -138,40 +156,15 @@ class Destination(ABC):
         self.remove([marker for marker in self.markers(names) if self.exists(marker)])
 
 
-class Location(ABC):
-    """A URL with its file system. It can be pickled. A local path is a plain `str` instead."""
-
-    # The URL without passwords or signatures, so it is safe to show.
-    name: str
-
-    @abstractmethod
-    def with_name(self, name: str) -> Location:
-        """Another name in the same file system, with the same credentials."""
-
-    @abstractmethod
-    def store(self) -> Store:
-        """A new store, with nothing cached."""
-
-    @abstractmethod
-    def destination(self) -> Destination:
-        """Raises if it is already clear that nothing can be written here."""
-
-    @abstractmethod
-    def identity(self) -> Hashable:
-        """Equal for all spellings of one URL."""
-
-
-class UrlFile(RecordFile, ABC):
-    """A file behind a URL."""
-
-    @property
-    @abstractmethod
-    def location(self) -> Location: ...
-
-
 def hidden_name(name: str, suffix: str) -> str:
     """A new, unique name that globs and folder sources skip."""
     return f".{name[:_MAX_NAME_CHARACTERS]}.{os.urandom(6).hex()}.{suffix}"
+
+
+def hidden_beside(path: str, suffix: str) -> str:
+    """A new, unique, hidden name in the folder of a path or URL."""
+    name = os.path.basename(path)
+    return path.removesuffix(name) + hidden_name(name, suffix)
 
 
 @contextmanager

@@ -7,15 +7,43 @@ from __future__ import annotations
 
 import os
 from contextlib import AbstractContextManager
-from typing import IO, TypeAlias
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, TypeAlias
 
-from tfrecord_lite.storage.interfaces import Location
+from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
+
+if TYPE_CHECKING:
+    from tfrecord_lite.storage.remote.backends import Backend
+    from tfrecord_lite.storage.remote.stores import RemoteStore
+    from tfrecord_lite.storage.remote.uploads import RemoteDestination
+
+_READ_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """A URL with its file system. It can be pickled. A local path is a plain `str` instead."""
+
+    backend: Backend
+    # The URL without passwords or signatures, so it is safe to show.
+    name: str
+
+    def store(self) -> RemoteStore:
+        """A new store, with nothing cached."""
+        from tfrecord_lite.storage.remote.stores import RemoteStore
+
+        return RemoteStore(self.backend)
+
+    def destination(self) -> RemoteDestination:
+        """Raises if it is already clear that nothing can be written here."""
+        from tfrecord_lite.storage.remote.uploads import RemoteDestination
+
+        return RemoteDestination(self.backend, self.name)
+
 
 # A path or URL. What `fsspec.open` returns is a `PathLike` too.
 OutputPath: TypeAlias = str | os.PathLike[str] | Location
-
-_READ_BYTES = 1 << 20
 
 
 class UnreadableFileError(ValueError):
@@ -48,7 +76,8 @@ def resolve_path(path: OutputPath, storage_options: StorageOptions = None) -> st
 
     from tfrecord_lite.storage.remote.stores import locate
 
-    return locate(path, storage_options)
+    backend, name = locate(path, storage_options)
+    return Location(backend, name) if backend else name
 
 
 def name_of(path: str | Location) -> str:
@@ -58,7 +87,17 @@ def name_of(path: str | Location) -> str:
 
 def with_name(path: str | Location, name: str) -> str | Location:
     """`name` in the file system of `path`."""
-    return name if isinstance(path, str) else path.with_name(name)
+    return name if isinstance(path, str) else Location(path.backend, name)
+
+
+def path_beside(file: RecordFile, suffix: str) -> str | Location:
+    """Where `file.sibling(suffix)` looks, for a file that is not a stream."""
+    if isinstance(file, LocalFile):
+        return file.path + suffix
+    from tfrecord_lite.storage.remote.files import RemoteFile
+
+    assert isinstance(file, RemoteFile)
+    return Location(file.backend, file.name + suffix)
 
 
 def expand_home(path: str) -> str:

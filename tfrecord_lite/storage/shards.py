@@ -21,7 +21,7 @@ class UnfinishedWriteError(CorruptRecordError):
     """A writer has not finished renaming its files, so old and new ones may be mixed."""
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.reason}. {self._advice}"
+        return f"{self.path}: {self.problem}"
 
 
 def shard_name(base: str, number: int, total: int) -> str:

@@ -5,21 +5,21 @@ from __future__ import annotations
 import io
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.storage.files import LocalFile, RecordFile, StreamFile
+from tfrecord_lite.storage.files import RecordFile, StreamFile, inode_of
 from tfrecord_lite.storage.folders import LocalStore as LocalStore
 from tfrecord_lite.storage.folders import (
     NoRecordFilesError,
+    Store,
     record_files_in,
     without_companions,
 )
-from tfrecord_lite.storage.interfaces import Location, Store, UrlFile
 from tfrecord_lite.storage.paths import OutputPath, is_opened_by_fsspec, resolve_path
 from tfrecord_lite.storage.shards import (
     MARKER_TEXT,
@@ -82,40 +82,35 @@ def find_files(
 
 def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[OutputPath]) -> None:
     """Raise `ValueError` if one of `outputs` is one of `files`, under any name."""
-    paths = [resolve_path(output) for output in outputs]
-    names = {path if isinstance(path, str) else path.name for path in paths}
-    identities: set[object] = {path.identity() for path in paths if isinstance(path, Location)}
-    identities |= {_inode(path) for path in paths if isinstance(path, str) and os.path.exists(path)}
+    identities = set(map(_identity, outputs))
     for file in files:
-        if isinstance(file, UrlFile):
-            is_output = file.location.identity() in identities
-        elif isinstance(file, LocalFile):
-            is_output = _inode(file.path) in identities
-        elif isinstance(file, StreamFile):
+        if isinstance(file, StreamFile):
             with file.open() as stream:
                 is_output = not _identities_of_stream(stream).isdisjoint(identities)
         else:
-            is_output = file.name in names
+            is_output = file.identity() in identities
         if is_output:
             raise ValueError(
                 f"the output would overwrite the input {file.name}. Choose another output."
             )
 
 
-def _inode(file: str | int) -> tuple[int, int]:
-    status = os.stat(file)
-    return status.st_dev, status.st_ino
+def _identity(output: OutputPath) -> Hashable:
+    """What `RecordFile.identity` gives for the file at `output`."""
+    path = resolve_path(output)
+    if isinstance(path, str):
+        return inode_of(path) if os.path.exists(path) else path
+    return path.backend.identity(path.name)
 
 
-def _identities_of_stream(stream: Any) -> set[object]:
+def _identities_of_stream(stream: Any) -> set[Hashable]:
     """Identify the file behind a stream, such as redirected standard input, where possible."""
-    found: set[object] = set()
+    found: set[Hashable] = set()
     with suppress(AttributeError, OSError, ValueError):
-        found.add(_inode(stream.fileno()))
+        found.add(inode_of(stream.fileno()))
     with suppress(AttributeError, OSError):
         # fsspec's streams know their file system and path.
-        path = resolve_path(SimpleNamespace(fs=stream.fs, path=stream.path))
-        found.add(path.identity() if isinstance(path, Location) else _inode(path))
+        found.add(_identity(SimpleNamespace(fs=stream.fs, path=stream.path)))
     return found
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple
 
-from tfrecord_lite._threads import thread_map
-from tfrecord_lite.storage.interfaces import Item, Result, hidden_name
+from tfrecord_lite._threads import Item, Result, thread_map
+from tfrecord_lite.storage.interfaces import hidden_beside
 from tfrecord_lite.storage.remote.retries import PermanentError, Requester
 from tfrecord_lite.storage.urls import UrlParts
 
@@ -95,6 +95,12 @@ class Backend:
     def path(self, name: str) -> str:
         """What the file system calls `name`."""
         return str(self.filesystem._strip_protocol(self.parts.address(name)))
+
+    def identity(self, name: str) -> Hashable:
+        """Equal for all spellings of one URL."""
+        filesystem = self.filesystem
+        # A cache keeps the file system behind it as `fs`.
+        return getattr(filesystem, "fs", filesystem).protocol, self.path(name)
 
     def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`map`, on threads where the client allows it."""
@@ -284,10 +290,6 @@ def is_chained(filesystem: Any) -> bool:
 def folder_of(name: str) -> str:
     """With its final slash."""
     return name[: name.rindex("/") + 1]
-
-
-def hidden_beside(name: str, suffix: str) -> str:
-    return folder_of(name) + hidden_name(name.rpartition("/")[2], suffix)
 
 
 def check_unchanged(name: str, before: Entry, now: Entry) -> None:

@@ -6,39 +6,32 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.interfaces import Location, UrlFile
 from tfrecord_lite.storage.remote.backends import Backend, Entry
 
 # Enough of a gzip stream to decompress the header of its first record.
 _GZIP_PEEK_BYTES = 1 << 16
 
 
-class RemoteFile(UrlFile):
+class RemoteFile(RecordFile):
     """The file as it was when it was found. Reading fails if it has changed since."""
 
     seek_bytes = 1 << 20
 
-    def __init__(self, location: Location, backend: Backend, entry: Entry) -> None:
-        self.name = location.name
-        self._location = location
-        self._backend = backend
+    def __init__(self, backend: Backend, name: str, entry: Entry) -> None:
+        self.backend, self.name = backend, name
         # Some listings give names alone.
         self._entry = None if entry.size is None and entry.has_ranges else entry
         self._must_decode: bool | None = None
 
     @property
-    def location(self) -> Location:
-        return self._location
-
-    @property
     def entry(self) -> Entry:
-        self._entry = self._entry or self._backend.entry(self.name)
+        self._entry = self._entry or self.backend.entry(self.name)
         if self._entry is None:
             raise FileNotFoundError(f"{self.name} is listed in its folder, but is not there")
         return self._entry
@@ -55,26 +48,29 @@ class RemoteFile(UrlFile):
         return None if self._is_decoded_here() else self.entry.size
 
     def open(self) -> AbstractContextManager[Any]:
-        stream: Any = _Stream(self._backend, self.name, self.entry)
+        # It fills each read, so a scan gives the same blocks however the bytes arrive.
+        stream = io.BufferedReader(_Stream(self.backend, self.name, self.entry))
         return gzip.GzipFile(fileobj=stream, mode="rb") if self._is_decoded_here() else stream
 
     def read_ranges(self, starts: Sequence[int], ends: Sequence[int]) -> list[bytes]:
         size = self.size()
         if size is None:
             return super().read_ranges(starts, ends)
-        return self._backend.ranges(self.name, self.entry, starts, [min(end, size) for end in ends])
+        return self.backend.ranges(self.name, self.entry, starts, [min(end, size) for end in ends])
 
     def sibling(self, suffix: str) -> RecordFile | None:
         # Servers answer in many ways about a name that the URL's signature does not cover.
         with suppress(OSError):
-            entry = self._backend.entry(self.name + suffix)
+            entry = self.backend.entry(self.name + suffix)
             if entry and not entry.is_folder:
-                location = self._location.with_name(self.name + suffix)
-                return RemoteFile(location, self._backend, entry)
+                return RemoteFile(self.backend, self.name + suffix, entry)
         return None
 
+    def identity(self) -> Hashable:
+        return self.backend.identity(self.name)
+
     def stamp(self) -> str:
-        return f"{self._backend.parts.url(self.name)} {self.entry.size} {self.entry.version}"
+        return f"{self.backend.parts.url(self.name)} {self.entry.size} {self.entry.version}"
 
     def _is_decoded_here(self) -> bool:
         """Whether `open` must undo a `Content-Encoding: gzip`.
@@ -88,7 +84,7 @@ class RemoteFile(UrlFile):
 
     def _is_gzip_of_records(self) -> bool:
         end = min(self.entry.size or 0, _GZIP_PEEK_BYTES)
-        (head,) = self._backend.ranges(self.name, self.entry, [0], [end])
+        (head,) = self.backend.ranges(self.name, self.entry, [0], [end])
         try:
             header = zlib.decompressobj(wbits=31).decompress(head, HEADER_BYTES)
         except zlib.error:
@@ -98,7 +94,7 @@ class RemoteFile(UrlFile):
 
 
 class _Stream(io.RawIOBase):
-    """Reads are filled completely, so a scan gives the same blocks however the bytes arrive."""
+    """The chunks of a transfer. A seek within the current chunk needs no new request."""
 
     def __init__(self, backend: Backend, name: str, entry: Entry) -> None:
         self._backend, self._name, self._entry = backend, name, entry
@@ -114,9 +110,6 @@ class _Stream(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
-    def tell(self) -> int:
-        return self._position
-
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_END:
             if self._entry.size is None:
@@ -130,23 +123,18 @@ class _Stream(io.RawIOBase):
         return offset
 
     def readinto(self, buffer: Any) -> int:
-        target, filled = memoryview(buffer).cast("B"), 0
-        while filled < len(target):
-            is_used_up = self._position == self._chunk_start + len(self._chunk)
-            if is_used_up and not self._next_chunk():
-                break
-            data = memoryview(self._chunk)[self._position - self._chunk_start :]
-            count = min(len(data), len(target) - filled)
-            target[filled : filled + count] = data[:count]
-            filled += count
-            self._position += count
-        return filled
+        if self._position == self._chunk_start + len(self._chunk):
+            self._next_chunk()
+        data = memoryview(self._chunk)[self._position - self._chunk_start :][: len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
     def close(self) -> None:
         self._chunks, self._chunk = None, b""
         super().close()
 
-    def _next_chunk(self) -> bool:
+    def _next_chunk(self) -> None:
         # A forked child must not use its parent's connection or file position.
         if self._chunks is None or self._process != os.getpid():
             self._chunks = self._backend.chunks(self._name, self._entry, self._position)
@@ -157,4 +145,3 @@ class _Stream(io.RawIOBase):
         self._chunks = chunks
         if chunk:
             self._chunk, self._chunk_start = chunk, self._position
-        return bool(chunk)

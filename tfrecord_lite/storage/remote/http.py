@@ -11,8 +11,8 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, suppress
 from typing import Any
 
+from tfrecord_lite._threads import Result
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.storage.interfaces import Result
 from tfrecord_lite.storage.remote.backends import (
     Backend,
     Entry,

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, TypeVar
+from typing import Any
 
+from tfrecord_lite._threads import Result
 from tfrecord_lite.storage.urls import UrlParts
-
-Result = TypeVar("Result")
 
 RETRY_DELAYS: Sequence[float] = (0.05, 0.25, 1.0)
 MAX_RETRY_AFTER_SECONDS = 120
@@ -18,6 +18,15 @@ MAX_RETRY_AFTER_SECONDS = 120
 # Stores answer an expired signature with 400.
 _DENIED_STATUSES = (400, 401, 403)
 _MISSING_STATUSES = (404, 410)
+_CREDENTIAL_ERRORS = (
+    "azure.core.exceptions.ClientAuthenticationError",
+    "botocore.exceptions.CredentialRetrievalError",
+    "botocore.exceptions.NoCredentialsError",
+    "botocore.exceptions.PartialCredentialsError",
+    "google.auth.exceptions.DefaultCredentialsError",
+    "google.auth.exceptions.RefreshError",
+    "paramiko.AuthenticationException",
+)
 _LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/\s]*@|\?[\w.%-]+=[^\s'\"]*")
 # fsspec adds these options to say what a chained file system reads from.
 _CHAIN_OPTIONS = ("fo", "target_protocol")
@@ -101,11 +110,17 @@ def status_of(error: BaseException) -> int | None:
     return None
 
 
+def is_subclass(found: type, class_name: str) -> bool:
+    """`issubclass` for a class of an optional package, without importing that package."""
+    module, _, name = class_name.rpartition(".")
+    return issubclass(found, getattr(sys.modules.get(module), name, ()))
+
+
 def _is_denied(error: Exception) -> bool:
     return (
         isinstance(error, PermissionError)
         or status_of(error) in _DENIED_STATUSES
-        or re.search("Credential|Authentication|RefreshError", type(error).__name__) is not None
+        or any(is_subclass(type(error), name) for name in _CREDENTIAL_ERRORS)
         # gcsfs reports 403 as a bare OSError, and only this word identifies it.
         or (type(error) is OSError and str(error).startswith("Forbidden"))
     )

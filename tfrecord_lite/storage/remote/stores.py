@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import unquote
 
 from tfrecord_lite._extras import require
+from tfrecord_lite._threads import Item, Result
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.interfaces import Destination, Item, Location, Result, Store
+from tfrecord_lite.storage.folders import Store, is_hidden
 from tfrecord_lite.storage.remote.backends import Backend, Entry, folder_of, is_chained
 from tfrecord_lite.storage.remote.files import RemoteFile
 from tfrecord_lite.storage.remote.http import HttpBackend
@@ -22,8 +23,7 @@ from tfrecord_lite.storage.remote.providers import (
     HubBackend,
     S3Backend,
 )
-from tfrecord_lite.storage.remote.retries import PermanentError, Requester
-from tfrecord_lite.storage.remote.uploads import RemoteDestination
+from tfrecord_lite.storage.remote.retries import PermanentError, Requester, is_subclass
 from tfrecord_lite.storage.urls import WEB_SCHEMES, StorageOptions, UrlParts, split_url
 
 _PACKAGES = {
@@ -35,20 +35,20 @@ _PACKAGES = {
     "hf": "huggingface_hub",
     "hdfs": "pyarrow",
 }
-# By the name of the file system's class, or of one of its base classes.
+# By the file system's class, since another package may be registered for the same scheme.
 _BACKENDS: dict[str, type[Backend]] = {
-    "HTTPFileSystem": HttpBackend,
-    "S3FileSystem": S3Backend,
-    "GCSFileSystem": GcsBackend,
-    "AzureBlobFileSystem": AzureBackend,
-    "HfFileSystem": HubBackend,
+    "fsspec.implementations.http.HTTPFileSystem": HttpBackend,
+    "s3fs.core.S3FileSystem": S3Backend,
+    "gcsfs.core.GCSFileSystem": GcsBackend,
+    "adlfs.spec.AzureBlobFileSystem": AzureBackend,
+    "huggingface_hub.hf_file_system.HfFileSystem": HubBackend,
 }
 _WILDCARD = re.compile(r"[*?\[]")
 _GLOB_OR_SHARD_SET = re.compile(r"[*?\[]|@\d+(\.[^/]*)?$")
 
 
-def locate(url: Any, storage_options: StorageOptions = None) -> str | Location:
-    """Where a URL leads. It also takes what `fsspec.open` returns, which may be a local path."""
+def locate(url: Any, storage_options: StorageOptions = None) -> tuple[Backend | None, str]:
+    """The backend and name of a URL, or of what `fsspec.open` returns. A local path has none."""
     if isinstance(url, str):
         name, parts = split_url(url)
         filesystem = _connect(name, parts, storage_options or {})
@@ -56,14 +56,14 @@ def locate(url: Any, storage_options: StorageOptions = None) -> str | Location:
         filesystem = url.fs
         name, parts = split_url(filesystem.unstrip_protocol(url.path))
         if parts.scheme == "file":
-            return str(url.path)
+            return None, str(url.path)
     backend_class = Backend if is_chained(filesystem) else _backend_class(type(filesystem))
-    return RemoteLocation(backend_class(filesystem, parts), name)
+    return backend_class(filesystem, parts), name
 
 
 def _backend_class(filesystem_class: type) -> type[Backend]:
-    names = (base.__name__ for base in filesystem_class.__mro__)
-    return next((_BACKENDS[name] for name in names if name in _BACKENDS), Backend)
+    found = (backend for name, backend in _BACKENDS.items() if is_subclass(filesystem_class, name))
+    return next(found, Backend)
 
 
 def _connect(name: str, parts: UrlParts, storage_options: Mapping[str, Any]) -> Any:
@@ -139,36 +139,15 @@ def _has_parameter(filesystem_class: type, name: str) -> bool:
     return any(name in inspect.signature(each).parameters for each in constructors if each)
 
 
-class RemoteLocation(Location):
-    def __init__(self, backend: Backend, name: str) -> None:
-        self.backend = backend
-        self.name = name
-
-    def with_name(self, name: str) -> RemoteLocation:
-        return RemoteLocation(self.backend, name)
-
-    def store(self) -> Store:
-        return RemoteStore(self)
-
-    def destination(self) -> Destination:
-        return RemoteDestination(self.backend, self.name)
-
-    def identity(self) -> Hashable:
-        filesystem = self.backend.filesystem
-        # A cache keeps the file system behind it as `fs`.
-        return getattr(filesystem, "fs", filesystem).protocol, self.backend.path(self.name)
-
-
 class RemoteStore(Store):
-    def __init__(self, location: RemoteLocation) -> None:
-        self._location = location
-        self._backend = location.backend
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._entries: dict[str, Entry | None] = {}
         self._listings: dict[str, dict[str, Entry]] = {}
 
     def file(self, name: str) -> RecordFile | None:
         entry = self._entry(name)
-        return self._file(name, entry) if entry and not entry.is_folder else None
+        return RemoteFile(self._backend, name, entry) if entry and not entry.is_folder else None
 
     def folder(self, name: str) -> list[RecordFile] | None:
         entry = self._entry(name)
@@ -194,9 +173,6 @@ class RemoteStore(Store):
 
     def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return self._backend.each(request, items)
-
-    def _file(self, name: str, entry: Entry) -> RecordFile:
-        return RemoteFile(self._location.with_name(name), self._backend, entry)
 
     def _entry(self, name: str) -> Entry | None:
         if name not in self._entries:
@@ -246,14 +222,14 @@ class RemoteStore(Store):
             if rest and listing[name].is_folder:
                 found += self._match(folder + name, rest)
             elif not rest and not listing[name].is_folder:
-                found.append(self._file(folder + name, listing[name]))
+                found.append(RemoteFile(self._backend, folder + name, listing[name]))
         return found
 
     def _matches(self, name: str, pattern: str) -> bool:
         name = name.removesuffix("/")
         if isinstance(self._backend, HttpBackend):
             name, pattern = unquote(name), unquote(pattern)
-        return not name.startswith(".") and fnmatchcase(name, pattern)
+        return not is_hidden(name) and fnmatchcase(name, pattern)
 
 
 def _with_slash(folder: str) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tfrecord_lite.storage.interfaces import Destination, MixedFilesError
-from tfrecord_lite.storage.remote.backends import Backend, folder_of, hidden_beside
+from tfrecord_lite._threads import Item, Result
+from tfrecord_lite.storage.interfaces import Destination, hidden_beside
+from tfrecord_lite.storage.remote.backends import Backend, folder_of
 from tfrecord_lite.storage.urls import WEB_SCHEMES
 
 
@@ -26,6 +27,8 @@ class RemoteDestination(Destination):
                 f"cannot write {name}: web servers, archives and caches are read-only. "
                 "Name the store itself, as in s3://bucket/name, or write a local file."
             )
+        # In an object store, a failed copy may destroy its target.
+        self.has_atomic_move = not backend.is_object_store
         self._is_folder = name.endswith("/")
         self._check_access()
 
@@ -56,30 +59,28 @@ class RemoteDestination(Destination):
         for partial in partials:
             os.remove(partial)
 
-    def replace_all(self, hidden: Sequence[str], names: Sequence[str]) -> None:
-        """Object stores copy instead of renaming, so the caller must remove `hidden`."""
-        backend = self._backend
-        # In an object store a failed copy may destroy its target, so even one file is backed up.
-        can_undo = len(names) > 1 or backend.is_object_store
-        existing = zip(names, backend.each(backend.entry, names), strict=True) if can_undo else ()
-        backups = {name: hidden_beside(name, "earlier") for name, entry in existing if entry}
-        started: list[str] = []
+    def move(self, source: str, name: str) -> None:
+        self._move(source, name, shown=name)
 
-        def replace(pair: tuple[str, str]) -> None:
-            source, name = pair
-            if name in backups:
-                self._move(name, backups[name], shown=name)
-            started.append(name)
-            self._move(source, name, shown=name)
-
+    def back_up(self, name: str) -> str | None:
+        if self._backend.entry(name) is None:
+            return None
+        backup = hidden_beside(name, "earlier")
         try:
-            list(backend.each(replace, zip(hidden, names, strict=True)))
+            self._move(name, backup, shown=name)
         except BaseException:
-            if can_undo:
-                self._undo(started, backups)
-            self.remove(backups.values())
+            self.remove([backup])
             raise
-        self.remove(backups.values())
+        return backup
+
+    def restore(self, source: str, name: str, backup: str | None) -> None:
+        if backup:
+            self.move(backup, name)
+        else:
+            self._delete(name)
+
+    def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return self._backend.each(request, items)
 
     def exists(self, name: str) -> bool:
         try:
@@ -99,7 +100,7 @@ class RemoteDestination(Destination):
             with suppress(OSError):
                 self._delete(name)
 
-        list(self._backend.each(try_delete, names))
+        list(self.each(try_delete, names))
 
     def _check_access(self) -> None:
         """Report a wrong bucket or key now, and not after hours of writing."""
@@ -150,24 +151,3 @@ class RemoteDestination(Destination):
         backend = self._backend
         with suppress(FileNotFoundError):
             backend.requester.once(f"remove {name}", lambda: backend.delete(name))
-
-    def _undo(self, names: list[str], backups: dict[str, str]) -> None:
-        failures: list[OSError] = []
-
-        def restore(name: str) -> None:
-            try:
-                if name in backups:
-                    self._move(backups[name], name, shown=name)
-                else:
-                    self._delete(name)
-            except OSError as error:
-                failures.append(error)
-
-        list(self._backend.each(restore, names))
-        if failures:
-            raise MixedFilesError(
-                f"{failures[0]}. Replacing the files failed partway and could not be undone, so "
-                "old and new files may be mixed. Write them again. The old files that were "
-                f"replaced are kept in {folder_of(self._name)} under hidden names that end in "
-                ".earlier."
-            )
