@@ -1,3 +1,4 @@
+import contextvars
 import os
 import threading
 
@@ -5,6 +6,8 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
+from tfrecord_lite._threads import prefetch_map, start_thread, thread_map
+from tfrecord_lite.errors import argument, argument_names
 
 RECORDS = 60_000
 pytestmark = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="sets the affinity")
@@ -70,3 +73,16 @@ def test_data_loader_workers_divide_the_cores(path, started):
     loader = DataLoader(batches, batch_size=None, num_workers=8, multiprocessing_context="fork")
     assert max(loader) == 0
     assert max(DataLoader(batches, batch_size=None)) >= 4
+
+
+def test_our_threads_name_arguments_as_their_starter_does_and_no_others_do():
+    def name(_=None):
+        return argument("shards")
+
+    ours, others = [], []
+    with argument_names(lambda name, value: f"--{name}"):
+        ours += thread_map(name, range(4))
+        ours += prefetch_map(lambda: iter(range(8)), name, threads=2)
+        start_thread(lambda: ours.append(name())).join()
+        others.append(contextvars.Context().run(name))
+    assert (ours, others) == (["--shards"] * 13, ["shards="])
