@@ -6,7 +6,7 @@ import operator
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from google.protobuf import text_format
 
@@ -181,7 +181,7 @@ class LabelMap(Mapping[int, str]):
         return label_map
 
     @classmethod
-    def _from_items(cls, items: Iterable[Any]) -> LabelMap:
+    def _from_items(cls, items: Iterable[label_map_pb2.LabelMapItem]) -> LabelMap:
         label_map = cls.__new__(cls)
         label_map._set_message(label_map_pb2.LabelMap(item=items), None)
         return label_map
@@ -189,7 +189,7 @@ class LabelMap(Mapping[int, str]):
     def _text(self) -> str:
         return text_format.MessageToString(self._message, as_utf8=True)
 
-    def _items(self) -> list[Any]:
+    def _items(self) -> list[label_map_pb2.LabelMapItem]:
         """The protobuf items as they were written, duplicates included."""
         return list(self._message.item)
 
@@ -200,7 +200,9 @@ class LabelMap(Mapping[int, str]):
     def _nearest_name(self, name: str) -> str | None:
         return near_match(name.strip()[:256], self._ids)
 
-    def _set_message(self, message: Any, path: str | None, lines: Iterable[int] = ()) -> None:
+    def _set_message(
+        self, message: label_map_pb2.LabelMap, path: str | None, lines: Iterable[int] = ()
+    ) -> None:
         self.path = path
         self._message = message
         self._lines = list(lines)
