@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tfrecord_lite.cli.arguments import (
     add_json,
@@ -48,7 +46,7 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
     for name, about in _PACK_FORMATS.items():
         description = f"Write records and a label map from {about}."
         parser = subparsers.add_parser(name, help=about, description=description)
-        parser.set_defaults(convert=_pack, format=name)
+        parser.set_defaults(convert=_convert, is_pack=True, format=name)
         add = parser.add_argument
         add("input", metavar="INPUT", help="the annotation file or the dataset's folder")
         add(
@@ -101,7 +99,7 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
 def add_unpack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     for name, about in _UNPACK_FORMATS.items():
         parser = subparsers.add_parser(name, help=about, description=f"Write {about}.")
-        parser.set_defaults(convert=_unpack, format=name)
+        parser.set_defaults(convert=_convert, is_pack=False, format=name)
         add_sources(parser)
         add = parser.add_argument
         add(
@@ -148,41 +146,25 @@ def _add_common(parser: argparse.ArgumentParser, format: str) -> None:
     add_json(parser)
 
 
-def _pack(arguments: argparse.Namespace) -> int:
+def _convert(arguments: argparse.Namespace) -> int:
     # Imported here, so that the other commands start faster.
-    from tfrecord_lite.detection import pack
+    from tfrecord_lite.detection import AnnotationError, pack, unpack
 
-    options = _keywords(arguments) | shared_fixes(arguments) | writing_options(arguments)
-    with _problems_as_json(arguments):
-        report = pack(arguments.format, arguments.input, arguments.output, progress=True, **options)
-    return _print_report(report, arguments)
-
-
-def _unpack(arguments: argparse.Namespace) -> int:
-    from tfrecord_lite.detection import unpack
-
-    source = sources(arguments)
-    options = _keywords(arguments) | reading_options(arguments) | selection_options(arguments)
-    with _problems_as_json(arguments):
-        report = unpack(arguments.format, source, arguments.output, progress=True, **options)
-    return _print_report(report, arguments)
-
-
-def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(arguments).items() if name in _KEYWORDS}
-
-
-@contextmanager
-def _problems_as_json(arguments: argparse.Namespace) -> Iterator[None]:
-    from tfrecord_lite.detection import AnnotationError
-
+    format, output = arguments.format, arguments.output
+    options = {name: value for name, value in vars(arguments).items() if name in _KEYWORDS}
     try:
-        yield
+        if arguments.is_pack:
+            options |= shared_fixes(arguments) | writing_options(arguments)
+            report = pack(format, arguments.input, output, progress=True, **options)
+        else:
+            options |= reading_options(arguments) | selection_options(arguments)
+            report = unpack(format, sources(arguments), output, progress=True, **options)
     except AnnotationError as error:
         if arguments.json and error.problems:
             problems = [problem._asdict() for problem in error.problems]
             print_json(written_as_json([]) | {"problems": problems})
         raise
+    return _print_report(report, arguments)
 
 
 def _print_report(report: Conversion, arguments: argparse.Namespace) -> int:

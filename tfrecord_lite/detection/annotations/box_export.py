@@ -96,7 +96,7 @@ class BoxExporter:
         self._count += 1
         self._has_truth |= bool(len(truth) or class_mask)
         self._has_predictions |= predictions is not None
-        return Converted([entry], files)
+        return [entry], files
 
     def finish(self, *, is_one_split: bool) -> dict[str, list[str]]:
         """Report on the records as a whole. Returns each class's keypoint names."""

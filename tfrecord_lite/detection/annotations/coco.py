@@ -133,11 +133,9 @@ def _load(file: Path, listing: Listing) -> Any:
         return json.loads(text)
     except RecursionError:
         raise file_error(file, "it is nested too deeply to be COCO") from None
-    except json.JSONDecodeError as error:
+    except ValueError as error:
         hint = ". For JSON Lines, use `pack jsonl`" if re.match(r"\{.*\}\n\{", text) else ""
         raise file_error(file, f"it is not valid JSON: {error}{hint}") from None
-    except ValueError as error:
-        raise file_error(file, f"it is not valid JSON: {error}") from None
 
 
 def _load_with_results(

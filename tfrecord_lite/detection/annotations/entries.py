@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from tfrecord_lite.detection.annotations.problems import Notices, brief
-from tfrecord_lite.detection.classes import StoredClass
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.image_search import Shape
@@ -47,7 +46,7 @@ class Entry:
         truth: The ground truth, if `objects` holds predictions.
         size: The width and height that the annotation states.
         is_normalized: Whether coordinates run from 0 to 1, rather than being pixels.
-        class_name: The class of the whole image.
+        class_name, class_label: The class of the whole image, and the id that a record has for it.
         class_mask: An image file whose pixels are class numbers or class colours.
         faults: Why the entry cannot be converted.
         changes: What the options changed, counted by option and by the name of a `Change` field.
@@ -60,6 +59,7 @@ class Entry:
     size: tuple[float, float] | None = None
     is_normalized: bool = False
     class_name: str | None = None
+    class_label: int | None = None
     class_mask: Path | None = None
     source_id: str | None = None
     split: str | None = None
@@ -132,13 +132,8 @@ class Listing:
     files: list[Path] = field(default_factory=list)
 
 
-@dataclass
-class Converted:
-    """One unpacked record: its entries, the files to write, and the class of its whole image."""
-
-    entries: list[Entry]
-    files: dict[Path, bytes]
-    image_class: StoredClass | None = None
+# One unpacked record: its entries, and the files to write.
+Converted = tuple[list[Entry], dict[Path, bytes]]
 
 
 @dataclass(frozen=True)

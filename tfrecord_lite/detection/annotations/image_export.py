@@ -64,19 +64,21 @@ class ImageExporter:
                 files[stem if len(images.frames) == 1 else f"{stem}-{number:04d}"] = file
 
         folder = folders.image_folder(split) if image_class else Path(split or "")
-        converted = Converted([], {}, image_class)
+        written: dict[Path, bytes] = {}
         for wanted, file in files.items():
             if image_class:
                 # The final name is chosen once the class's folder is known.
-                stem = f"{self._count}_{len(converted.files)}-{safe_name(wanted)}"
+                stem = f"{self._count}_{len(written)}-{safe_name(wanted)}"
             elif (stem := self._names[folder].add(wanted)) != safe_name(wanted):
                 self.notices.add("renamed, since the name is taken", f"{wanted} (now {stem})")
-            converted.files[folder / (stem + file.suffix)] = file.data
-        if image_class:
-            self.table.add(image_class)
-            converted.entries = [Entry(origin, path) for path in converted.files]
+            written[folder / (stem + file.suffix)] = file.data
         self._count += 1
-        return converted
+        if not image_class:
+            return [], written
+        self.table.add(image_class)
+        text, label = image_class
+        entries = [Entry(origin, path, class_name=text, class_label=label) for path in written]
+        return entries, written
 
     def _find(self, features: Mapping[str, Any], name: str) -> list[FoundImages]:
         found = find_images(features, self.options.image_key, self.options.shape)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import get_args
 
@@ -39,7 +40,6 @@ from tfrecord_lite.detection.annotations.problems import (
     Problem,
     invalid_images_error,
 )
-from tfrecord_lite.detection.classes import StoredClass
 from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
@@ -53,9 +53,6 @@ from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.spool import ItemSpool
 from tfrecord_lite.storage.urls import StorageOptions, is_url
-
-# For each record, its entries and the class of its whole image.
-_Spool = ItemSpool[tuple[list[Entry], StoredClass | None]]
 
 
 def unpack(
@@ -171,7 +168,8 @@ def unpack(
 
     with atomic_folder(folder) as staging, ExitStack() as stack:
         spools = {
-            split: stack.enter_context(_Spool(staging)) for split in dict.fromkeys(splits.values())
+            split: stack.enter_context(ItemSpool[list[Entry]](staging))
+            for split in dict.fromkeys(splits.values())
         }
         if not is_results:
             for each in image_folders:
@@ -180,18 +178,18 @@ def unpack(
             for payload, path, index in bar:
                 origin = location(path, index)
                 try:
-                    converted = exporter.convert(decode(payload), origin, splits[path])
+                    entries, files = exporter.convert(decode(payload), origin, splits[path])
                 except (Invalid, DecodeError, EncodeError) as fault:
                     report.skipped += 1
                     report.problems.append(Problem(origin, None, _describe(fault)))
                     continue
                 if not is_results:
-                    for name, data in converted.files.items():
+                    for name, data in files.items():
                         (staging / name).parent.mkdir(exist_ok=True)
                         (staging / name).write_bytes(data)
-                spools[splits[path]].add((converted.entries, converted.image_class))
+                spools[splits[path]].add(entries)
                 report.records += 1
-                report.objects += sum(len(entry.objects) for entry in converted.entries)
+                report.objects += sum(len(entry.objects) for entry in entries)
         if report.skipped and not (skip_invalid and report.records):
             total = report.skipped + report.records
             raise invalid_images_error(report.problems, report.skipped, total)
@@ -273,13 +271,12 @@ def _describe(fault: Exception) -> str:
     return f"key {key!r}: {problem}" if key else problem
 
 
-def _with_classes(spool: _Spool, table: ClassTable) -> Iterator[Entry]:
+def _with_classes(spool: ItemSpool[list[Entry]], table: ClassTable) -> Iterator[Entry]:
     """The spooled entries, now that their classes have ids and names."""
-    for entries, image_class in spool:
-        for entry in entries:
-            for annotation in entry.objects + entry.truth:
-                annotation.label = table.ids[annotation.name, annotation.label]
-                annotation.name = table.names[annotation.label]
-            if image_class:
-                entry.class_name = table.names[table.ids[image_class]]
-            yield entry
+    for entry in chain.from_iterable(spool):
+        for annotation in entry.objects + entry.truth:
+            annotation.label = table.ids[annotation.name, annotation.label]
+            annotation.name = table.names[annotation.label]
+        if entry.class_name is not None:
+            entry.class_name = table.names[table.ids[entry.class_name, entry.class_label]]
+        yield entry
