@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,12 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from tfrecord_lite.cli.arguments import as_flag
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.shards import dataset_of
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection.checking import CheckRun
-
-_SHARD = re.compile(r"(.+)-\d{5}-of-(\d{5})", re.DOTALL)
-_NEED_A_LABEL_MAP = {"relabel", "rename"}
 
 
 def merge_options(options: dict[str, Any], more: Mapping[str, Any]) -> None:
@@ -79,12 +76,13 @@ class FixCommands:
 
     def _command(self, options: Mapping[str, Any], files: Sequence[str]) -> str | None:
         sources = self._sources if files is self._files else _sources(files)
-        needs_label_map = not _NEED_A_LABEL_MAP.isdisjoint(options)
-        if not (options and files) or (needs_label_map and self._label_map is None):
+        if not (options and files):
             return None
         name = os.path.basename(files[0]) if len(files) == 1 else ""
         words = ["tfrecord-lite", "fix", *sources, "-o", f"{self._folder}/{name}"]
-        if needs_label_map and self._label_map is not None:
+        if "relabel" in options or "rename" in options:
+            if self._label_map is None:
+                return None
             words += ["--label-map", _as_argument(self._label_map)]
         for option, value in options.items():
             if option != "rename":
@@ -101,13 +99,12 @@ class FixCommands:
 
 def _sources(files: Sequence[str]) -> list[str]:
     """The names of the files, with each complete set of shards as `name@10`."""
-    shards = {name: match for name in files if (match := _SHARD.fullmatch(name))}
-    found = Counter(match.groups() for match in shards.values())
+    found = Counter(map(dataset_of, files))
     names = []
     for name in files:
-        match = shards.get(name)
-        is_complete = match is not None and found[match.groups()] == int(match[2])
-        names.append(f"{match[1]}@{int(match[2])}" if match and is_complete else name)
+        dataset, total = dataset_of(name)
+        is_complete = found[dataset, total] == total and name.endswith(f"-of-{total:05d}")
+        names.append(f"{dataset}@{total}" if is_complete else name)
     return [_as_argument(name) for name in dict.fromkeys(names)]
 
 

@@ -41,8 +41,8 @@ from tfrecord_lite.storage.urls import StorageOptions
 
 _MAX_THREADS = 8
 
-# Features or a payload, with the name of its file and its index.
-_UncheckedRecord: TypeAlias = tuple[Mapping[str, Any] | bytes, str, int]
+# A record's file, its index and its features.
+_Decoded: TypeAlias = tuple[str, int, Mapping[str, Any]]
 
 
 def check(
@@ -197,16 +197,8 @@ class CheckRun:
         *,
         must_be_uncompressed: bool = False,
     ) -> Iterator[Finding]:
-        def inspect(item: _UncheckedRecord | Finding) -> Inspection | Finding:
-            if isinstance(item, Finding):
-                return item
-            record, path, index = item
-            try:
-                features = record if isinstance(record, Mapping) else decode(record)
-            except DecodeError as error:
-                subject = Subject(path, index)
-                return Inspection(subject, [subject.finding("unreadable-record", str(error))])
-            return checker.inspect(path, index, features)
+        def inspect(item: _Decoded | Inspection | Finding) -> Inspection | Finding:
+            return item if isinstance(item, Inspection | Finding) else checker.inspect(*item)
 
         threads = min(usable_cores(), _MAX_THREADS) if self._decode else 0
         empty = []
@@ -236,7 +228,7 @@ class CheckRun:
             severity = None if len(empty) == len(files) else WARNING
             yield Subject(file.name).finding("no-records", "it holds no records", severity=severity)
 
-    def _contents(self, file: RecordFile) -> Iterator[_UncheckedRecord | Finding]:
+    def _contents(self, file: RecordFile) -> Iterator[_Decoded | Inspection | Finding]:
         for event in with_final_error(RecordReader(file, self._options).events()):
             if isinstance(event, Block):
                 yield from _records(event)
@@ -251,11 +243,16 @@ class CheckRun:
                 yield Subject(event.path, event.index).finding("unreadable-record", problem)
 
 
-def _records(block: Block) -> Iterator[_UncheckedRecord]:
-    """From the first record that fails to decode, payloads are given, so that each is reported."""
+def _records(block: Block) -> Iterator[_Decoded | Inspection]:
+    """From the first record that fails to decode, each is decoded alone, to report them all."""
     done = 0
     with suppress(DecodeError):
-        for record in each_decoded([block]):
-            yield record
+        for features, path, index in each_decoded([block]):
+            yield path, index, features
             done += 1
-    yield from each_record([block[done:]])
+    for payload, path, index in each_record([block[done:]]):
+        try:
+            yield path, index, decode(payload)
+        except DecodeError as error:
+            subject = Subject(path, index)
+            yield Inspection(subject, [subject.finding("unreadable-record", str(error))])

@@ -287,10 +287,8 @@ class _Run:
     def warn(self) -> None:
         for warning, count in self._warnings.most_common(_MAX_WARNINGS_SHOWN):
             warn_caller(f"{self._first_subjects[warning]}{and_more(count - 1)}: {warning}.")
-        if len(self._warnings) > _MAX_WARNINGS_SHOWN:
-            warn_caller(
-                f"{len(self._warnings) - _MAX_WARNINGS_SHOWN:,} more warnings are not shown."
-            )
+        if (hidden := len(self._warnings) - _MAX_WARNINGS_SHOWN) > 0:
+            warn_caller(f"{hidden:,} more warnings are not shown.")
         if self.records_read and not self.records_kept:
             warn_caller(f"All {self.records_read:,} records were dropped.")
 
@@ -338,12 +336,11 @@ class _Run:
     def _edit(self, record: _PendingRecord) -> _PendingRecord:
         if record.sample is None:
             return record
-        outcome = self._fixer.apply(record.sample)
-        outcome.warnings[:0] = record.outcome.warnings
-        payload = record.payload
+        payload, outcome = record.payload, record.outcome
+        self._fixer.apply(record.sample, outcome)
         if outcome.counts and not outcome.is_dropped:
             payload = encode(features_in_stored_layout(record.sample))
-        return record._replace(payload=payload, sample=None, outcome=outcome)
+        return record._replace(payload=payload, sample=None)
 
 
 def _parse(payload: bytes) -> tuple[Sample | None, bool]:

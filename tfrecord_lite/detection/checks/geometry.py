@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.classes import class_keys
@@ -130,7 +130,7 @@ class _Evidence:
     for_swap: int = 0
     against_swap: int = 0
     images_for_swap: int = 0
-    first: tuple[Subject, int] = field(default=(Subject(), 0))
+    first: tuple[Subject, int] = (Subject(), 0)
 
     def findings(self) -> list[Finding]:
         if self.images_for_swap < 2 or self.for_swap < max(10 * self.against_swap, self.boxes / 20):

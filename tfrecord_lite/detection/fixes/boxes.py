@@ -32,11 +32,6 @@ def clip(boxes: Boxes, size: Size | None) -> Array:
     return changed
 
 
-def normalize(boxes: Boxes, size: Size) -> Array:
-    """Divide the corners and keypoints that are in pixels by the image's size."""
-    return scale_pixels(boxes, 1 / size[0], 1 / size[1])
-
-
 def scale_pixels(boxes: Boxes, x_factor: float, y_factor: float) -> Array:
     """Multiply the corners and keypoints that are in pixels."""
     corner_rows = rows_in_pixels(boxes)

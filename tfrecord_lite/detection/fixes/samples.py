@@ -95,9 +95,8 @@ class SampleFixer:
     new_map: LabelMap
     is_classification: bool
 
-    def apply(self, sample: Sample) -> Outcome:
+    def apply(self, sample: Sample, outcome: Outcome) -> None:
         """Change `sample` in place. Each step relies on the ones before it."""
-        outcome = Outcome()
         boxes_before = [len(boxes) for boxes in _all_boxes(sample)]
         if sample.encoded is None and self.asked.changes_pixels:
             outcome.warnings.append(f"there is no image under {keys.ENCODED} to rotate or scale")
@@ -107,7 +106,7 @@ class SampleFixer:
         if self.edits is not None:
             self._edit_classes(self.edits, sample, outcome)
         if outcome.is_dropped:
-            return outcome
+            return
         if self.asked.relabel:
             self._relabel(sample, outcome)
         if self.asked.drop_bad_boxes:
@@ -122,7 +121,6 @@ class SampleFixer:
                 and value is not None
                 and len(value)
             ]
-        return outcome
 
     def _fix_coordinates(self, sample: Sample, outcome: Outcome) -> None:
         if self.asked.swap_xy:
@@ -136,7 +134,7 @@ class SampleFixer:
             for boxes in _all_boxes(sample):
                 if box_fixes.rows_in_pixels(boxes).any() or keypoints_in_pixels(boxes).any():
                     size = _required_size(sample, "normalize", outcome)
-                    changed = box_fixes.normalize(boxes, size)
+                    changed = box_fixes.scale_pixels(boxes, 1 / size[0], 1 / size[1])
                     outcome.count("normalize", "boxes_changed", changed.sum())
         if self.asked.clip:
             self._clip(sample, outcome)
@@ -238,7 +236,8 @@ class SampleFixer:
                 old = None if boxes.labels is None else boxes.labels.tolist()
                 if labels := self._labels_from_text(boxes.names, old, outcome):
                     boxes.labels = np.array(labels, np.int64)
-                    outcome.count("relabel", "boxes_changed", _differences(old, labels))
+                    changed = len(labels) if old is None else np.not_equal(old, labels).sum()
+                    outcome.count("relabel", "boxes_changed", changed)
             elif boxes is sample.truth and len(boxes):
                 outcome.warnings.append("the boxes have no class text, so their labels were kept")
         old, names = image_classes(sample.features)
@@ -265,10 +264,6 @@ class SampleFixer:
                 label = old[row]
             labels.append(label)
         return labels
-
-
-def _differences(old: list[int] | None, new: list[int]) -> int:
-    return len(new) if old is None else int(np.not_equal(old, new).sum())
 
 
 def _all_boxes(sample: Sample) -> Iterator[Boxes]:
