@@ -8,6 +8,9 @@ from typing import Literal, NamedTuple
 
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, length_in
 
+# Enough for every signature.
+HEAD_BYTES = 512
+
 # "download" is what arrives in place of the real file. "rare image" is not read by this library.
 Kind = Literal[
     "records", "download", "spreadsheet", "archive", "image", "rare image", "text", "other"
@@ -102,7 +105,7 @@ _TEXT_BYTES = bytes([9, 10, 12, 13, 27, *range(32, 127), *range(128, 255)])
 
 
 def recognise(head: bytes) -> OtherFormat | None:
-    """What a file that starts with `head` looks like. It needs about 512 bytes."""
+    """What a file that starts with `head` looks like. It needs `HEAD_BYTES`."""
     if length_in(head) is not None:
         return _RECORDS
     for pattern, other in _SIGNATURES.items():

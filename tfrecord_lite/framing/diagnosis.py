@@ -12,7 +12,7 @@ from tfrecord_lite.framing import causes
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES
 from tfrecord_lite.framing.compression import StreamFault
 from tfrecord_lite.framing.resync import MAX_BYTES_BEFORE_FIRST_RECORD, Resume, Resync
-from tfrecord_lite.framing.streams import HEAD_BYTES, Window
+from tfrecord_lite.framing.streams import Window
 
 _STOPPED_EARLY = "a download or a writer that stopped early"
 _LINE_ENDINGS = (
@@ -42,8 +42,8 @@ class Diagnosis:
         self._faults += 1
         other_format = None
         if offset == 0 and length is None:
-            window.reach(HEAD_BYTES)
-            other_format = causes.instead_of_records(bytes(window.view(0, HEAD_BYTES)))
+            window.reach(causes.HEAD_BYTES)
+            other_format = causes.instead_of_records(bytes(window.view(0, causes.HEAD_BYTES)))
         sample, missing = self._sample(offset, length)
 
         kind, reason, resume = self._find_extent(offset, length)

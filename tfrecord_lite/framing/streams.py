@@ -12,12 +12,10 @@ import numpy as np
 
 from tfrecord_lite._arrays import PADDING, Bytes
 from tfrecord_lite.errors import NotTFRecordError
-from tfrecord_lite.framing.causes import instead_of_records
+from tfrecord_lite.framing.causes import HEAD_BYTES, instead_of_records
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.framing.compression import StreamFault, detect_compression, inflate
 
-# Enough for every signature that `instead_of_records` knows.
-HEAD_BYTES = 512
 _CHUNK_BYTES = 1 << 18
 # The first reads are small, so that the first record arrives quickly.
 _FIRST_STEP = 1 << 16

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from tfrecord_lite.errors import CorruptRecordError, argument
+from tfrecord_lite.framing.causes import HEAD_BYTES
 from tfrecord_lite.framing.compression import detect_compression, output_compression
 from tfrecord_lite.framing.scanner import scan
-from tfrecord_lite.framing.streams import HEAD_BYTES
 from tfrecord_lite.storage.atomic import LocalDestination, exclusively
 from tfrecord_lite.storage.interfaces import signals_deferred
 from tfrecord_lite.storage.shards import marker_for, unfinished_write

@@ -16,9 +16,9 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 from tfrecord_lite._threads import thread_map
+from tfrecord_lite.framing.causes import HEAD_BYTES
 from tfrecord_lite.framing.checksums import HEADER_BYTES, length_in
 from tfrecord_lite.framing.compression import detect_compression
-from tfrecord_lite.framing.streams import HEAD_BYTES
 
 # A fingerprint covers this much of each end of a file.
 _FINGERPRINT_BYTES = 2048
