@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.detection.records import BOXES, LABEL, TEXT, corners, image_bytes, predictions, stored
-from tfrecord_lite import detection, viz
+from tfrecord_lite import FeatureList, detection, viz
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -127,9 +127,18 @@ def test_class_text_that_is_not_utf_8_is_not_read_as_a_number(entrance):
     assert entrance(None) == ["caf\\xe9"]
 
 
-@pytest.mark.parametrize("key", ["caption", "target", "coarse_label"])
-def test_a_guessed_class_is_only_shown(key):
-    write({key: "dog"})
+@pytest.mark.parametrize(
+    "features",
+    [
+        {"caption": "dog"},
+        {"target": "dog"},
+        {"coarse_label": "dog"},
+        {"label": FeatureList(["dog", "dog"])},
+    ],
+    ids=str,
+)
+def test_a_guessed_class_is_only_shown(features):
+    write(features)
     assert (by_view(None), by_stats(None)) == (["dog"], [])
     with pytest.raises(detection.AnnotationError, match="no class"):
         by_unpack_folders(None)
