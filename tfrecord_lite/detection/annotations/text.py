@@ -15,10 +15,12 @@ MAX_LARGE_FILE_BYTES = 4 << 30
 
 _SNIFFED_BYTES = 1 << 16
 _EXPORT_COCO = "which cannot be packed. Export it as COCO, or convert it with Datumaro or FiftyOne"
+_NOT_ANNOTATIONS = "an image: name the annotations or the dataset's folder"
 _ADVICE = {
     "records": "a TFRecord file already: did you mean `unpack`?",
     "archive": "an archive: extract it first",
-    "image": "an image: name the annotations or the dataset's folder",
+    "image": _NOT_ANNOTATIONS,
+    "rare image": _NOT_ANNOTATIONS,
 }
 # The first pattern that is found near the start of a file says what the file is.
 _FILE_KINDS = [
