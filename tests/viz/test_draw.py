@@ -220,6 +220,12 @@ def test_a_crowded_thumbnail_keeps_its_red_labels():
     assert where(viz.grid([sample], label_map=LABELS), ERROR_RED).sum() > 500
 
 
+def test_classes_may_be_assigned_as_a_list_or_an_array():
+    sample = sample_with(BOX, BOX)
+    sample.truth.labels, sample.truth.names = [1, 2], np.array(["cat", "dog"])
+    assert viz.draw(sample) == viz.draw(sample_with(BOX, BOX, labels=[1, 2], names=["cat", "dog"]))
+
+
 def test_misuse_is_explained():
     with pytest.raises(ValueError, match="no samples"):
         viz.grid([])

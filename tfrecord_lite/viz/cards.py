@@ -46,8 +46,9 @@ class EncodedImage:
         return f"data:image/{self.format};base64,{base64.b64encode(self.data).decode()}"
 
 
-def render_card(scene: Scene, boxes: list[Box], max_side: int | None) -> dict[str, Any]:
-    """A card without findings. Without `max_side`, the image keeps its full size."""
+def render_card(scene: Scene, boxes: list[Box]) -> dict[str, Any]:
+    """A card without findings."""
+    max_side = scene.max_side
     side = min(max_side or math.inf, max(scene.canvas_size))
     max_mask_side = _MAX_MASK_SIDE if max_side else _MAX_FULL_MASK_SIDE
     mask_size = scale_to_side(scene.canvas_size, int(min(side, max_mask_side)))

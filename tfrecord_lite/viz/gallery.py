@@ -12,6 +12,7 @@ from tfrecord_lite.viz.cards import EncodedImage, add_findings, render_card, to_
 from tfrecord_lite.viz.inputs import ViewOptions
 from tfrecord_lite.viz.listing import facts_of
 from tfrecord_lite.viz.overview import Overview, Thresholds, note
+from tfrecord_lite.viz.picking import ShownRecords
 from tfrecord_lite.viz.scene import Box, Scene
 
 _STYLES = ("gallery.css", "viewer.css", "summary.css")
@@ -47,58 +48,49 @@ def page_html(options: ViewOptions, data: Iterable[str] | None) -> Iterator[byte
     yield after.encode()
 
 
-class GalleryFile:
-    """Writes the page to `stream` in `finish`. `expected` is the number of records, if known."""
+def write_gallery(stream: IO[bytes], records: ShownRecords) -> None:
+    options, overview = records.options, Overview(records.options)
+    cards: dict[int, str] = {}
+    images: list[EncodedImage] = []
 
-    def __init__(self, stream: IO[bytes], options: ViewOptions, expected: int | None) -> None:
-        self._stream = stream
-        self._options = options
-        self._overview = Overview(options)
-        self._expected = expected
-        self._records: dict[int, str] = {}
-        self._images: list[EncodedImage] = []
-
-    def max_side(self, number: int) -> int:
+    def max_side(number: int) -> int:
         # If the number of records is unknown, later ones get smaller images.
-        return min(math.isqrt(_PIXEL_BUDGET // (self._expected or 4 * number + 1)), _MAX_SIDE)
+        return min(math.isqrt(_PIXEL_BUDGET // (records.expected or 4 * number + 1)), _MAX_SIDE)
 
-    def render(self, scene: Scene, number: int) -> dict[str, Any]:
-        return render_card(scene, self._boxes_to_keep(scene), self.max_side(number))
+    def render(scene: Scene) -> dict[str, Any]:
+        return render_card(scene, _boxes_to_keep(scene, options.min_score))
 
-    def add(self, scene: Scene, card: dict[str, Any], id: int) -> None:
-        findings = self._overview.add(scene)
+    def store(image: EncodedImage) -> int:
+        images.append(image)
+        return len(images) - 1
+
+    for id, scene, card in records.render(render, max_side):
+        findings = overview.add(scene)
         add_findings(card, findings)
-        card |= {"id": id, "facts": facts_of(scene, findings, self._overview.thresholds)}
-        self._records[id] = to_json(card, self._store)
+        card |= {"id": id, "facts": facts_of(scene, findings, overview.thresholds)}
+        cards[id] = to_json(card, store)
+    notices = [note(remark)] if (remark := records.remark()) else []
+    data = overview.data(notices, is_whole_source=records.is_whole_source)
+    data |= {"records": len(cards), "isRead": True, "isComplete": True}
+    data["counts"] = overview.counts_per_step()
+    stream.writelines(page_html(options, _elements(images, to_json(data), cards)))
 
-    def finish(self, remark: str, is_whole_source: bool) -> None:
-        notices = [note(remark)] if remark else []
-        # Some findings are about the order of the records.
-        is_in_order = not self._options.sort
-        data = self._overview.data(notices, is_whole_source=is_whole_source and is_in_order)
-        data |= {"records": len(self._records), "isRead": True, "isComplete": True}
-        data["counts"] = self._overview.counts_per_step()
-        self._stream.writelines(page_html(self._options, self._elements(to_json(data))))
 
-    def _elements(self, overview: str) -> Iterator[str]:
-        # Stored as plain text, an image costs the browser nothing until it is shown.
-        for number, image in enumerate(self._images):
-            yield f'<script type="text/plain" id="image-{number}">{image.url()}</script>\n'
-        yield _json_element("overview", overview)
-        records = ",".join(self._records[id] for id in sorted(self._records))
-        yield _json_element("record-data", f"[{records}]")
+def _elements(images: list[EncodedImage], overview: str, cards: dict[int, str]) -> Iterator[str]:
+    # Stored as plain text, an image costs the browser nothing until it is shown.
+    for number, image in enumerate(images):
+        yield f'<script type="text/plain" id="image-{number}">{image.url()}</script>\n'
+    yield _json_element("overview", overview)
+    yield _json_element("record-data", f"[{','.join(cards[id] for id in sorted(cards))}]")
 
-    def _boxes_to_keep(self, scene: Scene) -> list[Box]:
-        """The boxes shown at first, and the best of the predictions that the slider can reveal."""
-        kept = set(map(id, scene.visible_boxes(self._options.min_score)))
-        hidden = [box for box in scene.boxes if id(box) not in kept]
-        hidden.sort(key=lambda box: -(box.score or 0))
-        kept.update(map(id, hidden[:_MAX_HIDDEN_PREDICTIONS]))
-        return [box for box in scene.boxes if id(box) in kept]
 
-    def _store(self, image: EncodedImage) -> int:
-        self._images.append(image)
-        return len(self._images) - 1
+def _boxes_to_keep(scene: Scene, min_score: float) -> list[Box]:
+    """The boxes shown at first, and the best of the predictions that the slider can reveal."""
+    kept = set(map(id, scene.visible_boxes(min_score)))
+    hidden = [box for box in scene.boxes if id(box) not in kept]
+    hidden.sort(key=lambda box: -(box.score or 0))
+    kept.update(map(id, hidden[:_MAX_HIDDEN_PREDICTIONS]))
+    return [box for box in scene.boxes if id(box) in kept]
 
 
 def _json_element(id: str, text: str) -> str:

@@ -18,7 +18,7 @@ from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.checks.checker import Checker
 from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.classes import ClassKey, ClassNames
-from tfrecord_lite.detection.findings import SEVERITIES, Finding, Subject
+from tfrecord_lite.detection.findings import SEVERITIES, Finding
 from tfrecord_lite.detection.metrics.classes import EvaluationChecks
 from tfrecord_lite.detection.metrics.matching import MatchTotals
 from tfrecord_lite.detection.metrics.statistics import ClassStats, Stats, StatsCounter
@@ -58,18 +58,6 @@ class Thresholds:
         return bisect_right(self._float32, math.inf if score is None else score)
 
 
-class _FirstDuplicates(Duplicates):
-    """Compares every image with the first ones only, so that its memory is bounded."""
-
-    is_full = False
-
-    def add(self, subject: Subject, encoded: bytes, split: str) -> Iterator[Finding]:
-        yield from super().add(subject, encoded, split)
-        if len(self._first) > _MAX_REMEMBERED_IMAGES:
-            self._first.popitem()
-            self.is_full = True
-
-
 class Overview:
     """Takes one scene at a time. It is not thread-safe, except for `findings`.
 
@@ -84,7 +72,7 @@ class Overview:
         self.records = 0
         self.classes: dict[str, tuple[ClassKey, Colour]] = {}
         self._new_checker = partial(Checker, label_map, needs_pixels=options.needs_pixels)
-        self._duplicates = _FirstDuplicates()
+        self._duplicates = Duplicates(limit=_MAX_REMEMBERED_IMAGES)
         self._checker = self._new_checker(duplicates=self._duplicates)
         self._stats = StatsCounter(label_map)
         self._matches = MatchTotals(ClassNames(), self.thresholds.scores)

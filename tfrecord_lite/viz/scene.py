@@ -18,7 +18,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL
 from tfrecord_lite.detection.checks.checker import Parsed
-from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, box_classes, find_classes, find_name
+from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, find_classes, find_name
 from tfrecord_lite.detection.findings import ERROR, Finding, damage_finding
 from tfrecord_lite.detection.metrics.matching import Matching, match_sample
 from tfrecord_lite.detection.parse import parse_sample
@@ -113,6 +113,7 @@ class Scene:
     Attributes:
         image: The RGB image, which may have been decoded smaller than `size`.
         size: The stored width and height.
+        max_side: The longest side at which it will be displayed, or None for its full size.
         classes: The classes of the whole image.
         segmentation: A class id per pixel.
         details: Lines of text for the gallery's enlarged view.
@@ -126,6 +127,7 @@ class Scene:
     title: str = ""
     image: PillowImage | None = None
     size: Size | None = None
+    max_side: int | None = None
     boxes: list[Box] = field(default_factory=list)
     classes: list[Category] = field(default_factory=list)
     segmentation: Array | None = None
@@ -202,7 +204,7 @@ class SceneBuilder:
                 problem = str(error)
             else:
                 return self.from_features(features, path, index)
-        scene = Scene(path=path, index=index)
+        scene = Scene(path=path, index=index, max_side=self.max_side)
         scene.add_problem("unreadable-record", problem)
         return scene
 
@@ -259,6 +261,7 @@ class SceneBuilder:
         scene = Scene(
             path=sample.path or "", index=sample.index or 0, features=features, sample=sample
         )
+        scene.max_side = self.max_side
         scene.title = sample.filename or sample.source_id or find_name(features, guess=True)
         if sample.width and sample.height:
             scene.size = sample.width, sample.height
@@ -287,7 +290,7 @@ class SceneBuilder:
             if sum(len(images.frames) for images in found) > 1:
                 _add_montage(scene, found)
             elif found:
-                _add_image(scene, found[0], self.max_side)
+                _add_image(scene, found[0])
             _add_segmentation(scene, features.get(keys.CLASS_MASK))
         return scene
 
@@ -341,8 +344,10 @@ def _decode_masks(scene: Scene, boxes: Boxes) -> Array | None:
 def _boxes(
     boxes: Boxes, masks: Array | None, label_map: LabelMap | None, are_predictions: bool
 ) -> Iterator[Box]:
-    classes, all_edges = box_classes(boxes), np.asarray(boxes.xyxyn).tolist()
-    for number, ((text, label), edges) in enumerate(zip(classes, all_edges, strict=True)):
+    # The user may have assigned lists or arrays of any type to the attributes.
+    for number, edges in enumerate(np.asarray(boxes.xyxyn).tolist()):
+        label = None if boxes.labels is None else int(boxes.labels[number])
+        text = "" if boxes.names is None else boxes.names[number]
         if text and label == UNKNOWN_LABEL:
             label = None
         yield Box(
@@ -368,9 +373,9 @@ def _keypoints(boxes: Boxes, number: int) -> Iterator[Keypoint]:
             yield Keypoint(x, y, is_visible=bool(state != _HIDDEN))
 
 
-def _add_image(scene: Scene, found: FoundImages, max_side: int | None) -> None:
+def _add_image(scene: Scene, found: FoundImages) -> None:
     try:
-        scene.image, scene.size = to_rgb(found.frames[0], max_side)
+        scene.image, scene.size = to_rgb(found.frames[0], scene.max_side)
     except DecodeError as error:
         scene.add_problem("image-undecodable", error.problem)
         return

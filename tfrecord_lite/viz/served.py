@@ -154,7 +154,7 @@ class ServedRecords:
         scene = replace(self._builder, max_side=side).from_record(self._store.record(row))
         checked = self._stored_findings(row) if row < self._counted else None
         findings = self._overview.findings(scene, checked)
-        card = render_card(scene, scene.boxes, side)
+        card = render_card(scene, scene.boxes)
         add_findings(card, findings)
         facts = facts_of(scene, findings, self._overview.thresholds)
         return card | {"id": id, "facts": facts, "isUnchecked": checked is None}

@@ -1,73 +1,48 @@
-"""`view`: reading records, rendering them on threads, and writing them to one output."""
+"""`view`: writing records as a gallery, a contact sheet, or a folder of images."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, Literal, NamedTuple
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Literal
 
 from tfrecord_lite._arguments import check_int
-from tfrecord_lite._progress import progress_bar
-from tfrecord_lite._threads import prefetch_map
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection.label_maps import LabelMapLike
-from tfrecord_lite.errors import CorruptRecordError, argument
+from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.atomic import atomic_file, atomic_folder
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.sources import Source
-from tfrecord_lite.storage.urls import StorageOptions, as_local
+from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
+from tfrecord_lite.viz.drawing import draw_scene
+from tfrecord_lite.viz.gallery import write_gallery
 from tfrecord_lite.viz.inputs import (
-    MAX_RECORDS_WITHOUT_IMAGE,
     Sort,
     ViewOptions,
-    first_problem,
-    is_viewable,
-    nothing_to_show,
 )
-from tfrecord_lite.viz.outputs import (
-    Output,
-    OutputKind,
-    open_output,
-    output_kind,
-    refuse_to_overwrite_images,
-)
-from tfrecord_lite.viz.picking import Picker
-from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, RawRecord, Scene
-from tfrecord_lite.viz.sheet import MAX_THUMBNAILS
+from tfrecord_lite.viz.picking import OutputKind, ShownRecords, ViewResult
+from tfrecord_lite.viz.pixels import to_bytes
+from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Scene
+from tfrecord_lite.viz.sheet import MAX_THUMBNAILS, THUMBNAIL_SIDE, Sheet
 
+_KINDS: dict[str, OutputKind] = {
+    ".html": "gallery",
+    ".htm": "gallery",
+    ".png": "contact sheet",
+    ".jpg": "contact sheet",
+    ".jpeg": "contact sheet",
+}
+_IMAGE_SUFFIX = re.compile(r"\.(jpe?g|png|gif|bmp|webp|tiff?)$", re.IGNORECASE)
+# File systems allow 255 bytes per name, and a character takes up to four.
+_MAX_STEM_LENGTH = 50
 _DEFAULT_LIMITS: dict[OutputKind, int] = {"gallery": 2000, "contact sheet": 48}
 _MAX_LIMITS: dict[OutputKind, int] = {"gallery": 20_000, "contact sheet": MAX_THUMBNAILS}
-_MAX_WARNINGS = 5
-_THREADS = 4
-
-
-@dataclass(frozen=True, kw_only=True)
-class ViewResult:
-    """What `view` wrote.
-
-    Attributes:
-        kind: "gallery", "contact sheet" or "folder".
-        records: The number of records shown.
-        total: The number that would be shown without `limit`, or None if they were not counted.
-        has_more: Whether `limit` left records out.
-        with_problems: Records that could not be shown in full, such as for a damaged image.
-        without_pixels: Records drawn on a blank canvas, because they have no image.
-        damage: With `on_corrupt="stop"`, the error at which reading stopped. Otherwise None.
-    """
-
-    kind: OutputKind
-    records: int
-    total: int | None
-    has_more: bool
-    with_problems: int
-    without_pixels: int
-    damage: CorruptRecordError | None
 
 
 def view(
@@ -136,7 +111,7 @@ def view(
         print(result.records, result.with_problems)
     """
     path = as_local(os.fspath(output))
-    kind = output_kind(path)
+    kind = _output_kind(path)
     if sample_size is not None:
         sample_size = _check_size("sample_size", sample_size, kind)
     if limit is None and sample_size is None:
@@ -165,50 +140,20 @@ def view(
     if isinstance(label_map, str | os.PathLike) and os.path.isfile(label_map):
         input_files.append(LocalFile(os.fspath(label_map)))
     if images is not None:
-        refuse_to_overwrite_images(path, images)
-    picker = Picker(
-        options, start=start, limit=limit, stops_at_damage=on_corrupt == "stop", progress=progress
+        _refuse_to_overwrite_images(path, images)
+    records = ShownRecords(
+        options, kind, start, limit, stops_at_damage=on_corrupt == "stop", progress=progress
     )
-    expected = min(picker.total, limit) if picker.total and limit else sample_size
-
-    with open_output(path, options, expected, input_files) as target:
-        rendered = _require_images(_render(picker, options, target), picker)
-        tally = _Tally(label_key)
-        with progress_bar(rendered, shown=progress, total=expected) as records:
-            for id, scene, result in records:
-                target.add(scene, result, id)
-                tally.add(scene)
-        if label_key is not None and not tally.has_label_key:
-            warn_caller(f"no record that is shown has the label key {label_key!r}")
-        is_complete = not (picker.has_more or picker.damage)
-        summary = ViewResult(
-            kind=kind,
-            records=tally.records,
-            total=tally.records if is_complete else picker.total,
-            has_more=picker.has_more,
-            with_problems=tally.with_problems,
-            without_pixels=tally.without_pixels,
-            damage=picker.damage,
-        )
-        remark = left_out_note(summary)
-        if summary.damage:
-            remark = f"Reading stopped at damage: {summary.damage}"
-        target.finish(remark, is_complete and not picker.is_selected)
-    return summary
-
-
-def left_out_note(result: ViewResult) -> str:
-    """A sentence on the records that `limit` left out, or "" if there are none."""
-    if not result.has_more:
-        return ""
-    if result.total:
-        left_out = f"{result.total - result.records:,} of {result.total:,}"
+    if kind == "folder":
+        with atomic_folder(path, overwrite=True) as folder:
+            _write_folder(folder, records)
     else:
-        left_out = f"all after the first {result.records:,}"
-    advice = f"{argument('limit')} sets how many are shown"
-    if result.kind == "gallery":
-        advice += ", and `tfrecord-lite view --serve` shows all"
-    return f"Records left out: {left_out}. {advice}."
+        with atomic_file(path, inputs=input_files, storage_options=storage_options) as stream:
+            if kind == "gallery":
+                write_gallery(stream, records)
+            else:
+                _write_sheet(stream, records, is_png=path.lower().endswith(".png"))
+    return records.result()
 
 
 def _check_size(name: str, size: int, kind: OutputKind) -> int:
@@ -221,55 +166,51 @@ def _check_size(name: str, size: int, kind: OutputKind) -> int:
     return size
 
 
-class _Rendered(NamedTuple):
-    id: int
-    scene: Scene
-    result: Any
+def _output_kind(path: str) -> OutputKind:
+    """Which output the name asks for."""
+    if os.path.isdir(path):
+        return "folder"
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in _KINDS:
+        return _KINDS[suffix]
+    if not path or is_url(path) or os.path.exists(path) or re.fullmatch(r"\.[a-z]{2,4}", suffix):
+        raise ValueError(
+            f"cannot write {path!r}. Name a .html file for a gallery, a .png or .jpg file for a "
+            "contact sheet, or a local folder, ending in /, for one image per record."
+        )
+    return "folder"
 
 
-def _render(picker: Picker, options: ViewOptions, output: Output) -> Iterator[_Rendered]:
-    """The records in their order, decoded and rendered on threads."""
-
-    def render(item: tuple[int, tuple[int, RawRecord]]) -> _Rendered:
-        number, (id, record) = item
-        scene = replace(options.builder, max_side=output.max_side(number)).from_record(record)
-        return _Rendered(id, scene, output.render(scene, number))
-
-    threads = _THREADS if all(file.is_repeatable for file in options.files) else 0
-    return prefetch_map(lambda: enumerate(picker.records()), render, threads=threads)
-
-
-def _require_images(records: Iterator[_Rendered], picker: Picker) -> Iterator[_Rendered]:
-    """The records, or an error if none of the first ones has an image or boxes."""
-    first: list[_Rendered] = []
-    for record in islice(records, MAX_RECORDS_WITHOUT_IMAGE):
-        first.append(record)
-        if is_viewable(record.scene):
-            yield from first
-            first.clear()
-            yield from records
-            return
-    if picker.is_selected and not (first or picker.damage):
-        raise ValueError("no record is selected, so there is nothing to show")
-    raise picker.damage or nothing_to_show([record.scene for record in first])
+def _refuse_to_overwrite_images(path: str, images: str | os.PathLike[str]) -> None:
+    """Raise `ValueError` if the output `path` could replace a file in the folder `images`."""
+    output, folder = Path(path).resolve(), Path(images).resolve()
+    is_image_file = _output_kind(path) == "contact sheet" and output.exists()
+    if output == folder or (is_image_file and output.is_relative_to(folder)):
+        raise ValueError(
+            f"the output would overwrite images in {os.fspath(images)}, the folder given as "
+            f"{argument('images')}. Choose another output."
+        )
 
 
-@dataclass
-class _Tally:
-    """Counts the records that are shown, and warns about the first few with problems."""
+def _write_sheet(stream: IO[bytes], records: ShownRecords, *, is_png: bool) -> None:
+    sheet = Sheet(records.options.min_score)
+    for _, _, thumbnail in records.render(sheet.render, lambda number: THUMBNAIL_SIDE):
+        sheet.add(thumbnail)
+    image = sheet.to_image(note=records.remark())
+    if is_png:
+        image.save(stream, "png")
+    else:
+        image.save(stream, "jpeg", quality=90, subsampling=0)
 
-    label_key: str | None
-    records: int = 0
-    with_problems: int = 0
-    without_pixels: int = 0
-    has_label_key: bool = False
 
-    def add(self, scene: Scene) -> None:
-        self.records += 1
-        self.has_label_key |= self.label_key in (scene.features or ())
-        if scene.problems:
-            self.with_problems += 1
-            if self.with_problems <= _MAX_WARNINGS:
-                warn_caller(first_problem(scene))
-        elif scene.image is None:
-            self.without_pixels += 1
+def _write_folder(folder: Path, records: ShownRecords) -> None:
+    """One PNG per record. Each name starts with the record's number, so all names differ."""
+
+    def render(scene: Scene) -> bytes:
+        image = draw_scene(scene, scene.visible_boxes(records.options.min_score))
+        return to_bytes(image, "png", compress_level=2)
+
+    for number, (_, scene, data) in enumerate(records.render(render, lambda number: None)):
+        stem = _IMAGE_SUFFIX.sub("", re.split(r"[/\\]", scene.title[-1000:])[-1])
+        stem = re.sub(r"[^\w-]+", "_", stem)[:_MAX_STEM_LENGTH].strip("_")
+        (folder / (f"{number:06}-{stem}.png" if stem else f"{number:06}.png")).write_bytes(data)

@@ -90,7 +90,8 @@ def _serve(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
 
 
 def _write(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
-    from tfrecord_lite.viz.viewing import left_out_note, view
+    from tfrecord_lite.viz import view
+    from tfrecord_lite.viz.picking import left_out_note
 
     if arguments.port is not None:
         raise ValueError("--port needs --serve in place of -o")
