@@ -344,10 +344,6 @@ class Dataset(Sequence[Any]):
             return
         raise ValueError(f"cannot add these datasets, because {problem}.")
 
-    def _file_lengths(self) -> list[int]:
-        """The number of records in each file of the source."""
-        return self._index.file_lengths()
-
     def _decode_with_location(self, payload: bytes, path: str, index: int) -> Any:
         try:
             return self._decode(payload, path, index)

@@ -21,8 +21,7 @@ from tfrecord_lite.datasets.writer import WriteOptions, close_together
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.atomic import destination_for, make_parent_folder
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.interfaces import Location
-from tfrecord_lite.storage.paths import expand_home, name_of, resolve_path, with_name
+from tfrecord_lite.storage.paths import Location, expand_home, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.spool import PayloadSpool

@@ -31,11 +31,10 @@ from tfrecord_lite.storage.atomic import (
     check_output,
     destination_for,
     exclusively,
-    hidden_beside,
     refuse_other_shards,
     warn_of_duplicates,
 )
-from tfrecord_lite.storage.interfaces import Destination
+from tfrecord_lite.storage.interfaces import Destination, hidden_beside
 from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
 from tfrecord_lite.storage.shards import MAX_SHARDS, shard_name, shard_names
 from tfrecord_lite.storage.urls import StorageOptions

@@ -10,16 +10,17 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 from tfrecord_lite._extras import require
 from tfrecord_lite.datasets.byte_ranges import START_OF_FILE, ByteRange, RangeScan, byte_ranges
-from tfrecord_lite.datasets.reader import decode_rows
+from tfrecord_lite.datasets.reader import decode_rows, each_payload
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.verify import Report, files_to_verify
 from tfrecord_lite.datasets.writer import write as write_file
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.features.encoding.encoder import Encoder
+from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression, output_compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop import arrow
@@ -32,8 +33,8 @@ from tfrecord_lite.storage.atomic import (
     publish_shards,
 )
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.interfaces import Location, hidden_name
-from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path, with_name
+from tfrecord_lite.storage.interfaces import hidden_name
+from tfrecord_lite.storage.paths import Location, OutputPath, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import MAX_SHARDS
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
@@ -41,6 +42,8 @@ from tfrecord_lite.storage.urls import StorageOptions
 __all__ = ["read", "read_dataframe", "read_records", "verify", "write"]
 
 _BLOCKSIZE = "128MiB"
+# Makes a partition's items from its records.
+_ItemsOf: TypeAlias = Callable[[Iterator[Block]], Iterable[Any]]
 
 
 def read_records(
@@ -70,7 +73,7 @@ def read_records(
         ValueError: The source is a stream, or `blocksize` is too small.
     """
     options = ReadOptions(compression, on_corrupt, max_record_bytes)
-    return _Graph(find_files(source, storage_options), blocksize, options).bag(_payloads)
+    return _Graph(find_files(source, storage_options), blocksize, options).bag(each_payload)
 
 
 def read(
@@ -256,9 +259,9 @@ class _Graph:
         # Files may change between two calls, so Dask must not reuse an earlier call's results.
         self._token = os.urandom(16).hex()
 
-    def bag(self, read_range: Callable[[ByteRange, RangeScan], Iterable[Any]]) -> Any:
+    def bag(self, items_of: _ItemsOf) -> Any:
         """A Bag with the items of one byte range per partition."""
-        read_all = partial(_read_to_list, read_range)
+        read_all = partial(_read_to_list, items_of)
         return self._make_bag("read", [self._task(read_all, n) for n in range(len(self._ranges))])
 
     def scans(self) -> Any:
@@ -324,24 +327,17 @@ def _require_dask(module: str) -> Any:
     return require(module, package="dask", purpose="interop.dask")
 
 
-def _payloads(byte_range: ByteRange, previous: RangeScan) -> Iterator[bytes]:
-    for block in byte_range.blocks(previous):
-        yield from block.payloads.tolist()
+def _rows(schema: Schema, blocks: Iterator[Block]) -> Iterator[Any]:
+    return decode_rows(blocks, decoder_for(schema))
 
 
-def _rows(schema: Schema, byte_range: ByteRange, previous: RangeScan) -> Iterator[Any]:
-    return decode_rows(byte_range.blocks(previous), decoder_for(schema))
-
-
-def _dataframes(
-    schema: Mapping[str, Any], byte_range: ByteRange, previous: RangeScan
-) -> Iterator[Any]:
+def _dataframes(schema: Mapping[str, Any], blocks: Iterator[Block]) -> Iterator[Any]:
     import pyarrow as pa
 
     from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
 
     columns = TypedColumns(schema)
-    batches = columns.batches(byte_range.blocks(previous), MAX_ROWS)
+    batches = columns.batches(blocks, MAX_ROWS)
     yield _to_pandas(pa.Table.from_batches(batches, columns.schema))
 
 
@@ -352,13 +348,9 @@ def _to_pandas(table: Any) -> Any:
     return table.to_pandas(types_mapper=pandas.ArrowDtype)
 
 
-def _read_to_list(
-    read_range: Callable[[ByteRange, RangeScan], Iterable[Any]],
-    byte_range: ByteRange,
-    previous: RangeScan,
-) -> list[Any]:
+def _read_to_list(items_of: _ItemsOf, byte_range: ByteRange, previous: RangeScan) -> list[Any]:
     """A list, since Dask may iterate over a partition twice, as in `bag.map(function, bag)`."""
-    return list(read_range(byte_range, previous))
+    return list(items_of(byte_range.blocks(previous)))
 
 
 def _in_list(item: Any) -> list[Any]:

@@ -104,6 +104,7 @@ def shuffled_events(
     yield from buffer.drain()
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class RecordArray:
     """Records as columns: payloads, their sizes, their files and their indexes.
 
@@ -111,13 +112,10 @@ class RecordArray:
     keep its neighbours in memory.
     """
 
-    __slots__ = ("indexes", "paths", "payloads", "sizes")
-
-    def __init__(self, payloads: Array, sizes: Positions, paths: Array, indexes: Positions) -> None:
-        self.payloads = payloads
-        self.sizes = sizes
-        self.paths = paths
-        self.indexes = indexes
+    payloads: Array
+    sizes: Positions
+    paths: Array
+    indexes: Positions
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> RecordArray:
