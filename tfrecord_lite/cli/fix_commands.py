@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfrecord_lite.cli.arguments import as_flag
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.shards import dataset_of
+from tfrecord_lite.storage.shards import dataset_of, shard_names
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection.checking import CheckRun
@@ -99,13 +99,11 @@ class FixCommands:
 
 def _sources(files: Sequence[str]) -> list[str]:
     """The names of the files, with each complete set of shards as `name@10`."""
-    found = Counter(map(dataset_of, files))
-    names = []
-    for name in files:
-        dataset, total = dataset_of(name)
-        is_complete = found[dataset, total] == total and name.endswith(f"-of-{total:05d}")
-        names.append(f"{dataset}@{total}" if is_complete else name)
-    return [_as_argument(name) for name in dict.fromkeys(names)]
+    names = dict(zip(files, files, strict=True))
+    for (dataset, total), found in Counter(map(dataset_of, files)).items():
+        if found == total and names.keys() >= set(shards := shard_names(dataset, found)):
+            names.update(dict.fromkeys(shards, f"{dataset}@{total}"))
+    return [_as_argument(name) for name in dict.fromkeys(names.values())]
 
 
 def _as_argument(path: str) -> str:

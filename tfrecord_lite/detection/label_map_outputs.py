@@ -17,8 +17,7 @@ from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.textproto import MAX_TEXT_BYTES
 from tfrecord_lite.storage.atomic import atomic_file, destination_for
 from tfrecord_lite.storage.folders import is_hidden
-from tfrecord_lite.storage.interfaces import Location
-from tfrecord_lite.storage.paths import name_of, read_text, with_name
+from tfrecord_lite.storage.paths import Location, name_of, read_text, with_name
 from tfrecord_lite.storage.shards import shards_named
 
 LABEL_MAP_NAME = "label_map.pbtxt"

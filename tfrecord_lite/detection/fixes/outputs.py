@@ -11,8 +11,7 @@ from typing import NamedTuple
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.splits import output_names
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.interfaces import Location
-from tfrecord_lite.storage.paths import resolve_path, with_name
+from tfrecord_lite.storage.paths import Location, resolve_path, with_name
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.urls import StorageOptions, is_url, split_url
