@@ -9,6 +9,7 @@ there. Together the ranges then give exactly what one scan of the file gives.
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -96,9 +97,7 @@ class ByteRange(NamedTuple):
         if first is None or (self.end is not None and first.offset >= self.end):
             return first
         offset = first.offset
-        options = ReadOptions(
-            self.options.compression, "skip" if salvage else "raise", self.options.max_record_bytes
-        )
+        options = replace(self.options, on_corrupt="skip" if salvage else "raise")
         with self.file.open() as stream:
             for event in options.scan_open(self.file, stream, start=first):
                 if not isinstance(event, Block):

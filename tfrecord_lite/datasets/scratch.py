@@ -1,19 +1,19 @@
-"""Holding and sorting more records than fit in memory, in temporary files."""
+"""Sorting more records than fit in memory, in temporary files."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.features.values import object_array
-from tfrecord_lite.framing.blocks import Block, Payloads
-from tfrecord_lite.storage.spool import ItemSpool, PayloadSpool
-from tfrecord_lite.storage.urls import is_url
+from tfrecord_lite.storage.spool import BlockSpool as BlockSpool
+from tfrecord_lite.storage.spool import ItemSpool
+from tfrecord_lite.storage.spool import check_temp_dir as check_temp_dir
+from tfrecord_lite.storage.spool import scratch_folder as scratch_folder
 
 MEMORY_BYTES = 256 << 20
 # Below this, sorting would make a temporary file for every few records.
@@ -25,44 +25,11 @@ _KEYED_BITS_PER_LEVEL = 4
 _KEY_BYTES = 8
 # A record's bytes object, key and number, and their copies while they are sorted.
 _OVERHEAD_BYTES = 128
-_SPOOL_MEMORY_BYTES = 16 << 20
 
 
 def check_memory(memory_bytes: int) -> None:
     if memory_bytes < _MIN_MEMORY_BYTES:
         raise ValueError(f"{memory_bytes:,} bytes are too little memory: give at least 64kB")
-
-
-def check_temp_dir(temp_dir: str | os.PathLike[str] | None) -> str | None:
-    if temp_dir is None:
-        return None
-    if not os.path.isdir(folder := os.fspath(temp_dir)):
-        raise FileNotFoundError(f"there is no folder {folder!r} for temporary files. Create it.")
-    return folder
-
-
-def scratch_folder(output: str) -> str | None:
-    """The folder of a local output, as the system's temporary folder may be small or in memory."""
-    return None if is_url(output) else os.path.dirname(output) or "."
-
-
-ScratchFile = PayloadSpool
-
-
-class BlockSpool(ExitStack):
-    """Keeps blocks to be read again, each with an array. Many go to a temporary file."""
-
-    def __init__(self, folder: str | None) -> None:
-        super().__init__()
-        self._spool: ItemSpool[tuple[list[bytes], Array, Array, Array | None]]
-        self._spool = self.enter_context(ItemSpool(folder, _SPOOL_MEMORY_BYTES))
-
-    def add(self, block: Block, extra: Array | None = None) -> None:
-        self._spool.add((block.payloads.tolist(), block.paths, block.indexes, extra))
-
-    def __iter__(self) -> Iterator[tuple[Block, Any]]:
-        for payloads, paths, indexes, extra in self._spool:
-            yield Block(Payloads.of(payloads), paths, indexes), extra
 
 
 class SortChunk(NamedTuple):

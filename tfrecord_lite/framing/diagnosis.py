@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tfrecord_lite._wording import counted
 from tfrecord_lite.errors import (
     CorruptRecordError,
     NotTFRecordError,
@@ -119,9 +120,7 @@ class Diagnosis:
                 reason = "the length does not match its checksum"
                 return CorruptRecordError, reason, resync.after_bad_header(offset)
             left = window.end - offset
-            reason = (
-                f"the file ends {left} {'byte' if left == 1 else 'bytes'} into a 12-byte header"
-            )
+            reason = f"the file ends {counted(left, 'byte')} into a 12-byte header"
             return TruncatedRecordError, reason, Resume(window.end, found=False)
         if window.holds(offset + FRAME_BYTES + length):
             reason = f"the payload of {length:,} bytes does not match its checksum"

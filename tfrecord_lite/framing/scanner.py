@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite._arrays import Positions
+from tfrecord_lite._wording import location
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError, argument
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import (
@@ -131,7 +132,7 @@ class _Scanner:
 
     def _too_large(self, length: int) -> RecordTooLargeError:
         return RecordTooLargeError(
-            f"{self._path}, record {self._index} at byte {self._offset}: the header claims "
+            f"{location(self._path, self._index, self._offset)}: the header claims "
             f"{length:,} bytes, but the limit is {self._max_record_bytes:,}. "
             f"Increase {argument('max_record_bytes')} if you expect records of that size.",
             path=self._path,

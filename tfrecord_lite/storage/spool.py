@@ -10,14 +10,31 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from typing import IO, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
-from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite._arrays import Array
+from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import footer_for, header_for
 from tfrecord_lite.framing.scanner import scan
 from tfrecord_lite.storage.files import LocalStream, RecordFile
+from tfrecord_lite.storage.urls import is_url
 
 Item = TypeVar("Item")
+
+_BLOCK_MEMORY_BYTES = 16 << 20
+
+
+def check_temp_dir(temp_dir: str | os.PathLike[str] | None) -> str | None:
+    if temp_dir is None:
+        return None
+    if not os.path.isdir(folder := os.fspath(temp_dir)):
+        raise FileNotFoundError(f"there is no folder {folder!r} for temporary files. Create it.")
+    return folder
+
+
+def scratch_folder(output: str) -> str | None:
+    """The folder of a local output, as the system's temporary folder may be small or in memory."""
+    return None if is_url(output) else os.path.dirname(output) or "."
 
 
 class _TemporaryFile(ExitStack):
@@ -119,6 +136,22 @@ class ItemSpool(PayloadSpool, Generic[Item]):
 
     def __iter__(self) -> Iterator[Item]:
         return map(pickle.loads, self.payloads())
+
+
+class BlockSpool(ExitStack):
+    """Keeps blocks to be read again, each with an array. Many go to a temporary file."""
+
+    def __init__(self, folder: str | None) -> None:
+        super().__init__()
+        self._spool: ItemSpool[tuple[list[bytes], Array, Array, Array | None]]
+        self._spool = self.enter_context(ItemSpool(folder, _BLOCK_MEMORY_BYTES))
+
+    def add(self, block: Block, extra: Array | None = None) -> None:
+        self._spool.add((block.payloads.tolist(), block.paths, block.indexes, extra))
+
+    def __iter__(self) -> Iterator[tuple[Block, Any]]:
+        for payloads, paths, indexes, extra in self._spool:
+            yield Block(Payloads.of(payloads), paths, indexes), extra
 
 
 class SpooledFile(RecordFile):
