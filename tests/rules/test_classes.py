@@ -103,7 +103,6 @@ def test_the_class_of_a_box(entrance, box):
         {"image/class/label": 2, "image/class/text": ""},
         {"label": 2},
         {"label": 2.0},
-        {"label": [0, 0, 1]},
         {"label": np.int64(2).tobytes()},
         {"label": "dog"},
         {"label": 1, "class": "dog"},
@@ -142,6 +141,13 @@ def test_a_guessed_class_is_only_shown(features):
     assert (by_view(None), by_stats(None)) == (["dog"], [])
     with pytest.raises(detection.AnnotationError, match="no class"):
         by_unpack_folders(None)
+
+
+def test_one_hot_is_a_guess_too():
+    write({"label": [0, 0, 1]})
+    assert (by_view("map.pbtxt"), by_stats("map.pbtxt")) == (["dog"], ["0", "cat"])
+    with pytest.raises(detection.AnnotationError, match="only one class"):
+        by_unpack_folders("map.pbtxt")
 
 
 @pytest.mark.parametrize(

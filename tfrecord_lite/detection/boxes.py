@@ -299,19 +299,6 @@ def length_mismatch(values: int, boxes: int) -> str:
     return f"{counted(values, 'value')} for {boxes:,} box{'' if boxes == 1 else 'es'}"
 
 
-def classes_of(boxes: Boxes) -> list[Any]:
-    """The names, or else the labels, as TensorFlow chooses. Empty if there are neither."""
-    return boxes.names or ([] if boxes.labels is None else boxes.labels.tolist())
-
-
-def stored_masks(boxes: Boxes) -> Array | None:
-    """The masks as the record has them: an object array of PNGs, or floats `[n, height, width]`."""
-    return boxes._stored_masks
-
-
-set_stored_masks = Boxes._set_stored_masks
-
-
 def _shaped(
     name: str, values: Any, shape: tuple[int | None, ...], dtype: DTypeLike | None = float
 ) -> Array:

@@ -180,7 +180,7 @@ def find_classes(
     """The key that holds the classes of the whole image, and those classes. There may be none.
 
     Without `key`, the usual keys are tried. `guess` is only for showing a record: it also takes
-    keys with similar names, captions, a sequence's steps, and numbers that are not integers.
+    keys with similar names, captions, a sequence's steps, one-hot lists, and fractions.
     """
     groups: list[Sequence[str]] = [_LABEL_KEYS, _CATEGORY_KEYS] if key is None else [[key]]
     if guess and key is None:
@@ -194,7 +194,7 @@ def find_classes(
             if isinstance(features[each], FeatureList) and not (guess or key):
                 continue
             values = _label_values(features[each])
-            if len(values) > 2 and set(values) == {0, 1}:  # One-hot or multi-hot.
+            if guess and len(values) > 2 and set(values) == {0, 1}:  # One-hot or multi-hot.
                 values = [label for label, is_set in enumerate(values) if is_set]
             # Many distinct values are a mask or a regression target, not classes.
             if guess and key is None and len(set(values)) > MAX_GUESSED_CLASSES:

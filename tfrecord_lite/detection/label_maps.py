@@ -12,7 +12,7 @@ from google.protobuf import text_format
 
 from tfrecord_lite.detection.textproto import MAX_TEXT_BYTES, parse_text
 from tfrecord_lite.features.advice import near_match
-from tfrecord_lite.framing.causes import recognise
+from tfrecord_lite.framing.causes import HEAD_BYTES, recognise
 from tfrecord_lite.protos import label_map_pb2
 from tfrecord_lite.storage.atomic import publish_bytes
 from tfrecord_lite.storage.paths import (
@@ -28,7 +28,6 @@ from tfrecord_lite.storage.urls import StorageOptions
 LabelMapLike: TypeAlias = Mapping[int, str] | str | os.PathLike[str] | None
 
 _MAX_ID = 2**31 - 1
-_HEAD_BYTES = 512
 _FORM = 'A label map has one block per class, such as: item { id: 1 name: "cat" }'
 # A comment, a string, a bracket, or the name of a list of classes.
 _TOKEN = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[{}<>\n]|\bitem\b|\blabel\b""")
@@ -229,14 +228,6 @@ def as_label_map(
     return LabelMap(label_map)
 
 
-parse_label_map = LabelMap._from_text
-label_map_from_items = LabelMap._from_items
-label_map_text = LabelMap._text
-items_of = LabelMap._items
-line_of_item = LabelMap._line_of_item
-nearest_name = LabelMap._nearest_name
-
-
 def _item_lines(text: str) -> list[int]:
     """The line of each `item` block, followed by that of each `label` block."""
     lines: dict[str, list[int]] = {"item": [], "label": []}
@@ -257,7 +248,7 @@ def _item_lines(text: str) -> list[int]:
 
 def _other_file(text: str) -> str | None:
     """What `text` looks like, unless it starts as a label map does."""
-    if (other := recognise(text[:_HEAD_BYTES].encode())) and other.kind == "download":
+    if (other := recognise(text[:HEAD_BYTES].encode())) and other.kind == "download":
         return f"{other.what}. {other.advice.rstrip('.')}"
     head = re.sub(r"(?m)^[ \t]*#.*", "", text[: 1 << 16]).lstrip()
     if re.match(r"(item|label)\s*(:\s*)?([{<\[]|id\b *:|name *:)", head):
@@ -270,7 +261,7 @@ def _is_record_file(path: str) -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as stream:
-        other = recognise(stream.read(_HEAD_BYTES))
+        other = recognise(stream.read(HEAD_BYTES))
     return other is not None and other.kind == "records"
 
 

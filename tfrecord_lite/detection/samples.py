@@ -204,10 +204,6 @@ def raw_pixels(data: bytes, width: int | None, height: int | None) -> Array:
     )
 
 
-def has_raw_pixels(sample: Sample) -> bool:
-    return sample._is_raw
-
-
 def _as_bytes(image: ImageLike) -> bytes | None:
     if image is None:
         return None

@@ -110,7 +110,7 @@ class Overview:
             except DecodeError as error:
                 self._stats_problem = f"The counts of classes and sizes end at {error}."
         if scene.sample is not None and scene.sample.predictions is not None:
-            self._evaluation_checks.add_sample(scene.sample)
+            self._evaluation_checks.add_sample(scene.sample, scene.matching)
         return findings
 
     def findings(self, scene: Scene, checked: list[Finding] | None) -> list[Finding]:

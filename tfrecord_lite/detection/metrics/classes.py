@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -12,14 +12,15 @@ import numpy as np
 from tfrecord_lite._wording import listed
 from tfrecord_lite.detection.classes import MAX_CLASSES, NO_CLASS, ClassKey, ClassNames, box_classes
 from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes
-from tfrecord_lite.detection.metrics.joining import join_pair
-from tfrecord_lite.detection.metrics.matching import overlaps
-from tfrecord_lite.detection.metrics.objects import Objects, without_padding
+from tfrecord_lite.detection.metrics.joining import check_boxes, join_pair
+from tfrecord_lite.detection.metrics.matching import Matching, overlaps
+from tfrecord_lite.detection.metrics.objects import Objects, classes_of, without_padding
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import argument
 
 # How many boxes have each pair of a true and a predicted class.
 _Pairs: TypeAlias = Counter[tuple[ClassKey, ClassKey]]
+_Overlaps: TypeAlias = Iterable[tuple[int, list[int]]]
 _Warn: TypeAlias = Callable[[str], object]
 
 # Models predict a few inverted boxes. More than this fraction means that they were stored wrongly.
@@ -77,12 +78,11 @@ class EvaluationChecks:
         self._pairs: _Pairs = Counter()
         self._refused_sample = ""
 
-    def add(self, image: Image) -> None:
-        predictions = without_padding(image.predictions)
+    def add(self, image: Image, overlapping: _Overlaps | None = None) -> None:
         self._true.add(image.record, image.truth)
-        self._predicted.add(image.record, predictions)
-        if self._check_classes and predictions.classes:
-            self._pairs.update(_classes_on_same_boxes(image.truth, predictions))
+        self._predicted.add(image.record, without_padding(image.predictions))
+        if self._check_classes and image.predictions.classes:
+            self._pairs.update(_classes_on_same_boxes(image, overlapping))
 
     def check(self, warn: _Warn) -> None:
         """Raise `EvaluationError` if the images so far cannot be scored."""
@@ -103,8 +103,11 @@ class EvaluationChecks:
         if self._check_classes:
             _check_numbering(true, predicted, self._pairs, names, warn)
 
-    def add_sample(self, sample: Sample) -> None:
-        """Add a record that holds both sides. It never raises, and its memory is bounded."""
+    def add_sample(self, sample: Sample, matching: Matching | None = None) -> None:
+        """Add a record that holds both sides. It never raises, and its memory is bounded.
+
+        `matching` is what `match_sample` gave for it, whose work is reused.
+        """
         sizes = map(len, (self._names.pairs, self._true.classes, self._predicted.classes))
         if self._refused_sample or max(*sizes, len(self._pairs)) > MAX_CLASSES:
             return
@@ -112,7 +115,15 @@ class EvaluationChecks:
         for boxes in filter(None, (record.truth, record.predictions)):
             self._names.learn(box_classes(boxes))
         try:
-            self.add(join_pair(record, record))
+            if matching is None:
+                self.add(join_pair(record, record))
+            else:
+                check_boxes(record, record)
+                # A matching has the classes as they are named, not as they were stored.
+                truth = matching.truth._replace(classes=classes_of(record.truth))
+                stored = classes_of(record.predictions) if record.predictions else ()
+                predictions = matching.predictions._replace(classes=stored)
+                self.add(Image(record, truth, predictions), matching.overlapping)
         except EvaluationError as error:
             self._refused_sample = str(error)
 
@@ -236,11 +247,16 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def _classes_on_same_boxes(truth: Objects, predictions: Objects) -> list[tuple[ClassKey, ClassKey]]:
+def _classes_on_same_boxes(
+    image: Image, overlapping: _Overlaps | None
+) -> list[tuple[ClassKey, ClassKey]]:
     """Pair each true box's class with that of the highest-scoring prediction on it."""
-    order = np.argsort(-predictions.scores, kind="stable")
+    _, truth, predictions = image
+    if overlapping is None:
+        order = np.argsort(-predictions.scores, kind="stable")
+        overlapping = overlaps(truth, predictions, order, _SAME_OBJECT_IOU)
     guesses: dict[int, ClassKey] = {}
-    for row, boxes in overlaps(truth, predictions, order, _SAME_OBJECT_IOU):
+    for row, boxes in overlapping:
         if (box := next((box for box in boxes if not truth.is_crowd[box]), None)) is not None:
             guesses.setdefault(box, predictions.classes[row])
     return [(truth.classes[box], guess) for box, guess in guesses.items()]

@@ -186,23 +186,37 @@ def _require_predictions(records: Sequence[RecordBoxes]) -> None:
 
 def join_pair(truth: RecordBoxes, predicted: RecordBoxes | None) -> Image:
     """One image from its two records, which may be the same. It refuses unusable boxes."""
-    _check_boxes(truth, truth.truth, "true")
+    check_boxes(truth, predicted)
     predictions = Boxes()
     if predicted is not None:
         truth.size = truth.size or predicted.size
         predictions = predicted.predictions or predictions
-        _check_boxes(predicted, predictions, "predicted")
-        if len(predictions) and predictions.scores is None:
-            raise EvaluationError(
-                f"{predicted}: the predictions have no scores, by which AP ranks them. Store "
-                "image/detection/score, with 1 for each box if the model gives none."
-            )
     return Image(
         truth, true_objects(truth.truth, truth.size), predicted_objects(predictions, truth.size)
     )
 
 
-def _check_boxes(record: RecordBoxes, boxes: Boxes, side: str) -> None:
+def check_boxes(truth: RecordBoxes, predicted: RecordBoxes | None) -> None:
+    _check_side(truth, truth.truth, "true")
+    if predicted is None or not predicted.predictions:
+        return
+    _check_side(predicted, predicted.predictions, "predicted")
+    if predicted.predictions.scores is None:
+        raise EvaluationError(
+            f"{predicted}: the predictions have no scores, by which AP ranks them. Store "
+            "image/detection/score, with 1 for each box if the model gives none."
+        )
+    if not np.isfinite(predicted.predictions.scores).all():
+        raise EvaluationError(
+            f"{predicted}: a score is not finite. `tfrecord-lite fix --drop-bad-boxes` drops such "
+            "predictions."
+        )
+
+
+def _check_side(record: RecordBoxes, boxes: Boxes, side: str) -> None:
+    # Most boxes lie between 0 and 1, which NaN does not.
+    if (abs(boxes.xyxyn) <= 1).all():
+        return
     if corners := first_in_pixels(boxes):
         raise EvaluationError(
             f"{record}: the {side} box [{', '.join(f'{value:g}' for value in corners)}] is in "
@@ -213,11 +227,6 @@ def _check_boxes(record: RecordBoxes, boxes: Boxes, side: str) -> None:
         raise EvaluationError(
             f"{record}: a {side} box is not finite. `tfrecord-lite fix --drop-bad-boxes` drops "
             "such boxes."
-        )
-    if side == "predicted" and boxes.scores is not None and not np.isfinite(boxes.scores).all():
-        raise EvaluationError(
-            f"{record}: a score is not finite. `tfrecord-lite fix --drop-bad-boxes` drops such "
-            "predictions."
         )
 
 

@@ -87,6 +87,8 @@ class Matching:
             100 best of its class.
         found_at: float32 per true box: the score of its prediction, or -inf.
         is_truth_ignored: Per true box: it is a crowd, or inverted.
+        truth, predictions: The boxes that were matched.
+        overlapping: What `overlaps` gave for them.
     """
 
     truth_classes: Sequence[ClassKey]
@@ -97,6 +99,9 @@ class Matching:
     is_ignored: Array
     found_at: Array
     is_truth_ignored: Array
+    truth: Objects
+    predictions: Objects
+    overlapping: list[tuple[int, list[int]]]
 
     def counts(self, min_score: float) -> Counts:
         # Scores are float32, in which 0.7 is a little less than Python's 0.7.
@@ -167,7 +172,8 @@ def match(truth: Objects, predictions: Objects, iou: float) -> Matching:
     is_crowd = truth.is_crowd.tolist()
     found: set[int] = set()
     covered: set[int] = set()
-    for row, boxes in overlaps(truth, predictions, order[~is_ignored[order]], iou):
+    overlapping = list(overlaps(truth, predictions, order[~is_ignored[order]], iou))
+    for row, boxes in overlapping:
         own = {box for box in boxes if truth.classes[box] == predictions.classes[row]}
         free = [box for box in boxes if not is_crowd[box] and box not in found]
         if (box := next((box for box in free if box in own), None)) is not None:
@@ -187,6 +193,9 @@ def match(truth: Objects, predictions: Objects, iou: float) -> Matching:
         is_ignored=is_ignored,
         found_at=found_at,
         is_truth_ignored=truth.is_crowd | (truth.areas < 0),
+        truth=truth,
+        predictions=predictions,
+        overlapping=overlapping,
     )
 
 

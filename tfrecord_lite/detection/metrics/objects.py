@@ -11,10 +11,7 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import Size, is_in_pixels
-from tfrecord_lite.detection.classes import NO_CLASS as NO_CLASS
-from tfrecord_lite.detection.classes import ClassKey as ClassKey
-from tfrecord_lite.detection.classes import ClassNames as ClassNames
-from tfrecord_lite.detection.classes import class_keys
+from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames, class_keys
 from tfrecord_lite.detection.samples import Sample
 
 # IoU does not depend on scale, so any size will do for an image whose size is unknown.
@@ -45,6 +42,10 @@ def size_of(sample: Sample) -> Size | None:
     return (sample.width, sample.height) if sample.width and sample.height else None
 
 
+def classes_of(boxes: Boxes) -> Sequence[ClassKey]:
+    return class_keys(boxes) or [NO_CLASS] * len(boxes)
+
+
 def first_in_pixels(boxes: Boxes) -> list[float] | None:
     """The corners of the first box that is in pixels and not in fractions of the image."""
     large = boxes.xyxyn[(boxes.xyxyn > 1).any(axis=1)]
@@ -55,8 +56,7 @@ def predicted_objects(boxes: Boxes, size: Size | None) -> Objects:
     xywh = _in_pixels(boxes.xyxyn, size or _ASSUMED_SIZE)
     scores = np.ones(len(boxes), np.float32) if boxes.scores is None else boxes.scores
     areas = xywh[:, 2] * xywh[:, 3]
-    classes = class_keys(boxes) or [NO_CLASS] * len(boxes)
-    return Objects(xywh, classes, scores, areas, np.zeros(len(boxes), bool))
+    return Objects(xywh, classes_of(boxes), scores, areas, np.zeros(len(boxes), bool))
 
 
 def true_objects(boxes: Boxes, size: Size | None) -> Objects:
