@@ -244,3 +244,14 @@ def test_the_commands(cli, tmp_path):
     cli("pack", "table", "-", "-o", tmp_path / "a", *flags, input="zip:n\n01:NA\n2:3\n")
     printed = cli("unpack", "table", tmp_path / "a", "-o", "-", "--delimiter", "tab").stdout
     assert printed == '"n"\t"zip"\n\t"01"\n3\t"2"\n'
+
+
+@pytest.mark.parametrize("delimiter", [",", ", ", "\t"])
+def test_only_a_quoted_empty_cell_is_empty_text(pack, delimiter):
+    rows = [["a", "b", "c", "d"], ['"x""\r\n,"""', "", '""', 'y""'], ['""', "z", "", '""']]
+    path = pack("\n".join(map(delimiter.join, rows)))
+    expected = (
+        {"a": [b'x"\r\n,"'], "c": [b""], "d": [b'y""']},
+        {"a": [b""], "b": [b"z"], "d": [b""]},
+    )
+    assert_holds(path, [*expected])

@@ -18,7 +18,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import EncodeError
 
 # float64 holds every integer up to this one.
-_MAX_EXACT_INTEGER = 2**53
+MAX_EXACT_FLOAT64 = 2**53
 # And float32 up to this one.
 MAX_EXACT_FLOAT32 = 2**24
 
@@ -116,7 +116,7 @@ def exact_array(value: Any) -> Array:
     objects = _as_objects(value)
     if are_integers(objects):
         return integer_array(objects)
-    for item in objects[np.abs(array) >= np.array([_MAX_EXACT_INTEGER], np.float64)].tolist():
+    for item in objects[np.abs(array) >= np.array([MAX_EXACT_FLOAT64], np.float64)].tolist():
         if isinstance(item, int | np.integer) and not float_holds(int(item), 64):
             raise EncodeError(
                 f"the integer {item} is in a list of floats, which would round it. "

@@ -1,7 +1,4 @@
-"""The inputs of the table formats: finding table files, and reading files or records twice.
-
-A key must have one type throughout a table. So a first pass finds the types, and a second converts.
-"""
+"""The files that the table formats pack: finding them, and reading them twice."""
 
 from __future__ import annotations
 
@@ -10,33 +7,20 @@ import gzip
 import io
 import os
 import re
-import shutil
-import tempfile
-import weakref
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import PurePath
-from typing import Any
 from urllib.parse import unquote
 
-from tfrecord_lite._progress import progress_bar
-from tfrecord_lite.datasets.batching import located
-from tfrecord_lite.datasets.key_edits import KeyEdits
-from tfrecord_lite.datasets.order.shuffling import Shuffle
-from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
-from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
+from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.decoder import stored_tables
-from tfrecord_lite.features.profile import KeyProfile
-from tfrecord_lite.features.table import FeatureKey, Table
-from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.storage.files import LocalFile, RecordFile
+from tfrecord_lite.storage.folders import table_files_in
 from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.spool import SpooledFile
 from tfrecord_lite.storage.urls import StorageOptions
 
 # The most records that are converted at once.
@@ -46,27 +30,49 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
-def find_tables(
+def pack_files(
+    source: Source,
+    output: str | os.PathLike[str],
+    suffixes: tuple[str, ...],
+    encode: Callable[[list[RecordFile]], Iterable[bytes]],
+    options: WriteOptions,
+    splits: SplitsLike | None,
+    seed: int,
+) -> list[Written]:
+    """The `pack` of every table format.
+
+    `encode` gets repeatable files. It may make a first pass over them before it returns their
+    payloads, which it makes lazily.
+    """
+    files = _find_tables(source, suffixes, options.storage_options)
+
+    # As a generator, this reads nothing until the output has been checked.
+    def payloads() -> Iterator[bytes]:
+        inputs = repeatable(files)
+        check_unchanged = watch(inputs)
+        encoded = encode(inputs)
+        check_unchanged()
+        yield from encoded
+        check_unchanged()
+
+    return write_splits(output, payloads(), options, splits=splits, seed=seed, inputs=files)
+
+
+def _find_tables(
     source: Source, suffixes: tuple[str, ...], storage_options: StorageOptions
 ) -> list[RecordFile]:
     """Like `find_files`, except that a local folder gives the files that end in `suffixes`."""
     if isinstance(source, list | tuple) and source:
-        return [file for entry in source for file in find_tables(entry, suffixes, storage_options)]
+        return [file for entry in source for file in _find_tables(entry, suffixes, storage_options)]
     if not isinstance(source, str | os.PathLike):
         return find_files(source, storage_options)
     name = os.fsdecode(source)
     if os.path.isdir(name):
-        found = [
-            os.path.join(name, entry)
-            for entry in glob.glob("**", root_dir=name, recursive=True)
-            # Spark keeps its logs and unfinished parts under names that start with "_".
-            if entry.lower().endswith(suffixes) and f"{os.sep}_" not in os.sep + entry
-        ]
-        if not found:
+        if not (paths := table_files_in(name, suffixes)):
             raise FileNotFoundError(f"the folder {name!r} holds no {suffixes[0]} files")
     else:
         found = [] if os.path.exists(name) else glob.glob(name, recursive=True)
-    paths = sorted(filter(os.path.isfile, found), key=lambda path: path.split(os.sep))
+        paths = sorted(filter(os.path.isfile, found), key=lambda path: path.split(os.sep))
     return [*map(LocalFile, paths)] or find_files(name, storage_options)
 
 
@@ -118,7 +124,7 @@ def open_text(file: RecordFile, newline: str | None = None) -> Iterator[io.TextI
 
 def repeatable(files: list[RecordFile]) -> list[RecordFile]:
     """The files, with each pipe copied to a temporary file."""
-    return [file if file.is_repeatable else _SpooledFile(file) for file in files]
+    return [file if file.is_repeatable else SpooledFile(file) for file in files]
 
 
 def watch(files: list[RecordFile]) -> Callable[[], None]:
@@ -134,126 +140,3 @@ def watch(files: list[RecordFile]) -> Callable[[], None]:
                 )
 
     return check_unchanged
-
-
-class ProfiledRecords:
-    """Records whose keys have been profiled in a first pass, and that are ready for a second.
-
-    Attributes:
-        wanted: The keys that were profiled, or None for all of them.
-        records: How many records the first pass saw.
-        profiles: The profile of each key that occurs, sorted by key.
-    """
-
-    def __init__(
-        self,
-        first_pass: Iterable[Block],
-        second_pass: Iterable[Block],
-        wanted: Collection[str] | None = None,
-        *,
-        check_unchanged: Callable[[], None] = lambda: None,
-        progress: bool = False,
-    ) -> None:
-        self.wanted = None if wanted is None else frozenset(wanted)
-        self.records = 0
-        self._second_pass, self._check_unchanged = second_pass, check_unchanged
-        self._progress = progress
-        profiles: dict[FeatureKey, KeyProfile] = defaultdict(KeyProfile)
-        for table in self._tables(self._with_progress(first_pass, "Finding types", None)):
-            self.records += table.size
-            for key, column in table.columns().items():
-                profiles[key].add(column)
-        self.profiles = dict(sorted(profiles.items()))
-
-    def blocks(self) -> Iterator[Block]:
-        """The second pass. New records might not fit the profiles, so a change is an error."""
-        self._check_unchanged()
-        done = 0
-        for block in self._with_progress(self._second_pass, "Writing", self.records):
-            done += len(block)
-            if done > self.records:
-                self._check_unchanged()
-            yield block
-        self._check_unchanged()
-
-    def tables(self) -> Iterator[Table]:
-        """The second pass, as stored columns."""
-        return self._tables(self.blocks())
-
-    def _tables(self, blocks: Iterable[Block]) -> Iterator[Table]:
-        for block in blocks:
-            for start in range(0, len(block), MAX_ROWS):
-                part = block[start : start + MAX_ROWS]
-                try:
-                    yield from stored_tables(part.payloads, self.wanted)
-                except DecodeError as error:
-                    raise located(error, part) from None
-
-    def _with_progress(
-        self, blocks: Iterable[Block], label: str, total: int | None
-    ) -> Iterator[Block]:
-        with progress_bar(shown=self._progress, total=total, label=label) as bar:
-            for block in blocks:
-                yield block
-                bar.update(len(block))
-
-
-def profile_files(
-    files: list[RecordFile],
-    wanted: Collection[str] | None = None,
-    *,
-    selection: Selection,
-    edits: KeyEdits | None = None,
-    compression: Compression,
-    on_corrupt: OnCorrupt,
-    max_record_bytes: int,
-    shuffle: Shuffle | None,
-    shard: tuple[int, int] | None,
-    progress: bool = False,
-) -> ProfiledRecords:
-    """Make the first pass over record files. It covers all shards, so that they get equal types."""
-    files = repeatable(files)
-    second = RecordReader(
-        files,
-        ReadOptions(compression, on_corrupt, max_record_bytes, shuffle=shuffle, shard=shard),
-        selection=selection,
-        edits=edits,
-    )
-    # Damage is reported once, by the second pass. A limit or a sample depends on the order.
-    first = RecordReader(
-        files,
-        ReadOptions(
-            compression,
-            "raise" if on_corrupt == "raise" else lambda error: None,
-            max_record_bytes,
-            shuffle=shuffle if selection.is_cut else None,
-            shard=shard if selection.is_cut else None,
-        ),
-        selection=selection,
-        edits=edits,
-    )
-    return ProfiledRecords(
-        first.blocks(), second.blocks(), wanted, check_unchanged=watch(files), progress=progress
-    )
-
-
-class _SpooledFile(RecordFile):
-    """A stream's content in a temporary file, which is deleted with this object."""
-
-    def __init__(self, file: RecordFile) -> None:
-        self.name = file.name
-        descriptor, self._path = tempfile.mkstemp(prefix="tfrecord-lite-")
-        weakref.finalize(self, _remove, self._path)
-        with open(descriptor, "wb") as copy, file.open() as stream:
-            shutil.copyfileobj(stream, copy, 1 << 20)
-
-    def size(self) -> int:
-        return os.path.getsize(self._path)
-
-    def open(self) -> AbstractContextManager[Any]:
-        return open(self._path, "rb", buffering=0)
-
-
-def _remove(path: str) -> None:
-    with suppress(OSError):
-        os.remove(path)

@@ -1,18 +1,41 @@
-"""Where a table is written: to a stream, or atomically to a path or URL."""
+"""Writing records as a table: to a stream, or atomically to a path or URL."""
 
 from __future__ import annotations
 
 import gzip
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, TypeAlias
 
+from tfrecord_lite.datasets.key_edits import KeyEdits
+from tfrecord_lite.datasets.scan import ReadOptions
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.interop.table_records import ProfiledRecords, profile_files
 from tfrecord_lite.storage.atomic import atomic_file
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
 TableOutput: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+
+def unpack_records(
+    source: Source,
+    output: TableOutput,
+    write: Callable[[ProfiledRecords, IO[bytes]], int],
+    options: ReadOptions,
+    selection: Selection,
+    edits: KeyEdits,
+    *,
+    progress: bool,
+    is_text: bool = True,
+) -> int:
+    """The `unpack` of every table format. `write` returns the number of records that it wrote."""
+    files = find_files(source, options.storage_options)
+    with open_output(output, files, options.storage_options, is_text=is_text) as stream:
+        records = profile_files(files, options, selection, edits=edits, progress=progress)
+        return write(records, stream)
 
 
 @contextmanager
@@ -36,5 +59,5 @@ def open_output(
         yield stream
 
 
-def is_terminal(output: TableOutput) -> bool:
-    return hasattr(output, "isatty") and output.isatty()
+def is_terminal(stream: IO[bytes]) -> bool:
+    return hasattr(stream, "isatty") and stream.isatty()

@@ -13,7 +13,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.numbers import exact_array
+from tfrecord_lite.features.numbers import MAX_EXACT_FLOAT64, exact_array
 from tfrecord_lite.features.schema import Field
 from tfrecord_lite.features.values import FLOAT, INT, object_array
 
@@ -26,7 +26,6 @@ _METHODS = {
     "pyarrow": ("is_null", "drop_null", "to_pylist"),
     "polars": ("is_null", "drop_nulls", "to_list"),
 }
-_MAX_EXACT_FLOAT64 = 2**53
 
 
 def is_null(value: Any) -> bool:
@@ -102,7 +101,7 @@ def _mask_pandas_nans(values: Array, field: Field | None) -> Array:
 def check_exact_integers(floats: Array, field: Field) -> None:
     """pandas turns an integer column into floats if it has nulls. Refuse what that may round."""
     wants_integers = field.element.kind == INT
-    if wants_integers and float(np.abs(floats).max(initial=0)) >= _MAX_EXACT_FLOAT64:
+    if wants_integers and float(np.abs(floats).max(initial=0)) >= MAX_EXACT_FLOAT64:
         raise EncodeError(
             "pandas holds this column as floats because it has nulls, and integers this large may "
             'already be rounded. Load it with dtype="Int64", or from Arrow with '

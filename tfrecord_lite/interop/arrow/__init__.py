@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from tfrecord_lite._arguments import check_batch_size
+from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets.conditions import Where
-from tfrecord_lite.datasets.dataset import Dataset
+from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.writer import write as write_records
-from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.decoder import decoder_for
-from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.interop.arrow.arrays import pyarrow
-from tfrecord_lite.interop.arrow.encoder import ArrowEncoder, with_named_index
-from tfrecord_lite.interop.arrow.stored_columns import StoredColumns
-from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
-from tfrecord_lite.interop.table_inputs import (
-    MAX_ROWS,
-    ProfiledRecords,
-    profile_files,
-)
+from tfrecord_lite.interop.table_inputs import MAX_ROWS
+from tfrecord_lite.interop.table_records import ProfiledRecords, profile_files
+from tfrecord_lite.interop.tables import require_pyarrow
 from tfrecord_lite.storage.paths import OutputPath
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 __all__ = ["read", "write"]
 
@@ -47,7 +41,7 @@ def read(
     shuffle: Shuffle | None = None,
     shard: tuple[int, int] | None = None,
     storage_options: StorageOptions = None,
-) -> Any:
+) -> pa.RecordBatchReader:
     """Read records as Arrow batches, with one row per record.
 
     With a dict as the schema, the records are read once. Otherwise this call first reads all of
@@ -72,52 +66,40 @@ def read(
     Example:
         frame = arrow.read("train.tfrecord").read_pandas(types_mapper=pandas.ArrowDtype)
     """
-    from_batches = pyarrow().RecordBatchReader.from_batches
-    check_batch_size(batch_size)
+    require_pyarrow()
+    import pyarrow as pa
+
+    from tfrecord_lite.interop.arrow.stored_columns import StoredColumns
+    from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
+
+    check_int("batch_size", batch_size, minimum=1)
     selection = Selection(where)
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
+    )
     if isinstance(source, Dataset):
-        options = (compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options)
-        defaults = ("auto", "raise", MAX_RECORD_BYTES, None, None, None)
-        _check_dataset(source, options == defaults and selection.is_everything)
-        if schema is None and not isinstance(source._schema, type):
-            schema = source._schema
+        dataset = DatasetInternals(source)
+        _check_dataset(dataset, options == ReadOptions() and selection.is_everything)
+        if schema is None and not isinstance(dataset.schema, type):
+            schema = dataset.schema
 
     if isinstance(schema, Mapping):
         typed = TypedColumns(schema)
         if isinstance(source, Dataset):
-            blocks = _blocks_of(source)
+            blocks = dataset.blocks()
         else:
-            blocks = RecordReader(
-                source,
-                ReadOptions(
-                    compression,
-                    on_corrupt,
-                    max_record_bytes,
-                    storage_options,
-                    shuffle=shuffle,
-                    shard=shard,
-                ),
-                selection=selection,
-            ).blocks()
-        return from_batches(typed.schema, typed.batches(blocks, batch_size))
+            blocks = RecordReader(source, options, selection=selection).blocks()
+        return pa.RecordBatchReader.from_batches(typed.schema, typed.batches(blocks, batch_size))
 
     decoder_for(schema, batches=True)  # Refuses anything but a list of keys.
     keys = None if schema is None else [*dict.fromkeys(schema)]
     if isinstance(source, Dataset):
-        records = ProfiledRecords(_blocks_of(source), _blocks_of(source), keys)
+        records = ProfiledRecords(dataset.blocks(), dataset.blocks(), keys)
     else:
-        records = profile_files(
-            find_files(source, storage_options),
-            keys,
-            selection=selection,
-            compression=compression,
-            on_corrupt=on_corrupt,
-            max_record_bytes=max_record_bytes,
-            shuffle=shuffle,
-            shard=shard,
-        )
+        files = find_files(source, storage_options)
+        records = profile_files(files, options, selection, wanted=keys)
     columns = StoredColumns(records, keys, lossless=False)
-    return from_batches(columns.schema, columns.batches(batch_size))
+    return pa.RecordBatchReader.from_batches(columns.schema, columns.batches(batch_size))
 
 
 def write(
@@ -154,7 +136,10 @@ def write(
     Example:
         arrow.write("train.tfrecord", frame, schema={"name": str, "age": int | None})
     """
-    payloads = ArrowEncoder(schema, float64).payloads(_batches_of(table), progress)
+    require_pyarrow()
+    from tfrecord_lite.interop.arrow.encoder import ArrowEncoder, batches_of
+
+    payloads = ArrowEncoder(schema, float64).payloads(batches_of(table), progress)
     return write_records(
         path,
         payloads,
@@ -166,43 +151,13 @@ def write(
     )
 
 
-def _check_dataset(dataset: Dataset, has_default_options: bool) -> None:
+def _check_dataset(dataset: DatasetInternals, has_default_options: bool) -> None:
     if not has_default_options:
         raise TypeError(
             "the reading options do not apply to a Dataset. Use its where, shuffle and shard."
         )
-    if dataset._functions or dataset._overrides_decode:
+    if dataset.has_own_items:
         raise TypeError(
             "the items of this Dataset are not its records as stored, as after map, so they have "
             "no columns. Use pyarrow.Table.from_pylist on the items."
         )
-
-
-def _blocks_of(dataset: Dataset) -> Iterator[Block]:
-    yield from dataset._index.blocks(dataset._selection)
-
-
-def _batches_of(table: Any) -> Any:
-    pa = pyarrow()
-    if isinstance(table, getattr(sys.modules.get("pandas"), "DataFrame", ())):
-        try:
-            table = pa.Table.from_pandas(table)
-        except (pa.ArrowException, ValueError, OverflowError) as error:
-            problem = "; ".join(map(str, error.args))
-            raise EncodeError(f"the DataFrame cannot be converted to Arrow: {problem}") from None
-    # pyarrow's own types skip the C interface, which would lose the type of a reader's error.
-    if isinstance(table, pa.Table):
-        return with_named_index(table.to_batches(), table.schema, len(table))
-    if isinstance(table, pa.RecordBatch):
-        return [table]
-    if isinstance(table, pa.RecordBatchReader):
-        return table
-    if not hasattr(table, "__arrow_c_stream__"):
-        raise TypeError(
-            f"expected an Arrow table or reader, or a DataFrame, not {type(table).__name__}. "
-            "For a dict of columns, use Writer.write_batch."
-        )
-    try:
-        return pa.RecordBatchReader.from_stream(table)
-    except pa.ArrowInvalid as error:
-        raise EncodeError(f"a column has a type that Arrow lacks ({error}). Cast it.") from None

@@ -1,38 +1,47 @@
-"""Importing pyarrow, and building its arrays and batches."""
+"""Building Arrow arrays, and the blocks of records that become batches."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite._extras import require
 from tfrecord_lite.framing.blocks import Block
+
+# pyarrow's classes are generic only in its stubs.
+ArrowArray: TypeAlias = "pa.Array[Any]"
 
 # This keeps a batch well within the 32-bit offsets of Arrow's lists and strings.
 _MAX_BATCH_BYTES = 32 << 20
 
 
-def pyarrow(module: str = "pyarrow") -> Any:
-    return require(module, package="pyarrow", purpose="Working with Arrow, Parquet and CSV tables")
-
-
-def list_array(values: Any, offsets: Array, is_valid: Array | None = None) -> Any:
-    pa = pyarrow()
+def list_array(values: ArrowArray, offsets: Array, is_valid: Array | None = None) -> ArrowArray:
     mask = None if is_valid is None or is_valid.all() else pa.array(~is_valid)
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values, mask=mask)
 
 
-def insert_nulls(values: Any, is_valid: Array) -> Any:
+def insert_nulls(values: ArrowArray, is_valid: Array) -> ArrowArray:
     """An array with `values` in the valid rows, and null in the others."""
     if is_valid.all():
         return values
-    return values.take(pyarrow().array(np.cumsum(is_valid) - 1, mask=~is_valid))
+    return values.take(pa.array(np.cumsum(is_valid) - 1, mask=~is_valid))
 
 
-def to_numpy(array: Any) -> Array:
+def list_lengths(lists: ArrowArray) -> Array:
+    """The length of each list, and 0 for a null."""
+    return to_numpy(pc.call_function("list_value_length", [lists]).fill_null(0))
+
+
+def with_suffix(texts: ArrowArray, suffix: str) -> ArrowArray:
+    joined: ArrowArray = pc.call_function("binary_join_element_wise", [texts, suffix, ""])
+    return joined
+
+
+def to_numpy(array: ArrowArray) -> Array:
     values: Array = array.to_numpy(zero_copy_only=False)
     return values
 

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite._progress import progress_bar
@@ -34,7 +36,7 @@ from tfrecord_lite.features.ragged import row_bounds, unchecked_ragged
 from tfrecord_lite.features.schema import Arity, Field
 from tfrecord_lite.features.table import FeatureKey
 from tfrecord_lite.features.values import FLOAT, KIND_NAMES, NO_KIND, object_array
-from tfrecord_lite.interop.arrow.arrays import pyarrow, to_numpy
+from tfrecord_lite.interop.arrow.arrays import ArrowArray, to_numpy
 from tfrecord_lite.interop.arrow.leaves import (
     Leaf,
     Level,
@@ -52,7 +54,9 @@ from tfrecord_lite.interop.arrow.stored_columns import (
     KINDLESS_METADATA,
 )
 from tfrecord_lite.interop.table_floats import RoundingReport, name_set
-from tfrecord_lite.interop.table_inputs import MAX_ROWS
+from tfrecord_lite.interop.table_inputs import MAX_ROWS, partition_columns
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import Source
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _BATCH_BYTES = 8 << 20
@@ -65,7 +69,35 @@ def rows_per_batch(rows: int, size: int) -> int:
     return max(min(MAX_ROWS, _BATCH_BYTES * rows // max(size, 1)), 1)
 
 
-def with_named_index(batches: Iterable[Any], schema: Any, rows: int) -> Iterator[Any]:
+def batches_of(table: Any) -> Iterable[pa.RecordBatch]:
+    """The batches of anything that `arrow.write` takes."""
+    if isinstance(table, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        try:
+            table = pa.Table.from_pandas(table)
+        except (pa.ArrowException, ValueError, OverflowError) as error:
+            problem = "; ".join(map(str, error.args))
+            raise EncodeError(f"the DataFrame cannot be converted to Arrow: {problem}") from None
+    # pyarrow's own types skip the C interface, which would lose the type of a reader's error.
+    if isinstance(table, pa.Table):
+        return with_named_index(table.to_batches(), table.schema, len(table))
+    if isinstance(table, pa.RecordBatch):
+        return [table]
+    if isinstance(table, pa.RecordBatchReader):
+        return table
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise TypeError(
+            f"expected an Arrow table or reader, or a DataFrame, not {type(table).__name__}. "
+            "For a dict of columns, use Writer.write_batch."
+        )
+    try:
+        return pa.RecordBatchReader.from_stream(table)
+    except pa.ArrowInvalid as error:
+        raise EncodeError(f"a column has a type that Arrow lacks ({error}). Cast it.") from None
+
+
+def with_named_index(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, rows: int
+) -> Iterator[pa.RecordBatch]:
     """Add a named pandas `RangeIndex` as a column. pandas keeps it in the metadata only."""
     ranges = {
         str(index["name"]): range(index["start"], index["stop"], index["step"])
@@ -77,18 +109,9 @@ def with_named_index(batches: Iterable[Any], schema: Any, rows: int) -> Iterator
         for name, numbers in ranges.items():
             # A filtered table keeps the metadata, which then no longer describes its rows.
             if len(numbers) == rows and name not in schema.names:
-                column = pyarrow().array(numbers[done : done + len(batch)], "int64")
+                column = pa.array(numbers[done : done + len(batch)], "int64")
                 batch = batch.append_column(name, column)
         done += len(batch)
-        yield batch
-
-
-def with_partition(batches: Iterable[Any], partition: Mapping[str, int | str]) -> Iterator[Any]:
-    """Add a constant column for each value of `partition` that the batches lack."""
-    for batch in batches:
-        for name, value in partition.items():
-            if name not in batch.schema.names:
-                batch = batch.append_column(name, pyarrow().repeat(value, len(batch)))
         yield batch
 
 
@@ -105,13 +128,31 @@ class ArrowEncoder:
         self._forms: dict[str, tuple[int, bool]] = {}
         self._file, self._row = "", 0
         # The Arrow schema of the last batch, whose names and types have all been checked.
-        self._checked_schema: Any = None
+        self._checked_schema: pa.Schema | None = None
 
-    def start_file(self, name: str) -> None:
-        """From now on, errors name this file and count its rows."""
-        self._file, self._row = name, 0
+    def file_payloads(
+        self,
+        source: Source,
+        files: list[RecordFile],
+        contents: Iterable[Iterable[pa.RecordBatch]],
+        progress: bool,
+    ) -> Iterator[bytes]:
+        """`contents` has the batches of each file. Its partition folders add constant columns."""
 
-    def payloads(self, batches: Iterable[Any], progress: bool) -> Iterator[bytes]:
+        def batches() -> Iterator[pa.RecordBatch]:
+            partitions = partition_columns(source, files)
+            for file, content, partition in zip(files, contents, partitions, strict=True):
+                # From now on, errors name this file and count its rows.
+                self._file, self._row = file.name, 0
+                for batch in content:
+                    for name, value in partition.items():
+                        if name not in batch.schema.names:
+                            batch = batch.append_column(name, pa.repeat(value, len(batch)))
+                    yield batch
+
+        return self.payloads(batches(), progress)
+
+    def payloads(self, batches: Iterable[pa.RecordBatch], progress: bool) -> Iterator[bytes]:
         has_rows = False
         with progress_bar(shown=progress) as bar:
             for batch in batches:
@@ -127,7 +168,7 @@ class ArrowEncoder:
         for note in self._notes:
             warn_caller(note)
 
-    def _working_bytes(self, batch: Any) -> int:
+    def _working_bytes(self, batch: pa.RecordBatch) -> int:
         """The batch's size, without the nulls of sparse columns, which take no memory to encode."""
         if self._encoder.fields is not None:
             return int(batch.get_total_buffer_size())
@@ -136,7 +177,7 @@ class ArrowEncoder:
             for column in batch.columns
         )
 
-    def _encode(self, batch: Any) -> list[bytes]:
+    def _encode(self, batch: pa.RecordBatch) -> list[bytes]:
         try:
             if self._encoder.fields is None:
                 payloads = self._encode_by_type(batch)
@@ -149,9 +190,9 @@ class ArrowEncoder:
         self._row += len(batch)
         return payloads
 
-    def _leaves(self, batch: Any) -> Iterator[tuple[Leaf, dict[bytes, bytes], bool]]:
+    def _leaves(self, batch: pa.RecordBatch) -> Iterator[tuple[Leaf, dict[bytes, bytes], bool]]:
         """Each leaf, its column's metadata, and whether its nulls were NaN in pandas."""
-        types, names = pyarrow().types, set()
+        types, names = pa.types, set()
         pandas_types = _pandas_types(batch.schema)
         for field, array in zip(batch.schema, batch.columns, strict=True):
             is_row_number = types.is_integer(field.type) and _UNNAMED_INDEX.fullmatch(field.name)
@@ -181,7 +222,7 @@ class ArrowEncoder:
         self._unused_float64.discard(leaf.key)
         return as_float64_bytes(leaf)
 
-    def _encode_by_schema(self, batch: Any, fields: dict[str, Field]) -> list[bytes]:
+    def _encode_by_schema(self, batch: pa.RecordBatch, fields: dict[str, Field]) -> list[bytes]:
         leaves: dict[str, Leaf] = {}
         for leaf, metadata, nulls_were_nan in self._leaves(batch):
             if metadata.get(KINDLESS_METADATA) == KINDLESS_IF_TRUE:
@@ -204,7 +245,7 @@ class ArrowEncoder:
             return [self._encoder.payload({})] * len(batch)
         return encode_batch(self._encoder, columns, self._row)
 
-    def _encode_by_type(self, batch: Any) -> list[bytes]:
+    def _encode_by_type(self, batch: pa.RecordBatch) -> list[bytes]:
         features: dict[str, list[FeatureColumn]] = defaultdict(list)
         steps: dict[str, list[StepsColumn]] = defaultdict(list)
         for leaf, metadata, nulls_were_nan in self._leaves(self._without_null_columns(batch)):
@@ -232,7 +273,7 @@ class ArrowEncoder:
             {key: _merge_steps(key, parts, self._row) for key, parts in steps.items()},
         )
 
-    def _without_null_columns(self, batch: Any) -> Any:
+    def _without_null_columns(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Drop the columns that add nothing to any record, unless they are still to be checked."""
         schema = batch.schema
         if self._checked_schema is None or not schema.equals(self._checked_schema, True):
@@ -258,7 +299,7 @@ class ArrowEncoder:
             leaf = self._apply_float64(leaf)._replace(levels=())
         leaf = leaf.as_lists()
         offsets, is_valid = leaf.levels[-1]
-        if pyarrow().types.is_null(leaf.values.type):
+        if pa.types.is_null(leaf.values.type):
             packed = PackedColumn(NO_KIND, [b""] * len(is_valid))
         elif may_be_sparse and _SPARSE_ROWS * np.count_nonzero(is_valid) < len(is_valid):
             return pack_sparse_column(stored_values(leaf, self._rounding), offsets, is_valid)
@@ -281,11 +322,11 @@ class ArrowEncoder:
             )
 
 
-def _is_sparse(column: Any) -> bool:
+def _is_sparse(column: ArrowArray) -> bool:
     return bool(_SPARSE_ROWS * (len(column) - column.null_count) < len(column))
 
 
-def _pandas_types(schema: Any) -> dict[str, str]:
+def _pandas_types(schema: pa.Schema) -> dict[str, str]:
     """The dtype that each column had in pandas. Empty if the table came from elsewhere."""
     columns = (schema.pandas_metadata or {}).get("columns", ())
     return {each.get("field_name", each["name"]): str(each["numpy_type"]) for each in columns}
@@ -303,7 +344,9 @@ def _restore_nans(leaf: Leaf, field: Field | None) -> Leaf:
     else:
         is_nan = field.is_required and field.element.kind == FLOAT
     if is_nan:
-        floats = leaf.values.cast("float32") if leaf.values.type == "null" else leaf.values
+        floats: ArrowArray = (
+            leaf.values.cast(pa.float32()) if leaf.values.type == "null" else leaf.values
+        )
         return leaf._replace(values=floats.fill_null(np.nan))
     if field is not None and leaf.values.null_count < len(leaf.values):
         check_exact_integers(to_numpy(leaf.values.drop_null()), field)
@@ -312,7 +355,7 @@ def _restore_nans(leaf: Leaf, field: Field | None) -> Leaf:
 
 def _values(leaf: Leaf) -> Array:
     """A leaf's values in NumPy, with null numbers masked and other nulls as `None`."""
-    if is_text_or_bytes(leaf.values) or pyarrow().types.is_null(leaf.values.type):
+    if is_text_or_bytes(leaf.values) or pa.types.is_null(leaf.values.type):
         return to_numpy(leaf.values)
     return with_nulls(numbers_in(leaf.values.drop_null()), ~validity(leaf.values))
 

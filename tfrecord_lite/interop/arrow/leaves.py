@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.errors import EncodeError
@@ -13,9 +15,22 @@ from tfrecord_lite.features.encoding.nulls import NULL_IN_LIST
 from tfrecord_lite.features.encoding.packing import stored_numbers
 from tfrecord_lite.features.numbers import first_out_of_range
 from tfrecord_lite.features.ragged import row_bounds
-from tfrecord_lite.interop.arrow.arrays import insert_nulls, pyarrow, to_numpy
+from tfrecord_lite.interop.arrow.arrays import (
+    ArrowArray,
+    insert_nulls,
+    list_lengths,
+    to_numpy,
+    with_suffix,
+)
 from tfrecord_lite.interop.table_floats import RoundingReport, float64_advice
 
+_LISTS = (
+    pa.ListArray,
+    pa.LargeListArray,
+    pa.FixedSizeListArray,
+    pa.ListViewArray,
+    pa.LargeListViewArray,
+)
 # Extension types that lose no meaning when only their storage is kept.
 _PLAIN_EXTENSIONS = ("arrow.uuid", "arrow.json", "arrow.bool8")
 # A decimal with more significant digits than the 15 that float64 always keeps.
@@ -39,7 +54,7 @@ class Leaf(NamedTuple):
     """
 
     key: str
-    values: Any
+    values: ArrowArray
     first_row: int
     levels: tuple[Level, ...] = ()
     notes: tuple[str, ...] = ()
@@ -64,49 +79,48 @@ class Leaf(NamedTuple):
         return self._replace(values=values, levels=(Level(offsets_of(is_valid), is_valid),))
 
 
-def validity(array: Any) -> Array:
+def validity(array: ArrowArray) -> Array:
     return to_numpy(array.is_valid())
 
 
 def leaves_of(leaf: Leaf) -> Iterator[Leaf]:
     """Struct members become "outer/inner" keys, and a list of structs becomes parallel lists."""
-    pa, array = pyarrow(), leaf.values
-    arrow_type, types = array.type, pa.types
-    if isinstance(arrow_type, pa.BaseExtensionType):
+    array = leaf.values
+    arrow_type = array.type
+    if isinstance(array, pa.ExtensionArray):
         if arrow_type.extension_name not in _PLAIN_EXTENSIONS:
             note = f"holds the underlying values of {arrow_type}, and the records do not say so"
             leaf = leaf._replace(notes=(*leaf.notes, note))
         yield from leaves_of(leaf._replace(values=array.storage))
-    elif types.is_dictionary(arrow_type):
+    elif isinstance(array, pa.DictionaryArray):
         # Arrow has no `take` for string views.
         dictionary = _as_large(array.dictionary)
         yield from leaves_of(leaf._replace(values=dictionary.take(array.indices)))
-    elif types.is_run_end_encoded(arrow_type):
-        yield from leaves_of(leaf._replace(values=pyarrow("pyarrow.compute").run_end_decode(array)))
-    elif types.is_struct(arrow_type):
+    elif isinstance(array, pa.RunEndEncodedArray):
+        yield from leaves_of(leaf._replace(values=pc.call_function("run_end_decode", [array])))
+    elif isinstance(array, pa.StructArray):
         for field, member in zip(arrow_type, array.flatten(), strict=True):
             yield from leaves_of(leaf._replace(key=f"{leaf.key}/{field.name}", values=member))
-    elif types.is_map(arrow_type):
+    elif isinstance(array, pa.MapArray):
         pairs = pa.list_(pa.struct([arrow_type.key_field, arrow_type.item_field]))
-        entries = pa.ListArray.from_buffers(
+        entries: Any = pa.ListArray.from_buffers(
             pairs, len(array), array.buffers()[:2], offset=array.offset, children=[array.values]
         )
         for name, member in zip(("key", "value"), entries.flatten().flatten(), strict=True):
             yield from leaves_of(_inside(leaf._replace(key=f"{leaf.key}/{name}"), entries, member))
-    elif hasattr(array, "value_lengths"):
+    elif isinstance(array, _LISTS):
         yield from leaves_of(_inside(leaf, array, array.flatten()))
     else:
         yield _storable(leaf)
 
 
-def is_text_or_bytes(array: Any) -> bool:
+def is_text_or_bytes(array: ArrowArray) -> bool:
     """Whether the values of a leaf are text or bytes."""
-    return array.type in (pyarrow().large_string(), pyarrow().large_binary())
+    return array.type in (pa.large_string(), pa.large_binary())
 
 
-def numbers_in(array: Any) -> Array:
+def numbers_in(array: ArrowArray) -> Array:
     """Numbers without nulls in NumPy. Integers past 64 bits are Python objects."""
-    pa = pyarrow()
     if not pa.types.is_decimal(array.type):
         return to_numpy(array)
     if array.type.scale > 0:
@@ -115,13 +129,13 @@ def numbers_in(array: Any) -> Array:
     try:
         return to_numpy(array.cast(pa.int64()))
     except pa.ArrowInvalid:
-        return np.array([int(value) for value in array.to_pylist()], object)
+        return np.array([int(value.as_py()) for value in array], object)
 
 
 def stored_values(leaf: Leaf, rounding: RoundingReport) -> Array:
     """The values of a leaf that has no nulls, as int64, float32 or bytes."""
     if is_text_or_bytes(leaf.values):
-        return to_numpy(leaf.values.cast(pyarrow().large_binary()))
+        return to_numpy(leaf.values.cast(pa.large_binary()))
     numbers = numbers_in(leaf.values)
     try:
         stored = stored_numbers(numbers)
@@ -144,7 +158,7 @@ def stored_values(leaf: Leaf, rounding: RoundingReport) -> Array:
 
 def as_float64_bytes(leaf: Leaf) -> Leaf:
     """With each single number, or innermost list, as the bytes that `Raw("float64")` reads."""
-    pa, leaf = pyarrow(), leaf.as_lists()
+    leaf = leaf.as_lists()
     numbers = np.empty(0) if pa.types.is_null(leaf.values.type) else numbers_in(leaf.values)
     if numbers.dtype.kind == "f":
         is_inexact = _is_long_decimal(leaf.values)
@@ -158,23 +172,22 @@ def as_float64_bytes(leaf: Leaf) -> Leaf:
     return leaf._replace(values=values, levels=leaf.levels[:-1])
 
 
-def _is_long_decimal(array: Any) -> Array:
-    pa = pyarrow()
+def _is_long_decimal(array: ArrowArray) -> Array:
     if not pa.types.is_decimal(array.type):
         return np.zeros(len(array), bool)
     text = array.cast(pa.string())
-    return to_numpy(pyarrow("pyarrow.compute").match_substring_regex(text, _OVER_15_DIGITS))
+    return to_numpy(pc.match_substring_regex(text, _OVER_15_DIGITS))
 
 
-def _inside(leaf: Leaf, lists: Any, values: Any) -> Leaf:
-    lengths = lists.value_lengths().fill_null(0).to_numpy()
+def _inside(leaf: Leaf, lists: ArrowArray, values: ArrowArray) -> Leaf:
+    lengths = list_lengths(lists)
     level = Level(offsets_of(lengths), validity(lists))
     return leaf._replace(values=values, levels=(*leaf.levels, level))
 
 
 def _storable(leaf: Leaf) -> Leaf:
     """With values of a null, boolean, number, decimal, large string or large binary type."""
-    pa, array = pyarrow(), leaf.values
+    array = leaf.values
     arrow_type, types = array.type, pa.types
     if types.is_duration(arrow_type):
         note = f"holds durations as a count of {arrow_type.unit}, and the records do not say so"
@@ -182,9 +195,8 @@ def _storable(leaf: Leaf) -> Leaf:
     if types.is_timestamp(arrow_type):
         # Arrow holds zoned times in UTC, so dropping the zone needs no time zone database.
         text = array.cast(pa.timestamp(arrow_type.unit)).cast(pa.string())
-        compute = pyarrow("pyarrow.compute")
-        array = compute.replace_substring(text, " ", "T")
-        array = compute.binary_join_element_wise(array, "Z", "") if arrow_type.tz else array
+        array = pc.replace_substring(text, " ", "T")
+        array = with_suffix(array, "Z") if arrow_type.tz else array
     elif types.is_date(arrow_type) or types.is_time(arrow_type):
         array = array.cast(pa.string())
     array = _as_large(array)
@@ -198,9 +210,9 @@ def _storable(leaf: Leaf) -> Leaf:
     return leaf._replace(values=array)
 
 
-def _as_large(array: Any) -> Any:
+def _as_large(array: ArrowArray) -> ArrowArray:
     """Any layout of text as large string, and any layout of bytes as large binary."""
     name = str(array.type).removeprefix("large_").removeprefix("fixed_size_")
     if name.startswith("string"):
-        return array.cast(pyarrow().large_string())
-    return array.cast(pyarrow().large_binary()) if name.startswith("binary") else array
+        return array.cast(pa.large_string())
+    return array.cast(pa.large_binary()) if name.startswith("binary") else array

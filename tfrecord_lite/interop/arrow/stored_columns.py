@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from tfrecord_lite._arrays import offsets_of
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.batching import located
@@ -16,8 +18,8 @@ from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import stored_table
 from tfrecord_lite.features.table import Column, FeatureKey
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_NAMES, NO_KIND
-from tfrecord_lite.interop.arrow.arrays import insert_nulls, list_array, pyarrow, rebatch
-from tfrecord_lite.interop.table_inputs import ProfiledRecords
+from tfrecord_lite.interop.arrow.arrays import ArrowArray, insert_nulls, list_array, rebatch
+from tfrecord_lite.interop.table_records import ProfiledRecords
 
 # Field metadata: the key that an extra column belongs to.
 KEY_METADATA = b"tfrecord_lite.key"
@@ -34,28 +36,26 @@ class _ArrowColumn(NamedTuple):
 
     source: FeatureKey
     kind: int
-    item_type: Any
+    item_type: pa.DataType
     is_list: bool
     kindless: bytes | None = None
 
-    def type(self) -> Any:
-        pa = pyarrow()
+    def type(self) -> pa.DataType:
         feature = pa.list_(self.item_type) if self.is_list else self.item_type
         return pa.list_(feature) if self.source.is_steps else feature
 
-    def field(self, name: str) -> Any:
+    def field(self, name: str) -> pa.Field[Any]:
         metadata = {} if name == self.source.key else {KEY_METADATA: self.source.key.encode()}
         if self.kindless:
             metadata[KINDLESS_METADATA] = self.kindless
-        return pyarrow().field(name, self.type(), metadata=metadata or None)
+        return pa.field(name, self.type(), metadata=metadata or None)
 
-    def array(self, column: Column, size: int) -> Any:
-        pa = pyarrow()
+    def array(self, column: Column, size: int) -> ArrowArray:
         if self.type() == pa.null():
-            return pa.nulls(size, self.type())
+            return pa.nulls(size)
         has_kind = column.kinds == self.kind
         if self.kindless == KINDLESS_IF_TRUE:
-            return pa.array(has_kind, mask=~has_kind)
+            return pa.array(has_kind, pa.bool_(), mask=~has_kind)
         values = column.values_of(self.kind)
         items = pa.nulls(0) if self.kind == NO_KIND else pa.array(values, self.item_type)
         if not self.is_list:
@@ -93,10 +93,10 @@ class StoredColumns:
             keys = ["no features"] if records.records and not by_key else [*by_key]
 
         self._columns: list[_ArrowColumn] = []
-        fields: list[Any] = []
+        fields: list[pa.Field[Any]] = []
         taken = set(keys)
         for key in keys:
-            all_null = _ArrowColumn(FeatureKey(key, False), NO_KIND, pyarrow().null(), False)
+            all_null = _ArrowColumn(FeatureKey(key, False), NO_KIND, pa.null(), False)
             columns = by_key.get(key, [all_null])
             names = [key, *(_extra_column_name(column, taken) for column in columns[1:])]
             fields += map(_ArrowColumn.field, columns, names)
@@ -106,31 +106,31 @@ class StoredColumns:
                     f"The key {key!r} is stored in several ways, so it takes the columns "
                     f"{', '.join(map(repr, names))}."
                 )
-        self.schema = pyarrow().schema(fields)
+        self.schema = pa.schema(fields)
 
-    def batches(self, batch_size: int) -> Iterator[Any]:
+    def batches(self, batch_size: int) -> Iterator[pa.RecordBatch]:
         rows = min(batch_size, max(_MAX_CELLS_PER_BATCH // max(len(self._columns), 1), 1))
         # A name is much faster to look up than a type.
         type_names = [*map(str, self.schema.types)]
-        types = dict(zip(type_names, self.schema.types, strict=True))
+        types: dict[str, Any] = dict(zip(type_names, self.schema.types, strict=True))
         for block in rebatch(self._records.blocks(), rows):
             try:
                 stored = stored_table(block.payloads, self._records.wanted).columns()
             except DecodeError as error:
                 raise located(error, block) from None
             # Absent columns share their arrays, which saves time and memory where keys are rare.
-            nulls = {name: pyarrow().nulls(len(block), each) for name, each in types.items()}
+            nulls = {name: pa.nulls(len(block), each) for name, each in types.items()}
             arrays = [
                 each.array(stored[each.source], len(block))
                 if each.source in stored
                 else nulls[name]
                 for each, name in zip(self._columns, type_names, strict=True)
             ]
-            yield pyarrow().RecordBatch.from_arrays(arrays, schema=self.schema)
+            yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def _columns_for(self, source: FeatureKey, lossless: bool) -> list[_ArrowColumn]:
-        pa, profile = pyarrow(), self._records.profiles[source]
-        types = {
+        profile = self._records.profiles[source]
+        types: dict[int, pa.DataType] = {
             INT: pa.int64(),
             FLOAT: pa.float32(),
             BYTES: pa.string() if profile.is_text else pa.binary(),

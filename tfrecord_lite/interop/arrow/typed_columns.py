@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.datasets.batching import located
@@ -17,7 +18,7 @@ from tfrecord_lite.features.schema import Field, compile_schema
 from tfrecord_lite.features.specs import Image, Raw, Tensor
 from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.interop.arrow.arrays import insert_nulls, list_array, pyarrow, rebatch
+from tfrecord_lite.interop.arrow.arrays import ArrowArray, insert_nulls, list_array, rebatch
 
 # The Pillow modes whose pixels are not uint8.
 _MODE_DTYPES = {"1": "bool", "I": "int32", "I;16": "uint16", "F": "float32"}
@@ -32,7 +33,7 @@ class TypedColumns:
         self._item_types = [*map(_item_type, self._fields)]
         self.schema = self._batch(decode_batch([], schema)).schema
 
-    def batches(self, blocks: Iterable[Block], batch_size: int) -> Iterator[Any]:
+    def batches(self, blocks: Iterable[Block], batch_size: int) -> Iterator[pa.RecordBatch]:
         for block in rebatch(blocks, batch_size):
             try:
                 columns = self._decoder.batch(block.payloads)
@@ -43,21 +44,21 @@ class TypedColumns:
             yield self._batch(columns)
         self._decoder.warn_of_misspelt_keys()
 
-    def _batch(self, columns: dict[str, Any]) -> Any:
+    def _batch(self, columns: dict[str, Any]) -> pa.RecordBatch:
         arrays = [
             _array(columns[field.name], field, item_type)
             for field, item_type in zip(self._fields, self._item_types, strict=True)
         ]
-        return pyarrow().RecordBatch.from_arrays(arrays, names=[*columns])
+        return pa.RecordBatch.from_arrays(arrays, names=[*columns])
 
 
-def _element_spec(field: Field) -> Any:
+def _element_spec(field: Field) -> object:
     return getattr(field.element, "spec", None)
 
 
-def _item_type(field: Field) -> Any:
+def _item_type(field: Field) -> pa.DataType:
     """The type of the innermost values."""
-    pa, spec, element = pyarrow(), _element_spec(field), field.element
+    spec, element = _element_spec(field), field.element
     if isinstance(spec, Image):
         dtype = np.dtype(_MODE_DTYPES.get(spec.mode, "uint8")) if spec.mode else None
     elif isinstance(spec, Raw | Tensor):
@@ -74,8 +75,7 @@ def _item_type(field: Field) -> Any:
     return pa.binary() if dtype.kind == "O" else pa.from_numpy_dtype(dtype.newbyteorder("="))
 
 
-def _array(column: Any, field: Field, item_type: Any) -> Any:
-    pa = pyarrow()
+def _array(column: Any, field: Field, item_type: pa.DataType) -> ArrowArray:
     if isinstance(column, Ragged):
         return list_array(_array(column.values, field, item_type), column.offsets)
     if isinstance(column, list):
@@ -99,12 +99,15 @@ def _array(column: Any, field: Field, item_type: Any) -> Any:
     return insert_nulls(_variable_shape_arrays(arrays, item_type, is_flat=is_flat), is_valid)
 
 
-def _variable_shape_arrays(arrays: list[Array], item_type: Any, *, is_flat: bool) -> Any:
+def _variable_shape_arrays(
+    arrays: list[Array], item_type: pa.DataType, *, is_flat: bool
+) -> ArrowArray:
     """Arrays whose shapes differ: as lists if 1-D, else as structs of flat data and shape."""
-    pa = pyarrow()
     flat: Any = np.concatenate(arrays, axis=None) if arrays else []
     offsets = offsets_of(np.array([array.size for array in arrays], np.int64))
-    data = pa.LargeListArray.from_arrays(offsets, pa.array(flat, item_type))
+    data: ArrowArray = pa.LargeListArray.from_arrays(
+        pa.array(offsets, pa.int64()), pa.array(flat, item_type)
+    )
     if is_flat:
         return data
     shapes = pa.array([array.shape for array in arrays], pa.list_(pa.int64()))

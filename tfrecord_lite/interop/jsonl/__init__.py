@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
 
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.message_types import MessageType, Proto
@@ -16,31 +15,25 @@ from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
-from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
-from tfrecord_lite.errors import DecodeError, EncodeError, argument
+from tfrecord_lite.datasets.splits import SplitsLike, Written
+from tfrecord_lite.datasets.writer import WriteOptions
+from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.jsonl.encoder import JsonEncoder
-from tfrecord_lite.interop.jsonl.objects import json_objects
-from tfrecord_lite.interop.jsonl.reader import read_objects
-from tfrecord_lite.interop.table_inputs import (
-    find_tables,
-    profile_files,
-    repeatable,
-    watch,
+from tfrecord_lite.interop.jsonl.objects import write_examples, write_lines
+from tfrecord_lite.interop.table_inputs import pack_files
+from tfrecord_lite.interop.table_outputs import (
+    TableOutput,
+    open_output,
+    unpack_records,
 )
-from tfrecord_lite.interop.table_outputs import TableOutput, is_terminal, open_output
-from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
 __all__ = ["pack", "unpack"]
 
-_Result = TypeVar("_Result")
-
 _SUFFIXES = tuple(f".{name}{gz}" for name in ("jsonl", "ndjson", "json") for gz in ("", ".gz"))
-# JSON allows these inside strings, but `str.splitlines` and some editors break lines at them.
-_LINE_BREAKS = ("\x85", "\u2028", "\u2029")
 
 
 def unpack(
@@ -91,40 +84,34 @@ def unpack(
     """
     selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
     edits = KeyEdits(keep=keep, drop=drop, rename=rename)
-    if proto is not None and (selection.conditions or edits):
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
+    )
+    if proto is None:
+        try:
+            return unpack_records(
+                source, output, write_examples, options, selection, edits, progress=progress
+            )
+        except DecodeError as error:
+            if error.key is not None or error.index is None:
+                raise
+            problem = (
+                "the payload is not an Example. If it is another protobuf message, name its type "
+                f"with {argument('proto')}. `tfrecord-lite head` shows what it holds."
+            )
+            raise DecodeError(problem, path=error.path, index=error.index) from None
+    if selection.conditions or edits:
         names = ", ".join(map(argument, ("where", "keep", "drop")))
         raise ValueError(
             f"{names} and {argument('rename')} are for the keys of Examples, so they cannot go "
             f"with {argument('proto')}"
         )
-    message_type = None if proto is None else MessageType(proto, storage_options)
-    files, lines = find_files(source, storage_options), 0
-    encoder = json.JSONEncoder(
-        ensure_ascii=is_terminal(output), allow_nan=False, separators=(",", ":")
-    )
+    message_type, files = MessageType(proto, storage_options), find_files(source, storage_options)
     with open_output(output, files, storage_options, is_text=True) as stream:
-        options: dict[str, Any] = {
-            "selection": selection,
-            "compression": compression,
-            "on_corrupt": on_corrupt,
-            "max_record_bytes": max_record_bytes,
-            "shuffle": shuffle,
-            "shard": shard,
-        }
-        chunks: Iterator[list[Any]]
-        if message_type:
-            read = ReadOptions(compression, on_corrupt, max_record_bytes, None, shuffle, shard)
-            chunks = _messages(
-                RecordReader(files, read, selection=selection), message_type, progress
-            )
-        else:
-            chunks = _examples(files, edits=edits, progress=progress, **options)
-        for objects in chunks:
-            text = "".join([f"{encoder.encode(each)}\n" for each in objects])
-            for character in _LINE_BREAKS:
-                text = text.replace(character, f"\\u{ord(character):04x}")
-            stream.write(text.encode())
-            lines += len(objects)
+        records = RecordReader(files, options, selection=selection).records()
+        with progress_bar(records, shown=progress, label="Writing") as bar:
+            lines = write_lines(([message_type.as_json(*record)] for record in bar), stream)
+        message_type.warn_of_unknown_fields()
     return lines
 
 
@@ -165,74 +152,6 @@ def pack(
     Example:
         jsonl.pack("data.jsonl", "data.tfrecord", splits={"train": 0.8, "val": 0.2})
     """
-    files = find_tables(source, _SUFFIXES, storage_options)
-    payloads = _payloads(files, JsonEncoder(schema, float64), progress)
-    return write_splits(
-        os.fspath(output),
-        payloads,
-        splits=splits,
-        seed=seed,
-        inputs=files,
-        compression=compression,
-        shards=shards,
-        max_shard_bytes=max_shard_bytes,
-        append=append,
-        storage_options=storage_options,
-    )
-
-
-def _examples(files: list[RecordFile], **options: Any) -> Iterator[list[Any]]:
-    try:
-        yield from json_objects(profile_files(files, **options))
-    except DecodeError as error:
-        if error.key is not None or error.index is None:
-            raise
-        problem = (
-            "the payload is not an Example. If it is another protobuf message, name its type with "
-            f"{argument('proto')}. `tfrecord-lite head` shows what it holds."
-        )
-        raise DecodeError(problem, path=error.path, index=error.index) from None
-
-
-def _messages(
-    reader: RecordReader, message_type: MessageType, progress: bool
-) -> Iterator[list[Any]]:
-    with progress_bar(reader.records(), shown=progress, label="Writing") as records:
-        for record in records:
-            yield [message_type.as_json(*record)]
-    message_type.warn_of_unknown_fields()
-
-
-def _payloads(files: list[RecordFile], encoder: JsonEncoder, progress: bool) -> Iterator[bytes]:
-    files = repeatable(files)
-    check_unchanged = watch(files)
-    first_pass = _map_objects(files, encoder.observe)
-    with progress_bar(first_pass, shown=progress, label="Finding types") as observed:
-        records = sum(1 for _ in observed)
-    encoder.choose_kinds()
-    check_unchanged()
-    second_pass = _map_objects(files, lambda record, _: encoder.payload(record))
-    with progress_bar(second_pass, shown=progress, total=records, label="Writing") as payloads:
-        yield from payloads
-    check_unchanged()
-    encoder.rounding.warn()
-    if records == 1 and encoder.object_keys:
-        warn_caller(
-            f"{files[0].name} holds one JSON object, so it became one record. If the records are "
-            "inside it, take them out first: jq -c '.KEY[]', or in pandas "
-            "to_json(orient='records', lines=True)."
-        )
-
-
-def _map_objects(
-    files: list[RecordFile], function: Callable[[dict[str, Any], str], _Result]
-) -> Iterator[_Result]:
-    """Call `function` with each object and its location, and add that location to errors."""
-    for file in files:
-        of_file = f" of {file.name}" if len(files) > 1 else ""
-        for line, record in read_objects(file):
-            try:
-                yield function(record, f"line {line}{of_file}")
-            except EncodeError as error:
-                problem = f"{file.name}, line {line}: {error.args[0]}"
-                raise EncodeError(problem, key=error.key) from None
+    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
+    encode = partial(JsonEncoder(schema, float64).payloads, progress=progress)
+    return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)

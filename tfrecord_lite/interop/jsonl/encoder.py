@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError, argument
 from tfrecord_lite.features.encoding.assembly import assemble
 from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.features.encoding.packing import Packed, pack_bytes, pack_inferred
 from tfrecord_lite.features.schema import Field, Raw
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
+from tfrecord_lite.interop.jsonl.reader import read_objects
 from tfrecord_lite.interop.jsonl.values import (
     BASE64,
     CONTEXT,
@@ -30,6 +33,9 @@ from tfrecord_lite.interop.jsonl.values import (
     wrong_type,
 )
 from tfrecord_lite.interop.table_floats import RoundingReport, name_set
+from tfrecord_lite.storage.files import RecordFile
+
+_Result = TypeVar("_Result")
 
 # Floats are checked for rounding this many at a time.
 _MAX_UNCHECKED_FLOATS = 1 << 16
@@ -100,16 +106,12 @@ def _floats_in(items: list[Any], types: set[type]) -> list[float]:
 
 
 class JsonEncoder:
-    """Give every object to `observe`, call `choose_kinds`, and then get each one's `payload`.
-
-    Attributes:
-        object_keys: The keys that hold an object, or a list of objects, in some record.
-        rounding: The keys whose floats lose digits.
-    """
+    """Encodes the files of one dataset."""
 
     def __init__(self, schema: Mapping[str, Any] | None, float64: Iterable[str]) -> None:
-        self.object_keys: set[str] = set()
-        self.rounding = RoundingReport()
+        # The keys that hold an object, or a list of objects, in some record.
+        self._object_keys: set[str] = set()
+        self._rounding = RoundingReport()
         self._encoder = Encoder(schema)
         self._float64 = name_set(float64)
         self._types: dict[str, _JsonTypes] = defaultdict(_JsonTypes)
@@ -119,9 +121,31 @@ class JsonEncoder:
         self._unchecked: dict[str, list[float]] = defaultdict(list)
         self._unchecked_count = 0
 
-    def observe(self, record: dict[str, Any], location: str) -> None:
+    def payloads(self, files: list[RecordFile], progress: bool) -> Iterator[bytes]:
+        """Make the first pass, and return the second."""
+        first_pass = _map_objects(files, self._observe)
+        with progress_bar(first_pass, shown=progress, label="Finding types") as observed:
+            records = sum(1 for _ in observed)
+        self._choose_kinds()
+        return self._second_pass(files, records, progress)
+
+    def _second_pass(
+        self, files: list[RecordFile], records: int, progress: bool
+    ) -> Iterator[bytes]:
+        payloads = _map_objects(files, lambda record, _: self._payload(record))
+        with progress_bar(payloads, shown=progress, total=records, label="Writing") as bar:
+            yield from bar
+        self._rounding.warn()
+        if records == 1 and self._object_keys:
+            warn_caller(
+                f"{files[0].name} holds one JSON object, so it became one record. If the records "
+                "are inside it, take them out first: jq -c '.KEY[]', or in pandas "
+                "to_json(orient='records', lines=True)."
+            )
+
+    def _observe(self, record: dict[str, Any], location: str) -> None:
         has_schema = self._encoder.fields is not None
-        for key, value in flatten(record, self.object_keys).items():
+        for key, value in flatten(record, self._object_keys).items():
             exact = type(value)
             if (exact is dict and is_tagged(value)) or (has_schema and key not in self._float64):
                 continue
@@ -136,13 +160,13 @@ class JsonEncoder:
                 floats = [value]
             else:
                 continue
-            if floats and key not in self._float64 and key not in self.rounding.examples:
+            if floats and key not in self._float64 and key not in self._rounding.examples:
                 self._unchecked[key] += floats
                 self._unchecked_count += len(floats)
         if self._unchecked_count > _MAX_UNCHECKED_FLOATS:
             self._check_rounding()
 
-    def choose_kinds(self) -> None:
+    def _choose_kinds(self) -> None:
         self._check_rounding()
         self._kinds = {key: types.kind() for key, types in self._types.items()}
         self._plain_types = {
@@ -156,13 +180,13 @@ class JsonEncoder:
                     f"{argument('float64')} names {key!r}, but no such key holds numbers"
                 )
 
-    def payload(self, record: dict[str, Any]) -> bytes:
+    def _payload(self, record: dict[str, Any]) -> bytes:
         fields = self._encoder.fields
         values: dict[str, Any] = {}
         context: dict[str, Packed] = {}
         lists: dict[str, list[Packed]] = {}
         plain_type = self._plain_types.get
-        for key, value in flatten(record, self.object_keys).items():
+        for key, value in flatten(record, self._object_keys).items():
             exact = type(value)
             try:
                 # Other values may have to be refused, with advice that suits JSON.
@@ -184,7 +208,7 @@ class JsonEncoder:
     def _add_for_schema(
         self, key: str, value: Any, field: Field | None, values: dict[str, Any]
     ) -> None:
-        if field is None and key in self.object_keys and value in (None, []):
+        if field is None and key in self._object_keys and value in (None, []):
             return
         if key in self._float64 and value is not None and not self._types[key].nested_at:
             values[key] = float64_bytes(value if type(value) is list else [value])
@@ -201,7 +225,7 @@ class JsonEncoder:
         elif type(value) is list and value and value[0] is None:
             raise wrong_type(None, "a value")
         # A null or an empty list adds no key if other records have objects there.
-        elif self._kinds.get(key, NO_KIND) != NO_KIND or key not in self.object_keys:
+        elif self._kinds.get(key, NO_KIND) != NO_KIND or key not in self._object_keys:
             items = value if value is None or type(value) is list else [value]
             context[key] = self._pack(key, items)
 
@@ -212,9 +236,23 @@ class JsonEncoder:
 
     def _check_rounding(self) -> None:
         for key, floats in self._unchecked.items():
-            self.rounding.check(key, np.array(floats, np.float64))
+            self._rounding.check(key, np.array(floats, np.float64))
         self._unchecked.clear()
         self._unchecked_count = 0
+
+
+def _map_objects(
+    files: list[RecordFile], function: Callable[[dict[str, Any], str], _Result]
+) -> Iterator[_Result]:
+    """Call `function` with each object and its location, and add that location to errors."""
+    for file in files:
+        of_file = f" of {file.name}" if len(files) > 1 else ""
+        for line, record in read_objects(file):
+            try:
+                yield function(record, f"line {line}{of_file}")
+            except EncodeError as error:
+                problem = f"{file.name}, line {line}: {error.args[0]}"
+                raise EncodeError(problem, key=error.key) from None
 
 
 def _add_tagged(

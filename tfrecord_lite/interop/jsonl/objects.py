@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
-from typing import Any
+import json
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
 
 import numpy as np
 
@@ -15,12 +16,34 @@ from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.table import Column, FeatureKey
 from tfrecord_lite.features.values import BYTES, FLOAT
 from tfrecord_lite.interop.jsonl.values import BASE64, CONTEXT, KIND_TAGS, NOT_FINITE, STEPS
-from tfrecord_lite.interop.table_inputs import ProfiledRecords
+from tfrecord_lite.interop.table_outputs import is_terminal
+from tfrecord_lite.interop.table_records import ProfiledRecords
 
 _NOT_FINITE_WORDS = {repr(number): word for word, number in NOT_FINITE.items()}
+# JSON allows these inside strings, but `str.splitlines` and some editors break lines at them.
+_LINE_BREAKS = ("\x85", "\u2028", "\u2029")
 
 
-def json_objects(records: ProfiledRecords) -> Iterator[list[dict[str, Any]]]:
+def write_examples(records: ProfiledRecords, stream: IO[bytes]) -> int:
+    return write_lines(_json_objects(records), stream)
+
+
+def write_lines(chunks: Iterable[list[Any]], stream: IO[bytes]) -> int:
+    """Write a line for each object in `chunks`, and return their number."""
+    encoder = json.JSONEncoder(
+        ensure_ascii=is_terminal(stream), allow_nan=False, separators=(",", ":")
+    )
+    lines = 0
+    for objects in chunks:
+        text = "".join([f"{encoder.encode(each)}\n" for each in objects])
+        for character in _LINE_BREAKS:
+            text = text.replace(character, f"\\u{ord(character):04x}")
+        stream.write(text.encode())
+        lines += len(objects)
+    return lines
+
+
+def _json_objects(records: ProfiledRecords) -> Iterator[list[dict[str, Any]]]:
     """The records as objects, many at a time."""
     for table in records.tables():
         objects: list[dict[str, Any]] = [{} for _ in range(table.size)]

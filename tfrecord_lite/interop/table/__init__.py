@@ -5,33 +5,30 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, Literal
 
 from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.shuffling import Shuffle
-from tfrecord_lite.datasets.scan import OnCorrupt
+from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
-from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
+from tfrecord_lite.datasets.splits import SplitsLike, Written
+from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.interop.arrow.arrays import pyarrow
-from tfrecord_lite.interop.arrow.encoder import ArrowEncoder, with_partition
-from tfrecord_lite.interop.arrow.stored_columns import StoredColumns
-from tfrecord_lite.interop.table.writer import csv_chunks
 from tfrecord_lite.interop.table_floats import name_set
-from tfrecord_lite.interop.table_inputs import (
-    find_tables,
-    partition_columns,
-    profile_files,
-    repeatable,
-    watch,
+from tfrecord_lite.interop.table_inputs import pack_files
+from tfrecord_lite.interop.table_outputs import (
+    TableOutput,
+    unpack_records,
 )
-from tfrecord_lite.interop.table_outputs import TableOutput, is_terminal, open_output
+from tfrecord_lite.interop.tables import require_pyarrow
 from tfrecord_lite.storage.csv_rows import delimiter_by_suffix
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
 __all__ = ["pack", "unpack"]
@@ -85,28 +82,18 @@ def unpack(
     Example:
         table.unpack("penguins.tfrecord", "penguins.csv")
     """
+    require_pyarrow()
+    from tfrecord_lite.interop.table.writer import write_csv
+
     selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
     edits = KeyEdits(keep=keep, drop=drop, rename=rename)
-    pyarrow("pyarrow.csv")
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
+    )
     name = os.fspath(output) if isinstance(output, str | os.PathLike) else ""
     delimiter = _check_delimiter(delimiter) or delimiter_by_suffix(name) or ","
-    files, rows = find_files(source, storage_options), 0
-    with open_output(output, files, storage_options, is_text=True) as stream:
-        records = profile_files(
-            files,
-            selection=selection,
-            edits=edits,
-            compression=compression,
-            on_corrupt=on_corrupt,
-            max_record_bytes=max_record_bytes,
-            shuffle=shuffle,
-            shard=shard,
-            progress=progress,
-        )
-        for count, data in csv_chunks(StoredColumns(records, None, lossless=False), delimiter):
-            stream.write(_printable(data) if is_terminal(output) else data)
-            rows += count
-    return rows
+    write = partial(write_csv, delimiter=delimiter)
+    return unpack_records(source, output, write, options, selection, edits, progress=progress)
 
 
 def pack(
@@ -157,14 +144,15 @@ def pack(
     Example:
         table.pack("penguins.csv", "penguins.tfrecord", null=["NA"], text=["zip"])
     """
-    pyarrow("pyarrow.csv")
+    require_pyarrow()
+    from tfrecord_lite.interop.arrow.encoder import ArrowEncoder
     from tfrecord_lite.interop.table.reader import CsvReader
     from tfrecord_lite.interop.table.typed_batches import TypedBatches
 
     delimiter, float64 = _check_delimiter(delimiter), name_set(float64)
     if decimal not in (None, ".", ","):
         raise ValueError(f"{argument('decimal')} takes '.' or ',', not {decimal!r}")
-    files = find_tables(source, _SUFFIXES, storage_options)
+    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
     encoder = ArrowEncoder(schema, float64)
     typed = TypedBatches(
         Encoder(schema).fields,
@@ -174,29 +162,12 @@ def pack(
         decimal=decimal,
     )
 
-    def batches() -> Iterator[Any]:
-        inputs = repeatable(files)
-        check_unchanged = watch(inputs)
-        readers = [CsvReader(file, delimiter) for file in inputs]
+    def encode(files: list[RecordFile]) -> Iterator[bytes]:
+        readers = [CsvReader(file, delimiter) for file in files]
         typed.choose_types(readers, progress)
-        check_unchanged()
-        for reader, partition in zip(readers, partition_columns(source, files), strict=True):
-            encoder.start_file(reader.name)
-            yield from with_partition(typed.batches(reader), partition)
-        check_unchanged()
+        return encoder.file_payloads(source, files, map(typed.batches, readers), progress)
 
-    return write_splits(
-        output,
-        encoder.payloads(batches(), progress),
-        splits=splits,
-        seed=seed,
-        inputs=files,
-        compression=compression,
-        shards=shards,
-        max_shard_bytes=max_shard_bytes,
-        append=append,
-        storage_options=storage_options,
-    )
+    return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)
 
 
 def _check_delimiter(delimiter: str | None) -> str | None:
@@ -208,9 +179,3 @@ def _check_delimiter(delimiter: str | None) -> str | None:
     raise ValueError(
         f"{argument('delimiter')} takes tab, a space or one of , ; | : ^ ~, not {delimiter!r}"
     )
-
-
-def _printable(data: bytes) -> bytes:
-    """With control and direction characters escaped, for a terminal."""
-    characters = (c if c.isprintable() or c in "\t\n" else ascii(c)[1:-1] for c in data.decode())
-    return "".join(characters).encode()

@@ -7,13 +7,14 @@ A column is numbers only if every cell is a plainly written number. Anything els
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.features.values import BYTES, FLOAT, INT
-from tfrecord_lite.interop.arrow.arrays import pyarrow, to_numpy
+from tfrecord_lite.interop.arrow.arrays import ArrowArray, to_numpy
 from tfrecord_lite.storage.csv_rows import FORMULA
 
 INTEGER = r"0|-?[1-9]\d*"
@@ -22,39 +23,33 @@ _NUMBER_LIKE = r"[-+\x{2212}(]?[$€£]?\d[\d.,' \x{a0}\x{202f}]*([eE][-+]?\d+)?
 _DECIMAL_MARKS = (".", ",")
 
 
-def matches(cells: Any, pattern: str) -> Array:
+def matches(cells: ArrowArray, pattern: str) -> Array:
     """Whether each cell matches all of `pattern`. A null does not."""
-    found = pyarrow("pyarrow.compute").match_substring_regex(cells, f"^(?:{pattern})$")
+    found = pc.match_substring_regex(cells, f"^(?:{pattern})$")
     return to_numpy(found.fill_null(False))
 
 
-def escape_formulas(cells: Any) -> Any:
+def escape_formulas(cells: ArrowArray) -> ArrowArray:
     """Put an apostrophe before each formula, and before text that looks like an escaped one."""
-    compute = pyarrow("pyarrow.compute")
-    return compute.replace_substring_regex(
-        cells, f"^({FORMULA.pattern})", r"'\1", max_replacements=1
-    )
+    return pc.replace_substring_regex(cells, f"^({FORMULA.pattern})", r"'\1", max_replacements=1)
 
 
-def unescape_formulas(cells: Any) -> Any:
-    compute = pyarrow("pyarrow.compute")
-    return compute.replace_substring_regex(
-        cells, f"^'({FORMULA.pattern})", r"\1", max_replacements=1
-    )
+def unescape_formulas(cells: ArrowArray) -> ArrowArray:
+    return pc.replace_substring_regex(cells, f"^'({FORMULA.pattern})", r"\1", max_replacements=1)
 
 
-def replace_with_null(cells: Any, markers: Collection[str]) -> Any:
+def replace_with_null(cells: ArrowArray, markers: Collection[str]) -> ArrowArray:
     """With null for each cell that is one of `markers`, apart from surrounding spaces."""
     if not markers:
         return cells
-    pa, compute = pyarrow(), pyarrow("pyarrow.compute")
-    is_marker = compute.is_in(compute.utf8_trim_whitespace(cells), pa.array([*markers], "string"))
-    return compute.if_else(is_marker, None, cells)
+    is_marker = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array([*markers], "string"))
+    replaced: ArrowArray = pc.if_else(is_marker, None, cells)
+    return replaced
 
 
-def number_cells(cells: Any) -> Any:
+def number_cells(cells: ArrowArray) -> ArrowArray:
     """Without surrounding spaces, and with null for each empty cell."""
-    return replace_with_null(pyarrow("pyarrow.compute").utf8_trim_whitespace(cells), [""])
+    return replace_with_null(pc.utf8_trim_whitespace(cells), [""])
 
 
 class ColumnType:
@@ -101,7 +96,7 @@ class ColumnType:
     def is_mostly_numbers(self) -> bool:
         return bool(self.cells) and 2 * self._number_like >= self.cells
 
-    def add(self, cells: Any, delimiter: str, locate: Callable[[int], str]) -> None:
+    def add(self, cells: ArrowArray, delimiter: str, locate: Callable[[int], str]) -> None:
         """`locate` gives the location of a cell from its index."""
         cells = number_cells(cells)
         is_filled = to_numpy(cells.is_valid())
@@ -139,7 +134,7 @@ def _float_pattern(mark: str) -> str:
     return rf"-?({decimal}|{digits}([eE][-+][012]?\d{{1,2}})?|nan|NaN|inf|Inf|Infinity)"
 
 
-def _over_int64(integers: Any) -> Array:
+def _over_int64(integers: ArrowArray) -> Array:
     is_over = matches(integers, r"-?\d{19,}")
     for index in np.flatnonzero(is_over).tolist():
         text = integers[index].as_py()

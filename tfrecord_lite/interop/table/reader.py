@@ -77,7 +77,8 @@ class CsvReader:
         is_null[quoted_empty] = False
         indices, width = np.arange(len(cells)), len(self.headings)
         columns = [
-            texts.take(pa.array(indices[at::width], mask=is_null[at::width])) for at in range(width)
+            texts.take(pa.array(indices[at::width], pa.int64(), mask=is_null[at::width]))
+            for at in range(width)
         ]
         return Chunk(columns, self.name, lines)
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite._wording import listed, shortened
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.features.numbers import MAX_EXACT_FLOAT32, float_holds
 from tfrecord_lite.features.schema import Field
 from tfrecord_lite.features.values import BYTES, INT
-from tfrecord_lite.interop.arrow.arrays import pyarrow, to_numpy
+from tfrecord_lite.interop.arrow.arrays import ArrowArray, to_numpy
 from tfrecord_lite.interop.table.cells import (
     INTEGER,
     ColumnType,
@@ -26,6 +28,7 @@ from tfrecord_lite.interop.table.cells import (
 )
 from tfrecord_lite.interop.table.reader import Chunk, CsvReader
 from tfrecord_lite.interop.table_floats import float64_advice
+from tfrecord_lite.storage.csv_rows import unescape_formula
 
 # pandas and R write their row labels as a first column without a heading.
 _INDEX_KEY = "index"
@@ -67,7 +70,7 @@ class TypedBatches:
             )
         self._check_text_columns()
 
-    def batches(self, reader: CsvReader) -> Iterator[Any]:
+    def batches(self, reader: CsvReader) -> Iterator[pa.RecordBatch]:
         keys = _keys_of(reader)
         for chunk in reader.chunks():
             arrays = {
@@ -75,7 +78,7 @@ class TypedBatches:
                 for key, cells in zip(keys, chunk.columns, strict=True)
                 if key
             }
-            yield pyarrow().record_batch(arrays)
+            yield pa.record_batch(arrays)
 
     def _observe(self, reader: CsvReader, keys: list[str], chunk: Chunk) -> None:
         for number, (key, cells) in enumerate(zip(keys, chunk.columns, strict=True), 1):
@@ -102,24 +105,22 @@ class TypedBatches:
                 continue
             location, cell = column.example
             if self._needs_numbers(key):
-                problem = f"{location}: expected a plain number, not {cell[:40]!r}. {advice}"
+                problem = f"{location}: expected a plain number, not {shortened(cell)}. {advice}"
                 raise EncodeError(problem, key=key)
             if column.is_mostly_numbers:
-                kept.append(f"{key!r} ({cell[:40]!r} at {location})")
+                kept.append(f"{key!r} ({shortened(cell)} at {location})")
         if kept:
-            shown, rest = ", ".join(kept[:_MAX_KEYS_SHOWN]), kept[_MAX_KEYS_SHOWN:]
-            more = f" and {len(rest):,} more" if rest else ""
             warn_caller(
                 "These columns are stored as text, since a cell is not a plain number or would "
-                f"change as one: {shown}{more}. If they are text, name them in {argument('text')}. "
-                + advice
+                f"change as one: {listed(kept, _MAX_KEYS_SHOWN)}. If they are text, name them in "
+                f"{argument('text')}. {advice}"
             )
 
     def _needs_numbers(self, key: str) -> bool:
         return key not in self._text_keys and (key in self._fields or key in self._float64)
 
-    def _convert(self, key: str, cells: Any, chunk: Chunk) -> Any:
-        pa, column = pyarrow(), self._types[key]
+    def _convert(self, key: str, cells: ArrowArray, chunk: Chunk) -> ArrowArray:
+        column = self._types[key]
         if not column.cells and self._needs_numbers(key):
             return pa.nulls(len(cells))
         if column.kind == BYTES:
@@ -127,12 +128,12 @@ class TypedBatches:
         cells = number_cells(cells)
         if column.kind == INT:
             return cells.cast(pa.int64())
-        with_points = pyarrow("pyarrow.compute").replace_substring(cells, column.decimal, ".")
+        with_points = pc.replace_substring(cells, column.decimal, ".")
         floats = with_points.cast(pa.float64())
         self._check_integers(key, cells, to_numpy(floats), chunk)
         return floats
 
-    def _check_integers(self, key: str, cells: Any, floats: Array, chunk: Chunk) -> None:
+    def _check_integers(self, key: str, cells: ArrowArray, floats: Array, chunk: Chunk) -> None:
         """Refuse an integer that would change in a column of floats."""
         field = self._fields.get(key)
         is_wide = key in self._float64 or (field is not None and field.element.kind == INT)
@@ -152,7 +153,7 @@ class TypedBatches:
 
 def _keys_of(reader: CsvReader) -> list[str]:
     """The key of each column. It is empty for a column without a heading."""
-    keys: list[str] = unescape_formulas(pyarrow().array(reader.headings, "string")).to_pylist()
+    keys = [*map(unescape_formula, reader.headings)]
     if len(keys) > 1 and not keys[0] and all(keys[1:]) and _INDEX_KEY not in keys:
         keys[0] = _INDEX_KEY
     for key, count in Counter(filter(None, keys)).items():
@@ -169,7 +170,7 @@ def _warn_of_layout(reader: CsvReader, keys: list[str]) -> None:
     notes = []
     if keys and keys[0] and not reader.headings[0]:
         notes.append(f"The first column has no heading, so its key is {_INDEX_KEY!r}.")
-    if keys and matches(pyarrow().array(keys, "string"), r"-?\d+(\.\d+)?").mean() >= 0.5:
+    if keys and matches(pa.array(keys, "string"), r"-?\d+(\.\d+)?").mean() >= 0.5:
         notes.append(
             "The first row was read as the header, but holds numbers. If it is data, add a header."
         )
