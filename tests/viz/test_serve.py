@@ -234,6 +234,14 @@ def test_the_command_serves_a_stream_that_has_not_ended_and_stops_at_ctrl_c(path
         assert process.stderr.read().decode().count("\n") == 1
 
 
+def test_a_page_that_the_command_serves_names_flags(tmp_path):
+    tfr.write(tmp_path / "a.record", [{"x": noise(28, 28).tobytes()}])
+    with serving_standard_input() as (process, url):
+        process.stdin.write((tmp_path / "a.record").read_bytes())
+        overview_when(url, lambda overview: overview["records"])
+        assert "--shape sets it" in ask(url, "record", id=0)["details"][0]
+
+
 @in_browser
 def test_the_page_says_that_counts_are_partial_until_they_are_not(path, show_served, expect):
     reading, writing = (
