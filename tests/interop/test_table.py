@@ -255,3 +255,7 @@ def test_only_a_quoted_empty_cell_is_empty_text(pack, delimiter):
         {"a": [b""], "b": [b"z"], "d": [b""]},
     )
     assert_holds(path, [*expected])
+
+
+def test_an_empty_cell_that_ends_the_file_after_a_quoted_one_has_no_key(pack):
+    assert_holds(pack('a,b\nx,y\n"z",'), [{"a": [b"x"], "b": [b"y"]}, {"a": [b"z"]}])

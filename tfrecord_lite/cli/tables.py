@@ -45,14 +45,8 @@ def add_pack_formats(subparsers: Any) -> None:
         )
         _add_output(parser, "the record file, compressed if it ends in .gz or .zlib")
         add_writing(parser)
-        parser.add_argument(
-            "--float64",
-            action="append",
-            default=[],
-            metavar="KEY",
-            help='keep this key\'s numbers unrounded, as bytes that Raw("float64") reads; '
-            "may be repeated",
-        )
+        unrounded = 'keep this key\'s numbers unrounded, as bytes that Raw("float64") reads'
+        _add_repeated(parser, "--float64", "KEY", unrounded)
         if name == "table":
             _add_csv_reading(parser)
         add_json(parser)
@@ -97,20 +91,15 @@ def _add_csv_reading(parser: argparse.ArgumentParser) -> None:
         metavar="MARK",
         help="the decimal mark, a point or a comma (default: detected for each column)",
     )
-    parser.add_argument(
-        "--null",
-        action="append",
-        default=[],
-        metavar="CELL",
-        help="a cell that stands for a missing value, such as NA; may be repeated",
+    _add_repeated(parser, "--null", "CELL", "a cell that stands for a missing value, such as NA")
+    _add_repeated(
+        parser, "--text", "KEY", "store this column as text even if it looks like numbers"
     )
-    parser.add_argument(
-        "--text",
-        action="append",
-        default=[],
-        metavar="KEY",
-        help="store this column as text even if it looks like numbers; may be repeated",
-    )
+
+
+def _add_repeated(parser: argparse.ArgumentParser, flag: str, metavar: str, about: str) -> None:
+    about += "; may be repeated"
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=about)
 
 
 def _format_options(arguments: argparse.Namespace) -> dict[str, Any]:

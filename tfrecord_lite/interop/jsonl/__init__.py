@@ -23,11 +23,7 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.jsonl.encoder import JsonEncoder
 from tfrecord_lite.interop.jsonl.objects import write_examples, write_lines
 from tfrecord_lite.interop.table_inputs import pack_files
-from tfrecord_lite.interop.table_outputs import (
-    TableOutput,
-    open_output,
-    unpack_records,
-)
+from tfrecord_lite.interop.table_outputs import TableOutput, open_output, unpack_records
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 

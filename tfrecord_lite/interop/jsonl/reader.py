@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import IO, Any
 
+from tfrecord_lite._wording import shortened
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.interop.jsonl.values import BareConstant
 from tfrecord_lite.interop.table_inputs import open_text
@@ -20,11 +21,6 @@ from tfrecord_lite.storage.files import RecordFile
 _CHUNK_CHARACTERS = 1 << 20
 _MAX_RECORD_CHARACTERS = 1 << 31
 _SPACE = re.compile(r"[ \t\n]*")
-
-
-class _RepeatedKeyError(Exception):
-    def __init__(self, key: str) -> None:
-        self.key = key
 
 
 def read_objects(file: RecordFile) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -46,7 +42,9 @@ class _Reader:
     def __init__(self, stream: IO[str], name: str) -> None:
         self._stream, self._name = stream, name
         self._text, self._position, self._line = "", 0, 1
-        self._decoder = json.JSONDecoder(object_pairs_hook=_as_dict, parse_constant=BareConstant)
+        self._decoder = json.JSONDecoder(
+            object_pairs_hook=self._as_dict, parse_constant=BareConstant
+        )
 
     def peek(self) -> str:
         """The next character that is not white space, or "" at the end of the file."""
@@ -74,9 +72,8 @@ class _Reader:
                 if is_on_last_line and self._read_more():
                     continue
                 raise self._invalid(error) from None
-            except _RepeatedKeyError as error:
-                problem = f"an object has the key {error.key[:80]!r} twice"
-                raise self._error(f"{problem}, so one value would be lost") from None
+            except DecodeError:
+                raise
             except RecursionError:
                 raise self._error("the record is nested too deeply") from None
             except ValueError:
@@ -125,10 +122,10 @@ class _Reader:
     def _error(self, problem: str) -> DecodeError:
         return DecodeError(f"line {self._line}: {problem}.", path=self._name)
 
-
-def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise _RepeatedKeyError(key)
-    return members
+    def _as_dict(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = dict(pairs)
+        if len(members) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            problem = f"an object has the key {shortened(key, 80)} twice"
+            raise self._error(f"{problem}, so one value would be lost")
+        return members

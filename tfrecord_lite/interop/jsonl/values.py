@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import json
 import math
 import struct
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrecord_lite._wording import shortened
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.packing import (
     KINDLESS,
@@ -102,14 +102,14 @@ def pack_as(kind: int, items: list[Any] | None) -> Packed:
         try:
             return pack_integers([*map(int, items)])
         except EncodeError:
-            problem = f"{brief(max(items, key=abs))} does not fit int64. Put it in quotes, as text."
-            raise EncodeError(problem) from None
+            largest = shortened(max(items, key=abs))
+            raise EncodeError(f"{largest} does not fit int64. Put it in quotes, as text.") from None
 
     floats = _floats(items)
     try:
         packed = pack_floats(floats)
     except EncodeError:
-        largest = max(filter(math.isfinite, floats), key=abs)
+        largest = shortened(max(filter(math.isfinite, floats), key=abs))
         raise EncodeError(f"{largest} is too large for float32. {float64_advice()}") from None
     _check_integers(items, 32)
     return packed
@@ -138,11 +138,6 @@ def python_value(value: Any, *, is_number: bool) -> Any:
     return value
 
 
-def brief(value: Any) -> str:
-    text = json.dumps(value)
-    return text if len(text) <= 40 else text[:37] + "..."
-
-
 def wrong_type(item: Any, expected: str) -> EncodeError:
     if item is None:
         return EncodeError(
@@ -154,7 +149,7 @@ def wrong_type(item: Any, expected: str) -> EncodeError:
             "lists are nested unevenly, or over two deep. Flatten them, and keep their shape "
             "under another key."
         )
-    return EncodeError(f"expected {expected}, not {brief(item)}")
+    return EncodeError(f"expected {expected}, not {shortened(item)}")
 
 
 def _untag(value: Any) -> tuple[int, list[Any]]:
@@ -162,7 +157,7 @@ def _untag(value: Any) -> tuple[int, list[Any]]:
         [(tag, items)] = value.items()
         if tag in _TAGGED_KINDS and type(items) is list:
             return _TAGGED_KINDS[tag], items
-    raise EncodeError(f'expected a tagged list such as {{"$int64": [1]}}, not {brief(value)}')
+    raise EncodeError(f'expected a tagged list such as {{"$int64": [1]}}, not {shortened(value)}')
 
 
 def _is_object(value: Any) -> bool:
@@ -185,7 +180,7 @@ def _by_member(key: str, items: list[Any]) -> dict[str, Any]:
     objects = [item for item in _flatten_once(items) if item is not None]
     for item in objects:
         if not _is_object(item):
-            raise EncodeError(f"the list mixes objects with {brief(item)}", key=key)
+            raise EncodeError(f"the list mixes objects with {shortened(item)}", key=key)
     names = dict.fromkeys(name for item in objects for name in item)
     if len(names) * len(objects) > 1000 + 100 * sum(map(len, objects)):
         raise EncodeError(
@@ -205,14 +200,14 @@ def _bytes(item: Any) -> bytes:
         try:
             return item.encode()
         except UnicodeError:
-            problem = f"{brief(item)} holds half of a surrogate pair, which has no UTF-8 form"
+            problem = f"{shortened(item)} holds half of a surrogate pair, which has no UTF-8 form"
             raise EncodeError(problem) from None
     if type(item) is not dict or BASE64 not in item:
         raise wrong_type(item, "text")
     try:
         return base64.b64decode(item[BASE64], validate=True)
     except (ValueError, TypeError):
-        raise EncodeError(f"{brief(item[BASE64])} is not standard, padded base64") from None
+        raise EncodeError(f"{shortened(item[BASE64])} is not standard, padded base64") from None
 
 
 def _floats(items: list[Any]) -> list[float]:
@@ -241,6 +236,6 @@ def _check_integers(items: list[Any], bits: int) -> None:
         if type(item) is int and not float_holds(item, bits):
             advice = float64_advice() if bits == 32 else "Store it as text."
             raise EncodeError(
-                f"the key holds floats, and as float{bits} the integer {brief(item)} would become "
-                f"{int(np.array(float(item), f'float{bits}'))}. {advice}"
+                f"the key holds floats, and as float{bits} the integer {shortened(item)} would "
+                f"become {int(np.array(float(item), f'float{bits}'))}. {advice}"
             )

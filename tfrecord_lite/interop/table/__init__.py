@@ -21,10 +21,7 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.table_floats import name_set
 from tfrecord_lite.interop.table_inputs import pack_files
-from tfrecord_lite.interop.table_outputs import (
-    TableOutput,
-    unpack_records,
-)
+from tfrecord_lite.interop.table_outputs import TableOutput, unpack_records
 from tfrecord_lite.interop.tables import require_pyarrow
 from tfrecord_lite.storage.csv_rows import delimiter_by_suffix
 from tfrecord_lite.storage.files import RecordFile
