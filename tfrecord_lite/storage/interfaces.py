@@ -12,7 +12,6 @@ from contextlib import ExitStack, contextmanager
 from tfrecord_lite._threads import Item, Result
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.folders import Store as Store
-from tfrecord_lite.storage.paths import Location as Location
 from tfrecord_lite.storage.shards import MARKER_TEXT, marker_for
 
 # File systems allow 255 bytes per name, and a character takes up to four.

@@ -13,8 +13,8 @@ from typing import IO, Any, NamedTuple, TypeAlias
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.files import RecordFile, StreamFile, inode_of
-from tfrecord_lite.storage.folders import LocalStore as LocalStore
 from tfrecord_lite.storage.folders import (
+    LocalStore,
     NoRecordFilesError,
     Store,
     record_files_in,
