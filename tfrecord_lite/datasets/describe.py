@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import starmap
 from typing import Any
 
@@ -23,7 +23,6 @@ from tfrecord_lite.features.values import KIND_NAMES
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -137,19 +136,9 @@ class Description:
         Returns:
             A dict for `json.dumps`. Its "schema" is `schema_source`, or None without keys.
         """
-        return {
-            "files": self.files,
-            "files_read": self.files_read,
-            "records": self.records,
-            "examples": self.examples,
-            "sampled": self.sampled,
-            "payload_sizes": _as_json(self.payload_sizes),
-            "keys": [_as_json(asdict(key)) for key in self.keys],
-            "keys_truncated": self.keys_truncated,
-            "fields": [_as_json(asdict(field)) for field in self.fields],
-            "fields_truncated": self.fields_truncated,
-            "schema": self.schema_source if self.keys else None,
-        }
+        data = asdict(replace(self, schema={}, decode_error=None))
+        del data["schema"], data["decode_error"]
+        return {**_as_json(data), "schema": self.schema_source if self.keys else None}
 
     def __repr__(self) -> str:
         names = ("files", "records", "examples", "sampled", "payload_sizes")
@@ -194,11 +183,8 @@ def describe(
         records = tfr.read("train.tfrecord", found.schema)
     """
     selection = Selection(where)
-    reader = RecordReader(
-        source,
-        ReadOptions(compression, on_corrupt, max_record_bytes, storage_options),
-        selection=selection,
-    )
+    options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
+    reader = RecordReader(source, options, selection=selection)
     totals = _Totals(sample)
     files_read = (_read_files if selection.is_everything else _read_matches)(reader, totals)
     return Description(
@@ -310,9 +296,10 @@ class _Totals:
 def _read_files(reader: RecordReader, totals: _Totals) -> int:
     """Add all the records, or the start of evenly spaced files. Returns the number of files."""
     is_small = sum(file.size() or 0 for file in reader.files) <= _SAMPLE_BYTES
-    chosen = (
-        _spread(reader.files, _SAMPLE_FILES) if totals.sample and not is_small else reader.files
-    )
+    chosen = reader.files
+    if totals.sample and not is_small and len(chosen) > _SAMPLE_FILES:
+        step = (len(chosen) - 1) / (_SAMPLE_FILES - 1)
+        chosen = [chosen[round(number * step)] for number in range(_SAMPLE_FILES)]
     totals.is_sampled = len(chosen) < len(reader.files)
     for files_read, file in enumerate(chosen, 1):
         # Small data is read whole, unless it decompresses to more than the sample size.
@@ -369,15 +356,7 @@ def _described_field(path: tuple[int, ...], summary: FieldSummary) -> FieldDescr
     )
 
 
-def _spread(files: list[RecordFile], count: int) -> list[RecordFile]:
-    """At most `count` files, evenly spaced from the first to the last."""
-    if len(files) <= count:
-        return files
-    step = (len(files) - 1) / (count - 1)
-    return [files[round(number * step)] for number in range(count)]
-
-
-def _as_json(value: object) -> object:
+def _as_json(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _as_json(item) for name, item in value.items()}
     if isinstance(value, tuple):

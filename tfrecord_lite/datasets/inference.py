@@ -17,12 +17,7 @@ from tfrecord_lite.features.audio import AudioHeader, audio_header
 from tfrecord_lite.features.image_headers import ImageHeader, image_header
 from tfrecord_lite.features.image_search import FoundImages, images_by_key, is_base64
 from tfrecord_lite.features.messages import stored_features
-from tfrecord_lite.features.statistics import (
-    MAX_LISTED,
-    ValueCounts,
-    format_range,
-    widen,
-)
+from tfrecord_lite.features.statistics import MAX_LISTED, ValueCounts, format_range, widen
 from tfrecord_lite.features.table import Table
 from tfrecord_lite.features.tensors import is_tensor, tensor_header
 from tfrecord_lite.features.text import utf8_text, utf32_text
@@ -102,15 +97,14 @@ class BytesSummary:
                 self._raw.check(lengths[[*map(bool, values)]], rows, search.table)
 
     def counts(self, is_text: bool) -> list[tuple[str | bytes, int]]:
-        encoding = self._encoding(is_text)
         counts = self._values.most_common()
-        if encoding == "utf-32-le":
+        if self._contents.keys() - {"empty"} == {"utf-32"}:
             # NumPy pads a string with NULs, so one text may be stored in several lengths.
             texts: Counter[str] = Counter()
             for value, count in counts:
-                texts[value.decode(encoding).rstrip("\0")] += count
+                texts[value.decode("utf-32-le").rstrip("\0")] += count
             return [*texts.most_common()]
-        return [(value.decode(encoding) if encoding else value, count) for value, count in counts]
+        return [(value.decode() if is_text else value, count) for value, count in counts]
 
     def summary(self, is_text: bool) -> tuple[str, Any]:
         """The contents in words, and the element that reads all the values."""
@@ -134,9 +128,8 @@ class BytesSummary:
         if contents == {"tensor"}:
             return _tensor_summary(self._tensors)
         if contents == {"utf-32"}:
-            return f"NumPy UTF-32 text, from tobytes(), {self._listed(is_text)}", specs.Text(
-                "utf-32-le"
-            )
+            words = f"NumPy UTF-32 text, from tobytes(), {self._listed(is_text)}"
+            return words, specs.Text("utf-32-le")
 
         raw = self._raw if self._raw and self._raw.candidates else None
         if contents == {"base64"}:
@@ -156,11 +149,6 @@ class BytesSummary:
         if self._values.has_repeats and len(self._values.counts or ()) <= MAX_LISTED:
             size += f", {self._listed(is_text)}"
         return f"binary, {size}{self._advice}", bytes
-
-    def _encoding(self, is_text: bool) -> str | None:
-        if self._contents.keys() - {"empty"} == {"utf-32"}:
-            return "utf-32-le"
-        return "utf-8" if is_text else None
 
     def _listed(self, is_text: bool) -> str:
         """The values with their counts, or a few of them in words that say that there are more."""

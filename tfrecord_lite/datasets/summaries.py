@@ -28,13 +28,8 @@ _SAMPLE_PAYLOADS = 50_000
 _SAMPLE_FIELDS = 1_000_000
 # How many values must fail to parse before a whole field is taken for binary.
 _MIN_BINARY_VALUES = 8
-_DTYPES = {
-    "varint": np.int64,
-    "fixed32": np.int64,
-    "fixed64": np.int64,
-    "float": np.float32,
-    "double": np.float64,
-}
+_INTEGER_KINDS = ("varint", "fixed32", "fixed64")
+_DTYPES = {"float": "float32", "double": "float64"} | dict.fromkeys(_INTEGER_KINDS, "int64")
 
 
 class KeySummary:

@@ -54,32 +54,6 @@ def with_raw_hint(spec: str) -> str:
     return "bytes, or Raw(dtype, shape) if it holds an array" if spec == "bytes" else spec
 
 
-def wrong_kind(stored: Stored, asked: str) -> str:
-    better = with_raw_hint(spec_for(stored))
-    return f"found {found(stored)}, but the schema asks for {asked}. Use {better}."
-
-
-def wrong_count(stored: Stored, asked: str, element: str, size: int) -> str:
-    count = 0 if stored is None else len(stored)
-    problem = f"found {found(stored)}, but the schema asks for {asked}, which is exactly {size}"
-    if count == 0:
-        return f"{problem}. {_allow_gaps(element, size)}"
-    fixed = element if count == 1 else f"FixedLen({element}, ({count},))"
-    return f"{problem}. Use VarLen({element}) for any number, or {fixed} if it is always {count}."
-
-
-def wrong_multiple(stored: Stored, asked: str, element: str, size: int) -> str:
-    return (
-        f"found {found(stored)}, but the schema asks for {asked}, which is a multiple of {size}. "
-        f"Check the shape, or use VarLen({element})."
-    )
-
-
-def absent(key: str, keys: Collection[str], asked: str, element: str, size: int) -> str:
-    problem = f"the record has no such key, but the schema asks for {asked}"
-    return f"{problem}. {other_keys(key, keys)} {_allow_gaps(element, size)}"
-
-
 def other_keys(key: str, keys: Collection[str], *, heading: str = "Its keys") -> str:
     if near := near_match(key, keys):
         return f"Did you mean {near!r}?"
@@ -93,7 +67,7 @@ def near_match(key: str, keys: Collection[str]) -> str | None:
     return by_lower[close[0]] if close else None
 
 
-def _allow_gaps(element: str, size: int) -> str:
+def allow_gaps(element: str, size: int) -> str:
     optional = f"{element} | None" if size == 1 else f"VarLen({element})"
     return f"If some records have no value, use {optional}, or FixedLen with a default."
 

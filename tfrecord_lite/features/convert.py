@@ -41,15 +41,25 @@ class Mismatch(Exception):
 
 
 def _check_stored(field: Field, stored: Stored) -> None:
-    count = 0 if stored is None else len(stored)
+    count, element, size = 0 if stored is None else len(stored), field.element_source, field.size
     if count and kind_of(stored) != field.element.kind:
-        raise DecodeError(advice.wrong_kind(stored, field.asked))
-    if field.arity is Arity.MANY:
-        if count % field.size:
-            problem = advice.wrong_multiple(stored, field.asked, field.element_source, field.size)
-            raise DecodeError(problem)
-    elif count != field.size and (count or (field.arity is Arity.ONE and field.default is None)):
-        raise DecodeError(advice.wrong_count(stored, field.asked, field.element_source, field.size))
+        ending = f". Use {advice.with_raw_hint(advice.spec_for(stored))}."
+    elif field.arity is Arity.MANY:
+        if count % size == 0:
+            return
+        ending = f", which is a multiple of {size}. Check the shape, or use VarLen({element})."
+    elif count not in (0, size):
+        fixed = element if count == 1 else f"FixedLen({element}, ({count},))"
+        ending = (
+            f", which is exactly {size}. "
+            f"Use VarLen({element}) for any number, or {fixed} if it is always {count}."
+        )
+    elif not count and field.arity is Arity.ONE and field.default is None:
+        ending = f", which is exactly {size}. {advice.allow_gaps(element, size)}"
+    else:
+        return
+    found = advice.found(stored)
+    raise DecodeError(f"found {found}, but the schema asks for {field.asked}{ending}")
 
 
 def value_of(field: Field, stored: Stored, dimensions: Dimensions) -> Any:

@@ -7,7 +7,7 @@ in `messages`, and so does a batch that has a bad record, to find that record an
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias, overload
 
@@ -27,7 +27,7 @@ from tfrecord_lite.features.messages import (
     stored_value,
 )
 from tfrecord_lite.features.schema import Field, compile_schema
-from tfrecord_lite.features.table import Table, absent_column, absent_steps
+from tfrecord_lite.features.table import FeatureKey, Table, absent_column, absent_steps
 from tfrecord_lite.features.values import ABSENT, INT, KIND_NAMES, NO_KIND, FeatureList, kind_of
 from tfrecord_lite.features.vectorised.reader import (
     MIN_RECORDS,
@@ -172,13 +172,11 @@ class Decoder:
 
     def rows(self, payloads: Payloads) -> Iterator[Any]:
         """One value per payload. The records before a bad one are yielded before its error."""
-        rows = None
         if len(payloads) >= MIN_RECORDS:
-            try:
-                rows = self._rows_by_column(payloads)
-            except (*_BAD_RECORD_ERRORS, TooSparse):
-                rows = None
-        return _each_row(self.record, payloads) if rows is None else rows
+            with suppress(*_BAD_RECORD_ERRORS, TooSparse):
+                if rows := self._rows_by_column(payloads):
+                    return rows
+        return _each_row(self.record, payloads)
 
     def table(self, payloads: Payloads) -> Table | None:
         """The costly first half of `batch`, or None if some payload is not an Example."""
@@ -246,33 +244,26 @@ class _MessageDecoder(Decoder):
         return _each_row(self._parse, payloads)
 
 
-class _KindsSeen:
-    """Checks that each key keeps one kind and one section, in batches without a schema."""
-
-    def __init__(self) -> None:
-        self._kinds: dict[str, int] = {}
-        self._is_list: dict[str, bool] = {}
-
-    def copy(self) -> _KindsSeen:
-        other = _KindsSeen()
-        other._kinds, other._is_list = dict(self._kinds), dict(self._is_list)
-        return other
-
-    def add(self, key: str, kinds: Collection[int], is_list: bool) -> None:
-        if self._is_list.setdefault(key, is_list) != is_list:
-            names = ("a context feature", "a feature list")
-            raise DecodeError(advice.two_kinds(names[not is_list], names[is_list]), key=key)
-        for kind in kinds:
-            if kind not in (NO_KIND, ABSENT) and self._kinds.setdefault(key, kind) != kind:
-                problem = advice.two_kinds(KIND_NAMES[self._kinds[key]], KIND_NAMES[kind])
+def _check_kinds(seen: dict[FeatureKey, int], name: FeatureKey, kinds: Iterable[int]) -> None:
+    """Without a schema, a key must keep one section and one kind. `seen` has the kinds so far."""
+    key, is_list = name
+    if (key, not is_list) in seen:
+        sections = ("a context feature", "a feature list")
+        raise DecodeError(advice.two_kinds(sections[not is_list], sections[is_list]), key=key)
+    seen.setdefault(name, NO_KIND)
+    for kind in kinds:
+        if kind not in (NO_KIND, ABSENT):
+            if seen[name] not in (NO_KIND, kind):
+                problem = advice.two_kinds(KIND_NAMES[seen[name]], KIND_NAMES[kind])
                 raise DecodeError(problem, key=key)
+            seen[name] = kind
 
 
 class _UntypedDecoder(Decoder):
     def __init__(self, names: list[str] | None) -> None:
         super().__init__(None if names is None else frozenset(names))
         self._names = names
-        self._kinds = _KindsSeen()
+        self._kinds: dict[FeatureKey, int] = {}
 
     def record(self, payload: bytes) -> dict[str, Any]:
         message = parse_example(payload, self._wanted)
@@ -297,21 +288,20 @@ class _UntypedDecoder(Decoder):
 
     def _columns(self, table: Table, payloads: Payloads) -> dict[str, Any]:
         kinds = self._kinds.copy()
-        for (key, is_list), column in table.columns().items():
-            kinds.add(key, np.flatnonzero(np.bincount(column.kinds)).tolist(), is_list)
+        for name, column in table.columns().items():
+            _check_kinds(kinds, name, np.flatnonzero(np.bincount(column.kinds)).tolist())
         self._kinds = kinds
         return {key: convert.untyped_column(table, key) for key in self._keys_in(table)}
 
     def _raise_first_error(self, payloads: Payloads) -> None:
         kinds = self._kinds.copy()
-        for row, record in enumerate(_each_row(self.record, payloads)):
-            for key, value in record.items():
-                is_list = isinstance(value, FeatureList)
-                try:
-                    kinds.add(key, [*map(kind_of, value if is_list else [value])], is_list)
-                except DecodeError as error:
-                    error.index = row
-                    raise
+
+        def check(payload: bytes) -> None:
+            for key, value in self.record(payload).items():
+                name = FeatureKey(key, isinstance(value, FeatureList))
+                _check_kinds(kinds, name, map(kind_of, value if name.is_steps else [value]))
+
+        list(_each_row(check, payloads))
 
     def _keys_in(self, table: Table) -> list[str]:
         return sorted([*table.context, *table.lists]) if self._names is None else self._names
@@ -330,13 +320,11 @@ class _TypedDecoder(Decoder):
 
     def table(self, payloads: Payloads) -> Table | None:
         table = super().table(payloads)
-        if table is None or not self._decoded_ahead:
-            return table
-        try:
-            decoded = {field.name: self._column(field, table) for field in self._decoded_ahead}
-        except _BAD_RECORD_ERRORS:
-            return table  # `batch` finds the bad record, and explains it.
-        return table._replace(decoded=decoded)
+        if table and self._decoded_ahead:
+            with suppress(*_BAD_RECORD_ERRORS):  # `batch` finds the bad record, and explains it.
+                decoded = {field.name: self._column(field, table) for field in self._decoded_ahead}
+                return table._replace(decoded=decoded)
+        return table
 
     def record(self, payload: bytes) -> dict[str, Any]:
         message = parse_example(payload, self._wanted)
@@ -352,29 +340,24 @@ class _TypedDecoder(Decoder):
 
     def _value(self, field: Field, message: SequenceExample) -> Any:
         key, context, lists = field.key, message.context.feature, message.feature_lists.feature_list
-        is_present = key in (lists if field.has_steps else context)
-        if not is_present:
-            if key in lists and key not in self._in_both:
-                raise DecodeError(advice.is_feature_list(stored_steps(lists[key]), field.asked))
-            if key in context and key not in self._in_both:
-                raise DecodeError(
-                    advice.is_not_feature_list(stored_value(context[key]), field.asked)
-                )
-            if field.is_required:
-                keys = [*context, *lists]
-                raise DecodeError(
-                    advice.absent(key, keys, field.asked, field.element_source, field.size)
-                )
+        stored: Any = [] if field.has_steps else None
+        if key in (lists if field.has_steps else context):
+            stored = stored_steps(lists[key]) if field.has_steps else stored_value(context[key])
+        elif key in lists and key not in self._in_both:
+            raise DecodeError(advice.is_feature_list(stored_steps(lists[key]), field.asked))
+        elif key in context and key not in self._in_both:
+            raise DecodeError(advice.is_not_feature_list(stored_value(context[key]), field.asked))
+        elif field.is_required:
+            raise DecodeError(
+                f"the record has no such key, but the schema asks for {field.asked}. "
+                f"{advice.other_keys(key, [*context, *lists])} "
+                f"{advice.allow_gaps(field.element_source, field.size)}"
+            )
 
         sizes = {name: _size_in(context, name) for name in field.element.dimension_keys}
+        value_of = convert.steps_value_of if field.has_steps else convert.value_of
         try:
-            if field.has_steps:
-                return convert.steps_value_of(
-                    field, stored_steps(lists[key]) if is_present else [], sizes
-                )
-            return convert.value_of(
-                field, stored_value(context[key]) if is_present else None, sizes
-            )
+            return value_of(field, stored, sizes)
         except convert.Mismatch:
             name = next(name for name, size in sizes.items() if size[0] < 0)
             if name in context:

@@ -208,12 +208,9 @@ class _Search(NamedTuple):
             array = decode_tensor(data, None, _MAX_TENSOR_BYTES)
         except DecodeError:
             return None
-        if array.dtype != object:
-            found = self._in_array(key, array)
-        elif array.size <= _MAX_FRAMES:
-            found = self.in_feature(key, array.ravel().tolist())
-        else:
+        if array.dtype == object and array.size > _MAX_FRAMES:
             return None
+        found = self._in_array(key, array)
         return found._replace(storage="tensor") if found else None
 
     def _in_base64(self, key: str, text: bytes) -> FoundImages | None:

@@ -276,12 +276,8 @@ def _from_array(array: Array, format: str, mode: str | None) -> Any:
 def _encodable_array(image: ArrayLike, format: str) -> Array:
     array = np.asarray(image)
     array = array[..., 0] if array.shape[2:] == (1,) else array
-    if (
-        format == "tiff"
-        and array.ndim == 2
-        and array.size
-        and array.dtype in (np.int32, np.float32)
-    ):
+    is_deep_grey = array.ndim == 2 and array.dtype in (np.int32, np.float32)
+    if is_deep_grey and format == "tiff" and array.size:
         return array
     is_colour = array.ndim == 3 and array.shape[2] <= 4 and array.dtype.name in ("uint8", "uint16")
     is_grey = array.ndim == 2 and array.dtype.name in ("uint8", "uint16", "bool")
@@ -391,30 +387,23 @@ def fit_images(
                 f"image {number} is {array.dtype} {array.shape}, but image 0 is "
                 f"{first.dtype} {first.shape}: all need the same type and channels"
             )
-        _fit(array, target, how)
+        rows, columns = array.shape[:2]
+        kept, area = array, _padded_area(target, rows, columns) if how == "pad" else target
+        if how == "crop":
+            # Cropping before scaling up keeps a long thin image from becoming a huge one.
+            scale = max(height / rows, width / columns, 1)
+            kept = _centre(array, height / scale, width / scale)
+        area[...] = resize_array(kept, (area.shape[1], area.shape[0]))
     return fitted
-
-
-def _fit(array: Array, target: Array, how: str) -> None:
-    (rows, columns), (height, width) = array.shape[:2], target.shape[:2]
-    if how == "stretch":
-        target[...] = resize_array(array, (width, height))
-    elif how == "pad":
-        area = _padded_area(target, rows, columns)
-        area[...] = resize_array(array, (area.shape[1], area.shape[0]))
-    else:
-        # Cropping before scaling up keeps a long thin image from becoming a huge one.
-        scale = max(height / rows, width / columns, 1)
-        kept = _centre(array, max(round(height / scale), 1), max(round(width / scale), 1))
-        target[...] = resize_array(kept, (width, height))
 
 
 def _padded_area(target: Array, rows: int, columns: int) -> Array:
     """The largest centred part of `target` that has the aspect ratio of `rows` by `columns`."""
     scale = min(target.shape[0] / rows, target.shape[1] / columns)
-    return _centre(target, max(round(rows * scale), 1), max(round(columns * scale), 1))
+    return _centre(target, rows * scale, columns * scale)
 
 
-def _centre(array: Array, rows: int, columns: int) -> Array:
+def _centre(array: Array, height: float, width: float) -> Array:
+    rows, columns = max(round(height), 1), max(round(width), 1)
     top, left = (array.shape[0] - rows) // 2, (array.shape[1] - columns) // 2
     return array[top : top + rows, left : left + columns]

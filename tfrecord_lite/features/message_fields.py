@@ -88,16 +88,14 @@ class FieldParser:
             return self.parse(bytes(data), number, depth)
         if field.wire_type == _GROUP:
             return self._message(number, list(data), depth, Field(number, "message", []))
-        if field.wire_type == _FIXED64:
-            [value] = struct.unpack("<d", struct.pack("<Q", data))
-            as_float, bits = Field(number, "double", value), 64
-        else:
-            [value] = struct.unpack("<f", struct.pack("<I", data))
-            as_float, bits = Field(number, "float", np.float32(value)), 32
+        bits = 64 if field.wire_type == _FIXED64 else 32
+        [value] = struct.unpack("<d" if bits == 64 else "<f", data.to_bytes(bits // 8, "little"))
         # The bits of a small negative integer are a NaN too, but not the usual one.
         is_special = not math.isfinite(value) and not data & 0xFFFFF
         if not data or is_special or is_likely_float(value):
-            return as_float
+            if bits == 64:
+                return Field(number, "double", value)
+            return Field(number, "float", np.float32(value))
         return Field(number, f"fixed{bits}", _signed(data, bits))
 
     def _message(self, name: str | int, fields: list[Any], depth: int, unparsed: Field) -> Field:

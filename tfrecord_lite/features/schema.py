@@ -237,12 +237,10 @@ class Tensor(Element):
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
         dtype = self.spec.dtype
-        if dtype is None:
-            array = self._inferred(value)
-            if array.dtype.kind in "biufc":
-                return encode_tensor(numbers_from(array, array.dtype))
-        elif dtype.kind in "biufc":
-            return encode_tensor(numbers_from(value, dtype))
+        array = self._inferred(value) if dtype is None else value
+        dtype = array.dtype if dtype is None else dtype
+        if dtype.kind in "biufc":
+            return encode_tensor(numbers_from(array, dtype))
         strings = np.asarray(value, object)
         encoded = object_array([bytes_from(item) for item in strings.flat])
         return encode_tensor(encoded.reshape(strings.shape))

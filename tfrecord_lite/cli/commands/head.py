@@ -77,9 +77,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _reader(arguments: argparse.Namespace, selection: Selection) -> RecordReader:
-    return RecordReader(
-        sources(arguments), ReadOptions(**reading_options(arguments)), selection=selection
-    )
+    options = ReadOptions(**reading_options(arguments))
+    return RecordReader(sources(arguments), options, selection=selection)
 
 
 def _run_detections(arguments: argparse.Namespace) -> int:

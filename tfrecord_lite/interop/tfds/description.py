@@ -168,10 +168,8 @@ def _image_leaf(at: Leaf, name: str, shape: tuple[int, ...], settings: dict[str,
     image_format = "jpeg" if settings.get("encodingformat") == "jpeg" else "png"
     at = replace(at, category="image", dtype=dtype, image_format=image_format)
     if name == "Video":
-        at, shape = (
-            replace(_in_sequence(at, shape[0] if shape else -1), category="video"),
-            shape[1:],
-        )
+        at = replace(_in_sequence(at, shape[0] if shape else -1), category="video")
+        shape = shape[1:]
     elif name == "LabeledImage":
         label = settings.get("label") or {}
         at = replace(at, classes=int(label.get("numClasses") or settings.get("labels") or 0))

@@ -14,8 +14,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.interop.tfds.description import Leaf, leaves_in
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.folders import LocalStore, is_hidden
-from tfrecord_lite.storage.interfaces import Store
+from tfrecord_lite.storage.folders import LocalStore, Store, is_hidden
 from tfrecord_lite.storage.paths import UnreadableFileError, name_of, read_text, resolve_path
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -62,17 +61,10 @@ class Folder:
     def shard_paths(self, name: str) -> list[str]:
         split = self.splits[name]
         width = max(len(str(split.shards)), 5)
-        total = f"{split.shards:0{width}}"
-        fields = {
-            "DATASET": self.name,
-            "SPLIT": name,
-            "FILEFORMAT": "tfrecord",
-            "NUM_SHARDS": total,
-        }
-        fields["SHARD_X_OF_Y"] = "{SHARD_INDEX}-of-" + total
-        template = re.sub(
-            r"\{(\w+)\}", lambda match: fields.get(match[1], match[0]), split.template
-        )
+        template = split.template.replace("{SHARD_X_OF_Y}", "{SHARD_INDEX}-of-{NUM_SHARDS}")
+        fields = {"DATASET": self.name, "SPLIT": name, "FILEFORMAT": "tfrecord"}
+        fields["NUM_SHARDS"] = f"{split.shards:0{width}}"
+        template = re.sub(r"\{(\w+)\}", lambda match: fields.get(match[1], match[0]), template)
         numbers = (f"{number:0{width}}" for number in range(split.shards))
         return [self.path(template.replace("{SHARD_INDEX}", number)) for number in numbers]
 

@@ -190,13 +190,12 @@ class FeatureProfile:
         if self._dtypes and (self._has_text or self._image_dtypes):
             raise self._error("it has both numbers and text. Convert them to one type.")
         shape = self._shape[outer_axes:]
-        is_image = self._image_dtypes and not self._has_text
         if self._has_none and (self._has_pixels or outer_axes or -1 in shape):
             raise self._error(
                 "TFDS allows None only for numbers and text of a fixed shape, outside steps and "
                 "lists. Give it a value in every example."
             )
-        if is_image and not self._has_none:
+        if self._image_dtypes and not (self._has_text or self._has_none):
             if len(self._image_dtypes) > 1:
                 raise self._error("it has both 8-bit and 16-bit images. Convert them to one type.")
             [dtype] = self._image_dtypes

@@ -233,9 +233,7 @@ def _find_shards(
                 f"{path} is missing. Download it, or give missing_ok=True to read the other shards."
             ) from None
 
-    files = (
-        thread_map(find, paths.values()) if is_url(folder.directory) else map(find, paths.values())
-    )
+    files = (thread_map if is_url(folder.directory) else map)(find, paths.values())
     return {shard: file for shard, file in zip(paths, files, strict=True) if file}
 
 

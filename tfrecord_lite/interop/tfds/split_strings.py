@@ -86,12 +86,10 @@ def parse_split_string(text: str, splits: Collection[str], dataset: str) -> list
 
 
 def _parse_part(text: str) -> Part:
-    match = _PART.fullmatch(text)
-    if not match:
-        raise ValueError(text)
+    match = _match(_PART, text)
     if match[2] is None:
         return Part(text, match[1])
-    bounds = [_parse_bound(bound) for bound in match[2].split(":")]
+    bounds = [_match(_BOUND, bound).groups("") for bound in match[2].split(":")]
     # A unit on one bound applies to both.
     [unit] = {unit for _, unit in bounds if unit} or {""}
     numbers = [(float if unit == "%" else int)(number) if number else None for number, _ in bounds]
@@ -104,8 +102,7 @@ def _parse_part(text: str) -> Part:
     return Part(text, match[1], start, None if (unit, stop) == ("shard", 0) else stop, unit)
 
 
-def _parse_bound(text: str) -> tuple[str, str]:
-    match = _BOUND.fullmatch(text)
-    if not match:
-        raise ValueError(text)
-    return match[1] or "", match[2] or ""
+def _match(pattern: re.Pattern[str], text: str) -> re.Match[str]:
+    if match := pattern.fullmatch(text):
+        return match
+    raise ValueError(text)
