@@ -36,6 +36,7 @@ from tfrecord_lite.features.values import BYTES
 
 # Keys whose values can be read from the image itself.
 _REDUNDANT_KEYS = ("image/channels", "image/depth", "image/colorspace", keys.CLASS_MASK_FORMAT)
+_UNREPORTED_KEYS = (*_REDUNDANT_KEYS, keys.CLASS_MASK)
 # The per-object lists that each format supports, besides boxes and classes.
 _SUPPORTED_LISTS = {
     "coco": ("is_crowd", "difficult", "area", "mask", "keypoint/x", "keypoint/text"),
@@ -76,7 +77,9 @@ class BoxExporter:
             if predictions.scores is not None:
                 predictions = predictions[~(predictions.scores < self.options.min_score)]
             entry.objects = self._objects(predictions, size, keys.PREDICTIONS, origin)
-        self._report_other_keys(sample)
+        for key, values in sample.features.items():
+            if key not in _UNREPORTED_KEYS and values is not None and len(values):
+                self._report_left_out(key)
         class_mask = self._class_mask(sample)
 
         # Annotation files are named after the stem, so stems must differ too.
@@ -154,15 +157,6 @@ class BoxExporter:
             self._report_left_out(keys.CLASS_MASK)
             return None
         return as_voc_mask(stored[0]) if stored[0] else None
-
-    def _report_other_keys(self, sample: Sample) -> None:
-        for key, values in sample.features.items():
-            if (
-                key not in (*_REDUNDANT_KEYS, keys.CLASS_MASK)
-                and values is not None
-                and len(values)
-            ):
-                self._report_left_out(key)
 
     def _report_left_out(self, key: str) -> None:
         notice = f"left out, since {self.options.format} cannot hold this key"

@@ -143,7 +143,7 @@ def _load_with_results(
 ) -> tuple[Path, Any, _Objects | None]:
     """The annotation file, its content, and for predictions the results that go with it."""
     document, beside = _load(file, listing), file.with_name(RESULTS_NAME)
-    if _is_results(document):
+    if document and _is_results(document):
         annotations = file.with_name(ANNOTATIONS_NAME)
         if not (request.predictions and annotations.is_file()):
             raise file_error(
@@ -157,15 +157,15 @@ def _load_with_results(
         if not request.predictions:
             notice = f"left out. To pack these predictions, give {argument('predictions', True)}"
             request.notices.add(notice, beside)
-        elif (results := _load(beside, listing)) == [] or _is_results(results):
+        elif _is_results(results := _load(beside, listing)):
             return file, document, results
     return file, document, None
 
 
 def _is_results(document: object) -> bool:
-    if not document or not isinstance(document, list):
-        return False
-    return all(isinstance(item, dict) and "image_id" in item for item in document)
+    return isinstance(document, list) and all(
+        isinstance(item, dict) and "image_id" in item for item in document
+    )
 
 
 def _sections(file: Path, document: Any) -> list[_Objects]:
@@ -275,23 +275,19 @@ def _annotation(item: dict[str, Any], names: dict[str, str], location: str) -> A
     if len(points) % 3:
         raise Invalid(f"keypoints has {len(points)} values, but each needs x, y and visibility")
     x, y, width, height = (parse_number(value, "a bbox value") for value in box)
+    # Some tools call the score confidence, and CVAT keeps it among the attributes.
+    attributes = item.get("attributes")
+    in_attributes = attributes.get("score") if isinstance(attributes, dict) else None
     return Annotation(
         names[_key(category)],
         (x, y, x + width, y + height),
         location,
-        score=parse_score(_score(item)),
+        score=parse_score(item.get("score", item.get("confidence", in_attributes))),
         is_crowd=parse_flag(item.get("iscrowd", 0), "iscrowd"),
         difficult=parse_flag(item.get("difficult"), "difficult"),
         area=None if item.get("area") is None else parse_number(item["area"], "area"),
         keypoints=[parse_number(value, "a keypoint") for value in points],
     )
-
-
-def _score(item: dict[str, Any]) -> object:
-    """Some tools call the score confidence, and CVAT keeps it among the attributes."""
-    attributes = item.get("attributes")
-    in_attributes = attributes.get("score") if isinstance(attributes, dict) else None
-    return item.get("score", item.get("confidence", in_attributes))
 
 
 def _segmentation(item: dict[str, Any], where: str, notices: Notices) -> Any:

@@ -68,6 +68,10 @@ def split_of_folder(file: Path, root: Path) -> str | None:
     return next(filter(SPLIT.fullmatch, folders), None)
 
 
+def splits_agree(one: str | None, other: str | None) -> bool:
+    return not (one and other) or split_kind(one) == split_kind(other)
+
+
 def with_splits(files: Sequence[Path], root: Path, kind: str) -> list[tuple[Path, str | None]]:
     """Each file with its split. Files that are not one per split are refused, not merged."""
     if not files:
@@ -173,7 +177,13 @@ class ImageFinder(ImageSearch):
     def _candidates(self, name: str, folders: Sequence[Path], split: str | None) -> list[Path]:
         paths = possible_paths(name)
         for parts in paths:
-            if found := self.in_folders(parts, folders) or self._in_split(parts, split):
+            # Failing the usual folders, search the whole dataset, except for other splits.
+            found = self.in_folders(parts, folders) or [
+                path
+                for path in self.in_subfolders(parts)
+                if splits_agree(split, split_of_folder(path, self.top))
+            ]
+            if found:
                 return found
         for parts in paths:
             original = [without_upload_prefix(parts[-1])]
@@ -181,15 +191,6 @@ class ImageFinder(ImageSearch):
                 self.notices.add("matched by ignoring the upload prefix of its name", found[0])
                 return found
         return []
-
-    def _in_split(self, parts: list[str], split: str | None) -> list[Path]:
-        """Search the whole dataset, except the folders of other splits."""
-
-        def is_in_split(path: Path) -> bool:
-            its_split = split_of_folder(path, self.top)
-            return not (split and its_split) or split_kind(its_split) == split_kind(split)
-
-        return list(filter(is_in_split, self.in_subfolders(parts)))
 
 
 def _parallel_image_folders(folder: Path) -> list[Path]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -32,19 +31,11 @@ from tfrecord_lite.features.image_headers import image_header
 from tfrecord_lite.features.images import encode_image
 
 _EXTRAS = ("is_crowd", "difficult", "truncated", "view", "area")
-
-
-class _Margin(NamedTuple):
-    """A distance past the image's edge: the larger of `pixels` and a `fraction` of the side."""
-
-    pixels: float
-    fraction: float
-
-
+# A margin past the image's edge is the larger of some pixels and a fraction of the side.
 # Within this margin, a box is clipped even without `clip`.
-_CLIPPED_MARGIN = _Margin(1, 1e-3)
+_CLIPPED_MARGIN = (1, 1e-3)
 # Saving pixels with one decimal, or fractions with four, explains this much. It is not reported.
-_ROUNDING_MARGIN = _Margin(0.1, 1e-4)
+_ROUNDING_MARGIN = (0.1, 1e-4)
 
 
 class _Fields:
@@ -61,17 +52,13 @@ class _Fields:
         ]
 
 
-@dataclass
 class SampleBuilder:
     """Builds the samples of one dataset, which all get the same per-object lists."""
 
-    listing: Listing
-    labels: LabelMap
-    request: Request
-
-    def __post_init__(self) -> None:
-        objects = [each for entry in self.listing.entries for each in entry.objects]
-        truth = [each for entry in self.listing.entries for each in entry.truth]
+    def __init__(self, listing: Listing, labels: LabelMap, request: Request) -> None:
+        self.listing, self.labels, self.request = listing, labels, request
+        objects = [each for entry in listing.entries for each in entry.objects]
+        truth = [each for entry in listing.entries for each in entry.truth]
         self._has_boxes = bool(objects)
         self._object_fields = _Fields(objects, are_predictions=self.request.predictions)
         self._truth_fields = _Fields(truth, are_predictions=False)
@@ -153,7 +140,7 @@ class SampleBuilder:
         corners = [v * s if entry.is_normalized else v for v, s in zip(box, sides, strict=True)]
         inside = [min(max(value, 0), side) for value, side in zip(corners, sides, strict=True)]
         xmin, ymin, xmax, ymax = inside
-        is_outside = _is_outside(corners, sides, _CLIPPED_MARGIN)
+        is_outside = _is_outside(corners, sides, *_CLIPPED_MARGIN)
         if not all(math.isfinite(value) and abs(value) < 1e30 for value in corners):
             fault = "is not finite"
         elif corners[0] > corners[2] or corners[1] > corners[3]:
@@ -172,18 +159,16 @@ class SampleBuilder:
             fault += argument("clip", True)
         elif max(corners) <= 1 < min(size) and any(value % 1 for value in corners):
             fault = "lies within the first pixel: values must be pixels, not run from 0 to 1"
-        else:
-            if _is_outside(corners, sides, _ROUNDING_MARGIN):
-                self._report_moved(annotation, entry)
+        elif not _is_outside(corners, sides, *_ROUNDING_MARGIN):
             return inside
-        raise Invalid(f"the box from ({box[0]:g}, {box[1]:g}) to ({box[2]:g}, {box[3]:g}) {fault}")
-
-    def _report_moved(self, annotation: Annotation, entry: Entry) -> None:
-        if self.request.clip:
+        elif self.request.clip:
             entry.changes["clip", "boxes_changed"] += 1
+            return inside
         else:
             notice = "the box reaches slightly outside the image, so it is clipped to the edge"
             self.request.notices.add(notice, f"{entry.origin}, {annotation.location}")
+            return inside
+        raise Invalid(f"the box from ({box[0]:g}, {box[1]:g}) to ({box[2]:g}, {box[3]:g}) {fault}")
 
     def _mask(self, annotation: Annotation, entry: Entry, size: tuple[int, int]) -> bytes:
         """The mask as a PNG, so that memory holds only one decoded mask at a time."""
@@ -238,9 +223,11 @@ def _attempt(entry: Entry, location: str, step: Callable[..., Any], *arguments: 
         return None
 
 
-def _is_outside(corners: Sequence[float], sides: Sequence[int], margin: _Margin) -> bool:
+def _is_outside(
+    corners: Sequence[float], sides: Sequence[int], pixels: float, fraction: float
+) -> bool:
     return any(
-        max(-value, value - side) > max(margin.pixels, margin.fraction * side) + 1e-6
+        max(-value, value - side) > max(pixels, fraction * side) + 1e-6
         for value, side in zip(corners, sides, strict=True)
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from tfrecord_lite.detection.annotations.problems import Invalid, brief, file_error
@@ -59,6 +60,10 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, each with its number."""
     lines = map(str.strip, read_text(path).splitlines())
     return [(number, line) for number, line in enumerate(lines, 1) if line]
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    path.write_bytes("".join(f"{line}\n" for line in lines).encode())
 
 
 def identify_file(path: Path) -> tuple[str | None, str] | None:

@@ -164,7 +164,10 @@ def unpack(
     splits = _splits_of(names, options, notices)
     exporter = (BoxExporter if has_boxes else ImageExporter)(options, table, notices)
     image_folders = {_image_folder(format, split) for split in splits.values()}
-    _refuse_existing([target] if is_results else [folder / each for each in image_folders], folder)
+    # Fail early. `atomic_folder` checks the other names, but only at the end.
+    for needed in [target] if is_results else [folder / each for each in image_folders]:
+        if needed != folder and os.path.lexists(needed):
+            raise FileExistsError(f"{needed} already exists. Remove it, or choose another output.")
 
     with atomic_folder(folder) as staging, ExitStack() as stack:
         spools = {
@@ -256,13 +259,6 @@ def _splits_of(
 
 def _image_folder(format: str, split: str | None) -> Path:
     return FORMATS[format].image_folder(split) if format in FORMATS else Path(split or "")
-
-
-def _refuse_existing(paths: Sequence[Path], output: Path) -> None:
-    """Fail early. `atomic_folder` checks the other names, but only at the end."""
-    for path in paths:
-        if path != output and os.path.lexists(path):
-            raise FileExistsError(f"{path} already exists. Remove it, or choose another output.")
 
 
 def _describe(fault: Exception) -> str:

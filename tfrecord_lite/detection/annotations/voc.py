@@ -44,6 +44,7 @@ from tfrecord_lite.detection.annotations.text import (
     read_bytes,
     read_lines,
     round_pixels,
+    write_lines,
 )
 from tfrecord_lite.detection.image_folders import fold_name, path_parts, spellings
 from tfrecord_lite.storage.folders import files_under
@@ -228,7 +229,9 @@ def _entry(file: Path, finder: ImageFinder, folders: Sequence[Path], split: str 
         if len(found) == 1:
             entry.image = found[0]
         else:
-            name = _stated_filename(root) or file.stem
+            name = root.findtext("filename", "").strip()
+            if "?" not in name:
+                name = (path_parts(name) or [""])[-1] or file.stem
             is_stale = found and fold_name(stem_of(name)) != fold_name(file.stem)
             entry.image = finder.find(file.stem if is_stale else name, folders, split)
     except Invalid as fault:
@@ -238,11 +241,6 @@ def _entry(file: Path, finder: ImageFinder, folders: Sequence[Path], split: str 
     if entry.faults and (kind := identify_file(file)) and kind[0] != "voc":
         entry.faults = [f"this is {kind[1]}"]
     return entry
-
-
-def _stated_filename(root: Element) -> str:
-    name = root.findtext("filename", "").strip()
-    return name if "?" in name else (path_parts(name) or [""])[-1]
 
 
 def _parse_xml(file: Path) -> Element:
@@ -306,14 +304,14 @@ def write(export: Export) -> None:
         for entry in export.entries(split):
             assert entry.image
             (export.folder / "Annotations" / f"{entry.image.stem}.xml").write_bytes(_xml(entry))
-            lists["Main"].append(f"{entry.image.stem}\n")
+            lists["Main"].append(entry.image.stem)
             if entry.class_mask:
-                lists["Segmentation"].append(f"{entry.image.stem}\n")
+                lists["Segmentation"].append(entry.image.stem)
         for task, lines in lists.items():
             if lines:
                 folder = export.folder / "ImageSets" / task
                 folder.mkdir(parents=True, exist_ok=True)
-                (folder / f"{split or 'default'}.txt").write_bytes("".join(lines).encode())
+                write_lines(folder / f"{split or 'default'}.txt", lines)
 
 
 def _xml(entry: Entry) -> bytes:

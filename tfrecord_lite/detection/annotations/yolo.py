@@ -7,6 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -22,9 +23,11 @@ from tfrecord_lite.detection.annotations.layout import (
     dataset_root,
     reject_false_backgrounds,
     split_of_folder,
+    splits_agree,
     stem_of,
     without_upload_prefix,
 )
+from tfrecord_lite.detection.annotations.text import write_lines
 from tfrecord_lite.detection.annotations.yolo_config import (
     NAME_FILES,
     find_config,
@@ -35,7 +38,7 @@ from tfrecord_lite.detection.annotations.yolo_rows import RowReader
 from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES, fold_name
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.folders import files_under
-from tfrecord_lite.storage.split_names import SPLIT, split_kind
+from tfrecord_lite.storage.split_names import SPLIT
 
 _IMAGE_FOLDERS = ("images", "jpegimages")
 # The name of a class number that no stored id stands for.
@@ -84,11 +87,11 @@ def read(request: Request) -> Listing:
     orphans = []
     texts = files_under(request.input if is_part else root, (".txt",), depth=4)
     in_labels = {_normalized(f) for f in texts if is_part or "labels" in f.relative_to(root).parts}
-    for file in sorted(filter(_holds_labels, (labels.seen() | in_labels) - set(uses))):
+    for file in sorted(filter(_holds_labels, (labels.seen | in_labels) - set(uses))):
         # Without splits, nothing else explains why a label file has no image.
         is_own = is_part or file.is_relative_to(_normalized(root / "labels"))
         is_orphan = is_own and not (sources or request.images)
-        if not lists and (is_orphan or file in labels.seen()):
+        if not lists and (is_orphan or file in labels.seen):
             fault = "its image is missing"
             if not entries:
                 fault += f" (if it is elsewhere, give {argument('images')})"
@@ -137,8 +140,9 @@ class _LabelFiles:
         self._request = request
         self._root = root
         self._by_folder: dict[Path, dict[str, Path]] = {}
-        self._files: set[Path] = set()
-        self._folders_by_image_folder: dict[Path, list[Path]] = {}
+        self._folders_for = cache(partial(_label_folders, request, root))
+        # The text files in all folders that were searched.
+        self.seen: set[Path] = set()
 
     def find(self, image: Path) -> Path | None:
         keys = (image.stem, fold_name(image.stem), fold_name(unquote(image.stem)))
@@ -151,41 +155,19 @@ class _LabelFiles:
                 return file
         return None
 
-    def seen(self) -> set[Path]:
-        """The text files in all folders that were searched."""
-        return self._files
-
     def is_for_input(self, entry: Entry) -> bool:
         """Whether the labels of this entry would be in the folder that was named as the input."""
         input = self._request.input
         if entry.image is None or self._request.images:
-            split = split_of_folder(input / "_", self._root)
-            return not (split and entry.split) or split_kind(split) == split_kind(entry.split)
+            return splits_agree(split_of_folder(input / "_", self._root), entry.split)
         folders = map(os.path.abspath, self._folders_for(entry.image.parent))
         return any(Path(folder).is_relative_to(os.path.abspath(input)) for folder in folders)
-
-    def _folders_for(self, image_folder: Path) -> list[Path]:
-        if image_folder not in self._folders_by_image_folder:
-            usual = _label_folder_beside(image_folder)
-            folders = [*usual, image_folder]
-            if images := self._request.images:
-                root, below = self._root, image_folder.relative_to(images)
-                folders = [root / "labels" / below, self._request.input / below, root / below]
-                folders += [root / "labels" / images.name, *usual, *self._darknet_folders(below)]
-            self._folders_by_image_folder[image_folder] = list(map(_normalized, folders))
-        return self._folders_by_image_folder[image_folder]
-
-    def _darknet_folders(self, below: Path) -> list[Path]:
-        """An export without images has its labels where those would be, as in obj_train_data/."""
-        patterns = ("obj*", "data", "data/obj*", "labels/*")
-        folders = [folder for pattern in patterns for folder in sorted(self._root.glob(pattern))]
-        return [folder / below for folder in folders if folder.is_dir()]
 
     def _index(self, folder: Path) -> dict[str, Path]:
         """The folder's text files by each spelling of their name. An exact name comes first."""
         if folder not in self._by_folder:
             files = list(files_under(folder, (".txt",), depth=0))
-            self._files.update(files)
+            self.seen.update(files)
             index = {file.stem: file for file in files}
             decoded = {file: fold_name(stem_of(unquote(file.stem))) for file in files}
             original = {file: without_upload_prefix(name) for file, name in decoded.items()}
@@ -196,14 +178,24 @@ class _LabelFiles:
         return self._by_folder[folder]
 
 
-def _label_folder_beside(image_folder: Path) -> list[Path]:
-    """The path with labels in place of its last images, if it has one."""
+def _label_folders(request: Request, root: Path, image_folder: Path) -> list[Path]:
+    """Where the labels of this folder's images may be, the most likely first."""
+    # The path with labels in place of its last images, if it has one.
     parts = Path(os.path.abspath(image_folder)).parts
     positions = [at for at, part in enumerate(parts) if part.lower() in _IMAGE_FOLDERS]
-    return [
+    usual = [
         Path(image_folder, *[os.pardir] * (len(parts) - at), "labels", *parts[at + 1 :])
         for at in positions[-1:]
     ]
+    folders = [*usual, image_folder]
+    if request.images:
+        below = image_folder.relative_to(request.images)
+        folders = [root / "labels" / below, request.input / below, root / below]
+        folders += [root / "labels" / request.images.name, *usual]
+        # An export without images has its labels where those would be, as in obj_train_data/.
+        for pattern in ("obj*", "data", "data/obj*", "labels/*"):
+            folders += [folder / below for folder in sorted(root.glob(pattern)) if folder.is_dir()]
+    return list(map(_normalized, folders))
 
 
 def _normalized(path: Path) -> Path:
@@ -231,13 +223,13 @@ def write(export: Export) -> None:
         folder.mkdir(parents=True)
         for entry in export.entries(split):
             assert entry.image
-            _write_lines(folder / f"{entry.image.stem}.txt", _rows(entry, numbers))
+            write_lines(folder / f"{entry.image.stem}.txt", _rows(entry, numbers))
 
     lines = [*_split_lines(export), "names:" if names else "names: []"]
     lines += [f"  {number}: {_yaml_string(name)}" for number, name in enumerate(names)]
-    _write_lines(export.folder / "data.yaml", lines)
+    write_lines(export.folder / "data.yaml", lines)
     if all(name.splitlines() == [name] for name in names):
-        _write_lines(export.folder / "classes.txt", names)
+        write_lines(export.folder / "classes.txt", names)
 
 
 def _class_numbers(export: Export) -> dict[int, int]:
@@ -303,7 +295,3 @@ def _yaml_string(text: str) -> str:
     """YAML reads JSON's strings, except for the surrogate pairs of characters past U+FFFF."""
     quoted = json.dumps(text, ensure_ascii=False)
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
-
-
-def _write_lines(path: Path, lines: Iterable[str]) -> None:
-    path.write_bytes("".join(f"{line}\n" for line in lines).encode())
