@@ -7,6 +7,7 @@ import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_selection,
@@ -16,7 +17,7 @@ from tfrecord_lite.cli.arguments import (
     sources,
 )
 from tfrecord_lite.cli.detections import add_shared_fixes, print_changes, shared_fixes
-from tfrecord_lite.cli.output import OK, counted, print_json, printable
+from tfrecord_lite.cli.output import OK, print_json, printable
 from tfrecord_lite.cli.writing import add_writing, print_written, writing_options, written_as_json
 
 if TYPE_CHECKING:

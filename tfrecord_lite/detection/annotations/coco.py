@@ -248,10 +248,7 @@ def _add_objects(
             orphans[key] = Entry(f"{file}, image {key or None}", faults=[message])
             continue
         entry, location = by_id[key], f"{noun} {_key(item.get('id')) or f'number {position}'}"
-        try:
-            annotation = _annotation(item, names, location)
-        except Invalid as fault:
-            entry.faults.append(f"{location}: {fault}")
+        if not (annotation := entry.attempt(location, _annotation, item, names, location)):
             continue
         if request.masks:
             where = f"{file}, {location}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tfrecord_lite.detection.annotations.problems import Notices, brief
+from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.image_search import Shape
@@ -65,6 +65,14 @@ class Entry:
     split: str | None = None
     faults: list[str] = field(default_factory=list)
     changes: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def attempt(self, location: str, step: Callable[..., Any], *arguments: Any) -> Any:
+        """The result of `step`, or None with a new fault."""
+        try:
+            return step(*arguments)
+        except Invalid as fault:
+            self.faults.append(f"{location}: {fault}" if location else str(fault))
+            return None
 
     def class_names(self) -> list[str]:
         names = [annotation.name for annotation in self.objects + self.truth]

@@ -213,11 +213,12 @@ def _read_dataset(format: str, request: Request) -> Listing:
         if not listing.entries:
             raise file_error(input, f"it has no images in the {format} format")
     except (AnnotationError, ValueError, FileNotFoundError, NotADirectoryError) as error:
-        files = islice(files_under(input, _ANNOTATION_SUFFIXES, depth=2), 20)
-        if isinstance(error, AnnotationError) and error.problems[0].file != str(input):
-            files = islice([Path(error.problems[0].file)], 1)
-        kinds = [(file, identify_file(file)) for file in (files if input.is_dir() else [input])]
-        known = [(file, *kind) for file, kind in kinds if kind]
+        files: Iterable[Path] = islice(files_under(input, _ANNOTATION_SUFFIXES, depth=2), 20)
+        if not input.is_dir():
+            files = [input]
+        elif isinstance(error, AnnotationError) and error.problems[0].file != str(input):
+            files = [Path(error.problems[0].file)]
+        known = [(file, *kind) for file in files if (kind := identify_file(file))]
         if not known or any(its_format == format for _, its_format, _ in known):
             raise
         file, _, description = known[0]

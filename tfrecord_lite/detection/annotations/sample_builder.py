@@ -66,15 +66,15 @@ class SampleBuilder:
     def build(self, entry: Entry, filename: str) -> Sample | None:
         """The entry's sample, or None after adding every problem to the entry's `faults`."""
         for annotation in entry.objects + entry.truth:
-            annotation.label = _attempt(entry, annotation.location, self._label, annotation.name, 1)
+            annotation.label = entry.attempt(annotation.location, self._label, annotation.name, 1)
         features = {}
         if entry.class_name is not None:
-            label = _attempt(entry, "", self._label, entry.class_name, 0)
+            label = entry.attempt("", self._label, entry.class_name, 0)
             features = {keys.IMAGE_LABEL: label, keys.IMAGE_TEXT: entry.class_name}
-        if not (image := entry.image and _attempt(entry, "", load_image, entry, self.request)):
+        if not (image := entry.image and entry.attempt("", load_image, entry, self.request)):
             return None
         data, size = image
-        if entry.class_mask and (mask := _attempt(entry, "", self._class_mask, entry, size)):
+        if entry.class_mask and (mask := entry.attempt("", self._class_mask, entry, size)):
             features |= {keys.CLASS_MASK: mask, keys.CLASS_MASK_FORMAT: "png"}
         boxes = self._boxes(entry, entry.objects, size, self._object_fields)
         truth = self._boxes(entry, entry.truth, size, self._truth_fields) if entry.truth else None
@@ -103,7 +103,7 @@ class SampleBuilder:
         self, entry: Entry, objects: list[Annotation], size: tuple[int, int], fields: _Fields
     ) -> Boxes | None:
         def each(step: Callable[..., Any], *arguments: Any) -> list[Any]:
-            return [_attempt(entry, o.location, step, o, *arguments) for o in objects]
+            return [entry.attempt(o.location, step, o, *arguments) for o in objects]
 
         corners = each(self._corners, entry, size, fields.are_predictions)
         lists: dict[str, Any] = {
@@ -212,15 +212,6 @@ class SampleBuilder:
         if name is None:
             return IGNORED
         return 0 if is_background(name) else self._label(name, 0)
-
-
-def _attempt(entry: Entry, location: str, step: Callable[..., Any], *arguments: Any) -> Any:
-    """The result of `step`, or None with a new fault in `entry`."""
-    try:
-        return step(*arguments)
-    except Invalid as fault:
-        entry.faults.append(f"{location}: {fault}" if location else str(fault))
-        return None
 
 
 def _is_outside(

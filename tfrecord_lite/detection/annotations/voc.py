@@ -220,10 +220,9 @@ def _entry(file: Path, finder: ImageFinder, folders: Sequence[Path], split: str 
         if not elements and root.find(".//bndbox") is not None:
             raise Invalid("it has a <bndbox>, but no <object> directly inside <annotation>")
         for number, element in enumerate(elements, 1):
-            try:
-                entry.objects.append(_annotation(element, f"object {number}", finder.notices))
-            except Invalid as fault:
-                entry.faults.append(f"object {number}: {fault}")
+            where = f"object {number}"
+            if annotation := entry.attempt(where, _annotation, element, where, finder.notices):
+                entry.objects.append(annotation)
         # <filename> is not updated when files are renamed, so the file's own name comes first.
         found = finder.with_stem(file.stem, folders)
         if len(found) == 1:

@@ -42,14 +42,12 @@ class RowReader:
             return
         for line_number, cells in rows:
             location = f"line {line_number}"
-            try:
-                entry.objects.append(self._annotation(cells, location, f"{file}, {location}"))
-            except Invalid as fault:
-                entry.faults.append(f"{location}: {fault}")
+            if annotation := entry.attempt(location, self._annotation, cells, file, location):
+                entry.objects.append(annotation)
 
-    def _annotation(self, cells: list[str], location: str, where: str) -> Annotation:
+    def _annotation(self, cells: list[str], file: Path, location: str) -> Annotation:
         number, *values = (parse_number(cell, "a value") for cell in cells)
-        names = self._config.names
+        names, where = self._config.names, f"{file}, {location}"
         if number not in names:
             raise Invalid(
                 f"class {number:g} is unknown: {self._config.origin} has only {len(names):,} names"
