@@ -15,13 +15,6 @@ def check_int(name: str, value: Any, minimum: int | None = None) -> int:
     return operator.index(value)
 
 
-def check_batch_size(batch_size: int) -> int:
-    """Return `batch_size` as an `int`. Any invalid value is a `ValueError`, whatever its type."""
-    if isinstance(batch_size, bool) or not hasattr(batch_size, "__index__") or batch_size < 1:
-        raise ValueError(f"batch_size must be an integer of at least 1, not {batch_size!r}")
-    return operator.index(batch_size)
-
-
 def check_shard(shard: Any) -> tuple[int, int]:
     """Return a `(rank, world)` argument as two `int`s."""
     if not (isinstance(shard, tuple | list) and len(shard) == 2):

@@ -18,14 +18,7 @@ from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.reader import RecordReader, each_payload, with_progress
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
-from tfrecord_lite.datasets.scratch import (
-    MEMORY_BYTES,
-    SortChunk,
-    Sorter,
-    check_memory,
-    check_temp_dir,
-    scratch_folder,
-)
+from tfrecord_lite.datasets.scratch import MEMORY_BYTES, SortChunk, Sorter, check_memory
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import (
     AssignedPayloads,
@@ -45,6 +38,7 @@ from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.spool import check_temp_dir, scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions
 
 

@@ -26,14 +26,7 @@ from tfrecord_lite.datasets import equality
 from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.datasets.reader import RecordReader, each_record, with_progress
 from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
-from tfrecord_lite.datasets.scratch import (
-    MEMORY_BYTES,
-    BlockSpool,
-    Entry,
-    KeyedSorter,
-    check_memory,
-    check_temp_dir,
-)
+from tfrecord_lite.datasets.scratch import MEMORY_BYTES, Entry, KeyedSorter, check_memory
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.decoder import stored_tables
 from tfrecord_lite.features.table import FeatureKey
@@ -41,6 +34,7 @@ from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.spool import BlockSpool, check_temp_dir
 from tfrecord_lite.storage.urls import StorageOptions
 
 _MAX_KEYS = 100_000

@@ -16,9 +16,9 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.conditions import Where, parse_conditions
 from tfrecord_lite.datasets.matching import Matcher
 from tfrecord_lite.datasets.order.random import SplitMix64
-from tfrecord_lite.datasets.scratch import BlockSpool
 from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.blocks import Block, Payloads
+from tfrecord_lite.storage.spool import BlockSpool
 
 
 class Selection:

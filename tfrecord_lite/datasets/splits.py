@@ -9,14 +9,13 @@ from contextlib import ExitStack, closing
 from fractions import Fraction
 from functools import partial
 from itertools import repeat, zip_longest
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.selections import split_positions
-from tfrecord_lite.datasets.scratch import scratch_folder
 from tfrecord_lite.datasets.writer import WriteOptions, close_together
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.atomic import destination_for, make_parent_folder
@@ -24,7 +23,7 @@ from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import Location, expand_home, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
-from tfrecord_lite.storage.spool import PayloadSpool
+from tfrecord_lite.storage.spool import PayloadSpool, scratch_folder
 from tfrecord_lite.storage.urls import as_local, is_url, split_url
 
 # Splits as users give them. `parse_splits` reads these.
@@ -189,36 +188,33 @@ def assign_in_order(
 def write_splits(
     output: str | os.PathLike[str],
     payloads: Iterable[bytes],
-    options: WriteOptions | None = None,
+    options: WriteOptions,
     *,
     splits: SplitsLike | None = None,
     seed: int = 0,
     total: int | None = None,
     inputs: Sequence[RecordFile] = (),
-    **layout: Any,
 ) -> list[Written]:
     """Write `payloads` in order, divided at random among `splits`. `total` is their number."""
     fractions = None if splits is None else parse_splits(splits)
     scratch = scratch_folder(output_names(output, fractions)[0])
     assign = None if fractions is None else partial(assign_splits, fractions, seed)
     assigned = assign_in_order(payloads, assign, total, scratch)
-    return write_assigned(output, fractions, assigned, options, inputs=inputs, **layout)
+    return write_assigned(output, fractions, assigned, options, inputs=inputs)
 
 
 def write_assigned(
     output: str | os.PathLike[str],
     splits: Collection[str] | None,
     assigned: AssignedPayloads,
-    options: WriteOptions | None = None,
+    options: WriteOptions,
     *,
     inputs: Sequence[RecordFile] = (),
-    **layout: Any,
 ) -> list[Written]:
     """Write each payload to its split. Missing folders are created, and `inputs` are protected.
 
     `assigned` is started only after the outputs have been checked, and is closed at the end.
     """
-    options = options or WriteOptions(**layout)
     with ExitStack() as stack:
         writers = []
         for name in output_names(output, splits):
