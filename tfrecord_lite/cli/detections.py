@@ -1,4 +1,4 @@
-"""The flags that detection commands share, and the table that `head --detections` prints."""
+"""The flags that detection commands share, and the tables that they print."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ import numpy as np
 from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import as_flag
 from tfrecord_lite.cli.features import as_json
-from tfrecord_lite.cli.output import print_table
+from tfrecord_lite.cli.output import print_table, printable
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection import Sample
     from tfrecord_lite.detection.fixing import Change
+    from tfrecord_lite.detection.tables import Table
 
 
 def add_label_map(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +63,18 @@ def shared_fixes(arguments: argparse.Namespace) -> dict[str, Any]:
         "classes": arguments.classes,
         "auto_orient": arguments.auto_orient,
     }
+
+
+def print_tables(tables: Iterable[Table]) -> None:
+    """With blank lines between them, and with numbers aligned on the right."""
+    for position, (rows, caption, texts) in enumerate(tables):
+        if position:
+            print()
+        if caption:
+            print(printable(caption))
+        cells = [[printable(cell) for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        print_table([[*row[:texts], *map(str.rjust, row[texts:], widths[texts:])] for row in cells])
 
 
 def print_changes(changes: Mapping[str, Change]) -> None:

@@ -16,7 +16,6 @@ from tfrecord_lite.datasets.scan import ReadOptions, with_final_error
 from tfrecord_lite.detection.checks import configs
 from tfrecord_lite.detection.checks.checker import Checker, Inspection
 from tfrecord_lite.detection.checks.images import Duplicates
-from tfrecord_lite.detection.checks.mixing import ShuffleSettings
 from tfrecord_lite.detection.checks.splits import SplitClasses
 from tfrecord_lite.detection.findings import WARNING, Finding, Subject, damage_finding
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
@@ -95,7 +94,8 @@ class CheckRun:
             pillow()
         self._decode, self._progress = decode, progress
         self._options = replace(options, on_corrupt="skip")
-        self._duplicates, self._split_classes = Duplicates(), SplitClasses()
+        self._new_checker = partial(Checker, decode=decode, duplicates=Duplicates())
+        self._split_classes = SplitClasses()
         self.files: list[RecordFile] = []
         self.records = self.boxes = 0
         self.label_maps: list[LabelMap] = []
@@ -127,19 +127,6 @@ class CheckRun:
                         reported.add(finding)
         yield from self._split_classes.findings()
 
-    def _checker(
-        self, label_map: LabelMap | None, num_classes: int | None = None, split: str = ""
-    ) -> Checker:
-        if label_map is not None:
-            self.label_maps.append(label_map)
-        return Checker(
-            label_map,
-            decode=self._decode,
-            num_classes=num_classes,
-            split=split,
-            duplicates=self._duplicates,
-        )
-
     def _check_source(self, source: Source, label_map: LabelMap | None) -> Iterator[Finding]:
         unfinished: list[UnfinishedWriteError] = []
         files = find_files(
@@ -149,7 +136,7 @@ class CheckRun:
             warn_of_splits=False,
         )
         yield from map(damage_finding, unfinished)
-        checker = self._checker(label_map)
+        checker = self._new_checker(label_map)
         yield from self._check_files(files, split_names([file.name for file in files]), checker)
         yield from checker.finish()
 
@@ -176,18 +163,13 @@ class CheckRun:
     ) -> Iterator[Finding]:
         files = yield from configs.check_input_paths(pipeline, reader)
         is_training = reader is pipeline.train
-        checker = self._checker(
-            label_map, pipeline.num_classes, "training" if is_training else "evaluation"
-        )
+        split = "training" if is_training else "evaluation"
+        checker = self._new_checker(label_map, num_classes=pipeline.num_classes, split=split)
         splits = [TRAIN if is_training else "eval"] * len(files)
         yield from self._check_files(files, splits, checker, must_be_uncompressed=True)
         yield from checker.dataset_findings()
         if is_training:
-            settings = ShuffleSettings(
-                reader.shuffle, reader.num_readers, reader.shuffle_buffer_size
-            )
-            is_weighted = len(reader.weights or ()) > 1
-            yield from checker.training_findings(settings, is_weighted=is_weighted)
+            yield from checker.training_findings(reader)
 
     def _check_files(
         self,
@@ -200,6 +182,8 @@ class CheckRun:
         def inspect(item: _Decoded | Inspection | Finding) -> Inspection | Finding:
             return item if isinstance(item, Inspection | Finding) else checker.inspect(*item)
 
+        if checker.label_map is not None:
+            self.label_maps.append(checker.label_map)
         threads = min(usable_cores(), _MAX_THREADS) if self._decode else 0
         empty = []
         with progress_bar(shown=self._progress) as bar:

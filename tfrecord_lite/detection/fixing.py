@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass, fields
 from itertools import compress
-from typing import NamedTuple
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._progress import progress_bar
@@ -202,7 +201,8 @@ def fix(
     options = ReadOptions(input_compression, on_corrupt, max_record_bytes)
     files = find_files(source, storage_options, warn_of_splits=False)
     excluded = [] if exclude is None else find_files(exclude, storage_options, warn_of_splits=False)
-    plan = None if output is None else plan_outputs(output, files, excluded, storage_options)
+    inputs = [*files, *excluded]
+    plan = None if output is None else plan_outputs(output, files, inputs, storage_options)
 
     old_map, edits, is_classification = given_map or LabelMap({}), None, False
     if rename or classes is not None:
@@ -228,7 +228,7 @@ def fix(
             map_file = beside.choose(new_map._text())
         with map_file.writing() if map_file else nullcontext():
             payloads = run.payloads(files, is_merged=plan.names is None)
-            written = write_assigned(plan.pattern, plan.names, payloads, layout, inputs=plan.inputs)
+            written = write_assigned(plan.pattern, plan.names, payloads, layout, inputs=inputs)
     run.warn()
     return FixResult(
         records_read=run.records_read,
@@ -238,16 +238,6 @@ def fix(
         label_map=new_map,
         label_map_path=name_of(map_file.path) if map_file else None,
     )
-
-
-class _PendingRecord(NamedTuple):
-    """`sample` is None if the record is not to be edited."""
-
-    file_number: int
-    subject: Subject
-    payload: bytes
-    sample: Sample | None
-    outcome: Outcome
 
 
 class _Run:
@@ -272,12 +262,12 @@ class _Run:
             for record in prefetch_map(lambda: self._select(files), self._edit, threads=threads):
                 bar.update()
                 self.records_read += 1
-                self._counts += record.outcome.counts
-                for warning in dict.fromkeys(record.outcome.warnings):
+                self._counts += record.counts
+                for warning in dict.fromkeys(record.warnings):
                     if warning in self._warnings or len(self._warnings) < _MAX_WARNINGS_COUNTED:
                         self._warnings[warning] += 1
                         self._first_subjects.setdefault(warning, record.subject)
-                if not record.outcome.is_dropped:
+                if not record.is_dropped:
                     self.records_kept += 1
                     yield 0 if is_merged else record.file_number, record.payload
 
@@ -292,29 +282,22 @@ class _Run:
         if self.records_read and not self.records_kept:
             warn_caller(f"All {self.records_read:,} records were dropped.")
 
-    def _select(self, files: Sequence[RecordFile]) -> Iterator[_PendingRecord]:
+    def _select(self, files: Sequence[RecordFile]) -> Iterator[tuple[Sample | None, Outcome]]:
         """Parse each record, and drop it if its image is excluded or repeated."""
         for file_number, file in enumerate(files):
             for payload, path, index in RecordReader(file, self._options).records():
-                outcome = Outcome()
+                outcome = Outcome(file_number, Subject(path, index), payload)
                 sample, is_valid = _parse(payload)
-                if sample is not None:
-                    sample.path, sample.index = path, index
+                if sample is not None and (self._dedupe or self._excluded):
                     self._drop_if_unwanted(sample, outcome)
                 if not (is_valid or outcome.is_dropped):
                     outcome.warnings.append(
                         "the record cannot be read as a sample, so it was copied unchanged. "
                         "`tfrecord-lite check` says why"
                     )
-                is_edited = is_valid and not outcome.is_dropped
-                subject = Subject(path, index)
-                yield _PendingRecord(
-                    file_number, subject, payload, sample if is_edited else None, outcome
-                )
+                yield sample if is_valid else None, outcome
 
     def _drop_if_unwanted(self, sample: Sample, outcome: Outcome) -> None:
-        if not (self._dedupe or self._excluded):
-            return
         if sample.encoded is None:
             outcome.warnings.append("the record has no image to compare, so it was kept")
             return
@@ -333,14 +316,13 @@ class _Run:
                     "those of the record that was kept"
                 )
 
-    def _edit(self, record: _PendingRecord) -> _PendingRecord:
-        if record.sample is None:
-            return record
-        payload, outcome = record.payload, record.outcome
-        self._fixer.apply(record.sample, outcome)
-        if outcome.counts and not outcome.is_dropped:
-            payload = encode(features_in_stored_layout(record.sample))
-        return record._replace(payload=payload, sample=None)
+    def _edit(self, record: tuple[Sample | None, Outcome]) -> Outcome:
+        sample, outcome = record
+        if sample is not None and not outcome.is_dropped:
+            self._fixer.apply(sample, outcome)
+            if outcome.counts and not outcome.is_dropped:
+                outcome.payload = encode(features_in_stored_layout(sample))
+        return outcome
 
 
 def _parse(payload: bytes) -> tuple[Sample | None, bool]:
@@ -386,10 +368,9 @@ def _collect_classes(
         return classes if label_map is None else [each for each in classes if each[0]]
 
     for sample in _samples(files, options.without_damage_reports()):
-        for boxes in (sample.truth, sample.predictions):
-            if boxes:
-                has_boxes = True
-                box_pairs.update(needed(box_classes(boxes)))
+        for boxes in filter(None, (sample.truth, sample.predictions)):
+            has_boxes = True
+            box_pairs.update(needed(box_classes(boxes)))
         if not has_boxes:
             image_pairs.update(needed(paired(*image_classes(sample.features))))
         if max(len(box_pairs), len(image_pairs)) > MAX_CLASSES:

@@ -104,11 +104,8 @@ class _Features:
             for column, key in enumerate(FLAT_ORDER):
                 self.remaining[key] = flat[column : len(flat) // 4 * 4 : 4]
 
-    def stored_key(self, key: str) -> str:
-        return self.stored_keys.get(key, key)
-
     def fault(self, code: str, key: str, problem: str, *, fatal: bool = True) -> None:
-        self.faults.append(Fault(code, self.stored_key(key), problem, fatal))
+        self.faults.append(Fault(code, self.stored_keys.get(key, key), problem, fatal))
 
     def take(self, key: str, kind: int) -> Any:
         """Remove a feature and return its values: none if the key is absent or of another kind."""
@@ -155,10 +152,6 @@ def image_classes(features: Mapping[str, Any]) -> tuple[list[int], list[str]]:
 
 def kind_of_feature(stored: Any) -> int:
     return NO_KIND if isinstance(stored, FeatureList) else kind_of(stored)
-
-
-def as_array(stored: Any) -> Array:
-    return object_array(stored) if isinstance(stored, list) else np.asarray(stored)
 
 
 class _BoxesParser:
@@ -293,7 +286,8 @@ class _BoxesParser:
         kind = kind_of_feature(stored)
         if kind == NO_KIND:
             return None
-        values, count = as_array(stored), self._count
+        values: Array = object_array(stored) if isinstance(stored, list) else np.asarray(stored)
+        count = self._count
         if name in keys.EXTRA_KINDS:
             is_alias = self._prefix + name in self._record.stored_keys
             if kind != keys.EXTRA_KINDS[name] and not is_alias:
@@ -342,7 +336,7 @@ def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
             sample.predictions.scores = np.empty(0, np.float32)
     parsed = dict(features)
     for standard, value in record.remaining.items():
-        key = record.stored_key(standard)
+        key = record.stored_keys.get(standard, standard)
         sample.features[key] = value
         parsed.pop(key, None)
     sample._set_stored(parsed, encoded, is_raw=stated_format in (b"raw", b"RAW"))

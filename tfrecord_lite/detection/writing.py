@@ -156,9 +156,9 @@ def _complete_classes(
     filled = None if label_map is None else boxes._fill_classes(label_map)
     if filled and label_map is not None and boxes.labels is not None and boxes.names is not None:
         if is_strict and filled == "labels":
-            _refuse_unknown_names(boxes.names, label_map, group.prefix + group.text)
+            _refuse_unknown(boxes.names, label_map, group.prefix + group.text)
         elif is_strict:
-            _refuse_unknown_labels(boxes.labels.tolist(), label_map, group.prefix + group.label)
+            _refuse_unknown(boxes.labels.tolist(), label_map, group.prefix + group.label)
         if filled == "labels" and UNKNOWN_LABEL in boxes.labels:
             boxes.labels = None
         elif filled == "names" and UNKNOWN_NAME in boxes.names:
@@ -168,18 +168,14 @@ def _complete_classes(
         boxes.names = None
 
 
-def _refuse_unknown_names(names: list[str], label_map: LabelMap, key: str) -> None:
-    for name in names:
-        if label_map.id_of(name) is None:
-            near = label_map._nearest_name(name)
+def _refuse_unknown(stored: Iterable[str | int], label_map: LabelMap, key: str) -> None:
+    for each in stored:
+        if isinstance(each, int) and each not in label_map:
+            raise EncodeError(f"the label map has no id {each}. Add it, or drop the box.", key=key)
+        if isinstance(each, str) and label_map.id_of(each) is None:
+            near = label_map._nearest_name(each)
             hint = f"Did you mean {near!r}?" if near else "Add it, or drop the box."
-            raise EncodeError(f"the label map has no class {name!r}. {hint}", key=key)
-
-
-def _refuse_unknown_labels(labels: list[int], label_map: LabelMap, key: str) -> None:
-    for label in labels:
-        if label not in label_map:
-            raise EncodeError(f"the label map has no id {label}. Add it, or drop the box.", key=key)
+            raise EncodeError(f"the label map has no class {each!r}. {hint}", key=key)
 
 
 def _lists(boxes: Boxes, group: keys.Group) -> dict[str, Any]:
@@ -210,10 +206,6 @@ def _extra(name: str, values: Array) -> Any:
             values = values.astype(np.float32)
         elif np.isfinite(values).all() and (values % 1 == 0).all():
             values = values.astype(np.int64)
-    return _flat(values)
-
-
-def _flat(values: Array) -> Any:
     if values.dtype == object and values.size and isinstance(values.flat[0], np.ndarray):
         return np.concatenate(values.ravel().tolist())
     return values.ravel()

@@ -16,8 +16,7 @@ from tfrecord_lite.cli.arguments import (
     reading_options,
     sources,
 )
-from tfrecord_lite.cli.detections import add_label_map, score
-from tfrecord_lite.cli.metrics import print_tables
+from tfrecord_lite.cli.detections import add_label_map, print_tables, score
 from tfrecord_lite.cli.output import OK, print_json
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-from typing import TYPE_CHECKING
 
 from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import add_json, add_sources, as_flag, non_negative_int, sources
@@ -20,9 +19,6 @@ from tfrecord_lite.cli.detections import (
 )
 from tfrecord_lite.cli.output import OK, print_json, printable
 from tfrecord_lite.cli.writing import add_layout, print_written
-
-if TYPE_CHECKING:
-    from tfrecord_lite.detection import FixResult
 
 _SWITCHES = {
     "drop_bad_boxes": "drop boxes that are inverted, empty, not finite or repeated",
@@ -86,32 +82,20 @@ def run(arguments: argparse.Namespace) -> int:
         max_record_bytes=arguments.max_record_bytes,
     )
     if arguments.json:
-        _print_as_json(result)
-    else:
-        _print_summary(result, is_dry_run=arguments.dry_run)
-    return OK
-
-
-def _print_as_json(result: FixResult) -> None:
-    print_json(
-        {
-            "records_read": result.records_read,
-            "records": result.records,
+        summary = vars(result) | {
             "changes": {name: dataclasses.asdict(each) for name, each in result.changes.items()},
             "outputs": [output._asdict() for output in result.outputs],
             "label_map": None if result.label_map is None else dict(result.label_map),
-            "label_map_path": result.label_map_path,
         }
-    )
-
-
-def _print_summary(result: FixResult, *, is_dry_run: bool) -> None:
+        print_json(summary)
+        return OK
     print_changes(result.changes)
     kept = f"{result.records:,} of {counted(result.records_read, 'record')}"
-    if is_dry_run:
+    if arguments.dry_run:
         print(f"\nDry run: would keep {kept}. Nothing was written.")
-        return
+        return OK
     print(f"\nKept {kept}:")
     print_written(result.outputs, as_json=False)
     if result.label_map_path:
         print(f"The label map for these records is {printable(result.label_map_path)}")
+    return OK

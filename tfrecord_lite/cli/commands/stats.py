@@ -9,8 +9,7 @@ import argparse
 import dataclasses
 
 from tfrecord_lite.cli.arguments import add_json, add_sources, reading_options, sources
-from tfrecord_lite.cli.detections import add_label_map
-from tfrecord_lite.cli.metrics import print_tables
+from tfrecord_lite.cli.detections import add_label_map, print_tables
 from tfrecord_lite.cli.output import OK, print_json
 
 

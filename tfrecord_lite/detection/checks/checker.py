@@ -20,11 +20,12 @@ from tfrecord_lite.detection.checks.masks_and_keypoints import (
     check_class_mask,
     check_masks,
 )
-from tfrecord_lite.detection.checks.mixing import ClassRuns, ShuffleSettings
+from tfrecord_lite.detection.checks.mixing import ClassRuns
 from tfrecord_lite.detection.classes import ClassKey, ClassNames, class_keys
 from tfrecord_lite.detection.findings import Finding, Subject
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import Fault, image_classes, parse_sample
+from tfrecord_lite.detection.pipeline import PipelineInput
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.features.image_headers import image_header
 
@@ -153,13 +154,11 @@ class Checker:
             from_zero = self._labels.counts_from_zero
             yield from check_label_map(self.label_map, counts_from_zero=from_zero)
 
-    def training_findings(
-        self, settings: ShuffleSettings | None = None, *, is_weighted: bool = False
-    ) -> Iterator[Finding]:
+    def training_findings(self, reader: PipelineInput | None = None) -> Iterator[Finding]:
         """What matters only to training: which classes it sees, and in what order."""
         if self._has_training_data:
             if not self._has_classes:
                 yield Subject().finding("class-unused", "no record has a box")
             yield from self._labels.unused()
-            if not is_weighted:
-                yield from self._runs.findings(settings)
+            if reader is None or len(reader.weights or ()) <= 1:
+                yield from self._runs.findings(reader)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.classes import MAX_CLASSES, ClassKey, class_keys
 from tfrecord_lite.detection.findings import NOTE, Finding, Subject
+from tfrecord_lite.detection.pipeline import PipelineInput
+from tfrecord_lite.protos.pipeline_pb2 import InputReader
 
 # If a random order would change class less often than this, long runs may be chance.
 _MIN_EXPECTED_CHANGES = 10
@@ -17,14 +18,6 @@ _SORTED_FRACTION = 0.25
 # If a shuffle draws from this many runs per class at once, a class is seldom absent.
 _RUNS_PER_CLASS = 4
 _FEW_BOXES = 16
-
-
-class ShuffleSettings(NamedTuple):
-    """How a pipeline reads. The defaults are the Object Detection API's."""
-
-    shuffle: bool = True
-    readers: int = 64
-    buffer: int = 2048
 
 
 class ClassRuns:
@@ -51,7 +44,7 @@ class ClassRuns:
             self._changes += self._last[1] != main
         self._last = subject.path, main
 
-    def findings(self, configured: ShuffleSettings | None) -> Iterator[Finding]:
+    def findings(self, configured: PipelineInput | None) -> Iterator[Finding]:
         total, classes = self._records.total(), len(self._records)
         chance = 1 - sum((count / total) ** 2 for count in self._records.values())
         expected = (total - self._files) * chance
@@ -60,21 +53,23 @@ class ClassRuns:
         run = total / (self._files + self._changes)
         problem = f"the {classes:,} classes are grouped in runs of about {run:,.0f} records"
         subject = Subject(self._first_path)
-        settings = configured or ShuffleSettings()
+        # An empty message has the Object Detection API's defaults.
+        settings = configured or InputReader()
+        readers, buffer = settings.num_readers, settings.shuffle_buffer_size
         if not settings.shuffle:
             yield subject.finding("classes-unmixed", f"{problem}, and shuffle is false")
-        elif not self._is_mixed_by(settings, run):
-            how = f"num_readers {settings.readers} and shuffle_buffer_size {settings.buffer}"
+        elif not self._is_mixed_by(readers, buffer, run):
+            how = f"num_readers {readers} and shuffle_buffer_size {buffer}"
             yield subject.finding("classes-unmixed", f"{problem}, which {how} do not mix")
         elif configured is None:
             problem += ", so training depends on shuffling them"
             yield subject.finding("classes-unmixed", problem, severity=NOTE)
 
-    def _is_mixed_by(self, settings: ShuffleSettings, run: float) -> bool:
-        readers, classes = min(settings.readers, self._files), len(self._records)
+    def _is_mixed_by(self, readers: int, buffer: int, run: float) -> bool:
+        readers, classes = min(readers, self._files), len(self._records)
         if self._changes < self._files / 2:
             # Each file has one class, so each open file adds one run.
-            runs_at_once = max(readers, settings.buffer / run)
+            runs_at_once = max(readers, buffer / run)
             return runs_at_once >= min(self._files, _RUNS_PER_CLASS * classes)
         # Sorted files reach each class at the same time, so only the buffer helps.
-        return settings.buffer >= min(classes * run * readers, self._records.total()) / 2
+        return buffer >= min(classes * run * readers, self._records.total()) / 2

@@ -6,6 +6,7 @@ them, still agree. A renamed class keeps its id, and merged classes take one of 
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 
@@ -83,8 +84,7 @@ class ClassEdits:
                 result.append(item)
             elif self._label_map.id_of(name) not in unchanged and name not in added:
                 added.add(name)
-                renamed = type(item)()
-                renamed.CopyFrom(item)
+                renamed = copy.deepcopy(item)
                 renamed.ClearField("display_name")
                 renamed.name = name
                 result.append(renamed)
@@ -161,17 +161,14 @@ def _checked_classes(classes: Iterable[str] | None) -> list[str] | None:
     return names
 
 
-def _nearest(name: str, known: Collection[str]) -> str | None:
-    """The name is certainly wrong, so a looser match than `near_match` gives still helps."""
-    return near_match(name, known) or next(iter(get_close_matches(name, known, n=1)), None)
-
-
 def _require_known(name: str, known: Collection[str], option: str) -> None:
     if name in known:
         return
+    # The name is certainly wrong, so a looser match than `near_match` gives still helps.
+    text = name.strip()[:256]
     if not known:
         advice = f"The data has no class names: give them with {argument('label_map')}."
-    elif near := _nearest(name.strip()[:256], known):
+    elif near := near_match(text, known) or "".join(get_close_matches(text, known, n=1)):
         advice = f"Did you mean {near!r}?"
     else:
         advice = f"The classes are {listed(map(repr, sorted(known)), _MAX_NAMES_SHOWN)}."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,22 +25,20 @@ class OutputPlan(NamedTuple):
         pattern: The output as `write_assigned` takes it.
         names: For a folder, the name in it of each input file. None for a single file.
         paths: The single file, or those in the folder.
-        inputs: The files that must not be overwritten.
     """
 
     pattern: str
     names: list[str] | None
     paths: list[str | Location]
-    inputs: list[RecordFile]
 
 
 def plan_outputs(
     output: str | os.PathLike[str],
     files: Sequence[RecordFile],
-    other_inputs: Sequence[RecordFile],
+    inputs: Sequence[RecordFile],
     storage_options: StorageOptions,
 ) -> OutputPlan:
-    inputs, given = [*files, *other_inputs], os.fsdecode(output)
+    given = os.fsdecode(output)
     path = resolve_path(given, storage_options)
     name = split_url(given)[0] if isinstance(path, Location) else path
     if not (name.endswith(("/", os.sep)) or (isinstance(path, str) and os.path.isdir(path))):
@@ -49,7 +48,7 @@ def plan_outputs(
                 f"The {' and '.join(sorted(splits))} splits are merged into one file. To keep "
                 "them apart, give a folder as the output, with a / at its end."
             )
-        return OutputPlan(given, None, [path], inputs)
+        return OutputPlan(given, None, [path])
 
     if not all(file.is_repeatable for file in files):
         raise IsADirectoryError(f"{name!r} is a folder, and a stream has no name: name a file")
@@ -59,7 +58,7 @@ def plan_outputs(
     pattern = folder + "{split}"
     if isinstance(path, Location):
         pattern = split_url(given)[1].url(pattern)
-    return OutputPlan(pattern, names, paths, inputs)
+    return OutputPlan(pattern, names, paths)
 
 
 def _relative_names(files: Sequence[RecordFile]) -> list[str]:
@@ -74,9 +73,8 @@ def _relative_names(files: Sequence[RecordFile]) -> list[str]:
     ]
     common = posixpath.commonpath([posixpath.dirname(path) for path in paths])
     names = [posixpath.relpath(path, common) for path in paths]
-    if len(set(names)) < len(names):
-        repeated = next(
-            file for file, name in zip(files, names, strict=True) if names.count(name) > 1
-        )
-        raise ValueError(f"the source has {repeated.name} twice. Give each file once.")
+    counts = Counter(names)
+    for file, name in zip(files, names, strict=True):
+        if counts[name] > 1:
+            raise ValueError(f"the source has {file.name} twice. Give each file once.")
     return names

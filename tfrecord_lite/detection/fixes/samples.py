@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
+from tfrecord_lite.detection.findings import Subject
 from tfrecord_lite.detection.fixes import boxes as box_fixes
 from tfrecord_lite.detection.fixes import images as image_fixes
 from tfrecord_lite.detection.fixes.classes import ClassEdits
@@ -38,11 +39,16 @@ class Outcome:
     """What happened to one record.
 
     Attributes:
+        file_number, subject: Where it was read.
+        payload: The record, which is replaced if its sample changes.
         counts: By option, and by the name of a field of `Change`.
         warnings: What the user must be told about the record.
         is_dropped: Whether the record is left out.
     """
 
+    file_number: int
+    subject: Subject
+    payload: bytes
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
     is_dropped: bool = False
@@ -102,7 +108,21 @@ class SampleFixer:
             outcome.warnings.append(f"there is no image under {keys.ENCODED} to rotate or scale")
         if self.asked.auto_orient:
             _auto_orient(sample, outcome)
-        self._fix_coordinates(sample, outcome)
+        if self.asked.swap_xy:
+            for boxes in _all_boxes(sample):
+                outcome.count("swap_xy", "boxes_changed", box_fixes.swap_xy(boxes).sum())
+        if self.asked.swap_divisors and len(sample.truth):
+            size = _required_size(sample, "swap_divisors", outcome)
+            changed = box_fixes.swap_divisors(sample.truth, size)
+            outcome.count("swap_divisors", "boxes_changed", changed.sum())
+        if self.asked.normalize:
+            for boxes in _all_boxes(sample):
+                if box_fixes.rows_in_pixels(boxes).any() or keypoints_in_pixels(boxes).any():
+                    size = _required_size(sample, "normalize", outcome)
+                    changed = box_fixes.scale_pixels(boxes, 1 / size[0], 1 / size[1])
+                    outcome.count("normalize", "boxes_changed", changed.sum())
+        if self.asked.clip:
+            self._clip(sample, outcome)
         if self.edits is not None:
             self._edit_classes(self.edits, sample, outcome)
         if outcome.is_dropped:
@@ -121,23 +141,6 @@ class SampleFixer:
                 and value is not None
                 and len(value)
             ]
-
-    def _fix_coordinates(self, sample: Sample, outcome: Outcome) -> None:
-        if self.asked.swap_xy:
-            for boxes in _all_boxes(sample):
-                outcome.count("swap_xy", "boxes_changed", box_fixes.swap_xy(boxes).sum())
-        if self.asked.swap_divisors and len(sample.truth):
-            size = _required_size(sample, "swap_divisors", outcome)
-            changed = box_fixes.swap_divisors(sample.truth, size)
-            outcome.count("swap_divisors", "boxes_changed", changed.sum())
-        if self.asked.normalize:
-            for boxes in _all_boxes(sample):
-                if box_fixes.rows_in_pixels(boxes).any() or keypoints_in_pixels(boxes).any():
-                    size = _required_size(sample, "normalize", outcome)
-                    changed = box_fixes.scale_pixels(boxes, 1 / size[0], 1 / size[1])
-                    outcome.count("normalize", "boxes_changed", changed.sum())
-        if self.asked.clip:
-            self._clip(sample, outcome)
 
     def _clip(self, sample: Sample, outcome: Outcome) -> None:
         truth = sample.truth
@@ -199,9 +202,8 @@ class SampleFixer:
             lists[keys.IMAGE_LABEL] = np.array(labels, np.int64)
         for key in (keys.IMAGE_TEXT, keys.IMAGE_LABEL, _IMAGE_CONFIDENCE):
             if (values := lists.get(key)) is not None and len(values) == len(keep):
-                kept = [row for row in range(len(keep)) if keep[row]]
                 is_array = isinstance(values, np.ndarray)
-                lists[key] = values[kept] if is_array else type(values)(values[row] for row in kept)
+                lists[key] = values[keep] if is_array else type(values)(compress(values, keep))
 
     def _edited_lists(
         self, edits: ClassEdits, names: list[str] | None, labels: list[int] | None
@@ -266,11 +268,9 @@ class SampleFixer:
         return labels
 
 
-def _all_boxes(sample: Sample) -> Iterator[Boxes]:
+def _all_boxes(sample: Sample) -> list[Boxes]:
     """The truth, and the predictions if there are any."""
-    yield sample.truth
-    if sample.predictions is not None:
-        yield sample.predictions
+    return [boxes for boxes in (sample.truth, sample.predictions) if boxes is not None]
 
 
 def _size(sample: Sample) -> Size | None:
@@ -286,8 +286,8 @@ def _required_size(sample: Sample, option: str, outcome: Outcome) -> Size:
         raise DecodeError(
             f"{argument(option, True)} needs the image's size, but the record has neither an image "
             f"nor {keys.WIDTH} and {keys.HEIGHT}",
-            path=sample.path,
-            index=sample.index,
+            path=outcome.subject.path,
+            index=outcome.subject.record,
         )
     if size != (sample.width, sample.height):
         outcome.warnings.append(

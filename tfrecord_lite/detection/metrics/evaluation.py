@@ -105,7 +105,7 @@ def evaluate(
     truths = predicted = _read(source, "source", options, progress)
     if results is not None:
         predicted = []
-        images = joining.join_results(truths, read_results(results, storage_options))
+        images = joining.join_results(truths, *read_results(results, storage_options))
     elif truth is not None:
         truths = _read(truth, "truth", options, progress)
         images = joining.join_records(truths, predicted)

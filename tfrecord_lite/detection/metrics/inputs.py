@@ -81,14 +81,10 @@ def _without_masks(boxes: Boxes) -> Boxes:
     return boxes
 
 
-class Results(NamedTuple):
-    """A COCO results file: its name, and the predictions for each `image_id`."""
-
-    name: str
-    by_image: dict[str, Objects]
-
-
-def read_results(path: str | os.PathLike[str], storage_options: StorageOptions) -> Results:
+def read_results(
+    path: str | os.PathLike[str], storage_options: StorageOptions
+) -> tuple[str, dict[str, Objects]]:
+    """The name of a COCO results file, and the predictions for each `image_id`."""
     resolved = resolve_path(path, storage_options)
     name = name_of(resolved)
     rows: defaultdict[str, list[tuple[int, list[float]]]] = defaultdict(list)
@@ -100,7 +96,7 @@ def read_results(path: str | os.PathLike[str], storage_options: StorageOptions) 
                 f"{name}, result {position}: {error}. Each result must be like {_RESULT_FORM}"
             ) from None
         rows[image_id].append((label, numbers))
-    return Results(name, {image_id: _objects(each) for image_id, each in rows.items()})
+    return name, {image_id: _objects(each) for image_id, each in rows.items()}
 
 
 def _items(text: str, name: str) -> list[Any]:

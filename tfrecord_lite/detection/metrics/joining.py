@@ -12,8 +12,9 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.image_folders import path_parts
-from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes, Results
+from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes
 from tfrecord_lite.detection.metrics.objects import (
+    Objects,
     first_in_pixels,
     predicted_objects,
     true_objects,
@@ -58,50 +59,50 @@ def join_records(truths: Sequence[RecordBoxes], predicted: Sequence[RecordBoxes]
             )
     if unjoined:
         record, candidates = unjoined[0]
-        cause = _several_matches(truths, candidates) if candidates else _no_match(truths)
+        cause = _why_unjoined(truths, candidates)
         raise EvaluationError(
             f"{len(unjoined):,} of {len(predicted):,} records of predictions cannot be joined to "
             f"the truth by source id or filename. {record} has {_identity(record)}, {cause}"
         )
-    _warn_of_absent(truths, [at for at in range(len(truths)) if at not in joined])
+    if absent := [truth for at, truth in enumerate(truths) if at not in joined]:
+        warn_caller(
+            f"{len(absent):,} of {len(truths):,} images have no record among the predictions, "
+            f"such as {absent[0]}. Their boxes count as missed."
+        )
     return [join_pair(truth, joined.get(at)) for at, truth in enumerate(truths)]
 
 
-def join_results(truths: Sequence[RecordBoxes], results: Results) -> list[Image]:
+def join_results(
+    truths: Sequence[RecordBoxes], name: str, by_image: dict[str, Objects]
+) -> list[Image]:
     """An `image_id` is a source id, else a filename, with or without its folders and suffix."""
-    attempts = []
-    for key in (_source_id, _filename, _basename, _stem):
-        index = _index(truths, key)
-        hits = {
-            image_id: index.get(_without_leading_zeros(image_id), [])
-            for image_id in results.by_image
-        }
-        attempts.append(hits)
+    ids = {image_id: _without_leading_zeros(image_id) for image_id in by_image}
+    indexes = (_index(truths, key) for key in (_source_id, _filename, _basename, _stem))
+    attempts = ({each: index.get(key, []) for each, key in ids.items()} for index in indexes)
     hits = max(attempts, key=_join_quality)
     if unjoined := [image_id for image_id, found in hits.items() if len(found) != 1]:
-        candidates = hits[unjoined[0]]
-        cause = _several_matches(truths, candidates) if candidates else _no_match(truths)
+        cause = _why_unjoined(truths, hits[unjoined[0]])
         raise EvaluationError(
-            f"{results.name}: {len(unjoined):,} of {len(hits):,} image ids cannot be joined to the "
+            f"{name}: {len(unjoined):,} of {len(hits):,} image ids cannot be joined to the "
             f"truth by source id or filename. One is {brief(unjoined[0])}, {cause}"
         )
     image_ids: dict[int, str] = {}
     for image_id, (position,) in hits.items():
         if image_ids.setdefault(position, image_id) != image_id:
             raise EvaluationError(
-                f"{results.name}: the image ids {image_ids[position]!r} and {image_id!r} both "
+                f"{name}: the image ids {image_ids[position]!r} and {image_id!r} both "
                 f"stand for {truths[position]}. Use the same id throughout."
             )
         if truths[position].size is None:
             raise EvaluationError(
                 f"{truths[position]} has neither an image nor a size, so the pixels of "
-                f"{results.name} cannot be compared with its boxes. Store image/width and "
+                f"{name} cannot be compared with its boxes. Store image/width and "
                 "image/height, or give the records that have the images."
             )
     images = [join_pair(truth, None) for truth in truths]
     for position, image_id in image_ids.items():
-        images[position] = images[position]._replace(predictions=results.by_image[image_id])
-    _check_result_units([images[position] for position in image_ids], results.name)
+        images[position] = images[position]._replace(predictions=by_image[image_id])
+    _check_result_units([images[position] for position in image_ids], name)
     return images
 
 
@@ -154,26 +155,16 @@ def _identity(record: RecordBoxes) -> str:
     )
 
 
-def _several_matches(truths: Sequence[RecordBoxes], positions: list[int]) -> str:
-    return (
-        f"which matches {len(positions):,} records of the truth, such as {truths[positions[0]]} "
-        f"and {truths[positions[1]]}. Give each image a source id of its own."
-    )
-
-
-def _no_match(truths: Sequence[RecordBoxes]) -> str:
+def _why_unjoined(truths: Sequence[RecordBoxes], matches: list[int]) -> str:
+    if matches:
+        return (
+            f"which matches {len(matches):,} records of the truth, such as {truths[matches[0]]} "
+            f"and {truths[matches[1]]}. Give each image a source id of its own."
+        )
     return (
         f"which matches no record of the truth. The first of those has {_identity(truths[0])}. "
         "Give the truth for all the images that the model was run on."
     )
-
-
-def _warn_of_absent(truths: Sequence[RecordBoxes], positions: list[int]) -> None:
-    if positions:
-        warn_caller(
-            f"{len(positions):,} of {len(truths):,} images have no record among the predictions, "
-            f"such as {truths[positions[0]]}. Their boxes count as missed."
-        )
 
 
 def _require_predictions(records: Sequence[RecordBoxes]) -> None:
@@ -231,16 +222,15 @@ def _check_side(record: RecordBoxes, boxes: Boxes, side: str) -> None:
 
 
 def _check_result_units(images: list[Image], name: str) -> None:
-    predictions = [image.predictions for image in images]
-    if not predictions:
+    if not images:
         return
-    boxes = np.concatenate([each.xywh for each in predictions])
+    boxes = np.concatenate([image.predictions.xywh for image in images])
     if 0 < boxes.max() <= _MAX_FRACTION:
         raise EvaluationError(
             f"{name}: the boxes are fractions of the image, but COCO results are in pixels. "
             "Multiply them by the image's width and height."
         )
-    counts = [len(each.xywh) for each in predictions]
+    counts = [len(image.predictions.xywh) for image in images]
     sizes = np.repeat(np.array([image.record.size for image in images]), counts, axis=0)
     could_be_corners = len(boxes) >= _MIN_BOXES_FOR_CORNERS and (boxes[:, 2:] >= boxes[:, :2]).all()
     overruns = (boxes[:, :2] + boxes[:, 2:] > 1.05 * sizes).any(axis=1)
