@@ -167,9 +167,7 @@ class CheckRun:
         checker = self._new_checker(label_map, num_classes=pipeline.num_classes, split=split)
         splits = [TRAIN if is_training else "eval"] * len(files)
         yield from self._check_files(files, splits, checker, must_be_uncompressed=True)
-        yield from checker.dataset_findings()
-        if is_training:
-            yield from checker.training_findings(reader)
+        yield from checker.finish(reader, complete=is_training)
 
     def _check_files(
         self,

@@ -70,13 +70,6 @@ def aliases_in(features: Mapping[str, Any]) -> dict[str, str]:
     return {key: standard for key, standard in aliases.items() if standard not in features}
 
 
-def value_for_alias(standard: str, values: Mapping[str, Any]) -> Any:
-    """The value to store under an alias of the key `standard`, or None."""
-    if standard == FLAT_CORNERS:
-        return np.stack([values[key] for key in FLAT_ORDER], axis=1).ravel()
-    return values.get(standard)
-
-
 class Fault(NamedTuple):
     """A fault under its `check` code. If it is not `fatal`, only TensorFlow refuses the record."""
 
@@ -339,5 +332,7 @@ def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
         key = record.stored_keys.get(standard, standard)
         sample.features[key] = value
         parsed.pop(key, None)
-    sample._set_stored(parsed, encoded, is_raw=stated_format in (b"raw", b"RAW"))
+    # Assigning `encoded` would read the image's header, and replace the stored size.
+    sample._stored, sample._encoded = parsed, encoded or None
+    sample._is_raw = stated_format in (b"raw", b"RAW")
     return sample, record.faults

@@ -12,7 +12,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Literal, NamedTuple, TypeVar
 
@@ -97,6 +97,8 @@ class PipelineInput:
         self.shuffle_buffer_size: int = message.shuffle_buffer_size
         self.weights: list[float] | None = list(message.sample_from_datasets_weights) or None
         self._entries: list[str] = list(message.tf_record_input_reader.input_path)
+        # Without any path, looking up an empty one gives the error.
+        self._input_paths = self._entries or [""]
         self._label_map_path: str = message.label_map_path
         self._step: int = max(message.sample_1_of_n_examples, 1)
         self._config, self._field, self._roots = config, field, roots
@@ -118,10 +120,7 @@ class PipelineInput:
         Raises:
             FileNotFoundError: `label_map_path` matches no file.
         """
-
-        def load(path: str) -> LabelMap:
-            return LabelMap.load(path, storage_options=self._storage_options)
-
+        load = partial(LabelMap.load, storage_options=self._storage_options)
         path = self._label_map_path
         return self._look_up("label_map_path", path, load) if path else None
 
@@ -179,11 +178,6 @@ class PipelineInput:
 
     def __repr__(self) -> str:
         return f"<{self._field}: {self._entries!r}>"
-
-    @property
-    def _input_paths(self) -> list[str]:
-        """Each `input_path` as it is written, or one empty path if there is none."""
-        return self._entries or [""]
 
     def _files_for(self, input_path: str) -> list[RecordFile]:
         """The files that one of `_input_paths` matches, or else an `UnmatchedPathError`."""
@@ -321,7 +315,9 @@ def parse_pipeline(
             "input_path or model with num_classes"
         )
 
-    roots = _roots(name, root)
+    folders = [os.curdir, os.path.dirname(name)] if root is None else [os.fsdecode(root)]
+    absolute = (f if is_url(f) else os.path.abspath(os.path.expanduser(f)) for f in folders)
+    roots = list(dict.fromkeys(absolute))
 
     def make_input(message: InputReader, field: str) -> PipelineInput:
         return PipelineInput(message, name, field, roots, storage_options)
@@ -333,15 +329,6 @@ def parse_pipeline(
         [make_input(each, "eval_input_reader") for each in config.eval_input_reader],
         backslashed,
     )
-
-
-def _roots(config: str, root: str | os.PathLike[str] | None) -> list[str]:
-    folders = [os.curdir, os.path.dirname(config)] if root is None else [os.fsdecode(root)]
-    absolute = (
-        folder if is_url(folder) else os.path.abspath(os.path.expanduser(folder))
-        for folder in folders
-    )
-    return list(dict.fromkeys(absolute))
 
 
 def _derive_seed(*parts: object) -> int:

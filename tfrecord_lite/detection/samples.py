@@ -174,10 +174,6 @@ class Sample:
         except (ImportError, DecodeError):
             return None
 
-    def _set_stored(self, features: dict[str, Any], encoded: bytes | None, *, is_raw: bool) -> None:
-        """Set what was read. Unlike assigning `encoded`, it does not look at the image's header."""
-        self._stored, self._encoded, self._is_raw = features, encoded or None, is_raw
-
     def _decode(self, data: bytes) -> Array:
         if self._is_raw:
             pixels = raw_pixels(data, self.width, self.height)
@@ -185,6 +181,10 @@ class Sample:
         if image_header(data) is None:
             raise DecodeError(why_not_an_image(data, self.width, self.height))
         return decode_image(data)
+
+
+def size_of(sample: Sample) -> tuple[int, int] | None:
+    return (sample.width, sample.height) if sample.width and sample.height else None
 
 
 def image_size(data: bytes) -> tuple[int, int] | None:

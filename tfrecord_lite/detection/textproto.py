@@ -52,10 +52,6 @@ def parse_text(
         cause = str(error)
     else:
         return message
-    raise ValueError(_with_location(name, lines, line, cause))
-
-
-def _with_location(name: str, lines: list[str], line: int, cause: str) -> str:
     content = lines[line - 1].strip()
     cause = cause[: 3 * _MAX_CHARACTERS_SHOWN].rstrip(". ")
     if any(quote in content for quote in "\u2018\u2019\u201c\u201d"):
@@ -63,4 +59,4 @@ def _with_location(name: str, lines: list[str], line: int, cause: str) -> str:
     elif not any(map(str.strip, lines[line - 1 :])):
         cause += ". The file ends here: is a closing } missing?"
     shown = f"\n    {content[:_MAX_CHARACTERS_SHOWN]}" if content else ""
-    return f"{name}, line {line}: {cause}{shown}"
+    raise ValueError(f"{name}, line {line}: {cause}{shown}")

@@ -239,10 +239,13 @@ def _in_stored_form(values: dict[str, Any], stored: dict[str, Any]) -> dict[str,
     )
     aliases = parse.aliases_in(stored)
     for alias, standard in aliases.items():
-        sources = parse.FLAT_ORDER if standard == parse.FLAT_CORNERS else (standard,)
-        if changed.intersection(sources):
+        is_flat = standard == parse.FLAT_CORNERS
+        if changed.intersection(parse.FLAT_ORDER if is_flat else [standard]):
             del features[alias]
-            if (value := parse.value_for_alias(standard, values)) is not None:
+            value = values.get(standard)
+            if is_flat:
+                value = np.stack([values[key] for key in parse.FLAT_ORDER], axis=1).ravel()
+            if value is not None:
                 is_number = isinstance(value, np.ndarray) and isinstance(stored[alias], np.ndarray)
                 features[alias] = value.astype(stored[alias].dtype) if is_number else value
     # Boxes in another layout gain the keys that the Object Detection API reads.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,7 +26,7 @@ from tfrecord_lite.detection.findings import Finding, Subject
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import Fault, image_classes, parse_sample
 from tfrecord_lite.detection.pipeline import PipelineInput
-from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.samples import Sample, size_of
 from tfrecord_lite.features.image_headers import image_header
 
 Parsed: TypeAlias = tuple[Sample, list[Fault]]
@@ -90,9 +90,7 @@ class Checker:
 
         encoded = sample.encoded
         header = image_header(encoded) if encoded and not sample._is_raw else None
-        size = header.size if header else None
-        if size is None and sample.width and sample.height:
-            size = sample.width, sample.height
+        size = (header.size if header else None) or size_of(sample)
         if encoded:
             findings += check_image(subject, sample, header, features, decode=self._decode)
         has_pixels = encoded and (is_tfds or keys.ENCODED in features)
@@ -141,24 +139,22 @@ class Checker:
         stored: list[ClassKey] = [*class_keys(sample.truth), *(names or labels)]
         return stored if self.label_map is None else [*map(self._name, stored)]
 
-    def finish(self, *, complete: bool = True) -> list[Finding]:
-        """The findings about all the records together. Some need the `complete` data."""
-        training = self.training_findings() if complete else ()
-        return [*self.dataset_findings(), *training]
+    def finish(
+        self, reader: PipelineInput | None = None, *, complete: bool = True
+    ) -> list[Finding]:
+        """The findings about all the records together, and those in the label map.
 
-    def dataset_findings(self) -> Iterator[Finding]:
-        """Mistakes that show as a pattern across the records, and those in the label map."""
-        yield from self._labels.off_by_one()
-        yield from self.axes.findings()
+        Which classes training sees, and in what order, is checked only if the records are the
+        `complete` training data. `reader` says how they are shuffled.
+        """
+        findings = [*self._labels.off_by_one(), *self.axes.findings()]
         if self.label_map is not None:
             from_zero = self._labels.counts_from_zero
-            yield from check_label_map(self.label_map, counts_from_zero=from_zero)
-
-    def training_findings(self, reader: PipelineInput | None = None) -> Iterator[Finding]:
-        """What matters only to training: which classes it sees, and in what order."""
-        if self._has_training_data:
+            findings += check_label_map(self.label_map, counts_from_zero=from_zero)
+        if complete and self._has_training_data:
             if not self._has_classes:
-                yield Subject().finding("class-unused", "no record has a box")
-            yield from self._labels.unused()
+                findings.append(Subject().finding("class-unused", "no record has a box"))
+            findings += self._labels.unused()
             if reader is None or len(reader.weights or ()) <= 1:
-                yield from self._runs.findings(reader)
+                findings += self._runs.findings(reader)
+        return findings

@@ -32,6 +32,12 @@ def is_in_pixels(corners: Sequence[float]) -> bool:
     return is_large and all(map(math.isfinite, corners))
 
 
+def first_in_pixels(boxes: Boxes) -> list[float] | None:
+    """The corners of the first box that is in pixels and not in fractions of the image."""
+    large = boxes.xyxyn[(boxes.xyxyn > 1).any(axis=1)]
+    return next(filter(is_in_pixels, large.tolist()), None)
+
+
 def check_boxes(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
     rows = [*map(tuple, boxes.xyxyn.tolist())]
     has_repeats = len(set(rows)) < len(rows)
@@ -61,8 +67,7 @@ def check_boxes(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[F
 
 def check_predictions(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
     """One finding per record at most for each code, since a model repeats its mistakes."""
-    large = boxes.xyxyn[(boxes.xyxyn >= _PIXELS_ON_BOTH_AXES).any(axis=1)]
-    if corners := next(filter(is_in_pixels, large.tolist()), None):
+    if corners := first_in_pixels(boxes):
         problem = f"among the predictions, {_shown(corners)} {_IN_PIXELS}"
         options = _fix_options("box-in-pixels", corners, size)
         yield subject.finding("box-in-pixels", problem, fix_options=options)

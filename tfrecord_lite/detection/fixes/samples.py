@@ -22,7 +22,7 @@ from tfrecord_lite.detection.fixes import images as image_fixes
 from tfrecord_lite.detection.fixes.classes import ClassEdits
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import image_classes
-from tfrecord_lite.detection.samples import Sample, image_size, raw_pixels
+from tfrecord_lite.detection.samples import Sample, image_size, raw_pixels, size_of
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.image_headers import exif_orientation
 from tfrecord_lite.features.images import fit_images
@@ -277,7 +277,7 @@ def _size(sample: Sample) -> Size | None:
     """The image's real size, or else the stored one."""
     if sample.encoded and sample.format != "raw" and (size := image_size(sample.encoded)):
         return size
-    return (sample.width, sample.height) if sample.width and sample.height else None
+    return size_of(sample)
 
 
 def _required_size(sample: Sample, option: str, outcome: Outcome) -> Size:

@@ -32,7 +32,7 @@ from tfrecord_lite.detection.metrics.matching import (
     MatchTotals,
     match,
 )
-from tfrecord_lite.detection.metrics.objects import Objects, with_class_names, without_padding
+from tfrecord_lite.detection.metrics.objects import with_class_names, without_padding
 from tfrecord_lite.detection.metrics.scores import ClassScores, Confusion, Evaluation, RecordErrors
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.errors import argument
@@ -165,8 +165,9 @@ def _warn_of_exchanged_axes(images: Sequence[Image]) -> None:
     for record, truth, predictions in images:
         width, height = record.size or (1, 1)
         xywh = predictions.xywh[:, [1, 0, 3, 2]] * ([width / height, height / width] * 2)
-        found += _count_found(truth, predictions)
-        found_if_exchanged += _count_found(truth, predictions._replace(xywh=xywh))
+        exchanged = predictions._replace(xywh=xywh)
+        found += int((match(truth, predictions, 0.5).matched != NO_BOX).sum())
+        found_if_exchanged += int((match(truth, exchanged, 0.5).matched != NO_BOX).sum())
         total += len(truth.classes)
     needed = max(_MIN_FOUND_IF_EXCHANGED, _MIN_GAIN_IF_EXCHANGED * found, _LOW_MAP * total)
     if found_if_exchanged >= needed:
@@ -175,10 +176,6 @@ def _warn_of_exchanged_axes(images: Sequence[Image]) -> None:
             f"{found:,} of {total:,} true boxes, but {found_if_exchanged:,} with x and y "
             "exchanged. TensorFlow's models give boxes as ymin, xmin, ymax, xmax."
         )
-
-
-def _count_found(truth: Objects, predictions: Objects) -> int:
-    return int((match(truth, predictions, 0.5).matched != NO_BOX).sum())
 
 
 def _score(

@@ -11,14 +11,10 @@ import numpy as np
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.checks.geometry import first_in_pixels
 from tfrecord_lite.detection.image_folders import path_parts
 from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes
-from tfrecord_lite.detection.metrics.objects import (
-    Objects,
-    first_in_pixels,
-    predicted_objects,
-    true_objects,
-)
+from tfrecord_lite.detection.metrics.objects import Objects, predicted_objects, true_objects
 from tfrecord_lite.errors import argument
 
 # If no number in a results file's boxes is above this, they are fractions and not pixels.

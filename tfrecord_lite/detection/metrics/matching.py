@@ -18,18 +18,17 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.checks.geometry import first_in_pixels
 from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames, box_classes
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.metrics.objects import (
     Objects,
-    first_in_pixels,
     is_padding,
     predicted_objects,
-    size_of,
     true_objects,
     with_class_names,
 )
-from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.samples import Sample, size_of
 
 # COCO scores this many predictions per image and class.
 MAX_PREDICTIONS = 100
@@ -146,14 +145,11 @@ def match_sample(
     truth = true_objects(sample.truth, size_of(sample))
     predicted = predicted_objects(predictions, size_of(sample))
     if truth.classes and predicted.classes:
-        kinds = {_kind_of_class(objects.classes[0]) for objects in (truth, predicted)}
+        firsts = truth.classes[0], predicted.classes[0]
+        kinds = {None if key == NO_CLASS else type(key) for key in firsts}
         if len(kinds) > 1 and (None in kinds or not (names.label_map or names.pairs)):
             return None
     return match(with_class_names(truth, names), with_class_names(predicted, names), iou)
-
-
-def _kind_of_class(key: ClassKey) -> type | None:
-    return None if key == NO_CLASS else type(key)
 
 
 def match(truth: Objects, predictions: Objects, iou: float) -> Matching:

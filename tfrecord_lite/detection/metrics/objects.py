@@ -10,9 +10,8 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.geometry import Size, is_in_pixels
+from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames, class_keys
-from tfrecord_lite.detection.samples import Sample
 
 # IoU does not depend on scale, so any size will do for an image whose size is unknown.
 _ASSUMED_SIZE = (1000, 1000)
@@ -38,18 +37,8 @@ class Objects(NamedTuple):
     is_crowd: Array
 
 
-def size_of(sample: Sample) -> Size | None:
-    return (sample.width, sample.height) if sample.width and sample.height else None
-
-
 def classes_of(boxes: Boxes) -> Sequence[ClassKey]:
     return class_keys(boxes) or [NO_CLASS] * len(boxes)
-
-
-def first_in_pixels(boxes: Boxes) -> list[float] | None:
-    """The corners of the first box that is in pixels and not in fractions of the image."""
-    large = boxes.xyxyn[(boxes.xyxyn > 1).any(axis=1)]
-    return next(filter(is_in_pixels, large.tolist()), None)
 
 
 def predicted_objects(boxes: Boxes, size: Size | None) -> Objects:

@@ -25,9 +25,9 @@ from tfrecord_lite.detection.classes import (
     find_classes,
 )
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
-from tfrecord_lite.detection.metrics.objects import size_of, true_objects
+from tfrecord_lite.detection.metrics.objects import true_objects
 from tfrecord_lite.detection.reading import SampleMaker
-from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.samples import Sample, size_of
 from tfrecord_lite.detection.tables import Table, as_html, number
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.framing.compression import Compression
@@ -266,8 +266,12 @@ class StatsCounter:
     def _stats(self, tallies: list[_Tally], classes: list[str], splits: dict[str, Stats]) -> Stats:
         totals: Counter[str] = sum((tally.totals for tally in tallies), Counter())
         bins: Counter[tuple[str, int]] = sum((tally.bins for tally in tallies), Counter())
-        boxes = self._by_name([tally.boxes for tally in tallies])
-        images = self._by_name([tally.images for tally in tallies])
+        boxes: Counter[str] = Counter()
+        images: Counter[str] = Counter()
+        for tally in tallies:
+            for key, count in tally.images.items():
+                boxes[self.names.name(key)] += tally.boxes[key]
+                images[self.names.name(key)] += count
         histograms = {
             name: {label: bins[name, position] for position, label in enumerate(each.labels)}
             for name, each in _HISTOGRAMS.items()
@@ -285,13 +289,6 @@ class StatsCounter:
             splits=splits,
             **histograms,
         )
-
-    def _by_name(self, counters: list[Counter[ClassKey]]) -> Counter[str]:
-        named: Counter[str] = Counter()
-        for counter in counters:
-            for key, count in counter.items():
-                named[self.names.name(key)] += count
-        return named
 
 
 def _extremes(values: list[int]) -> tuple[int, int] | None:
