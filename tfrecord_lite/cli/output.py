@@ -6,8 +6,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from tfrecord_lite._wording import counted as counted
-
 OK, DATA_FAULT, CANNOT_RUN = 0, 1, 2
 
 
