@@ -1,20 +1,10 @@
 """Read, write, shuffle, inspect and rescue TFRecord files without TensorFlow."""
 
-from tfrecord_lite.datasets.copy import copy
 from tfrecord_lite.datasets.dataset import Dataset
-from tfrecord_lite.datasets.describe import (
-    Description,
-    FieldDescription,
-    KeyDescription,
-    describe,
-    infer_schema,
-)
-from tfrecord_lite.datasets.diff import Diff, Difference, diff
 from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import count, read, read_batches, read_records
 from tfrecord_lite.datasets.splits import Written
-from tfrecord_lite.datasets.verify import Report, repair, verify
 from tfrecord_lite.datasets.writer import Writer, write
 from tfrecord_lite.errors import (
     CorruptRecordError,
@@ -28,11 +18,21 @@ from tfrecord_lite.errors import (
 )
 from tfrecord_lite.features.decoder import decode, decode_batch
 from tfrecord_lite.features.encoding.encoder import encode
-from tfrecord_lite.features.images import fit_images
+from tfrecord_lite.features.images.pixels import fit_images
 from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.specs import FixedLen, Image, Raw, Steps, Tensor, Text, VarLen
 from tfrecord_lite.features.values import BytesList, FeatureList
 from tfrecord_lite.protos.example_pb2 import Example, SequenceExample
+from tfrecord_lite.tools.copy.copy import copy
+from tfrecord_lite.tools.describe.describe import (
+    Description,
+    FieldDescription,
+    KeyDescription,
+    describe,
+    infer_schema,
+)
+from tfrecord_lite.tools.diff.diff import Diff, Difference, diff
+from tfrecord_lite.tools.verify import Report, repair, verify
 
 __version__ = "0.1.0"
 

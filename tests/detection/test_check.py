@@ -27,7 +27,7 @@ from tests.detection.records import (
     tfds_record,
 )
 from tfrecord_lite import detection
-from tfrecord_lite.detection.findings import CODES
+from tfrecord_lite.detection.checks.findings import CODES
 
 CLASS_MASK = "image/segmentation/class/encoded"
 FULL_MASK = encoded(np.ones((48, 96), np.uint8))

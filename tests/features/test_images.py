@@ -10,13 +10,13 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import tfrecord_lite as tfr
-from tfrecord_lite.features.image_headers import (
+from tfrecord_lite.features.images.headers import (
     _image_class,
     exif_orientation,
     image_header,
     is_truncated,
 )
-from tfrecord_lite.features.image_search import find_images, frame_pixels, images_by_key
+from tfrecord_lite.features.images.search import find_images, frame_pixels, images_by_key
 
 COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 

@@ -246,7 +246,7 @@ def test_the_commands(cli, tmp_path):
 
 
 def test_sparse_keys_survive_a_round_trip_in_many_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfrecord_lite.interop.arrow.parquet_files._MAX_CELLS_PER_READ", 10_000)
+    monkeypatch.setattr("tfrecord_lite.interop.tables.parquet_files._MAX_CELLS_PER_READ", 10_000)
     values = [7, 0.5, "text", [1, 2], tfr.BytesList(), None, tfr.FeatureList([[1], [2, 3]])]
     records = [{"k150_dense": n, f"k{n:03}": values[n % 7], f"k{n % 40}+": n} for n in range(300)]
     tfr.write(tmp_path / "in", records)

@@ -1,4 +1,4 @@
-"""Finds the commands, runs one, and turns errors into messages and exit statuses."""
+"""Runs a command, and turns errors into messages and exit statuses."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import errno
 import importlib
 import io
 import os
-import pkgutil
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -15,11 +14,17 @@ from contextlib import redirect_stderr, redirect_stdout, suppress
 from typing import Any
 
 import tfrecord_lite
-from tfrecord_lite.cli import commands
 from tfrecord_lite.cli.arguments import as_flag
 from tfrecord_lite.cli.output import CANNOT_RUN, DATA_FAULT, OK, printable
 from tfrecord_lite.errors import TFRecordError, argument_names
 
+# A command is a module in its family's package. Its docstring is its help. It has
+# `add_arguments(parser)`, and `run(arguments)`, which returns the exit status.
+_COMMANDS = {
+    "records": ("count", "describe", "head", "verify", "repair", "index", "copy", "diff"),
+    "detection": ("view", "check", "fix", "stats", "evaluate"),
+    "conversion": ("pack", "unpack"),
+}
 _INTERRUPTED = 130
 _OUT_OF_MEMORY = (
     "out of memory. Free some memory, or use a machine with more. If the command has --memory, "
@@ -117,10 +122,11 @@ def _parser() -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(
         title="commands", metavar="COMMAND", dest="command", required=True
     )
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f"{commands.__name__}.{found.name}")
-        about = module.__doc__ or ""
-        subparser = subparsers.add_parser(found.name, help=about.split("\n")[0], description=about)
-        module.add_arguments(subparser)
-        subparser.set_defaults(run=module.run)
+    for family, names in _COMMANDS.items():
+        for name in names:
+            module = importlib.import_module(f"tfrecord_lite.cli.{family}.{name}")
+            about = module.__doc__ or ""
+            subparser = subparsers.add_parser(name, help=about.split("\n")[0], description=about)
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
     return parser

@@ -1,1 +1,1 @@
-"""Many files: sources, readers, the writer, order and sharding, and describing."""
+"""What programs call for each record: the readers, `Dataset`, the writer, selection and order."""

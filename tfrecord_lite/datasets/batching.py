@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from tfrecord_lite._threads import available_cores, limit_cores, prefetch_map
-from tfrecord_lite.datasets.scan import Event, ReadOptions
+from tfrecord_lite.datasets.read_options import Event, ReadOptions
 from tfrecord_lite.errors import CorruptRecordError, DecodeError
 from tfrecord_lite.features.decoder import Decoder
 from tfrecord_lite.features.ragged import copy_of, joined
-from tfrecord_lite.features.table import Table
+from tfrecord_lite.features.stored_columns import Table
 from tfrecord_lite.framing.blocks import Block
 
 # Limits on the size of a chunk.

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecord_lite._threads import thread_map
-from tfrecord_lite.datasets.scan import FILE_START, Event, ReadOptions, RecordStart
+from tfrecord_lite.datasets.read_options import FILE_START, Event, ReadOptions, RecordStart
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, find_headers

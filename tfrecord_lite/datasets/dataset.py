@@ -13,13 +13,22 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import decode_batches
-from tfrecord_lite.datasets.conditions import parse_conditions
-from tfrecord_lite.datasets.matching import Matcher
-from tfrecord_lite.datasets.order import selections
-from tfrecord_lite.datasets.order.selections import RecordNumbers
+from tfrecord_lite.datasets.order.positions import (
+    RecordNumbers,
+    check_position,
+    concatenated,
+    digest,
+    picked,
+    positions_in,
+    sharded,
+    shuffled,
+    split_positions,
+)
 from tfrecord_lite.datasets.random_access import MemoryMaps, RecordIndex
+from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.reader import decode_rows, each_record
-from tfrecord_lite.datasets.scan import ReadOptions
+from tfrecord_lite.datasets.where.conditions import parse_conditions
+from tfrecord_lite.datasets.where.matcher import Matcher
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
@@ -106,7 +115,7 @@ class Dataset(Sequence[Any]):
             return self._view(self._selection[wanted])
         if hasattr(wanted, "__index__") and not getattr(wanted, "ndim", 0):
             return self._apply_functions(self._decode_with_location(*self._record_at(wanted)))
-        return self._picked(selections.positions_in(len(self), wanted))
+        return self._picked(positions_in(len(self), wanted))
 
     def __getitems__(self, positions: Sequence[int]) -> list[Any]:
         """PyTorch's `DataLoader` calls this to fetch a batch, which lets us merge the reads."""
@@ -130,7 +139,7 @@ class Dataset(Sequence[Any]):
             _shard=shards.pop() if len(shards) == 1 else None,
             _last_shuffle=self._last_shuffle or other._last_shuffle,
         )
-        return both._view(selections.concatenated(self._selection, other._selection, shift))
+        return both._view(concatenated(self._selection, other._selection, shift))
 
     def __repr__(self) -> str:
         files = self._index.files
@@ -239,7 +248,7 @@ class Dataset(Sequence[Any]):
             A view of the same records.
         """
         return self._with(
-            _selection=selections.shuffled(self._selection, seed, epoch),
+            _selection=shuffled(self._selection, seed, epoch),
             _last_shuffle=_LastShuffle(seed, epoch, self._selection),
         )
 
@@ -261,7 +270,7 @@ class Dataset(Sequence[Any]):
         Raises:
             ValueError: `rank` is out of range, or `remainder` is unknown.
         """
-        selection = selections.sharded(self._selection, rank, world, remainder)
+        selection = sharded(self._selection, rank, world, remainder)
         return self._view(selection)._with(_shard=(rank, world))
 
     def split(self: View, fractions: Iterable[float], *, seed: int = 0) -> list[View]:
@@ -277,7 +286,7 @@ class Dataset(Sequence[Any]):
         Raises:
             ValueError: A fraction is negative, or they do not add up to 1.
         """
-        parts = selections.split_positions(len(self), fractions, seed)
+        parts = split_positions(len(self), fractions, seed)
         return [self._picked(positions) for positions in parts]
 
     def batches(
@@ -375,11 +384,11 @@ class Dataset(Sequence[Any]):
 
     def _record_at(self, position: SupportsIndex) -> tuple[bytes, str, int]:
         position = check_int("a position", position)
-        selections.check_position(len(self), position)
+        check_position(len(self), position)
         return self._index.record(int(self._selection[position]))
 
     def _picked(self: View, positions: Positions) -> View:
-        return self._view(selections.picked(self._selection, positions))
+        return self._view(picked(self._selection, positions))
 
     def _view(self: View, selection: RecordNumbers) -> View:
         # Other epochs must shuffle only these records, or held-out records would leak in.
@@ -421,7 +430,7 @@ class DatasetInternals:
         return {
             "files": self._dataset._index.digest(),
             "seed": last and int(last.seed),
-            "records": selections.digest(self._dataset._selection),
+            "records": digest(self._dataset._selection),
         }
 
     def blocks(self) -> Iterator[Block]:
@@ -431,10 +440,10 @@ class DatasetInternals:
     def block(self, wanted: Sequence[int], maps: MemoryMaps) -> Block:
         """The records at a list of positions, verified but not decoded."""
         dataset = self._dataset
-        positions = selections.positions_in(len(dataset), wanted)
+        positions = positions_in(len(dataset), wanted)
         if not len(positions):
             raise ValueError("a batch needs at least one position")
-        return dataset._index.block(selections.picked(dataset._selection, positions), maps)
+        return dataset._index.block(picked(dataset._selection, positions), maps)
 
     def at_epoch(self, epoch: int | None) -> Dataset:
         """The same records, in another epoch's order if they were shuffled."""

@@ -17,7 +17,7 @@ import numpy as np
 from tfrecord_lite._arrays import Positions, offsets_of
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.datasets.scan import ReadOptions
+from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for
 from tfrecord_lite.framing.offsets import find_bounds

@@ -11,7 +11,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from tfrecord_lite._wording import location
 from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.errors import DecodeError, argument
-from tfrecord_lite.features.messages import parse_example
+from tfrecord_lite.features.reference_decoder import parse_example
 from tfrecord_lite.framing.blocks import Block, Payloads
 
 # Keys in which `*` stands for any text: a list of them, or text with commas between them.

@@ -29,7 +29,7 @@ from tfrecord_lite.datasets.index import (
     find_records,
     warn_of_stale_indexes,
 )
-from tfrecord_lite.datasets.order.selections import RecordNumbers, as_array
+from tfrecord_lite.datasets.order.positions import RecordNumbers, as_array
 from tfrecord_lite.errors import CorruptRecordError, TruncatedRecordError, argument
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import (

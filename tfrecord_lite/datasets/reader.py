@@ -27,15 +27,21 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import LARGE_RECORD_BYTES, decode_batches, located
-from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.decompress import inflated_size
 from tfrecord_lite.datasets.index import indexed_bounds
 from tfrecord_lite.datasets.key_edits import KeyEdits
-from tfrecord_lite.datasets.matching import Matcher
 from tfrecord_lite.datasets.order.sharding import FileShard, assign_files
 from tfrecord_lite.datasets.order.shuffling import Shuffle, shuffled_events
-from tfrecord_lite.datasets.scan import FILE_START, Event, OnCorrupt, ReadOptions, RecordStart
+from tfrecord_lite.datasets.read_options import (
+    FILE_START,
+    Event,
+    OnCorrupt,
+    ReadOptions,
+    RecordStart,
+)
 from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.where.conditions import Where
+from tfrecord_lite.datasets.where.matcher import Matcher
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block

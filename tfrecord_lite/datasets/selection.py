@@ -13,9 +13,9 @@ import numpy as np
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.datasets.conditions import Where, parse_conditions
-from tfrecord_lite.datasets.matching import Matcher
 from tfrecord_lite.datasets.order.random import SplitMix64
+from tfrecord_lite.datasets.where.conditions import Where, parse_conditions
+from tfrecord_lite.datasets.where.matcher import Matcher
 from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.storage.spool import BlockSpool

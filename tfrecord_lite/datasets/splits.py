@@ -15,7 +15,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.datasets.order.selections import split_positions
+from tfrecord_lite.datasets.order.positions import split_positions
 from tfrecord_lite.datasets.writer import WriteOptions, close_together
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.atomic import destination_for, make_parent_folder

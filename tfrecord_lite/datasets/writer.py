@@ -34,8 +34,8 @@ from tfrecord_lite.storage.atomic import (
     refuse_other_shards,
     warn_of_duplicates,
 )
-from tfrecord_lite.storage.interfaces import Destination, hidden_beside
 from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
+from tfrecord_lite.storage.publishing import Destination, hidden_beside
 from tfrecord_lite.storage.shards import MAX_SHARDS, shard_name, shard_names
 from tfrecord_lite.storage.urls import StorageOptions
 

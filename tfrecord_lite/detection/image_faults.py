@@ -6,8 +6,8 @@ import base64
 import re
 from contextlib import suppress
 
-from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES
-from tfrecord_lite.features.image_headers import ImageHeader, image_header, is_truncated
+from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES
+from tfrecord_lite.features.images.headers import ImageHeader, image_header, is_truncated
 from tfrecord_lite.features.tensors import is_tensor
 from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.framing.causes import recognise

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.images import decode_image, encode_image, open_image
+from tfrecord_lite.features.images.pixels import decode_image, encode_image, open_image
 from tfrecord_lite.features.values import BytesList
 
 MAX_MASK_PIXELS = 2**31

@@ -17,7 +17,7 @@ from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes, length_mismatch
 from tfrecord_lite.detection.samples import Sample, image_size
 from tfrecord_lite.features import advice
-from tfrecord_lite.features.image_headers import image_header
+from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.text import utf32_text
 from tfrecord_lite.features.values import (
     BYTES,

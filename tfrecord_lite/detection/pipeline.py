@@ -20,8 +20,8 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample

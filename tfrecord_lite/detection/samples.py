@@ -16,8 +16,8 @@ from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.image_faults import why_not_an_image
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import DecodeError, EncodeError
-from tfrecord_lite.features.image_headers import image_header
-from tfrecord_lite.features.images import decode_image, encode_image
+from tfrecord_lite.features.images.headers import image_header
+from tfrecord_lite.features.images.pixels import decode_image, encode_image
 from tfrecord_lite.storage.urls import is_url, split_url
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from google.protobuf import text_format
 
-from tfrecord_lite.features.messages import AnyMessage
+from tfrecord_lite.features.reference_decoder import AnyMessage
 
 MAX_TEXT_BYTES = 8 << 20
 # The time that protobuf takes to skip unknown fields grows with the square of a line's length.

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Collection
 
 from tfrecord_lite._wording import listed, shortened
-from tfrecord_lite.features.image_headers import image_header
+from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.tensors import is_tensor
 from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, KIND_NAMES, Stored, kind_of

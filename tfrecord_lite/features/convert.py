@@ -17,7 +17,7 @@ from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.ragged import Ragged, row_bounds, unchecked_ragged
 from tfrecord_lite.features.schema import Arity, Field
-from tfrecord_lite.features.table import Column, Table, absent_column, column_of
+from tfrecord_lite.features.stored_columns import Column, Table, absent_column, column_of
 from tfrecord_lite.features.values import (
     ABSENT,
     KIND_DTYPES,

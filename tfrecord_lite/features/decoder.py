@@ -18,7 +18,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice, convert
-from tfrecord_lite.features.messages import (
+from tfrecord_lite.features.reference_decoder import (
     AnyMessage,
     has_hidden_steps,
     parse_as,
@@ -27,7 +27,7 @@ from tfrecord_lite.features.messages import (
     stored_value,
 )
 from tfrecord_lite.features.schema import Field, compile_schema
-from tfrecord_lite.features.table import FeatureKey, Table, absent_column, absent_steps
+from tfrecord_lite.features.stored_columns import FeatureKey, Table, absent_column, absent_steps
 from tfrecord_lite.features.values import ABSENT, INT, KIND_NAMES, NO_KIND, FeatureList, kind_of
 from tfrecord_lite.features.vectorised.reader import (
     MIN_RECORDS,

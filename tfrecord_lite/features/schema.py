@@ -22,8 +22,8 @@ from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features import advice, specs
-from tfrecord_lite.features.image_headers import image_header
-from tfrecord_lite.features.images import (
+from tfrecord_lite.features.images.headers import image_header
+from tfrecord_lite.features.images.pixels import (
     decode_image,
     decode_resized,
     decoding_threads,

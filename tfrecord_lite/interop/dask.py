@@ -14,9 +14,8 @@ from typing import Any, TypeAlias, cast
 
 from tfrecord_lite._extras import require
 from tfrecord_lite.datasets.byte_ranges import START_OF_FILE, ByteRange, RangeScan, byte_ranges
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import decode_rows, each_payload
-from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
-from tfrecord_lite.datasets.verify import Report, files_to_verify
 from tfrecord_lite.datasets.writer import write as write_file
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.features.encoding.encoder import Encoder
@@ -24,8 +23,8 @@ from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression, output_compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop import arrow
-from tfrecord_lite.interop.table_inputs import MAX_ROWS
 from tfrecord_lite.interop.tables import require_pyarrow
+from tfrecord_lite.interop.tables.pack import MAX_ROWS
 from tfrecord_lite.storage.atomic import (
     check_output,
     destination_for,
@@ -33,11 +32,12 @@ from tfrecord_lite.storage.atomic import (
     publish_shards,
 )
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.interfaces import hidden_name
 from tfrecord_lite.storage.paths import Location, OutputPath, name_of, resolve_path, with_name
+from tfrecord_lite.storage.publishing import hidden_name
 from tfrecord_lite.storage.shards import MAX_SHARDS
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
+from tfrecord_lite.tools.verify import Report, files_to_verify
 
 __all__ = ["read", "read_dataframe", "read_records", "verify", "write"]
 
@@ -141,7 +141,7 @@ def read_dataframe(
         )
     dataframe = require("dask.dataframe", package='"dask[dataframe]"', purpose="A Dask DataFrame")
     require_pyarrow()
-    from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
+    from tfrecord_lite.interop.tables.arrow.typed_columns import TypedColumns
 
     meta = _to_pandas(TypedColumns(schema).schema.empty_table())
     options = ReadOptions(compression, on_corrupt, max_record_bytes)
@@ -334,7 +334,7 @@ def _rows(schema: Schema, blocks: Iterator[Block]) -> Iterator[Any]:
 def _dataframes(schema: Mapping[str, Any], blocks: Iterator[Block]) -> Iterator[Any]:
     import pyarrow as pa
 
-    from tfrecord_lite.interop.arrow.typed_columns import TypedColumns
+    from tfrecord_lite.interop.tables.arrow.typed_columns import TypedColumns
 
     columns = TypedColumns(schema)
     batches = columns.batches(blocks, MAX_ROWS)

@@ -6,18 +6,18 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.shuffling import Shuffle
-from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written
+from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.interop.table_inputs import pack_files
-from tfrecord_lite.interop.table_outputs import TableOutput, unpack_records
 from tfrecord_lite.interop.tables import require_pyarrow
+from tfrecord_lite.interop.tables.pack import pack_files
+from tfrecord_lite.interop.tables.unpack import TableOutput, unpack_records
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
@@ -69,7 +69,7 @@ def unpack(
         parquet.unpack("train.tfrecord", "train.parquet")
     """
     require_pyarrow()
-    from tfrecord_lite.interop.arrow.parquet_files import write_parquet
+    from tfrecord_lite.interop.tables.parquet_files import write_parquet
 
     selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
     edits = KeyEdits(keep=keep, drop=drop, rename=rename)
@@ -119,8 +119,8 @@ def pack(
         parquet.pack("train.parquet", "train.tfrecord", shards=8)
     """
     require_pyarrow()
-    from tfrecord_lite.interop.arrow.encoder import ArrowEncoder
-    from tfrecord_lite.interop.arrow.parquet_files import read_parquet
+    from tfrecord_lite.interop.tables.arrow.encoder import ArrowEncoder
+    from tfrecord_lite.interop.tables.parquet_files import read_parquet
 
     options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
     encoder = ArrowEncoder(schema, float64)

@@ -12,7 +12,7 @@ from tfrecord_lite.framing.causes import HEAD_BYTES
 from tfrecord_lite.framing.compression import detect_compression, output_compression
 from tfrecord_lite.framing.scanner import scan
 from tfrecord_lite.storage.atomic import LocalDestination, exclusively
-from tfrecord_lite.storage.interfaces import signals_deferred
+from tfrecord_lite.storage.publishing import signals_deferred
 from tfrecord_lite.storage.shards import marker_for, unfinished_write
 
 

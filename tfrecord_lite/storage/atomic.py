@@ -18,13 +18,13 @@ from typing import IO
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import is_hidden
-from tfrecord_lite.storage.interfaces import (
+from tfrecord_lite.storage.paths import Location, OutputPath, name_of, resolve_path
+from tfrecord_lite.storage.publishing import (
     Destination,
     hidden_beside,
     hidden_name,
     signals_deferred,
 )
-from tfrecord_lite.storage.paths import Location, OutputPath, name_of, resolve_path
 from tfrecord_lite.storage.shards import dataset_of, shard_name, shard_names, shards_named
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions

@@ -13,7 +13,7 @@ from tfrecord_lite.detection import Sample
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.storage.urls import StorageOptions
-from tfrecord_lite.viz.classes import Colour
+from tfrecord_lite.viz.class_labels import Colour
 from tfrecord_lite.viz.layout import (
     DARK_TEXT,
     ERROR_COLOUR,

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from tfrecord_lite.features.images import pillow
-from tfrecord_lite.viz.classes import Colour
+from tfrecord_lite.features.images.pixels import pillow
+from tfrecord_lite.viz.class_labels import Colour
 from tfrecord_lite.viz.pixels import PillowImage
 
 WHITE: Colour = (255, 255, 255)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.features import images
-from tfrecord_lite.features.image_search import Frame
-from tfrecord_lite.viz.classes import Colour, colour_of
+from tfrecord_lite.features.images import pixels as images
+from tfrecord_lite.features.images.search import Frame
+from tfrecord_lite.viz.class_labels import Colour, colour_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -17,18 +17,18 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL
-from tfrecord_lite.detection.checks.checker import Parsed
+from tfrecord_lite.detection.checks.findings import ERROR, Finding, damage_finding
+from tfrecord_lite.detection.checks.records import Parsed
 from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, find_classes, find_name
-from tfrecord_lite.detection.findings import ERROR, Finding, damage_finding
 from tfrecord_lite.detection.metrics.matching import Matching, match_sample
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
 from tfrecord_lite.features.decoder import decode
-from tfrecord_lite.features.image_search import FoundImages, Shape, find_images
-from tfrecord_lite.features.images import decode_image
+from tfrecord_lite.features.images.pixels import decode_image
+from tfrecord_lite.features.images.search import FoundImages, Shape, find_images
 from tfrecord_lite.features.values import BytesList, FeatureList
-from tfrecord_lite.viz.classes import (
+from tfrecord_lite.viz.class_labels import (
     Category,
     box_class,
     display_name,

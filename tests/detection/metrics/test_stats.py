@@ -7,7 +7,7 @@ from tests.detection.metrics.scenes import LABELS, Scene, found, random_scenes, 
 from tests.detection.records import image_bytes, stored, tfds_record
 from tfrecord_lite import detection
 from tfrecord_lite.detection import ClassStats, stats
-from tfrecord_lite.detection.metrics.statistics import StatsCounter
+from tfrecord_lite.detection.metrics.stats import StatsCounter
 
 SMALL, MEDIUM, LARGE = [7, 9, 31, 31], [7, 9, 32, 32], [7, 9, 192, 48]
 SCENES = [

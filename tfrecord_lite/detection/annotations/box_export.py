@@ -11,27 +11,27 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotations import voc
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
+from tfrecord_lite.detection.annotations.conversion import FORMATS
+from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, stem_of
 from tfrecord_lite.detection.annotations.entries import Annotation, Converted, Entry, UnpackOptions
-from tfrecord_lite.detection.annotations.formats import FORMATS
+from tfrecord_lite.detection.annotations.formats import voc
 from tfrecord_lite.detection.annotations.image_files import ImageFile, file_for, for_ultralytics
-from tfrecord_lite.detection.annotations.layout import UniqueNames, stem_of
-from tfrecord_lite.detection.annotations.masks import as_voc_mask, encode_segmentation
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Invalid,
     Notices,
     brief,
 )
+from tfrecord_lite.detection.annotations.segmentation import as_voc_mask, encode_segmentation
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.classes import StoredClass, box_classes
 from tfrecord_lite.detection.parse import text_of, values_under
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError, argument
-from tfrecord_lite.features.image_headers import exif_orientation, image_header
-from tfrecord_lite.features.images import fit_images
+from tfrecord_lite.features.images.headers import exif_orientation, image_header
+from tfrecord_lite.features.images.pixels import fit_images
 from tfrecord_lite.features.values import BYTES
 
 # Keys whose values can be read from the image itself.

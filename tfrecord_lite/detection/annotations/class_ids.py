@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from tfrecord_lite.detection.annotations.entries import Listing
 from tfrecord_lite.detection.annotations.problems import Notices, brief, file_error
 from tfrecord_lite.detection.classes import StoredClass, next_free_ids, number_classes
-from tfrecord_lite.detection.fixes.classes import ClassEdits
+from tfrecord_lite.detection.fixes.class_edits import ClassEdits
 from tfrecord_lite.detection.label_map_outputs import (
     LABEL_MAP_NAME,
     LabelMapFile,

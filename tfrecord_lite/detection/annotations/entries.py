@@ -12,7 +12,7 @@ from typing import Any
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.errors import argument
-from tfrecord_lite.features.image_search import Shape
+from tfrecord_lite.features.images.search import Shape
 
 # The split of the images that a dataset with splits lists in none of them.
 UNLISTED = "unlisted"

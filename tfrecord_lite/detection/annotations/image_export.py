@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotations import folders
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
+from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, safe_name, stem_of
 from tfrecord_lite.detection.annotations.entries import Converted, Entry, UnpackOptions
+from tfrecord_lite.detection.annotations.formats import class_folders
 from tfrecord_lite.detection.annotations.image_files import file_for
-from tfrecord_lite.detection.annotations.layout import UniqueNames, safe_name, stem_of
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
 from tfrecord_lite.detection.classes import StoredClass, box_classes, find_classes, find_name
-from tfrecord_lite.detection.image_folders import ImageFolder
+from tfrecord_lite.detection.image_lookup import ImageFolder
 from tfrecord_lite.detection.parse import parse_sample, text_of, values_under
 from tfrecord_lite.errors import argument
-from tfrecord_lite.features.image_search import FoundImages, find_images
+from tfrecord_lite.features.images.search import FoundImages, find_images
 from tfrecord_lite.features.values import BYTES
 
 # The image under these keys comes first, and has the suffix of the record's filename.
@@ -63,7 +63,7 @@ class ImageExporter:
                 )
                 files[stem if len(images.frames) == 1 else f"{stem}-{number:04d}"] = file
 
-        folder = folders.image_folder(split) if image_class else Path(split or "")
+        folder = class_folders.image_folder(split) if image_class else Path(split or "")
         written: dict[Path, bytes] = {}
         for wanted, file in files.items():
             if image_class:

@@ -15,11 +15,11 @@ from tfrecord_lite.detection.annotations.entries import Entry, Request
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices
 from tfrecord_lite.detection.fixes.images import auto_orient
 from tfrecord_lite.detection.image_faults import why_not_an_image, why_undecodable, why_unsupported
-from tfrecord_lite.detection.image_folders import IMAGE_SUFFIXES
+from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
-from tfrecord_lite.features.image_headers import ImageHeader, exif_orientation, image_header
-from tfrecord_lite.features.image_search import Frame, frame_pixels
-from tfrecord_lite.features.images import decoding_errors, encode_image, open_image
+from tfrecord_lite.features.images.headers import ImageHeader, exif_orientation, image_header
+from tfrecord_lite.features.images.pixels import decoding_errors, encode_image, open_image
+from tfrecord_lite.features.images.search import Frame, frame_pixels
 
 MAX_IMAGE_BYTES = 1 << 30
 

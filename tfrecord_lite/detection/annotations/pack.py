@@ -20,15 +20,21 @@ from tfrecord_lite.datasets.splits import (
     write_splits,
 )
 from tfrecord_lite.datasets.writer import WriteOptions
+from tfrecord_lite.detection.annotations.annotation_files import identify_file
 from tfrecord_lite.detection.annotations.class_ids import (
     choose_label_map,
     dataset_ids,
     edit_classes,
     report_renumbering,
 )
+from tfrecord_lite.detection.annotations.conversion import (
+    BOX_FORMATS,
+    FORMATS,
+    Conversion,
+    PackFormat,
+)
+from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, report_ignored_splits
 from tfrecord_lite.detection.annotations.entries import UNLISTED, Entry, Listing, Request
-from tfrecord_lite.detection.annotations.formats import BOX_FORMATS, FORMATS, Conversion, PackFormat
-from tfrecord_lite.detection.annotations.layout import UniqueNames, report_ignored_splits
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Notices,
@@ -37,11 +43,10 @@ from tfrecord_lite.detection.annotations.problems import (
     invalid_images_error,
 )
 from tfrecord_lite.detection.annotations.sample_builder import SampleBuilder
-from tfrecord_lite.detection.annotations.text import identify_file
 from tfrecord_lite.detection.classes import is_background, without_background
-from tfrecord_lite.detection.fixes.classes import ClassEdits
-from tfrecord_lite.detection.fixing import Change
-from tfrecord_lite.detection.image_folders import fold_name
+from tfrecord_lite.detection.fixes.class_edits import ClassEdits
+from tfrecord_lite.detection.fixes.fix import Change
+from tfrecord_lite.detection.image_lookup import fold_name
 from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME, LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.writing import features_of

@@ -12,14 +12,14 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Listing, Request
 from tfrecord_lite.detection.annotations.image_files import load_image, read_image_file
-from tfrecord_lite.detection.annotations.masks import (
+from tfrecord_lite.detection.annotations.problems import Invalid, brief
+from tfrecord_lite.detection.annotations.segmentation import (
     IGNORED,
     check_mask_size,
     decode_class_mask,
     decode_segmentation,
     renumber_class_mask,
 )
-from tfrecord_lite.detection.annotations.problems import Invalid, brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.classes import is_background
 from tfrecord_lite.detection.fixes.boxes import clip as clip_boxes
@@ -27,8 +27,8 @@ from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.masks import encode_masks
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import argument
-from tfrecord_lite.features.image_headers import image_header
-from tfrecord_lite.features.images import encode_image
+from tfrecord_lite.features.images.headers import image_header
+from tfrecord_lite.features.images.pixels import encode_image
 
 _EXTRAS = ("is_crowd", "difficult", "truncated", "view", "area")
 # A margin past the image's edge is the larger of some pixels and a fraction of the side.

@@ -15,24 +15,24 @@ from typing import get_args
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._wording import location
-from tfrecord_lite.datasets.conditions import Where
 from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.scan import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import MAX_SPLITS, Written
-from tfrecord_lite.detection.annotations import coco
+from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.detection.annotations.box_export import BoxExporter
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
-from tfrecord_lite.detection.annotations.entries import Entry, Export, UnpackOptions
-from tfrecord_lite.detection.annotations.formats import (
+from tfrecord_lite.detection.annotations.conversion import (
     BOX_FORMATS,
     FORMATS,
     Conversion,
     UnpackFormat,
 )
+from tfrecord_lite.detection.annotations.dataset_layout import safe_name
+from tfrecord_lite.detection.annotations.entries import Entry, Export, UnpackOptions
+from tfrecord_lite.detection.annotations.formats import coco
 from tfrecord_lite.detection.annotations.image_export import ImageExporter
-from tfrecord_lite.detection.annotations.layout import safe_name
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Invalid,
@@ -44,7 +44,7 @@ from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.features.decoder import decode
-from tfrecord_lite.features.image_search import Shape, parse_shape
+from tfrecord_lite.features.images.search import Shape, parse_shape
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.atomic import atomic_folder

@@ -1,1 +1,1 @@
-"""The rules behind `check`, with one module per topic."""
+"""`check`: `check.py` runs it, and the other modules hold the rules of one topic each."""

@@ -6,7 +6,7 @@ import os
 from collections.abc import Generator, Iterator
 from fnmatch import fnmatch
 
-from tfrecord_lite.detection.findings import WARNING, Finding, Subject, damage_finding
+from tfrecord_lite.detection.checks.findings import WARNING, Finding, Subject, damage_finding
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.pipeline import Pipeline, PipelineInput, UnmatchedPathError
 from tfrecord_lite.storage.files import RecordFile

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.checks.findings import NOTE, WARNING, Finding, Subject
 from tfrecord_lite.detection.classes import class_keys
-from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Subject
 
 _ROUNDING_ERROR = 1e-5
 # TensorFlow's own range check fails beyond this.

@@ -11,12 +11,12 @@ from crc32c import crc32c
 
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.findings import NOTE, WARNING, Finding, Subject
+from tfrecord_lite.detection.checks.findings import NOTE, WARNING, Finding, Subject
 from tfrecord_lite.detection.image_faults import why_undecodable, why_unsupported
 from tfrecord_lite.detection.parse import text_of, values_under
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.image_headers import ImageHeader, exif_orientation
+from tfrecord_lite.features.images.headers import ImageHeader, exif_orientation
 from tfrecord_lite.features.values import BYTES, INT
 
 _FORMAT_SPELLINGS = {"jpg": "jpeg", "jpe": "jpeg", "jfif": "jpeg", "tif": "tiff"}

@@ -8,6 +8,7 @@ from typing import Any
 
 from tfrecord_lite._wording import and_more, shortened
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.checks.findings import WARNING, Finding, Subject
 from tfrecord_lite.detection.classes import (
     MAX_CLASSES,
     ClassNames,
@@ -15,7 +16,6 @@ from tfrecord_lite.detection.classes import (
     box_classes,
     class_id,
 )
-from tfrecord_lite.detection.findings import WARNING, Finding, Subject
 from tfrecord_lite.detection.label_maps import LabelMap
 
 # A new class in every record must not cost a search for the nearest name.

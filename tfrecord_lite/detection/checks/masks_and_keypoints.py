@@ -10,12 +10,12 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.checks.findings import WARNING, Finding, Subject
 from tfrecord_lite.detection.checks.geometry import Size
-from tfrecord_lite.detection.findings import WARNING, Finding, Subject
 from tfrecord_lite.detection.parse import values_under
 from tfrecord_lite.detection.samples import image_size
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.images import decode_image
+from tfrecord_lite.features.images.pixels import decode_image
 from tfrecord_lite.features.values import BYTES
 
 # A keypoint may lie outside the image, but not by more than the image's own size.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from tfrecord_lite.detection.checks.findings import NOTE, Finding, Subject
 from tfrecord_lite.detection.classes import MAX_CLASSES, ClassKey
-from tfrecord_lite.detection.findings import NOTE, Finding, Subject
 from tfrecord_lite.storage.split_names import TRAIN
 
 

@@ -1,1 +1,1 @@
-"""The corrections behind `fix`, as plain functions that `pack` uses too."""
+"""`fix`: `fix.py` runs it. The corrections are plain functions that `pack` uses too."""

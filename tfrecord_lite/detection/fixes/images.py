@@ -10,9 +10,9 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.checks.geometry import Size
-from tfrecord_lite.features import images
-from tfrecord_lite.features.image_headers import ORIENTATION_TAG, exif_orientation, image_header
-from tfrecord_lite.features.images import pillow
+from tfrecord_lite.features.images import pixels as images
+from tfrecord_lite.features.images.headers import ORIENTATION_TAG, exif_orientation, image_header
+from tfrecord_lite.features.images.pixels import pillow
 
 if TYPE_CHECKING:
     from PIL.Image import Image

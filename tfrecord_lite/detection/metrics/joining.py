@@ -12,7 +12,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import first_in_pixels
-from tfrecord_lite.detection.image_folders import path_parts
+from tfrecord_lite.detection.image_lookup import path_parts
 from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes
 from tfrecord_lite.detection.metrics.objects import Objects, predicted_objects, true_objects
 from tfrecord_lite.errors import argument

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 from tfrecord_lite._wording import counted
-from tfrecord_lite.detection.tables import Table, as_html, number
+from tfrecord_lite.detection.reports import Table, as_html, number
 
 # With more classes, the matrix is too wide to read, and its largest errors are listed instead.
 _MAX_MATRIX_CLASSES = 20

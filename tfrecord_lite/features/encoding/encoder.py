@@ -14,8 +14,8 @@ from tfrecord_lite.features import advice
 from tfrecord_lite.features.encoding.assembly import assemble
 from tfrecord_lite.features.encoding.nulls import as_array, is_null, library_of
 from tfrecord_lite.features.encoding.packing import KINDLESS, Packed, pack_inferred, pack_stored
-from tfrecord_lite.features.messages import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.ragged import Ragged
+from tfrecord_lite.features.reference_decoder import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.schema import Arity, Field, compile_schema
 from tfrecord_lite.features.values import FLOAT, INT, KIND_NAMES, NO_KIND, FeatureList
 

@@ -18,8 +18,8 @@ from tfrecord_lite._arrays import (
     span_objects,
 )
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.messages import parse_as
-from tfrecord_lite.features.table import Column
+from tfrecord_lite.features.reference_decoder import parse_as
+from tfrecord_lite.features.stored_columns import Column
 from tfrecord_lite.features.values import ABSENT, BYTES, FLOAT, INT, object_array
 from tfrecord_lite.features.vectorised import varints, wire
 from tfrecord_lite.protos.example_pb2 import BytesList

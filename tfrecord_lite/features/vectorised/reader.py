@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecord_lite._arrays import Bytes, Positions
-from tfrecord_lite.features.messages import canonical_form, table_from_messages
-from tfrecord_lite.features.table import Column, Table
+from tfrecord_lite.features.reference_decoder import canonical_form, table_from_messages
+from tfrecord_lite.features.stored_columns import Column, Table
 from tfrecord_lite.features.values import ABSENT
 from tfrecord_lite.features.vectorised import uniform, wire
 from tfrecord_lite.features.vectorised.columns import columns_of, in_turns

@@ -11,8 +11,8 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.image_headers import image_header, png_transparency
-from tfrecord_lite.features.images import decode_image
+from tfrecord_lite.features.images.headers import image_header, png_transparency
+from tfrecord_lite.features.images.pixels import decode_image
 from tfrecord_lite.features.numbers import first_out_of_range
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.specs import MAX_TENSOR_BYTES
@@ -28,7 +28,7 @@ from tfrecord_lite.features.values import (
     kind_of,
     object_array,
 )
-from tfrecord_lite.interop.tfds.description import Leaf, numpy_type
+from tfrecord_lite.interop.tfds.features_json import Leaf, numpy_type
 
 _ADVICE = "Check that features.json belongs to these records."
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}

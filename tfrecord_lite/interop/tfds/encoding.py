@@ -15,12 +15,12 @@ from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.encoding.nulls import as_array
 from tfrecord_lite.features.encoding.packing import stored_numbers
-from tfrecord_lite.features.image_headers import image_header
-from tfrecord_lite.features.images import encode_image
+from tfrecord_lite.features.images.headers import image_header
+from tfrecord_lite.features.images.pixels import encode_image
 from tfrecord_lite.features.numbers import exact_array, first_out_of_range
 from tfrecord_lite.features.schema import bytes_from
 from tfrecord_lite.features.values import BytesList, Stored
-from tfrecord_lite.interop.tfds.description import Leaf, numpy_type, public_shape
+from tfrecord_lite.interop.tfds.features_json import Leaf, numpy_type, public_shape
 
 BINARY_TYPES = (bytes, bytearray, memoryview)
 TEXT_TYPES = (str, *BINARY_TYPES)

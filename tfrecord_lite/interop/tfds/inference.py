@@ -10,10 +10,9 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.image_headers import image_header
-from tfrecord_lite.features.images import encode_image
+from tfrecord_lite.features.images.headers import image_header
+from tfrecord_lite.features.images.pixels import encode_image
 from tfrecord_lite.interop.tfds.decoding import stored_channels
-from tfrecord_lite.interop.tfds.description import MAX_DEPTH
 from tfrecord_lite.interop.tfds.encoding import (
     BINARY_TYPES,
     TEXT_TYPES,
@@ -22,6 +21,7 @@ from tfrecord_lite.interop.tfds.encoding import (
     is_sequence,
     numeric_array,
 )
+from tfrecord_lite.interop.tfds.features_json import MAX_DEPTH
 
 Shape: TypeAlias = tuple[int, ...]
 Node: TypeAlias = dict[str, Any]

@@ -11,7 +11,7 @@ import numpy as np
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
-from tfrecord_lite.datasets.order import selections
+from tfrecord_lite.datasets.order.positions import check_remainder
 from tfrecord_lite.interop.torch.iterable import ShardedIterable, WorkerInfo
 from tfrecord_lite.interop.torch.processes import Position
 
@@ -62,7 +62,7 @@ class Batches(ShardedIterable):
                 "Use Dataset(source, schema), or else Stream(source, schema, batch_size=...)."
             )
         self._batch_size = check_int("batch_size", batch_size, minimum=1)
-        selections.check_remainder(remainder)
+        check_remainder(remainder)
         self._dataset, self._internals = dataset, DatasetInternals(dataset)
         super().__init__(shard, transform, is_shuffled=self._internals.is_shuffled)
         self._drop_last = bool(drop_last)

@@ -12,7 +12,7 @@ import torch.utils.data
 
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
-from tfrecord_lite.datasets.order.selections import check_position
+from tfrecord_lite.datasets.order.positions import check_position
 from tfrecord_lite.datasets.random_access import MemoryMaps
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, decoder_for

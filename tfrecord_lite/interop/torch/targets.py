@@ -12,7 +12,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._wording import location
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.samples import Sample
-from tfrecord_lite.features.images import resize_array
+from tfrecord_lite.features.images.pixels import resize_array
 from tfrecord_lite.interop.torch.columns import as_tensors
 
 

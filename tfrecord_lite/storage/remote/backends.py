@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Any, ClassVar, NamedTuple
 
 from tfrecord_lite._threads import Item, Result, thread_map
-from tfrecord_lite.storage.interfaces import hidden_beside
+from tfrecord_lite.storage.publishing import hidden_beside
 from tfrecord_lite.storage.remote.retries import PermanentError, Requester
 from tfrecord_lite.storage.urls import UrlParts
 

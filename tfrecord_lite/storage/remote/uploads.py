@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfrecord_lite._threads import Item, Result
-from tfrecord_lite.storage.interfaces import Destination, hidden_beside
+from tfrecord_lite.storage.publishing import Destination, hidden_beside
 from tfrecord_lite.storage.remote.backends import Backend, folder_of
 from tfrecord_lite.storage.urls import WEB_SCHEMES
 

@@ -1,0 +1,1 @@
+"""The commands that convert records from and to other formats."""

@@ -1,0 +1,84 @@
+"""Score a model's predicted boxes against the true ones.
+
+Prints COCO's mAP, precision and recall per class, the confusion matrix, and the records with the
+most errors. It needs pycocotools.
+"""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+
+from tfrecord_lite.cli.arguments import (
+    add_json,
+    add_sources,
+    non_negative_int,
+    reading_options,
+    sources,
+)
+from tfrecord_lite.cli.detection.common import add_label_map, print_tables, score
+from tfrecord_lite.cli.output import OK, print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_sources(parser)
+    parser.add_argument(
+        "--truth",
+        action="extend",
+        nargs="+",
+        metavar="SOURCE",
+        help="take the truth from these records, joined by source id, else by filename",
+    )
+    parser.add_argument(
+        "--results", metavar="FILE", help="take the predictions from this COCO results file"
+    )
+    add_label_map(parser)
+    parser.add_argument(
+        "--iou",
+        type=score,
+        default=0.5,
+        help="the overlap at which a prediction is correct (default: 0.5). It does not affect AP",
+    )
+    parser.add_argument(
+        "--min-score",
+        type=score,
+        default=0.5,
+        metavar="SCORE",
+        help="the lowest score at which a prediction counts (default: 0.5). It does not affect AP",
+    )
+    parser.add_argument(
+        "--no-check-classes",
+        dest="check_classes",
+        action="store_false",
+        help="score the predictions even if their classes seem numbered differently",
+    )
+    parser.add_argument(
+        "--worst",
+        type=non_negative_int,
+        metavar="N",
+        help="list the N records with the most errors (default: 10, or all with --json)",
+    )
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tfrecord_lite.detection.metrics.evaluate import evaluate
+    from tfrecord_lite.detection.metrics.scores import evaluation_tables
+
+    result = evaluate(
+        sources(arguments),
+        truth=arguments.truth,
+        results=arguments.results,
+        label_map=arguments.label_map,
+        iou=arguments.iou,
+        min_score=arguments.min_score,
+        check_classes=arguments.check_classes,
+        progress=True,
+        **reading_options(arguments),
+    )
+    if arguments.json:
+        result = dataclasses.replace(result, worst=result.worst[: arguments.worst])
+        print_json(dataclasses.asdict(result))
+    else:
+        print_tables(evaluation_tables(result, arguments.worst))
+    return OK

@@ -1,0 +1,123 @@
+"""The `fix` commands that `check` prints, quoted so that they can be pasted into a POSIX shell."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from tfrecord_lite.cli.arguments import as_flag
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.shards import dataset_of, shard_names
+
+if TYPE_CHECKING:
+    from tfrecord_lite.detection.checks.check import CheckRun
+
+
+def merge_options(options: dict[str, Any], more: Mapping[str, Any]) -> None:
+    """Add one finding's `fix_options` to those of others."""
+    for name, value in more.items():
+        if name == "rename":
+            options.setdefault(name, {}).update(value)
+        else:
+            options[name] = value
+
+
+class FixCommands:
+    """Makes commands that read the files of a finished check, and write to a new folder."""
+
+    def __init__(
+        self,
+        checked: CheckRun,
+        options_by_code: Mapping[str, Mapping[str, Any]],
+        arguments: argparse.Namespace,
+    ) -> None:
+        self._options_by_code = options_by_code
+        is_repeatable = all(file.is_repeatable for file in checked.files)
+        self._files = [*dict.fromkeys(file.name for file in checked.files)] if is_repeatable else []
+        self._sources = _sources(self._files)
+        self._swapped = [name for name in self._files if name not in checked.unswapped_files]
+        paths = {label_map.path for label_map in checked.label_maps}
+        self._label_map = paths.pop() if len(paths) == 1 else None
+        self._reading = []
+        if arguments.input_compression != "auto":
+            self._reading += ["--input-compression", arguments.input_compression]
+        if arguments.max_record_bytes != MAX_RECORD_BYTES:
+            self._reading += ["--max-record-bytes", str(arguments.max_record_bytes)]
+        folders = ("fixed" if number == 1 else f"fixed-{number}" for number in count(1))
+        self._folder = next(name for name in folders if not os.path.lexists(name))
+
+    def for_finding(self, code: str, options: Mapping[str, Any]) -> str | None:
+        """The command for findings with this code. None if there is none that would work."""
+        if code == "axes-swapped":
+            return self._command(options, self._swapped)
+        return None if self._is_caused_by_swap(code) else self._command(options, self._files)
+
+    def for_all(self) -> str | None:
+        """One command that combines the others. None if one of them already does all of it."""
+        if "axes-swapped" in self._options_by_code and self._swapped != self._files:
+            return None
+        merged: dict[str, Any] = {}
+        parts = []
+        for code, options in self._options_by_code.items():
+            # Only a look at the boxes can tell whether an image should be rotated.
+            if code != "image-exif-rotated" and self.for_finding(code, options):
+                merge_options(merged, options)
+                parts.append(options)
+        return None if merged in parts else self._command(merged, self._files)
+
+    def _is_caused_by_swap(self, code: str) -> bool:
+        """Clipping boxes with swapped axes would hide the mistake, and lose their corners."""
+        return code == "box-out-of-range" and "axes-swapped" in self._options_by_code
+
+    def _command(self, options: Mapping[str, Any], files: Sequence[str]) -> str | None:
+        sources = self._sources if files is self._files else _sources(files)
+        if not (options and files):
+            return None
+        name = os.path.basename(files[0]) if len(files) == 1 else ""
+        words = ["tfrecord-lite", "fix", *sources, "-o", f"{self._folder}/{name}"]
+        if "relabel" in options or "rename" in options:
+            if self._label_map is None:
+                return None
+            words += ["--label-map", _as_argument(self._label_map)]
+        for option, value in options.items():
+            if option != "rename":
+                words.append(as_flag(option, True))
+                continue
+            for old, new in value.items():
+                # A shell cannot pass NUL, and --rename splits at the last equals sign.
+                if "\0" in old + new or "=" in new or "," in old.partition("=")[2]:
+                    return None
+                pair = f"{old}={new}"
+                words += [f"--rename={pair}"] if old.startswith("-") else ["--rename", pair]
+        return " ".join(map(_quote, [*words, *self._reading]))
+
+
+def _sources(files: Sequence[str]) -> list[str]:
+    """The names of the files, with each complete set of shards as `name@10`."""
+    names = dict(zip(files, files, strict=True))
+    for (dataset, total), found in Counter(map(dataset_of, files)).items():
+        if found == total and names.keys() >= set(shards := shard_names(dataset, found)):
+            names.update(dict.fromkeys(shards, f"{dataset}@{total}"))
+    return [_as_argument(name) for name in dict.fromkeys(names.values())]
+
+
+def _as_argument(path: str) -> str:
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _quote(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    # In $'...' the shell turns escapes into bytes, so no control character reaches the terminal.
+    escaped = (
+        character
+        if character.isprintable() and character not in "'\\"
+        else "".join(f"\\x{byte:02x}" for byte in os.fsencode(character))
+        for character in word
+    )
+    return f"$'{''.join(escaped)}'"

@@ -1,0 +1,95 @@
+"""Show each key, what it holds, and a schema to paste."""
+
+from __future__ import annotations
+
+import argparse
+
+from tfrecord_lite._wording import counted, location
+from tfrecord_lite.cli.arguments import add_json, add_sources, add_where, reading_options, sources
+from tfrecord_lite.cli.output import OK, print_json, print_table, printable
+from tfrecord_lite.tools.describe.describe import Description, KeyDescription, describe
+from tfrecord_lite.tools.describe.running_statistics import format_range
+from tfrecord_lite.tools.describe.totals import MAX_FIELD_PATHS, MAX_KEYS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_sources(parser)
+    add_where(parser)
+    parser.add_argument("--all", action="store_true", help="read every record, not a sample")
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    found = describe(
+        sources(arguments),
+        where=arguments.where,
+        sample=not arguments.all,
+        **reading_options(arguments),
+    )
+    if arguments.json:
+        print_json(found.to_dict())
+        return OK
+
+    _print_overview(found, is_selected=bool(arguments.where))
+    if found.fields:
+        _print_fields(found)
+    if found.keys:
+        print()
+        heading = ("key", "kind", "in records", "length", "values")
+        print_table([heading, *(_row(key, found.examples) for key in found.keys)])
+        print(f"\n{found.schema_source}")
+    return OK
+
+
+def _print_overview(found: Description, *, is_selected: bool) -> None:
+    records = counted(found.records, "matching record" if is_selected else "record")
+    files = counted(found.files, "file")
+    sizes = f", of {format_range(*found.payload_sizes)} bytes each" if found.payload_sizes else ""
+    if found.sampled:
+        print(f"A sample of {records}, from the start of {found.files_read:,} of {files}{sizes}.")
+        print("All figures are for the sample, and the rest may differ: --all reads everything.")
+    else:
+        print(f"{records} in {files}{sizes}.")
+    if found.decode_error and not found.examples:
+        print("The payloads are not Examples. read_records gives their bytes.")
+    elif error := found.decode_error:
+        others, first = found.records - found.examples, location(error.path, error.index)
+        print(f"Not Examples: {others:,}. The first is {printable(first)}.")
+    elif found.fields:
+        print("The payloads parse as Examples without values, but seem to be other messages.")
+    if found.keys_truncated:
+        print(f"Only the first {MAX_KEYS:,} keys are shown.")
+
+
+def _print_fields(found: Description) -> None:
+    payloads = found.fields[0].present
+    if payloads < found.records - found.examples:
+        print(f"The table of fields covers the first {payloads:,} of them.")
+    if found.fields_truncated:
+        print(f"Only the first {MAX_FIELD_PATHS:,} fields are shown.")
+    if len(found.fields) > 1:
+        print("The kinds of the fields are guesses. `head --proto` shows their names and types.")
+    rows: list[tuple[str, ...]] = [("field", "kind", "in records", "length", "values")]
+    for field in found.fields:
+        if field.path or field.kinds != ("message",):
+            name, kinds = ".".join(map(str, field.path)) or "payload", " or ".join(field.kinds)
+            present = _out_of(field.present, payloads)
+            rows.append((name, kinds, present, format_range(*field.repeats), field.values))
+        for key in field.keys:
+            name, *cells = _row(key, field.examples)
+            rows.append((f"  {name}", *cells))
+    print()
+    print_table(rows)
+
+
+def _out_of(count: int, total: int) -> str:
+    return "all" if count == total else f"{count:,} of {total:,}"
+
+
+def _row(key: KeyDescription, examples: int) -> tuple[str, ...]:
+    length = format_range(*key.lengths) if key.lengths else ""
+    if key.steps:
+        steps = "1 step" if key.steps == (1, 1) else f"{format_range(*key.steps)} steps"
+        length = f"{steps} of {length}" if length else steps
+    present = _out_of(key.present, examples)
+    return key.key, " and ".join(key.kinds) or "no kind", present, length, key.values

@@ -1,0 +1,1 @@
+"""Conditions on records: their language, and testing records against them."""

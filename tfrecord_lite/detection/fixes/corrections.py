@@ -1,0 +1,396 @@
+"""Applying the requested corrections to one sample, and counting what they change."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import compress, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite._wording import shortened
+from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.checks.findings import Subject
+from tfrecord_lite.detection.checks.geometry import Size
+from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
+from tfrecord_lite.detection.fixes import boxes as box_fixes
+from tfrecord_lite.detection.fixes import images as image_fixes
+from tfrecord_lite.detection.fixes.class_edits import ClassEdits
+from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.detection.parse import image_classes
+from tfrecord_lite.detection.samples import Sample, image_size, raw_pixels, size_of
+from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.features.images.headers import exif_orientation
+from tfrecord_lite.features.images.pixels import fit_images
+from tfrecord_lite.features.values import BytesList, object_array
+
+# Keys outside the lists of boxes whose images cover the main image pixel for pixel.
+_MASK_PREFIXES = ("image/segmentation/", "image/panoptic/")
+_EXTRA_CHANNELS = "image/additional_channels/encoded"
+_IMAGE_CONFIDENCE = "image/class/confidence"
+
+
+@dataclass
+class Outcome:
+    """What happened to one record.
+
+    Attributes:
+        file_number, subject: Where it was read.
+        payload: The record, which is replaced if its sample changes.
+        counts: By option, and by the name of a field of `Change`.
+        warnings: What the user must be told about the record.
+        is_dropped: Whether the record is left out.
+    """
+
+    file_number: int
+    subject: Subject
+    payload: bytes
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+    is_dropped: bool = False
+
+    def count(self, option: str, what: str, number: int | np.integer = 1) -> None:
+        if number:
+            self.counts[option, what] += int(number)
+            self.counts[option, "records_changed"] = 1
+
+    def drop(self, option: str) -> None:
+        self.counts = Counter({(option, "records_dropped"): 1})
+        self.is_dropped = True
+
+
+class Corrections(NamedTuple):
+    """The options of `fix` that were given, in the order in which they are applied."""
+
+    exclude: bool
+    dedupe: bool
+    auto_orient: bool
+    swap_xy: bool
+    swap_divisors: bool
+    normalize: bool
+    clip: bool
+    rename: bool
+    classes: bool
+    relabel: bool
+    drop_bad_boxes: bool
+    max_side: int | None
+
+    @property
+    def changes_pixels(self) -> bool:
+        return self.auto_orient or self.max_side is not None
+
+
+@dataclass(frozen=True)
+class SampleFixer:
+    """Applies the corrections that act on a single sample.
+
+    Attributes:
+        asked: The corrections.
+        edits: The renames and the classes to keep, if any.
+        old_map, new_map: The label map before and after `edits`.
+        is_classification: The dataset has no boxes, so `edits` apply to the classes of its images.
+    """
+
+    asked: Corrections
+    edits: ClassEdits | None
+    old_map: LabelMap
+    new_map: LabelMap
+    is_classification: bool
+
+    def apply(self, sample: Sample, outcome: Outcome) -> None:
+        """Change `sample` in place. Each step relies on the ones before it."""
+        boxes_before = [len(boxes) for boxes in _all_boxes(sample)]
+        if sample.encoded is None and self.asked.changes_pixels:
+            outcome.warnings.append(f"there is no image under {keys.ENCODED} to rotate or scale")
+        if self.asked.auto_orient:
+            _auto_orient(sample, outcome)
+        if self.asked.swap_xy:
+            for boxes in _all_boxes(sample):
+                outcome.count("swap_xy", "boxes_changed", box_fixes.swap_xy(boxes).sum())
+        if self.asked.swap_divisors and len(sample.truth):
+            size = _required_size(sample, "swap_divisors", outcome)
+            changed = box_fixes.swap_divisors(sample.truth, size)
+            outcome.count("swap_divisors", "boxes_changed", changed.sum())
+        if self.asked.normalize:
+            for boxes in _all_boxes(sample):
+                if box_fixes.rows_in_pixels(boxes).any() or keypoints_in_pixels(boxes).any():
+                    size = _required_size(sample, "normalize", outcome)
+                    changed = box_fixes.scale_pixels(boxes, 1 / size[0], 1 / size[1])
+                    outcome.count("normalize", "boxes_changed", changed.sum())
+        if self.asked.clip:
+            self._clip(sample, outcome)
+        if self.edits is not None:
+            self._edit_classes(self.edits, sample, outcome)
+        if outcome.is_dropped:
+            return
+        if self.asked.relabel:
+            self._relabel(sample, outcome)
+        if self.asked.drop_bad_boxes:
+            _drop_bad_boxes(sample, outcome)
+        if self.asked.max_side is not None:
+            _limit_size(sample, self.asked.max_side, outcome)
+        if boxes_before != [len(boxes) for boxes in _all_boxes(sample)]:
+            outcome.warnings += [
+                f"boxes were dropped, but {key} is unchanged, as it does not have one row per box"
+                for key, value in sample.features.items()
+                if key.startswith((keys.TRUTH.prefix, keys.PREDICTIONS.prefix))
+                and value is not None
+                and len(value)
+            ]
+
+    def _clip(self, sample: Sample, outcome: Outcome) -> None:
+        truth = sample.truth
+        had_area = box_fixes.has_area(truth)
+        outcome.count("clip", "boxes_changed", box_fixes.clip(truth, _size(sample)).sum())
+        if box_fixes.rows_in_pixels(truth).any():
+            outcome.warnings.append(
+                "a box is still several times the size of its image, so it was not clipped"
+                if self.asked.normalize
+                else f"boxes in pixels were not clipped: add {argument('normalize', True)}"
+            )
+        if not self.asked.drop_bad_boxes and (had_area & ~box_fixes.has_area(truth)).any():
+            outcome.warnings.append(
+                "a box lay wholly outside its image, and is empty after clipping: add "
+                f"{argument('drop_bad_boxes', True)}"
+            )
+
+    def _edit_classes(self, edits: ClassEdits, sample: Sample, outcome: Outcome) -> None:
+        def edited(boxes: Boxes) -> Boxes:
+            labels = None if boxes.labels is None else boxes.labels.tolist()
+            names, labels, keep, renamed = self._edited_lists(edits, boxes.names, labels)
+            if labels is None and names is None:
+                return boxes
+            boxes.names = names
+            boxes.labels = None if labels is None else np.array(labels, np.int64)
+            outcome.count("rename", "boxes_changed", sum(renamed))
+            outcome.count("classes", "boxes_dropped", keep.count(False))
+            return boxes if all(keep) else boxes[np.array(keep)]
+
+        sample.truth = edited(sample.truth)
+        if sample.predictions is not None:
+            sample.predictions = edited(sample.predictions)
+        self._edit_image_classes(edits, sample, outcome)
+        if keys.CLASS_MASK in sample.features:
+            outcome.warnings.append("the classes were edited, but the class mask keeps its values")
+
+    def _edit_image_classes(self, edits: ClassEdits, sample: Sample, outcome: Outcome) -> None:
+        """With boxes, an image's own labels may use another label map, so only text is matched."""
+        old_labels, old_names = image_classes(sample.features)
+        if not (old_names or (old_labels and self.is_classification)):
+            return
+        is_paired = not old_names or len(old_labels) == len(old_names)
+        names, labels, keep, renamed = self._edited_lists(
+            edits, old_names or None, old_labels if is_paired else None
+        )
+        if not self.is_classification:
+            keep = [True] * len(keep)
+        if not any(keep):
+            outcome.drop("classes")
+            return
+        outcome.count("rename", "images_changed", any(renamed))
+        outcome.count("classes", "images_changed", not all(keep))
+        if all(keep) and not any(renamed):
+            return
+        lists = sample.features
+        if names is not None:
+            lists[keys.IMAGE_TEXT] = BytesList(name.encode() for name in names)
+        if labels is not None:
+            lists[keys.IMAGE_LABEL] = np.array(labels, np.int64)
+        for key in (keys.IMAGE_TEXT, keys.IMAGE_LABEL, _IMAGE_CONFIDENCE):
+            if (values := lists.get(key)) is not None and len(values) == len(keep):
+                is_array = isinstance(values, np.ndarray)
+                lists[key] = values[keep] if is_array else type(values)(compress(values, keep))
+
+    def _edited_lists(
+        self, edits: ClassEdits, names: list[str] | None, labels: list[int] | None
+    ) -> tuple[list[str] | None, list[int] | None, list[bool], list[bool]]:
+        """The new names and labels, and for each row whether it is kept and was renamed."""
+        # A label that the map lacks has no name, so `classes` drops it and `rename` leaves it.
+        old_names = [
+            text or ("" if label is None else self.old_map.get(label, ""))
+            for text, label in zip_longest(names or (), labels or ())
+        ]
+        new_names = None if names is None else list(names)
+        new_labels = None if labels is None else list(labels)
+        keep, renamed = [], []
+        for row, old in enumerate(old_names):
+            new = edits(old)
+            keep.append(new is not None)
+            renamed.append(new is not None and new != old)
+            if new is None:
+                continue
+            if new_names and new_names[row]:
+                new_names[row] = new
+            label = self.new_map.id_of(new)
+            has_new_id = new != old or label != self.old_map.id_of(old)
+            if new_labels is not None and label is not None and has_new_id:
+                renamed[row] |= new_labels[row] != label
+                new_labels[row] = label
+        return new_names, new_labels, keep, renamed
+
+    def _relabel(self, sample: Sample, outcome: Outcome) -> None:
+        for boxes in _all_boxes(sample):
+            if boxes.names:
+                old = None if boxes.labels is None else boxes.labels.tolist()
+                if labels := self._labels_from_text(boxes.names, old, outcome):
+                    boxes.labels = np.array(labels, np.int64)
+                    changed = len(labels) if old is None else np.not_equal(old, labels).sum()
+                    outcome.count("relabel", "boxes_changed", changed)
+            elif boxes is sample.truth and len(boxes):
+                outcome.warnings.append("the boxes have no class text, so their labels were kept")
+        old, names = image_classes(sample.features)
+        if len(old) == len(names) and all(self.new_map.id_of(name) is not None for name in names):
+            labels = self._labels_from_text(names, old, outcome)
+            if labels and labels != old:
+                sample.features[keys.IMAGE_LABEL] = np.array(labels, np.int64)
+                outcome.count("relabel", "images_changed")
+
+    def _labels_from_text(
+        self, names: list[str], old: list[int] | None, outcome: Outcome
+    ) -> list[int] | None:
+        """None if a text is unknown and there is no label to keep for it."""
+        labels = []
+        for row, name in enumerate(names):
+            label = self.new_map.id_of(name)
+            if label is None:
+                outcome.warnings.append(
+                    f"the label map has no class {shortened(name, 100)}, so its boxes were not "
+                    f"relabelled. Add it to the map, or correct it with {argument('rename')}"
+                )
+                if old is None:
+                    return None
+                label = old[row]
+            labels.append(label)
+        return labels
+
+
+def _all_boxes(sample: Sample) -> list[Boxes]:
+    """The truth, and the predictions if there are any."""
+    return [boxes for boxes in (sample.truth, sample.predictions) if boxes is not None]
+
+
+def _size(sample: Sample) -> Size | None:
+    """The image's real size, or else the stored one."""
+    if sample.encoded and sample.format != "raw" and (size := image_size(sample.encoded)):
+        return size
+    return size_of(sample)
+
+
+def _required_size(sample: Sample, option: str, outcome: Outcome) -> Size:
+    size = _size(sample)
+    if size is None:
+        raise DecodeError(
+            f"{argument(option, True)} needs the image's size, but the record has neither an image "
+            f"nor {keys.WIDTH} and {keys.HEIGHT}",
+            path=outcome.subject.path,
+            index=outcome.subject.record,
+        )
+    if size != (sample.width, sample.height):
+        outcome.warnings.append(
+            f"the stored size is not the image's, and {argument(option, True)} used the image's. "
+            "Look at the boxes with `tfrecord-lite view`"
+        )
+    return size
+
+
+def _drop_bad_boxes(sample: Sample, outcome: Outcome) -> None:
+    if (is_bad := box_fixes.bad_rows(sample.truth)).any():
+        sample.truth = sample.truth[~is_bad]
+        outcome.count("drop_bad_boxes", "boxes_dropped", is_bad.sum())
+    # Dropping a model's empty or repeated predictions would improve its scores.
+    found = sample.predictions
+    if found is not None and not (is_finite := box_fixes.finite_rows(found)).all():
+        sample.predictions = found[is_finite]
+        outcome.count("drop_bad_boxes", "boxes_dropped", (~is_finite).sum())
+
+
+def _auto_orient(sample: Sample, outcome: Outcome) -> None:
+    if not sample.encoded or sample.format == "raw":
+        return
+    orientation, old_size = exif_orientation(sample.encoded), image_size(sample.encoded)
+    if orientation == 1:
+        return
+    try:
+        rotated = image_fixes.orient(sample.encoded, orientation)
+        # Masks were drawn with the boxes, unless their size shows that they match the old pixels.
+        if old_size is not None and image_size(rotated) != old_size:
+            _change_masks(
+                sample,
+                old_size,
+                lambda data, _: image_fixes.orient(data, orientation),
+                lambda masks: image_fixes.orient_array(masks, orientation),
+            )
+    except DecodeError:
+        outcome.warnings.append("the image or a mask cannot be decoded, so it was not rotated")
+        return
+    sample.encoded = rotated
+    outcome.count("auto_orient", "images_changed")
+
+
+def _limit_size(sample: Sample, max_side: int, outcome: Outcome) -> None:
+    old_size = _size(sample)
+    if not sample.encoded or old_size is None or max(old_size) <= max_side:
+        return
+    size = width, height = image_fixes.size_within(old_size, max_side)
+    try:
+        if sample.format == "raw":
+            pixels = raw_pixels(sample.encoded, *old_size)
+            resized = fit_images([pixels], (height, width), "stretch").tobytes()
+        else:
+            resized = image_fixes.resize(sample.encoded, size)
+        _change_masks(
+            sample,
+            old_size,
+            lambda data, is_mask: image_fixes.resize(data, size, is_mask=is_mask),
+            lambda masks: image_fixes.resize_array(masks, size),
+        )
+    except DecodeError:
+        outcome.warnings.append("the image or a mask cannot be decoded, so it was not scaled")
+        return
+    sample.encoded = resized
+    sample.width, sample.height = size
+    x_factor, y_factor = width / old_size[0], height / old_size[1]
+    for boxes in _all_boxes(sample):
+        box_fixes.scale_pixels(boxes, x_factor, y_factor)
+        box_fixes.scale_areas(boxes, x_factor * y_factor)
+    outcome.count("max_side", "images_changed")
+    outcome.warnings += [
+        f"the image was scaled, but the image of the same size under {key} was not"
+        for key, values in sample.features.items()
+        if isinstance(values, BytesList) and old_size in map(image_size, values)
+    ]
+
+
+def _change_masks(
+    sample: Sample,
+    size: Size,
+    change_encoded: Callable[[bytes, bool], bytes],
+    change_floats: Callable[[Array], Array],
+) -> None:
+    """Change every mask and extra channel of this size, or none if one cannot be decoded."""
+
+    def changed(values: Array | BytesList, is_mask: bool) -> BytesList:
+        return BytesList(
+            change_encoded(data, is_mask) if image_size(data) == size else data for data in values
+        )
+
+    masks = []
+    for boxes in _all_boxes(sample):
+        stored = boxes._stored_masks
+        if stored is not None and stored.dtype == object:
+            stored = object_array(changed(stored, True))
+        elif stored is not None and len(stored) and stored.shape[:0:-1] == size:
+            stored = change_floats(stored)
+        masks.append(stored)
+    other_images = {
+        key: changed(values, key != _EXTRA_CHANNELS)
+        for key, values in sample.features.items()
+        if isinstance(values, BytesList) and key.startswith((*_MASK_PREFIXES, _EXTRA_CHANNELS))
+    }
+    for boxes, stored in zip(_all_boxes(sample), masks, strict=True):
+        boxes._set_stored_masks(stored)
+    sample.features.update(other_images)

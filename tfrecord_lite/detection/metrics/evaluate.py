@@ -1,0 +1,235 @@
+"""`evaluate`: scoring a model's predictions against the truth.
+
+1. `inputs.py` reads the boxes, and `joining.py` pairs each image's two sides.
+2. `classes.py` refuses what would give a misleading score.
+3. `coco.py` gets AP from pycocotools, and `matching.py` the counts at one score and IoU.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
+from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.detection.classes import ClassNames, box_classes
+from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
+from tfrecord_lite.detection.metrics import coco, joining
+from tfrecord_lite.detection.metrics.inputs import (
+    EvaluationError,
+    Image,
+    RecordBoxes,
+    read_results,
+)
+from tfrecord_lite.detection.metrics.matching import (
+    MAX_PREDICTIONS,
+    NO_BOX,
+    Counts,
+    MatchTotals,
+    match,
+)
+from tfrecord_lite.detection.metrics.objects import with_class_names, without_padding
+from tfrecord_lite.detection.metrics.refusals import EvaluationChecks
+from tfrecord_lite.detection.metrics.scores import ClassScores, Confusion, Evaluation, RecordErrors
+from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.errors import argument
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.urls import StorageOptions
+
+# Below this mAP, x and y are tried the other way round. They seem exchanged if that finds enough
+# true boxes, and several times as many as before.
+_LOW_MAP = 0.25
+_MIN_FOUND_IF_EXCHANGED, _MIN_GAIN_IF_EXCHANGED = 8, 4
+
+
+def evaluate(
+    source: Source,
+    *,
+    truth: Source | None = None,
+    results: str | os.PathLike[str] | None = None,
+    label_map: LabelMapLike = None,
+    iou: float = 0.5,
+    min_score: float = 0.5,
+    check_classes: bool = True,
+    progress: bool = False,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
+) -> Evaluation:
+    """Score predicted boxes against the true ones, as COCO does. It needs pycocotools.
+
+    Args:
+        source: Records with both predictions and truth. With `truth` they need only predictions,
+            and with `results` only truth. See `tfrecord_lite.read_records`.
+        truth: Other records to take the truth from. They are joined by source id, else by filename.
+        results: The path or URL of a COCO results file to take the predictions from.
+        label_map: A `LabelMap`, dict, path or URL. It names the classes that have only an id.
+        iou: The overlap at which a prediction is correct. It does not affect AP.
+        min_score: The lowest score at which a prediction counts. It does not affect AP.
+        check_classes: Refuse predictions whose classes seem numbered differently from the truth's.
+        progress: Show progress bars, if standard error is a terminal.
+        compression, on_corrupt, max_record_bytes, storage_options: See
+            `tfrecord_lite.read_records`.
+
+    Returns:
+        The scores, the confusion matrix and the records with errors.
+
+    Raises:
+        EvaluationError: One side is absent, cannot be joined, is in the wrong units, or numbers
+            its classes differently.
+        DecodeError: A record's lists differ in length, or a key has the wrong kind.
+        ImportError: pycocotools is not installed.
+
+    Example:
+        result = detection.evaluate("detections.record", label_map="label_map.pbtxt")
+        print(result.map, result.classes["cat"].recall)
+    """
+    if truth is not None and results is not None:
+        raise ValueError(
+            f"give {argument('truth')} or {argument('results')}, not both. With a results file, "
+            "the source is the truth."
+        )
+    if not 0 < iou <= 1:
+        raise ValueError(f"{argument('iou')} must be above 0 and at most 1, not {iou}")
+    if not abs(min_score) < 1e30:
+        raise ValueError(f"{argument('min_score')} must be a finite number, not {min_score}")
+    coco.require_pycocotools()
+    names = ClassNames(as_label_map(label_map, storage_options))
+    options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
+    truths = predicted = _read(source, "source", options, progress)
+    if results is not None:
+        predicted = []
+        images = joining.join_results(truths, *read_results(results, storage_options))
+    elif truth is not None:
+        truths = _read(truth, "truth", options, progress)
+        images = joining.join_records(truths, predicted)
+    else:
+        images = joining.own_predictions(truths)
+    if not any(image.truth.classes for image in images):
+        raise EvaluationError(
+            "there is no true box (image/object/bbox/* keys) to compare with. Give the records "
+            f"that have them {'as the source' if results else 'with ' + argument('truth')}."
+        )
+    for boxes in [each.truth for each in truths] + [each.predictions for each in predicted]:
+        if boxes is not None:
+            names.learn(box_classes(boxes))
+
+    checks = EvaluationChecks(names, check_classes=check_classes)
+    for image in images:
+        checks.add(image)
+    checks.check(warn_caller)
+    images = [
+        Image(
+            record, with_class_names(true, names), with_class_names(without_padding(found), names)
+        )
+        for record, true, found in images
+    ]
+    _warn_of_too_many_predictions(images)
+    result = _score(images, names, float(iou), float(min_score), progress)
+    if (result.map50 or 0) < _LOW_MAP:
+        _warn_of_exchanged_axes(images)
+    return result
+
+
+def _read(source: Source, what: str, options: ReadOptions, progress: bool) -> list[RecordBoxes]:
+    with progress_bar(SampleMaker().samples(RecordReader(source, options)), shown=progress) as bar:
+        records = [RecordBoxes.of(sample) for sample in bar]
+    if not records:
+        raise EvaluationError(f"the {what} holds no records")
+    return records
+
+
+def _warn_of_too_many_predictions(images: Sequence[Image]) -> None:
+    lists = (image.predictions.classes for image in images)
+    surplus = sum(
+        max(count - MAX_PREDICTIONS, 0)
+        for classes in lists
+        if len(classes) > MAX_PREDICTIONS
+        for count in Counter(classes).values()
+    )
+    if surplus:
+        warn_caller(
+            f"COCO scores only the {MAX_PREDICTIONS} best predictions per image and class, which "
+            f"leaves out {surplus:,}."
+        )
+
+
+def _warn_of_exchanged_axes(images: Sequence[Image]) -> None:
+    found = found_if_exchanged = total = 0
+    for record, truth, predictions in images:
+        width, height = record.size or (1, 1)
+        xywh = predictions.xywh[:, [1, 0, 3, 2]] * ([width / height, height / width] * 2)
+        exchanged = predictions._replace(xywh=xywh)
+        found += int((match(truth, predictions, 0.5).matched != NO_BOX).sum())
+        found_if_exchanged += int((match(truth, exchanged, 0.5).matched != NO_BOX).sum())
+        total += len(truth.classes)
+    needed = max(_MIN_FOUND_IF_EXCHANGED, _MIN_GAIN_IF_EXCHANGED * found, _LOW_MAP * total)
+    if found_if_exchanged >= needed:
+        warn_caller(
+            f"x and y seem exchanged in the predictions or in the truth. The predictions find "
+            f"{found:,} of {total:,} true boxes, but {found_if_exchanged:,} with x and y "
+            "exchanged. TensorFlow's models give boxes as ymin, xmin, ymax, xmax."
+        )
+
+
+def _score(
+    images: Sequence[Image], names: ClassNames, iou: float, min_score: float, progress: bool
+) -> Evaluation:
+    by_id = sorted(images, key=joining.order_of_id)
+    coco_scores = coco.scores_by_class(
+        [image.truth for image in by_id], [image.predictions for image in by_id], progress=progress
+    )
+    summary = coco.mean_scores(list(coco_scores.values()))
+    without_size = sum(
+        image.record.size is None and bool(image.truth.classes or image.predictions.classes)
+        for image in images
+    )
+    totals = MatchTotals(names, [min_score])
+    worst = []
+    for record, truth, predictions in images:
+        matching = match(truth, predictions, iou)
+        totals.add(matching)
+        if (counts := matching.counts(min_score)).errors:
+            name = record.filename or record.source_id
+            worst.append(RecordErrors(record.path, record.index, name, *counts))
+
+    keys = {key for image in images for key in image.predictions.classes} | set(coco_scores)
+    key_of = {names.name(key): key for key in keys}
+    by_class = totals.by_class()
+    classes = {
+        name: _class_scores(coco_scores.get(key_of[name]), by_class.get(name))
+        for name in names.in_order(keys)
+        if name in key_of
+    }
+    position = {name: at for at, name in enumerate([*classes, None])}
+    confusion = [Confusion(*cell, count) for cell, count in totals.confusion().items()]
+    (overall,) = totals.curve()
+    return Evaluation(
+        *(summary.without_size_ranges() if without_size else summary),
+        records=len(images),
+        records_without_predictions=sum(not image.predictions.classes for image in images),
+        records_without_size=without_size,
+        iou=iou,
+        min_score=min_score,
+        precision=overall.precision,
+        recall=overall.recall,
+        correct=overall.correct,
+        false=overall.false,
+        missed=overall.missed,
+        classes=classes,
+        confusion=sorted(confusion, key=lambda c: (position[c.truth], position[c.predicted])),
+        worst=sorted(worst, key=lambda each: -(each.false + each.missed)),
+    )
+
+
+def _class_scores(scores: coco.CocoScores | None, counts: Counts | None) -> ClassScores:
+    scores, counts = scores or coco.CocoScores(), counts or Counts()
+    return ClassScores(
+        scores.map, scores.map50, scores.map75, counts.precision, counts.recall, *counts
+    )

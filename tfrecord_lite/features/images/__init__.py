@@ -1,0 +1,1 @@
+"""Images: their headers, their pixels, and finding them in a record."""

@@ -1,0 +1,409 @@
+"""Decoding, encoding and resizing images, through Pillow."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import struct
+import sys
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tfrecord_lite._arrays import Array
+from tfrecord_lite._extras import require
+from tfrecord_lite._threads import available_cores, thread_map
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.errors import DecodeError, EncodeError
+from tfrecord_lite.features.images.headers import (
+    PNG_MODES,
+    PNG_SIGNATURE,
+    ImageHeader,
+    image_header,
+    png_chunks,
+    png_transparency,
+)
+from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, height_and_width
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Resample: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos"]
+
+# Pillow knows many more, some of which start other programs.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
+_BYTES_PER_PIXEL = {"1": 1, "L": 1, "P": 1, "LA": 2, "I;16": 2, "RGB": 3, "YCbCr": 3, "HSV": 3}
+_HIGH_DEPTH_MODES = ("I", "I;16", "I;16B", "F")
+_OTHER_BYTE_ORDER = {
+    "16B": "16L",
+    "16L": "16B",
+    "16N": "16B" if sys.byteorder == "little" else "16L",
+}
+_TIFF_PLANAR_TAG = 284
+# Modes, with their numbers of channels, whose arrays cannot be told apart from RGB or RGBA.
+_OTHER_COLOUR_SPACES = {"CMYK": 4, "YCbCr": 3, "HSV": 3}
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 95}, "webp": {"lossless": True}}
+# On encoded images smaller than this, threads mostly wait for the GIL.
+_MIN_THREADED_BYTES = 4096
+_MIN_IMAGES_PER_THREAD, _MAX_THREADS = 4, 32
+
+
+# Cached, because a process that forks while a thread holds an import lock can deadlock.
+@cache
+def pillow() -> Any:
+    """The `PIL.Image` module."""
+    return require("PIL.Image", package="pillow", purpose="Working with images")
+
+
+def open_image(data: bytes, mode: str | None = None, max_bytes: int = MAX_IMAGE_BYTES) -> Image:
+    """A Pillow image of which only the header has been read. A PNG loses its metadata.
+
+    It is refused if its pixels would take over `max_bytes`, as stored or once converted to `mode`.
+    """
+    module = pillow()
+    stream = io.BytesIO(_without_png_metadata(data) if data.startswith(PNG_SIGNATURE) else data)
+    try:
+        image: Image = module.open(stream, formats=_FORMATS)
+    except module.DecompressionBombError as error:
+        raise DecodeError(
+            f"the image is too large for Pillow ({error}). If that size is expected, raise "
+            "PIL.Image.MAX_IMAGE_PIXELS and Image(max_bytes=...)"
+        ) from None
+    except Exception:  # Pillow's parsers raise errors of many types on bad bytes.
+        if header := image_header(data):
+            raise DecodeError(f"the {header.format} header is damaged or unsupported") from None
+        raise DecodeError(f"the {len(data):,} bytes are not an image") from None
+    modes = (image.mode, mode or image.mode)
+    _check_size(image, max(_BYTES_PER_PIXEL.get(name, 4) for name in modes), max_bytes)
+    return image
+
+
+@contextmanager
+def decoding_errors() -> Iterator[None]:
+    """Turn the many errors that Pillow's decoders raise on bad bytes into `DecodeError`."""
+    try:
+        yield
+    except (MemoryError, DecodeError):
+        raise
+    except Exception as error:
+        raise DecodeError(f"the image is damaged ({error})") from None
+
+
+def decode_image(data: bytes, mode: str | None = "RGB", max_bytes: int = MAX_IMAGE_BYTES) -> Array:
+    """An encoded image as an array in a Pillow `mode`.
+
+    `None` keeps the stored channels and depth, so a 16-bit image gives uint16.
+    """
+    image = open_image(data, mode, max_bytes)
+    header = image_header(data) if mode is None else None
+    with decoding_errors():
+        if header and header.bits == 16 and header.channels > 1:
+            return _decode_16_bit_channels(image, data, header, max_bytes)
+        if header and header.bits == 16 and header.format == "PNG":
+            return np.array(image).astype(np.uint16, copy=False)  # Older Pillow gives int32.
+        return np.array(_convert(image, mode))
+
+
+def decode_resized(
+    images: Sequence[bytes],
+    size: tuple[int, int],
+    fit: Literal["cover", "pad", "stretch"],
+    mode: str = "RGB",
+    max_bytes: int = MAX_IMAGE_BYTES,
+) -> Array:
+    """Decode and resize on threads, straight into one array `[n, height, width(, channels)]`."""
+    module = pillow()
+    module.init()  # Load the format plugins now, and not on several threads at once.
+    pixel = np.asarray(module.new(mode, (1, 1)))
+    batch = np.zeros((len(images), *size, *pixel.shape[2:]), pixel.dtype)
+
+    def decode(row: int) -> None:
+        _decode_into(batch[row], images[row], fit, mode, max_bytes)
+
+    list(thread_map(decode, range(len(images)), threads=decoding_threads(images)))
+    return batch
+
+
+def warn_of_lost_depth(images: Iterable[bytes], mode: str | None) -> None:
+    """Warn if 32-bit pixels, such as those of a depth map, will be cut to 8 bits."""
+    if mode is None or mode in _HIGH_DEPTH_MODES:
+        return
+    tiffs = (image_header(data) for data in images if data.startswith((b"II", b"MM")))
+    if any(header and header.bits == 32 for header in tiffs):
+        warn_caller(
+            f"A TIFF with 32-bit pixels is read with Image({mode!r}), which cuts them to 8 bits. "
+            'To keep the values, use Image(None), or Image("F") with a size.'
+        )
+
+
+def decoding_threads(images: Sequence[bytes]) -> int:
+    """How many threads to decode these images on."""
+    if sum(map(len, images)) < _MIN_THREADED_BYTES * len(images):
+        return 1
+    return max(min(available_cores(), len(images) // _MIN_IMAGES_PER_THREAD, _MAX_THREADS), 1)
+
+
+def encode_image(image: Any, format: str = "png", mode: str | None = None) -> bytes:
+    """Encode an array or a Pillow image. `mode` is the one in which it will be read."""
+    if isinstance(image, str | os.PathLike):
+        raise EncodeError(
+            "got a path, not an image. To store that file, use Path(...).read_bytes()."
+        )
+    module = pillow()
+    if not isinstance(image, module.Image):
+        array = _encodable_array(image, format)
+        if array.ndim == 3 and array.dtype.name == "uint16":
+            return _encode_16_bit_png(array)
+        image = _from_array(array, format, mode)
+    encoded = io.BytesIO()
+    try:
+        image.save(encoded, format, **_SAVE_OPTIONS.get(format, {}))
+    except (OSError, ValueError) as error:
+        raise EncodeError(f'{error}. Convert the image, or use Image(format="png").') from None
+    return encoded.getvalue()
+
+
+def _without_png_metadata(data: bytes) -> bytes:
+    """Drop the ancillary chunks that do not affect the pixels.
+
+    Pillow refuses a file if one of them is large or has a bad CRC. TensorFlow skips the chunk.
+    """
+    kept, offset = [], 0
+    transparency = png_transparency(data)
+    for chunk in png_chunks(data):
+        if chunk.type[:1].islower() and chunk != transparency:
+            kept.append(memoryview(data)[offset : chunk.start])
+            offset = chunk.end
+    return b"".join([*kept, memoryview(data)[offset:]]) if kept else data
+
+
+def _check_size(image: Image, bytes_per_pixel: int, max_bytes: int) -> None:
+    if image.width * image.height * bytes_per_pixel > max_bytes:
+        raise DecodeError(
+            f"an image of {image.width}x{image.height} is over max_bytes={max_bytes:,}. "
+            "Raise Image(max_bytes=...) if that size is expected"
+        )
+
+
+def _convert(image: Image, mode: str | None) -> Image:
+    if mode is None or mode == image.mode:
+        return image
+    if image.mode.startswith("I") and mode not in _HIGH_DEPTH_MODES:
+        # Pillow would clip 16-bit values at 255; TensorFlow keeps their high byte.
+        image = pillow().fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    elif image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")
+    return image.convert(mode)
+
+
+def _decode_into(target: Array, data: bytes, fit: str, mode: str, max_bytes: int) -> None:
+    image = open_image(data, mode, max_bytes)
+    if image.format == "TIFF":  # Older Pillow gives the rotated size only after loading.
+        with decoding_errors():
+            image.load()
+    if fit == "pad":
+        target = _padded_area(target, image.height, image.width)
+    height, width = target.shape[:2]
+    # The size that the whole image is scaled to. With "cover", the target is the centre of that.
+    scaled_width, scaled_height = float(width), float(height)
+    if fit == "cover":
+        scaled_width = max(width, image.width * height / image.height)
+        scaled_height = max(height, image.height * width / image.width)
+    with decoding_errors():
+        # A JPEG can be decoded at 1/2, 1/4 or 1/8 of its size, which may be a fractional size.
+        draft = image.draft(None, (math.ceil(scaled_width), math.ceil(scaled_height)))
+        right, bottom = draft[1][2:] if draft else image.size
+        left = right * (1 - width / scaled_width) / 2
+        top = bottom * (1 - height / scaled_height) / 2
+        box = (left, top, right - left, bottom - top)
+        target[...] = np.asarray(resize(_convert(image, mode), (width, height), box=box))
+
+
+def _decode_16_bit_channels(image: Any, data: bytes, header: ImageHeader, max_bytes: int) -> Array:
+    """Decode 16-bit pixels of several channels, of which Pillow keeps only the high bytes."""
+    _check_size(image, 2 * header.channels, max_bytes)
+    if data.startswith(b"P6"):
+        shape = (image.height, image.width, 3)
+        values = np.frombuffer(data, ">u2", np.prod(shape), offset=image.tile[0][2])
+        return values.reshape(shape).astype(np.uint16)
+    arguments = image.tile[0][3]
+    raw_mode = arguments if isinstance(arguments, str) else arguments[0]
+    if raw_mode == "LA;16B":  # Four bytes per pixel, which RGBA passes through unchanged.
+        return _decode_with_raw_mode(image, "RGBA").view(">u2").astype(np.uint16)
+    channels, _, byte_order = raw_mode.partition(";")
+    is_supported = byte_order in _OTHER_BYTE_ORDER and channels in ("RGB", "RGBA", "RGBX", "CMYK")
+    # For a TIFF that stores each channel separately, Pillow ignores the raw mode.
+    if not is_supported or (header.format == "TIFF" and image.tag_v2.get(_TIFF_PLANAR_TAG) == 2):
+        raise DecodeError(
+            f"this kind of 16-bit {header.format} cannot be decoded without losing bits. "
+            'Image("RGB") reads it with 8 bits per channel'
+        )
+    # Decoding it again in the other byte order gives the low bytes.
+    again = open_image(data, max_bytes=max_bytes)
+    low = _decode_with_raw_mode(again, f"{channels};{_OTHER_BYTE_ORDER[byte_order]}")
+    pixels: Array = np.asarray(image).astype(np.uint16) << 8 | low
+    return pixels
+
+
+def _decode_with_raw_mode(image: Any, raw_mode: str) -> Array:
+    for number, tile in enumerate(image.tile):
+        arguments = raw_mode if isinstance(tile[3], str) else (raw_mode, *tile[3][1:])
+        # Older Pillow has plain tuples, and newer Pillow needs its named ones.
+        is_named = hasattr(tile, "_replace")
+        image.tile[number] = tile._replace(args=arguments) if is_named else (*tile[:3], arguments)
+    return np.array(image)
+
+
+def _from_array(array: Array, format: str, mode: str | None) -> Any:
+    module = pillow()
+    if mode in _OTHER_COLOUR_SPACES and array.shape[2:] == (_OTHER_COLOUR_SPACES[mode],):
+        if mode == "CMYK" and format in ("tiff", "jpeg"):
+            return module.frombytes(mode, (array.shape[1], array.shape[0]), array.tobytes())
+        remedy = 'Image("CMYK", format="tiff")' if mode == "CMYK" else "Raw or Tensor()"
+        warn_caller(
+            f"An array written with Image({mode!r}) is stored as RGB, so it reads back with other "
+            f"values. If it already holds {mode} values, use {remedy}."
+        )
+    return module.fromarray(array)
+
+
+def _encodable_array(image: ArrayLike, format: str) -> Array:
+    array = np.asarray(image)
+    array = array[..., 0] if array.shape[2:] == (1,) else array
+    is_deep_grey = array.ndim == 2 and array.dtype in (np.int32, np.float32)
+    if is_deep_grey and format == "tiff" and array.size:
+        return array
+    is_colour = array.ndim == 3 and array.shape[2] <= 4 and array.dtype.name in ("uint8", "uint16")
+    is_grey = array.ndim == 2 and array.dtype.name in ("uint8", "uint16", "bool")
+    if not (is_colour or is_grey) or not array.size:
+        raise EncodeError(
+            "an image is uint8 or uint16, [height, width] or [height, width, channels], not "
+            f"{array.dtype} {list(array.shape)}. Convert it, or use Raw or Tensor()."
+        )
+    if array.dtype.name == "uint16" and format != "png" and not (is_grey and format == "tiff"):
+        raise EncodeError(
+            f"a uint16 image cannot be written as {format}. Convert it to uint8, or use "
+            'Image(format="png").'
+        )
+    return array
+
+
+def _encode_16_bit_png(array: Array) -> bytes:
+    """Pillow cannot write 16-bit pixels of several channels."""
+    height, width, channels = array.shape
+    colour_type = next(code for code, mode in PNG_MODES.items() if len(mode) == channels)
+    rows = np.ascontiguousarray(array, ">u2").reshape(height, -1).view(np.uint8)
+    # Each row starts with filter type 2, "Up", and holds its difference from the row above.
+    filtered = np.insert(rows, 0, 2, axis=1)
+    filtered[1:, 1:] -= rows[:-1]
+    chunks = [
+        (b"IHDR", struct.pack(">IIBBBBB", width, height, 16, colour_type, 0, 0, 0)),
+        (b"IDAT", zlib.compress(filtered.tobytes())),
+        (b"IEND", b""),
+    ]
+    return PNG_SIGNATURE + b"".join(
+        struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+        for name, body in chunks
+    )
+
+
+def resize(
+    image: Image,
+    size: tuple[int, int],
+    resample: Resample = "bilinear",
+    *,
+    box: tuple[float, float, float, float] | None = None,
+    reducing_gap: float | None = None,
+) -> Image:
+    """A copy of this width and height. All resizing is done here. The options are Pillow's."""
+    if image.mode in ("LA", "RGBA") and resample != "nearest":
+        # Band by band, because Pillow would weight the colours by their alpha, and so blacken
+        # transparent pixels, whose colours training still sees.
+        bands = [resize(band, size, resample, box=box) for band in image.split()]
+        return cast("Image", pillow().merge(image.mode, bands))
+    if image.mode == "I;16":  # Older Pillow cannot resize this mode.
+        image = image.convert("I")
+    return image.resize(size, pillow().Resampling[resample.upper()], box, reducing_gap)
+
+
+def resize_array(array: Array, size: tuple[int, int], resample: Resample = "bilinear") -> Array:
+    """`resize` for an array `[height, width(, channels)]`. Types but uint8 go through float32."""
+    if array.shape[1::-1] == size:
+        return array
+
+    def resized(plane: Array) -> Array:
+        return np.asarray(resize(pillow().fromarray(plane), size, resample))
+
+    if array.dtype == np.uint8 and array.shape[2:] in ((), (3,)):
+        return resized(array)
+    planes = np.atleast_3d(array).astype(np.float32).transpose(2, 0, 1)
+    result = np.dstack([resized(plane) for plane in planes]).reshape(size[::-1] + array.shape[2:])
+    return (result if array.dtype.kind == "f" else np.rint(result)).astype(array.dtype, copy=False)
+
+
+def fit_images(
+    images: Iterable[ArrayLike],
+    size: tuple[int, int],
+    how: Literal["crop", "pad", "stretch"] = "crop",
+) -> Array:
+    """Stack images of different sizes into one array.
+
+    Args:
+        images: Arrays `[height, width]` or `[height, width, channels]`, all with the same type
+            and channels.
+        size: The height and width of the result.
+        how: "crop" takes the centre, and first scales up an image that is too small. "pad" scales
+            the image to fit, and centres it on zeros. "stretch" resizes it to exactly `size`.
+
+    Returns:
+        An array `[n, height, width]` or `[n, height, width, channels]`, of the images' type.
+
+    Raises:
+        ValueError: An argument is invalid, or the images differ in type or channels.
+
+    Example:
+        batch = tfr.fit_images(columns["image"], (224, 224), how="pad")
+    """
+    if how not in ("crop", "pad", "stretch"):
+        raise ValueError(f'how must be "crop", "pad" or "stretch", not {how!r}')
+    height, width = height_and_width(size)
+    arrays = [np.asarray(image) for image in images]
+    first = arrays[0] if arrays else np.zeros((1, 1, 3), np.uint8)
+    fitted = np.zeros((len(arrays), height, width, *first.shape[2:]), first.dtype)
+    for number, (array, target) in enumerate(zip(arrays, fitted, strict=True)):
+        if array.ndim not in (2, 3) or not array.size:
+            raise ValueError(
+                f"image {number} has shape {array.shape}, not (height, width[, channels]). "
+                "Read it with Image(), or with Raw and a shape."
+            )
+        if (array.shape[2:], array.dtype) != (first.shape[2:], first.dtype):
+            raise ValueError(
+                f"image {number} is {array.dtype} {array.shape}, but image 0 is "
+                f"{first.dtype} {first.shape}: all need the same type and channels"
+            )
+        rows, columns = array.shape[:2]
+        kept, area = array, _padded_area(target, rows, columns) if how == "pad" else target
+        if how == "crop":
+            # Cropping before scaling up keeps a long thin image from becoming a huge one.
+            scale = max(height / rows, width / columns, 1)
+            kept = _centre(array, height / scale, width / scale)
+        area[...] = resize_array(kept, (area.shape[1], area.shape[0]))
+    return fitted
+
+
+def _padded_area(target: Array, rows: int, columns: int) -> Array:
+    """The largest centred part of `target` that has the aspect ratio of `rows` by `columns`."""
+    scale = min(target.shape[0] / rows, target.shape[1] / columns)
+    return _centre(target, rows * scale, columns * scale)
+
+
+def _centre(array: Array, height: float, width: float) -> Array:
+    rows, columns = max(round(height), 1), max(round(width), 1)
+    top, left = (array.shape[0] - rows) // 2, (array.shape[1] - columns) // 2
+    return array[top : top + rows, left : left + columns]

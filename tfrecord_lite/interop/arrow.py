@@ -1,0 +1,163 @@
+"""Records as Arrow batches for pandas, Polars and DuckDB, and their tables as records."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from tfrecord_lite._arguments import check_int
+from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
+from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
+from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.where.conditions import Where
+from tfrecord_lite.datasets.writer import write as write_records
+from tfrecord_lite.features.decoder import decoder_for
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.interop.tables import require_pyarrow
+from tfrecord_lite.interop.tables.pack import MAX_ROWS
+from tfrecord_lite.interop.tables.profiled_records import ProfiledRecords, profile_files
+from tfrecord_lite.storage.paths import OutputPath
+from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.urls import StorageOptions
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+__all__ = ["read", "write"]
+
+
+def read(
+    source: Source | Dataset,
+    schema: Mapping[str, Any] | Collection[str] | None = None,
+    *,
+    batch_size: int = MAX_ROWS,
+    where: Where = None,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
+) -> pa.RecordBatchReader:
+    """Read records as Arrow batches, with one row per record.
+
+    With a dict as the schema, the records are read once. Otherwise this call first reads all of
+    them, to find each column's type.
+
+    Args:
+        source: See `read_records`. It may also be a `Dataset`, or a view of one other than `map`.
+        schema: A dict from key to spec, or a list of the keys to select. The default is the schema
+            of the `Dataset`, or else all keys.
+        batch_size: The most rows in one batch.
+        where, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `read_records`. They do not apply to a `Dataset`.
+
+    Returns:
+        A `pyarrow.RecordBatchReader`, which can be read once.
+
+    Raises:
+        CorruptRecordError: A record is damaged.
+        DecodeError: A record is not an Example, or does not match the schema.
+        TypeError: A spec has no Arrow type, or the items of the `Dataset` are not its records.
+
+    Example:
+        frame = arrow.read("train.tfrecord").read_pandas(types_mapper=pandas.ArrowDtype)
+    """
+    require_pyarrow()
+    import pyarrow as pa
+
+    from tfrecord_lite.interop.tables.arrow.inferred_columns import StoredColumns
+    from tfrecord_lite.interop.tables.arrow.typed_columns import TypedColumns
+
+    check_int("batch_size", batch_size, minimum=1)
+    selection = Selection(where)
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
+    )
+    if isinstance(source, Dataset):
+        dataset = DatasetInternals(source)
+        _check_dataset(dataset, options == ReadOptions() and selection.is_everything)
+        if schema is None and not isinstance(dataset.schema, type):
+            schema = dataset.schema
+
+    if isinstance(schema, Mapping):
+        typed = TypedColumns(schema)
+        if isinstance(source, Dataset):
+            blocks = dataset.blocks()
+        else:
+            blocks = RecordReader(source, options, selection=selection).blocks()
+        return pa.RecordBatchReader.from_batches(typed.schema, typed.batches(blocks, batch_size))
+
+    decoder_for(schema, batches=True)  # Refuses anything but a list of keys.
+    keys = None if schema is None else [*dict.fromkeys(schema)]
+    if isinstance(source, Dataset):
+        records = ProfiledRecords(dataset.blocks(), dataset.blocks(), keys)
+    else:
+        files = find_files(source, storage_options)
+        records = profile_files(files, options, selection, wanted=keys)
+    columns = StoredColumns(records, keys, lossless=False)
+    return pa.RecordBatchReader.from_batches(columns.schema, columns.batches(batch_size))
+
+
+def write(
+    path: OutputPath,
+    table: Any,
+    *,
+    schema: Mapping[str, Any] | None = None,
+    float64: Iterable[str] = (),
+    progress: bool = False,
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    append: bool = False,
+    storage_options: StorageOptions = None,
+) -> list[str]:
+    """Write each row of a table as a record.
+
+    Args:
+        path: The file or URL to write.
+        table: An Arrow table, batch or reader, a pandas or Polars DataFrame, a DuckDB relation, or
+            anything else that offers an Arrow stream.
+        schema: A dict from key to spec. Each row is then stored exactly as `tfr.write` would store
+            it. Without a schema, the types of the columns decide, and a null leaves its key out.
+        float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
+        progress: Whether to show a progress bar on a terminal.
+        compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
+
+    Returns:
+        The paths of the files that were written.
+
+    Raises:
+        EncodeError: A value cannot be stored, or does not fit the schema. Nothing is written.
+
+    Example:
+        arrow.write("train.tfrecord", frame, schema={"name": str, "age": int | None})
+    """
+    require_pyarrow()
+    from tfrecord_lite.interop.tables.arrow.encoder import ArrowEncoder, batches_of
+
+    payloads = ArrowEncoder(schema, float64).payloads(batches_of(table), progress)
+    return write_records(
+        path,
+        payloads,
+        compression=compression,
+        shards=shards,
+        max_shard_bytes=max_shard_bytes,
+        append=append,
+        storage_options=storage_options,
+    )
+
+
+def _check_dataset(dataset: DatasetInternals, has_default_options: bool) -> None:
+    if not has_default_options:
+        raise TypeError(
+            "the reading options do not apply to a Dataset. Use its where, shuffle and shard."
+        )
+    if dataset.has_own_items:
+        raise TypeError(
+            "the items of this Dataset are not its records as stored, as after map, so they have "
+            "no columns. Use pyarrow.Table.from_pylist on the items."
+        )

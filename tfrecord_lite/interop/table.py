@@ -1,0 +1,178 @@
+"""Records to and from CSV and TSV tables. `docs/tables.md` gives the format."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, Literal
+
+from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
+from tfrecord_lite.datasets.order.shuffling import Shuffle
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.splits import SplitsLike, Written
+from tfrecord_lite.datasets.where.conditions import Where
+from tfrecord_lite.datasets.writer import WriteOptions
+from tfrecord_lite.errors import argument
+from tfrecord_lite.features.encoding.encoder import Encoder
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.interop.tables import require_pyarrow
+from tfrecord_lite.interop.tables.pack import pack_files
+from tfrecord_lite.interop.tables.rounding import name_set
+from tfrecord_lite.interop.tables.unpack import TableOutput, unpack_records
+from tfrecord_lite.storage.csv_rows import delimiter_by_suffix
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.urls import StorageOptions
+
+__all__ = ["pack", "unpack"]
+
+_SUFFIXES = tuple(f".{name}{gz}" for name in ("csv", "tsv", "tab") for gz in ("", ".gz"))
+
+
+def unpack(
+    source: Source,
+    output: TableOutput,
+    *,
+    delimiter: str | None = None,
+    where: Where = None,
+    start: int = 0,
+    limit: int | None = None,
+    sample_size: int | None = None,
+    seed: int = 0,
+    keep: KeyPatterns = None,
+    drop: KeyPatterns = None,
+    rename: Mapping[str, str] | None = None,
+    progress: bool = False,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    shuffle: Shuffle | None = None,
+    shard: tuple[int, int] | None = None,
+    storage_options: StorageOptions = None,
+) -> int:
+    """Write each record as a row of a CSV or TSV file.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which `pack` removes.
+
+    Args:
+        source: See `read_records`.
+        output: A path or URL, gzipped if it ends in `.gz`, or a binary stream. A missing folder is
+            created.
+        delimiter: The character between cells. The default is a tab for `.tsv`, else a comma.
+        where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
+        progress: Whether to show a progress bar on a terminal.
+        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `read_records`.
+
+    Returns:
+        The number of records.
+
+    Raises:
+        CorruptRecordError: A record is damaged.
+        DecodeError: A record is not an Example, or there are over 50,000 keys.
+        ValueError: A key holds several values in one record, or bytes that are not text.
+
+    Example:
+        table.unpack("penguins.tfrecord", "penguins.csv")
+    """
+    require_pyarrow()
+    from tfrecord_lite.interop.tables.csv.writer import write_csv
+
+    selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
+    edits = KeyEdits(keep=keep, drop=drop, rename=rename)
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
+    )
+    name = os.fspath(output) if isinstance(output, str | os.PathLike) else ""
+    delimiter = _check_delimiter(delimiter) or delimiter_by_suffix(name) or ","
+    write = partial(write_csv, delimiter=delimiter)
+    return unpack_records(source, output, write, options, selection, edits, progress=progress)
+
+
+def pack(
+    source: Source,
+    output: str | os.PathLike[str],
+    *,
+    delimiter: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    null: Iterable[str] = (),
+    text: Iterable[str] = (),
+    schema: Mapping[str, Any] | None = None,
+    float64: Iterable[str] = (),
+    splits: SplitsLike | None = None,
+    seed: int = 0,
+    progress: bool = False,
+    compression: Compression = "auto",
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    append: bool = False,
+    storage_options: StorageOptions = None,
+) -> list[Written]:
+    """Write each row of CSV or TSV files as a record. The first row gives the keys.
+
+    A column is stored as numbers only if all its cells are plain numbers. Otherwise it is stored as
+    text, unchanged. An empty cell leaves its key out.
+
+    Args:
+        source: A file, glob, folder, URL or binary stream, or a list of these.
+        output: The record file or URL. A missing folder is created.
+        delimiter: The character between cells. By default it is detected: `,`, `;`, `|` or a tab.
+        decimal: The decimal mark. By default it is detected for each column.
+        null: Cells that stand for a missing value, such as `["NA"]`.
+        text: Keys that are stored as text even if they look like numbers.
+        schema: A dict from key to spec, which then decides how each column is stored.
+        float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
+        splits: Divides the records at random, such as `{"train": 0.8, "val": 0.2}`.
+        seed: The seed of that division.
+        progress: Whether to show a progress bar on a terminal.
+        compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
+
+    Returns:
+        The `split`, `paths` and number of `records` of each output.
+
+    Raises:
+        DecodeError: A file is not UTF-8, or its header, quotes or number of cells are wrong.
+        EncodeError: A value cannot be stored, or does not fit the schema. Nothing is written.
+
+    Example:
+        table.pack("penguins.csv", "penguins.tfrecord", null=["NA"], text=["zip"])
+    """
+    require_pyarrow()
+    from tfrecord_lite.interop.tables.arrow.encoder import ArrowEncoder
+    from tfrecord_lite.interop.tables.csv.reader import CsvReader
+    from tfrecord_lite.interop.tables.csv.typed_batches import TypedBatches
+
+    delimiter, float64 = _check_delimiter(delimiter), name_set(float64)
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"{argument('decimal')} takes '.' or ',', not {decimal!r}")
+    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
+    encoder = ArrowEncoder(schema, float64)
+    typed = TypedBatches(
+        Encoder(schema).fields,
+        text=name_set(text),
+        float64=float64,
+        null=name_set(null),
+        decimal=decimal,
+    )
+
+    def encode(files: list[RecordFile]) -> Iterator[bytes]:
+        readers = [CsvReader(file, delimiter) for file in files]
+        typed.choose_types(readers, progress)
+        return encoder.file_payloads(source, files, map(typed.batches, readers), progress)
+
+    return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)
+
+
+def _check_delimiter(delimiter: str | None) -> str | None:
+    """The delimiter that an argument names. A tab is hard to type, so it has two other names."""
+    if delimiter in ("tab", r"\t"):
+        return "\t"
+    if delimiter is None or re.fullmatch(r"[\t ;,|:^~]", delimiter):
+        return delimiter
+    raise ValueError(
+        f"{argument('delimiter')} takes tab, a space or one of , ; | : ^ ~, not {delimiter!r}"
+    )

@@ -1,0 +1,1 @@
+"""Between payloads and Arrow batches. These modules import pyarrow."""

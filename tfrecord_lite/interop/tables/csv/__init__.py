@@ -1,0 +1,1 @@
+"""Between Arrow batches and the cells of CSV and TSV files."""

@@ -1,0 +1,1 @@
+"""Between payloads and JSON objects."""

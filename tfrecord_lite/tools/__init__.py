@@ -1,0 +1,1 @@
+"""Jobs on whole datasets: copying, comparing, describing, verifying and repairing."""

@@ -1,0 +1,1 @@
+"""`copy`, and its stratified splits."""

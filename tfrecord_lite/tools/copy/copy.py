@@ -1,0 +1,185 @@
+"""`copy`: selecting, editing, shuffling and splitting records into another layout."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tfrecord_lite._arguments import check_int
+from tfrecord_lite._arrays import Array
+from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
+from tfrecord_lite.datasets.order.random import SplitMix64
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
+from tfrecord_lite.datasets.reader import RecordReader, each_payload, with_progress
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.splits import (
+    AssignedPayloads,
+    SplitsLike,
+    Written,
+    assign_in_order,
+    assign_splits,
+    output_names,
+    parse_splits,
+    write_assigned,
+)
+from tfrecord_lite.datasets.where.conditions import Where
+from tfrecord_lite.datasets.writer import WriteOptions
+from tfrecord_lite.errors import argument
+from tfrecord_lite.features.values import object_array
+from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.spool import check_temp_dir, scratch_folder
+from tfrecord_lite.storage.urls import StorageOptions
+from tfrecord_lite.tools.copy.stratify import Strata
+from tfrecord_lite.tools.sorting import MEMORY_BYTES, SortChunk, Sorter, check_memory
+
+
+def copy(
+    source: Source,
+    output: str | os.PathLike[str],
+    *,
+    where: Where = None,
+    start: int = 0,
+    limit: int | None = None,
+    sample_size: int | None = None,
+    keep: KeyPatterns = None,
+    drop: KeyPatterns = None,
+    rename: Mapping[str, str] | None = None,
+    splits: SplitsLike | None = None,
+    stratify: str | None = None,
+    shuffle: bool = False,
+    seed: int = 0,
+    shards: int | None = None,
+    max_shard_bytes: int | None = None,
+    compression: Compression = "auto",
+    memory_bytes: int = MEMORY_BYTES,
+    temp_dir: str | os.PathLike[str] | None = None,
+    input_compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
+    progress: bool = False,
+) -> list[Written]:
+    """Select, edit, merge, reshard, recompress, shuffle or split records.
+
+    Payloads are verified, and copied byte for byte unless one of their keys is removed or renamed.
+    If anything fails, nothing is written.
+
+    Args:
+        source: See `read_records`.
+        output: A path or URL. A missing folder is created. With `splits`, `data.tfrecord` gives
+            `data-train.tfrecord`, `data/` gives `data/train.tfrecord`, and `{split}` is replaced.
+        where: Copy only the records that match. See `read_records`.
+        start: Of those, skip this many. An index is used to get there, if there is one.
+        limit: Of those, take at most this many.
+        sample_size: Of those, take this many at random. They stay in their order.
+        keep: Keep only these keys: a list, or text with commas. `*` stands for any text.
+        drop: Remove these keys, given in the same way.
+        rename: A dict from old key to new key. Every other argument takes the old key.
+        splits: Divide the records at random, as in `{"train": 0.8, "val": 0.2}` or
+            `"train=0.8,val=0.2"`. A record's split does not depend on `shuffle`.
+        stratify: A key. Each split gets its fraction of the records with each of its values.
+        shuffle: Shuffle all the records, using temporary files if they do not fit in memory.
+        seed: The same seed and records give the same sample, splits and order.
+        shards, max_shard_bytes, compression: The layout of each output. See `Writer`.
+        memory_bytes: How much to shuffle in memory. It does not affect the order.
+        temp_dir: The folder for temporary files. The default is the output's folder, or the
+            system's temporary folder for a URL.
+        input_compression: The compression of `source`. `"auto"` detects it from the content.
+        on_corrupt, max_record_bytes: See `read_records`.
+        storage_options: Settings for the file system of the URLs in `source` and `output`.
+        progress: Show a progress bar, if standard error is a terminal.
+
+    Returns:
+        One `Written` per split, or a single one without `splits`.
+
+    Raises:
+        ValueError: The output would overwrite an input, the splits or a condition are invalid,
+            a key is in no record, or a new name is in use.
+        DecodeError: A key is named, and a payload is not an Example.
+        CorruptRecordError: An input is damaged, and `on_corrupt` is `"raise"`.
+
+    Example:
+        train, val = tfr.copy("raw", "data/", splits={"train": 0.8, "val": 0.2}, shuffle=True)
+    """
+    if not isinstance(shuffle, bool | np.bool_):
+        raise TypeError(f"shuffle must be True or False, not {shuffle!r}. Give the seed as seed=.")
+    seed = check_int("seed", seed)
+    check_memory(memory_bytes)
+    fractions = None if splits is None else parse_splits(splits)
+    scratch = scratch_folder(output_names(output, fractions)[0])
+    scratch = check_temp_dir(temp_dir) or scratch
+    if stratify is not None and fractions is None:
+        raise ValueError(f"{argument('stratify')} needs {argument('splits')}")
+    strata = None if stratify is None else Strata(stratify)
+    edits = KeyEdits(keep=keep, drop=drop, rename=rename)
+    selection = Selection(
+        where, start=start, limit=limit, sample_size=sample_size, seed=seed, scratch=scratch
+    )
+    reading = ReadOptions(input_compression, on_corrupt, max_record_bytes, storage_options)
+    writing = WriteOptions(compression, shards, max_shard_bytes, storage_options=storage_options)
+    reader = RecordReader(source, reading, selection=selection)
+    assign = None
+    if fractions is not None:
+        assign = partial(strata.assign if strata else assign_splits, fractions, seed)
+    job = _Copy(reader, edits, selection.is_everything, assign, strata, seed, progress)
+    assigned = job.shuffled(Sorter(memory_bytes, scratch)) if shuffle else job.in_order(scratch)
+    return write_assigned(output, fractions, assigned, writing, inputs=reader.files)
+
+
+class _Copy(NamedTuple):
+    """Reads and edits the records, and decides each one's split."""
+
+    reader: RecordReader
+    edits: KeyEdits
+    is_whole_source: bool
+    assign: Callable[[int], Array] | None
+    strata: Strata | None
+    seed: int
+    progress: bool
+
+    def in_order(self, scratch: str | None) -> AssignedPayloads:
+        """Splits are decided once all records are known. So they are read twice, or saved."""
+        if self.assign and self.reader.is_repeatable:
+            # Damage that is skipped is reported once, by the pass that copies.
+            blocks = self._observed(self.reader.without_damage_reports().blocks())
+            total = sum(map(len, with_progress(blocks, shown=self.progress, label="counting")))
+            blocks = self._edited(self.reader.blocks(), "copying", total)
+        else:
+            total, label = None, "reading" if self.assign else "copying"
+            blocks = self._edited(self._observed(self.reader.blocks()), label)
+        yield from assign_in_order(each_payload(blocks), self.assign, total, scratch)
+
+    def shuffled(self, sorter: Sorter) -> AssignedPayloads:
+        """Sorting by random 64-bit keys gives a uniform shuffle."""
+        keys = SplitMix64("copy", self.seed)
+        with sorter:
+            for block in self._edited(self._observed(self.reader.blocks()), "reading"):
+                numbers = np.arange(sorter.records, sorter.records + len(block))
+                payloads = object_array(block.payloads.tolist())
+                sorter.add(SortChunk(keys.take(len(block)), numbers, payloads))
+            total = sorter.records
+            split_of = self.assign(total).data if self.assign else None
+            with (
+                closing(sorter.sorted()) as records,
+                progress_bar(records, shown=self.progress, total=total, label="writing") as bar,
+            ):
+                for number, payload in bar:
+                    yield (0 if split_of is None else split_of[number]), payload
+
+    def _observed(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        return self.strata.observe(blocks) if self.strata else blocks
+
+    def _edited(
+        self, blocks: Iterator[Block], label: str, total: int | None = None
+    ) -> Iterator[Block]:
+        edited = self.edits.apply(blocks, is_whole_source=self.is_whole_source)
+        return with_progress(edited, shown=self.progress, label=label, total=total)

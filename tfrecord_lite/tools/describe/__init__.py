@@ -1,0 +1,1 @@
+"""`describe` and `infer_schema`, and the totals behind them."""

@@ -1,0 +1,1 @@
+"""`diff`, and its comparison of two records."""

@@ -1,0 +1,393 @@
+"""`diff`: comparing two sources by position, by a key, or in any order.
+
+By position, both are read side by side. Otherwise:
+
+1. Each record is reduced to a 64-bit digest of its values. The digests of each source are sorted,
+   in temporary files if necessary, and equal ones cancel.
+2. If records are left, a second pass fetches them.
+3. With `by`, those are sorted by a digest of that key's value, and paired.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pickle
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from itertools import zip_longest
+from typing import Any, Literal, NamedTuple
+
+from tfrecord_lite._arguments import check_int
+from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.datasets.missing_keys import SeenKeys, report
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
+from tfrecord_lite.datasets.reader import RecordReader, each_record, with_progress
+from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.features.decoder import stored_tables
+from tfrecord_lite.features.stored_columns import FeatureKey
+from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.spool import BlockSpool, check_temp_dir
+from tfrecord_lite.storage.urls import StorageOptions
+from tfrecord_lite.tools.diff import equality
+from tfrecord_lite.tools.sorting import MEMORY_BYTES, Entry, KeyedSorter, check_memory
+
+_MAX_KEYS = 100_000
+# The most sorters that hold records at one time.
+_SORTERS = 4
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A record that only one source has, or a pair of records that differ.
+
+    Attributes:
+        kind: `"changed"`, `"only_in_a"` or `"only_in_b"`.
+        a: The record's file and its index in that file, or None if it is only in `b`.
+        b: The same for `b`.
+        id: With `by`, that key's value as short text. Otherwise, or without the key, None.
+        keys: For a changed pair, each key that differs, and how. The wording may change.
+        note: For a changed pair without such keys, how the payloads differ. Otherwise None.
+    """
+
+    kind: Literal["changed", "only_in_a", "only_in_b"]
+    a: tuple[str, int] | None
+    b: tuple[str, int] | None
+    id: str | None
+    keys: dict[str, str]
+    note: str | None
+
+
+@dataclass(frozen=True)
+class Diff:
+    """What `diff` found. Test `equal`: the object itself has no truth value.
+
+    Attributes:
+        same: How many records both sources have.
+        changed: How many pairs differ. It is 0 with `unordered`, which pairs only equal records.
+        only_in_a: How many records of `a` have no partner.
+        only_in_b: How many records of `b` have no partner.
+        keys: The keys that differ in any changed pair, sorted. With `unordered`, those whose values
+            differ between the two sources' unpaired records, if both have some.
+        differences: The first `max_listed` differences, by position in `a`, and then in `b`.
+    """
+
+    same: int
+    changed: int
+    only_in_a: int
+    only_in_b: int
+    keys: tuple[str, ...]
+    differences: tuple[Difference, ...]
+
+    @property
+    def equal(self) -> bool:
+        """Whether both sources hold the same records."""
+        return not (self.changed or self.only_in_a or self.only_in_b)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Diff is neither true nor false: test its attribute `equal`")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that `tfrecord-lite diff --json` prints.
+
+        Returns:
+            A dict for `json.dumps`, with `equal` and the attributes.
+        """
+        return {"equal": self.equal} | asdict(self)
+
+
+def diff(
+    a: Source,
+    b: Source,
+    *,
+    by: str | None = None,
+    unordered: bool = False,
+    max_listed: int = 20,
+    memory_bytes: int = MEMORY_BYTES,
+    temp_dir: str | os.PathLike[str] | None = None,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
+    progress: bool = False,
+) -> Diff:
+    """Compare the records of two sources, by their values and not by their bytes.
+
+    Records are paired by position, unless `by` or `unordered` is given. The order of keys does not
+    count, and NaN equals NaN. Payloads that are not Examples are compared as bytes.
+
+    Args:
+        a, b: The two sources. See `read_records`. They may be larger than memory.
+        by: Pair the records that have the same value for this key, in any order.
+        unordered: Pair the records that are equal, in any order. Duplicates are counted.
+        max_listed: How many differences to describe. All of them are counted.
+        memory_bytes: How much to sort in memory before using temporary files.
+        temp_dir: The folder for those files. The default is the system's temporary folder.
+        compression, on_corrupt, max_record_bytes, storage_options: See `read_records`.
+        progress: Show a progress bar, if standard error is a terminal.
+
+    Returns:
+        A `Diff`.
+
+    Raises:
+        ValueError: Both `by` and `unordered` are given, or no record has the key `by`.
+        CorruptRecordError: A file is damaged, and `on_corrupt` is `"raise"`.
+
+    Example:
+        result = tfr.diff("before.tfrecord", "after@8", by="id")
+        assert result.equal, result.differences
+    """
+    if by is not None and not isinstance(by, str):
+        raise TypeError(f"by takes one key, not {by!r:.80}")
+    if by is not None and unordered:
+        raise ValueError(f"give either {argument('by')} or {argument('unordered', True)}")
+    tally = _Tally(by, check_int("max_listed", max_listed, minimum=0))
+    check_memory(memory_bytes)
+    scratch = check_temp_dir(temp_dir)
+    options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
+    first, second = RecordReader(a, options), RecordReader(b, options)
+    if not first.is_repeatable and a == b:
+        raise ValueError("a stream can be read only once, so it cannot be compared with itself")
+    if by is None and not unordered:
+        blocks = with_progress(first.blocks(), shown=progress, label="comparing")
+        for pair in zip_longest(_numbered(blocks), _numbered(second.blocks())):
+            tally.add(*pair)
+    else:
+        with ExitStack() as stack:
+            comparison = _AnyOrder(tally, stack, memory_bytes // _SORTERS, scratch, progress)
+            comparison.run(first, second)
+    return tally.result()
+
+
+class _NumberedRecord(NamedTuple):
+    # Its position in the whole source.
+    number: int
+    payload: bytes
+    path: str
+    index_in_file: int
+
+
+class _Tally:
+    """Counts the pairs, which may come in any order, and keeps the first differences."""
+
+    def __init__(self, by: str | None, max_listed: int) -> None:
+        self.by = by
+        self.same = 0
+        self.keys: set[str] = set()
+        self._max_listed = max_listed
+        self._counts: Counter[str] = Counter()
+        self._listed: list[tuple[tuple[int, int], Difference]] = []
+        # Once the list is full, the position of its last entry.
+        self._last_position = (2, 0) if max_listed else (0, 0)
+
+    def add(self, a: _NumberedRecord | None, b: _NumberedRecord | None) -> None:
+        kind: Literal["changed", "only_in_a", "only_in_b"] = "only_in_a" if a else "only_in_b"
+        if a and b:
+            keys = equality.differing_keys(a.payload, b.payload)
+            if keys is None:
+                self.same += 1
+                return
+            kind = "changed"
+            if len(self.keys) < _MAX_KEYS:
+                self.keys |= keys
+        self._counts[kind] += 1
+        record = a or b
+        if record and (position := (0 if a else 1, record.number)) < self._last_position:
+            by, payload = self.by, record.payload
+            how, note = equality.explain(a.payload, b.payload) if a and b else ({}, None)
+            difference = Difference(
+                kind=kind,
+                a=(a.path, a.index_in_file) if a else None,
+                b=(b.path, b.index_in_file) if b else None,
+                id=None if by is None else equality.value_as_text(payload, by),
+                keys=how,
+                note=note,
+            )
+            self._listed.append((position, difference))
+            if len(self._listed) >= 2 * self._max_listed:
+                self._trim()
+                self._last_position = self._listed[-1][0]
+
+    def add_unpaired(self, record: _NumberedRecord, *, is_in_a: bool) -> None:
+        self.add(record if is_in_a else None, None if is_in_a else record)
+
+    def result(self) -> Diff:
+        self._trim()
+        return Diff(
+            same=self.same,
+            changed=self._counts["changed"],
+            only_in_a=self._counts["only_in_a"],
+            only_in_b=self._counts["only_in_b"],
+            keys=tuple(sorted(self.keys)),
+            differences=tuple(difference for _, difference in self._listed),
+        )
+
+    def _trim(self) -> None:
+        self._listed = sorted(self._listed, key=lambda entry: entry[0])[: self._max_listed]
+
+
+class _AnyOrder:
+    """The comparison with `by` or `unordered`. `stack` removes its temporary files."""
+
+    def __init__(
+        self,
+        tally: _Tally,
+        stack: ExitStack,
+        memory_bytes: int,
+        scratch: str | None,
+        progress: bool,
+    ) -> None:
+        self._tally, self._stack, self._progress = tally, stack, progress
+        self._memory_bytes, self._scratch = memory_bytes, scratch
+        self._seen = SeenKeys()
+        self._has_key = False
+
+    def run(self, a: RecordReader, b: RecordReader) -> None:
+        (digests_a, blocks_a), (digests_b, blocks_b) = self._read(a, "A"), self._read(b, "B")
+        by = self._tally.by
+        if by is not None and not self._has_key:
+            report(self._seen.missing(by, argument("by"), is_whole_source=True))
+
+        # Sorting by position needs keys that differ in their leading bits.
+        shift = 64 - max(digests_a.records, digests_b.records).bit_length()
+        left_a, left_b = self._sorter(), self._sorter()
+        for first, second in _join(digests_a.sorted(), digests_b.sorted()):
+            if first and second:
+                self._tally.same += 1
+            elif first:
+                left_a.add(first.number << shift, first.number)
+            elif second:
+                left_b.add(second.number << shift, second.number)
+
+        rest_a, rest_b = _fetch(left_a, blocks_a), _fetch(left_b, blocks_b)
+        if by is None:
+            self._list_unpaired(
+                rest_a, rest_b, compares_keys=bool(left_a.records and left_b.records)
+            )
+        else:
+            self._pair_by_key(by, rest_a, rest_b)
+
+    def _read(self, reader: RecordReader, name: str) -> tuple[KeyedSorter, Iterator[Block]]:
+        """The first pass: the records' digests, and the blocks for a second pass."""
+        digests = self._sorter()
+        spool = self._stack.enter_context(BlockSpool(self._scratch))
+        for block in with_progress(reader.blocks(), shown=self._progress, label=f"reading {name}"):
+            has_other_nans = self._examine(block)
+            for payload in block.payloads:
+                form = equality.canonical(payload, may_have_other_nans=has_other_nans)
+                digests.add(_digest(form), digests.records)
+            if not reader.is_repeatable:
+                spool.add(block)
+        if reader.is_repeatable:
+            return digests, reader.without_damage_reports().blocks()
+        return digests, (block for block, _ in spool)
+
+    def _examine(self, block: Block) -> bool:
+        """Note the block's keys, and return whether it may have NaNs that are not canonical."""
+        has_other_nans = False
+        try:
+            for table in stored_tables(block.payloads):
+                self._note_keys(table.size, [*table.context_keys, *table.list_keys])
+                has_other_nans |= equality.has_other_nans(table)
+        except DecodeError:
+            if self._tally.by and not self._has_key:
+                for payload in block.payloads:
+                    features = equality.serialized_features(payload) or {}
+                    self._note_keys(1, [key.key for key in features])
+            return True
+        return has_other_nans
+
+    def _note_keys(self, records: int, keys: list[str]) -> None:
+        self._seen.add(records, keys)
+        self._has_key = self._has_key or self._tally.by in keys
+
+    def _list_unpaired(
+        self, a: Iterable[_NumberedRecord], b: Iterable[_NumberedRecord], *, compares_keys: bool
+    ) -> None:
+        """A key has the same values on both sides if the sums of their digests are equal."""
+        sums: Counter[FeatureKey] = Counter()
+        for sign, records in ((1, a), (-1, b)):
+            for record in records:
+                self._tally.add_unpaired(record, is_in_a=sign > 0)
+                features = equality.serialized_features(record.payload) if compares_keys else None
+                for key, values in (features or {}).items():
+                    if key in sums or len(sums) < _MAX_KEYS:
+                        sums[key] += sign * _digest(values)
+        self._tally.keys = {key.key for key, total in sums.items() if total}
+
+    def _pair_by_key(
+        self, by: str, a: Iterable[_NumberedRecord], b: Iterable[_NumberedRecord]
+    ) -> None:
+        sorters = self._sorter(), self._sorter()
+        without_key = 0
+        for records, sorter in zip((a, b), sorters, strict=True):
+            for record in records:
+                features = equality.serialized_features(record.payload) or {}
+                values = features.get(FeatureKey(by, False), features.get(FeatureKey(by, True)))
+                if values is None:
+                    without_key += 1
+                    self._tally.add_unpaired(record, is_in_a=records is a)
+                else:
+                    sorter.add(_digest(values), record.number, pickle.dumps(record))
+        repeats, last_paired = 0, None
+        for pair in _join(sorters[0].sorted(), sorters[1].sorted()):
+            key = next(entry.key for entry in pair if entry)
+            repeats += key == last_paired
+            last_paired = key if all(pair) else last_paired
+            self._tally.add(*(pickle.loads(entry.data) if entry else None for entry in pair))
+        if without_key:
+            warn_caller(
+                f"Records that differ and have no key {by!r} cannot be paired: {without_key:,}. "
+                "They count as being in only one source."
+            )
+        if repeats:
+            warn_caller(
+                f"The key {by!r} is not unique. Records that differ and have the same value for it "
+                "were paired in their order."
+            )
+
+    def _sorter(self) -> KeyedSorter:
+        return self._stack.enter_context(KeyedSorter(self._memory_bytes, self._scratch))
+
+
+def _numbered(blocks: Iterable[Block]) -> Iterator[_NumberedRecord]:
+    return (_NumberedRecord(number, *record) for number, record in enumerate(each_record(blocks)))
+
+
+def _digest(data: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(data).digest()[:8], "big")
+
+
+def _join(a: Iterator[Entry], b: Iterator[Entry]) -> Iterator[tuple[Entry | None, Entry | None]]:
+    """Pair the entries of two sorted sequences that have equal keys. Others get None."""
+    first, second = next(a, None), next(b, None)
+    while first or second:
+        if first and second and first.key == second.key:
+            yield first, second
+            first, second = next(a, None), next(b, None)
+        elif first and (not second or first.key < second.key):
+            yield first, None
+            first = next(a, None)
+        else:
+            yield None, second
+            second = next(b, None)
+
+
+def _fetch(numbers: KeyedSorter, blocks: Iterator[Block]) -> Iterator[_NumberedRecord]:
+    """The records at the positions in `numbers`. Reading stops after the last one."""
+    start = end = 0
+    for entry in numbers.sorted():
+        while entry.number >= end:
+            if (block := next(blocks, None)) is None:
+                raise ValueError(
+                    "a source changed while it was being compared. Try again when nothing is "
+                    "writing to it."
+                )
+            start, end = end, end + len(block)
+            records = [*each_record([block])]
+        yield _NumberedRecord(entry.number, *records[entry.number - start])

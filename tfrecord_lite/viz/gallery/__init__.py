@@ -1,0 +1,1 @@
+"""The gallery: its data, its page, and its two forms, a file and a server."""

@@ -1,0 +1,95 @@
+"""What `view` and `serve` share: their arguments, and the error for records without images."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+from tfrecord_lite._wording import counted, listed, location
+from tfrecord_lite.datasets.read_options import ReadOptions
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.detection.label_maps import LabelMapLike
+from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.features.images.pixels import pillow
+from tfrecord_lite.features.images.search import parse_shape
+from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.viz.scene import Scene, SceneBuilder
+
+Sort: TypeAlias = Literal["errors"] | None
+
+MAX_RECORDS_WITHOUT_IMAGE = 100
+_MAX_KEYS_IN_MESSAGE = 20
+
+
+class ViewOptions:
+    """The checked arguments, which `view` describes, and the source's files."""
+
+    def __init__(
+        self,
+        source: Source,
+        reading: ReadOptions,
+        selection: Selection,
+        *,
+        label_map: LabelMapLike,
+        images: str | os.PathLike[str] | None,
+        sort: Sort,
+        min_score: float,
+        image_key: str | None,
+        label_key: str | None,
+        shape: str | Sequence[int | str] | None,
+    ) -> None:
+        pillow()
+        if not math.isfinite(min_score):
+            raise ValueError(
+                f"{argument('min_score')} must be a number such as 0.5, not {min_score}"
+            )
+        if sort not in (None, "errors"):
+            raise ValueError(f'{argument("sort")} must be "errors" or None, not {sort!r}')
+        self.sort, self.min_score = sort, float(min_score)
+        self.reading, self.selection = reading, selection
+        self.files = find_files(source, reading.storage_options)
+        maker = SampleMaker(label_map, images, storage_options=reading.storage_options)
+        self.builder = SceneBuilder(maker, image_key, label_key, parse_shape(shape))
+        self.needs_pixels = images is None and image_key is None
+
+    @property
+    def title(self) -> str:
+        first, others = os.path.basename(self.files[0].name), len(self.files) - 1
+        if not others:
+            return first
+        return f"{first} and {counted(others, 'more file')}"
+
+    def counting_builder(self) -> SceneBuilder:
+        """A builder that neither decodes images nor loads them from their folder."""
+        maker = SampleMaker(self.builder.maker.label_map)
+        return replace(self.builder, maker=maker, decodes_images=False)
+
+
+def is_viewable(scene: Scene) -> bool:
+    """Whether the record has an image or boxes."""
+    codes = {problem.code for problem in scene.problems}
+    is_readable = scene.is_detection or "unreadable-record" not in codes
+    return is_readable and "image-missing" not in codes
+
+
+def nothing_to_show(scenes: list[Scene]) -> Exception:
+    """The error for the first records, if none of them is viewable."""
+    if not scenes:
+        return ValueError("there are no records to show")
+    scene = next((scene for scene in scenes if scene.features is not None), scenes[0])
+    if scene.features is None:
+        return DecodeError(scene.problems[0].message, path=scene.path, index=scene.index)
+    keys = listed(sorted(scene.features), _MAX_KEYS_IN_MESSAGE) or "none"
+    return ValueError(
+        f"found no image to show. {first_problem(scene)}. Its keys are: {keys}. Name the image's "
+        f"key with {argument('image_key')}, and give raw pixels a shape, such as "
+        f"{argument('shape', '28x28')}."
+    )
+
+
+def first_problem(scene: Scene) -> str:
+    return f"{location(scene.path, scene.index)}: {scene.problems[0].message}"

@@ -1,0 +1,216 @@
+"""`view`: writing records as a gallery, a contact sheet, or a folder of images."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Literal
+
+from tfrecord_lite._arguments import check_int
+from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.where.conditions import Where
+from tfrecord_lite.detection.label_maps import LabelMapLike
+from tfrecord_lite.errors import argument
+from tfrecord_lite.framing.compression import Compression
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.atomic import atomic_file, atomic_folder
+from tfrecord_lite.storage.files import LocalFile
+from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
+from tfrecord_lite.viz.contact_sheet import MAX_THUMBNAILS, THUMBNAIL_SIDE, Sheet
+from tfrecord_lite.viz.drawing import draw_scene
+from tfrecord_lite.viz.gallery.html_file import write_gallery
+from tfrecord_lite.viz.options import (
+    Sort,
+    ViewOptions,
+)
+from tfrecord_lite.viz.pixels import to_bytes
+from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Scene
+from tfrecord_lite.viz.shown_records import OutputKind, ShownRecords, ViewResult
+
+_KINDS: dict[str, OutputKind] = {
+    ".html": "gallery",
+    ".htm": "gallery",
+    ".png": "contact sheet",
+    ".jpg": "contact sheet",
+    ".jpeg": "contact sheet",
+}
+_IMAGE_SUFFIX = re.compile(r"\.(jpe?g|png|gif|bmp|webp|tiff?)$", re.IGNORECASE)
+# File systems allow 255 bytes per name, and a character takes up to four.
+_MAX_STEM_LENGTH = 50
+_DEFAULT_LIMITS: dict[OutputKind, int] = {"gallery": 2000, "contact sheet": 48}
+_MAX_LIMITS: dict[OutputKind, int] = {"gallery": 20_000, "contact sheet": MAX_THUMBNAILS}
+
+
+def view(
+    source: Source,
+    output: str | os.PathLike[str],
+    *,
+    label_map: LabelMapLike = None,
+    images: str | os.PathLike[str] | None = None,
+    where: Where = None,
+    start: int = 0,
+    limit: int | None = None,
+    sample_size: int | None = None,
+    seed: int = 0,
+    sort: Sort = None,
+    min_score: float = DEFAULT_MIN_SCORE,
+    image_key: str | None = None,
+    label_key: str | None = None,
+    shape: str | Sequence[int | str] | None = None,
+    compression: Compression = "auto",
+    on_corrupt: OnCorrupt | Literal["stop"] = "raise",
+    max_record_bytes: int = MAX_RECORD_BYTES,
+    storage_options: StorageOptions = None,
+    progress: bool = False,
+) -> ViewResult:
+    """Write records' images and boxes as a gallery, a contact sheet or a folder of images.
+
+    A record that cannot be shown in full is marked in red, and the first five also give a warning.
+    The output appears whole or not at all, and a missing parent folder is created.
+
+    Args:
+        source: The records. See `read_records`.
+        output: A `.html` path or URL for a gallery, a `.png` or `.jpg` one for a contact sheet, or
+            a local folder for one PNG per record.
+        label_map: A `LabelMap`, dict, path or URL that names the classes.
+        images: A folder with the images of records that have no pixels, matched by file name or
+            source id.
+        where: See `read_records`.
+        start, sample_size, seed: See `copy`.
+        limit: How many records to show. Without `sample_size`, the default is 2,000 for a gallery
+            (at most 20,000), 48 for a contact sheet (at most 1,000), and all for a folder.
+        sort: "errors" puts the records with the most false and missed boxes at `min_score` first.
+            All selected records are scored, and `start` and `limit` then count in that order.
+        min_score: Predictions with a lower score are hidden. In a gallery, the slider starts here.
+        image_key: The key that holds the image. By default, all keys are searched.
+        label_key: The key that holds the image's class. By default, usual names are tried.
+        shape: The shape of raw pixels, such as `(28, 28)`, `(3, 32, 32)` for channels first, or
+            `("rows", "cols", 3)` with keys that hold sizes. Text such as `"28x28"` works too.
+        compression, max_record_bytes, storage_options: See `read_records`.
+        on_corrupt: As in `read_records`, or "stop" to write the records before the damage and
+            return the error as the result's `damage`.
+        progress: Show a progress bar, if standard error is a terminal.
+
+    Returns:
+        The counts of what was written.
+
+    Raises:
+        CorruptRecordError: A file is damaged and `on_corrupt` is "raise", or the damage comes
+            before any record that can be shown.
+        DecodeError: The records are not Examples.
+        ImportError: Pillow is not installed.
+        ValueError: An argument is invalid, the output would overwrite an input, or none of the
+            first 100 records has an image or a box.
+
+    Example:
+        result = viz.view("train.record", "train.html", label_map="label_map.pbtxt")
+        print(result.records, result.with_problems)
+    """
+    path = as_local(os.fspath(output))
+    kind = _output_kind(path)
+    if sample_size is not None:
+        sample_size = _check_size("sample_size", sample_size, kind)
+    if limit is None and sample_size is None:
+        limit = _DEFAULT_LIMITS.get(kind)
+    elif limit is not None:
+        limit = _check_size("limit", limit, kind if sample_size is None else "folder")
+    if sort:
+        selection = Selection(where, sample_size=sample_size, seed=seed)
+    else:
+        read = limit + 1 if limit and sample_size is None else limit
+        selection = Selection(where, start=start, limit=read, sample_size=sample_size, seed=seed)
+    on_damage = "raise" if on_corrupt == "stop" else on_corrupt
+    options = ViewOptions(
+        source,
+        ReadOptions(compression, on_damage, max_record_bytes, storage_options),
+        selection,
+        label_map=label_map,
+        images=images,
+        sort=sort,
+        min_score=min_score,
+        image_key=image_key,
+        label_key=label_key,
+        shape=shape,
+    )
+    input_files = list(options.files)
+    if isinstance(label_map, str | os.PathLike) and os.path.isfile(label_map):
+        input_files.append(LocalFile(os.fspath(label_map)))
+    if images is not None:
+        _refuse_to_overwrite_images(path, images)
+    records = ShownRecords(
+        options, kind, start, limit, stops_at_damage=on_corrupt == "stop", progress=progress
+    )
+    if kind == "folder":
+        with atomic_folder(path, overwrite=True) as folder:
+            _write_folder(folder, records)
+    else:
+        with atomic_file(path, inputs=input_files, storage_options=storage_options) as stream:
+            if kind == "gallery":
+                write_gallery(stream, records)
+            else:
+                _write_sheet(stream, records, is_png=path.lower().endswith(".png"))
+    return records.result()
+
+
+def _check_size(name: str, size: int, kind: OutputKind) -> int:
+    size = check_int(argument(name), size, minimum=1)
+    if size > _MAX_LIMITS.get(kind, size):
+        raise ValueError(
+            f"a {kind} holds at most {_MAX_LIMITS[kind]:,} records. For more, write to a folder, "
+            "or run `tfrecord-lite view --serve`."
+        )
+    return size
+
+
+def _output_kind(path: str) -> OutputKind:
+    """Which output the name asks for."""
+    if os.path.isdir(path):
+        return "folder"
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in _KINDS:
+        return _KINDS[suffix]
+    if not path or is_url(path) or os.path.exists(path) or re.fullmatch(r"\.[a-z]{2,4}", suffix):
+        raise ValueError(
+            f"cannot write {path!r}. Name a .html file for a gallery, a .png or .jpg file for a "
+            "contact sheet, or a local folder, ending in /, for one image per record."
+        )
+    return "folder"
+
+
+def _refuse_to_overwrite_images(path: str, images: str | os.PathLike[str]) -> None:
+    """Raise `ValueError` if the output `path` could replace a file in the folder `images`."""
+    output, folder = Path(path).resolve(), Path(images).resolve()
+    is_image_file = _output_kind(path) == "contact sheet" and output.exists()
+    if output == folder or (is_image_file and output.is_relative_to(folder)):
+        raise ValueError(
+            f"the output would overwrite images in {os.fspath(images)}, the folder given as "
+            f"{argument('images')}. Choose another output."
+        )
+
+
+def _write_sheet(stream: IO[bytes], records: ShownRecords, *, is_png: bool) -> None:
+    sheet = Sheet(records.options.min_score)
+    for _, _, thumbnail in records.render(sheet.render, lambda number: THUMBNAIL_SIDE):
+        sheet.add(thumbnail)
+    image = sheet.to_image(note=records.remark())
+    if is_png:
+        image.save(stream, "png")
+    else:
+        image.save(stream, "jpeg", quality=90, subsampling=0)
+
+
+def _write_folder(folder: Path, records: ShownRecords) -> None:
+    """One PNG per record. Each name starts with the record's number, so all names differ."""
+
+    def render(scene: Scene) -> bytes:
+        image = draw_scene(scene, scene.visible_boxes(records.options.min_score))
+        return to_bytes(image, "png", compress_level=2)
+
+    for number, (_, scene, data) in enumerate(records.render(render, lambda number: None)):
+        stem = _IMAGE_SUFFIX.sub("", re.split(r"[/\\]", scene.title[-1000:])[-1])
+        stem = re.sub(r"[^\w-]+", "_", stem)[:_MAX_STEM_LENGTH].strip("_")
+        (folder / (f"{number:06}-{stem}.png" if stem else f"{number:06}.png")).write_bytes(data)
