@@ -23,6 +23,18 @@ def test_importing_loads_no_optional_package(marked):
     assert not OPTIONAL & set(output_of(sys.executable, "-c", code).split())
 
 
+def test_the_tools_detection_and_viz_load_on_first_use():
+    code = """if True:
+        import sys, tfrecord_lite as tfr
+        print(*sys.modules)
+        print(tfr.copy.__name__, tfr.detection.check.__name__, tfr.viz.draw.__name__)
+        print(hasattr(tfr, "coppy"), set(tfr.__all__) <= set(dir(tfr)))
+    """
+    modules, names, flags = output_of(sys.executable, "-c", code).splitlines()
+    assert re.findall(r"tfrecord_lite\.(?:tools|detection|viz|interop|cli)", modules) == []
+    assert (names, flags) == ("copy check draw", "False True")
+
+
 def test_a_local_read_loads_nothing_remote():
     path = str(ROOT / "tests/fixtures/plain.tfrecord")
     code = f"import sys, tfrecord_lite as tfr; list(tfr.read({path!r})); print(*sys.modules)"

@@ -1,5 +1,8 @@
 """Read, write, shuffle, inspect and rescue TFRecord files without TensorFlow."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tfrecord_lite.datasets.dataset import Dataset
 from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
@@ -23,16 +26,47 @@ from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.specs import FixedLen, Image, Raw, Steps, Tensor, Text, VarLen
 from tfrecord_lite.features.values import BytesList, FeatureList
 from tfrecord_lite.protos.example_pb2 import Example, SequenceExample
-from tfrecord_lite.tools.copy.copy import copy
-from tfrecord_lite.tools.describe.describe import (
-    Description,
-    FieldDescription,
-    KeyDescription,
-    describe,
-    infer_schema,
-)
-from tfrecord_lite.tools.diff.diff import Diff, Difference, diff
-from tfrecord_lite.tools.verify import Report, repair, verify
+
+# These load on first use, since reading and writing do not need them.
+_LAZY_MODULES = {
+    "tools.copy.copy": ("copy",),
+    "tools.describe.describe": (
+        "Description",
+        "FieldDescription",
+        "KeyDescription",
+        "describe",
+        "infer_schema",
+    ),
+    "tools.diff.diff": ("Diff", "Difference", "diff"),
+    "tools.verify": ("Report", "repair", "verify"),
+}
+
+if TYPE_CHECKING:
+    from tfrecord_lite import detection as detection
+    from tfrecord_lite import viz as viz
+    from tfrecord_lite.tools.copy.copy import copy
+    from tfrecord_lite.tools.describe.describe import (
+        Description,
+        FieldDescription,
+        KeyDescription,
+        describe,
+        infer_schema,
+    )
+    from tfrecord_lite.tools.diff.diff import Diff, Difference, diff
+    from tfrecord_lite.tools.verify import Report, repair, verify
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("detection", "viz"):
+            return import_module(f"{__name__}.{name}")
+        for module, names in _LAZY_MODULES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__, "detection", "viz"})
+
 
 __version__ = "0.1.0"
 
