@@ -10,17 +10,16 @@ from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES
 from tfrecord_lite.features.images.headers import ImageHeader, image_header, is_truncated
 from tfrecord_lite.features.tensors import is_tensor
 from tfrecord_lite.features.text import utf8_text, utf32_text
-from tfrecord_lite.framing.causes import recognise
+from tfrecord_lite.framing.causes import HEAD_BYTES, recognise
 
 _STORE_THE_FILE = "Store the bytes of a JPEG or PNG file"
-_HEAD_BYTES = 512
 _DATA_URL = re.compile(rb"^data:[^,]*;base64,")
 _BMP_FILE_HEADER_BYTES = 14
 
 
 def why_not_an_image(data: bytes, width: int | None = None, height: int | None = None) -> str:
     """What `data` is instead of an image file, and what to do. The size is the stated one."""
-    head = data[:_HEAD_BYTES]
+    head = data[:HEAD_BYTES]
     other = recognise(head)
     if other and other.kind == "rare image":
         return f"the value is {other.what}, which is not supported. Convert it to JPEG or PNG"

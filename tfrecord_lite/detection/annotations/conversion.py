@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Literal, TypeAlias
 
 from tfrecord_lite.datasets.splits import Written
-from tfrecord_lite.detection.annotations.formats import coco, csv, voc, yolo
+from tfrecord_lite.detection.annotations.formats import class_folders, coco, csv, voc, yolo
 from tfrecord_lite.detection.annotations.problems import Problem
 from tfrecord_lite.detection.fixes.fix import Change
 
@@ -20,7 +20,7 @@ FORMATS: dict[str, ModuleType] = {
     "voc": voc,
     "yolo": yolo,
     "csv": csv,
-    "folders": folders,
+    "folders": class_folders,
 }
 BOX_FORMATS = ("coco", "voc", "yolo", "csv")
 
