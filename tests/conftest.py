@@ -44,3 +44,8 @@ def cli():
         return result
 
     return run
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes may hold a time, as gzip's do, and parallel workers must agree on every test's name."""
+    return argname if isinstance(val, bytes) else None

@@ -4,7 +4,7 @@ A record's way from disk to array:
 
 1. `storage/sources.py` turns the source into a list of files.
 2. `RecordReader` scans them with `framing/scanner.py`, into blocks of verified payloads. With
-   `shard` or `shuffle`, `order/` divides and reorders the records. With `where`, `matching.py`
+   `shard` or `shuffle`, `order/` divides and reorders the records. With `where`, `where/`
    tests them.
 3. `features/decoder.py` turns a block into dicts, or into columns, which `batching.py` cuts into
    batches.
