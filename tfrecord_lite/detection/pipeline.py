@@ -90,7 +90,8 @@ class PipelineInput:
         config: str,
         field: str,
         roots: list[str],
-        storage_options: StorageOptions,
+        *,
+        storage_options: StorageOptions = None,
     ) -> None:
         self.shuffle: bool = message.shuffle
         self.num_readers: int = message.num_readers
@@ -320,7 +321,7 @@ def parse_pipeline(
     roots = list(dict.fromkeys(absolute))
 
     def make_input(message: InputReader, field: str) -> PipelineInput:
-        return PipelineInput(message, name, field, roots, storage_options)
+        return PipelineInput(message, name, field, roots, storage_options=storage_options)
 
     return Pipeline(
         name,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
@@ -23,9 +23,6 @@ from tfrecord_lite.storage.paths import OutputPath
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
 __all__ = ["read", "write"]
 
 
@@ -41,7 +38,7 @@ def read(
     shuffle: Shuffle | None = None,
     shard: tuple[int, int] | None = None,
     storage_options: StorageOptions = None,
-) -> pa.RecordBatchReader:
+) -> Any:
     """Read records as Arrow batches, with one row per record.
 
     With a dict as the schema, the records are read once. Otherwise this call first reads all of

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.read_options import ReadOptions, with_final_error
@@ -20,6 +21,7 @@ from tfrecord_lite.storage.sources import Source, find_files, refuse_to_overwrit
 from tfrecord_lite.storage.urls import StorageOptions
 
 
+@dataclass(eq=False)
 class Report:
     """What `verify` or `repair` found. It is true if there are no errors.
 
@@ -30,11 +32,10 @@ class Report:
         output: The file that `repair` wrote. None if it wrote nothing, and for `verify`.
     """
 
-    def __init__(self, files: int = 0) -> None:
-        self.files = files
-        self.records = 0
-        self.errors: list[CorruptRecordError | RecordTooLargeError] = []
-        self.output: str | None = None
+    files: int = 0
+    records: int = field(default=0, init=False)
+    errors: list[CorruptRecordError | RecordTooLargeError] = field(default_factory=list, init=False)
+    output: str | None = field(default=None, init=False)
 
     @property
     def ok(self) -> bool:
