@@ -4,7 +4,8 @@ A number changes its type only if it keeps its value. The one exception is that 
 it is asked for, rounds. An integer never passes through a float on the way to another type.
 
 float32 fails to hold a number in three ways: it overflows (`first_out_of_range`), it is an integer
-that would change (`float_holds`), or it is a float that loses digits (`first_rounded`).
+that would change (`float_holds`), or it is a float so large that it may be an id or a time, and
+would change (`large_floats_changed`). Other rounding is part of the format.
 """
 
 from __future__ import annotations
@@ -21,6 +22,11 @@ from tfrecord_lite.errors import EncodeError
 MAX_EXACT_FLOAT64 = 2**53
 # And float32 up to this one.
 MAX_EXACT_FLOAT32 = 2**24
+
+_LARGE_FLOAT_ADVICE = (
+    'Give a schema with int (or `int | None`) for whole numbers, Raw("float64") to keep every '
+    "digit, or float to round."
+)
 
 
 def first_out_of_range(values: Array, dtype: np.dtype[Any]) -> Any:
@@ -50,6 +56,26 @@ def float_holds(integer: int, bits: int = 32) -> bool:
     precision, longest = (24, 128) if bits == 32 else (53, 1024)
     length = integer.bit_length()
     return length <= precision or (length <= longest and integer % (1 << length - precision) == 0)
+
+
+def large_floats_changed(values: Array) -> Array:
+    """A mask of the floats from 2**24 to 2**63, of either sign, that float32 would change."""
+    if values.dtype.kind != "f" or values.dtype.itemsize <= 4:
+        return np.zeros(values.shape, bool)
+    sizes = np.abs(values)
+    changed: Array = sizes >= MAX_EXACT_FLOAT32
+    if changed.any():
+        with np.errstate(over="ignore"):
+            changed &= (sizes <= 2.0**63) & (values.astype(np.float32) != values)
+    return changed
+
+
+def refuse_large_floats(values: Array, advice: str = _LARGE_FLOAT_ADVICE) -> None:
+    """Raise an `EncodeError` for `large_floats_changed`. For floats that no spec describes."""
+    if (changed := large_floats_changed(values)).any():
+        value = values[changed].item(0)
+        stored = int(np.float32(value))
+        raise EncodeError(f"{value} would be stored as float32, which makes it {stored}. {advice}")
 
 
 def first_rounded(values: Array) -> int | None:

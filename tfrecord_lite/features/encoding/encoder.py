@@ -13,13 +13,19 @@ from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.encoding.assembly import assemble
 from tfrecord_lite.features.encoding.nulls import as_array, is_null, library_of
-from tfrecord_lite.features.encoding.packing import KINDLESS, Packed, pack_inferred, pack_stored
+from tfrecord_lite.features.encoding.packing import (
+    KINDLESS,
+    Packed,
+    pack_floats,
+    pack_inferred,
+    pack_stored,
+)
 from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.reference_decoder import parse_example, stored_steps, stored_value
 from tfrecord_lite.features.schema import Arity, Field, compile_schema
 from tfrecord_lite.features.values import FLOAT, INT, KIND_NAMES, NO_KIND, FeatureList
 
-# Under these specs, a value of exactly that type is stored as it would be without a schema.
+# Under these specs, a value of exactly that type needs no conversion.
 _PLAIN_TYPES = {"int": int, "float": float, "bytes": bytes, "str": str}
 _COMMON_TYPES = frozenset({np.ndarray, list, int, float, str, bytes})
 _EXAMPLE_NAMES = {
@@ -104,8 +110,11 @@ class Encoder:
 
     def pack_feature(self, field: Field | None, value: Any, sizes: dict[str, int]) -> Packed | None:
         """Pack a value that has no steps. None means that its key is left out."""
-        if field is None or type(value) is self._plain_types[field.name]:
+        if field is None:
             return pack_inferred(value)
+        if type(value) is self._plain_types[field.name]:
+            # A float spec asks for rounding, however large the value.
+            return pack_floats((value,)) if type(value) is float else pack_inferred(value)
         if not is_null(value):
             return _pack_typed(field, value, sizes)
         if field.is_required and field.name not in self.dimension_keys:

@@ -1,6 +1,7 @@
 """Values as packed features: a kind, and the bytes of its list of values.
 
-Numbers must fit int64 or float32, as `numbers_from` decides. Floats may round but not overflow.
+Numbers must fit int64 or float32, as `numbers_from` decides. Floats may round but not overflow,
+and without a spec a large one must not change.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of, padded
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.nulls import NULL_IN_LIST, as_array, is_null
 from tfrecord_lite.features.encoding.wire import (
@@ -24,7 +24,12 @@ from tfrecord_lite.features.encoding.wire import (
     repeated_field,
     value_header,
 )
-from tfrecord_lite.features.numbers import float_holds, numbers_from
+from tfrecord_lite.features.numbers import (
+    MAX_EXACT_FLOAT32,
+    exact_array,
+    numbers_from,
+    refuse_large_floats,
+)
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.schema import bytes_from
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND, BytesList, Stored
@@ -40,6 +45,8 @@ _MAX_TINY_ARRAY = 8
 _MAX_SHORT_ARRAY = 128
 _FLOAT32 = struct.Struct("<f")
 _FLOAT32_DTYPE, _INT64_DTYPE = np.dtype("<f4"), np.dtype(np.int64)
+# The last bytes of the little-endian float32 values below 2**23, of either sign.
+_SMALL_EXPONENTS = bytes(byte for byte in range(256) if byte & 0x7F < 0x4B)
 _TEXTS = (bytes, str, bytearray, memoryview, os.PathLike)
 _INTEGERS = (int, np.integer, np.bool_)
 _NUMBERS = (*_INTEGERS, float, np.floating)
@@ -147,7 +154,8 @@ def pack_floats(values: Sequence[float]) -> Packed:
 
 
 def stored_numbers(array: Array) -> Array:
-    """Floats as float32, and other numbers as int64."""
+    """Numbers that no spec describes: floats as float32, and others as int64."""
+    refuse_large_floats(array)
     return numbers_from(array, np.dtype(np.float32 if array.dtype.kind in "fc" else np.int64))
 
 
@@ -157,7 +165,7 @@ def pack_inferred(value: Any) -> Packed:
     exact = type(value)
     if exact is int and -(2**63) <= value < 2**63:
         return INT, encode_varint(value)
-    if exact is float and -3.4e38 < value < 3.4e38:
+    if exact is float and -MAX_EXACT_FLOAT32 < value < MAX_EXACT_FLOAT32:
         return FLOAT, _FLOAT32.pack(value)
     if exact is bytes:
         return BYTES, value_header(len(value)) + value
@@ -238,7 +246,10 @@ def _pack_items(items: Any) -> Packed:
         if int in types:
             return pack_integers(items)
         if float in types:
-            return pack_floats(items)
+            packed = pack_floats(items)
+            if packed[1][3::4].translate(None, _SMALL_EXPONENTS):
+                refuse_large_floats(np.array(items))
+            return packed
         if bytes in types:
             return BYTES, repeated_field(items)
         if str in types:
@@ -248,8 +259,8 @@ def _pack_items(items: Any) -> Packed:
     if all(issubclass(each, _NUMBERS) for each in types):
         are_integers = [issubclass(each, _INTEGERS) for each in types]
         stored = numbers_from(list(items), np.dtype(np.int64 if all(are_integers) else np.float32))
-        if any(are_integers) and not all(are_integers):
-            _warn_of_rounded_integers(items)
+        if not all(are_integers):
+            refuse_large_floats(exact_array(list(items)))
         return pack_stored(stored)
     if any(issubclass(each, list | tuple | np.ndarray) for each in types):
         raise EncodeError(
@@ -262,14 +273,6 @@ def _pack_items(items: Any) -> Packed:
         if not isinstance(item, _TEXTS + _NUMBERS):
             raise EncodeError(f"in a list, {_unsupported(item)}")
     raise EncodeError("the list mixes text and numbers, and a feature has one kind")
-
-
-def _warn_of_rounded_integers(items: Any) -> None:
-    if not all(float_holds(int(item)) for item in items if isinstance(item, _INTEGERS)):
-        warn_caller(
-            "A list mixes floats with integers, so it is stored as float32, which rounds its "
-            'integers. Give them a key of their own, or use Raw("float64") in a schema.'
-        )
 
 
 def _unsupported(value: Any) -> str:
