@@ -16,8 +16,15 @@ from tfrecord_lite.datasets.splits import Written
 _SIZE = re.compile(r"([0-9]{0,18}\.?[0-9]{1,18}) ?(?:([kmgt])(i?))?b?", re.IGNORECASE | re.ASCII)
 
 
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace existing output files, but never an input"
+    )
+
+
 def add_layout(parser: argparse.ArgumentParser) -> None:
-    """Add the flags for the output's shards and compression."""
+    """Add the flags for the output's shards and compression, and `--overwrite`."""
+    add_overwrite(parser)
     layout = parser.add_mutually_exclusive_group()
     layout.add_argument(
         "--shards",
@@ -59,6 +66,7 @@ def writing_options(arguments: argparse.Namespace) -> dict[str, Any]:
         "shards": arguments.shards,
         "max_shard_bytes": arguments.max_shard_bytes,
         "compression": arguments.compression,
+        "overwrite": arguments.overwrite,
     }
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from fractions import Fraction
 from functools import partial
-from itertools import repeat, zip_longest
+from itertools import chain, repeat, zip_longest
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,13 +18,20 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.positions import split_positions
 from tfrecord_lite.datasets.writer import WriteOptions, close_together
 from tfrecord_lite.errors import argument
-from tfrecord_lite.storage.atomic import destination_for, make_parent_folder
+from tfrecord_lite.storage.atomic import (
+    already_exists,
+    destination_for,
+    make_parent_folder,
+    refuse_existing,
+)
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.folders import LocalStore, is_hidden
 from tfrecord_lite.storage.paths import Location, expand_home, name_of, resolve_path, with_name
-from tfrecord_lite.storage.shards import shards_named
-from tfrecord_lite.storage.sources import refuse_to_overwrite
+from tfrecord_lite.storage.shards import dataset_of, shards_named
+from tfrecord_lite.storage.sources import Source, refuse_to_overwrite
+from tfrecord_lite.storage.split_names import SPLIT
 from tfrecord_lite.storage.spool import PayloadSpool, scratch_folder
-from tfrecord_lite.storage.urls import as_local, is_url, split_url
+from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url, split_url
 
 # Splits as users give them. `parse_splits` reads these.
 SplitsLike: TypeAlias = str | Mapping[str, float | Fraction | str]
@@ -215,13 +222,20 @@ def write_assigned(
 
     `assigned` is started only after the outputs have been checked, and is closed at the end.
     """
+    paths = [resolve_path(name, options.storage_options) for name in output_names(output, splits)]
+    for path in paths:
+        make_parent_folder(path)
+    old = [*chain.from_iterable(map(_old_shards, paths))] if options.is_sharded else paths
+    refuse_to_overwrite(inputs, old)
+    if not options.append:
+        if options.is_sharded and old and not options.overwrite:
+            raise already_exists(name_of(old[0]))
+        for path in old:
+            refuse_existing(path, overwrite=options.overwrite)
+        if splits:
+            _refuse_old_splits(output, splits, options, inputs)
     with ExitStack() as stack:
-        writers = []
-        for name in output_names(output, splits):
-            path = resolve_path(name, options.storage_options)
-            make_parent_folder(path)
-            refuse_to_overwrite(inputs, _old_shards(path) if options.is_sharded else [path])
-            writers.append(stack.enter_context(options.writer(path)))
+        writers = [stack.enter_context(options.writer(path)) for path in paths]
         counts = [0] * len(writers)
         with closing(assigned):
             for number, payload in assigned:
@@ -231,6 +245,55 @@ def write_assigned(
     names: Collection[str | None] = splits or [None]
     outputs = zip(names, writers, counts, strict=True)
     return [Written(name, writer.paths, count) for name, writer, count in outputs]
+
+
+def _refuse_old_splits(
+    output: str | os.PathLike[str],
+    splits: Collection[str],
+    options: WriteOptions,
+    inputs: Sequence[RecordFile],
+) -> None:
+    """Refuse to leave a split of an earlier run, which may share records with the new splits."""
+    slot = "0split0name0"
+    path = resolve_path(output_names(output, [slot])[0], options.storage_options)
+    store, name = (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
+    pattern = re.compile(re.escape(name).replace(slot, f"({_NAME.pattern})"))
+    found: dict[str, RecordFile] = {}
+    # Permission to write does not imply permission to list.
+    with suppress(OSError):
+        for file in store.glob(name.replace(slot, "*") + "*"):
+            if match := pattern.fullmatch(dataset_of(file.name)[0]):
+                found[match[1]] = file
+    # Only a random division comes with fractions.
+    is_random, is_rerun = isinstance(splits, Mapping), not found.keys().isdisjoint(splits)
+    for split, file in sorted(found.items()):
+        is_old = (is_random or is_rerun) if SPLIT.fullmatch(split) else (is_random and is_rerun)
+        if is_old and split not in splits and file.identity() not in (f.identity() for f in inputs):
+            raise FileExistsError(
+                f"{file.name} would stay beside the new splits, and may share records with them. "
+                "Remove that split, or choose another output."
+            )
+
+
+def refuse_output_in_source(
+    source: Source, output: str | Location, storage_options: StorageOptions
+) -> None:
+    """A folder that is read as one dataset must not receive a copy of its own records."""
+
+    def full_name(path: str | Location) -> str:
+        return os.path.realpath(path).replace(os.sep, "/") if isinstance(path, str) else path.name
+
+    for entry in (
+        source if isinstance(source, Collection) and not isinstance(source, str) else [source]
+    ):
+        if isinstance(entry, str | os.PathLike):
+            folder = resolve_path(entry, storage_options)
+            prefix, name = full_name(folder).rstrip("/") + "/", full_name(output)
+            if name.startswith(prefix) and not any(map(is_hidden, name[len(prefix) :].split("/"))):
+                raise ValueError(
+                    f"{name_of(output)} is inside the source folder {name_of(folder)}, which would "
+                    "then hold its records twice. Choose an output outside it."
+                )
 
 
 def _old_shards(path: str | Location) -> list[str | Location]:

@@ -31,12 +31,18 @@ from tfrecord_lite.storage.atomic import (
     check_output,
     destination_for,
     exclusively,
+    refuse_duplicates,
     refuse_other_shards,
-    warn_of_duplicates,
 )
 from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
 from tfrecord_lite.storage.publishing import Destination, hidden_beside
-from tfrecord_lite.storage.shards import MAX_SHARDS, shard_name, shard_names
+from tfrecord_lite.storage.shards import (
+    MARKER_TEXT,
+    MAX_SHARDS,
+    shard_name,
+    shard_names,
+    shards_named,
+)
 from tfrecord_lite.storage.urls import StorageOptions
 
 Record: TypeAlias = Mapping[str, Any] | Message | bytes | bytearray | memoryview
@@ -45,17 +51,23 @@ _BUFFER_BYTES_PER_SHARD = 1 << 19
 _MAX_BUFFER_BYTES = 64 << 20
 # Readers take `name@4` for four shards.
 _LIKE_SHARD_SET = re.compile(r"@[0-9]+$")
+# The paths that a writer has opened, and that none has closed or discarded since.
+_unfinished_paths: set[str] = set()
 
 
 @dataclass(frozen=True)
 class WriteOptions:
-    """The validated options of a writer, as `Writer` describes them."""
+    """The validated options of a writer, as `Writer` describes them.
+
+    `overwrite` is for commands, and `write_assigned` applies it. A `Writer` always replaces.
+    """
 
     compression: Compression = "auto"
     shards: int | None = None
     max_shard_bytes: int | None = None
     append: bool = False
     storage_options: StorageOptions = field(default=None, repr=False)
+    overwrite: bool = False
 
     def __post_init__(self) -> None:
         shards, max_bytes = self.shards, self.max_shard_bytes
@@ -71,14 +83,16 @@ class WriteOptions:
         return self.shards is not None or self.max_shard_bytes is not None
 
     def writer(self, path: OutputPath, schema: Mapping[str, Any] | None = None) -> Writer:
-        return Writer(path, schema, **vars(self))
+        options = {name: value for name, value in vars(self).items() if name != "overwrite"}
+        return Writer(path, schema, **options)
 
 
 class Writer:
     """Writes records to a file or to shards, which appear only when it is closed.
 
     Use it in a `with` block. An exception there discards the output and leaves any old file
-    unchanged. Threads may share a writer; processes may not.
+    unchanged. If a writer is never closed, readers refuse the old file that it was to replace.
+    Threads may share a writer; processes may not.
 
     Args:
         path: A path in an existing folder, or a URL. For a URL, the files are built in the
@@ -92,7 +106,7 @@ class Writer:
 
     Raises:
         FileNotFoundError: The folder or bucket does not exist.
-        FileExistsError: `path` has old shards that the new ones would not replace.
+        FileExistsError: The folder holds `path` with other shards or another compression.
         CorruptRecordError: The file to append to is damaged.
 
     Example:
@@ -131,13 +145,13 @@ class Writer:
             self._destination = destination_for(output)
         if self._is_sharded:
             check_output(self._destination, self._path, shards)
-        else:
-            warn_of_duplicates(self._destination, self._path, is_sharded=False)
-            if shard_set := _LIKE_SHARD_SET.search(os.path.basename(self._path)):
-                warn_caller(
-                    f"{self._path} is written as one file. For shards, remove {shard_set[0]} from "
-                    f"the name, and give {argument('shards')}."
-                )
+        elif not self._destination.exists(self._path):
+            refuse_duplicates(self._destination, self._path, is_sharded=False)
+        if shard_set := _LIKE_SHARD_SET.search(self._path):
+            raise ValueError(
+                f"cannot write {self._path}: readers take that name for a set of shards. Remove "
+                f"{shard_set[0]} from the name, and give {argument('shards')}."
+            )
 
         self._process = os.getpid()
         self._lock = threading.RLock()
@@ -146,8 +160,15 @@ class Writer:
         self._state: Literal["open", "closed", "discarded"] = "open"
         self._partials: list[_PartialFile] = []
         self._if_never_closed = weakref.finalize(
-            self, _warn_never_closed, self._partials, self._process
+            self,
+            _never_closed,
+            self._partials,
+            self._process,
+            None if append else self._destination,
+            self._path,
+            self._is_sharded,
         )
+        _unfinished_paths.add(self._path)
         try:
             for name in self.paths or [shard_name(self._path, 0, 1)]:
                 self._start_file(name)
@@ -258,9 +279,13 @@ class Writer:
         if self._state == "discarded":
             raise ValueError(f"the output for {self._path} was discarded after an earlier error")
 
-    def _discard(self) -> None:
-        self._state = "discarded"
+    def _end(self, state: Literal["closed", "discarded"]) -> None:
+        self._state = state
         self._if_never_closed.detach()
+        _unfinished_paths.discard(self._path)
+
+    def _discard(self) -> None:
+        self._end("discarded")
         for partial in self._partials:
             partial.remove()
 
@@ -340,8 +365,7 @@ def close_together(writers: Sequence[Writer]) -> None:
                 writer._discard()
             raise
         for writer in writers:
-            writer._state = "closed"
-            writer._if_never_closed.detach()
+            writer._end("closed")
 
 
 class _PartialFile:
@@ -387,12 +411,29 @@ class _PartialFile:
         self._stored_bytes += len(data)
 
 
-def _warn_never_closed(partials: list[_PartialFile], process: int) -> None:
+def _never_closed(
+    partials: list[_PartialFile],
+    process: int,
+    destination: Destination | None,
+    path: str,
+    is_sharded: bool,
+) -> None:
+    """The records may be incomplete, so they are not published. Nor may old ones pass for them."""
     if os.getpid() != process:
         return
     for partial in partials:
         with suppress(OSError):
             partial.finish()
+    if destination and path in _unfinished_paths:
+        # A remote store's client may have shut down by now.
+        with suppress(OSError, RuntimeError):
+            if is_sharded:
+                has_old = bool(shards_named(os.path.basename(path), destination.neighbours()))
+            else:
+                has_old = destination.exists(path)
+            if has_old:
+                [marker] = destination.markers([shard_name(path, 0, 1) if is_sharded else path])
+                destination.create(marker, MARKER_TEXT)
     warn_caller(
         f"A Writer was never closed, so its output was not created. Its records are in "
         f"{partials[0].path}{and_more(len(partials) - 1)}. Use `with Writer(...)`, or call close()."

@@ -51,7 +51,7 @@ class LabelMapOutput:
         command: The command that writes them.
         outputs: The record files, without shard numbers.
         given: The label map that the command read. Its file is never replaced.
-        append: The outputs keep the records that they hold.
+        replaces: The old records of the outputs are replaced, so their label map may be too.
         is_folder: The user named only the folder of the outputs.
 
     Attributes:
@@ -64,10 +64,10 @@ class LabelMapOutput:
         outputs: Sequence[str | Location],
         given: LabelMap | None,
         *,
-        append: bool = False,
+        replaces: bool = False,
         is_folder: bool = False,
     ) -> None:
-        self._command, self._given, self._append = command, given, append
+        self._command, self._given, self._replaces = command, given, replaces
         self._mark = (
             f"# Written by tfrecord-lite {command}, which replaces it along with the records.\n"
         )
@@ -118,7 +118,7 @@ class LabelMapOutput:
         except (FileNotFoundError, NotADirectoryError):
             return None
         is_ours = text.startswith(self._mark) and not is_stored_at(self._given, name_of(path))
-        return None if is_ours and not self._append and not self._has_other_records(stem) else text
+        return None if is_ours and self._replaces and not self._has_other_records(stem) else text
 
     def _has_other_records(self, stem: str) -> bool:
         names = set(destination_for(self._path).neighbours())

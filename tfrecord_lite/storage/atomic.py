@@ -7,6 +7,7 @@ Content goes under a hidden name first, and is renamed or uploaded once it is co
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.paths import Location, OutputPath, name_of, resolve_path
@@ -31,6 +32,22 @@ from tfrecord_lite.storage.urls import StorageOptions
 
 # Every writer looks at its folder, so without a limit many writes would take quadratic time.
 _MAX_NAMES_SEARCHED = 5000
+_COMPRESSION_SUFFIX = re.compile(r"\.(gz|zlib)$")
+
+
+def refuse_existing(path: str | Location, *, overwrite: bool) -> None:
+    """A command replaces no file unless it is told to. Call this before the work is done."""
+    if overwrite:
+        return
+    if os.path.isfile(path) if isinstance(path, str) else path.destination().exists(path.name):
+        raise already_exists(name_of(path))
+
+
+def already_exists(name: str | Path) -> FileExistsError:
+    return FileExistsError(
+        f"{name} already exists. Give {argument('overwrite', True)} to replace it, "
+        "or choose another output."
+    )
 
 
 @contextmanager
@@ -38,15 +55,17 @@ def atomic_file(
     output: OutputPath,
     *,
     inputs: Iterable[RecordFile] = (),
+    overwrite: bool = True,
     storage_options: StorageOptions = None,
 ) -> Iterator[IO[bytes]]:
     """A seekable stream whose content becomes the file `output` if the block succeeds.
 
     A missing folder is created. The stream's `name` is its local, temporary path. It is a
-    `ValueError` if `output` is one of `inputs`.
+    `ValueError` if `output` is one of `inputs`. A command passes on its own `overwrite`.
     """
     path = resolve_path(output, storage_options)
     refuse_to_overwrite(inputs, [path])
+    refuse_existing(path, overwrite=overwrite)
     make_parent_folder(path)
     name, destination = name_of(path), destination_for(path)
     partial = hidden_beside(destination.staging_path(name), "partial")
@@ -67,7 +86,9 @@ def atomic_file(
 
 
 @contextmanager
-def atomic_folder(output: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
+def atomic_folder(
+    output: str | os.PathLike[str], *, inputs: Iterable[RecordFile] = (), overwrite: bool = False
+) -> Iterator[Path]:
     """A hidden folder whose contents move to the local folder `output` if the block succeeds.
 
     What `output` already holds is kept. A name that it already has is a `FileExistsError`, unless
@@ -89,19 +110,25 @@ def atomic_folder(output: str | os.PathLike[str], *, overwrite: bool = False) ->
             staging.rename(folder)
             return
         names = sorted(os.listdir(staging))
+        refuse_to_overwrite(inputs, [folder / name for name in names])
         for name in names:
-            old = folder / name
-            is_replaceable = overwrite and (old.is_symlink() or old.is_file())
-            if os.path.lexists(old) and not (is_replaceable and (staging / name).is_file()):
-                raise FileExistsError(
-                    f"{Path(output, name)} already exists. Remove it, or choose another output."
-                )
+            check_folder_entry(Path(output, name), (staging / name).is_file(), overwrite=overwrite)
         with signals_deferred():
             LocalDestination(str(staging)).replace_all(
                 [str(staging / name) for name in names], [str(folder / name) for name in names]
             )
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def check_folder_entry(path: Path, is_file: bool, *, overwrite: bool) -> None:
+    """Only a file replaces a file. A folder may hold files that the user never named."""
+    if not os.path.lexists(path):
+        return
+    if not (is_file and (path.is_symlink() or path.is_file())):
+        raise FileExistsError(f"{path} already exists. Remove it, or choose another output.")
+    if not overwrite:
+        raise already_exists(path)
 
 
 def publish_bytes(output: OutputPath, data: bytes, storage_options: StorageOptions = None) -> None:
@@ -129,7 +156,7 @@ def check_output(destination: Destination, name: str, total: int | None) -> None
     markers = destination.markers([shard_name(name, 0, 1)])
     if total is not None or not any(map(destination.exists, markers)):
         refuse_other_shards(destination, name, total)
-    warn_of_duplicates(destination, name, is_sharded=True)
+    refuse_duplicates(destination, name, is_sharded=True)
 
 
 def refuse_other_shards(destination: Destination, name: str, total: int | None) -> None:
@@ -143,8 +170,8 @@ def refuse_other_shards(destination: Destination, name: str, total: int | None) 
         )
 
 
-def warn_of_duplicates(destination: Destination, name: str, *, is_sharded: bool) -> None:
-    """Warn if the folder holds the dataset `name` in another layout, which will stay there."""
+def refuse_duplicates(destination: Destination, name: str, *, is_sharded: bool) -> None:
+    """Raise `FileExistsError` if the folder holds `name` in another layout or compression."""
     file_name = os.path.basename(name)
     if is_hidden(file_name):
         return
@@ -157,16 +184,26 @@ def warn_of_duplicates(destination: Destination, name: str, *, is_sharded: bool)
     replaced = shards_named(file_name, names) if is_sharded else {}
     for other in sorted(names):
         other_dataset, other_total = dataset_of(other)
-        is_old_copy = other not in replaced if is_sharded else other_total != total
-        other_name = name.removesuffix(file_name) + other
-        if other_dataset == dataset and is_old_copy and destination.exists(other_name):
-            new = f"shards of {name}" if is_sharded else name
-            warn_caller(
-                f"Writing {new} will leave one dataset in its folder twice, because the old file "
-                f"{other} is not replaced. Reading the folder or a glob would then read both "
-                "copies. Remove the old copy, or write under another name."
+        if _uncompressed(other_dataset) != _uncompressed(dataset):
+            continue
+        if is_sharded:
+            is_old_copy = other not in replaced
+        else:
+            is_recompressed = other != file_name and _uncompressed(other) == _uncompressed(
+                file_name
             )
-            return
+            is_old_copy = other_total != total or is_recompressed
+        other_name = name.removesuffix(file_name) + other
+        if is_old_copy and destination.exists(other_name):
+            new = f"shards of {name}" if is_sharded else name
+            raise FileExistsError(
+                f"writing {new} would leave one dataset in its folder twice, because the old file "
+                f"{other} is not replaced. Write to another folder or name, or remove the old copy."
+            )
+
+
+def _uncompressed(name: str) -> str:
+    return _COMPRESSION_SUFFIX.sub("", name)
 
 
 def publish_shards(destination: Destination, name: str, hidden: Sequence[str]) -> list[str]:

@@ -18,7 +18,13 @@ from tfrecord_lite.cli.arguments import (
 )
 from tfrecord_lite.cli.detection.common import add_shared_fixes, print_changes, shared_fixes
 from tfrecord_lite.cli.output import OK, print_json, printable
-from tfrecord_lite.cli.writing import add_writing, print_written, writing_options, written_as_json
+from tfrecord_lite.cli.writing import (
+    add_overwrite,
+    add_writing,
+    print_written,
+    writing_options,
+    written_as_json,
+)
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection import Conversion
@@ -40,6 +46,7 @@ _KEPT_IDS = {
 _KEYWORDS = (
     *("images", "label_map", "keep_ids", "keep_splits", "predictions", "min_score", "columns"),
     *("masks", "ignore_exif", "convert_images", "label_key", "image_key", "shape", "skip_invalid"),
+    "overwrite",
 )
 
 
@@ -108,7 +115,7 @@ def add_unpack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentP
             "--output",
             required=True,
             metavar="DIR",
-            help="the folder to write into; existing files are never replaced",
+            help="the folder to write into",
         )
         add("--images", metavar="DIR", help="where to find the images of records that hold none")
         add(
@@ -135,6 +142,7 @@ def add_unpack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentP
                 help="the shape of raw pixels, height before width, such as 28x28 or 3x32x32. Keys "
                 "may stand for numbers, as in rows,cols,3",
             )
+        add_overwrite(parser)
         add_selection(parser)
         _add_common(parser, name)
 

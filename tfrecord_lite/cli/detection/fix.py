@@ -73,6 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
         exclude=arguments.exclude,
         max_side=arguments.max_side,
         dry_run=arguments.dry_run,
+        overwrite=arguments.overwrite,
         progress=True,
         compression=arguments.compression,
         shards=arguments.shards,

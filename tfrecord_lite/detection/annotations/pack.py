@@ -85,6 +85,7 @@ def pack(
     shards: int | None = None,
     max_shard_bytes: int | None = None,
     append: bool = False,
+    overwrite: bool = False,
     storage_options: StorageOptions = None,
     progress: bool = False,
 ) -> Conversion:
@@ -115,6 +116,7 @@ def pack(
             dataset's own splits.
         seed: The seed for `splits`.
         compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
+        overwrite: Replace existing output files. An input is never replaced.
         progress: Show a progress bar on a terminal.
 
     Returns:
@@ -145,7 +147,7 @@ def pack(
             raise ValueError(f"{argument(name)} is for {', '.join(formats)}, not for {format}")
     given = as_label_map(label_map, storage_options)
     fractions = None if splits is None else parse_splits(splits)
-    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
+    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options, overwrite)
     notices = Notices()
     request = Request(
         _existing_path(input),
@@ -176,7 +178,7 @@ def pack(
     own_splits = _own_splits(listing, os.fspath(output), notices, is_replaced=splits is not None)
     outputs = output_names(output, fractions or own_splits.values() or None)
     paths = [resolve_path(name, storage_options) for name in outputs]
-    beside = LabelMapOutput("pack", paths, given, append=append)
+    beside = LabelMapOutput("pack", paths, given, replaces=overwrite and not append)
     labels, label_file = choose_label_map(
         _class_names(listing, notices), ids, listing, beside, notices
     )

@@ -47,7 +47,8 @@ from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.images.search import Shape, parse_shape
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.atomic import atomic_folder
+from tfrecord_lite.storage.atomic import atomic_folder, check_folder_entry
+from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.shards import dataset_of
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.split_names import split_names
@@ -70,6 +71,7 @@ def unpack(
     image_key: str | None = None,
     shape: str | Shape | None = None,
     skip_invalid: bool = False,
+    overwrite: bool = False,
     where: Where = None,
     start: int = 0,
     limit: int | None = None,
@@ -90,7 +92,7 @@ def unpack(
     Args:
         format: "coco", "voc", "yolo", "csv" or "folders"; or "images" for the images alone.
         source: The records. See `read_records`.
-        output: A local folder. Nothing in it is replaced. For COCO predictions, a name that ends
+        output: A local folder. For COCO predictions, a name that ends
             in `.json` gets only the results file.
         label_map: Supplies the class names or ids that the records lack.
         images: A folder with the images of records that hold no pixels.
@@ -103,6 +105,7 @@ def unpack(
         image_key: For "folders" and "images", the key that holds the image.
         shape: For "folders" and "images", the shape of raw pixels, as for `viz.view`.
         skip_invalid: Leave out each record that has a problem, instead of raising an error.
+        overwrite: Replace files in `output`. Its subfolders and inputs are never replaced.
         where: See `read_records`.
         start, limit, sample_size, seed: See `copy`.
         compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
@@ -152,7 +155,8 @@ def unpack(
     if min_score and not predictions:
         notice = f"it has no effect without {argument('predictions', True)}"
         notices.add(notice, argument("min_score"))
-    table = ClassTable(as_label_map(label_map, storage_options))
+    given = as_label_map(label_map, storage_options)
+    table = ClassTable(given)
     reader = RecordReader(
         source,
         ReadOptions(
@@ -166,10 +170,15 @@ def unpack(
     image_folders = {_image_folder(format, split) for split in splits.values()}
     # Fail early. `atomic_folder` checks the other names, but only at the end.
     for needed in [target] if is_results else [folder / each for each in image_folders]:
-        if needed != folder and os.path.lexists(needed):
-            raise FileExistsError(f"{needed} already exists. Remove it, or choose another output.")
+        if needed != folder:
+            check_folder_entry(needed, is_results, overwrite=overwrite)
+    if images is not None and overwrite and Path(images).resolve() == target.resolve():
+        raise ValueError(f"the output would overwrite the input {images}. Choose another output.")
+    inputs = [*reader.files]
+    if given and given.path and os.path.isfile(given.path):
+        inputs.append(LocalFile(given.path))
 
-    with atomic_folder(folder) as staging, ExitStack() as stack:
+    with atomic_folder(folder, inputs=inputs, overwrite=overwrite) as staging, ExitStack() as stack:
         spools = {
             split: stack.enter_context(ItemSpool[list[Entry]](staging))
             for split in dict.fromkeys(splits.values())

@@ -16,7 +16,12 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import and_more
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assigned
+from tfrecord_lite.datasets.splits import (
+    AssignedPayloads,
+    Written,
+    refuse_output_in_source,
+    write_assigned,
+)
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection.checks.findings import Subject
 from tfrecord_lite.detection.checks.images import image_digest
@@ -121,6 +126,7 @@ def fix(
     compression: Compression = "auto",
     shards: int | None = None,
     max_shard_bytes: int | None = None,
+    overwrite: bool = False,
     input_compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -154,6 +160,7 @@ def fix(
         dry_run: Count the changes, but write nothing.
         progress: Show a progress bar, if standard error is a terminal.
         compression, shards, max_shard_bytes: For the output. See `tfrecord_lite.Writer`.
+        overwrite: Replace existing output files. An input is never replaced.
         input_compression: `compression` in `tfrecord_lite.read_records`.
         on_corrupt, max_record_bytes, storage_options: See `tfrecord_lite.read_records`.
 
@@ -222,9 +229,19 @@ def fix(
         for _ in run.payloads(files):
             pass
     else:
-        layout = WriteOptions(compression, shards, max_shard_bytes, storage_options=storage_options)
+        for target in plan.paths:
+            refuse_output_in_source(source, target, storage_options)
+        layout = WriteOptions(
+            compression,
+            shards,
+            max_shard_bytes,
+            storage_options=storage_options,
+            overwrite=overwrite,
+        )
         if new_map is not None:
-            beside = LabelMapOutput("fix", plan.paths, given_map, is_folder=plan.names is not None)
+            beside = LabelMapOutput(
+                "fix", plan.paths, given_map, replaces=overwrite, is_folder=plan.names is not None
+            )
             map_file = beside.choose(new_map._text())
         with map_file.writing() if map_file else nullcontext():
             payloads = run.payloads(files, is_merged=plan.names is None)

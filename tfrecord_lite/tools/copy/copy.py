@@ -26,6 +26,7 @@ from tfrecord_lite.datasets.splits import (
     assign_splits,
     output_names,
     parse_splits,
+    refuse_output_in_source,
     write_assigned,
 )
 from tfrecord_lite.datasets.where.conditions import Where
@@ -35,6 +36,7 @@ from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.paths import resolve_path
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.spool import check_temp_dir, scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions
@@ -60,6 +62,7 @@ def copy(
     shards: int | None = None,
     max_shard_bytes: int | None = None,
     compression: Compression = "auto",
+    overwrite: bool = False,
     memory_bytes: int = MEMORY_BYTES,
     temp_dir: str | os.PathLike[str] | None = None,
     input_compression: Compression = "auto",
@@ -90,6 +93,7 @@ def copy(
         shuffle: Shuffle all the records, using temporary files if they do not fit in memory.
         seed: The same seed and records give the same sample, splits and order.
         shards, max_shard_bytes, compression: The layout of each output. See `Writer`.
+        overwrite: Replace existing output files. An input is never replaced.
         memory_bytes: How much to shuffle in memory. It does not affect the order.
         temp_dir: The folder for temporary files. The default is the output's folder, or the
             system's temporary folder for a URL.
@@ -104,6 +108,7 @@ def copy(
     Raises:
         ValueError: The output would overwrite an input, the splits or a condition are invalid,
             a key is in no record, or a new name is in use.
+        FileExistsError: An output exists, or an old split would stay beside the new ones.
         DecodeError: A key is named, and a payload is not an Example.
         CorruptRecordError: An input is damaged, and `on_corrupt` is `"raise"`.
 
@@ -125,8 +130,12 @@ def copy(
         where, start=start, limit=limit, sample_size=sample_size, seed=seed, scratch=scratch
     )
     reading = ReadOptions(input_compression, on_corrupt, max_record_bytes, storage_options)
-    writing = WriteOptions(compression, shards, max_shard_bytes, storage_options=storage_options)
+    writing = WriteOptions(
+        compression, shards, max_shard_bytes, storage_options=storage_options, overwrite=overwrite
+    )
     reader = RecordReader(source, reading, selection=selection)
+    for name in output_names(output, fractions):
+        refuse_output_in_source(source, resolve_path(name, storage_options), storage_options)
     assign = None
     if fractions is not None:
         assign = partial(strata.assign if strata else assign_splits, fractions, seed)
