@@ -107,7 +107,7 @@ def write_indexes(
     source: Source, *, progress: bool = False, storage_options: StorageOptions = None
 ) -> Iterator[WrittenIndex]:
     """Write `NAME.idx` beside each file, atomically."""
-    files = find_files(source, storage_options)
+    files = find_files(source, storage_options, inspecting=True)
     # On a second run, a shell's `data/*` also matches the indexes from the first run.
     outputs = {file.name + SUFFIX for file in files}
     files = [file for file in files if file.name not in outputs or file.first_length() is not None]

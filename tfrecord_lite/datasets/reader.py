@@ -247,7 +247,8 @@ def count(
     options = ReadOptions(
         compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
     )
-    reader = RecordReader(source, options, selection=Selection(where))
+    files = find_files(source, storage_options, inspecting=True)
+    reader = RecordReader(files, options, selection=Selection(where))
     return reader.count()
 
 

@@ -12,9 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from tfrecord_lite._threads import Item, Result
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.files import LocalFile, RecordFile
-from tfrecord_lite.storage.split_names import SPLIT_WORDS, TRAIN, split_kind, split_words
 from tfrecord_lite.storage.urls import is_url
 
 MAX_DEPTH = 32
@@ -33,7 +31,11 @@ _COMPANION_NAMES = re.compile(
 )
 # Where Spark, Hadoop, Beam and TFDS keep logs or unfinished output, and where fsck keeps its finds.
 _SKIPPED_FOLDERS = re.compile(r"_[^=]*|beam-temp-.*|incomplete\..*|.*\.incomplete\w*|lost\+found")
-_VERSION = re.compile(r"\d+\.\d+\.\d+")
+# TFDS can keep a split in further formats, beside its TFRecord shards.
+_OTHER_TFDS_FORMAT = re.compile(r"(.*)\.(?:array_record|riegeli|parquet)-\d+-of-\d+", re.DOTALL)
+_RECORD_NAME = re.compile(r"\.(tfrec|record)|-\d+-of-\d+")
+# Subfolders may hold a great many of these, so they are not opened.
+_MEDIA_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".xml", ".wav", ".tar.gz", ".tgz")
 
 
 class NoRecordFilesError(FileNotFoundError):
@@ -131,29 +133,39 @@ def table_files_in(folder: str, suffixes: tuple[str, ...]) -> list[str]:
     return [str(file) for file in files if not file.name.startswith("_")]
 
 
-def record_files_in(store: Store, folder: str, *, warn_of_splits: bool) -> list[RecordFile] | None:
-    """A folder's record files, or its subfolders' if it has none. None if it is not a folder."""
+def record_files_in(store: Store, folder: str) -> list[RecordFile] | None:
+    """The record files in a folder and its subfolders. None if it is not a folder."""
     listed = store.folder(folder)
     if listed is None:
         return None
-    files = without_companions(store, listed) or _record_files_below(store, folder)
-    if not files:
+    files, below = without_companions(store, listed), _record_files_below(store, folder)
+    if files:
+        # Beside record files, a subfolder often holds something else, such as the source images.
+        checked = zip(below, store.each(_may_hold_records, below), strict=True)
+        below = [file for file, may_hold_records in checked if may_hold_records]
+    if not files and not below:
         raise NoRecordFilesError(
             f"the folder {folder!r} holds no record files",
             advice="Its subfolders were searched too, except those that start with . or _",
         )
-    prefix = folder.rstrip("/" + os.sep)
-    paths = [file.name[len(prefix) :].replace(os.sep, "/").strip("/").split("/") for file in files]
-    if warn_of_splits:
-        _warn_of_several_splits(prefix, paths)
-    _warn_of_several_versions(prefix, paths)
-    return files
+    return _sorted(files + below)
 
 
 def without_companions(store: Store, files: list[RecordFile]) -> list[RecordFile]:
     """The files that may hold records, sorted the same way on every platform."""
+    splits = {file.name.rpartition(".tfrecord-")[0] for file in files}
+    copies = (_OTHER_TFDS_FORMAT.fullmatch(file.name) for file in files)
+    copy_names = {match[0] for match in copies if match and match[1] in splits}
+    files = [file for file in files if file.name not in copy_names]
     checked = zip(files, store.each(_is_companion, files), strict=True)
     return _sorted([file for file, is_companion in checked if not is_companion])
+
+
+def _may_hold_records(file: RecordFile) -> bool:
+    name = os.path.basename(file.name).lower()
+    if name.endswith(_MEDIA_SUFFIXES) or not file.is_repeatable:
+        return False
+    return bool(_RECORD_NAME.search(name) or file.first_length() is not None or file.compression())
 
 
 def _sorted(files: list[RecordFile]) -> list[RecordFile]:
@@ -180,7 +192,7 @@ def _record_files_below(store: Store, top: str) -> list[RecordFile]:
     for level in _data_folders(store, top):
         for listed in list(store.each(store.folder, level)):
             files += without_companions(store, listed or [])
-    return _sorted(files)
+    return files
 
 
 def _data_folders(store: Store, top: str) -> Iterator[list[str]]:
@@ -211,48 +223,3 @@ def _data_folders(store: Store, top: str) -> Iterator[list[str]]:
 
 def _real_name(folder: str) -> str:
     return folder if is_url(folder) else os.path.realpath(folder)
-
-
-def _warn_of_several_splits(folder: str, paths: list[list[str]]) -> None:
-    """`paths` has the parts of each file's path below `folder`."""
-    words = [set(split_words("/".join(path).lower())) for path in paths]
-    # Files that are all named like "test-train" are one split of a dataset that is called "test".
-    differing = set.union(*words) - set.intersection(*words)
-    kinds = set(map(split_kind, differing))
-    if len(kinds) < 2:
-        return
-    found = "training and evaluation" if TRAIN in kinds else "validation and test"
-    word = next(word for word in SPLIT_WORDS if word in differing)
-    example = next(path for path, own in zip(paths, words, strict=True) if word in own)
-    warn_caller(
-        f"The folder {folder!r} holds both {found} splits, which will be read as one. To read one "
-        f"split, use a source such as '{folder}/{_pattern_for(word, example)}'."
-    )
-
-
-def _pattern_for(word: str, path: list[str]) -> str:
-    """A glob or subfolder for the files that have `word` in the same part of their path."""
-    depth, spelled = next(
-        (depth, spelled)
-        for depth, part in enumerate(path)
-        for spelled in split_words(part)
-        if spelled.lower() == word
-    )
-    if depth == len(path) - 1:
-        return "*/" * depth + f"*{spelled}*"
-    return "*/" * depth + f"{path[depth]}/**" if depth else path[0]
-
-
-def _warn_of_several_versions(folder: str, paths: list[list[str]]) -> None:
-    """TFDS keeps each version of a dataset in a subfolder such as 1.0.0."""
-    first_versions: dict[tuple[str, ...], str] = {}
-    for path in paths:
-        if len(path) > 1 and _VERSION.fullmatch(version := path[-2]):
-            first = first_versions.setdefault(tuple(path[:-2]), version)
-            if first != version:
-                warn_caller(
-                    f"The folder {folder!r} holds the versions {first} and {version} of one "
-                    "dataset, and both will be read. To read one, use a source such as "
-                    f"'{folder}/{'/'.join(path[:-1])}'."
-                )
-                return

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from tfrecord_lite.errors import CorruptRecordError
 
@@ -13,6 +15,7 @@ MAX_SHARDS = 99_999
 MARKER_TEXT = b"tfrecord_lite began to replace the files of this name, and has not finished.\n"
 
 _SHARD = re.compile(r"(.*)-(\d{1,9})-of-(\d{1,9})(\.[^/\\]*)?", re.ASCII | re.DOTALL)
+_EXTENSIONS = re.compile(r"(\.(tfrecords?|tfrec|records?|gz|gzip|zlib|zz|z))+\Z", re.IGNORECASE)
 # File systems allow 255 bytes per name.
 _MAX_MARKER_STEM_BYTES = 200
 
@@ -47,39 +50,55 @@ def dataset_of(name: str) -> tuple[str, int | None]:
 def find_duplicates(names: Iterable[str]) -> list[tuple[str, str]]:
     """For each dataset that `names` holds twice, one file of each copy.
 
-    That is a single file beside shards of its name, or shards with two different totals.
+    The names of two copies differ only in their shard total, or in an extension such as `.gz`.
     """
-    datasets: dict[str, dict[int | None, str]] = {}
+    datasets: dict[str, dict[tuple[str, int | None], str]] = {}
     for name in names:
-        dataset, total = dataset_of(name)
-        datasets.setdefault(dataset, {}).setdefault(total, name)
+        form = dataset_of(name)
+        datasets.setdefault(_EXTENSIONS.sub("", form[0]), {}).setdefault(form, name)
     examples = ([*copies.values()] for copies in datasets.values())
     return [(files[0], files[1]) for files in examples if len(files) > 1]
 
 
-def find_compressed_copies(names: Sequence[str]) -> list[tuple[str, str]]:
-    """Each file that `names` also holds with `.gz` added, as `gunzip -k` leaves it."""
-    present = set(names)
-    return [(name, f"{name}.gz") for name in names if f"{name}.gz" in present]
+def pattern_for_copy(name: str) -> str:
+    """A source for the file `name`, or for all the shards of its set."""
+    match = _SHARD.fullmatch(name)
+    return f"{match[1]}-*-of-{match[3]}{match[4] or ''}" if match else name
 
 
-def check_no_gaps(names: Iterable[str]) -> None:
-    """Raise `FileNotFoundError` if some `-of-N` set among `names` lacks a shard."""
+def check_no_gaps(names: Iterable[str], pattern: str = "*") -> None:
+    """Raise `FileNotFoundError` if a `-of-N` set lacks a shard whose file name fits `pattern`."""
     sets: dict[tuple[str, str, str], dict[int, str]] = {}
+    in_any_folder: dict[tuple[str, str, str], list[int]] = {}
     for match in filter(None, map(_SHARD.fullmatch, names)):
-        sets.setdefault((match[1], match[3], match[4] or ""), {})[int(match[2])] = match[2]
+        ending = (match[3], match[4] or "")
+        sets.setdefault((match[1], *ending), {})[int(match[2])] = match[2]
+        in_any_folder.setdefault((os.path.basename(match[1]), *ending), []).append(int(match[2]))
     for (base, total_text, suffix), numbers in sets.items():
         total = int(total_text)
+        # One set may be spread over several folders.
+        spread = in_any_folder[os.path.basename(base), total_text, suffix]
+        if len(numbers) < len(spread) == total == len(set(spread)):
+            continue
         # Some writers count from 1.
         first = int(total in numbers and 0 not in numbers)
-        missing = next((n for n in range(first, first + total) if n not in numbers), None)
-        if missing is not None:
-            width = len(min(numbers.values(), key=len))
-            raise FileNotFoundError(
-                f"{base}-{missing:0{width}d}-of-{total_text}{suffix} is missing: only "
-                f"{len(numbers)} of {total} shards are there. Fetch the rest, or name the ones "
-                f"that you have with a glob, such as '{base}-*-of-{total_text}{suffix}'."
-            )
+        width = len(min(numbers.values(), key=len))
+        for number in range(first, first + min(total, len(numbers) + MAX_SHARDS)):
+            name = f"{base}-{number:0{width}d}-of-{total_text}{suffix}"
+            if number not in numbers and fnmatchcase(os.path.basename(name), pattern):
+                raise FileNotFoundError(
+                    f"{name} is missing: only {len(numbers)} of {total} shards are there. "
+                    + advice_on_gap(base, total_text, suffix)
+                )
+
+
+def advice_on_gap(base: str, total: str, suffix: str) -> str:
+    folder_length = len(base) - len(os.path.basename(base))
+    start = base[:folder_length] + glob.escape(base[folder_length:])
+    return (
+        "Fetch the rest. To read only the shards that you have, choose them by number, with "
+        f"the quotes: '{start}-[0-9]*-of-{total}{suffix}'."
+    )
 
 
 def marker_for(name: str) -> str:

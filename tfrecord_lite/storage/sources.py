@@ -20,16 +20,18 @@ from tfrecord_lite.storage.folders import (
     record_files_in,
     without_companions,
 )
+from tfrecord_lite.storage.mixed_folders import refuse_copies, refuse_several_splits
 from tfrecord_lite.storage.paths import OutputPath, is_opened_by_fsspec, resolve_path
 from tfrecord_lite.storage.shards import (
     MARKER_TEXT,
     MAX_SHARDS,
     UnfinishedWriteError,
+    advice_on_gap,
     check_no_gaps,
     dataset_of,
-    find_compressed_copies,
     find_duplicates,
     marker_for,
+    pattern_for_copy,
     shard_names,
     unfinished_write,
 )
@@ -46,38 +48,68 @@ class _Found(NamedTuple):
 
     files: list[RecordFile]
     store: Store | None = None
+    folder: str | None = None
 
 
 def find_files(
     source: Source,
     storage_options: StorageOptions = None,
     *,
+    inspecting: bool = False,
+    keeps_splits: bool = False,
     warn_of_splits: bool = True,
     on_unfinished: Callable[[UnfinishedWriteError], object] | None = None,
 ) -> list[RecordFile]:
     """Every file that `source` names. An entry that names none is a `FileNotFoundError`.
 
     Files of an unfinished write raise `UnfinishedWriteError`, or pass it to `on_unfinished` if
-    that is given. A dataset that is present twice gives a warning, and so does a folder
-    of several splits, unless `warn_of_splits` is False.
+    that is given. A folder of several splits, or with a dataset twice, is a `ValueError`. A caller
+    that is only `inspecting` takes both, and one that `keeps_splits` apart takes the first.
     """
-    entries = _find_entries(source, storage_options, warn_of_splits)
-    named = [(store, file.name) for files, store in entries if store for file in files]
+    entries = _find_entries(source, storage_options)
+    named = [(store, file.name) for files, store, _ in entries if store for file in files]
     for error in _unfinished_writes(named):
         if on_unfinished is None:
             raise error
         on_unfinished(error)
-    duplicates = find_duplicates(name for _, name in named)
-    for entry in entries:
-        duplicates += find_compressed_copies([file.name for file in entry.files])
-    if duplicates:
-        one, other = duplicates[0]
-        more = f" So are {len(duplicates) - 1:,} more." if len(duplicates) > 1 else ""
-        warn_caller(
-            f"One dataset seems to be present twice, as {one} and as {other}, and both copies "
-            f"will be read.{more} Remove one copy, or give only its files as the source."
-        )
+    for files, _, folder in entries:
+        if folder is not None and not inspecting:
+            below = (file.name[len(folder) :].replace(os.sep, "/") for file in files)
+            paths = [name.strip("/").split("/") for name in below]
+            refuse_copies(folder, paths)
+            if warn_of_splits and not keeps_splits:
+                refuse_several_splits(folder, paths)
+    _warn_of_duplicates(entries)
     return [file for entry in entries for file in entry.files]
+
+
+def check_expanded_glob(names: list[str]) -> None:
+    """Refuse a missing shard if `names` has all the rest of its set, as a shell's `train-*` has."""
+    sets: dict[str, set[str]] = {}
+    for name in names:
+        if dataset_of(name)[1] and os.path.isfile(name):
+            sets.setdefault(pattern_for_copy(name), set()).add(name)
+    store = LocalStore()
+    for pattern, named in sets.items():
+        if len(named) > 1 and len(named) == len(store.glob(pattern)):
+            # Shards of that name in other folders may complete the set.
+            parts = (
+                each
+                for other, each in sets.items()
+                if os.path.basename(other) == os.path.basename(pattern)
+            )
+            _check_no_gaps(store, sorted(set.union(*parts)))
+
+
+def _warn_of_duplicates(entries: list[_Found]) -> None:
+    """For a glob, a list or an inspected folder, which do stand for all their files."""
+    names = [[file.name for file in entry.files] for entry in entries if entry.store]
+    within = [pair for each in names for pair in find_duplicates(each)]
+    across = find_duplicates(name for each in names for name in each)
+    for one, other in within + across:
+        if within or dataset_of(one)[1] != dataset_of(other)[1]:
+            warn_caller(f"One dataset seems to be present twice, as {one} and as {other}.")
+            return
 
 
 def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[OutputPath]) -> None:
@@ -114,15 +146,13 @@ def _identities_of_stream(stream: Any) -> set[Hashable]:
     return found
 
 
-def _find_entries(
-    source: Source, storage_options: StorageOptions, warn_of_splits: bool
-) -> list[_Found]:
+def _find_entries(source: Source, storage_options: StorageOptions) -> list[_Found]:
     if isinstance(source, RecordFile):
         return [_Found([source])]
     if isinstance(source, str | os.PathLike) or is_opened_by_fsspec(source):
         path = resolve_path(source, storage_options)  # type: ignore[arg-type]
         store, name = (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
-        return [_Found(_find(store, name, warn_of_splits), store)]
+        return [_find(store, name)]
     if isinstance(source, io.TextIOBase):
         raise TypeError("the stream is in text mode: open it with 'rb'")
     if hasattr(source, "read"):
@@ -141,7 +171,7 @@ def _find_entries(
         raise FileNotFoundError("the list of sources is empty")
 
     def find(entry: Source) -> list[_Found]:
-        return _find_entries(entry, storage_options, warn_of_splits)
+        return _find_entries(entry, storage_options)
 
     # The first entry is found alone, so that a URL's package is imported only once.
     found = find(entries[0])
@@ -150,19 +180,19 @@ def _find_entries(
     return found
 
 
-def _find(store: Store, name: str, warn_of_splits: bool) -> list[RecordFile]:
+def _find(store: Store, name: str) -> _Found:
     if file := store.file(name):
-        return [file]
-    if (files := record_files_in(store, name, warn_of_splits=warn_of_splits)) is not None:
-        try:
-            check_no_gaps(file.name for file in files)
-        except FileNotFoundError as gap:
-            raise _explain_gap(gap, store, [file.name for file in files]) from None
-        return files
+        return _Found([file], store)
+    if (files := record_files_in(store, name)) is not None:
+        _check_no_gaps(store, [file.name for file in files])
+        return _Found(files, store, name.rstrip("/" + os.sep))
     if (match := _SHARD_SET.fullmatch(name)) and 0 < int(match[2]) <= MAX_SHARDS:
-        return _shard_set(store, match[1], int(match[2]), match[3] or "")
+        return _Found(_shard_set(store, match[1], int(match[2]), match[3] or ""), store)
     if files := without_companions(store, store.glob(name)):
-        return files
+        # A pattern such as "train-[0-9]*" chooses shards by number, so it takes those that exist.
+        if not re.search(r"\[\d", pattern := os.path.basename(name)):
+            _check_no_gaps(store, [file.name for file in files], pattern)
+        return _Found(files, store)
     if any(character in name for character in "*?["):
         raise NoRecordFilesError(f"no record file matches {name!r}")
     advice = ""
@@ -179,7 +209,7 @@ def _shard_set(store: Store, base: str, total: int, suffix: str) -> list[RecordF
     names = [name + suffix for name in shard_names(base, total)]
     for name, file in zip(names, store.each(store.file, names), strict=True):
         if file is None:
-            advice = f"Fetch it, or name the shards that you have with a glob, such as '{base}-*'."
+            advice = advice_on_gap(base, f"{total:05d}", suffix)
             if not files and (actual := _other_total(store, base, total, suffix)):
                 advice = (
                     f"The shards of that name have another total: use '{base}@{actual}{suffix}'."
@@ -200,6 +230,13 @@ def _other_total(store: Store, base: str, total: int, suffix: str) -> int | None
         return None
     totals = {found for dataset, found in shards if found and dataset == base + suffix}
     return None if total in totals else max(totals, default=None)
+
+
+def _check_no_gaps(store: Store, names: list[str], pattern: str = "*") -> None:
+    try:
+        check_no_gaps(names, pattern)
+    except FileNotFoundError as gap:
+        raise _explain_gap(gap, store, names) from None
 
 
 def _explain_gap(gap: FileNotFoundError, store: Store, names: list[str]) -> Exception:

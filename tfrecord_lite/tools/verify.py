@@ -102,7 +102,9 @@ def files_to_verify(
     """The files, and a new report that lists any unfinished writes among them."""
     report = Report()
     try:
-        files = find_files(source, storage_options, on_unfinished=report.errors.append)
+        files = find_files(
+            source, storage_options, inspecting=True, on_unfinished=report.errors.append
+        )
     except UnfinishedWriteError as error:
         # Some of the shards do not exist yet.
         files, report.errors = [], [error.with_traceback(None)]
