@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrecord_lite._wording import location
-from tfrecord_lite.datasets.missing_keys import SeenKeys, report
+from tfrecord_lite.datasets.missing_keys import KeySearch, SeenKeys
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.reference_decoder import parse_example
 from tfrecord_lite.framing.blocks import Block, Payloads
@@ -52,12 +53,16 @@ class KeyEdits:
     def __bool__(self) -> bool:
         return bool(self._keep or self._drop or self._rename)
 
-    def apply(self, blocks: Iterable[Block], *, is_whole_source: bool) -> Iterator[Block]:
+    def apply(
+        self, blocks: Iterable[Block], *, is_whole_source: bool, search: KeySearch | None = None
+    ) -> Iterator[Block]:
         """The edited records of one pass. A record without such keys keeps its bytes.
+
+        If the blocks are only part of the source, `search` looks for a name that they lack.
 
         Raises:
             DecodeError: A payload is not an Example.
-            ValueError: A new name is in use, or a name is in no record of the whole source.
+            ValueError: A new name is in use, or a name is in no record.
         """
         if not self:
             yield from blocks
@@ -65,7 +70,7 @@ class KeyEdits:
         editor = _Editor(self)
         for block in blocks:
             yield editor.edit(block)
-        editor.finish(is_whole_source)
+        editor.finish(is_whole_source, search)
 
     def names(self) -> list[tuple[str, str]]:
         """Each pattern or key that was given, after the name of its argument."""
@@ -114,15 +119,13 @@ class _Editor:
         self._seen.add(len(block))
         return Block(Payloads.of(payloads), block.paths, block.indexes)
 
-    def finish(self, is_whole_source: bool) -> None:
-        for option, name in self._unused:
-            typos = self._seen.missing(
-                name,
-                argument(option),
-                is_whole_source=is_whole_source,
-                is_required=option != "drop",
-            )
-            report(typos)
+    def finish(self, is_whole_source: bool, search: KeySearch | None) -> None:
+        for option, name in self._unused if self._seen.records else ():
+            if search and not is_whole_source and search(name, _comparison(option)):
+                continue
+            is_certain = is_whole_source or search is not None
+            [typo] = self._seen.missing(name, argument(option), is_whole_source=is_certain)
+            raise ValueError(f"{typo.message} Correct the name, or leave it out.")
 
     def _edit_payload(self, payload: bytes) -> bytes:
         message = parse_example(payload)
@@ -160,9 +163,13 @@ class _Editor:
             self._unused = [
                 (option, name)
                 for option, name in self._unused
-                if not (key == name if option == "rename" else _matches(key, name))
+                if not _comparison(option)(key, name)
             ]
         self._known |= keys
+
+
+def _comparison(option: str) -> Callable[[str, str], bool]:
+    return operator.eq if option == "rename" else _matches
 
 
 def _matches(key: str, pattern: str) -> bool:

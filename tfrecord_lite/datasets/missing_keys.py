@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Collection, Iterable
+import operator
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
+from tfrecord_lite.features.decoder import stored_tables
+from tfrecord_lite.framing.blocks import Block
 
 _MAX_REMEMBERED_KEYS = 10_000
 _MAX_COMPARED_CHARACTERS = 256
@@ -16,6 +21,31 @@ _MAX_COMPARED_CHARACTERS = 256
 class LikelyTypo(NamedTuple):
     message: str
     is_error: bool
+
+
+class KeySearch:
+    """Tells a rare key from a misspelt one, by reading the whole source until the key occurs.
+
+    Args:
+        make_events: Reads all the source's records. Anything but a `Block` is passed over.
+    """
+
+    def __init__(self, make_events: Callable[[], Iterable[object]]) -> None:
+        self._make_events = make_events
+        self._results: dict[tuple[str, object], bool] = {}
+
+    def __call__(self, name: str, matches: Callable[[str, str], bool] = operator.eq) -> bool:
+        """Whether any record has a key for which `matches(key, name)` is true."""
+        if (name, matches) not in self._results:
+            self._results[name, matches] = any(matches(key, name) for key in self._keys())
+        return self._results[name, matches]
+
+    def _keys(self) -> Iterable[str]:
+        for event in self._make_events():
+            if isinstance(event, Block):
+                with suppress(DecodeError):  # The pass that uses such a record reports it.
+                    for table in stored_tables(event.payloads, ()):
+                        yield from (*table.context_keys, *table.list_keys)
 
 
 class SeenKeys:
@@ -36,8 +66,8 @@ class SeenKeys:
     ) -> list[LikelyTypo]:
         """What to say of a key that did not occur. There is nothing to say without records.
 
-        It is not an error if other records of the source could have the key, or if the request
-        makes sense without the key and no other key is similar.
+        It is an error if a key is similar, or if the request needs the key and no record of the
+        whole source has it.
         """
         if not self.records:
             return []
@@ -47,7 +77,7 @@ class SeenKeys:
         if not near and (nearest := difflib.get_close_matches(key, short_keys, 1, cutoff=0.1)):
             hint = f"The nearest is {nearest[0]!r}. {hint}"
         which = "no record" if is_whole_source else f"no record of the {self.records:,} read"
-        is_error = is_whole_source and (is_required or near is not None)
+        is_error = near is not None or (is_whole_source and is_required)
         return [LikelyTypo(f"{which} has the key {key!r} of {named_by}. {hint}", is_error)]
 
 

@@ -48,11 +48,11 @@ class Selection:
         self.limit = None if limit is None else check_int("limit", limit, minimum=0)
         if sample_size is not None:
             sample_size = check_int("sample_size", sample_size, minimum=0)
-            if self.limit is not None and self.limit < sample_size:
-                warn_caller(
+            if self.limit and self.limit <= sample_size:
+                raise ValueError(
                     f"{argument('limit', self.limit)} applies first, so "
-                    f"{argument('sample_size', sample_size)} has no effect. Leave out "
-                    f"{argument('limit')} to sample the whole source."
+                    f"{argument('sample_size', sample_size)} would give the first records and no "
+                    f"sample. Leave out {argument('limit')} to sample the whole source."
                 )
         self.sample_size = sample_size
         self._seed = check_int("seed", seed)

@@ -6,9 +6,11 @@ in `messages`, and so does a batch that has a bad record, to find that record an
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
+from os.path import commonprefix
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -131,8 +133,20 @@ def _each_row(decode_one: Callable[[bytes], Any], payloads: Payloads) -> Iterato
         yield record
 
 
-def decoder_for(schema: Schema, *, batches: bool = False) -> Decoder:
-    """Check `schema`, and make the decoder for one pass over some data."""
+def decoder_for(
+    schema: Schema, *, batches: bool = False, search: Callable[[str], bool] | None = None
+) -> Decoder:
+    """Check `schema`, and make the decoder for one pass over some data.
+
+    `search` says whether any record of the whole source has a key. With it, a misspelt optional
+    key is refused at the first record that has the right spelling, and not at the end.
+    """
+    decoder = _new_decoder(schema, batches)
+    decoder.search = search
+    return decoder
+
+
+def _new_decoder(schema: Schema, batches: bool) -> Decoder:
     if schema is None:
         return _UntypedDecoder(None)
     if isinstance(schema, Mapping):
@@ -161,6 +175,7 @@ class Decoder:
     # Whether several batches can be decoded as one and then sliced, with the same result and
     # without much more memory.
     can_slice_batches = False
+    search: Callable[[str], bool] | None = None
 
     def __init__(self, wanted: Collection[str] | None = None) -> None:
         self._wanted = wanted
@@ -197,9 +212,19 @@ class Decoder:
 
     def warn_of_misspelt_keys(self) -> None:
         """Call at the end of a pass. A misspelt optional key would otherwise go unnoticed."""
+        for _, problem in self._misspelt_keys(self._seen):
+            warn_caller(problem)
+
+    def _misspelt_keys(self, stored: set[str]) -> Iterator[tuple[str, str]]:
+        """Each optional key that has not occurred and resembles one of `stored`, and a message."""
+        others = sorted(stored.difference(self._wanted or ()))
         for key in sorted(self._unseen):
-            if near := advice.near_match(key, self._seen.difference(self._wanted or ())):
-                warn_caller(f"No record has the key {key!r}. Did you mean {near!r}?")
+            if near := next((other for other in others if _is_misspelling(key, other)), None):
+                yield (
+                    key,
+                    f"No record has the key {key!r}. Did you mean {near!r}? If they are different "
+                    f"keys, add {near!r} to the schema too.",
+                )
 
     def _rows_by_column(self, payloads: Payloads) -> Iterator[Any] | None:
         return None
@@ -214,10 +239,32 @@ class Decoder:
     def _note_keys(self, *sections: Collection[str]) -> None:
         if not self._unseen:
             return
+        new: set[str] = set()
         for keys in sections:
-            self._unseen.difference_update(keys)
-            if len(self._seen) < _MAX_REMEMBERED_KEYS:
-                self._seen.update(keys)
+            new.update(keys)
+        self._unseen -= new
+        if len(self._seen) >= _MAX_REMEMBERED_KEYS or new <= self._seen:
+            return
+        if self.search:
+            for key, problem in self._misspelt_keys(new - self._seen):
+                if not self.search(key):
+                    raise ValueError(problem)
+                self._unseen.discard(key)
+        self._seen |= new
+
+
+def _is_misspelling(key: str, stored: str) -> bool:
+    """Stricter than `near_match`, as related keys are alike: `box/area` and `box/view`, `x_1` and
+    `x_2`, `weight` and `height`.
+    """
+    key, stored = key.lower(), stored.lower()
+    if stored.endswith(f"/{key}") or re.sub(r"[\W_]", "", key) == re.sub(r"[\W_]", "", stored):
+        return True
+    shared = len(re.sub(r"[^/_.]*\Z", "", commonprefix([key, stored])[:256]))
+    key, stored = key[shared:], stored[shared:]
+    if key[1:] == stored[1:] or re.sub(r"\d", "", key) == re.sub(r"\d", "", stored):
+        return False
+    return sorted(key) == sorted(stored) or advice.near_match(key, [stored]) is not None
 
 
 class _MessageDecoder(Decoder):
@@ -312,6 +359,7 @@ class _TypedDecoder(Decoder):
         keys = {field.key for field in fields}
         super().__init__(keys.union(*(field.element.dimension_keys for field in fields)))
         self._fields = fields
+        self._unseen = keys - {field.key for field in fields if field.is_required}
         # A key that the schema reads from both sections cannot be in the wrong one.
         in_lists = {field.key for field in fields if field.has_steps}
         self._in_both = {field.key for field in fields if not field.has_steps} & in_lists

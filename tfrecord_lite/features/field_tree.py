@@ -121,6 +121,33 @@ def is_false_example(payload: bytes) -> bool:
     return not any(keys) or bool(fields_outside_example(payload))
 
 
+def loses_content(payload: bytes, example: SequenceExample) -> bool:
+    """Whether `example`, which was parsed from `payload`, could come from a different message.
+
+    Parsing keeps only the last of a repeated key or field, and forgets the order of keys. That
+    order counts in a list of texts, which parses as keys without a feature.
+    """
+    has_values = _has_values(example)
+    if has_values and example.ByteSize() == len(payload):
+        return False
+    try:
+        sections = [part for part in _parts(payload) if part[0] in (1, 2)]
+        entries = [_parts(data) for _, part in sections for n, data in _parts(part) if n == 1]
+    except DecodeError:
+        return True
+    numbers = [sorted(number for number, _ in entry) for entry in entries]
+    keys = len(example.context.feature) + len(example.feature_lists.feature_list)
+    if len(entries) != keys or any(len(each) != len(set(each)) for each in numbers):
+        return True
+    is_divided = len(sections) != len(dict(sections))
+    return not has_values and (is_divided or any(each != [1, 2] for each in numbers))
+
+
+def _parts(data: bytes) -> list[tuple[int, bytes]]:
+    fields = unknown_field_list(parse_as(Empty, data))
+    return [(f.field_number, f.data) for f in fields if f.wire_type == _LENGTH_DELIMITED]
+
+
 def fields_outside_example(payload: bytes) -> list[Field]:
     """The fields of a valid Example that are no part of an Example, each named by its path."""
     if not discard_unknown_fields(parse_as(SequenceExample, payload)):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
@@ -14,8 +13,7 @@ from typing import Any, TypeAlias
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import Message
 
-from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite._wording import listed, location
+from tfrecord_lite._wording import listed
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.field_tree import message_as_json, unknown_fields
 from tfrecord_lite.features.reference_decoder import parse_as
@@ -28,11 +26,10 @@ MAX_DESCRIPTOR_BYTES = 64 << 20
 _DESCRIPTOR_SUFFIXES = (".desc", ".dsc", ".pb", ".binpb", ".protoset")
 _COMPILE = "protoc --include_imports --descriptor_set_out=types.desc"
 _MAX_LISTED_NAMES = 10
-_MAX_COUNTED_FIELDS = 1000
 
 
 class MessageType:
-    """Parses payloads as one type, and keeps count of the fields that the type lacks.
+    """Parses payloads as one type.
 
     Args:
         proto: A message class, "MODULE:CLASS", or "FILE.desc:NAME" for a descriptor set.
@@ -46,9 +43,6 @@ class MessageType:
             raise error(f"{argument('proto')} must name a protobuf message class, not {proto!r}")
         self._class: type[Message] = found
         self.name: str = found.DESCRIPTOR.full_name
-        self._unknown: Counter[str] = Counter()
-        self._incomplete = 0
-        self._first_incomplete = ""
 
     def parse(self, payload: bytes, path: str, index: int) -> Message:
         try:
@@ -60,28 +54,23 @@ class MessageType:
             )
             raise DecodeError(problem, path=path, index=index) from None
 
-    def as_json(self, payload: bytes, path: str, index: int) -> Any:
-        """The payload in protobuf's JSON form. Call `warn_of_unknown_fields` after the last."""
+    def as_json(self, payload: bytes, path: str, index: int, *, partly: bool = False) -> Any:
+        """The payload in protobuf's JSON form. Only with `partly` may the type lack any field."""
         message = self.parse(payload, path, index)
+        if not partly and (names := {str(field.name) for field in unknown_fields(message)}):
+            problem = (
+                f"the record has fields that {self.name} lacks, which would be lost: "
+                f"{_listed(sorted(names))}. Give the type, and the version of it, that wrote the "
+                "data. `tfrecord-lite head` shows these fields, and with --json exports them."
+            )
+            raise DecodeError(problem, path=path, index=index)
         try:
-            result = message_as_json(message)
+            return message_as_json(message)
         except DecodeError as error:
             raise DecodeError(error.problem, path=path, index=index) from None
-        if names := {str(field.name) for field in unknown_fields(message)}:
-            self._incomplete += 1
-            self._first_incomplete = self._first_incomplete or location(path, index)
-            is_full = len(self._unknown) > _MAX_COUNTED_FIELDS
-            self._unknown.update(sorted(names & self._unknown.keys() if is_full else names))
-        return result
 
     def warn_of_unknown_fields(self) -> None:
-        if self._incomplete:
-            fields = _listed(f"{name} (in {n:,})" for name, n in self._unknown.most_common())
-            warn_caller(
-                f"Fields that {self.name} does not know were left out of {self._incomplete:,} of "
-                f"the records: {fields}. The first is {self._first_incomplete}. The type may be "
-                "the wrong one, or older than the data. `tfrecord-lite head` shows these fields."
-            )
+        """Does nothing, as `as_json` refuses such fields."""
 
 
 def _is_message_class(value: object) -> bool:

@@ -143,7 +143,7 @@ def _record_as_json(
     result: dict[str, Any] = {"path": path, "index": index}
     unknown = []
     if proto:
-        result["message"] = proto.as_json(payload, path, index)
+        result["message"] = proto.as_json(payload, path, index, partly=True)
         unknown = unknown_fields(proto.parse(payload, path, index))
     elif _is_example(payload):
         result |= example_as_json(payload)

@@ -16,7 +16,7 @@ from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite._wording import location, shortened
 from tfrecord_lite.datasets.batching import decoding_chunks, located, thread_count
-from tfrecord_lite.datasets.missing_keys import LikelyTypo, SeenKeys, report
+from tfrecord_lite.datasets.missing_keys import KeySearch, LikelyTypo, SeenKeys, report
 from tfrecord_lite.datasets.read_options import Event, ReadOptions
 from tfrecord_lite.datasets.where.conditions import Condition, is_number
 from tfrecord_lite.errors import CorruptRecordError, DecodeError
@@ -49,9 +49,13 @@ class _Tested(NamedTuple):
 
 
 class Matcher:
-    """Tests the records of one pass. Call `finish` at its end, to report likely typos."""
+    """Tests the records of one pass. Call `finish` at its end, to report likely typos.
 
-    def __init__(self, conditions: Sequence[Condition]) -> None:
+    If the pass covers only part of the source, `search` looks for a key that the part lacks.
+    """
+
+    def __init__(self, conditions: Sequence[Condition], search: KeySearch | None = None) -> None:
+        self._search = search
         self._tests = [_Test(condition) for condition in conditions]
         self._wanted = frozenset(condition.key for condition in conditions)
         self._unseen = set(self._wanted)
@@ -69,10 +73,12 @@ class Matcher:
         def test(item: list[Block] | CorruptRecordError) -> _Tested | CorruptRecordError:
             return self._test(Block.join(item)) if isinstance(item, list) else item
 
+        # Only the main thread sees Ctrl-C during a search, which holds the GIL in any case.
+        has_pattern = any(each.condition.operator == "~" for each in self._tests)
         for item in prefetch_map(
             lambda: decoding_chunks(make_events(), is_repeatable=is_repeatable),
             test,
-            threads=thread_count(options.threads) if is_repeatable else 0,
+            threads=thread_count(options.threads) if is_repeatable and not has_pattern else 0,
         ):
             if isinstance(item, CorruptRecordError):
                 options.handle(item)
@@ -98,11 +104,13 @@ class Matcher:
         for test in self._tests:
             condition = test.condition
             if condition.key in self._unseen:
+                if self._search and not is_whole_source and self._search(condition.key):
+                    continue
                 typos += self._seen.missing(
                     condition.key,
                     f"the condition {condition.text!r:.200}",
-                    is_whole_source=is_whole_source,
-                    is_required=not test.holds_without_key(),
+                    is_whole_source=is_whole_source or self._search is not None,
+                    is_required=not (condition.is_length and test.holds_without_key()),
                 )
             elif problem := test.number_against_text():
                 typos.append(LikelyTypo(problem, is_error=is_whole_source))

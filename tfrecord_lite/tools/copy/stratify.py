@@ -34,10 +34,14 @@ _MAX_VALUE_BYTES = 1024
 _SHOWN_VALUES = 5
 # The value of a record that has none, so that those records are divided in proportion too.
 _NO_VALUE = None
+_ZERO_AND_ONE = {0, 1, "0.0", "1.0"}
 
 
 class Strata:
-    """The values that each record has for one key. `observe` all the records, then `assign`."""
+    """The values that each record has for one key. `observe` all the records, then `assign`.
+
+    If all are vectors of zeros and ones, of one length, the values are the positions of the ones.
+    """
 
     def __init__(self, key: str) -> None:
         if not isinstance(key, str):
@@ -49,6 +53,9 @@ class Strata:
         self._values: dict[Any, int] = {}
         self._groups: dict[tuple[int, ...], int] = {}
         self._group_of_record = array("q")
+        # The same records by the positions of their ones, for as long as they are such vectors.
+        self._by_position: Strata | None = None
+        self._width = 0
 
     def observe(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Note the values of the blocks as they pass."""
@@ -63,6 +70,14 @@ class Strata:
         """Like `assign_splits`, for the `total` records that were observed."""
         if not self._has_key:
             report(self._seen.missing(self._key, argument("stratify"), is_whole_source=True))
+        if self._by_position:
+            return self._by_position.assign(splits, seed, total)
+        is_vector = all(isinstance(value, str) or value in (0, 1) for value in self._values)
+        if is_vector and len(self._groups) == 1 and len(self._values) > 1 and total > 1:
+            raise ValueError(
+                f"cannot stratify by {self._key!r}: every record has the same set of values, as "
+                "smoothed one-hot labels do. Choose a key that holds classes."
+            )
         groups = np.frombuffer(self._group_of_record, np.int64)
         sizes = np.bincount(groups, minlength=len(self._groups))
         random = SplitMix64("stratify", seed)
@@ -92,8 +107,22 @@ class Strata:
                 for own, (start, end) in zip(values_of_record, row_bounds(offsets), strict=True):
                     own += items[start:end]
         for own in values_of_record:
-            group = tuple(sorted({self._number_of(value) for value in own or [_NO_VALUE]}))
-            self._group_of_record.append(self._groups.setdefault(group, len(self._groups)))
+            if own and not self._width:
+                self._width = len(own)
+                self._by_position = Strata(self._key)
+                self._by_position._has_key = True
+                for _ in self._group_of_record:
+                    self._by_position._add_record([])
+            if self._by_position:
+                if not own or (len(own) == self._width > 1 and _ZERO_AND_ONE.issuperset(own)):
+                    self._by_position._add_record([n for n, v in enumerate(own) if v in (1, "1.0")])
+                else:
+                    self._by_position = None
+            self._add_record(own)
+
+    def _add_record(self, values: list[Any]) -> None:
+        group = tuple(sorted({self._number_of(value) for value in values or [_NO_VALUE]}))
+        self._group_of_record.append(self._groups.setdefault(group, len(self._groups)))
 
     def _number_of(self, value: Any) -> int:
         if value not in self._values:

@@ -2,7 +2,7 @@
 
 The order of keys and the packing of numbers do not count, and every NaN equals every other.
 Everything else does: kinds, the order of values, the sign of zero, and unknown fields. A payload
-that is not an Example is compared as bytes.
+that is not an Example, or that parses as one only by losing content, is compared as bytes.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import numpy as np
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
+from tfrecord_lite.features.field_tree import loses_content
 from tfrecord_lite.features.reference_decoder import parse_example, stored_value
 from tfrecord_lite.features.stored_columns import FeatureKey, Table
 from tfrecord_lite.features.values import BYTES, FLOAT, Stored, kind_of
@@ -28,7 +29,8 @@ _SHOWN_BYTES = 40
 def canonical(payload: bytes, *, may_have_other_nans: bool = True) -> bytes:
     """Bytes that are equal exactly if the records are. Looking for NaNs takes most of the time."""
     message = _parsed(payload, may_have_other_nans)
-    return payload if message is None else message.SerializeToString(deterministic=True)
+    # No message starts with a zero byte, so the two forms cannot be equal.
+    return b"\0" + payload if message is None else message.SerializeToString(deterministic=True)
 
 
 def has_other_nans(table: Table) -> bool:
@@ -97,6 +99,8 @@ def _parsed(payload: bytes, replaces_nans: bool) -> SequenceExample | None:
     try:
         message = parse_example(payload)
     except DecodeError:
+        return None
+    if loses_content(payload, message):
         return None
     if not message.context.feature and not message.context.ByteSize():
         message.ClearField("context")
