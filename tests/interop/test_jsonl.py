@@ -209,10 +209,10 @@ def test_unreadable_files_say_what_to_do(pack, data, message):
         pack(data)
 
 
-@pytest.mark.parametrize("number", [0.123456789012, 1700000001.0, 123456790.0, 1e-60])
-def test_rounding_warns_and_float64_avoids_it(pack, number):
+@pytest.mark.parametrize("number", [1700000001.0, -123456790.0, 16777216.5])
+def test_a_large_float_that_would_change_needs_float64(pack, number):
     text = f'{{"x": {number!r}, "price": 19.99}}\n{{"x": [1, 2], "price": 0.1234567}}'
-    with pytest.warns(UserWarning, match=r"rounded 'x' \([^)]*\)\. "):
+    with pytest.raises(tfr.EncodeError, match=r"key 'x': .*line 1: .*float64="):
         pack(text)
     rows = tfr.read(pack(text, float64=["x"]), {"x": tfr.Raw("float64")})
     assert [row["x"].tolist() for row in rows] == [[number], [1, 2]]
@@ -263,9 +263,48 @@ def test_a_long_string_may_span_several_reads(pack):
     assert_holds(pack(json.dumps([{"a": text}] * 2)), [{"a": [text.encode()]}] * 2)
 
 
-def test_a_file_that_wraps_its_records_in_one_object_warns(pack):
-    with pytest.warns(UserWarning, match="one JSON object"):
-        pack(json.dumps({"data": ROWS}))
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        {"v": 1, "data": [{"x": 1}, {"x": 2}]},
+        {"a": {"0": 1, "1": 2}},
+        {"p": {"x": 1}, "q": {"x": 2}},
+    ],
+)
+def test_one_object_that_may_hold_the_records_needs_brackets(pack, wrapper):
+    with pytest.raises(tfr.DecodeError, match="one JSON object"):
+        pack(json.dumps(wrapper))
+    assert tfr.count(pack(json.dumps([wrapper]))) == 1
+
+
+def test_one_plain_record_with_a_nested_object_packs(pack):
+    assert_holds(pack('{"id": 1, "size": {"w": 2}}'), [{"id": [1], "size/w": [2]}])
+
+
+def test_unpacked_large_floats_pack_again(tmp_path):
+    numbers = np.float32([123456789, 1.7e18, 2**63, 9.223373e18, -3e38])
+    round_trip(tfr.write(tmp_path / "a", [{"x": x, "all": numbers} for x in numbers]), tmp_path)
+
+
+def test_a_long_record_is_measured_before_it_is_held(pack, monkeypatch):
+    limits = {"CHUNK": 16, "MAX_UNMEASURED": 64, "MAX_LINE": 1000}
+    for name, limit in limits.items():
+        monkeypatch.setattr(f"tfrecord_lite.interop.tables.jsonl.reader._{name}_CHARACTERS", limit)
+    line = json.dumps({"a": "é" * 900}, ensure_ascii=False)
+    for data in (f"{line}\r\n{line}", gzip.compress(f"{line}\n{line}\n".encode())):
+        assert_holds(pack(data), [{"a": ["é".encode() * 900]}] * 2)
+    with pytest.raises(tfr.DecodeError, match=r"line 2: .*limit of 2 GiB"):
+        pack(f'{line}\n{{"a": "' + "x" * 2000)
+    with pytest.raises(tfr.DecodeError, match="each record on one line"):
+        pack('{"a": [' + "1,\n" * 100)
+
+
+def test_partition_folders_give_keys(tmp_path):
+    for year in (2023, 2024):
+        (tmp_path / f"in/year={year}").mkdir(parents=True)
+        (tmp_path / f"in/year={year}/part.json").write_text('{"x": 1}')
+    jsonl.pack(tmp_path / "in", tmp_path / "out")
+    assert_holds(tmp_path / "out", [{"x": [1], "year": [year]} for year in (2023, 2024)])
 
 
 def test_a_folder_packs_as_one_dataset_into_splits(tmp_path):

@@ -11,7 +11,7 @@ from hypothesis import given
 import tfrecord_lite as tfr
 from tests.interop import tables
 from tests.interop.tables import assert_holds, content, payload_of
-from tfrecord_lite.interop import parquet
+from tfrecord_lite.interop import arrow, parquet
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -144,18 +144,34 @@ def test_what_cannot_be_stored_is_named_and_nothing_is_written(
     assert [path.name for path in tmp_path.iterdir()] == ["in.parquet"]
 
 
-@pytest.mark.parametrize(
-    ("value", "message"),
-    [
-        (0.123456789012, "0.123456789012 became 0.12345679"),
-        (16777217.0, "16777217.0 became 16777216.0"),
-        (Decimal("0.10000000000000000001"), "0.10000000000000000001 became 0.1"),
-        (dt.timedelta(seconds=1), "a count of us"),
-    ],
-)
-def test_no_loss_is_silent(pack, value, message):
-    with pytest.warns(UserWarning, match=message):
+@pytest.mark.parametrize("value", [16777217.0, Decimal("123456789.50")])
+def test_a_large_float_that_would_change_is_refused(pack, value):
+    with pytest.raises(tfr.EncodeError, match=r"row 2: float32 would change .*float64="):
         pack(pa.array([None, None, value]))
+
+
+def test_durations_keep_one_unit(pack, tmp_path):
+    with pytest.warns(UserWarning, match="a count of us"):
+        assert_holds(pack([dt.timedelta(seconds=1)]), [{"x": [1_000_000]}])
+    pq.write_table(pa.table({"x": pa.array([1], pa.duration("ns"))}), tmp_path / "ns.parquet")
+    with pytest.raises(tfr.EncodeError, match=r"count of ns, but .* count of us"):
+        parquet.pack(tmp_path / "*.parquet", tmp_path / "mixed")
+
+
+def test_tfds_shards_give_their_examples(tmp_path):
+    payloads = [tfr.encode({"label": n}) for n in range(2)]
+    (tmp_path / "d").mkdir()
+    for n, payload in enumerate(payloads):
+        shard = tmp_path / f"d/d-train.parquet-0000{n}-of-00002"
+        pq.write_table(pa.table({"data": [payload]}), shard)
+    parquet.pack(tmp_path / "d", tmp_path / "out")
+    assert list(tfr.read_records(tmp_path / "out")) == payloads
+
+
+def test_too_many_columns_are_refused(tmp_path):
+    table = pa.Table.from_arrays([pa.array([1])] * 50_001, [*map(str, range(50_001))])
+    with pytest.raises(tfr.DecodeError, match="at most 50,000"):
+        arrow.write(tmp_path / "out", table)
 
 
 def test_float64_keeps_every_digit_or_refuses(pack):

@@ -86,7 +86,14 @@ def unpack(
     if proto is None:
         try:
             return unpack_records(
-                source, output, write_examples, options, selection, edits, progress=progress
+                source,
+                output,
+                write_examples,
+                options,
+                selection,
+                edits,
+                progress=progress,
+                has_columns=False,
             )
         except DecodeError as error:
             if error.key is not None or error.index is None:
@@ -149,5 +156,5 @@ def pack(
         jsonl.pack("data.jsonl", "data.tfrecord", splits={"train": 0.8, "val": 0.2})
     """
     options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
-    encode = partial(JsonEncoder(schema, float64).payloads, progress=progress)
+    encode = partial(JsonEncoder(schema, float64).payloads, source, progress=progress)
     return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)

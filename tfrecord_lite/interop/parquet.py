@@ -13,6 +13,7 @@ from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.datasets.writer import WriteOptions
+from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.tables import require_pyarrow
@@ -120,12 +121,19 @@ def pack(
     """
     require_pyarrow()
     from tfrecord_lite.interop.tables.arrow.encoder import ArrowEncoder
-    from tfrecord_lite.interop.tables.parquet_files import read_parquet
+    from tfrecord_lite.interop.tables.parquet_files import read_parquet, read_tfds_shard
 
     options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
     encoder = ArrowEncoder(schema, float64)
 
     def encode(files: list[RecordFile]) -> Iterator[bytes]:
+        if all(read_tfds_shard(file) is not None for file in files):
+            if schema is not None or float64:
+                raise ValueError(
+                    "these are TFDS shards, whose Examples are copied as they are. Leave out "
+                    f"{argument('float64')} and the schema."
+                )
+            return (payload for file in files for payload in read_tfds_shard(file) or ())
         return encoder.file_payloads(source, files, map(read_parquet, files), progress)
 
     return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)

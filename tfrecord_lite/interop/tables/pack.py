@@ -26,6 +26,8 @@ from tfrecord_lite.storage.urls import StorageOptions
 # The most records that are converted at once.
 MAX_ROWS = 8192
 
+TFDS_PARQUET_SHARD = re.compile(r"\.parquet-\d+-of-\d+$")
+
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
@@ -68,7 +70,11 @@ def _find_tables(
         return find_files(source, storage_options)
     name = os.fsdecode(source)
     if os.path.isdir(name):
-        if not (paths := table_files_in(name, suffixes)):
+        paths = table_files_in(name, suffixes)
+        if not paths and ".parquet" in suffixes:
+            below = glob.glob(os.path.join(glob.escape(name), "**", "*-of-*"), recursive=True)
+            paths = sorted(filter(TFDS_PARQUET_SHARD.search, below))
+        if not paths:
             raise FileNotFoundError(f"the folder {name!r} holds no {suffixes[0]} files")
     else:
         found = [] if os.path.exists(name) else glob.glob(name, recursive=True)

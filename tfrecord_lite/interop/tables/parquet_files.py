@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfrecord_lite.errors import DecodeError, argument
-from tfrecord_lite.interop.tables.arrow.encoder import rows_per_batch, with_named_index
+from tfrecord_lite.interop.tables.arrow.encoder import (
+    check_columns,
+    rows_per_batch,
+    with_named_index,
+)
 from tfrecord_lite.interop.tables.arrow.inferred_columns import StoredColumns
-from tfrecord_lite.interop.tables.pack import MAX_ROWS
+from tfrecord_lite.interop.tables.pack import MAX_ROWS, TFDS_PARQUET_SHARD
 from tfrecord_lite.interop.tables.profiled_records import ProfiledRecords
 from tfrecord_lite.storage.files import RecordFile
 
@@ -63,6 +68,7 @@ def read_parquet(file: RecordFile) -> Iterator[pa.RecordBatch]:
             table = pq.ParquetFile(
                 stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
             )
+            check_columns(table.schema_arrow, file.name)
             batches = _read_row_groups(table)
             yield from with_named_index(batches, table.schema_arrow, table.metadata.num_rows)
         except (pa.ArrowException, OSError) as error:
@@ -71,6 +77,18 @@ def read_parquet(file: RecordFile) -> Iterator[pa.RecordBatch]:
                 raise
             problem = f"the file is not Parquet, or is damaged ({str(error).strip()})"
             raise DecodeError(problem, path=file.name) from None
+
+
+def read_tfds_shard(file: RecordFile) -> Iterator[bytes] | None:
+    """The serialized Examples, if this is a shard that TFDS wrote. They are its only column."""
+    if not TFDS_PARQUET_SHARD.search(file.name):
+        return None
+    batches = read_parquet(file)
+    if (first := next(batches, None)) is None:
+        return iter(())
+    if first.schema.names != ["data"] or first.schema.types != [pa.binary()]:
+        return None
+    return (payload for batch in chain([first], batches) for payload in batch["data"].to_pylist())
 
 
 def _read_row_groups(table: pq.ParquetFile) -> Iterator[pa.RecordBatch]:

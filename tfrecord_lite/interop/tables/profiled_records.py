@@ -23,6 +23,17 @@ from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.interop.tables.pack import MAX_ROWS, repeatable, watch
 from tfrecord_lite.storage.files import RecordFile
 
+MAX_KEYS = 50_000
+
+
+def check_width(keys: int, path: str | None = None) -> None:
+    if keys > MAX_KEYS:
+        raise DecodeError(
+            f"there are {keys:,} keys or more, and a table takes at most {MAX_KEYS:,}. Select "
+            "some by name, or use JSON Lines.",
+            path=path,
+        )
+
 
 class ProfiledRecords:
     """Records whose keys have been profiled in a first pass, and that are ready for a second.
@@ -39,6 +50,7 @@ class ProfiledRecords:
         second_pass: Iterable[Block],
         wanted: Collection[str] | None = None,
         *,
+        has_columns: bool = True,
         check_unchanged: Callable[[], None] = lambda: None,
         progress: bool = False,
     ) -> None:
@@ -51,6 +63,8 @@ class ProfiledRecords:
             self.records += table.size
             for key, column in table.columns().items():
                 profiles[key].add(column)
+            if has_columns:
+                check_width(len(profiles))
         self.profiles = dict(sorted(profiles.items()))
 
     def blocks(self) -> Iterator[Block]:
@@ -93,6 +107,7 @@ def profile_files(
     *,
     wanted: Collection[str] | None = None,
     edits: KeyEdits | None = None,
+    has_columns: bool = True,
     progress: bool = False,
 ) -> ProfiledRecords:
     """Make the first pass over record files. It covers all shards, so that they get equal types."""
@@ -104,5 +119,10 @@ def profile_files(
     first = RecordReader(files, first_options, selection=selection, edits=edits)
     second = RecordReader(files, options, selection=selection, edits=edits)
     return ProfiledRecords(
-        first.blocks(), second.blocks(), wanted, check_unchanged=watch(files), progress=progress
+        first.blocks(),
+        second.blocks(),
+        wanted,
+        has_columns=has_columns,
+        check_unchanged=watch(files),
+        progress=progress,
     )

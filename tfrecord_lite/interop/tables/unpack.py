@@ -30,11 +30,14 @@ def unpack_records(
     *,
     progress: bool,
     is_text: bool = True,
+    has_columns: bool = True,
 ) -> int:
     """The `unpack` of every table format. `write` returns the number of records that it wrote."""
     files = find_files(source, options.storage_options)
     with open_output(output, files, options.storage_options, is_text=is_text) as stream:
-        records = profile_files(files, options, selection, edits=edits, progress=progress)
+        records = profile_files(
+            files, options, selection, edits=edits, has_columns=has_columns, progress=progress
+        )
         return write(records, stream)
 
 

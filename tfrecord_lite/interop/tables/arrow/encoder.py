@@ -54,7 +54,8 @@ from tfrecord_lite.interop.tables.arrow.leaves import (
     validity,
 )
 from tfrecord_lite.interop.tables.pack import MAX_ROWS, partition_columns
-from tfrecord_lite.interop.tables.rounding import RoundingReport, name_set
+from tfrecord_lite.interop.tables.profiled_records import MAX_KEYS, check_width
+from tfrecord_lite.interop.tables.rounding import name_set
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source
 
@@ -69,9 +70,16 @@ def rows_per_batch(rows: int, size: int) -> int:
     return max(min(MAX_ROWS, _BATCH_BYTES * rows // max(size, 1)), 1)
 
 
+def check_columns(schema: pa.Schema, path: str | None = None) -> None:
+    """Apply the limit on keys. The extra columns of a key do not count."""
+    if len(schema) > MAX_KEYS:
+        check_width(sum(KEY_METADATA not in (field.metadata or ()) for field in schema), path)
+
+
 def batches_of(table: Any) -> Iterable[pa.RecordBatch]:
     """The batches of anything that `arrow.write` takes."""
     if isinstance(table, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        check_width(len(table.columns))
         try:
             table = pa.Table.from_pandas(table)
         except (pa.ArrowException, ValueError, OverflowError) as error:
@@ -122,8 +130,7 @@ class ArrowEncoder:
         self._encoder = Encoder(schema)
         self._float64 = name_set(float64)
         self._unused_float64 = set(self._float64)
-        self._rounding = RoundingReport()
-        self._notes: dict[str, None] = {}
+        self._notes: dict[str, tuple[str, ...]] = {}
         # Each key's kind so far, and whether it is a feature list.
         self._forms: dict[str, tuple[int, bool]] = {}
         self._file, self._row = "", 0
@@ -156,6 +163,7 @@ class ArrowEncoder:
         has_rows = False
         with progress_bar(shown=progress) as bar:
             for batch in batches:
+                check_columns(batch.schema)
                 step = rows_per_batch(len(batch), self._working_bytes(batch))
                 for start in range(0, len(batch), step):
                     has_rows = True
@@ -164,9 +172,9 @@ class ArrowEncoder:
         if self._unused_float64 and has_rows:
             key = min(self._unused_float64)
             raise ValueError(f"{argument('float64')} names {key!r}, but there is no such column")
-        self._rounding.warn()
-        for note in self._notes:
-            warn_caller(note)
+        for key, notes in self._notes.items():
+            for note in notes:
+                warn_caller(f"The key {key!r} holds {note}, and the records do not say so.")
 
     def _working_bytes(self, batch: pa.RecordBatch) -> int:
         """The batch's size, without the nulls of sparse columns, which take no memory to encode."""
@@ -207,12 +215,24 @@ class ArrowEncoder:
                     if leaf.key in names:
                         raise EncodeError("two columns have this name. Rename one.", key=leaf.key)
                     names.add(leaf.key)
-                notes = (f"The key {leaf.key!r} {note}." for note in leaf.notes)
-                self._notes.update(dict.fromkeys(notes))
+                self._check_meaning(leaf)
                 # Lists that hold nothing but NaN get the null type.
                 is_all_null = bool(leaf.levels) and types.is_null(leaf.values.type)
                 is_float = types.is_floating(leaf.values.type) or is_all_null
                 yield leaf, metadata, bool(is_numpy) and is_float
+
+    def _check_meaning(self, leaf: Leaf) -> None:
+        """Refuse to mix numbers that mean different things, such as seconds and nanoseconds."""
+        if pa.types.is_null(leaf.values.type):
+            return
+        earlier = self._notes.setdefault(leaf.key, leaf.notes)
+        if earlier != leaf.notes:
+            now, before = (" and ".join(each) or "plain values" for each in (leaf.notes, earlier))
+            raise EncodeError(
+                f"the column holds {now}, but in an earlier file it held {before}. Cast it to one "
+                "type, or pack the files separately.",
+                key=leaf.key,
+            )
 
     def _apply_float64(self, leaf: Leaf) -> Leaf:
         if is_text_or_bytes(leaf.values):
@@ -302,9 +322,9 @@ class ArrowEncoder:
         if pa.types.is_null(leaf.values.type):
             packed = PackedColumn(NO_KIND, [b""] * len(is_valid))
         elif may_be_sparse and _SPARSE_ROWS * np.count_nonzero(is_valid) < len(is_valid):
-            return pack_sparse_column(stored_values(leaf, self._rounding), offsets, is_valid)
+            return pack_sparse_column(stored_values(leaf), offsets, is_valid)
         else:
-            packed = pack_column(stored_values(leaf, self._rounding), offsets)
+            packed = pack_column(stored_values(leaf), offsets)
         return packed if is_valid.all() else packed._replace(nulls=~is_valid)
 
     def _check_form(self, source: FeatureKey, kind: int) -> None:

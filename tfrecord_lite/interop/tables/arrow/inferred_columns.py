@@ -27,7 +27,6 @@ KEY_METADATA = b"tfrecord_lite.key"
 KINDLESS_METADATA = b"tfrecord_lite.kindless"
 KINDLESS_IF_NULL, KINDLESS_IF_TRUE = b"null", b"true"
 
-_MAX_COLUMNS = 50_000
 _MAX_CELLS_PER_BATCH = 1 << 22
 
 
@@ -75,11 +74,6 @@ class StoredColumns:
     """
 
     def __init__(self, records: ProfiledRecords, keys: list[str] | None, *, lossless: bool) -> None:
-        if len(records.profiles) > _MAX_COLUMNS:
-            raise DecodeError(
-                f"the records have {len(records.profiles):,} keys, and a table takes at most "
-                f"{_MAX_COLUMNS:,}. Select some by name, or use JSON Lines."
-            )
         self._records = records
         by_key = {
             key: [column for source in sources for column in self._columns_for(source, lossless)]

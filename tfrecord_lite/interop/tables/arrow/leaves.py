@@ -13,7 +13,7 @@ from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.nulls import NULL_IN_LIST
 from tfrecord_lite.features.encoding.packing import stored_numbers
-from tfrecord_lite.features.numbers import first_out_of_range
+from tfrecord_lite.features.numbers import first_out_of_range, large_floats_changed
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.interop.tables.arrow.arrays import (
     ArrowArray,
@@ -22,7 +22,7 @@ from tfrecord_lite.interop.tables.arrow.arrays import (
     to_numpy,
     with_suffix,
 )
-from tfrecord_lite.interop.tables.rounding import RoundingReport, float64_advice
+from tfrecord_lite.interop.tables.rounding import float64_advice
 
 _LISTS = (
     pa.ListArray,
@@ -32,7 +32,7 @@ _LISTS = (
     pa.LargeListViewArray,
 )
 # Extension types that lose no meaning when only their storage is kept.
-_PLAIN_EXTENSIONS = ("arrow.uuid", "arrow.json", "arrow.bool8")
+_PLAIN_EXTENSIONS = ("arrow.uuid", "arrow.json", "arrow.bool8", "arrow.fixed_shape_tensor")
 # A decimal with more significant digits than the 15 that float64 always keeps.
 _OVER_15_DIGITS = r"^-?[0.]*[1-9](\.?\d){14,}\.?[1-9]"
 
@@ -50,7 +50,7 @@ class Leaf(NamedTuple):
     Attributes:
         first_row: The number that messages give the batch's first row.
         levels: The lists around the values, outermost first.
-        notes: Warnings about meaning that the stored values will not carry.
+        notes: What the values mean, where the records will not say it.
     """
 
     key: str
@@ -88,8 +88,10 @@ def leaves_of(leaf: Leaf) -> Iterator[Leaf]:
     array = leaf.values
     arrow_type = array.type
     if isinstance(array, pa.ExtensionArray):
-        if arrow_type.extension_name not in _PLAIN_EXTENSIONS:
-            note = f"holds the underlying values of {arrow_type}, and the records do not say so"
+        # A tensor is stored flat in any record, so only another order of its axes is news.
+        order = getattr(arrow_type, "permutation", None) or []
+        if arrow_type.extension_name not in _PLAIN_EXTENSIONS or order != sorted(order):
+            note = f"the underlying values of {arrow_type}"
             leaf = leaf._replace(notes=(*leaf.notes, note))
         yield from leaves_of(leaf._replace(values=array.storage))
     elif isinstance(array, pa.DictionaryArray):
@@ -132,28 +134,27 @@ def numbers_in(array: ArrowArray) -> Array:
         return np.array([int(value.as_py()) for value in array], object)
 
 
-def stored_values(leaf: Leaf, rounding: RoundingReport) -> Array:
+def stored_values(leaf: Leaf) -> Array:
     """The values of a leaf that has no nulls, as int64, float32 or bytes."""
     if is_text_or_bytes(leaf.values):
         return to_numpy(leaf.values.cast(pa.large_binary()))
     numbers = numbers_in(leaf.values)
     try:
-        stored = stored_numbers(numbers)
+        return stored_numbers(numbers)
     except EncodeError:
         # The general message advises a spec. Here, the advice is about the table.
         if numbers.dtype.kind == "f":
             too_large = numbers == first_out_of_range(numbers, np.dtype(np.float32))
             leaf.refuse(too_large, "{} is too large for float32. " + float64_advice())
+            leaf.refuse(
+                large_floats_changed(numbers),
+                f"float32 would change {{}}. {float64_advice()} Or cast the column to integers, "
+                "or to float32 to round it.",
+            )
         integers = numbers.astype(object)
         too_large = (integers >= 2**63) | (integers < -(2**63))
         leaf.refuse(too_large, "{} does not fit int64. Cast the column to text.")
         raise
-    if numbers.dtype == np.float64:
-        rounding.check(leaf.key, numbers)
-        if (is_long := _is_long_decimal(leaf.values)).any():
-            index = int(is_long.argmax())
-            rounding.examples.setdefault(leaf.key, f"{leaf.values[index]} became {stored[index]!s}")
-    return stored
 
 
 def as_float64_bytes(leaf: Leaf) -> Leaf:
@@ -190,7 +191,7 @@ def _storable(leaf: Leaf) -> Leaf:
     array = leaf.values
     arrow_type, types = array.type, pa.types
     if types.is_duration(arrow_type):
-        note = f"holds durations as a count of {arrow_type.unit}, and the records do not say so"
+        note = f"durations as a count of {arrow_type.unit}"
         return leaf._replace(values=array.cast(pa.int64()), notes=(*leaf.notes, note))
     if types.is_timestamp(arrow_type):
         # Arrow holds zoned times in UTC, so dropping the zone needs no time zone database.

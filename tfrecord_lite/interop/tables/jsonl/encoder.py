@@ -6,14 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-import numpy as np
-
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError, argument
 from tfrecord_lite.features.encoding.assembly import assemble
 from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.features.encoding.packing import Packed, pack_bytes, pack_inferred
+from tfrecord_lite.features.numbers import MAX_EXACT_FLOAT32
 from tfrecord_lite.features.schema import Field, Raw
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
 from tfrecord_lite.interop.tables.jsonl.reader import read_objects
@@ -32,13 +30,15 @@ from tfrecord_lite.interop.tables.jsonl.values import (
     python_value,
     wrong_type,
 )
-from tfrecord_lite.interop.tables.rounding import RoundingReport, name_set
+from tfrecord_lite.interop.tables.pack import partition_columns
+from tfrecord_lite.interop.tables.rounding import name_set
 from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.sources import Source
 
 _Result = TypeVar("_Result")
 
-# Floats are checked for rounding this many at a time.
-_MAX_UNCHECKED_FLOATS = 1 << 16
+# Smaller numbers are never refused.
+_PLAIN_BELOW: dict[type, int] = {int: 2**63, float: MAX_EXACT_FLOAT32}
 
 
 class _JsonTypes:
@@ -56,14 +56,12 @@ class _JsonTypes:
             return FLOAT if self.has_float or self.has_float_word else INT
         return BYTES if self.text_at or self.has_float_word else NO_KIND
 
-    def add(self, value: Any, location: str) -> list[float]:
-        """Note the types in `value`, and return its floats."""
+    def add(self, value: Any, location: str) -> None:
+        """Note the types in `value`."""
         items = value if type(value) is list else [value]
         types = set(map(type, items))
-        if types <= self.known:
-            return _floats_in(items, types)
-        if types <= {type(None)}:
-            return []
+        if types <= self.known or types <= {type(None)}:
+            return
         if list in types and types <= {list, type(None)}:
             self.nested_at = self.nested_at or location
             items = [item for step in items for item in step or ()]
@@ -96,13 +94,6 @@ class _JsonTypes:
             )
         if self.flat_at:
             self.known |= types & ({str} if self.text_at else {int, bool, float})
-        return _floats_in(items, types)
-
-
-def _floats_in(items: list[Any], types: set[type]) -> list[float]:
-    if float not in types:
-        return []
-    return items if len(types) == 1 else [item for item in items if type(item) is float]
 
 
 class JsonEncoder:
@@ -111,37 +102,27 @@ class JsonEncoder:
     def __init__(self, schema: Mapping[str, Any] | None, float64: Iterable[str]) -> None:
         # The keys that hold an object, or a list of objects, in some record.
         self._object_keys: set[str] = set()
-        self._rounding = RoundingReport()
         self._encoder = Encoder(schema)
         self._float64 = name_set(float64)
         self._types: dict[str, _JsonTypes] = defaultdict(_JsonTypes)
         self._kinds: dict[str, int] = {}
         # For a key that needs no conversion: the type of its values.
         self._plain_types: dict[str, type] = {}
-        self._unchecked: dict[str, list[float]] = defaultdict(list)
-        self._unchecked_count = 0
 
-    def payloads(self, files: list[RecordFile], progress: bool) -> Iterator[bytes]:
+    def payloads(self, source: Source, files: list[RecordFile], progress: bool) -> Iterator[bytes]:
         """Make the first pass, and return the second."""
-        first_pass = _map_objects(files, self._observe)
+        first_pass = self._map_objects(source, files, self._observe)
         with progress_bar(first_pass, shown=progress, label="Finding types") as observed:
             records = sum(1 for _ in observed)
         self._choose_kinds()
-        return self._second_pass(files, records, progress)
+        return self._second_pass(source, files, records, progress)
 
     def _second_pass(
-        self, files: list[RecordFile], records: int, progress: bool
+        self, source: Source, files: list[RecordFile], records: int, progress: bool
     ) -> Iterator[bytes]:
-        payloads = _map_objects(files, lambda record, _: self._payload(record))
+        payloads = self._map_objects(source, files, lambda record, _: self._payload(record))
         with progress_bar(payloads, shown=progress, total=records, label="Writing") as bar:
             yield from bar
-        self._rounding.warn()
-        if records == 1 and self._object_keys:
-            warn_caller(
-                f"{files[0].name} holds one JSON object, so it became one record. If the records "
-                "are inside it, take them out first: jq -c '.KEY[]', or in pandas "
-                "to_json(orient='records', lines=True)."
-            )
 
     def _observe(self, record: dict[str, Any], location: str) -> None:
         has_schema = self._encoder.fields is not None
@@ -152,22 +133,12 @@ class JsonEncoder:
             types = self._types[key]
             if exact not in types.known:
                 try:
-                    floats = types.add(value, location)
+                    types.add(value, location)
                 except EncodeError as error:
                     error.key = key
                     raise
-            elif exact is float:
-                floats = [value]
-            else:
-                continue
-            if floats and key not in self._float64 and key not in self._rounding.examples:
-                self._unchecked[key] += floats
-                self._unchecked_count += len(floats)
-        if self._unchecked_count > _MAX_UNCHECKED_FLOATS:
-            self._check_rounding()
 
     def _choose_kinds(self) -> None:
-        self._check_rounding()
         self._kinds = {key: types.kind() for key, types in self._types.items()}
         self._plain_types = {
             key: PLAIN_TYPES[kind]
@@ -191,7 +162,7 @@ class JsonEncoder:
             try:
                 # Other values may have to be refused, with advice that suits JSON.
                 if exact is plain_type(key) and (
-                    value.isascii() if exact is str else abs(value) < 2**63
+                    value.isascii() if exact is str else abs(value) < _PLAIN_BELOW[exact]
                 ):
                     context[key] = pack_inferred(value)
                 elif fields is not None:
@@ -234,25 +205,24 @@ class JsonEncoder:
             return pack_bytes([float64_bytes(items)])
         return pack_as(self._kinds.get(key, NO_KIND), items)
 
-    def _check_rounding(self) -> None:
-        for key, floats in self._unchecked.items():
-            self._rounding.check(key, np.array(floats, np.float64))
-        self._unchecked.clear()
-        self._unchecked_count = 0
-
-
-def _map_objects(
-    files: list[RecordFile], function: Callable[[dict[str, Any], str], _Result]
-) -> Iterator[_Result]:
-    """Call `function` with each object and its location, and add that location to errors."""
-    for file in files:
-        of_file = f" of {file.name}" if len(files) > 1 else ""
-        for line, record in read_objects(file):
-            try:
-                yield function(record, f"line {line}{of_file}")
-            except EncodeError as error:
-                problem = f"{file.name}, line {line}: {error.args[0]}"
-                raise EncodeError(problem, key=error.key) from None
+    def _map_objects(
+        self,
+        source: Source,
+        files: list[RecordFile],
+        function: Callable[[dict[str, Any], str], _Result],
+    ) -> Iterator[_Result]:
+        """Call `function` with each object and its location, and add that location to errors."""
+        fields = self._encoder.fields
+        for file, partition in zip(files, partition_columns(source, files), strict=True):
+            of_file = f" of {file.name}" if len(files) > 1 else ""
+            added = {key: partition[key] for key in partition if fields is None or key in fields}
+            refuse_wrapper = len(files) == 1 and fields is None
+            for line, record in read_objects(file, refuse_wrapper=refuse_wrapper):
+                try:
+                    yield function(added | record if added else record, f"line {line}{of_file}")
+                except EncodeError as error:
+                    problem = f"{file.name}, line {line}: {error.args[0]}"
+                    raise EncodeError(problem, key=error.key) from None
 
 
 def _add_tagged(

@@ -14,28 +14,42 @@ from typing import IO, Any
 
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.interop.tables.jsonl.values import BareConstant
+from tfrecord_lite.interop.tables.jsonl.values import BareConstant, may_hold_records
 from tfrecord_lite.interop.tables.pack import open_text
 from tfrecord_lite.storage.files import RecordFile
 
 _CHUNK_CHARACTERS = 1 << 20
-_MAX_RECORD_CHARACTERS = 1 << 31
+_MAX_LINE_CHARACTERS = 1 << 31
+# A longer record must be on one line, so that its length can be measured without holding it.
+_MAX_UNMEASURED_CHARACTERS = 1 << 27
 _SPACE = re.compile(r"[ \t\n]*")
 
 
-def read_objects(file: RecordFile) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object, after the number of the line that it starts on."""
+def read_objects(file: RecordFile, *, refuse_wrapper: bool) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object, after the number of the line that it starts on.
+
+    `refuse_wrapper` refuses a file of one object that may hold the records instead of being one.
+    """
     with open_text(file) as text:
         reader = _Reader(text, file.name)
         while first := reader.peek():
             if first != "[":
-                yield reader.next_object()
+                line, record = reader.next_object()
+                if refuse_wrapper and not reader.peek() and may_hold_records(record):
+                    raise DecodeError(
+                        "the file is one JSON object, which may hold the records or be one. Take "
+                        "them out with jq -c '.KEY[]', or in pandas with "
+                        "to_json(orient='records'). If it is one record, put [ and ] around it.",
+                        path=file.name,
+                    )
+                yield line, record
             elif reader.take("[") and not reader.take("]"):
                 yield reader.next_object()
                 while not reader.take("]"):
                     if not reader.take(","):
                         raise reader.unexpected("a comma or the array's closing bracket")
                     yield reader.next_object()
+            refuse_wrapper = False
 
 
 class _Reader:
@@ -99,11 +113,26 @@ class _Reader:
     def _read_more(self) -> bool:
         """Double the unparsed text, so that a long record is parsed only a few times."""
         unparsed = len(self._text) - self._position
-        if unparsed >= _MAX_RECORD_CHARACTERS:
-            raise self._error("the record is not valid JSON, or is over the limit of 2 GiB")
-        if more := self._stream.read(max(unparsed, _CHUNK_CHARACTERS)):
+        size = min(max(unparsed, _CHUNK_CHARACTERS), _MAX_UNMEASURED_CHARACTERS - unparsed)
+        if more := self._stream.read(size if size > 0 else self._measure_rest_of_line()):
             self._text, self._position = self._text[self._position :] + more, 0
         return bool(more)
+
+    def _measure_rest_of_line(self) -> int:
+        """How many characters of a long record's line are still unread."""
+        too_long = "the record is not valid JSON, or is over the limit of"
+        if self._text.find("\n", self._position) >= 0:
+            raise self._error(f"{too_long} 128 MiB for several lines. Put each record on one line")
+        start, rest = self._stream.tell(), 0
+        while chunk := self._stream.read(_CHUNK_CHARACTERS):
+            end = chunk.find("\n")
+            rest += len(chunk) if end < 0 else end
+            if len(self._text) - self._position + rest > _MAX_LINE_CHARACTERS:
+                raise self._error(f"{too_long} 2 GiB for a line. Divide it into smaller records")
+            if end >= 0:
+                break
+        self._stream.seek(start)
+        return rest
 
     def _invalid(self, error: json.JSONDecodeError) -> DecodeError:
         line = self._line + self._text.count("\n", self._position, error.pos)

@@ -21,7 +21,7 @@ from tfrecord_lite.features.encoding.packing import (
     pack_inferred,
     pack_integers,
 )
-from tfrecord_lite.features.numbers import float_holds
+from tfrecord_lite.features.numbers import MAX_EXACT_FLOAT32, float_holds, refuse_large_floats
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
 from tfrecord_lite.interop.tables.rounding import float64_advice
 
@@ -72,6 +72,17 @@ def flatten(record: dict[str, Any], object_keys: set[str]) -> dict[str, Any]:
     return flat
 
 
+def may_hold_records(record: dict[str, Any]) -> bool:
+    """Whether an object looks like a table: {"data": [{}, {}]}, or {"a": {"0": 1, "1": 2}}."""
+    members = [*record.values()]
+    if any(type(each) is list and len(each) > 1 and _is_object(each[0]) for each in members):
+        return True
+    return bool(members) and all(
+        _is_object(each) and each.keys() == members[0].keys() and (len(members) > 1 or "0" in each)
+        for each in members
+    )
+
+
 def is_tagged(value: Any) -> bool:
     """Whether a flattened value states its own kind."""
     return type(value) is dict and BASE64 not in value
@@ -112,6 +123,8 @@ def pack_as(kind: int, items: list[Any] | None) -> Packed:
         largest = shortened(max(filter(math.isfinite, floats), key=abs))
         raise EncodeError(f"{largest} is too large for float32. {float64_advice()}") from None
     _check_integers(items, 32)
+    if any(abs(each) > MAX_EXACT_FLOAT32 for each in floats):
+        refuse_large_floats(np.array(floats), float64_advice())
     return packed
 
 
