@@ -20,17 +20,17 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 def pack(tmp_path):
     def run(text, **options):
         (tmp_path / "in.jsonl").write_bytes(text if isinstance(text, bytes) else text.encode())
-        jsonl.pack(tmp_path / "in.jsonl", tmp_path / "out", **options)
+        jsonl.pack(tmp_path / "in.jsonl", tmp_path / "out", overwrite=True, **options)
         return tmp_path / "out"
 
     return run
 
 
 def round_trip(source, folder):
-    jsonl.unpack(source, folder / "a.jsonl")
+    jsonl.unpack(source, folder / "a.jsonl", overwrite=True)
     lines = (folder / "a.jsonl").read_text(encoding="utf-8").splitlines()
     objects = [json.loads(line, parse_constant=pytest.fail) for line in lines]
-    jsonl.pack(folder / "a.jsonl", folder / "back")
+    jsonl.pack(folder / "a.jsonl", folder / "back", overwrite=True)
     assert content(folder / "back") == content(source)
     return objects
 
@@ -325,12 +325,12 @@ def test_damage_stops_it_or_is_reported_once(tmp_path):
         file.write(b"\xff")
     (tmp_path / "a.jsonl").write_text("earlier")
     with pytest.raises(tfr.CorruptRecordError):
-        jsonl.unpack(path, tmp_path / "a.jsonl")
+        jsonl.unpack(path, tmp_path / "a.jsonl", overwrite=True)
     assert {p.name for p in tmp_path.iterdir()} == {"a", "a.jsonl"}
     assert (tmp_path / "a.jsonl").read_text() == "earlier"
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert jsonl.unpack(path, tmp_path / "a.jsonl", on_corrupt="skip") == 2
+        assert jsonl.unpack(path, tmp_path / "a.jsonl", overwrite=True, on_corrupt="skip") == 2
     assert [each.category for each in caught] == [tfr.CorruptRecordWarning]
 
 
@@ -342,7 +342,7 @@ def test_a_record_that_is_no_example_is_named(tmp_path):
 
 def test_inputs_are_never_overwritten(tmp_path):
     [path] = tfr.write(tmp_path / "a", [{"x": 1}])
-    jsonl.unpack(path, tmp_path / "a.jsonl")
+    jsonl.unpack(path, tmp_path / "a.jsonl", overwrite=True)
     for convert, name in [(jsonl.unpack, path), (jsonl.pack, tmp_path / "a.jsonl")]:
         with pytest.raises(ValueError, match="overwrite"):
             convert(name, name)

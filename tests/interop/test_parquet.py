@@ -25,15 +25,15 @@ pytestmark = [
 def pack(tmp_path):
     def run(column, **options):
         pq.write_table(pa.table({"x": column}), tmp_path / "in.parquet", row_group_size=2)
-        parquet.pack(tmp_path / "in.parquet", tmp_path / "out", **options)
+        parquet.pack(tmp_path / "in.parquet", tmp_path / "out", overwrite=True, **options)
         return tmp_path / "out"
 
     return run
 
 
 def round_trip(source, folder):
-    parquet.unpack(source, folder / "a.parquet")
-    parquet.pack(folder / "a.parquet", folder / "back")
+    parquet.unpack(source, folder / "a.parquet", overwrite=True)
+    parquet.pack(folder / "a.parquet", folder / "back", overwrite=True)
     assert content(folder / "back") == content(source)
     return pq.ParquetFile(folder / "a.parquet").read()
 
@@ -189,7 +189,7 @@ def test_a_partitioned_folder_keeps_the_columns_in_its_names(tmp_path):
     pq.write_to_dataset(table, folder, ["year", "city"])
     (folder / "_SUCCESS").touch()
     for source in (folder, folder / "*/*/*.parquet"):
-        parquet.pack(source, tmp_path / "out")
+        parquet.pack(source, tmp_path / "out", overwrite=True)
         assert_holds(
             tmp_path / "out",
             [{"x": [1], "year": [2023], "city": [b"a b"]}, {"x": [2], "year": [2024]}],

@@ -45,6 +45,7 @@ def unpack(
     keep: KeyPatterns = None,
     drop: KeyPatterns = None,
     rename: Mapping[str, str] | None = None,
+    overwrite: bool = False,
     progress: bool = False,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -61,9 +62,10 @@ def unpack(
             created. On a terminal, all characters outside printable ASCII are escaped.
         proto: The type of records that are not Examples: a protobuf message class,
             `"MODULE:CLASS"`, or `"FILE.desc:NAME"` for a descriptor set. Each line is then
-            protobuf's own JSON form, from which `pack` does not restore the message. Fields that
-            the type does not know are left out, with a warning.
+            protobuf's own JSON form, from which `pack` does not restore the message. A field that
+            the type lacks is an error.
         where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
+        overwrite: Whether to replace an existing output.
         progress: Whether to show a progress bar on a terminal.
         compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
@@ -92,6 +94,7 @@ def unpack(
                 options,
                 selection,
                 edits,
+                overwrite=overwrite,
                 progress=progress,
                 has_columns=False,
             )
@@ -110,11 +113,10 @@ def unpack(
             f"with {argument('proto')}"
         )
     message_type, files = MessageType(proto, storage_options), find_files(source, storage_options)
-    with open_output(output, files, storage_options, is_text=True) as stream:
+    with open_output(output, files, storage_options, is_text=True, overwrite=overwrite) as stream:
         records = RecordReader(files, options, selection=selection).records()
         with progress_bar(records, shown=progress, label="Writing") as bar:
             lines = write_lines(([message_type.as_json(*record)] for record in bar), stream)
-        message_type.warn_of_unknown_fields()
     return lines
 
 
@@ -126,6 +128,7 @@ def pack(
     float64: Iterable[str] = (),
     splits: SplitsLike | None = None,
     seed: int = 0,
+    overwrite: bool = False,
     progress: bool = False,
     compression: Compression = "auto",
     shards: int | None = None,
@@ -142,6 +145,7 @@ def pack(
         float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
         splits: Divides the records at random, such as `{"train": 0.8, "val": 0.2}`.
         seed: The seed of that division.
+        overwrite: Whether to replace an existing output.
         progress: Whether to show a progress bar on a terminal.
         compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
 
@@ -155,6 +159,8 @@ def pack(
     Example:
         jsonl.pack("data.jsonl", "data.tfrecord", splits={"train": 0.8, "val": 0.2})
     """
-    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
+    options = WriteOptions(
+        compression, shards, max_shard_bytes, append, storage_options, overwrite=overwrite
+    )
     encode = partial(JsonEncoder(schema, float64).payloads, source, progress=progress)
     return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)

@@ -40,6 +40,7 @@ def unpack(
     keep: KeyPatterns = None,
     drop: KeyPatterns = None,
     rename: Mapping[str, str] | None = None,
+    overwrite: bool = False,
     progress: bool = False,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -54,6 +55,7 @@ def unpack(
         source: See `read_records`.
         output: A path, a URL or a binary stream. A missing folder is created.
         where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
+        overwrite: Whether to replace an existing output.
         progress: Whether to show a progress bar on a terminal.
         compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
@@ -78,7 +80,15 @@ def unpack(
         compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
     )
     return unpack_records(
-        source, output, write_parquet, options, selection, edits, progress=progress, is_text=False
+        source,
+        output,
+        write_parquet,
+        options,
+        selection,
+        edits,
+        overwrite=overwrite,
+        progress=progress,
+        is_text=False,
     )
 
 
@@ -90,6 +100,7 @@ def pack(
     float64: Iterable[str] = (),
     splits: SplitsLike | None = None,
     seed: int = 0,
+    overwrite: bool = False,
     progress: bool = False,
     compression: Compression = "auto",
     shards: int | None = None,
@@ -106,6 +117,7 @@ def pack(
         float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
         splits: Divides the records at random, such as `{"train": 0.8, "val": 0.2}`.
         seed: The seed of that division.
+        overwrite: Whether to replace an existing output.
         progress: Whether to show a progress bar on a terminal.
         compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
 
@@ -123,7 +135,9 @@ def pack(
     from tfrecord_lite.interop.tables.arrow.encoder import ArrowEncoder
     from tfrecord_lite.interop.tables.parquet_files import read_parquet, read_tfds_shard
 
-    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
+    options = WriteOptions(
+        compression, shards, max_shard_bytes, append, storage_options, overwrite=overwrite
+    )
     encoder = ArrowEncoder(schema, float64)
 
     def encode(files: list[RecordFile]) -> Iterator[bytes]:

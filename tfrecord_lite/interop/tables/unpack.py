@@ -29,12 +29,15 @@ def unpack_records(
     edits: KeyEdits,
     *,
     progress: bool,
+    overwrite: bool = False,
     is_text: bool = True,
     has_columns: bool = True,
 ) -> int:
     """The `unpack` of every table format. `write` returns the number of records that it wrote."""
     files = find_files(source, options.storage_options)
-    with open_output(output, files, options.storage_options, is_text=is_text) as stream:
+    with open_output(
+        output, files, options.storage_options, is_text=is_text, overwrite=overwrite
+    ) as stream:
         records = profile_files(
             files, options, selection, edits=edits, has_columns=has_columns, progress=progress
         )
@@ -48,6 +51,7 @@ def open_output(
     storage_options: StorageOptions,
     *,
     is_text: bool,
+    overwrite: bool,
 ) -> Iterator[IO[bytes]]:
     """A binary stream to `output`. Text is gzipped if the name ends in `.gz`."""
     if not isinstance(output, str | os.PathLike):
@@ -55,7 +59,7 @@ def open_output(
         return
     with ExitStack() as stack:
         stream: Any = stack.enter_context(
-            atomic_file(output, inputs=inputs, storage_options=storage_options)
+            atomic_file(output, inputs=inputs, overwrite=overwrite, storage_options=storage_options)
         )
         if is_text and os.fspath(output).lower().endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
