@@ -120,9 +120,12 @@ def test_a_folder_at_a_url(folder, tmp_path):
     assert [row["x"] for row in tfds.load(f"memory://{tmp_path.name}", "train")] == [0, 2, 1, 3]
 
 
-def test_counts_that_disagree_warn_even_if_their_sum_agrees(folder):
+def test_counts_that_disagree_are_refused_even_if_their_sum_agrees(folder):
+    path = folder(*NUMBERS, [3, 1])
+    with pytest.raises(tfr.DecodeError, match=r"00000-of-00002 has 2, not 3.*missing_ok=True"):
+        tfds.load(path, "train")
     with pytest.warns(UserWarning, match="00000-of-00002 has 2, not 3"):
-        assert len(tfds.load(folder(*NUMBERS, [3, 1]), "train")) == 4
+        assert len(tfds.load(path, "train", missing_ok=True)) == 4
 
 
 def test_a_missing_shard_is_an_error_unless_allowed(folder):
@@ -199,7 +202,7 @@ def test_a_record_that_does_not_fit_is_named(folder, feature, record, message):
 def test_a_real_rlds_folder(corpus):
     path = corpus / "octo-bridge-rlds"
     with pytest.warns(UserWarning, match="has 4 records.*says 25"):
-        episodes = tfds.load(path, "train")
+        episodes = tfds.load(path, "train", missing_ok=True)
     stored = tfr.read(path / "*train*")
     for episode, record in zip(episodes, stored, strict=True):
         steps = episode["steps"]

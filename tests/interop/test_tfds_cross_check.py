@@ -1,12 +1,13 @@
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
-from tests.interop.tfds_examples import assert_equal, columns, episodes
+from tests.interop.tfds_examples import assert_equal, columns, episodes, random_examples
 from tfrecord_lite.interop import tfds
 
 pytestmark = pytest.mark.tensorflow
@@ -113,20 +114,17 @@ def test_a_copy_has_the_same_records_and_metadata(real, prepared, tmp_path):
     assert (tmp_path / "LICENSE").read_text() == "CC0"
 
 
-def test_decoded_images_are_encoded_as_their_features_say(real, prepared, tmp_path):
+def test_decoded_images_keep_their_pixels(real, prepared, tmp_path):
     builder, expected = prepared
-    with pytest.warns(UserWarning, match="'jpeg' is compressed as JPEG"):
-        tfds.write(tmp_path, {"train": tfds.load(builder.data_dir, "train")}, like=builder.data_dir)
+    tfds.write(tmp_path, {"train": tfds.load(builder.data_dir, "train")}, like=builder.data_dir)
     assert_equal(real.read(real.open_folder(tmp_path), "train"), expected)
 
 
 def test_tfds_reads_inferred_features_with_equal_values(real, tmp_path):
-    tfds.write(tmp_path, {"train": episodes(), "empty": []}, name="My_robot2", shards=2)
+    tfds.write(tmp_path, {"train": episodes(), "empty": []}, name="my_robot2", shards=2)
     builder = real.open_folder(tmp_path)
     assert type(builder.info.features["steps"]).__name__ == "Dataset"
     expected = [*map(columns, episodes())]
-    # In a graph, TFDS gives the smallest integer for a missing value.
-    expected[0]["optional"] = np.iinfo(np.int64).min
     assert_equal(real.read(builder, "all"), expected)
 
 
@@ -149,3 +147,25 @@ def test_split_strings_select_the_same_records_in_the_same_order(real, tmp_path)
             for example in tfr.Dataset(each.filename, {"x": int})[each.skip :][: each.take]
         ]
         assert [example["x"] for example in tfds.load(tmp_path, text)] == theirs, text
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_what_is_written_is_read_back_equal(real, tmp_path, seed):
+    written = {}
+    for number in range(8):
+        examples, expected = random_examples(seed * 8 + number)
+        with suppress(tfr.EncodeError):
+            tfds.write(tmp_path / str(number), {"train": examples}, name="toy")
+            written[number] = expected
+    assert written
+    for number, expected in written.items():
+        assert_equal(real.read(real.open_folder(tmp_path / str(number)), "train"), expected)
+        assert_equal([*tfds.load(tmp_path / str(number), "train")], expected)
+
+
+def test_tfds_finds_a_folder_by_its_name(real, tmp_path):
+    tfds.write(
+        tmp_path / "my__robot2" / "1.0.0", {"ALL": [{"x": 1}], "é-1": [{"x": 2}]}, name="my__robot2"
+    )
+    builder = real.tfds.builder("my__robot2", data_dir=tmp_path)
+    assert real.read(builder, "ALL") + real.read(builder, "é-1") == [{"x": 1}, {"x": 2}]

@@ -143,21 +143,49 @@ def test_bfloat16_is_rounded_to_even(out, like):
     np.testing.assert_array_equal(tfds.load(out, "a")[0]["x"], [1, 1 + 2**-6, *values[2:]])
 
 
-@pytest.mark.parametrize(
-    ("feature", "value", "message"),
-    [
-        (tensor([], "float64"), 0.1, "rounded to float32"),
-        (old("Text"), None, "TFDS cannot read back"),
-        (old("Image", shape=[8, 8, 3]), jpeg(9), "whose shape is not"),
-        (old("Image"), b"cat.jpg", "not an image"),
-        (old("Image", encoding_format="jpeg"), np.zeros((2, 2, 3), np.uint8), "decode_images"),
-    ],
-    ids=range(5),
-)
-def test_a_doubtful_value_gives_one_warning(out, like, feature, value, message):
-    with pytest.warns(UserWarning, match=message) as warnings:
-        tfds.write(out, {"train": [{"x": value}] * 2}, like=like(x=feature))
-    assert len(warnings) == 1
+def test_pixels_are_kept_in_a_jpeg_feature(out, like):
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+    tfds.write(out, {"a": [{"x": pixels}]}, like=like(x=old("Image", encoding_format="jpeg")))
+    assert (tfds.load(out, "a")[0]["x"] == pixels).all()
+
+
+def test_a_generator_may_reuse_a_list_in_steps_or_in_a_column(out, like):
+    def states():
+        state = [[0]]
+        for state[0][0] in range(3):
+            yield state
+
+    examples = [{"steps": ({"x": each} for each in states())}, {"steps": {"x": states()}}]
+    tfds.write(out, {"a": examples}, like=like(steps=steps(x=tensor([1, 1], "int64"))))
+    assert [each["steps"]["x"].ravel().tolist() for each in tfds.load(out, "a")] == [[0, 1, 2]] * 2
+
+
+def test_a_stored_key_that_no_feature_declares_is_not_lost(out, tmp_path):
+    source = tmp_path / "source"
+    tfds.write(source, {"a": NUMBERS[:2]}, name="toy")
+    tfr.write(source / "toy-a.tfrecord-00000-of-00001", [{"x": 0}, {"x": 1, "note": "keep"}])
+    with pytest.raises(tfr.EncodeError, match=r"'note'.*would lose it"):
+        tfds.write(out, {"a": tfds.load(source, "a").filter(lambda each: each["x"])}, like=source)
+    tfds.write(out, {"a": tfds.load(source, "a", features=["x"])}, like=source)
+    assert [*tfds.load(out, "a")] == NUMBERS[:2]
+
+
+def test_like_keeps_a_name_that_starts_with_underscores(out, like):
+    model = like(x=tensor([], "int64"))
+    (model / "dataset_info.json").write_text('{"name": "__toy"}')
+    assert tfds.write(out, {"a": NUMBERS}, like=model).name == "__toy"
+
+
+def test_images_may_differ_in_size_between_steps_but_not_within_one(out):
+    with pytest.raises(tfr.EncodeError, match="cannot stack"):
+        tfds.write(out, {"a": [{"steps": [{"x": [jpeg(8), jpeg(9)]}]}]}, name="toy")
+    tfds.write(out, {"a": [{"steps": [{"x": [jpeg(8)] * 2}, {"x": [jpeg(9)]}]}]}, name="toy")
+    assert [len(images) for images in tfds.load(out, "a")[0]["steps"]["x"]] == [2, 1]
+
+
+def test_steps_with_an_empty_dict_are_refused(out):
+    with pytest.raises(tfr.EncodeError, match=r"'steps/info'.*Leave it out"):
+        tfds.write(out, {"a": [{"steps": [{"x": 1, "info": {}}]}]}, name="toy")
 
 
 @pytest.mark.parametrize(
@@ -172,6 +200,11 @@ def test_a_doubtful_value_gives_one_warning(out, like, feature, value, message):
         (tensor([], "int64"), {}, "missing"),
         (tensor([], "int64"), {"x": 1, "xx": 1}, "no such feature"),
         (old("Text"), {"x": 1}, "expected text"),
+        (old("Text"), {"x": None}, "not optional"),
+        (tensor([], "float64"), {"x": 123456789.0}, "makes it 123456792"),
+        (old("BBoxFeature"), {"x": [5, 6, 20, 30]}, "from 0 to 1, but one has 5"),
+        pytest.param(old("Image", shape=[8, 8, 3]), {"x": jpeg(9)}, "Resize it", id="size"),
+        (old("Image"), {"x": b"cat.jpg"}, "not an image"),
         (old("ClassLabel", num_classes=2), {"x": 2}, "not a label from 0 to 1"),
         (old("ClassLabel", num_classes=2), {"x": "cat"}, "no class 'cat'"),
         (old("Image"), {"x": "cat.jpg"}, "bytes of a file"),
@@ -196,8 +229,10 @@ def test_an_example_that_does_not_fit_is_named(out, like, feature, example, mess
         ([1, {"a": 1}], "a dict in some examples"),
         ([0.5, 2**53 + 1], "would round"),
         ([-1, 2**63], "-1 does not fit"),
-        ([[1, None]], "None in a list"),
-        ([[1], [1, 2], None], "None only for"),
+        ([[1, None]], "cannot read None"),
+        ([1.5, None], "cannot read None"),
+        ([[{}, {}]], "list of empty dicts"),
+        ([[jpeg(8), jpeg(9)]], "cannot stack"),
         ([np.zeros((2, 2, 3), np.uint8), b"text"], "only some of its values are images"),
         ([{"a": 1}, {"b": 1}], "missing"),
         ([{"a/b": 1, "a": {"b": 1}}], "two features"),
@@ -216,6 +251,7 @@ def test_values_that_no_feature_holds(out, values, message):
     [
         ({"train": NUMBERS}, {"name": None}, "give the dataset a name"),
         ({"train": NUMBERS}, {"name": "my-robot"}, "name='my-robot'"),
+        ({"train": NUMBERS}, {"name": "MyRobot"}, "lower-case"),
         ({"train": NUMBERS}, {"version": "1.0"}, "version='1.0'"),
         ({"train": NUMBERS}, {"shards": 0}, "at least 1"),
         ({"all": NUMBERS}, {}, "split named 'all'"),
@@ -241,7 +277,7 @@ def test_a_dataset_is_never_overwritten(out):
 def test_a_real_rlds_folder_is_copied_exactly(corpus, out):
     source = corpus / "octo-bridge-rlds"
     with pytest.warns(UserWarning, match="says 25"):
-        loaded = tfds.load(source, "all", decode_images=False)
+        loaded = tfds.load(source, "all", decode_images=False, missing_ok=True)
     tfds.write(out, {"train": loaded}, like=source, shards=2)
     stored = [*tfr.read(source / "*-train.*"), *tfr.read(source / "*-val.*")]
     assert [*map(tfr.encode, tfr.read(out / "*-train.*"))] == [*map(tfr.encode, stored)]

@@ -5,21 +5,22 @@ from __future__ import annotations
 import reprlib
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.encoding.nulls import as_array
 from tfrecord_lite.features.encoding.packing import stored_numbers
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import encode_image
-from tfrecord_lite.features.numbers import exact_array, first_out_of_range
+from tfrecord_lite.features.numbers import exact_array, first_out_of_range, refuse_large_floats
 from tfrecord_lite.features.schema import bytes_from
 from tfrecord_lite.features.values import BytesList, Stored
+from tfrecord_lite.interop.tfds.decoding import stored_channels
 from tfrecord_lite.interop.tfds.features_json import Leaf, numpy_type, public_shape
 
 BINARY_TYPES = (bytes, bytearray, memoryview)
@@ -61,12 +62,6 @@ def numeric_array(value: Any) -> Array:
     return np.asarray(array)
 
 
-def is_exact_as_float32(values: Array) -> bool:
-    """Stricter than `first_rounded`: TFDS reads a float32 back as float64, so 0.1 does change."""
-    with np.errstate(over="ignore"):
-        return np.array_equal(values.astype(np.float32), values, equal_nan=True)
-
-
 class ExampleEncoder:
     """Checks examples against the features, and flattens them into what a `Writer` takes."""
 
@@ -75,6 +70,12 @@ class ExampleEncoder:
         self._names: _Names = {}
         keys: set[str] = set()
         for leaf in leaves:
+            if leaf.category == "empty_group" and leaf.dataset_axes:
+                raise EncodeError(
+                    "TFDS cannot read steps that hold an empty dict. Leave it out of the examples, "
+                    "and let the features be inferred.",
+                    key=leaf.key,
+                )
             parent: Any = self._names
             for name in leaf.path[:-1]:
                 parent = parent.setdefault(name, {})
@@ -115,8 +116,7 @@ def _are_arrays_of_one_type(value: Any) -> bool:
 def _checked(value: Any, names: _Names | None, prefix: str) -> Any:
     """Refuse names that the features lack, and turn generators of dicts into lists."""
     if names is None:
-        # A generator of steps may reuse its arrays.
-        return value.copy() if isinstance(value, np.ndarray) else value
+        return _copied(value)
     if isinstance(value, Mapping):
         for name in value:
             if name not in names:
@@ -131,6 +131,20 @@ def _checked(value: Any, names: _Names | None, prefix: str) -> Any:
     return [_checked(item, names, prefix) for item in value]
 
 
+def _copied(value: Any) -> Any:
+    """A value as it is now, because a generator may change it for its next step."""
+    if isinstance(value, BINARY_TYPES):
+        return bytes(value)
+    if isinstance(value, str | int | float | np.generic):
+        return value
+    if is_pillow_image(value):
+        return value.copy()
+    if hasattr(value, "__array__"):
+        array = as_array(value)
+        return _copied(array.tolist()) if array.dtype == object else array.copy()
+    return [*map(_copied, value)] if is_sequence(value) else value
+
+
 def _pick(value: Any, path: Sequence[str]) -> Any:
     """One leaf's value. A list of dicts on the way gives a list of values."""
     if not path:
@@ -138,7 +152,7 @@ def _pick(value: Any, path: Sequence[str]) -> Any:
     if isinstance(value, list):
         return [_pick(item, path) for item in value]
     if path[0] not in value:
-        raise EncodeError("it is missing. Every example needs every feature, if only as None.")
+        raise EncodeError("it is missing. Every example needs every feature.")
     return _pick(value[path[0]], path[1:])
 
 
@@ -158,15 +172,12 @@ class _LeafWriter:
     def __init__(self, leaf: Leaf, class_names: Sequence[str]) -> None:
         self.leaf = leaf
         self._labels = {name: number for number, name in enumerate(class_names)}
-        self._warned: set[str] = set()
 
     def features(self, value: Any) -> dict[str, Stored]:
         leaf = self.leaf
         if value is None:
-            if not leaf.is_optional:
-                raise EncodeError("it is None, but the feature is not optional.")
-            if leaf.is_text:
-                self._warn("is None in an example, which TFDS cannot read back. Use '' instead.")
+            if not leaf.is_optional or leaf.is_text or leaf.encoding != "none":
+                raise EncodeError("it is None, but the feature is not optional. Give it a value.")
             return {}
         features: dict[str, Stored] = {}
         rows = [value] if leaf.lengths else [[value]]
@@ -176,11 +187,14 @@ class _LeafWriter:
         rows = [row for row in rows if len(row)]
 
         if leaf.category != "tensor":
-            features[leaf.values_key] = BytesList(self._image(item) for row in rows for item in row)
+            images = BytesList(self._image(item) for row in rows for item in row)
+            self._check_stacks([*map(self._image_shape, images)], features)
+            features[leaf.values_key] = images
         elif leaf.encoding == "none":
             features[leaf.values_key] = self._plain(rows)
         else:
             arrays = [self._shaped(self._numbers(item)) for row in rows for item in row]
+            self._check_stacks([array.shape for array in arrays], features)
             if leaf.stores_shapes:
                 # The shapes are a feature of their own, with their own row lengths.
                 for level, key in enumerate(leaf.row_length_keys):
@@ -189,6 +203,20 @@ class _LeafWriter:
                 features[leaf.shapes_key] = shapes.ravel()
             features[leaf.values_key] = BytesList(map(self._raw, arrays))
         return features
+
+    def _check_stacks(self, shapes: list[tuple[int, ...]], lengths: Mapping[str, Any]) -> None:
+        """TFDS makes one tensor of all of a leaf's values in an example, or in a step."""
+        counts = [len(shapes)]
+        if axes := self.leaf.dataset_axes:
+            counts = [1] * len(shapes)
+            for key in reversed(self.leaf.row_length_keys[axes - 1 :]):
+                counts = [sum(row) for row in _cut(counts, lengths[key])]
+        for first, *others in filter(None, _cut(shapes, counts)):
+            if other := next((shape for shape in others if shape != first), None):
+                raise EncodeError(
+                    f"one list holds the shapes {first} and {other}, which TFDS cannot stack. Pad "
+                    "or resize them to one shape."
+                )
 
     def _plain(self, rows: list[Any]) -> Stored:
         leaf = self.leaf
@@ -205,13 +233,17 @@ class _LeafWriter:
         values = np.concatenate([np.empty(0, numpy_type(leaf.dtype)), *arrays])
         if leaf.classes and (bad := values[(values < -1) | (values >= leaf.classes)]).size:
             raise EncodeError(f"{bad[0]} is not a label from 0 to {leaf.classes - 1}, or -1.")
+        if leaf.box_format.startswith("REL") and (bad := values[(values < 0) | (values > 1)]).size:
+            raise EncodeError(
+                f"the boxes are {leaf.box_format}, from 0 to 1, but one has {bad[0]:g}. Divide "
+                "pixels by the image's height and width, and clip the result."
+            )
         if leaf.dtype == "uint64":
             return values.view(np.int64)
         if leaf.dtype == "float64":
             if (bad := first_out_of_range(values, np.dtype(np.float32))) is not None:
                 raise EncodeError(f"TFDS stores this feature as float32, which cannot hold {bad}.")
-            if not is_exact_as_float32(values):
-                self._warn("is rounded to float32, which is how TFDS stores this float64 feature.")
+            refuse_large_floats(values, "To keep it exactly, leave out like=.")
         return stored_numbers(values)
 
     def _label(self, value: Any) -> Any:
@@ -249,14 +281,14 @@ class _LeafWriter:
 
     def _image(self, value: Any) -> bytes:
         if isinstance(value, BINARY_TYPES):
-            return self._encoded_image(bytes(value))
+            return bytes(value)
         if not hasattr(value, "__array_interface__") and not is_sequence(value):
             raise EncodeError(
                 f"an image is an array or the bytes of a file, not {reprlib.repr(value)}."
             )
         leaf = self.leaf
         if is_pillow_image(value) and value.mode not in ("L", "LA", "RGB", "RGBA"):
-            return self._encoded_image(encode_image(value))
+            return encode_image(value)
         pixels = numeric_array(value)
         # Converting would keep the numbers but not the brightness that they stand for.
         if leaf.dtype != "float32" and pixels.dtype.kind == "f":
@@ -265,26 +297,29 @@ class _LeafWriter:
         if leaf.dtype == "float32":
             # The four bytes of each float are the channels of one pixel.
             pixels = np.ascontiguousarray(pixels, "<f4").view(np.uint8)
-        if leaf.image_format == "jpeg":
-            self._warn(
-                "is compressed as JPEG, as the feature says, so its pixels change slightly. To "
-                "keep stored images as they are, load them with decode_images=False."
-            )
-        return encode_image(pixels, leaf.image_format)
+        # Always PNG, which changes no pixel. TFDS tells an image's format by its bytes.
+        return encode_image(pixels)
 
-    def _encoded_image(self, data: bytes) -> bytes:
-        """TFDS stores files unchecked, so a copy of one of its datasets must not refuse any."""
-        header = image_header(data)
+    def _image_shape(self, data: bytes) -> tuple[int, ...]:
+        """The shape that TFDS will decode a file to."""
+        header, declared = image_header(data), self.leaf.shape
         if not header or not header.size or header.format in ("TIFF", "PPM"):
-            self._warn("has bytes that are not an image that TFDS can decode.")
-        elif not _fits((header.height, header.width), self.leaf.shape[:2]):
-            self._warn(f"has an image whose shape is not {public_shape(self.leaf.shape)}.")
-        return data
+            raise EncodeError(
+                "its bytes are not an image that TFDS can decode. Give pixels, or a PNG or JPEG."
+            )
+        channels = stored_channels(data) if declared[2] == -1 else declared[2]
+        shape = (header.height, header.width, channels)
+        if not _fits(shape, declared):
+            raise EncodeError(
+                f"the image has the shape {shape}, but the feature has {public_shape(declared)}. "
+                "Resize it, or leave out like=."
+            )
+        return shape
 
-    def _warn(self, problem: str) -> None:
-        if problem not in self._warned:
-            self._warned.add(problem)
-            warn_caller(f"{self.leaf.key!r} {problem}")
+
+def _cut(items: list[Any], lengths: Iterable[int]) -> list[list[Any]]:
+    remaining = iter(items)
+    return [[*islice(remaining, length)] for length in lengths]
 
 
 def _fits(shape: Sequence[int], declared: Sequence[int]) -> bool:

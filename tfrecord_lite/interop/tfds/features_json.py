@@ -26,10 +26,12 @@ class Leaf:
         path: Its name, after those of the dicts around it.
         lengths: The declared length of each sequence around it, the outermost first.
         sequence: The path of the outermost of those sequences.
+        dataset_axes: How many of those sequences TFDS walks through, as it does a `Dataset`. It
+            stacks the values of the others in one tensor.
         category: An "encoded_image" is an image or a video frame that is to stay undecoded. An
             "empty_group" is a dict without members, for which nothing is stored.
         encoding: For a tensor: "none" for a list of numbers, "bytes" or "zlib".
-        image_format: For an image or a video: how arrays are to be encoded.
+        box_format: For a box, TFDS's name for its layout, such as "REL_YXYX", if it has one.
         classes: For a class label, the number of classes.
         problem: For an unsupported feature, what it is.
     """
@@ -37,13 +39,14 @@ class Leaf:
     path: tuple[str, ...] = ()
     lengths: tuple[int, ...] = ()
     sequence: tuple[str, ...] = ()
+    dataset_axes: int = 0
     category: Literal["tensor", "image", "video", "encoded_image", "empty_group", "unsupported"] = (
         "tensor"
     )
     shape: tuple[int, ...] = ()
     dtype: str = "string"
     encoding: str = "none"
-    image_format: str = "png"
+    box_format: str = ""
     is_text: bool = False
     is_optional: bool = False
     classes: int | None = None
@@ -111,7 +114,14 @@ def leaves_in(node: Any, at: Leaf = Leaf()) -> Iterator[Leaf]:
             yield from leaves_in(child, replace(at, path=(*at.path, member)))
     elif name in ("Sequence", "Dataset"):
         length = content.get("length", 0 if is_proto else None)
+        if name == "Dataset":
+            at = replace(at, dataset_axes=len(at.lengths) + 1)
         yield from leaves_in(content["feature"], _in_sequence(at, _size(length)))
+    elif name == "BBoxFeature":
+        # Before TFDS had a `boundingBox` member, all boxes were relative.
+        usual = "" if node.keys() & {"boundingBox", "bounding_box"} else "REL_YXYX"
+        box_format = content.get("bboxFormat") or content.get("bbox_format") or usual
+        yield replace(at, shape=(4,), dtype="float32", box_format=str(box_format))
     elif name == "Translation":
         yield from (replace(at, path=(*at.path, language)) for language in content["languages"])
     elif name == "TranslationVariableLanguages":
@@ -144,8 +154,6 @@ def _leaf(at: Leaf, name: str, settings: dict[str, Any]) -> Leaf:
         return replace(at, is_text=True, is_optional=True)
     if name == "ClassLabel":
         return replace(at, dtype="int64", classes=int(settings.get("numclasses") or 0))
-    if name == "BBoxFeature":
-        return replace(at, shape=(4,), dtype="float32")
     if name in ("Image", "LabeledImage", "Video"):
         return _image_leaf(at, name, shape, settings)
     if name not in ("Tensor", "Scalar", "Audio"):
@@ -165,8 +173,7 @@ def _leaf(at: Leaf, name: str, settings: dict[str, Any]) -> Leaf:
 
 def _image_leaf(at: Leaf, name: str, shape: tuple[int, ...], settings: dict[str, Any]) -> Leaf:
     dtype = settings.get("dtype") or "uint8"
-    image_format = "jpeg" if settings.get("encodingformat") == "jpeg" else "png"
-    at = replace(at, category="image", dtype=dtype, image_format=image_format)
+    at = replace(at, category="image", dtype=dtype)
     if name == "Video":
         at = replace(_in_sequence(at, shape[0] if shape else -1), category="video")
         shape = shape[1:]

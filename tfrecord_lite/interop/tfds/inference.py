@@ -16,12 +16,11 @@ from tfrecord_lite.interop.tfds.decoding import stored_channels
 from tfrecord_lite.interop.tfds.encoding import (
     BINARY_TYPES,
     TEXT_TYPES,
-    is_exact_as_float32,
     is_pillow_image,
     is_sequence,
     numeric_array,
 )
-from tfrecord_lite.interop.tfds.features_json import MAX_DEPTH
+from tfrecord_lite.interop.tfds.features_json import MAX_DEPTH, leaves_in
 
 Shape: TypeAlias = tuple[int, ...]
 Node: TypeAlias = dict[str, Any]
@@ -55,7 +54,7 @@ class FeatureProfile:
         self._shape: Shape = ()
         # Empty lists do not show it, so it is None until there is a value.
         self._rank: int | None = None
-        self._has_none = self._has_text = self._has_pixels = self._has_long_integers = False
+        self._has_text = self._has_pixels = self._has_long_integers = False
         self._dtypes: set[np.dtype[Any]] = set()
         self._image_shape: Shape = ()
         self._image_dtypes: set[str] = set()
@@ -77,11 +76,13 @@ class FeatureProfile:
         """The node of `features.json`, inside `outer_axes` sequences."""
         if self._members is None:
             return self._value_node(outer_axes)
-        if self._rank is not None or self._has_none:
+        if self._rank is not None:
             raise self._error("it is a dict in some examples, but not in all.")
         axes = max(self._list_axes, outer_axes, int(self._path == _STEPS))
         members = {name: member.node(axes) for name, member in self._members.items()}
         node = _node("FeaturesDict", features=members)
+        if axes > outer_axes and all(leaf.category == "empty_group" for leaf in leaves_in(node)):
+            raise self._error("TFDS cannot store a list of empty dicts. Leave it out.")
         if self._path == _STEPS:
             return _node("Dataset", feature=_in_sequences(node, axes - 1), length="-1")
         return _in_sequences(node, axes - outer_axes)
@@ -90,10 +91,10 @@ class FeatureProfile:
         if isinstance(value, Mapping):
             return self._add_dict(value, outer)
         if value is None:
-            if outer:
-                raise EncodeError("TFDS cannot store None in a list or a step. Give it a value.")
-            self._has_none = True
-            return None
+            raise EncodeError(
+                "TFDS cannot read None back. Give it a value that stands for none, such as NaN, "
+                "-1 or ''."
+            )
         if isinstance(value, TEXT_TYPES):
             return self._add_text(value, outer)
         if is_pillow_image(value):
@@ -156,7 +157,7 @@ class FeatureProfile:
             largest = max(int(array.max()), -int(array.min()))
             self._has_long_integers |= largest > _MAX_EXACT_INTEGER
         dtype = array.dtype
-        if dtype == np.float64 and not hasattr(value, "dtype") and is_exact_as_float32(array):
+        if dtype == np.float64 and not hasattr(value, "dtype") and _is_exact_as_float32(array):
             dtype = np.dtype(np.float32)
         self._dtypes.add(dtype)
         return array.copy() if array.ndim else array.item()
@@ -168,6 +169,8 @@ class FeatureProfile:
         return array.shape[-1] in (1, 3, 4) and 0 not in array.shape[-3:]
 
     def _add_image(self, shape: Shape, dtype: str) -> None:
+        # TensorFlow decodes grey with alpha only if it is not told the number of channels.
+        shape = (*shape[:2], -1) if shape[2] == 2 else shape
         self._image_shape = _merged(self._image_shape, shape)
         self._image_dtypes.add(dtype)
 
@@ -190,12 +193,7 @@ class FeatureProfile:
         if self._dtypes and (self._has_text or self._image_dtypes):
             raise self._error("it has both numbers and text. Convert them to one type.")
         shape = self._shape[outer_axes:]
-        if self._has_none and (self._has_pixels or outer_axes or -1 in shape):
-            raise self._error(
-                "TFDS allows None only for numbers and text of a fixed shape, outside steps and "
-                "lists. Give it a value in every example."
-            )
-        if self._image_dtypes and not (self._has_text or self._has_none):
+        if self._image_dtypes and not self._has_text:
             if len(self._image_dtypes) > 1:
                 raise self._error("it has both 8-bit and 16-bit images. Convert them to one type.")
             [dtype] = self._image_dtypes
@@ -205,8 +203,8 @@ class FeatureProfile:
 
     def _tensor_node(self, shape: Shape, outer_axes: int) -> Node:
         dtype = self._dtype()
-        # Without an encoding, TFDS stores floats as float32. With one, it cannot read a None.
-        needs_bytes = dtype in ("float64", "complex64", "complex128") and not self._has_none
+        # Without an encoding, TFDS stores floats as float32.
+        needs_bytes = dtype in ("float64", "complex64", "complex128")
         sequences = 0
         if -1 in shape and (outer_axes or -1 in shape[1:]):
             # TFDS stacks the tensors of a Sequence, so only those of steps may differ in size.
@@ -217,11 +215,10 @@ class FeatureProfile:
             else:
                 needs_bytes = True
         shape = shape[sequences:]
-        if dtype == "string" and not shape and not self._has_none:
+        if dtype == "string" and not shape:
             return _in_sequences(_node("Text"), sequences)
         encoding = "bytes" if needs_bytes else "none"
-        optional = {"optional": True} if self._has_none else {}
-        node = _node("Tensor", shape=_shape_node(shape), dtype=dtype, encoding=encoding, **optional)
+        node = _node("Tensor", shape=_shape_node(shape), dtype=dtype, encoding=encoding)
         return _in_sequences(node, sequences)
 
     def _dtype(self) -> str:
@@ -241,6 +238,11 @@ class FeatureProfile:
 
     def _error(self, problem: str) -> EncodeError:
         return EncodeError(problem, key="/".join(self._path))
+
+
+def _is_exact_as_float32(values: Array) -> bool:
+    with np.errstate(over="ignore"):
+        return np.array_equal(values.astype(np.float32), values, equal_nan=True)
 
 
 def _encoded(images: Array) -> Any:

@@ -14,8 +14,9 @@ import numpy as np
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
-from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features import advice
+from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.interop.tfds.decoding import nest_features
 from tfrecord_lite.interop.tfds.features_json import Leaf, public_shape
 from tfrecord_lite.interop.tfds.folder import Folder
@@ -65,6 +66,9 @@ class Info:
 
 
 class TfdsDataset(Dataset):
+    # Whether `load` was given no `features=`, and whether `write` is reading the records.
+    _has_all_features = _is_copied = False
+
     def __init__(
         self, files: list[RecordFile], leaves: list[Leaf], class_names: dict[str, list[str]]
     ) -> None:
@@ -80,8 +84,28 @@ class TfdsDataset(Dataset):
                 return key
         return None
 
+    def _for_copying(self) -> TfdsDataset:
+        """The same examples, but a stored key that they would leave out is an error."""
+        return self._with(_is_copied=self._has_all_features)
+
+    def _check_keys(self, payload: bytes, path: str, index: int) -> None:
+        known = {key for leaf in self._leaves for key in leaf.stored_keys}
+        # The shapes of tensors in nested sequences repeat the row lengths.
+        repeats = tuple(f"{leaf.key}/shape/" for leaf in self._leaves if leaf.stores_shapes)
+        for key in decode(payload):
+            if key not in known and not key.startswith(repeats):
+                raise EncodeError(
+                    f"record {index:,} of {path} has this key, but features.json does not, so the "
+                    "copy would lose it. To leave it out, name the features to keep with "
+                    "load(..., features=[...]).",
+                    key=key,
+                )
+
     def _decode(self, payload: bytes, path: str, index: int) -> dict[str, Any]:
-        return nest_features(super()._decode(payload, path, index), self._leaves)
+        example = nest_features(super()._decode(payload, path, index), self._leaves)
+        if self._is_copied:
+            self._check_keys(payload, path, index)
+        return example
 
 
 def info(directory: str | os.PathLike[str], *, storage_options: StorageOptions = None) -> Info:
@@ -134,7 +158,7 @@ def load(
             "+", or "all".
         features: Decode only these, such as `["steps/action", "episode_metadata"]`.
         decode_images: If False, each image or video frame is the `bytes` of its file.
-        missing_ok: Whether to leave out missing shards, with a warning.
+        missing_ok: Whether to read what is there, with a warning, if shards or records are missing.
         storage_options: See `read_records`.
 
     Returns:
@@ -144,7 +168,7 @@ def load(
         FileNotFoundError: A metadata file or a shard is missing.
         ValueError: There is no such split or feature, or a slice is invalid or selects nothing.
         DecodeError: The metadata is malformed, or has a feature or file format that is not
-            supported.
+            supported. Or a shard has another number of records than the metadata says.
 
     Example:
         episodes = tfds.load("bridge_dataset/1.0.0", "train")
@@ -171,11 +195,12 @@ def load(
     if not found:
         raise ValueError(f"the split {split!r} selects no records. Give a wider slice.")
     dataset = TfdsDataset([*found.values()], leaves, _class_names(folder, leaves))
+    dataset._has_all_features = features is None
 
     bounds = pairwise(accumulate(DatasetInternals(dataset).file_lengths(), initial=0))
     records = {shard: range(*bound) for shard, bound in zip(found, bounds, strict=True)}
     for name in dict.fromkeys(part.split for part in parts):
-        _warn_of_other_counts(folder, name, wanted, found, records)
+        _check_counts(folder, name, wanted, found, records, missing_ok)
     return _sliced(dataset, folder, parts, records)
 
 
@@ -237,12 +262,13 @@ def _find_shards(
     return {shard: file for shard, file in zip(paths, files, strict=True) if file}
 
 
-def _warn_of_other_counts(
+def _check_counts(
     folder: Folder,
     split: str,
     wanted: Iterable[_Shard],
     found: dict[_Shard, RecordFile],
     records: dict[_Shard, range],
+    missing_ok: bool,
 ) -> None:
     stated = folder.splits[split]
     numbers = [number for name, number in wanted if name == split]
@@ -257,11 +283,17 @@ def _warn_of_other_counts(
     if differences or expected not in (0, total):
         missing = len(numbers) - len(lengths)
         subject = "The split" if len(numbers) == stated.shards else "The selected part of the split"
-        warn_caller(
+        problem = (
             f"{subject} {split!r} has {total:,} records, and dataset_info.json says "
             f"{expected:,}.{''.join(differences[:3])}"
             + (f" Missing shards: {missing:,} of {len(numbers):,}." if missing else "")
         )
+        if not missing_ok:
+            raise DecodeError(
+                f"{problem} Download it again, or give missing_ok=True to read what is there.",
+                path=folder.directory,
+            )
+        warn_caller(problem)
 
 
 def _sliced(

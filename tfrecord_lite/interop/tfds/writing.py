@@ -31,7 +31,7 @@ from tfrecord_lite.storage.spool import ItemSpool
 from tfrecord_lite.storage.urls import StorageOptions
 
 _SHARD_BYTES = 256 << 20
-_NAME = re.compile(r"[A-Za-z]\w*")
+_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _VERSION = re.compile(r"(?:0|[1-9][0-9]*)(?:\.(?:0|[1-9][0-9]*)){2}")
 _SPLIT_NAME = re.compile(r"[\w-]+")
 
@@ -54,7 +54,7 @@ def write(
         splits: The examples of each split, which keep their order. An example is a nested dict, as
             `load` yields. A sequence in it is a dict of columns or a list of dicts. An image is an
             array, or the bytes of a file.
-        name: The dataset's name. It is required without `like`.
+        name: The dataset's name, in lower case. It is required without `like`.
         version: Its version. The default is that of `like`, or else "1.0.0".
         like: A prepared folder or URL whose features, class names, description and other metadata
             files are kept. Without it, the features are inferred from all the examples, and an
@@ -69,12 +69,12 @@ def write(
     Raises:
         FileExistsError: The folder is not empty.
         ValueError: TFDS would not accept the name, the version or a split's name.
-        EncodeError: An example does not fit the features.
+        EncodeError: An example does not fit the features, or TFDS would not read it back equal.
         DecodeError: `like` is malformed, or has a feature that is not supported.
 
     Example:
         episodes = tfds.load("bridge/1.0.0", "train", decode_images=False)
-        long = (each for each in episodes if len(each["steps"]["action"]) > 20)
+        long = episodes.filter(lambda each: len(each["steps"]["action"]) > 20)
         tfds.write("bridge_long/1.0.0", {"train": long}, like="bridge/1.0.0")
     """
     output = _empty_folder(directory)
@@ -159,14 +159,16 @@ def _check_layout(shards: int | None, max_shard_bytes: int | None) -> None:
 def _about(model: Folder | None, name: str | None, version: str | None) -> dict[str, Any]:
     """The content of `dataset_info.json`, before its splits are known."""
     about = dict(model.about) if model else {}
+    # The name of like= need only be safe in a file name: TFDS itself writes some like "__local".
+    pattern = re.compile(r"\w+") if name is None else _NAME
     name = about.get("name") if name is None else name
     version = (about.get("version") or "1.0.0") if version is None else version
     if name is None:
         raise ValueError('give the dataset a name, such as name="my_dataset", or give like=')
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not pattern.fullmatch(name):
         raise ValueError(
-            f"TFDS does not accept name={name!r}. Start with a letter, and use only letters, "
-            "digits and '_'."
+            f"TFDS cannot look up name={name!r}. Give a name such as 'my_robot': lower-case "
+            "letters, digits and '_', with a letter first."
         )
     if not isinstance(version, str) or not _VERSION.fullmatch(version):
         raise ValueError(f"TFDS does not accept version={version!r}. Use the form '1.0.0'.")
@@ -205,6 +207,8 @@ def _inferred_encoder(profile: FeatureProfile, staging: Path) -> ExampleEncoder:
 
 def _each(function: Callable[[Any], Any], examples: Iterable[Any], split: str) -> Iterator[Any]:
     """`map`, with errors that say which example is at fault."""
+    if isinstance(examples, TfdsDataset):
+        examples = examples._for_copying()
     for number, example in enumerate(examples):
         location = f"example {number:,} of the split {split!r}"
         if not isinstance(example, Mapping):
