@@ -73,13 +73,17 @@ def test_old_shards_with_another_total_are_refused_before_writing(tmp_path):
         ("a-00000-of-00001.rec", None, "a.rec", None),
         ("a-00000-of-00001.rec", None, "a.rec", 1),
         ("a", 2, "a-00000-of-00003", None),
+        ("a", None, "a.gz", None),
+        ("a.gz", 2, "a", 2),
     ],
 )
-def test_leaving_a_dataset_in_its_folder_twice_warns(tmp_path, old, old_shards, new, new_shards):
+def test_leaving_a_dataset_in_its_folder_twice_is_refused(
+    tmp_path, old, old_shards, new, new_shards
+):
     tfr.write(tmp_path / old, PAYLOADS, shards=old_shards)
-    with pytest.warns(UserWarning, match="in its folder twice"):
-        paths = tfr.write(tmp_path / new, PAYLOADS, shards=new_shards)
-    assert tfr.count(paths) == 10
+    with pytest.raises(FileExistsError, match="in its folder twice"):
+        tfr.write(tmp_path / new, PAYLOADS, shards=new_shards)
+    assert tfr.count(tmp_path) == 10
 
 
 @pytest.mark.filterwarnings("error")
@@ -87,7 +91,7 @@ def test_replacing_a_dataset_or_writing_another_does_not_warn(tmp_path):
     (tmp_path / "a").mkdir()
     for _ in range(2):
         tfr.write(tmp_path / "a", PAYLOADS, shards=2)
-        for name in ("a.gz", "ab", "c-00000-of-00002", "c-00001-of-00002"):
+        for name in ("a.rec", "ab", "c-00000-of-00002", "c-00001-of-00002"):
             tfr.write(tmp_path / name, PAYLOADS)
     assert tfr.count(tmp_path) == 50
 
@@ -205,6 +209,19 @@ TestWriters = Writers.TestCase
 TestWriters.settings = settings(max_examples=settings().max_examples // 5, stateful_step_count=20)
 
 
-def test_a_name_like_a_shard_set_warns_that_it_is_one_file(tmp_path):
-    with pytest.warns(UserWarning, match="written as one file.*remove @4"):
-        assert tfr.write(tmp_path / "train@4", [b""]) == [str(tmp_path / "train@4")]
+def test_a_name_like_a_shard_set_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="Remove @4"):
+        tfr.write(tmp_path / "train@4", [b""])
+
+
+@pytest.mark.filterwarnings("ignore:A Writer was never closed")
+@pytest.mark.parametrize("shards", [None, 1, 2])
+def test_an_old_file_does_not_pass_for_that_of_a_writer_that_was_never_closed(tmp_path, shards):
+    paths = tfr.write(tmp_path / "a", PAYLOADS, shards=shards)
+    tfr.Writer(tmp_path / "a", shards=shards).write(b"new")
+    with pytest.raises(tfr.CorruptRecordError, match="unfinished"):
+        tfr.count(paths)
+    abandoned = tfr.Writer(tmp_path / "a", shards=shards)
+    tfr.write(tmp_path / "a", [b"new"], shards=shards)
+    del abandoned
+    assert list(tfr.read_records(paths)) == [b"new"]

@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.textproto import MAX_TEXT_BYTES
+from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.atomic import atomic_file, destination_for
 from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.paths import Location, name_of, read_text, with_name
@@ -51,7 +52,8 @@ class LabelMapOutput:
         command: The command that writes them.
         outputs: The record files, without shard numbers.
         given: The label map that the command read. Its file is never replaced.
-        replaces: The old records of the outputs are replaced, so their label map may be too.
+        append: The outputs keep the records that they hold.
+        overwrite: The user allows existing files to change.
         is_folder: The user named only the folder of the outputs.
 
     Attributes:
@@ -64,10 +66,12 @@ class LabelMapOutput:
         outputs: Sequence[str | Location],
         given: LabelMap | None,
         *,
-        replaces: bool = False,
+        append: bool = False,
+        overwrite: bool = False,
         is_folder: bool = False,
     ) -> None:
-        self._command, self._given, self._replaces = command, given, replaces
+        self._command, self._given, self._overwrite = command, given, overwrite
+        self._replaces = overwrite and not append
         self._mark = (
             f"# Written by tfrecord-lite {command}, which replaces it along with the records.\n"
         )
@@ -90,6 +94,11 @@ class LabelMapOutput:
         if _holds(self._path, labels):
             return LabelMapFile(self._path, None)
         if extends_kept:
+            if not (self._overwrite or text.startswith(self._mark)):
+                raise FileExistsError(
+                    f"{self.name} lacks some of the classes. Give {argument('overwrite', True)} "
+                    "to add them to it, or write to another folder."
+                )
             return LabelMapFile(self._path, text)
 
         name = f"{self._folder}{self._stem or 'fixed'}_{LABEL_MAP_NAME}"

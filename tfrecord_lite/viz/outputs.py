@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
@@ -16,9 +17,11 @@ from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.atomic import atomic_file, atomic_folder
+from tfrecord_lite.storage.atomic import atomic_file, atomic_folder, refuse_existing
 from tfrecord_lite.storage.files import LocalFile
-from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.folders import LocalStore
+from tfrecord_lite.storage.paths import Location, resolve_path
+from tfrecord_lite.storage.sources import Source, refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
 from tfrecord_lite.viz.contact_sheet import MAX_THUMBNAILS, THUMBNAIL_SIDE, Sheet
 from tfrecord_lite.viz.drawing import draw_scene
@@ -41,6 +44,10 @@ _KINDS: dict[str, OutputKind] = {
 _IMAGE_SUFFIX = re.compile(r"\.(jpe?g|png|gif|bmp|webp|tiff?)$", re.IGNORECASE)
 # File systems allow 255 bytes per name, and a character takes up to four.
 _MAX_STEM_LENGTH = 50
+_RECORD_IMAGE_NAME = re.compile(r"[0-9]{6,}(-[\w-]+)?\.png")
+# Every output has this near its start, so `view` knows which files it may replace.
+_MARK = "tfrecord-lite view"
+_MARK_WITHIN_BYTES = 1024
 _DEFAULT_LIMITS: dict[OutputKind, int] = {"gallery": 2000, "contact sheet": 48}
 _MAX_LIMITS: dict[OutputKind, int] = {"gallery": 20_000, "contact sheet": MAX_THUMBNAILS}
 
@@ -61,6 +68,7 @@ def view(
     image_key: str | None = None,
     label_key: str | None = None,
     shape: str | Sequence[int | str] | None = None,
+    overwrite: bool = False,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt | Literal["stop"] = "raise",
     max_record_bytes: int = MAX_RECORD_BYTES,
@@ -90,6 +98,7 @@ def view(
         label_key: The key that holds the image's class. By default, usual names are tried.
         shape: The shape of raw pixels, such as `(28, 28)`, `(3, 32, 32)` for channels first, or
             `("rows", "cols", 3)` with keys that hold sizes. Text such as `"28x28"` works too.
+        overwrite: Also replace files that `view` did not write. An input is never replaced.
         compression, max_record_bytes, storage_options: See `read_records`.
         on_corrupt: As in `read_records`, or "stop" to write the records before the damage and
             return the error as the result's `damage`.
@@ -102,6 +111,7 @@ def view(
         CorruptRecordError: A file is damaged and `on_corrupt` is "raise", or the damage comes
             before any record that can be shown.
         DecodeError: The records are not Examples.
+        FileExistsError: The output would replace a file that `view` did not write.
         ImportError: Pillow is not installed.
         ValueError: An argument is invalid, the output would overwrite an input, or none of the
             first 100 records has an image or a box.
@@ -141,14 +151,19 @@ def view(
         input_files.append(LocalFile(os.fspath(label_map)))
     if images is not None:
         _refuse_to_overwrite_images(path, images)
+    target = resolve_path(path, storage_options)
+    refuse_to_overwrite(input_files, [target])
+    if not overwrite:
+        for old in _record_images_in(path) if kind == "folder" else [target]:
+            refuse_existing(old, overwrite=_is_ours(old))
     records = ShownRecords(
         options, kind, start, limit, stops_at_damage=on_corrupt == "stop", progress=progress
     )
     if kind == "folder":
-        with atomic_folder(path, overwrite=True) as folder:
+        with atomic_folder(path, inputs=input_files, overwrite=True) as folder:
             _write_folder(folder, records)
     else:
-        with atomic_file(path, inputs=input_files, storage_options=storage_options) as stream:
+        with atomic_file(target) as stream:
             if kind == "gallery":
                 write_gallery(stream, records)
             else:
@@ -192,15 +207,37 @@ def _refuse_to_overwrite_images(path: str, images: str | os.PathLike[str]) -> No
         )
 
 
+def _record_images_in(folder: str) -> list[str]:
+    """The files whose names `_write_folder` might use."""
+    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    return [os.path.join(folder, name) for name in names if _RECORD_IMAGE_NAME.fullmatch(name)]
+
+
+def _is_ours(path: str | Location) -> bool:
+    store, name = (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
+    with suppress(OSError):
+        if (file := store.file(name)) and file.is_repeatable:
+            return _MARK.encode() in file.read_range(0, _MARK_WITHIN_BYTES)
+    return False
+
+
+def _png_mark() -> Any:
+    from PIL.PngImagePlugin import PngInfo
+
+    info = PngInfo()
+    info.add_text("Software", _MARK)
+    return info
+
+
 def _write_sheet(stream: IO[bytes], records: ShownRecords, *, is_png: bool) -> None:
     sheet = Sheet(records.options.min_score)
     for _, _, thumbnail in records.render(sheet.render, lambda number: THUMBNAIL_SIDE):
         sheet.add(thumbnail)
     image = sheet.to_image(note=records.remark())
     if is_png:
-        image.save(stream, "png")
+        image.save(stream, "png", pnginfo=_png_mark())
     else:
-        image.save(stream, "jpeg", quality=90, subsampling=0)
+        image.save(stream, "jpeg", quality=90, subsampling=0, comment=_MARK)
 
 
 def _write_folder(folder: Path, records: ShownRecords) -> None:
@@ -208,7 +245,7 @@ def _write_folder(folder: Path, records: ShownRecords) -> None:
 
     def render(scene: Scene) -> bytes:
         image = draw_scene(scene, scene.visible_boxes(records.options.min_score))
-        return to_bytes(image, "png", compress_level=2)
+        return to_bytes(image, "png", compress_level=2, pnginfo=_png_mark())
 
     for number, (_, scene, data) in enumerate(records.render(render, lambda number: None)):
         stem = _IMAGE_SUFFIX.sub("", re.split(r"[/\\]", scene.title[-1000:])[-1])

@@ -19,6 +19,7 @@ from tfrecord_lite.cli.arguments import (
 )
 from tfrecord_lite.cli.detection.common import add_label_map, score
 from tfrecord_lite.cli.output import OK, print_json, printable
+from tfrecord_lite.cli.writing import add_overwrite
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--shape",
         help="the shape of raw pixels, height before width: 28x28, 3x32x32, or keys: rows,cols,3",
     )
+    add_overwrite(parser)
     add_json(parser)
 
 
@@ -96,7 +98,13 @@ def _write(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
     if arguments.port is not None:
         raise ValueError("--port needs --serve in place of -o")
     options.setdefault("on_corrupt", "stop")
-    result = view(sources(arguments), arguments.output, progress=True, **options)
+    result = view(
+        sources(arguments),
+        arguments.output,
+        overwrite=arguments.overwrite,
+        progress=True,
+        **options,
+    )
     if arguments.json:
         counts = ("records", "total", "with_problems", "without_pixels")
         print_json({"output": arguments.output} | {name: getattr(result, name) for name in counts})

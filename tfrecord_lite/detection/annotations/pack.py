@@ -178,7 +178,7 @@ def pack(
     own_splits = _own_splits(listing, os.fspath(output), notices, is_replaced=splits is not None)
     outputs = output_names(output, fractions or own_splits.values() or None)
     paths = [resolve_path(name, storage_options) for name in outputs]
-    beside = LabelMapOutput("pack", paths, given, replaces=overwrite and not append)
+    beside = LabelMapOutput("pack", paths, given, append=append, overwrite=overwrite)
     labels, label_file = choose_label_map(
         _class_names(listing, notices), ids, listing, beside, notices
     )

@@ -240,7 +240,7 @@ def fix(
         )
         if new_map is not None:
             beside = LabelMapOutput(
-                "fix", plan.paths, given_map, replaces=overwrite, is_folder=plan.names is not None
+                "fix", plan.paths, given_map, overwrite=overwrite, is_folder=plan.names is not None
             )
             map_file = beside.choose(new_map._text())
         with map_file.writing() if map_file else nullcontext():
