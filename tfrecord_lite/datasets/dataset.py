@@ -13,6 +13,7 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import decode_batches
+from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.datasets.order.positions import (
     RecordNumbers,
     check_position,
@@ -91,12 +92,13 @@ class Dataset(Sequence[Any]):
         cache_dir: str | os.PathLike[str] | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
-        self._decoder = decoder_for(schema)
+        decoder_for(schema)
         if isinstance(schema, Collection):
             schema = dict(schema) if isinstance(schema, Mapping) else list(schema)
         self._schema = schema
         cache = None if cache_dir is None else os.path.abspath(os.path.expanduser(cache_dir))
         self._index = RecordIndex(find_files(source, storage_options), cache)
+        self._start_decoding()
         self._selection: RecordNumbers = range(len(self._index))
         self._functions: tuple[Callable[[Any], Any], ...] = ()
         # The last `shard` and `shuffle` calls behind this view, for the PyTorch adapters.
@@ -139,6 +141,7 @@ class Dataset(Sequence[Any]):
             _shard=shards.pop() if len(shards) == 1 else None,
             _last_shuffle=self._last_shuffle or other._last_shuffle,
         )
+        both._start_decoding()
         return both._view(concatenated(self._selection, other._selection, shift))
 
     def __repr__(self) -> str:
@@ -147,10 +150,16 @@ class Dataset(Sequence[Any]):
         return f"<{type(self).__name__}: {len(self):,} of the records in {where}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_decoder"}
+        return {k: v for k, v in vars(self).items() if k not in ("_decoder", "_search")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _decoder=decoder_for(state["_schema"]))
+        vars(self).update(state)
+        self._start_decoding()
+
+    def _start_decoding(self) -> None:
+        index = self._index
+        self._search = KeySearch(lambda: index.blocks(range(len(index))))
+        self._decoder = decoder_for(self._schema, search=self._search)
 
     def record(self, position: int) -> bytes:
         """Read one record's payload, verified but not decoded.
@@ -194,7 +203,7 @@ class Dataset(Sequence[Any]):
 
         Raises:
             ValueError: A condition cannot be parsed, does not suit the kind of its key, or names a
-                key that no record has. The last is a warning if this view leaves out records.
+                key that no record has.
             DecodeError: A payload is not an Example.
 
         Example:
@@ -207,7 +216,7 @@ class Dataset(Sequence[Any]):
         numbers, rows = self._selection, None
         if not isinstance(numbers, range):
             numbers, rows = np.unique(numbers, return_inverse=True)
-        matcher = Matcher(parsed)
+        matcher = Matcher(parsed, self._search)
         chunks = matcher.matches(
             lambda: self._index.blocks(numbers),
             ReadOptions(),
@@ -315,7 +324,7 @@ class Dataset(Sequence[Any]):
             return iter(lambda: list(islice(items, batch_size)), [])
         return decode_batches(
             lambda: self._index.blocks(view._selection, batch_size),
-            decoder_for(self._schema, batches=True),
+            decoder_for(self._schema, batches=True, search=self._search),
             options,
             batch_size=batch_size,
             drop_last=False,
@@ -378,7 +387,7 @@ class Dataset(Sequence[Any]):
         if self._overrides_decode:
             items = (self._decode_with_location(*record) for record in each_record(blocks))
         else:
-            items = decode_rows(blocks, decoder_for(self._schema))
+            items = decode_rows(blocks, decoder_for(self._schema, search=self._search))
         # In a generator, a StopIteration from a function is an error and not the end of the data.
         return (self._apply_functions(item) for item in items) if self._functions else items
 
@@ -419,6 +428,10 @@ class DatasetInternals:
         self.has_columns = dataset._has_columns
         self.is_shuffled = dataset._last_shuffle is not None
         self.shard = dataset._shard
+
+    @property
+    def search(self) -> KeySearch:
+        return self._dataset._search
 
     def file_lengths(self) -> list[int]:
         """The number of records in each file of the source."""

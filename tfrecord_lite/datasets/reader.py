@@ -30,6 +30,7 @@ from tfrecord_lite.datasets.batching import LARGE_RECORD_BYTES, decode_batches, 
 from tfrecord_lite.datasets.decompress import inflated_size
 from tfrecord_lite.datasets.index import indexed_bounds
 from tfrecord_lite.datasets.key_edits import KeyEdits
+from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.datasets.order.sharding import FileShard, assign_files
 from tfrecord_lite.datasets.order.shuffling import Shuffle, shuffled_events
 from tfrecord_lite.datasets.read_options import (
@@ -93,7 +94,7 @@ def read_records(
         CorruptRecordError: A file is damaged, truncated or not a TFRecord file.
         RecordTooLargeError: A payload is larger than `max_record_bytes`.
         ValueError: A condition cannot be parsed, does not suit the kind of its key, or names a key
-            that no record has. The last is known only at the end, and with `shard` is a warning.
+            that no record has. The last is known only at the end.
         OSError: A file cannot be read, or is replaced or shortened while it is being read.
 
     Example:
@@ -170,7 +171,7 @@ def read(
         compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
     )
     reader = RecordReader(source, options, selection=Selection(where))
-    return decode_rows(reader.blocks(), decoder_for(schema))
+    return decode_rows(reader.blocks(), decoder_for(schema, search=reader.search))
 
 
 def read_batches(
@@ -218,7 +219,8 @@ def read_batches(
         compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard, threads
     )
     reader = RecordReader(source, options, selection=Selection(where))
-    return reader.batches(decoder_for(schema, batches=True), batch_size, drop_last)
+    decoder = decoder_for(schema, batches=True, search=reader.search)
+    return reader.batches(decoder, batch_size, drop_last)
 
 
 def count(
@@ -290,6 +292,9 @@ class RecordReader:
         self.options = options
         self.files = find_files(source, options.storage_options)
         self.is_repeatable = all(file.is_repeatable for file in self.files)
+        files = self.files
+        search = KeySearch(lambda: (e for file in files for e in options.scan(file, BLOCK_BYTES)))
+        self.search = search if self.is_repeatable else None
         self._shards = assign_files(self.files, self._rank, world)
         take_fingerprints(shard.file for shard in self._shards)
 
@@ -310,7 +315,7 @@ class RecordReader:
         """Blocks of the selected records, with `on_corrupt` applied to the errors between them."""
         selection = self._selection
         if selection.conditions:
-            matcher = Matcher(selection.conditions)
+            matcher = Matcher(selection.conditions, self.search)
             blocks = selection.cut_matches(
                 matcher, self._matches(matcher), is_whole_source=self._is_whole_source
             )
@@ -319,7 +324,7 @@ class RecordReader:
             blocks = selection.cut(self._valid_blocks(start), start.skipped)
         if self._edits:
             is_whole_source = selection.is_everything and self._is_whole_source
-            blocks = self._edits.apply(blocks, is_whole_source=is_whole_source)
+            blocks = self._edits.apply(blocks, is_whole_source=is_whole_source, search=self.search)
         yield from blocks
 
     def without_damage_reports(self) -> RecordReader:
@@ -332,7 +337,7 @@ class RecordReader:
         """The number of selected records."""
         if not self._selection.conditions or self._selection.is_cut:
             return sum(map(len, self.blocks()))
-        matcher = Matcher(self._selection.conditions)
+        matcher = Matcher(self._selection.conditions, self.search)
         total = sum(int(np.count_nonzero(mask)) for _, mask in self._matches(matcher))
         matcher.finish(is_whole_source=self._is_whole_source)
         return total

@@ -190,5 +190,7 @@ class _Copy(NamedTuple):
     def _edited(
         self, blocks: Iterator[Block], label: str, total: int | None = None
     ) -> Iterator[Block]:
-        edited = self.edits.apply(blocks, is_whole_source=self.is_whole_source)
+        edited = self.edits.apply(
+            blocks, is_whole_source=self.is_whole_source, search=self.reader.search
+        )
         return with_progress(edited, shown=self.progress, label=label, total=total)
