@@ -32,5 +32,6 @@ def shortened(value: object, limit: int = 40) -> str:
 def location(path: str | None, index: int | None, offset: int | None = None) -> str:
     """Such as "a.tfrecord, record 3 at byte 96", without the parts that are not known."""
     record = None if index is None else f"record {index}"
-    place = ", ".join(part for part in (path, record) if part)
+    name = path and path.replace("\n", "\\n")
+    place = ", ".join(part for part in (name, record) if part)
     return place if offset is None else f"{place} at byte {offset}"

@@ -70,7 +70,7 @@ class NotTFRecordError(CorruptRecordError):
     """The file is not a TFRecord file. `reason` says what it looks like."""
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.problem}"
+        return f"{location(self.path, None)}: {self.problem}"
 
 
 class RecordTooLargeError(TFRecordError):

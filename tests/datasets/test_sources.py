@@ -1,11 +1,15 @@
+import gzip
 import io
 import os
 import pickle
+from glob import glob
+from pathlib import Path
 
 import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import framed
+from tfrecord_lite.cli.main import main
 from tfrecord_lite.storage.atomic import publish_bytes
 
 
@@ -17,7 +21,8 @@ def in_a_folder(tmp_path, monkeypatch):
 def make(*names):
     for name in names:
         os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
-        tfr.write(name, [name.encode()])
+        data = framed([name.encode()])
+        Path(name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
 
 
 def names_in(source):
@@ -32,7 +37,6 @@ def test_a_list_keeps_its_order_and_matches_are_sorted(tmp_path):
     ]
 
 
-@pytest.mark.filterwarnings("ignore:.*is written as one file")
 def test_an_existing_path_is_never_a_glob_or_a_shard_set():
     make("a[1]", "a1", "run[2]/x", "b@2")
     assert names_in(["a[1]", "run[2]/*", "b@2"]) == ["a[1]", "run[2]/x", "b@2"]
@@ -62,19 +66,59 @@ def test_the_base_name_of_shards_gets_advice_that_survives_pickling():
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
-def test_a_gap_in_a_folders_shards_is_an_error_but_a_glob_may_choose():
+@pytest.mark.parametrize("source", ["d", "d/s-*", "d/**", "*/s-0000?-of-*", "d/s@3.gz"])
+@pytest.mark.parametrize("reader", [tfr.read, tfr.verify])
+def test_a_missing_shard_is_an_error_and_the_suggested_glob_reads_the_rest(reader, source):
     make("d/s-00000-of-00003.gz", "d/s-00002-of-00003.gz")
-    with pytest.raises(FileNotFoundError, match="00001-of-00003"):
-        tfr.read("d")
-    assert tfr.count("d/s-*") == 2
+    with pytest.raises(FileNotFoundError, match="00001-of-00003") as caught:
+        reader(source)
+    assert tfr.count(str(caught.value).split("'")[-2]) == 2
 
 
-def test_a_folder_with_training_and_evaluation_splits_warns(recwarn):
+def test_shards_may_be_chosen_or_spread_over_folders():
+    make("a/s-00000-of-00003", "a/s-00001-of-00003", "b/s-00002-of-00003")
+    assert tfr.count("a/s-00000-*") == 1
+    assert tfr.count(glob("a/s-*")) == 2
+    assert tfr.count("*/s-*") == 3
+    assert main(["verify", *glob("*/s-*")]) == 0
+
+
+def test_a_glob_that_the_shell_expanded_does_not_hide_a_missing_shard(capsys):
+    make("s-00000-of-00004", "s-00001-of-00004", "s-00002-of-00004")
+    assert main(["verify", *glob("s-*")]) == 2
+    assert "s-00003-of-00004 is missing" in capsys.readouterr().err
+    assert main(["verify", "s-00000-of-00004", "s-00002-of-00004"]) == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_folder_of_splits_can_be_inspected_but_not_used():
     make("both/train.record", "both/val.record", "one/test-train-0", "one/test-train-1")
-    tfr.count("one")
-    assert not recwarn
-    with pytest.warns(UserWarning, match="training and evaluation"):
-        tfr.count("both")
+    assert len(names_in("one")) == len(names_in("both/**")) == 2
+    assert tfr.count("both") == tfr.verify("both").records == 2
+    assert main(["index", "both"]) == 0
+    for use in (tfr.read, tfr.Dataset, lambda source: tfr.repair(source, "out")):
+        with pytest.raises(ValueError, match="training and evaluation"):
+            use("both")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="no such names there")
+@pytest.mark.parametrize("content", [framed([b"a"])[:-1], b"not records at all", None])
+def test_a_line_feed_in_a_name_starts_no_line_of_an_error(capsys, content):
+    name = "a\nOK"
+    if content:
+        Path(name).write_bytes(content)
+    assert main(["count", name if content else f"{name}@2"])
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+@pytest.mark.parametrize("command", [["repair", "a", "-o", "a.idx"], ["index", "a"]])
+def test_repair_and_index_replace_a_file_only_when_told_to(command):
+    make("a")
+    Path("a.idx").write_bytes(b"mine")
+    assert main(command) == 2
+    assert Path("a.idx").read_bytes() == b"mine"
+    assert main([*command, "--overwrite"]) == 0
+    assert Path("a.idx").read_bytes() != b"mine"
 
 
 @pytest.fixture(params=["local", pytest.param("url", marks=pytest.mark.extras)])
@@ -100,8 +144,21 @@ def test_a_folder_without_record_files_is_searched_below(tree):
     assert names_in(root) == names_in(root + "/") == wanted
 
 
-def test_a_folder_with_record_files_is_not_searched_below(tree):
-    assert names_in(tree("a", "old/a")) == ["a"]
+def test_a_file_does_not_hide_the_records_in_subfolders(tree):
+    root = tree("a", other=["images/1.jpg", "notes/todo"])
+    assert names_in(root) == ["a"]
+    tree("more/b")
+    assert tfr.count(root) == 2
+    with pytest.raises(ValueError, match="subfolder 'more'"):
+        tfr.read(root)
+    assert names_in(f"{root}/*") == ["a"]
+
+
+def test_other_formats_beside_tfds_shards_are_skipped(tree):
+    shard = "d-train.tfrecord-00000-of-00001"
+    root = tree(shard, other=["d-train.array_record-00000-of-00001"])
+    assert names_in(root) == names_in(f"{root}/d-train*") == [shard]
+    assert not tfr.verify(tree(other=["d-test.array_record-00000-of-00001"]))
 
 
 def test_a_gap_in_a_subfolder_is_an_error(tree):
@@ -137,10 +194,10 @@ def test_folders_that_are_nested_too_deeply_are_refused():
     ],
     ids=" ".join,
 )
-def test_several_splits_or_versions_warn_and_the_suggested_source_selects_one(tree, names):
-    with pytest.warns(UserWarning, match="splits|versions") as caught:
-        assert tfr.count(tree(*names)) == 2
-    suggested = str(caught[0].message).split("'")[-2]
+def test_several_splits_or_versions_are_refused_and_the_suggested_source_selects_one(tree, names):
+    with pytest.raises(ValueError, match=r"splits|versions") as caught:
+        tfr.read(tree(*names))
+    suggested = str(caught.value).split("such as '")[1].split("'")[0]
     assert len(names_in(suggested)) == 1
 
 
@@ -160,8 +217,11 @@ def test_windows_download_marks_are_skipped(tree, mark):
     ],
     ids=" ".join,
 )
-def test_a_dataset_that_is_present_twice_warns_once(tree, names):
+def test_a_dataset_that_is_present_twice_is_refused_in_a_folder(tree, names):
     root = tree(*names)
+    with pytest.raises(ValueError, match="present twice") as caught:
+        tfr.read(root)
+    assert len(names_in(str(caught.value).split("'")[1])) == 1
     for source in (root, root + "/a*", [f"{root}/{name}" for name in names]):
         with pytest.warns(UserWarning, match="present twice") as caught:
             assert tfr.count(source) == len(names)
@@ -198,12 +258,12 @@ def test_a_wrong_shard_total_is_answered_with_the_right_one(suffix):
     assert tfr.count(f"s@2{suffix}") == 2
 
     os.remove(f"s-00000-of-00002{suffix}")
-    with pytest.raises(FileNotFoundError, match="Fetch it"):
+    with pytest.raises(FileNotFoundError, match="Fetch the rest"):
         tfr.count(f"s@2{suffix}")
 
 
-@pytest.mark.parametrize("source", ["d", "d/*"])
-def test_a_file_beside_its_gzipped_copy_warns(source):
-    make("d/a.tfrecord", "d/a.tfrecord.gz")
-    with pytest.warns(UserWarning, match="present twice"):
-        assert tfr.count(source) == 2
+@pytest.mark.parametrize("copy", ["a.tfrecord.gz", "a.tfrecord.zlib", "a-00000-of-00001.gz"])
+def test_a_file_beside_its_compressed_copy_is_refused(copy):
+    make("d/a.tfrecord", f"d/{copy}")
+    with pytest.raises(ValueError, match="present twice"):
+        tfr.read("d")

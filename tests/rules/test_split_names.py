@@ -1,6 +1,6 @@
 """A word names the same split to the readers, to `stats` and to `pack`."""
 
-import warnings
+from contextlib import nullcontext
 
 import pytest
 
@@ -36,10 +36,8 @@ def folder(tmp_path, word, split):
 
 
 def test_reading_a_folder(folder, split):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        list(tfr.read_records(folder))
-    assert any("read as one" in str(each.message) for each in caught) == bool(split)
+    with pytest.raises(ValueError, match="splits") if split else nullcontext():
+        assert len(list(tfr.read_records(folder))) == 2
 
 
 def test_stats(folder, split):

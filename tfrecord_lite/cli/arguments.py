@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.sources import check_expanded_glob
 
 SOURCE_HELP = "a file, glob, folder, name@10 or URL; - for standard input"
 # The flags that are not named as their Python arguments are.
@@ -156,6 +157,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def sources(arguments: argparse.Namespace) -> list[Any]:
+    check_expanded_glob(arguments.sources)
     return [sys.stdin.buffer if name == "-" else name for name in arguments.sources]
 
 

@@ -69,7 +69,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _print_problem(level: str, problem: object) -> None:
-    text = "\n".join(map(printable, str(problem).split("\n")))
+    # A message indents its further lines. Any other line feed is from a name or from the data.
+    text = "\n  ".join(map(printable, str(problem).split("\n  ")))
     print(f"{level}: {text}", file=sys.stderr)
 
 

@@ -21,7 +21,7 @@ from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for
 from tfrecord_lite.framing.offsets import find_bounds
-from tfrecord_lite.storage.atomic import publish_bytes
+from tfrecord_lite.storage.atomic import already_exists, publish_bytes
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.paths import path_beside
 from tfrecord_lite.storage.sources import Source, find_files, refuse_to_overwrite
@@ -78,7 +78,7 @@ def warn_of_stale_indexes(names: list[str]) -> None:
         others = f" (nor do {len(names) - 1:,} more)" if len(names) > 1 else ""
         warn_caller(
             f"The index {names[0]} does not match its file{others}, so it was not used. "
-            "Run `tfrecord-lite index` to rebuild it, or delete it."
+            "Run `tfrecord-lite index --overwrite` to rebuild it, or delete it."
         )
 
 
@@ -104,9 +104,13 @@ def evenly_spaced(count: int, limit: int) -> Positions:
 
 
 def write_indexes(
-    source: Source, *, progress: bool = False, storage_options: StorageOptions = None
+    source: Source,
+    *,
+    overwrite: bool = False,
+    progress: bool = False,
+    storage_options: StorageOptions = None,
 ) -> Iterator[WrittenIndex]:
-    """Write `NAME.idx` beside each file, atomically."""
+    """Write `NAME.idx` beside each file, atomically. Only `overwrite` changes an existing one."""
     files = find_files(source, storage_options, inspecting=True)
     # On a second run, a shell's `data/*` also matches the indexes from the first run.
     outputs = {file.name + SUFFIX for file in files}
@@ -122,7 +126,12 @@ def write_indexes(
             )
     for file in progress_bar(files, shown=progress, unit=" files"):
         bounds = bounds_from_headers(file)
-        publish_bytes(path_beside(file, SUFFIX), b"".join(_lines(bounds)))
+        content = b"".join(_lines(bounds))
+        existing = None if overwrite else file.sibling(SUFFIX)
+        if existing is None:
+            publish_bytes(path_beside(file, SUFFIX), content)
+        elif existing.size() != len(content) or existing.read_range(0, len(content)) != content:
+            raise already_exists(existing.name)
         yield WrittenIndex(file.name, file.name + SUFFIX, len(bounds) - 1)
 
 

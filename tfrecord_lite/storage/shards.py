@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from tfrecord_lite._wording import location
 from tfrecord_lite.errors import CorruptRecordError
 
 MAX_SHARDS = 99_999
@@ -24,7 +25,7 @@ class UnfinishedWriteError(CorruptRecordError):
     """A writer has not finished renaming its files, so old and new ones may be mixed."""
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.problem}"
+        return f"{location(self.path, None)}: {self.problem}"
 
 
 def shard_name(base: str, number: int, total: int) -> str:

@@ -13,7 +13,7 @@ from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.atomic import make_parent_folder
+from tfrecord_lite.storage.atomic import make_parent_folder, refuse_existing
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
 from tfrecord_lite.storage.shards import UnfinishedWriteError
@@ -117,6 +117,7 @@ def repair(
     output: OutputPath,
     *,
     compression: Compression = "auto",
+    overwrite: bool = False,
     input_compression: Compression = "auto",
     max_record_bytes: int = MAX_RECORD_BYTES,
     storage_options: StorageOptions = None,
@@ -128,6 +129,7 @@ def repair(
         source: See `read_records`.
         output: A path or URL. A missing folder is created.
         compression: The compression of `output`. See `Writer`.
+        overwrite: Replace `output` if it exists.
         input_compression: The compression of `source`. `"auto"` detects it from the content.
         max_record_bytes: See `read_records`.
         storage_options: Settings for the file system of the URLs in `source` and `output`.
@@ -137,6 +139,7 @@ def repair(
         What was kept, lost and guessed, and the file that was written.
 
     Raises:
+        FileExistsError: The output exists, and `overwrite` is False.
         ValueError: The output would overwrite an input.
         CorruptRecordError: A killed writer left the files half replaced. Repair cannot fix that.
 
@@ -148,6 +151,7 @@ def repair(
     files = find_files(source, storage_options)
     path = resolve_path(output, storage_options)
     refuse_to_overwrite(files, [path])
+    refuse_existing(path, overwrite=overwrite)
     make_parent_folder(path)
     report = Report(len(files))
     with suppress(_NoIntactRecords), Writer(path, compression=compression) as writer:

@@ -11,6 +11,7 @@ import argparse
 from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import add_json, sources
 from tfrecord_lite.cli.output import OK, print_json, printable
+from tfrecord_lite.cli.writing import add_overwrite
 from tfrecord_lite.datasets.index import write_indexes
 
 
@@ -21,11 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SOURCE",
         help="a file, glob, folder, name@10 or URL; the files must be uncompressed",
     )
+    add_overwrite(parser)
     add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    written = list(write_indexes(sources(arguments), progress=True))
+    written = list(write_indexes(sources(arguments), overwrite=arguments.overwrite, progress=True))
     if arguments.json:
         print_json({"indexes": [entry._asdict() for entry in written]})
     else:

@@ -11,6 +11,7 @@ from tfrecord_lite._wording import counted
 from tfrecord_lite.cli.arguments import add_json, add_sources, sources
 from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json, printable
 from tfrecord_lite.cli.records.print_damage import print_faults, report_as_json
+from tfrecord_lite.cli.writing import add_overwrite
 from tfrecord_lite.tools.verify import Report, repair
 
 
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, metavar="OUT", help="compressed if it ends in .gz or .zlib"
     )
+    add_overwrite(parser)
     add_json(parser)
 
 
@@ -26,6 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     report = repair(
         sources(arguments),
         arguments.output,
+        overwrite=arguments.overwrite,
         input_compression=arguments.input_compression,
         max_record_bytes=arguments.max_record_bytes,
         progress=True,
