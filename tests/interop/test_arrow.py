@@ -44,10 +44,9 @@ def test_pandas_polars_and_duckdb_read_it(source):
 
 
 def test_names_select_and_order_the_columns(source):
-    with pytest.warns(UserWarning, match="No record has the key 'nmae'"):
-        table = arrow.read(source, ["tags", "nmae", "id"]).read_all()
-    assert table.column_names == ["tags", "nmae", "id"]
-    assert table["nmae"].null_count == 50
+    assert arrow.read(source, ["tags", "id"]).read_all().column_names == ["tags", "id"]
+    with pytest.raises(ValueError, match="no record has the key 'nmae'"):
+        arrow.read(source, ["tags", "nmae", "id"])
     with pytest.raises(TypeError, match="a schema is"):
         arrow.read(source, "id")
 

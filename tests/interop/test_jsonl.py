@@ -299,6 +299,16 @@ def test_a_long_record_is_measured_before_it_is_held(pack, monkeypatch):
         pack('{"a": [' + "1,\n" * 100)
 
 
+def test_a_folder_of_splits_is_pooled_only_by_a_glob(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("train.jsonl", "test.jsonl", "train.md"):
+        (tmp_path / "in" / name).write_text('{"x": 1}')
+    with pytest.raises(ValueError, match=r"in/\*train\*'.*in/\*\*'"):
+        jsonl.pack(tmp_path / "in", tmp_path / "out")
+    assert jsonl.pack(tmp_path / "in/*train*", tmp_path / "one")[0].records == 1
+    assert jsonl.pack(tmp_path / "in/**", tmp_path / "both")[0].records == 2
+
+
 def test_partition_folders_give_keys(tmp_path):
     for year in (2023, 2024):
         (tmp_path / f"in/year={year}").mkdir(parents=True)

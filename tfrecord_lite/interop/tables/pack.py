@@ -19,7 +19,10 @@ from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.folders import table_files_in
+from tfrecord_lite.storage.mixed_folders import refuse_copies, refuse_several_splits
+from tfrecord_lite.storage.shards import check_no_gaps
 from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.split_names import SPLIT
 from tfrecord_lite.storage.spool import SpooledFile
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -76,10 +79,26 @@ def _find_tables(
             paths = sorted(filter(TFDS_PARQUET_SHARD.search, below))
         if not paths:
             raise FileNotFoundError(f"the folder {name!r} holds no {suffixes[0]} files")
+        parts = [[*PurePath(path).relative_to(name).parts] for path in paths]
+        folder = name.rstrip("/" + os.sep)
+        refuse_copies(folder, parts)
+        refuse_several_splits(folder, parts)
     else:
         found = [] if os.path.exists(name) else glob.glob(name, recursive=True)
         paths = sorted(filter(os.path.isfile, found), key=lambda path: path.split(os.sep))
+        # These patterns stand for a folder or one of its splits, so other kinds of file stay out.
+        if re.fullmatch(rf"\*({SPLIT.pattern})?\*", os.path.basename(name), re.IGNORECASE):
+            paths = [path for path in paths if _is_table(path, suffixes)] or paths
+    # A pattern such as "train-[0-9]*" chooses shards by number, so it takes those that exist.
+    if not re.search(r"\[\d", pattern := "*" if os.path.isdir(name) else os.path.basename(name)):
+        check_no_gaps(paths, pattern)
     return [*map(LocalFile, paths)] or find_files(name, storage_options)
+
+
+def _is_table(path: str, suffixes: tuple[str, ...]) -> bool:
+    name = os.path.basename(path).lower()
+    is_shard = ".parquet" in suffixes and bool(TFDS_PARQUET_SHARD.search(name))
+    return is_shard or (name.endswith(suffixes) and not name.startswith("_"))
 
 
 def partition_columns(source: Source, files: list[RecordFile]) -> list[dict[str, int | str]]:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.key_edits import KeyEdits
+from tfrecord_lite.datasets.missing_keys import SeenKeys
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.selection import Selection
@@ -41,6 +42,7 @@ class ProfiledRecords:
     Attributes:
         wanted: The keys that were profiled, or None for all of them.
         records: How many records the first pass saw.
+        seen: The keys that it saw, wanted or not.
         profiles: The profile of each key that occurs, sorted by key.
     """
 
@@ -55,12 +57,13 @@ class ProfiledRecords:
         progress: bool = False,
     ) -> None:
         self.wanted = None if wanted is None else frozenset(wanted)
-        self.records = 0
+        self.records, self.seen = 0, SeenKeys()
         self._second_pass, self._check_unchanged = second_pass, check_unchanged
         self._progress = progress
         profiles: dict[FeatureKey, KeyProfile] = defaultdict(KeyProfile)
         for table in self._tables(self._with_progress(first_pass, "Finding types", None)):
             self.records += table.size
+            self.seen.add(table.size, table.context_keys, table.list_keys)
             for key, column in table.columns().items():
                 profiles[key].add(column)
             if has_columns:

@@ -79,9 +79,6 @@ class StoredColumns:
             key: [column for source in sources for column in self._columns_for(source, lossless)]
             for key, sources in groupby(records.profiles, lambda source: source.key)
         }
-        for key in keys or ():
-            if key not in by_key:
-                warn_caller(f"No record has the key {key!r}.")
         if keys is None:
             # Parquet cannot count rows that have no columns.
             keys = ["no features"] if records.records and not by_key else [*by_key]
