@@ -125,7 +125,7 @@ def test_if_one_split_cannot_be_published_none_is(folder, blocked, other):
 
     (folder / f"out-{other}").write_bytes(b"earlier")
     with pytest.raises(IsADirectoryError):
-        write_splits("out", payloads(), PLAIN, splits=HALVES)
+        write_splits("out", payloads(), WriteOptions(overwrite=True), splits=HALVES)
     assert (folder / f"out-{other}").read_bytes() == b"earlier"
     assert sorted(os.listdir()) == ["out-a", "out-b"]
 

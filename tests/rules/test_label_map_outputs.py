@@ -27,7 +27,7 @@ def write(request, tmp_path, monkeypatch):
     tfr.write("in.record", [record(0)])
 
     def write(name, output="out/train.record", label_map=BOTH):
-        options = {"label_map": label_map, "classes": [name]}
+        options = {"label_map": label_map, "classes": [name], "overwrite": True}
         if request.param == "pack":
             return detection.pack("voc", "d", output, **options).label_map
         return detection.fix("in.record", output, **options).label_map_path

@@ -9,14 +9,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
 
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.textproto import MAX_TEXT_BYTES
 from tfrecord_lite.errors import argument
-from tfrecord_lite.storage.atomic import atomic_file, destination_for
+from tfrecord_lite.storage.atomic import already_exists, atomic_file, destination_for
 from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.paths import Location, name_of, read_text, with_name
 from tfrecord_lite.storage.shards import shards_named
@@ -112,6 +112,10 @@ class LabelMapOutput:
             raise ValueError(
                 f"the new label map would overwrite the input {name}. Choose another output."
             )
+        if not self._overwrite and not self._has_other_records(self._stem):
+            with suppress(ValueError):
+                if read_text(path, limit=MAX_TEXT_BYTES).startswith(self._mark):
+                    raise already_exists(name)
         raise FileExistsError(f"{self.name} and {name} hold other classes: use another folder")
 
     def _is_free(self, path: str | Location, stem: str = "") -> bool:

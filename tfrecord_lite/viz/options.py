@@ -51,7 +51,7 @@ class ViewOptions:
             raise ValueError(f'{argument("sort")} must be "errors" or None, not {sort!r}')
         self.sort, self.min_score = sort, float(min_score)
         self.reading, self.selection = reading, selection
-        self.files = find_files(source, reading.storage_options)
+        self.files = find_files(source, reading.storage_options, inspecting=True)
         maker = SampleMaker(label_map, images, storage_options=reading.storage_options)
         self.builder = SceneBuilder(maker, image_key, label_key, parse_shape(shape))
         self.needs_pixels = images is None and image_key is None

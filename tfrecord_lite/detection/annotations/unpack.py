@@ -50,7 +50,7 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.atomic import atomic_folder, check_folder_entry
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.shards import dataset_of
-from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.spool import ItemSpool
 from tfrecord_lite.storage.urls import StorageOptions, is_url
@@ -158,7 +158,7 @@ def unpack(
     given = as_label_map(label_map, storage_options)
     table = ClassTable(given)
     reader = RecordReader(
-        source,
+        find_files(source, storage_options, keeps_splits=keep_splits or format == "yolo"),
         ReadOptions(
             compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
         ),

@@ -133,7 +133,7 @@ class CheckRun:
             source,
             self._options.storage_options,
             on_unfinished=unfinished.append,
-            warn_of_splits=False,
+            inspecting=True,
         )
         yield from map(damage_finding, unfinished)
         checker = self._new_checker(label_map)

@@ -34,7 +34,7 @@ from tfrecord_lite.detection.classes import (
 )
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits, label_map_from_pairs
 from tfrecord_lite.detection.fixes.corrections import Corrections, Outcome, SampleFixer
-from tfrecord_lite.detection.fixes.outputs import plan_outputs
+from tfrecord_lite.detection.fixes.outputs import is_folder, plan_outputs
 from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import image_classes, parse_sample
@@ -206,8 +206,9 @@ def fix(
 
     given_map = as_label_map(label_map, storage_options)
     options = ReadOptions(input_compression, on_corrupt, max_record_bytes)
-    files = find_files(source, storage_options, warn_of_splits=False)
-    excluded = [] if exclude is None else find_files(exclude, storage_options, warn_of_splits=False)
+    keeps_splits = output is None or is_folder(output, storage_options)
+    files = find_files(source, storage_options, keeps_splits=keeps_splits)
+    excluded = [] if exclude is None else find_files(exclude, storage_options, inspecting=True)
     inputs = [*files, *excluded]
     plan = None if output is None else plan_outputs(output, files, inputs, storage_options)
 

@@ -32,6 +32,14 @@ class OutputPlan(NamedTuple):
     paths: list[str | Location]
 
 
+def is_folder(output: str | os.PathLike[str], storage_options: StorageOptions) -> bool:
+    given = os.fsdecode(output)
+    path = resolve_path(given, storage_options)
+    if isinstance(path, Location):
+        return split_url(given)[0].endswith("/")
+    return path.endswith(("/", os.sep)) or os.path.isdir(path)
+
+
 def plan_outputs(
     output: str | os.PathLike[str],
     files: Sequence[RecordFile],
@@ -41,7 +49,7 @@ def plan_outputs(
     given = os.fsdecode(output)
     path = resolve_path(given, storage_options)
     name = split_url(given)[0] if isinstance(path, Location) else path
-    if not (name.endswith(("/", os.sep)) or (isinstance(path, str) and os.path.isdir(path))):
+    if not is_folder(output, storage_options):
         refuse_to_overwrite(inputs, [resolve_path(output_names(given, None)[0], storage_options)])
         if len(splits := set(filter(None, split_names([file.name for file in files])))) > 1:
             warn_caller(

@@ -157,7 +157,7 @@ def stats(
     """
     counter = StatsCounter(as_label_map(label_map, storage_options))
     reader = RecordReader(
-        find_files(source, storage_options, warn_of_splits=False),
+        find_files(source, storage_options, inspecting=True),
         ReadOptions(compression, on_corrupt, max_record_bytes),
     )
     splits = _splits_of([file.name for file in reader.files])
