@@ -28,6 +28,8 @@ _COMPANION_SUFFIXES = (
 _COMPANION_NAMES = re.compile(
     r"_success|_(common_)?metadata|_(started|committed)_\d+|.*_\$folder\$"
     r"|readme|licen[cs]e|thumbs\.db|desktop\.ini"
+    # The copies that `Dataset` keeps in its `cache_dir`.
+    r"|.*\.[0-9a-f]{24}\.inflated"
 )
 # Where Spark, Hadoop, Beam and TFDS keep logs or unfinished output, and where fsck keeps its finds.
 _SKIPPED_FOLDERS = re.compile(r"_[^=]*|beam-temp-.*|incomplete\..*|.*\.incomplete\w*|lost\+found")
