@@ -75,8 +75,8 @@ def test_what_would_lose_its_meaning_is_refused(tmp_path, value, spec, named):
         writer.write_batch({"x": [value]})
 
 
-def test_integers_that_a_list_of_floats_would_round_are_reported():
-    with pytest.warns(UserWarning, match="rounds its integers"):
+def test_integers_that_a_list_of_floats_would_round_are_refused():
+    with pytest.raises(tfr.EncodeError, match="makes it 16777216"):
         tfr.encode({"x": [0.5, 2**24 + 1]})
 
 
@@ -91,10 +91,9 @@ def test_a_masked_row_is_a_null(tmp_path):
     ]
 
 
-def test_nanosecond_times_warn_that_their_unit_is_lost(tmp_path):
-    with tfr.Writer(tmp_path / "a") as writer, pytest.warns(UserWarning, match="nanoseconds"):
+def test_times_are_refused_since_their_unit_would_be_lost(tmp_path):
+    with tfr.Writer(tmp_path / "a") as writer, pytest.raises(tfr.EncodeError, match="Convert"):
         writer.write_batch({"x": np.array([5], "datetime64[ns]")})
-    assert [*tfr.read_records(tmp_path / "a")] == [tfr.encode({"x": 5})]
 
 
 def test_a_key_that_the_schema_lacks_is_not_dropped():

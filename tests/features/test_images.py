@@ -180,8 +180,8 @@ def test_tiff_keeps_arrays_of_other_modes(mode, pixels):
 
 
 @pytest.mark.parametrize(("mode", "channels"), [("CMYK", 4), ("YCbCr", 3), ("HSV", 3)])
-def test_an_array_that_would_read_back_differently_warns(mode, channels):
-    with pytest.warns(UserWarning, match="reads back with other values"):
+def test_an_array_that_would_read_back_differently_is_refused(mode, channels):
+    with pytest.raises(tfr.EncodeError, match="would not read back"):
         tfr.encode({"x": noise(5, 7, channels)}, {"x": tfr.Image(mode)})
 
 
@@ -243,11 +243,11 @@ def test_found_images_give_their_exact_pixels_and_layout():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32])
-def test_cutting_32_bit_pixels_to_8_bits_warns(dtype):
+def test_cutting_32_bit_pixels_to_8_bits_is_refused(dtype):
     depth = np.full((4, 6), 1000, dtype)
     data = encoded(depth, "tiff")
     for options in ({}, {"size": (2, 3)}):
-        with pytest.warns(UserWarning, match="32-bit"):
+        with pytest.raises(tfr.DecodeError, match=r"Image\(None\) keeps them"):
             decoded(data, **options)
     assert (decoded(data, None) == depth).all()
     assert (decoded(data, "F", size=(2, 3)) == 1000).all()

@@ -11,7 +11,7 @@ from tfrecord_lite.cli.output import print_table
 from tfrecord_lite.features.audio import audio_header
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.reference_decoder import stored_features
-from tfrecord_lite.features.tensors import is_tensor, tensor_header
+from tfrecord_lite.features.tensors import is_tensor, tensor_header, tensor_type_name
 from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.features.values import KIND_NAMES, FeatureList, Stored, kind_of
 
@@ -68,8 +68,8 @@ def shortened_bytes(value: bytes) -> str:
         seconds = "" if audio.seconds is None else f", {round(audio.seconds, 3):g} s"
         return f"<{audio.format} audio{rate}{seconds}, {size}>"
     if is_tensor(value):
-        _, dtype, shape = tensor_header(value)
-        return f"<TensorProto {dtype} {list(shape)}, {size}>"
+        message, _, shape = tensor_header(value)
+        return f"<TensorProto {tensor_type_name(message)} {list(shape)}, {size}>"
     utf32 = utf32_text(value)
     text = utf32 or utf8_text(value)
     content, limit = (value, _SHOWN_BYTES) if text is None else (text, _SHOWN_CHARACTERS)

@@ -19,7 +19,6 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._threads import thread_map
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features import advice, specs
 from tfrecord_lite.features.images.headers import image_header
@@ -28,7 +27,6 @@ from tfrecord_lite.features.images.pixels import (
     decode_resized,
     decoding_threads,
     encode_image,
-    warn_of_lost_depth,
 )
 from tfrecord_lite.features.numbers import (
     are_integers,
@@ -99,18 +97,22 @@ class Text(Element):
             raise _error_with_advice(f"{value[:16]!r} is not {encoding} text", value) from None
         if encoding.startswith("utf-32"):
             texts = [text.rstrip("\0") for text in texts]
-        elif encoding == "utf-8" and stored and len(utf32_text(stored[0]) or "") > 1:
-            message = "Text read as UTF-8 looks like a NumPy string: use Text('utf-32-le')."
-            warn_caller(message)
+        elif encoding == "utf-8" and "\0" in "".join(texts):
+            for value in filter(utf32_text, stored):
+                raise _error_with_advice(f"{value[:16]!r} is a NumPy string, not UTF-8", value)
         return object_array(texts)
 
     def encode(self, value: Any, dimensions: dict[str, int]) -> bytes:
-        if isinstance(value, bytes):
+        if was_bytes := isinstance(value, bytes):
             try:
                 value = value.decode(self._encoding)
             except UnicodeError:
                 raise EncodeError(f"the bytes are not {self._encoding} text. Use bytes.") from None
-        return bytes_from(value, self._encoding)
+        data = bytes_from(value, self._encoding)
+        is_padded = self._encoding.startswith("utf-32") and data.endswith(bytes(4))
+        if (is_padded and not was_bytes) or (self._encoding == "utf-8" and utf32_text(data)):
+            raise EncodeError("its NULs would be read as those of a NumPy string. Use bytes.")
+        return data
 
 
 class Raw(Element):
@@ -198,7 +200,6 @@ class Image(Element):
 
     def decode(self, values: Array, dimensions: Mapping[str, Array]) -> Array:
         encoded, spec = values.tolist(), self.spec
-        warn_of_lost_depth(encoded, spec.mode)
         try:
             if spec.size and spec.mode:
                 return decode_resized(encoded, spec.size, spec.fit, spec.mode, spec.max_bytes)

@@ -61,6 +61,11 @@ def tensor_header(data: bytes) -> tuple[TensorProto, np.dtype[Any], tuple[int, .
     return message, np.dtype(_TYPES[message.dtype][0]), shape
 
 
+def tensor_type_name(message: TensorProto) -> str:
+    """The stored type, which for bfloat16 is not the type that is read."""
+    return {_BFLOAT16: "bfloat16", _STRING: "string"}.get(message.dtype, _TYPES[message.dtype][0])
+
+
 def is_tensor(data: bytes) -> bool:
     """Whether `data` is a TensorProto of a type that NumPy has."""
     # TensorFlow writes the type first, and then the shape.

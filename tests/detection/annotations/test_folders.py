@@ -115,11 +115,21 @@ def test_values_that_no_png_holds_are_not_rounded():
     assert np.array_equal(np.load("back/000000.npy"), pixels)
 
 
-def test_a_guessed_shape_is_reported_and_the_flags_correct_it(cli):
+def test_raw_pixels_that_may_be_signed_are_refused(cli):
+    scan = np.arange(-32, 32, dtype="<i2").reshape(8, 8)
+    tfr.write("in.record", [{"image": scan.tobytes(), "height": 8, "width": 8}])
+    command = ("unpack", "images", "in.record", "-o", "a")
+    assert "int16 or uint16" in cli(*command, status=1).stderr
+    tfr.write("in.record", [{"image": scan}], {"image": tfr.Tensor()})
+    cli(*command)
+    assert np.array_equal(np.load("a/000000.npy")[..., 0], scan)
+
+
+def test_a_guessed_shape_is_refused_and_the_flags_give_it(cli):
     pixels = np.random.default_rng(0).integers(0, 256, (8, 32), np.uint8)
     tfr.write("in.record", [{"image": pixels.tobytes()}])
     command = ("unpack", "images", "in.record", "-o")
-    assert "(16x16x1)': its shape is guessed" in cli(*command, "a").stderr
+    assert "--shape as 16x16x1, if that guess" in cli(*command, "a", status=1).stderr
     cli(*command, "b", "--image-key", "image", "--shape", "8x32")
     assert np.array_equal(Image.open("b/000000.png"), pixels)
 

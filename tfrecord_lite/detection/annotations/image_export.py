@@ -20,7 +20,7 @@ from tfrecord_lite.detection.classes import StoredClass, box_classes, find_class
 from tfrecord_lite.detection.image_lookup import ImageFolder
 from tfrecord_lite.detection.parse import parse_sample, text_of, values_under
 from tfrecord_lite.errors import argument
-from tfrecord_lite.features.images.search import FoundImages, find_images
+from tfrecord_lite.features.images.search import FoundImages, Shape, find_images
 from tfrecord_lite.features.values import BYTES
 
 # The image under these keys comes first, and has the suffix of the record's filename.
@@ -53,10 +53,7 @@ class ImageExporter:
             stem = safe_name(stem_of(name) or f"{self._count:06d}")
             if images is not found[0]:
                 stem += f"-{images.key}"
-            if images.is_guess:
-                shape = "x".join(map(str, np.shape(images.frames[0])))
-                notice = f"its shape is guessed. If that is wrong, give {argument('shape')}"
-                self.notices.add_name(notice, f"{images.key} ({shape})")
+            _refuse_guess(images, self.options.shape)
             for number, frame in enumerate(images.frames):
                 file = file_for(
                     frame, name if images.key in _IMAGE_KEYS else "", origin, self.notices
@@ -97,6 +94,23 @@ class ImageExporter:
                 f"{argument('shape')}; or the folder of the image files with {argument('images')}"
             )
         return sorted(found, key=lambda images: images.key not in _IMAGE_KEYS)
+
+
+def _refuse_guess(images: FoundImages, given_shape: Shape | None) -> None:
+    """Refuse raw pixels that could as well be read as another image."""
+    first = np.asarray(images.frames[0])
+    give_shape = f"give {argument('shape')} as {'x'.join(map(str, first.shape))}"
+    if images.is_guess:
+        raise Invalid(f"{images.key!r} has no stored shape: {give_shape}, if that guess is right")
+    if not images.is_type_guess:
+        return
+    state_type = "read it with Raw(dtype, shape) and write it with Tensor(), which stores the type"
+    if first.itemsize == 1 and len(given_shape or ()) != 3:
+        raise Invalid(
+            f"{images.key!r} may be RGBA or 32-bit. For RGBA, {give_shape}; otherwise {state_type}"
+        )
+    if first.itemsize == 2 and any((np.asarray(f).view("<i2") < 0).any() for f in images.frames):
+        raise Invalid(f"{images.key!r} may be int16 or uint16, which differ here: {state_type}")
 
 
 def _class_of_image(features: Mapping[str, Any], key: str | None) -> StoredClass:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite._arrays import offsets_of
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.assembly import assemble_columns
 from tfrecord_lite.features.encoding.encoder import Encoder
@@ -53,11 +52,9 @@ def _as_column(name: str, column: Any, field: Field | None) -> Any:
             "For one record, use write.",
             key=name,
         )
-    if array.dtype.kind in "Mm" and np.datetime_data(array.dtype)[0] == "ns":
-        warn_caller(
-            f"The key {name!r} holds times as counts of nanoseconds, and the records do not say "
-            "so. Convert the column to integers or text."
-        )
+    # `tolist` would turn times in nanoseconds into integers, without their unit.
+    if array.dtype.kind in "Mm" and field is None:
+        raise EncodeError(f"{array.dtype} cannot be stored. Convert it to numbers or text.", key=name)
     if array.ndim > 1 and hasattr(array, "mask") and not (field and field.has_steps):
         # A row that is masked throughout is a null, not a list of nulls.
         mask = np.ma.getmaskarray(array)
@@ -110,10 +107,10 @@ def _is_kindless(column: Ragged) -> bool:
 
 
 def _can_pack_by_column(encoder: Encoder, columns: Mapping[str, Any]) -> bool:
-    """False for batches with feature lists, with sizes to fill in, or with a key that is wrong."""
+    """False for batches with feature lists, keys that depend on others, or a key that is wrong."""
     if encoder.fields is None:
         return all(isinstance(name, str) and not _has_steps(columns[name]) for name in columns)
-    return not encoder.dimension_keys and not any(
+    return not (encoder.dimension_keys or encoder.format_keys) and not any(
         field.has_steps or (field.is_required and name not in columns)
         for name, field in encoder.fields.items()
     )

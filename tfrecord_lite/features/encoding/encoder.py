@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from google.protobuf.message import Message
@@ -22,7 +22,8 @@ from tfrecord_lite.features.encoding.packing import (
 )
 from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.reference_decoder import parse_example, stored_steps, stored_value
-from tfrecord_lite.features.schema import Arity, Field, compile_schema
+from tfrecord_lite.features.schema import Arity, Field, Image, compile_schema
+from tfrecord_lite.features.specs import ImageFormat
 from tfrecord_lite.features.values import FLOAT, INT, KIND_NAMES, NO_KIND, FeatureList
 
 # Under these specs, a value of exactly that type needs no conversion.
@@ -67,6 +68,12 @@ class Encoder:
         self.fields = None if schema is None else {field.name: field for field in fields}
         self.dimension_keys = {key for field in fields for key in field.element.dimension_keys}
         self._plain_types = {field.name: _PLAIN_TYPES.get(field.asked) for field in fields}
+        # For each image under "x/encoded": the key "x/format", and the format of its spec.
+        self.format_keys = {
+            field.name: (field.name.removesuffix("encoded") + "format", field.element.spec.format)
+            for field in fields
+            if isinstance(field.element, Image) and field.name.endswith("encoded")
+        }
         # Without a schema: the kind that each key has had so far.
         self.kinds: dict[str, int] = {}
 
@@ -112,7 +119,8 @@ class Encoder:
         """Pack a value that has no steps. None means that its key is left out."""
         if field is None:
             return pack_inferred(value)
-        if type(value) is self._plain_types[field.name]:
+        has_nuls = type(value) is str and "\0" in value
+        if type(value) is self._plain_types[field.name] and not has_nuls:
             # A float spec asks for rounding, however large the value.
             return pack_floats((value,)) if type(value) is float else pack_inferred(value)
         if not is_null(value):
@@ -161,6 +169,8 @@ class Encoder:
             except EncodeError as error:
                 error.key = name
                 raise
+        for name, (format_key, format) in self.format_keys.items():
+            _check_format(name, values.get(name), values.get(format_key), format)
         if self.dimension_keys:
             self._add_dimensions(values, fields, sizes, context)
 
@@ -184,6 +194,19 @@ class Encoder:
                 context[key] = pack_inferred(sizes[key])
             elif key in fields and fields[key].is_required:
                 raise EncodeError(_value_required(fields[key]), key=key)
+
+
+def _check_format(key: str, image: Any, stated: Any, format: str) -> None:
+    """Refuse to encode pixels in one format while their record states another."""
+    if isinstance(stated, str | bytes) and not isinstance(image, bytes | list | None):
+        name = (stated if isinstance(stated, str) else stated.decode("latin-1")).lower()
+        name = {"jpg": "jpeg", "tif": "tiff"}.get(name, name)
+        if name != format and name in get_args(ImageFormat):
+            raise EncodeError(
+                f"it would be written as {format}, but the record says {name}. Use "
+                f"Image(format={name!r}), or read and write it as bytes to keep the file.",
+                key=key,
+            )
 
 
 def _pack_typed(field: Field, value: Any, sizes: dict[str, int]) -> Packed:

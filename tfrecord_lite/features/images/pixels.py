@@ -19,7 +19,6 @@ from numpy.typing import ArrayLike
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._extras import require
 from tfrecord_lite._threads import available_cores, thread_map
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features.images.headers import (
     PNG_MODES,
@@ -29,6 +28,7 @@ from tfrecord_lite.features.images.headers import (
     png_chunks,
     png_transparency,
 )
+from tfrecord_lite.features.numbers import first_out_of_range
 from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, height_and_width
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ Resample: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
 _BYTES_PER_PIXEL = {"1": 1, "L": 1, "P": 1, "LA": 2, "I;16": 2, "RGB": 3, "YCbCr": 3, "HSV": 3}
-_HIGH_DEPTH_MODES = ("I", "I;16", "I;16B", "F")
+_HIGH_DEPTH_TYPES = {"I": "int32", "I;16": "uint16", "F": "float32"}
 _OTHER_BYTE_ORDER = {
     "16B": "16L",
     "16L": "16B",
@@ -48,7 +48,10 @@ _OTHER_BYTE_ORDER = {
 _TIFF_PLANAR_TAG = 284
 # Modes, with their numbers of channels, whose arrays cannot be told apart from RGB or RGBA.
 _OTHER_COLOUR_SPACES = {"CMYK": 4, "YCbCr": 3, "HSV": 3}
-_SAVE_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 95}, "webp": {"lossless": True}}
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
+    "jpeg": {"quality": 95},
+    "webp": {"lossless": True, "exact": True},
+}
 # On encoded images smaller than this, threads mostly wait for the GIL.
 _MIN_THREADED_BYTES = 4096
 _MIN_IMAGES_PER_THREAD, _MAX_THREADS = 4, 32
@@ -130,18 +133,6 @@ def decode_resized(
     return batch
 
 
-def warn_of_lost_depth(images: Iterable[bytes], mode: str | None) -> None:
-    """Warn if 32-bit pixels, such as those of a depth map, will be cut to 8 bits."""
-    if mode is None or mode in _HIGH_DEPTH_MODES:
-        return
-    tiffs = (image_header(data) for data in images if data.startswith((b"II", b"MM")))
-    if any(header and header.bits == 32 for header in tiffs):
-        warn_caller(
-            f"A TIFF with 32-bit pixels is read with Image({mode!r}), which cuts them to 8 bits. "
-            'To keep the values, use Image(None), or Image("F") with a size.'
-        )
-
-
 def decoding_threads(images: Sequence[bytes]) -> int:
     """How many threads to decode these images on."""
     if sum(map(len, images)) < _MIN_THREADED_BYTES * len(images):
@@ -156,16 +147,24 @@ def encode_image(image: Any, format: str = "png", mode: str | None = None) -> by
             "got a path, not an image. To store that file, use Path(...).read_bytes()."
         )
     module = pillow()
-    if not isinstance(image, module.Image):
+    if is_array := not isinstance(image, module.Image):
         array = _encodable_array(image, format)
+        _check_reads_back(array, format, mode)
         if array.ndim == 3 and array.dtype.name == "uint16":
             return _encode_16_bit_png(array)
-        image = _from_array(array, format, mode)
+        if mode == "CMYK":
+            image = module.frombytes(mode, array.shape[1::-1], array.tobytes())
+        else:
+            image = module.fromarray(array)
     encoded = io.BytesIO()
     try:
         image.save(encoded, format, **_SAVE_OPTIONS.get(format, {}))
     except (OSError, ValueError) as error:
         raise EncodeError(f'{error}. Convert the image, or use Image(format="png").') from None
+    # Whether a palette keeps the values depends on how many different ones there are.
+    if is_array and (format == "gif" or mode == "P"):
+        if not np.array_equal(decode_image(encoded.getvalue(), mode), _convert(image, mode)):
+            raise EncodeError("a palette would change these pixels. Use Image(None), for a PNG.")
     return encoded.getvalue()
 
 
@@ -192,11 +191,25 @@ def _check_size(image: Image, bytes_per_pixel: int, max_bytes: int) -> None:
 
 
 def _convert(image: Image, mode: str | None) -> Image:
+    # Pillow's own conversions clip deep pixels, and a big-endian 16-bit one at 255.
+    if image.mode == "I;16B":
+        image = pillow().fromarray(np.asarray(image).astype(np.uint16))
     if mode is None or mode == image.mode:
         return image
-    if image.mode.startswith("I") and mode not in _HIGH_DEPTH_MODES:
-        # Pillow would clip 16-bit values at 255; TensorFlow keeps their high byte.
-        image = pillow().fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.mode in _HIGH_DEPTH_TYPES:
+        values = np.asarray(image)
+        if mode in _HIGH_DEPTH_TYPES:
+            dtype = np.dtype(_HIGH_DEPTH_TYPES[mode])
+            if first_out_of_range(values, dtype) is None:
+                return cast("Image", pillow().fromarray(values.astype(dtype)))
+        # In other formats, "I" is Pillow's mode for unsigned 16-bit pixels.
+        if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
+            raise DecodeError(
+                f"the mode {mode!r} cannot hold the image's {values.dtype} pixels. "
+                'Image(None) keeps them, and so does Image("F") with a size'
+            )
+        # TensorFlow keeps the high byte.
+        image = pillow().fromarray((values >> 8).clip(0, 255).astype(np.uint8))
     elif image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")
     return image.convert(mode)
@@ -260,21 +273,32 @@ def _decode_with_raw_mode(image: Any, raw_mode: str) -> Array:
     return np.array(image)
 
 
-def _from_array(array: Array, format: str, mode: str | None) -> Any:
-    module = pillow()
-    if mode in _OTHER_COLOUR_SPACES and array.shape[2:] == (_OTHER_COLOUR_SPACES[mode],):
-        if mode == "CMYK" and format in ("tiff", "jpeg"):
-            return module.frombytes(mode, (array.shape[1], array.shape[0]), array.tobytes())
-        remedy = 'Image("CMYK", format="tiff")' if mode == "CMYK" else "Raw or Tensor()"
-        warn_caller(
-            f"An array written with Image({mode!r}) is stored as RGB, so it reads back with other "
-            f"values. If it already holds {mode} values, use {remedy}."
+def _check_reads_back(array: Array, format: str, mode: str | None) -> None:
+    """Refuse pixels that `format` or `mode` would lose. Grey may become RGB, and gain an alpha."""
+    channels = np.atleast_3d(array).shape[2]
+    has_alpha = channels in (2, 4)
+    if mode is None:
+        fits = True
+    elif mode in _OTHER_COLOUR_SPACES:
+        fits = (mode, channels, array.itemsize) == ("CMYK", 4, 1) and format in ("tiff", "jpeg")
+    else:
+        dtype = _HIGH_DEPTH_TYPES.get(mode, "bool" if mode == "1" else "uint8")
+        fits = (
+            np.can_cast(array.dtype, dtype)
+            and (channels < 3 or mode.startswith("RGB"))
+            and (not has_alpha or mode.endswith("A"))
         )
-    return module.fromarray(array)
+    if not fits or (has_alpha and format == "bmp"):
+        raise EncodeError(
+            f"Image({mode!r}, format={format!r}) would not read back these {array.dtype} "
+            f'{list(array.shape)} pixels. Use Image(None, format="tiff") for 32-bit pixels, '
+            'Image("CMYK", format="tiff") for CMYK, and otherwise Image(None).'
+        )
 
 
 def _encodable_array(image: ArrayLike, format: str) -> Array:
     array = np.asarray(image)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
     array = array[..., 0] if array.shape[2:] == (1,) else array
     is_deep_grey = array.ndim == 2 and array.dtype in (np.int32, np.float32)
     if is_deep_grey and format == "tiff" and array.size:

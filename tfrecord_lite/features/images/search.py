@@ -87,6 +87,15 @@ class FoundImages(NamedTuple):
         """Whether the shape was guessed from the length alone."""
         return self.evidence == Evidence.SQUARE_LENGTH
 
+    @property
+    def is_type_guess(self) -> bool:
+        """Whether raw bytes may hold another type: they do not say, if a value takes several."""
+        if self.storage != "raw":
+            return False
+        # Four channels that no key states may also be one channel of 32 bits.
+        may_be_deep = self.shape[-1] == 4 and isinstance(self.shape[0], str)
+        return may_be_deep or np.asarray(self.frames[0]).itemsize > 1
+
 
 def find_images(
     features: Mapping[str, Any], key: str | None = None, shape: Shape | None = None
@@ -236,6 +245,8 @@ class _Search(NamedTuple):
         best = max(filter(None, found), key=_strength, default=None)
         if best is None:
             return None
+        if floats and best.is_guess and not (self.key_was_given or _is_image_name(key)):
+            return None  # An embedding: 768 float32 take as many bytes as 32x32x3 pixels.
         # Text can have a matching length by chance: a 64-character hash is a square.
         is_trusted = self.key_was_given or (_is_image_name(key) and not best.is_guess)
         if not is_trusted and (utf8_text(data) or utf32_text(data)):
@@ -298,7 +309,12 @@ def _likely_dtypes(data: bytes) -> list[str]:
     small_integers = [
         f"<i{w}" for w in widths if 0 < np.frombuffer(sample, f"<u{w}").max(initial=0) < 2**16
     ]
-    return [*floats, *small_integers, "u1", *(["<u2"] if len(data) % 2 == 0 else [])]
+    if len(data) % 2:
+        return ["u1"]
+    # Small negative numbers, read as unsigned, lie far from the small positive ones.
+    signed, unsigned = (np.frombuffer(sample, dtype) for dtype in ("<i2", "<u2"))
+    is_signed = bool(sample) and 2 * np.ptp(signed.astype(int)) < np.ptp(unsigned)
+    return [*floats, *small_integers, "u1", "<i2" if is_signed else "<u2"]
 
 
 def _are_plausible_floats(data: bytes, itemsize: int) -> bool:

@@ -6,7 +6,7 @@ import base64
 import math
 from collections import Counter
 from collections.abc import Collection
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tfrecord_lite.features.images.headers import ImageHeader, image_header
 from tfrecord_lite.features.images.search import FoundImages, images_by_key, is_base64
 from tfrecord_lite.features.reference_decoder import stored_features
 from tfrecord_lite.features.stored_columns import Table
-from tfrecord_lite.features.tensors import is_tensor, tensor_header
+from tfrecord_lite.features.tensors import is_tensor, tensor_header, tensor_type_name
 from tfrecord_lite.features.text import utf8_text, utf32_text
 from tfrecord_lite.features.values import INT
 from tfrecord_lite.framing.blocks import Payloads
@@ -145,7 +145,9 @@ class BytesSummary:
                 inside = f" of {raw}"
             return f"base64{inside}; {size}; base64.urlsafe_b64decode decodes it", bytes
         if raw and not raw.is_base64 and (longest >= _MIN_TEXT_LIKE_PIXELS or not is_text):
-            return f"{raw}; {size}", raw.candidates[0]
+            if raw.is_certain:
+                return f"{raw}; {size}", raw.candidates[0]
+            return f"{raw}; {size}; if so, {raw.candidates[0]!r} reads it", bytes
         if contents & _FILE_CONTENTS:
             parts = [f"{n:,} {name}" for name, n in self._contents.most_common() if name != "empty"]
             return f"a mix ({', '.join(parts)}), {size}", bytes
@@ -178,8 +180,8 @@ class BytesSummary:
             self._audio.add(audio)
             return "audio"
         if is_tensor(value):
-            _, dtype, shape = tensor_header(value)
-            self._tensors.add((dtype.name, shape))
+            message, _, shape = tensor_header(value)
+            self._tensors.add((tensor_type_name(message), shape))
             return "tensor"
         utf32 = utf32_text(value)
         text = utf32 or utf8_text(value)
@@ -209,6 +211,8 @@ class _RawPixels:
         found = [images for images in results if images]
         self.is_base64 = any(images.is_base64 for images in found)
         self._is_guess = all(images.is_guess for images in found)
+        self._is_type_guess = any(images.is_type_guess for images in found)
+        self.is_certain = not (self._is_guess or self._is_type_guess)
 
         votes = Counter(
             specs.Raw(np.asarray(images.frames[0]).dtype, images.shape) for images in found
@@ -238,7 +242,7 @@ class _RawPixels:
 
     def __str__(self) -> str:
         spec = self.candidates[0]
-        dtype = "uint8" if spec.dtype == np.uint8 else f"{spec.dtype} (the type is a guess)"
+        dtype = f"{spec.dtype} (the type is a guess)" if self._is_type_guess else spec.dtype
         shape = " x ".join(map(str, spec.shape))
         if spec.shape == (-1,):
             shape = "of several shapes"
@@ -295,18 +299,26 @@ def _audio_in_words(headers: Collection[AudioHeader], seconds: tuple[float, floa
 
 
 def _image_spec(headers: Collection[ImageHeader]) -> specs.Image:
-    """RGB, unless that would lose something: class ids, transparency, or 8 of 16 bits."""
+    """RGB, unless that would lose something: class ids, transparency, or bits of deep pixels.
+
+    It writes the format that it read, if there is only one.
+    """
     formats = {header.format for header in headers}
     channels = {header.channels for header in headers}
     is_grey = channels == {1} and formats <= {"PNG", "JPEG"}
     has_alpha = formats == {"PNG"} and channels in ({2}, {4})
-    is_deep = any(header.bits == 16 for header in headers)
-    return specs.Image(None if is_grey or has_alpha or is_deep else "RGB")
+    is_deep = any(header.bits in (16, 32) for header in headers)
+    format: Any = " or ".join(formats).lower()
+    return specs.Image(
+        None if is_grey or has_alpha or is_deep else "RGB",
+        format=format if format in get_args(specs.ImageFormat) else "png",
+    )
 
 
 def _tensor_summary(tensors: set[tuple[str, tuple[int, ...]]]) -> tuple[str, specs.Tensor]:
     dtypes = sorted({dtype for dtype, _ in tensors})
     shapes = {shape for _, shape in tensors}
-    names = " or ".join("string" if dtype == "object" else dtype for dtype in dtypes)
+    names = " or ".join(dtypes)
     shape = str(list(*shapes)) if len(shapes) == 1 else "of several shapes"
-    return f"TensorProto, {names} {shape}", specs.Tensor(dtypes[0] if len(dtypes) == 1 else None)
+    read_as = {"bfloat16": "float32", "string": "object"}.get(names, names)
+    return f"TensorProto, {names} {shape}", specs.Tensor(read_as if len(dtypes) == 1 else None)

@@ -220,10 +220,11 @@ def infer_schema(
         compression, on_corrupt, max_record_bytes, storage_options: See `read_records`.
 
     Returns:
-        A dict from key to spec. A key that holds values of two kinds is left out.
+        A dict from key to spec.
 
     Raises:
-        DecodeError: A payload is not an Example.
+        DecodeError: A payload is not an Example, a key holds values of two kinds, or there are
+            over 10,000 keys.
         CorruptRecordError: A file is damaged, and `on_corrupt` is "raise".
 
     Example:
@@ -239,7 +240,19 @@ def infer_schema(
     )
     if description.decode_error:
         raise description.decode_error
-    return description.schema
+    cure = "Read without a schema, or use describe(...).schema, which leaves"
+    if description.keys_truncated:
+        raise DecodeError(f"there are too many keys for a schema. {cure} the rest out.")
+    schema = description.schema
+    steps = {spec.key or name for name, spec in schema.items() if isinstance(spec, specs.Steps)}
+    context = {name for name, spec in schema.items() if not isinstance(spec, specs.Steps)}
+    for key in description.keys:
+        if key.key not in (steps if key.feature_list else context):
+            raise DecodeError(
+                f"{key.key!r} holds values of two kinds ({' and '.join(key.kinds)}), which no spec "
+                f"reads. {cure} it out."
+            )
+    return schema
 
 
 class _Totals:
