@@ -1,8 +1,8 @@
 """Every way of writing agrees on which numbers float32 holds."""
 
 import json
-import warnings
 
+import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
@@ -29,37 +29,24 @@ def write_arrow(path, numbers):
     arrow.write(path, pyarrow.table({"x": [*map(float, numbers)]}))
 
 
-CASES = [
-    (0.1, "held"),
-    (3e38, "held"),
-    (2**24, "held"),
-    (-(2**24) - 2, "held"),
-    (2**62, "held"),
-    (0.123456789012, "float changes"),
-    (1e-50, "float changes"),
-    (2**24 + 1, "integer changes"),
-    (-(2**40) - 1, "integer changes"),
-    (1e39, "too large"),
-    (-1e39, "too large"),
-]
-# What each one does if a float changes, and if an integer does. An Arrow column has one type.
 ENTRANCES = [
-    (write, "stores", "warns"),
-    (pack_jsonl, "warns", "refuses"),
-    pytest.param(pack_table, "warns", "refuses", marks=pytest.mark.extras),
-    pytest.param(write_arrow, "warns", "warns", marks=pytest.mark.extras),
+    write,
+    pack_jsonl,
+    pytest.param(pack_table, marks=pytest.mark.extras),
+    pytest.param(write_arrow, marks=pytest.mark.extras),
 ]
 
 
-@pytest.mark.parametrize(("number", "verdict"), CASES)
-@pytest.mark.parametrize(("entrance", "on_float", "on_integer"), ENTRANCES)
-def test_a_number_among_floats(tmp_path, entrance, on_float, on_integer, number, verdict):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        try:
-            entrance(tmp_path / "out", [0.5, number])
-            outcome = "warns" if any(each.category is UserWarning for each in caught) else "stores"
-        except tfr.EncodeError:
-            outcome = "refuses"
-    expected = {"float changes": on_float, "integer changes": on_integer}
-    assert outcome == {"held": "stores", "too large": "refuses", **expected}[verdict]
+@pytest.mark.parametrize("number", [0.1, 3e38, 2**24, -(2**24) - 2, 2**62, 0.123456789012, 1e-50])
+@pytest.mark.parametrize("entrance", ENTRANCES)
+def test_a_number_that_is_stored_without_a_word(tmp_path, recwarn, entrance, number):
+    entrance(tmp_path / "out", [0.5, number])
+    assert [*tfr.read(tmp_path / "out")][-1]["x"][-1] == np.float32(number)
+    assert not [each for each in recwarn if each.category is UserWarning]
+
+
+@pytest.mark.parametrize("number", [2**24 + 1, -(2**40) - 1, 1.7e9 + 0.5, 1e39, -1e39])
+@pytest.mark.parametrize("entrance", ENTRANCES)
+def test_a_number_that_is_refused(tmp_path, entrance, number):
+    with pytest.raises(tfr.EncodeError):
+        entrance(tmp_path / "out", [0.5, number])

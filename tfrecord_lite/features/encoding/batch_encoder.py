@@ -54,7 +54,9 @@ def _as_column(name: str, column: Any, field: Field | None) -> Any:
         )
     # `tolist` would turn times in nanoseconds into integers, without their unit.
     if array.dtype.kind in "Mm" and field is None:
-        raise EncodeError(f"{array.dtype} cannot be stored. Convert it to numbers or text.", key=name)
+        raise EncodeError(
+            f"{array.dtype} cannot be stored. Convert it to numbers or text.", key=name
+        )
     if array.ndim > 1 and hasattr(array, "mask") and not (field and field.has_steps):
         # A row that is masked throughout is a null, not a list of nulls.
         mask = np.ma.getmaskarray(array)

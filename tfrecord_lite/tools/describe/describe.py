@@ -21,7 +21,7 @@ from tfrecord_lite.features.values import KIND_NAMES
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.tools.describe.running_statistics import widen
 from tfrecord_lite.tools.describe.totals import ExampleTotals, FieldSummary, FieldTotals, KeySummary
@@ -184,7 +184,8 @@ def describe(
     """
     selection = Selection(where)
     options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
-    reader = RecordReader(source, options, selection=selection)
+    files = find_files(source, storage_options, inspecting=True)
+    reader = RecordReader(files, options, selection=selection)
     totals = _Totals(sample)
     files_read = (_read_files if selection.is_everything else _read_matches)(reader, totals)
     return Description(
