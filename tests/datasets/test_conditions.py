@@ -199,6 +199,7 @@ def test_a_condition_must_be_text(path, where):
         ("nane = cat", "no record has the key 'nane'.*'name'"),
         ("lists != 3", "Did you mean 'list'"),
         ("len(Name) = 0", "Did you mean 'name'"),
+        ("weight != 3", "no record has the key 'weight'"),
         ("weight > 3", "The keys are: 'a key', 'code'"),
         (["n = 4", "lists = 1"], "Did you mean 'list'"),
     ],
@@ -217,14 +218,14 @@ def test_asking_for_the_absence_of_an_unknown_key_is_a_warning(path):
         assert tfr.count(path, where="len(weight) = 0") == tfr.count(path)
 
 
-def test_a_part_of_the_source_gives_a_warning(path, tmp_path):
-    with pytest.warns(UserWarning, match="Did you mean 'list'"):
-        assert tfr.count(path, where="lists = 5", shard=(0, 2)) == 0
+def test_a_typo_is_found_in_a_part_of_the_source(path, tmp_path):
+    with pytest.raises(ValueError, match="Did you mean 'list'"):
+        tfr.count(path, where="lists = 5", shard=(0, 2))
     with pytest.warns(UserWarning, match="holds text"):
         assert tfr.count(path, where="name = 5", shard=(0, 2)) == 0
-    with pytest.warns(UserWarning, match="Did you mean 'list'"):
-        assert len(tfr.Dataset(path)[:3].where("lists = 5")) == 0
-    with pytest.warns(UserWarning, match="Did you mean 'list'"):
+    with pytest.raises(ValueError, match="Did you mean 'list'"):
+        tfr.Dataset(path)[:3].where("lists = 5")
+    with pytest.raises(ValueError, match="Did you mean 'list'"):
         tfr.copy(path, tmp_path / "out", where="lists != 5", limit=2)
 
 

@@ -51,6 +51,9 @@ def test_edits(options, expected):
         ({"keep": "id,step"}, "Did you mean 'steps'"),
         ({"keep": "picture/*"}, "no record has the key 'picture/\\*'"),
         ({"drop": "step"}, "Did you mean 'steps'"),
+        ({"drop": "mask"}, "'mask'.*leave it out"),
+        ({"drop": "step", "limit": 1}, "Did you mean 'steps'"),
+        ({"keep": "id,step", "sample_size": 1}, "Did you mean 'steps'"),
         ({"keep": []}, "names no key"),
     ],
 )
@@ -58,13 +61,6 @@ def test_a_mistake_writes_nothing(options, problem):
     with pytest.raises(ValueError, match=problem):
         tfr.copy("in", "out", **options)
     assert os.listdir() == ["in"]
-
-
-def test_a_key_that_may_be_absent_gives_a_warning():
-    with pytest.warns(UserWarning, match="no record has the key 'mask'"):
-        assert len(edited(drop="mask")) == len(RECORD)
-    with pytest.warns(UserWarning, match="Did you mean 'steps'"):
-        assert edited(keep="id,step", limit=1) == {"id": [1]}
 
 
 def test_other_values_keep_their_bits():

@@ -58,8 +58,8 @@ def test_start_and_limit_count_the_matching_records(options, expected, has_index
 def test_options_that_select_less_than_intended_give_a_warning():
     with pytest.warns(UserWarning, match="only 6 match"):
         assert copied("a", where="label = 3", start=6) == []
-    with pytest.warns(UserWarning, match="limit=2 applies first"):
-        assert copied("a", limit=2, sample_size=5) == [0, 1]
+    with pytest.raises(ValueError, match="limit=2 applies first"):
+        copied("a", limit=2, sample_size=5)
 
 
 def test_start_uses_an_index_and_keeps_the_record_numbers():

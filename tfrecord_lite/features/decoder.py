@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -260,8 +260,9 @@ def _is_misspelling(key: str, stored: str) -> bool:
     key, stored = key.lower(), stored.lower()
     if stored.endswith(f"/{key}") or re.sub(r"[\W_]", "", key) == re.sub(r"[\W_]", "", stored):
         return True
-    shared = len(re.sub(r"[^/_.]*\Z", "", commonprefix([key, stored])[:256]))
-    key, stored = key[shared:], stored[shared:]
+    parts = re.split(r"[/_.]", key), re.split(r"[/_.]", stored)
+    shared = len(list(takewhile(bool, map(str.__eq__, *parts))))
+    key, stored = ("/".join(each[shared:]) for each in parts)
     if key[1:] == stored[1:] or re.sub(r"\d", "", key) == re.sub(r"\d", "", stored):
         return False
     return sorted(key) == sorted(stored) or advice.near_match(key, [stored]) is not None
