@@ -208,10 +208,10 @@ def test_unpack_without_a_type_asks_for_one():
         unpacked([EXAMPLE, EVENT[:9]], None)
 
 
-def test_unpack_reports_the_fields_that_it_leaves_out(types):
+def test_unpack_refuses_to_leave_out_fields(types):
     payloads = [QUERY, field(2, EXAMPLE + field(4, 1)) + field(9, 1), field(9, 2)]
-    with pytest.warns(UserWarning, match=r"2 of the records: 9 \(in 2\), documents.4 .* record 1"):
-        assert len(unpacked(payloads, f"{types}:Query")) == 3
+    with pytest.raises(tfr.DecodeError, match=r"record 1: .* lost: 9, documents.4"):
+        unpacked(payloads, f"{types}:Query")
 
 
 def test_the_inside_of_an_any_is_not_lost_in_silence():
@@ -219,7 +219,7 @@ def test_the_inside_of_an_any_is_not_lost_in_silence():
         value = any_pb2.Any(type_url=f"types/{name}", value=field(90, 1))
         return [type_pb2.Option(value=value).SerializeToString()]
 
-    with pytest.warns(UserWarning, match="value.90"):
+    with pytest.raises(tfr.DecodeError, match="value.90"):
         unpacked(option("google.protobuf.Type"), type_pb2.Option)
     with pytest.raises(tfr.DecodeError, match=r"record 0: .*no\.Such"):
         unpacked(option("no.Such"), type_pb2.Option)

@@ -107,7 +107,7 @@ def _from_module(module_name: str, name: str, folder: str) -> Any:
     # Code that was generated for another version of protobuf raises errors of several types.
     except Exception as error:
         raise ImportError(
-            f"cannot import {module_name}: {error}\nA descriptor set needs no import: "
+            f"cannot import {module_name}: {error}. A descriptor set needs no import: "
             f"`{_COMPILE} FILE.proto` makes one, for {argument('proto', f'types.desc:{name}')}."
         ) from error
     finally:
