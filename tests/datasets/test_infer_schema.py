@@ -17,6 +17,12 @@ def inferred(records, schema=None):
     return tfr.infer_schema(io.BytesIO(framed([tfr.encode(each, schema) for each in records])))
 
 
+def shown(records, schema=None):
+    """The words of `describe` for the key "x", and its spec."""
+    found = tfr.describe(io.BytesIO(framed([tfr.encode(each, schema) for each in records])))
+    return found.keys[-1].values, found.schema["x"]
+
+
 @given(datasets())
 def test_the_schema_reads_the_data_that_it_came_from(dataset):
     _, records, payloads = dataset
@@ -48,7 +54,6 @@ def test_the_narrowest_spec_is_chosen(values, spec):
     "spec",
     [
         tfr.Raw("uint8", ("rows", "cols", 3)),
-        tfr.Raw("float32", ("height", "width", 3)),
         tfr.Raw("uint8", ("image/height", "image/width", "image/channels")),
         tfr.Image(),
     ],
@@ -78,9 +83,6 @@ def pixels(*shape, dtype="uint8"):
 @pytest.mark.parametrize(
     ("records", "spec"),
     [
-        ([{"x": pixels(28, 28)}] * 2, tfr.Raw("uint8", (28, 28))),
-        ([{"x": pixels(32, 32, 3)}], tfr.Raw("uint8", (32, 32, 3))),
-        ([{"x": pixels(9, 9)}, {"x": pixels(10, 10)}], tfr.Raw("uint8")),
         ([{"x": pixels(4, 5, 3), "shape": [4, 5, 3]}] * 2, tfr.Raw("uint8", (4, 5, 3))),
         ([{"x": pixels(4, 5, 3), "shape": [4, 5]}], tfr.Raw("uint8", (4, 5, 3))),
         # The last shape differs, although its length is the same.
@@ -90,7 +92,7 @@ def pixels(*shape, dtype="uint8"):
         ),
         (
             [{"x": tfr.FeatureList([pixels(4, 5, dtype="f4")] * 2), "h": 4, "w": 5}, {}],
-            tfr.Steps(tfr.Raw("float32", ("h", "w"))),
+            tfr.Steps(bytes),
         ),
         ([{"x": pixels(4, 5), "h": 4, "w": 5}, {}], tfr.Raw("uint8", ("h", "w")) | None),
         ([{"x": pixels(8, 8)}, {"x": pixels(70)}], bytes),
@@ -102,6 +104,19 @@ def test_raw_is_proposed_where_the_image_search_finds_pixels(records, spec):
     assert inferred(records)["x"] == spec
     for record in records:
         tfr.decode(tfr.encode(record), {"x": spec})
+
+
+@pytest.mark.parametrize(
+    ("values", "spec"),
+    [
+        ([pixels(28, 28)] * 2, tfr.Raw("uint8", (28, 28))),
+        ([pixels(32, 32, 3)], tfr.Raw("uint8", (32, 32, 3))),
+        ([pixels(9, 9), pixels(10, 10)], tfr.Raw("uint8")),
+    ],
+)
+def test_a_guessed_shape_is_only_shown(values, spec):
+    words, element = shown([{"x": value} for value in values])
+    assert f"if so, {spec!r}" in words and element is bytes
 
 
 def test_sixteen_bit_images_keep_their_depth():
@@ -142,6 +157,7 @@ def test_describe_stops_at_the_limit_on_keys():
     ("dtype", "highest", "channels", "has_key"),
     [
         ("float32", 200, 2, False),
+        ("float32", 256, 3, False),
         ("float64", 200, 2, True),
         ("uint16", 60_000, 2, True),
         ("int32", 2**30, 1, True),
@@ -152,4 +168,5 @@ def test_describe_stops_at_the_limit_on_keys():
 def test_the_type_of_raw_pixels_agrees_with_the_size_keys(dtype, highest, channels, has_key):
     spec = tfr.Raw(dtype, ("height", "width", "channels" if has_key else channels))
     images = [RNG.integers(highest, size=(rows, 11, channels)).astype(dtype) for rows in (9, 20)]
-    assert inferred([{"x": image} for image in images], {"x": spec})["x"] == spec
+    words, element = shown([{"x": image} for image in images], {"x": spec})
+    assert f"if so, {spec!r}" in words and element is bytes

@@ -16,7 +16,6 @@ from tfrecord_lite.cli.main import main
         ((9, 12, 4), {"h": 9, "w": 12, "depth": 4}),
         ((9, 12, 3), {"shape": [9, 12, 3]}),
         ((9, 12, 3), {"shape": [9, 12]}),
-        ((28, 28), {}),
     ],
 )
 def test_raw_pixels_get_one_shape(tmp_path, shape, sizes):

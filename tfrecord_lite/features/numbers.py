@@ -78,35 +78,6 @@ def refuse_large_floats(values: Array, advice: str = _LARGE_FLOAT_ADVICE) -> Non
         raise EncodeError(f"{value} would be stored as float32, which makes it {stored}. {advice}")
 
 
-def first_rounded(values: Array) -> int | None:
-    """The index of the first float64 that would print differently as a float32."""
-    with np.errstate(all="ignore"):
-        narrow = values.astype(np.float32)
-        # An overflow is not rounding: `first_out_of_range` finds it.
-        changed = np.flatnonzero((narrow != values) & np.isfinite(narrow))
-        changed = changed[~_is_printed_as(narrow[changed], values[changed])]
-    rounded = changed[shortest_decimals(narrow[changed]) != values[changed]]
-    return int(rounded[0]) if len(rounded) else None
-
-
-def _is_printed_as(narrow: Array, values: Array) -> Array:
-    """Where arithmetic shows that a float32's shortest decimal is the value. Printing is slow."""
-    exact = narrow.astype(np.float64)
-    sizes = abs(exact)
-    scales = 10 ** (5 - np.floor(np.log10(sizes)))
-    # In this range the powers of ten are exact.
-    is_undecided = (sizes > 1e-14) & (sizes < 1e6)
-    is_printed = np.zeros(len(values), bool)
-    # Six to nine digits tell every float32 apart.
-    for _ in range(6, 10):
-        decimals = np.rint(exact * scales) / scales
-        reads_back = is_undecided & (decimals.astype(np.float32) == narrow)
-        is_printed |= reads_back & (decimals == values)
-        is_undecided &= ~reads_back
-        scales *= 10
-    return is_printed
-
-
 def shortest_decimals(values: Array) -> Array:
     """float32 values as the float64 of their shortest decimals: 0.1, not 0.10000000149."""
     with np.errstate(invalid="ignore", over="ignore"):

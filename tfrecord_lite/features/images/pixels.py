@@ -162,10 +162,10 @@ def encode_image(image: Any, format: str = "png", mode: str | None = None) -> by
     except (OSError, ValueError) as error:
         raise EncodeError(f'{error}. Convert the image, or use Image(format="png").') from None
     # Whether a palette keeps the values depends on how many different ones there are.
-    if is_array and (format == "gif" or mode == "P"):
-        if not np.array_equal(decode_image(encoded.getvalue(), mode), _convert(image, mode)):
-            raise EncodeError("a palette would change these pixels. Use Image(None), for a PNG.")
-    return encoded.getvalue()
+    data, has_palette = encoded.getvalue(), is_array and (format == "gif" or mode == "P")
+    if has_palette and not np.array_equal(decode_image(data, mode), _convert(image, mode)):
+        raise EncodeError("a palette would change these pixels. Use Image(None), for a PNG.")
+    return data
 
 
 def _without_png_metadata(data: bytes) -> bytes:
