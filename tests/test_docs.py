@@ -2,6 +2,7 @@
 
 A page's Python blocks share their names. A command ending in `# exits 1` must do so. A block after
 a `<!-- not run: why -->` line is only compiled, and `<!-- needs extras -->` marks a whole page.
+Examples can reach only loopback, and cloud clients get made-up credentials.
 """
 
 import os
@@ -11,6 +12,10 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from tests.storage.remote.clouds import made_up_accounts
+from tests.storage.remote.servers import loopback_only
+from tests.storage.remote.test_guard import LOOK_UP
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -36,18 +41,37 @@ def _run_commands(block):
         assert "Traceback" not in result.stderr, result.stderr
 
 
+def _run_examples(text, page_name):
+    names = {"__name__": "__main__"}
+    with loopback_only(), made_up_accounts():
+        for is_skipped, language, block in BLOCK.findall(text):
+            if language == "python":
+                code = compile(block, page_name, "exec")
+                if not is_skipped:
+                    exec(code, names)
+            elif language == "sh" and not is_skipped:
+                _run_commands(block)
+
+
 @pytest.mark.parametrize("page", list(_runnable_pages()))
 def test_the_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
-    for is_skipped, language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if language == "python":
-            code = compile(block, page.name, "exec")
-            if not is_skipped:
-                exec(code, names)
-        elif language == "sh" and not is_skipped:
-            _run_commands(block)
+    _run_examples(page.read_text(encoding="utf-8"), page.name)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        f"```python\nimport contextlib\nwith contextlib.suppress(OSError): {LOOK_UP}\n```",
+        f'```sh\npython -c "{LOOK_UP}" 2> /dev/null # exits 1\n```',
+    ],
+    ids=["python", "sh"],
+)
+def test_an_example_that_leaves_loopback_fails(block):
+    """Only an audit event is raised: nothing is sent."""
+    with pytest.raises(AssertionError, match=r"tried to contact \['host\.invalid"):
+        _run_examples(block, "page")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

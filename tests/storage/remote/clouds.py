@@ -10,12 +10,16 @@ import itertools
 import json
 import os
 import re
+import sys
+from contextlib import contextmanager
 from email.utils import formatdate
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from tests.storage.remote.servers import Handler, Server
+import pytest
+
+from tests.storage.remote.servers import Handler, Server, Web, running
 
 # The clients read some of these when they are imported. Without them, they would contact a
 # metadata service, open gRPC connections, send telemetry or use the developer's own token.
@@ -28,6 +32,34 @@ os.environ.update(
     HF_HUB_DISABLE_IMPLICIT_TOKEN="1",
     HF_HUB_DISABLE_XET="1",
 )
+
+
+@contextmanager
+def made_up_accounts():
+    """Replace the developer's cloud accounts with made-up ones, at an empty server on loopback."""
+    with pytest.MonkeyPatch.context() as patch, running(Web()) as server:
+        for name in list(os.environ):
+            if re.match(r"AWS_|AZURE_|GOOGLE_|FSSPEC_|HF_TOKEN", name):
+                patch.delenv(name)
+        azure = f"AccountName=me;AccountKey={Azure.key};BlobEndpoint={server.address}/me"
+        settings = {
+            "AWS_ACCESS_KEY_ID": "made-up-key",
+            "AWS_SECRET_ACCESS_KEY": "made-up-secret",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ENDPOINT_URL": server.address,
+            "AZURE_STORAGE_CONNECTION_STRING": azure,
+            "FSSPEC_GS": json.dumps({"token": "anon"}),
+            "STORAGE_EMULATOR_HOST": server.address,
+            "HF_ENDPOINT": server.address,
+            "HF_TOKEN": Hub.token,
+        }
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        # fsspec reads its variables only on import.
+        if fsspec := sys.modules.get("fsspec"):
+            patch.setitem(fsspec.config.conf, "gs", {"token": "anon"})
+            patch.setitem(fsspec.config.conf, "hf", {"endpoint": server.address})
+        yield
 
 
 class Cloud(Server):
@@ -213,6 +245,8 @@ class Azure(Cloud):
         headers = dated | self._advance_copy(name)
         file = self.files[name]
         headers |= {"ETag": f'"{file.version}"', "x-ms-blob-type": "BlockBlob"}
+        if hasattr(file, "encoded"):
+            headers["Content-Encoding"] = "gzip"
         return _ranged(file.data, request.headers["x-ms-range"], headers)
 
     def _write(self, name, request):
@@ -257,6 +291,8 @@ class Azure(Cloud):
             SubElement(properties, "Etag").text = str(self.files[name].version)
             SubElement(properties, "Content-Length").text = str(len(self.files[name].data))
             SubElement(properties, "BlobType").text = "BlockBlob"
+            if hasattr(self.files[name], "encoded"):
+                SubElement(properties, "Content-Encoding").text = "gzip"
         return tostring(root)
 
 
@@ -272,12 +308,12 @@ class Hub(Cloud):
         self.options = {"endpoint": self.address, "token": self.token}
 
     def start_test(self, monkeypatch):
+        monkeypatch.setenv("HF_ENDPOINT", self.address)
         import fsspec
         import huggingface_hub
 
         self.reset()
         huggingface_hub.HfFileSystem.clear_instance_cache()
-        monkeypatch.setenv("HF_ENDPOINT", self.address)
         # The client fixes its API's address and, separately, its download URLs at import.
         downloads = self.address + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", self.address)
