@@ -69,6 +69,7 @@ class Web(Server):
         self.files = {}
         self.requests = []
         self.has_ranges = True
+        self.file_headers = {}
         # How the end of a body is marked: "length", "chunks", or "closing".
         self.ending = "length"
         self.head_gives_length = False
@@ -107,6 +108,7 @@ class _WebHandler(Handler):
 
     def _send_file(self, data):
         server, headers = self.server, {"ETag": f'"{hashlib.md5(data[:4096]).hexdigest()}"'}
+        headers |= server.file_headers
         status, start, end = 200, 0, len(data)
         if server.has_ranges and (
             asked := re.match(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")

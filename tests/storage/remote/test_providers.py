@@ -196,3 +196,10 @@ def test_a_wrong_hub_token_is_a_permission_error(hub):
     hub.put({"a": DATA})
     with pytest.raises(PermissionError, match="403"):
         tfr.count(f"{hub.url}/a", storage_options={"token": "hf_another_made_up_token"})
+
+
+@pytest.mark.parametrize("source", ["d/a#b", "d/*b"])
+def test_an_azure_name_that_adlfs_would_cut_is_refused(azure, source):
+    azure.put({"d/a": DATA, "d/a#b": framed(RECORDS[::-1])})
+    with pytest.raises(OSError, match="Rename the blob"):
+        next(iter(tfr.read_records(f"{azure.url}/{source}")))

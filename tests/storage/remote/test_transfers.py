@@ -54,12 +54,10 @@ def test_a_dropped_transfer_is_resumed(server, pack):
     assert server.drops == 0
 
 
-def test_a_body_without_a_length_is_downloaded_twice_and_warned_about(web):
+def test_a_body_without_a_length_is_refused(web):
     web.has_ranges, web.ending, web.files["a"] = False, "closing", DATA
-    records = tfr.read_records(f"{web.url}/a")
-    web.drop_at, web.drops = 50 * FRAME, 1
-    with pytest.warns(UserWarning, match="nothing proves that it is complete"):
-        assert list(records) == RECORDS
+    with pytest.raises(OSError, match=r"gives no length.*Download the file"):
+        next(iter(tfr.read_records(f"{web.url}/a", on_corrupt="skip")))
 
 
 def test_a_busy_server_is_retried(web):
@@ -85,6 +83,23 @@ def test_retry_after_is_obeyed(web, waits, header, seconds, source):
     web.status_for = lambda request: 429 if len(web.requests) % 2 else None
     assert tfr.Dataset(f"{web.url}/{source}").record(9) == RECORDS[9]
     assert set(waits) == {seconds}
+
+
+@pytest.mark.parametrize("call", ["/resolve/", "/paths-info/"])
+@pytest.mark.parametrize(
+    ("status", "header", "seconds"),
+    [
+        (429, '"resolvers";r=0;t=300', 301),
+        (429, '"day";r=9;t=8000, "api"; t=4; r=0', 5),
+        (503, '"api";r=9;t=300', 0),
+    ],
+)
+def test_the_hubs_rate_limit_is_waited_for(hub, waits, call, status, header, seconds):
+    hub.put({"d/a": DATA})
+    refusal = status, b"", {"RateLimit": header}
+    hub.intercept = lambda request: refusal if call in request.path and not waits else None
+    assert tfr.count(f"{hub.url}/d/a") == len(RECORDS)
+    assert waits == [seconds]
 
 
 def test_a_very_long_retry_after_is_reported_at_once(web, waits):

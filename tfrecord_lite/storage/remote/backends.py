@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -112,6 +113,10 @@ class Backend:
             return self._ask(f"reach {name}", lambda: self._look_up(name))
         except FileNotFoundError:
             return None
+
+    def with_encoding(self, name: str, entry: Entry) -> Entry:
+        """`entry` with `is_gzip_encoded` filled in, where that takes a request of its own."""
+        return entry
 
     def listing(self, folder: str) -> dict[str, Entry]:
         """What is in a folder now, by base name. Empty if there is no such folder.
@@ -233,7 +238,8 @@ class Backend:
         if key := next((key for key in _VERSION_KEYS if info.get(key)), None):
             value = info[key].timestamp() if isinstance(info[key], datetime) else info[key]
             version = key, str(value).strip('"')
-        is_encoded = info.get("contentEncoding") == "gzip"
+        azure_settings = info.get("content_settings") or {}
+        is_encoded = is_gzip(info.get("contentEncoding") or azure_settings.get("content_encoding"))
         # A link's size is not its target's, and a cache holds an encoded object decompressed.
         if info.get("size") is None or info["type"] == "link" or (is_encoded and self.is_chained):
             return Entry(False, None, version)
@@ -285,6 +291,10 @@ class Backend:
 def is_chained(filesystem: Any) -> bool:
     """Whether it is an archive or a cache on top of another file system."""
     return "fo" in filesystem.storage_options or "target_protocol" in filesystem.storage_options
+
+
+def is_gzip(content_encoding: str | None) -> bool:
+    return bool({"gzip", "x-gzip"} & set(re.split(r"[,\s]+", (content_encoding or "").lower())))
 
 
 def folder_of(name: str) -> str:

@@ -28,6 +28,7 @@ class RemoteFile(RecordFile):
         # Some listings give names alone.
         self._entry = None if entry.size is None and entry.has_ranges else entry
         self._must_decode: bool | None = None
+        self._knows_encoding = False
 
     @property
     def entry(self) -> Entry:
@@ -48,9 +49,13 @@ class RemoteFile(RecordFile):
         return None if self._is_decoded_here() else self.entry.size
 
     def open(self) -> AbstractContextManager[Any]:
+        if not self._knows_encoding:
+            # Not sooner, since finding the sizes of many files must not take a request for each.
+            self._entry = self.backend.with_encoding(self.name, self.entry)
+            self._knows_encoding = True
         # It fills each read, so a scan gives the same blocks however the bytes arrive.
         stream = io.BufferedReader(_Stream(self.backend, self.name, self.entry))
-        return gzip.GzipFile(fileobj=stream, mode="rb") if self._is_decoded_here() else stream
+        return _Decoded(self.name, "rb", fileobj=stream) if self._is_decoded_here() else stream
 
     def read_ranges(self, starts: Sequence[int], ends: Sequence[int]) -> list[bytes]:
         size = self.size()
@@ -78,12 +83,14 @@ class RemoteFile(RecordFile):
         Plain records that are stored that way are left as they are. They then read as any other
         gzip file, with a known size. Anything else, such as a label map, is decompressed here.
         """
-        if self._must_decode is None:
-            self._must_decode = self.entry.is_gzip_encoded and not self._is_gzip_of_records()
-        return self._must_decode
+        if self._must_decode is None and self.entry.is_gzip_encoded:
+            self._must_decode = not self._is_gzip_of_records()
+        return bool(self._must_decode)
 
     def _is_gzip_of_records(self) -> bool:
-        end = min(self.entry.size or 0, _GZIP_PEEK_BYTES)
+        if self.entry.size is None:
+            return False
+        end = min(self.entry.size, _GZIP_PEEK_BYTES)
         (head,) = self.backend.ranges(self.name, self.entry, [0], [end])
         try:
             header = zlib.decompressobj(wbits=31).decompress(head, HEADER_BYTES)
@@ -91,6 +98,19 @@ class RemoteFile(RecordFile):
             # The encoding is mislabelled, so the stored bytes are the file.
             return True
         return length_in(header) is not None
+
+
+class _Decoded(gzip.GzipFile):
+    """Undoes a `Content-Encoding: gzip`, and decompresses only as much as is read."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        try:
+            return super().read(size)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise OSError(
+                f"cannot read {self.name}: it is sent with Content-Encoding: gzip, but is cut "
+                f"short or is not gzip ({error}). Try again, or upload it again."
+            ) from None
 
 
 class _Stream(io.RawIOBase):

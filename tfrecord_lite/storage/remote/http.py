@@ -12,15 +12,15 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from tfrecord_lite._threads import Result
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.storage.remote.backends import (
     Backend,
     Entry,
     check_unchanged,
     interrupted,
+    is_gzip,
     no_ranges,
 )
-from tfrecord_lite.storage.remote.retries import StatusError
+from tfrecord_lite.storage.remote.retries import PermanentError, StatusError
 from tfrecord_lite.storage.urls import UrlParts
 
 _CONTENT_RANGE = re.compile(r"bytes[ =](?:(\d+)-\d+|\*)/(\d+)?")
@@ -86,34 +86,28 @@ class HttpBackend(Backend):
         """`_body` checks each response."""
 
     def _download(self, name: str, entry: Entry, start: int) -> Iterator[bytes]:
-        """Stream from a server that ignores ranges. Repeat it if the end is not certain."""
-        previous_end = None
-        while True:
-            # If this generator is dropped, the event loop closes `body` and its connection.
-            body = self._body(name, entry, start, None)
-            while chunk := self._run(anext, body, None):
-                start += len(chunk)
-                yield chunk
-            if chunk == b"":
-                return
-            if start == previous_end:
-                break
-            previous_end = start
-        warn_caller(
-            f"The server gave no length for {name}, so nothing proves that it is complete. "
-            f"Two downloads both ended at byte {start:,}."
-        )
+        """Stream from a server that ignores ranges."""
+        # If this generator is dropped, the event loop closes `body` and its connection.
+        body = self._body(name, entry, start, None)
+        while chunk := self._run(anext, body, None):
+            yield chunk
 
     async def _body(
         self, name: str, entry: Entry, start: int, end: int | None
     ) -> AsyncGenerator[bytes, None]:
-        """One response's bytes from `start` to `end`, then `b""` if it is known to be complete."""
+        """One response's bytes from `start` to `end`."""
         byte_range = None if end is None else f"bytes={start}-{end - 1}"
         async with await self._send("GET", name, byte_range) as response:
             now = _entry_from(response)
             # A proxy may cut a body and give the shorter length. That is not a new version.
             is_cut = not now.has_ranges and (now.size or 0) < (entry.size or 0)
             check_unchanged(name, entry, now._replace(size=None) if is_cut else now)
+            is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
+            if entry.size is None and now.size is None and not is_chunked:
+                raise PermanentError(
+                    f"cannot read {name}: its server gives no length, so a cut download would "
+                    "look complete. Download the file, check its size, and read that copy."
+                )
             position = _first_byte(response)
             if position is None or position > start:
                 raise no_ranges(name)
@@ -130,9 +124,6 @@ class HttpBackend(Backend):
                     yield wanted
             if position < start:
                 raise interrupted(position, entry)
-            is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
-        if is_chunked or entry.size is not None or now.size is not None:
-            yield b""
 
     async def _send(self, method: str, name: str, byte_range: str | None) -> Any:
         import aiohttp
@@ -191,6 +182,7 @@ def _entry_from(response: Any) -> Entry:
     total = int(match[2]) if match and match[2] else None
     if response.status == _RANGE_NOT_SATISFIABLE:
         return Entry(False, total or 0)
+    is_encoded = is_gzip(headers.get("Content-Encoding"))
     if response.status == _PARTIAL_CONTENT:
-        return Entry(False, total, version, has_ranges=total is not None)
-    return Entry(False, response.content_length, version, has_ranges=False)
+        return Entry(False, total, version, total is not None, is_encoded)
+    return Entry(False, response.content_length, version, False, is_encoded)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import importlib
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from tfrecord_lite._threads import Result
 from tfrecord_lite.storage.remote.backends import (
     Backend,
     Entry,
     check_unchanged,
     folder_of,
+    is_gzip,
     no_ranges,
 )
 from tfrecord_lite.storage.remote.retries import PermanentError, status_of
@@ -54,6 +56,16 @@ class ObjectStoreBackend(Backend):
 
 
 class S3Backend(ObjectStoreBackend):
+    def with_encoding(self, name: str, entry: Entry) -> Entry:
+        """S3's listings leave it out, and so does the `info` of s3fs."""
+        filesystem = self.filesystem
+        bucket, key, _ = filesystem.split_path(self.path(name))
+        head = self.requester.retry(
+            f"read {name}",
+            lambda: filesystem.call_s3("head_object", Bucket=bucket, Key=key, **filesystem.req_kw),
+        )
+        return entry._replace(is_gzip_encoded=is_gzip(head.get("ContentEncoding")))
+
     def _list_prefix(self, folder: str, prefix: str) -> Iterable[str]:
         bucket, start = self._bucket_and_prefix(folder, prefix)
         page = self.filesystem.call_s3(
@@ -111,7 +123,9 @@ class AzureBackend(ObjectStoreBackend):
 
     def _look_up(self, name: str) -> Entry:
         # adlfs drops a final "?" and anything after a "#", which would find another blob.
-        if not self.parts.query and (name.endswith("?") or "#" in name):
+        if not self.parts.query and "#" in name:
+            raise PermanentError(f"cannot reach {name}: adlfs cannot handle '#'. Rename the blob.")
+        if not self.parts.query and name.endswith("?"):
             raise FileNotFoundError(name)
         return super()._look_up(name)
 
@@ -138,6 +152,7 @@ class AzureBackend(ObjectStoreBackend):
                 "type": "directory" if is_folder else "file",
                 "size": blob.get("size"),
                 "etag": blob.get("etag"),
+                "content_settings": blob.get("content_settings"),
             }
 
         async def list_blobs() -> list[dict[str, Any]]:
@@ -146,6 +161,22 @@ class AzureBackend(ObjectStoreBackend):
                 return [info_of(blob) async for blob in blobs]
 
         return list(sync(filesystem.loop, list_blobs))
+
+    def _fetch(self, name: str, entry: Entry, start: int, end: int) -> bytes:
+        if not entry.is_gzip_encoded:
+            return super()._fetch(name, entry, start, end)
+        from fsspec.asyn import sync
+
+        filesystem = self.filesystem
+        container, _, blob = self.path(name).partition("/")
+
+        # Through adlfs, the client would try to decompress each range by itself.
+        async def download() -> Any:
+            async with filesystem.service_client.get_blob_client(container, blob) as client:
+                stream = await client.download_blob(start, end - start, decompress=False)
+                return await stream.readall()
+
+        return bytes(sync(filesystem.loop, download))
 
     def _blob_call(self, name: str, method: str, *arguments: Any) -> Any:
         """Call a method of Azure's own `BlobClient`, for what adlfs does not offer."""
@@ -168,6 +199,10 @@ class HubBackend(Backend):
         super().__init__(filesystem, parts)
         # The client's cached listings of these folders date from this call, so they are current.
         self._listed: set[str] = set()
+
+    def _ask(self, action: str, request: Callable[[], Result]) -> Result:
+        """The client does not wait when a look-up meets the rate limit."""
+        return self.requester.retry(action, request)
 
     def _look_up(self, name: str) -> Entry:
         if folder_of(name) in self._listed:

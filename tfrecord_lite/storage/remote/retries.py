@@ -13,11 +13,13 @@ from tfrecord_lite._threads import Result
 from tfrecord_lite.storage.urls import UrlParts
 
 RETRY_DELAYS: Sequence[float] = (0.05, 0.25, 1.0)
-MAX_RETRY_AFTER_SECONDS = 120
+# The Hugging Face Hub counts requests in windows of five minutes.
+MAX_RETRY_AFTER_SECONDS = 360
 
 # Stores answer an expired signature with 400.
 _DENIED_STATUSES = (400, 401, 403)
 _MISSING_STATUSES = (404, 410)
+_TOO_MANY_REQUESTS = 429
 _CREDENTIAL_ERRORS = (
     "azure.core.exceptions.ClientAuthenticationError",
     "botocore.exceptions.CredentialRetrievalError",
@@ -127,13 +129,23 @@ def _is_denied(error: Exception) -> bool:
 
 
 def _retry_after(error: Exception) -> float:
-    """The seconds that the server asked us to wait. The header holds seconds or a date."""
+    """The seconds that the server asked us to wait. `Retry-After` holds seconds or a date."""
     headers = getattr(getattr(error, "response", error), "headers", None) or {}
     value = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
         return float(value)
-    date = parsedate_tz(value)
-    return mktime_tz(date) - time.time() if date else 0
+    if date := parsedate_tz(value):
+        return mktime_tz(date) - time.time()
+    if status_of(error) != _TOO_MANY_REQUESTS:
+        return 0
+    # As in `"api";r=0;t=55`: for each quota, the requests left and the seconds until it is reset.
+    quotas = [
+        dict(re.findall(r";\s*([rt])=([0-9]+)", quota))
+        for quota in headers.get("RateLimit", "").split(",")
+    ]
+    used_up = [quota for quota in quotas if quota.get("r") == "0"] or quotas
+    # The seconds may have been rounded down.
+    return max((float(quota["t"]) + 1 for quota in used_up if "t" in quota), default=0)
 
 
 def _strings_in(value: object) -> Iterator[str]:
