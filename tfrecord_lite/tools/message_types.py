@@ -69,9 +69,6 @@ class MessageType:
         except DecodeError as error:
             raise DecodeError(error.problem, path=path, index=index) from None
 
-    def warn_of_unknown_fields(self) -> None:
-        """Does nothing, as `as_json` refuses such fields."""
-
 
 def _is_message_class(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, Message) and value is not Message
