@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("error::UserWarning
 def pack(tmp_path):
     def run(data, name="in.csv", **options):
         (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-        table.pack(tmp_path / name, tmp_path / "out", **options)
+        table.pack(tmp_path / name, tmp_path / "out", overwrite=True, **options)
         return tmp_path / "out"
 
     return run
@@ -43,6 +43,10 @@ def assert_column(path, values):
             [1.0, 2.5, np.float32(0.01).item(), 0.5, -math.inf, math.nan],
         ),
         (["1.250"], [1.25]),
+        (["1,200.5", "3"], [1200.5, 3.0]),
+        (["1,200,000", "1,250"], [1200000, 1250]),
+        (["007", "12", str(2**63), "+4930123456"], [b"007", b"12", b"%d" % 2**63, b"+4930123456"]),
+        (["01.02.2024", "1.2.3"], [b"01.02.2024", b"1.2.3"]),
         (["2024-01-02", "01/02/2024", "12:30"], [b"2024-01-02", b"01/02/2024", b"12:30"]),
         (["True", "NA", "", " a "], [b"True", b"NA", b"", b" a "]),
         (["a\r\nb", 'say ""hi""'], [b"a\r\nb", b'say "hi"']),
@@ -52,19 +56,22 @@ def test_types_are_inferred(pack, cells, expected):
     assert_column(pack(column(*cells)), expected)
 
 
-@pytest.mark.parametrize("cell", ["007", "+4930", str(2**63), "12E3", "3,7", "1e+999", "NA", "5%"])
-def test_a_cell_that_is_no_plain_number_keeps_its_column_as_text(pack, cell):
-    with pytest.warns(UserWarning, match=r"stored as text.*'x' \(.* at .*in.csv, line 4\)"):
-        path = pack(column("1", "2", cell))
-    assert_column(path, [b"1", b"2", cell.encode()])
+@pytest.mark.parametrize("cell", ["+4", "12E3", "3,7", "1e+999", "NA", "5%", "l0"])
+def test_a_column_of_nearly_all_numbers_is_refused(pack, cell):
+    with pytest.raises(tfr.EncodeError, match=r"in.csv, line 4: .*text="):
+        pack(column("1", "2", cell))
+    assert_column(pack(column("1", "2", cell), text=["x"]), [b"1", b"2", cell.encode()])
 
 
-def test_the_options_that_the_warning_names_work(pack):
+def test_the_options_that_the_refusal_names_work(pack):
     assert_column(pack(column("1", "NA"), null=["NA"]), [1, None])
     assert_column(pack(column("1.10", "2"), text=["x"]), [b"1.10", b"2"])
     assert_column(pack(column("1,250"), decimal=","), [1.25])
-    with pytest.warns(UserWarning, match="decimal="):
-        assert_column(pack("x;n\n1.250;1"), [b"1.250"])
+    assert_column(pack(column("1,250"), decimal="."), [1250])
+    for ambiguous in ("x;n\n1.250;1", column("1,250")):
+        with pytest.raises(tfr.EncodeError, match="decimal="):
+            pack(ambiguous)
+    assert_column(pack("x;n\n1.200,5;1"), [1200.5])
     assert_column(pack("x;n\n1.250;1", decimal="."), [1.25])
     assert_column(pack("x;n\n1,250;1\n1,5;1"), [1.25, 1.5])
     assert_holds(pack("x\na;b", delimiter=","), [{"x": [b"a;b"]}])
@@ -82,9 +89,9 @@ def test_a_late_cell_decides_the_type_of_earlier_files_and_chunks(tmp_path):
     assert [(row["x"], row["day"]) for row in rows] == [(1, 1)] * 3 + [(0.5, 2)]
 
 
-def test_floats_never_lose_digits_in_silence(pack):
-    with pytest.warns(UserWarning, match="0.123456789012 became"):
-        pack(column("0.123456789012"))
+def test_large_numbers_never_change(pack):
+    with pytest.raises(tfr.EncodeError, match=r"line 2: .* 123456789.0 would change"):
+        pack(column("123456789.0"), schema={"n": int})
     with pytest.raises(tfr.EncodeError, match=r"line 3: .* 16777217 would change"):
         pack(column("0.5", "16777217"))
     rows = tfr.read(pack(column("0.5", "16777217"), float64=["x"]), {"x": tfr.Raw("float64")})
@@ -97,6 +104,23 @@ def test_a_schema_decides_the_types(pack):
     assert_holds(path, [{"a": [b"1"], "b": [2.0], "c": [3]}, {"a": [b"4"], "b": [5.0]}])
     with pytest.raises(tfr.EncodeError, match="line 2: expected a plain number, not 'n/a'"):
         pack("a,b\n1,n/a", schema=schema)
+
+
+def test_a_schema_may_name_only_some_columns(pack):
+    path = pack("ok,n,f,s\nTrue,1,,a\nFALSE,,0.5,\n", schema={"ok": bool})
+    assert_holds(path, [{"ok": [1], "n": [1], "s": [b"a"]}, {"ok": [0], "f": [0.5]}])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "UTF8"])
+def test_an_encoding_can_be_named(pack, encoding):
+    assert_column(pack(column("é").encode(encoding), encoding=encoding), ["é".encode()])
+    with pytest.raises(ValueError, match="encoding= takes"):
+        pack(column(1), encoding="nothing")
+
+
+@pytest.mark.parametrize("header", ["", "x,n\n"])
+def test_columns_name_the_keys(pack, header):
+    assert_column(pack(header + "a,1\nb,1\n", columns="x,n"), [b"a", b"b"])
 
 
 CLEAN = "a,b\n1,é\n2,y\n"
@@ -116,6 +140,10 @@ CLEAN = "a,b\n1,é\n2,y\n"
         CLEAN.replace(",", ", ").replace("y", '"y"'),
         *(CLEAN.replace(",", delimiter) for delimiter in ";\t|"),
         "sep=;\n" + CLEAN.replace(",", ";"),
+        "Title\n" + CLEAN.replace(",", ";"),
+        "Sales, March\n\n" + CLEAN.replace(",", ";"),
+        "Title,\nMarch,\n,\n" + CLEAN,
+        '"a","b"\n"1","é"\n"2","y"\n',
         gzip.compress(CLEAN.encode()),
     ],
 )
@@ -126,14 +154,21 @@ def test_files_as_people_save_them(pack, data):
 def test_a_tsv_file_without_quoting_keeps_its_quotes(pack):
     path = pack('x\tn\n"Hi" she said\t1\n"open\t1\n', "in.tsv")
     assert_column(path, [b'"Hi" she said', b'"open'])
+    path = pack('x\tn\n"open\t1\nmid\t1\nshut"\t1\n', "in.tsv")
+    assert_column(path, [b'"open', b"mid", b'shut"'])
+    assert_column(pack('x\tn\n"two\nlines"\t1\n', "in.tsv"), [b"two\nlines"])
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
         ("a,b\n1,2\n3\n", "line 3: the row has 1 cells"),
-        ("Title\n" + CLEAN.replace(",", ";"), "line 2: .*Delete any title"),
-        ("Title,,\na,b,c\n1,2,3\n", "column 2 has values but no heading"),
+        ("text\nHello, you\nGo, now\n", "line 2: the row has 2 cells"),
+        ("a,\nx,y\nz,w\n", "column 2 has values but no heading"),
+        ("", "the file is empty"),
+        ("31,baker\n44,nurse\n", "line 1: the first row looks like data.*columns="),
+        ("2024-01-01,a\n2024-01-02,b\n", "looks like data"),
+        pytest.param("a," * 50_000 + "a\n", "over 50,000 columns", id="wide"),
         ('a,b\n1,"open\n2,x\n', "line 2: the row is not valid CSV"),
         ('a,b\n1,"Hi" she said\n', "line 2: the row is not valid CSV"),
         ("a,a\n1,2\n", "2 columns have the heading 'a'"),
@@ -148,16 +183,27 @@ def test_a_malformed_file_is_refused(pack, tmp_path, data, message):
 
 
 @pytest.mark.parametrize(
-    ("data", "message", "expected"),
+    ("data", "expected"),
     [
-        (",a\n0,1\n", "its key is 'index'", [{"index": [0], "a": [1]}]),
-        ("1,2\n3,4\n", "add a header", [{"1": [3], "2": [4]}]),
-        ("a\n1\n\n2\n", r"left out \(1\)", [{"a": [1]}, {"a": [2]}]),
+        (",a\n0,1\n", [{"index": [0], "a": [1]}]),
+        ("0,1\n3,4\n", [{"0": [3], "1": [4]}]),
+        ("2019,2020\n3,4\n", [{"2019": [3], "2020": [4]}]),
+        ("a\n1\n\n2\n", [{"a": [1]}, {"a": [2]}]),
+        # As earlier releases wrote text.
+        ('"a"\n"1"\n"2"\n"x"\n', [{"a": [b"1"]}, {"a": [b"2"]}, {"a": [b"x"]}]),
+        ('"a"\n"1,200.5"\n', [{"a": [b"1,200.5"]}]),
+        ('"a","b"\n"1",2\n,\n', [{"a": [b"1"], "b": [2]}, {}]),
     ],
 )
-def test_a_doubtful_layout_warns(pack, data, message, expected):
-    with pytest.warns(UserWarning, match=message):
-        assert_holds(pack(data), expected)
+def test_layouts_that_tools_write(pack, data, expected):
+    assert_holds(pack(data), expected)
+
+
+def test_a_row_has_a_limit(pack, monkeypatch):
+    monkeypatch.setattr("tfrecord_lite.storage.csv_rows._MAX_ROW_CHARACTERS", 99)
+    for row in ("x" * 100, '"x\n",' * 50):
+        with pytest.raises(tfr.DecodeError, match="line 2: the row has over 99 characters"):
+            pack("a,b\n" + row)
 
 
 def test_formulas_stay_text_and_come_back(tmp_path):
@@ -172,18 +218,21 @@ def test_formulas_stay_text_and_come_back(tmp_path):
     assert content(tmp_path / "back") == content(source)
 
 
-TEXTS = st.text("a1 ,;\t\"'=-\r\né\ufeff", max_size=4).map(lambda text: text + "a")
-ROWS = st.fixed_dictionaries(
-    {"id": st.integers(-(2**63), 2**63 - 1)},
-    optional={"f": st.floats(width=32), "whole": st.just(3.0), "a, b": TEXTS | st.just("")},
+TEXTS = st.text("a1 ,;.\t\"'=-\r\né\ufeff", max_size=4)
+VALUES = [TEXTS, st.sampled_from(["1", "1.10", "1,200.5"]), st.integers(-(2**63), 2**63 - 1)]
+COLUMNS = st.dictionaries(
+    TEXTS.filter(bool), st.sampled_from([*VALUES, st.floats(width=32)]), min_size=1, max_size=3
 )
+TABLES = COLUMNS.flatmap(
+    lambda columns: st.lists(st.fixed_dictionaries({}, optional=columns), max_size=5)
+).filter(lambda rows: any(rows) or not rows)
 
 
-@given(st.lists(ROWS, max_size=5), st.sampled_from(["a.csv", "a.tsv.gz"]))
+@given(TABLES, st.sampled_from(["a.csv", "a.tsv.gz"]))
 def test_plain_records_make_the_round_trip(tmp_path, rows, name):
-    source = tfr.write(tmp_path / "a", rows)
-    assert table.unpack(source, tmp_path / name) == len(rows)
-    table.pack(tmp_path / name, tmp_path / "back")
+    source = tfr.write(tmp_path / "records", map(tfr.encode, rows))
+    assert table.unpack(source, tmp_path / name, overwrite=True) == len(rows)
+    table.pack(tmp_path / name, tmp_path / "back", overwrite=True)
     assert content(tmp_path / "back") == content(source)
 
 
@@ -196,10 +245,9 @@ def test_floats_of_every_size_come_back_to_the_bit(tmp_path):
     assert content(tmp_path / "back") == content(tmp_path / "a")
 
 
-def test_text_that_would_come_back_as_numbers_warns(tmp_path):
+def test_text_is_quoted_and_numbers_are_not(tmp_path):
     source = tfr.write(tmp_path / "a", [{"zip": "98101", "x": [1]}, {"x": np.empty(0, int)}])
-    with pytest.warns(UserWarning, match="text in 'zip' looks like numbers"):
-        table.unpack(source, output := io.BytesIO())
+    table.unpack(source, output := io.BytesIO())
     assert output.getvalue() == b'"x","zip"\n1,"98101"\n,\n'
 
 

@@ -61,3 +61,18 @@ def test_the_same_rows_are_read(classes_in, text, first):
 def test_a_misplaced_quote_is_refused_with_its_line(classes_in, cell, above, line):
     with pytest.raises(tfr.TFRecordError, match=f"line {line}: the row is not valid CSV"):
         classes_in(above + CLEAN.replace("cat", cell))
+
+
+def test_a_title_is_passed_over(classes_in):
+    assert classes_in("Boxes of March\n\n" + CLEAN) == ["cat", "dog"]
+
+
+def test_pack_csv_reads_a_named_encoding(tmp_path):
+    file = write_files(tmp_path / "in", {"images/a.jpg": None}) / "set.csv"
+    file.write_bytes(CLEAN.replace("cat", "café").encode("cp1252"))
+    with pytest.raises(tfr.TFRecordError, match="encoding="):
+        detection.pack("csv", file, tmp_path / "out")
+    [sample] = detection.read(
+        detection.pack("csv", file, tmp_path / "out", encoding="cp1252").paths
+    )
+    assert list(sample.truth.names) == ["café", "dog"]

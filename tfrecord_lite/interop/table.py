@@ -1,4 +1,4 @@
-"""Records to and from CSV and TSV tables. `docs/tables.md` gives the format."""
+"""Records to and from CSV and TSV tables. `docs/csv.md` gives the format."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.tables import require_pyarrow
-from tfrecord_lite.interop.tables.pack import pack_files
+from tfrecord_lite.interop.tables.pack import pack_files, partition_columns
 from tfrecord_lite.interop.tables.rounding import name_set
 from tfrecord_lite.interop.tables.unpack import TableOutput, unpack_records
 from tfrecord_lite.storage.csv_rows import delimiter_by_suffix
@@ -46,6 +46,7 @@ def unpack(
     keep: KeyPatterns = None,
     drop: KeyPatterns = None,
     rename: Mapping[str, str] | None = None,
+    overwrite: bool = False,
     progress: bool = False,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -64,6 +65,7 @@ def unpack(
             created.
         delimiter: The character between cells. The default is a tab for `.tsv`, else a comma.
         where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
+        overwrite: Whether to replace an existing file.
         progress: Whether to show a progress bar on a terminal.
         compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `read_records`.
@@ -90,7 +92,9 @@ def unpack(
     name = os.fspath(output) if isinstance(output, str | os.PathLike) else ""
     delimiter = _check_delimiter(delimiter) or delimiter_by_suffix(name) or ","
     write = partial(write_csv, delimiter=delimiter)
-    return unpack_records(source, output, write, options, selection, edits, progress=progress)
+    return unpack_records(
+        source, output, write, options, selection, edits, progress=progress, overwrite=overwrite
+    )
 
 
 def pack(
@@ -98,6 +102,8 @@ def pack(
     output: str | os.PathLike[str],
     *,
     delimiter: str | None = None,
+    columns: str | Iterable[str] | None = None,
+    encoding: str | None = None,
     decimal: Literal[".", ","] | None = None,
     null: Iterable[str] = (),
     text: Iterable[str] = (),
@@ -105,6 +111,7 @@ def pack(
     float64: Iterable[str] = (),
     splits: SplitsLike | None = None,
     seed: int = 0,
+    overwrite: bool = False,
     progress: bool = False,
     compression: Compression = "auto",
     shards: int | None = None,
@@ -112,22 +119,25 @@ def pack(
     append: bool = False,
     storage_options: StorageOptions = None,
 ) -> list[Written]:
-    """Write each row of CSV or TSV files as a record. The first row gives the keys.
+    """Write each row of CSV or TSV files as a record. The header gives the keys.
 
-    A column is stored as numbers only if all its cells are plain numbers. Otherwise it is stored as
-    text, unchanged. An empty cell leaves its key out.
+    A column is stored as numbers if all its cells are numbers, and refused if only most are. Any
+    other is stored as text, unchanged. An empty cell leaves its key out.
 
     Args:
         source: A file, glob, folder, URL or binary stream, or a list of these.
         output: The record file or URL. A missing folder is created.
         delimiter: The character between cells. By default it is detected: `,`, `;`, `|` or a tab.
+        columns: The keys of a file without a header, as a list or as `"a,b"`.
+        encoding: The files' encoding, such as `"cp1252"`. The default is UTF-8.
         decimal: The decimal mark. By default it is detected for each column.
         null: Cells that stand for a missing value, such as `["NA"]`.
         text: Keys that are stored as text even if they look like numbers.
-        schema: A dict from key to spec, which then decides how each column is stored.
+        schema: A dict from key to spec, for some or all of the columns.
         float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
         splits: Divides the records at random, such as `{"train": 0.8, "val": 0.2}`.
         seed: The seed of that division.
+        overwrite: Whether to replace existing files.
         progress: Whether to show a progress bar on a terminal.
         compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
 
@@ -135,7 +145,7 @@ def pack(
         The `split`, `paths` and number of `records` of each output.
 
     Raises:
-        DecodeError: A file is not UTF-8, or its header, quotes or number of cells are wrong.
+        DecodeError: A file is empty, or its encoding, header, quotes or row lengths are wrong.
         EncodeError: A value cannot be stored, or does not fit the schema. Nothing is written.
 
     Example:
@@ -149,8 +159,12 @@ def pack(
     delimiter, float64 = _check_delimiter(delimiter), name_set(float64)
     if decimal not in (None, ".", ","):
         raise ValueError(f"{argument('decimal')} takes '.' or ',', not {decimal!r}")
-    options = WriteOptions(compression, shards, max_shard_bytes, append, storage_options)
-    encoder = ArrowEncoder(schema, float64)
+    options = WriteOptions(
+        compression, shards, max_shard_bytes, append, storage_options, overwrite=overwrite
+    )
+    if isinstance(columns, str):
+        columns = [name.strip() for name in columns.split(",")]
+    names = None if columns is None else [*columns]
     typed = TypedBatches(
         Encoder(schema).fields,
         text=name_set(text),
@@ -160,8 +174,14 @@ def pack(
     )
 
     def encode(files: list[RecordFile]) -> Iterator[bytes]:
-        readers = [CsvReader(file, delimiter) for file in files]
+        readers = [CsvReader(file, delimiter, names, encoding) for file in files]
         typed.choose_types(readers, progress)
+        specs: dict[str, Any] | None = None
+        if schema is not None:
+            partitions = partition_columns(source, files)
+            specs = {key: type(value) | None for each in partitions for key, value in each.items()}
+            specs |= typed.other_specs() | {**schema}
+        encoder = ArrowEncoder(specs, float64)
         return encoder.file_payloads(source, files, map(typed.batches, readers), progress)
 
     return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)

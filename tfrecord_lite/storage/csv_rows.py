@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import islice
 from typing import IO, NamedTuple
 
-from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.errors import DecodeError, argument
 
 DELIMITERS = "\t;,|"
 # The layout of a file is found from this many lines.
@@ -17,10 +18,13 @@ SAMPLE_LINES = 20
 # A spreadsheet would run a cell that starts like this. An apostrophe in front makes it text.
 FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 
-_MAX_CELL_CHARACTERS = 1 << 28
+MAX_COLUMNS = 50_000
+
+_MAX_ROW_CHARACTERS = 1 << 28
+_SAMPLE_LINE_CHARACTERS = 1 << 22
 # Excel's way to declare the delimiter, on a line above the header.
 _DELIMITER_LINE = re.compile(r'"?sep=([\t;,|])"?[\t;,|]*\s*')
-_QUOTED = re.compile(r'"[^"]*"')
+_QUOTED = re.compile(r'"[^"]*(?:"|\Z)')
 
 
 class Row(NamedTuple):
@@ -56,11 +60,12 @@ class CsvFile:
     ) -> None:
         self._open_text, self.name = open_text, name
         with open_text() as text:
-            lines = islice(enumerate(text, 1), title_lines, None)
-            sample = [*islice((each for each in lines if each[1].strip()), SAMPLE_LINES)]
+            lines = islice(enumerate(self._lines(text), 1), title_lines, None)
+            starts = ((at, line[:_SAMPLE_LINE_CHARACTERS]) for at, line in lines if line.strip())
+            sample = [*islice(starts, SAMPLE_LINES)]
         number, first = sample[0] if sample else (0, "")
         if "\0" in first:
-            raise DecodeError("the file is not UTF-8 text. Save it as UTF-8 CSV.", path=name)
+            raise _wrong_encoding(name, None)
         declared = _DELIMITER_LINE.fullmatch(first)
         self._skipped = number if declared else title_lines
         self.delimiter = delimiter or (
@@ -73,20 +78,60 @@ class CsvFile:
         self._uses_quotes = True
         # Many TSV files have no quoting, and their quotes are ordinary characters.
         if self.delimiter == "\t":
-            try:
-                for _ in self.rows():
-                    pass
-            except QuoteError:
-                self._uses_quotes = False
+            self._uses_quotes = self._has_valid_quotes()
+
+    def _has_valid_quotes(self) -> bool:
+        """Not if a quote is misplaced, or if two of them enclose lines that are whole rows."""
+        tabs, is_header_quoted = 0, False
+        try:
+            with closing(self.rows()) as rows:
+                for row in rows:
+                    if not tabs:
+                        tabs, is_header_quoted = max(len(row.cells) - 1, 0), self.is_quoted(row)
+                    elif not is_header_quoted and row.text.count("\t") > tabs:
+                        lines = [line for line in re.split("[\r\n]", row.text) if line]
+                        if len(lines) > 1 and all(line.count("\t") == tabs for line in lines):
+                            return False
+        except QuoteError:
+            return False
+        return True
+
+    def _lines(self, text: IO[str]) -> Iterator[str]:
+        number = 0
+        while line := text.readline(_MAX_ROW_CHARACTERS + 1):
+            number += 1
+            if len(line) > _MAX_ROW_CHARACTERS:
+                raise self._too_large(number, f"{_MAX_ROW_CHARACTERS:,} characters")
+            yield line
+
+    def _too_large(self, line: int, limit: str) -> DecodeError:
+        return DecodeError(
+            f"line {line}: the row has over {limit}, which is the limit. Check the file's quotes "
+            "and line endings, or divide the table.",
+            path=self.name,
+        )
 
     def rows(self) -> Generator[Row, None, None]:
         """Every row, including the header and blank lines."""
         consumed: list[str] = []
 
         def lines(text: IO[str]) -> Iterator[str]:
-            for line in islice(text, self._skipped, None):
-                consumed.append(line)
-                yield line
+            size = delimiters = quotes = 0
+            for part in islice(self._lines(text), self._skipped, None):
+                if not consumed:
+                    size = delimiters = quotes = 0
+                size += len(part)
+                if size > _MAX_ROW_CHARACTERS:
+                    raise self._too_large(line, f"{_MAX_ROW_CHARACTERS:,} characters")
+                # Counted before the row is split, since its cells take far more memory.
+                if size >= MAX_COLUMNS:
+                    bare = _QUOTED.sub("", '"' * (quotes % 2) + part)
+                    delimiters += bare.count(self.delimiter)
+                    if delimiters >= MAX_COLUMNS:
+                        raise self._too_large(line, f"{MAX_COLUMNS:,} columns")
+                quotes += part.count('"')
+                consumed.append(part)
+                yield part
 
         with self._open_text() as text:
             reader = csv.reader(
@@ -103,21 +148,24 @@ class CsvFile:
                 line += len(consumed)
                 consumed.clear()
 
-    def quoted_empty_cells(self, row: Row) -> Iterator[int]:
-        """The positions of the cells written as `""`, which `csv` reads like empty ones."""
+    def is_quoted(self, row: Row) -> bool:
+        """Whether the row has quotes around every cell."""
+        return 0 < len(row.cells) == len([*self.quoted_cells(row)])
+
+    def quoted_cells(self, row: Row) -> Iterator[int]:
+        """The positions of the cells that have quotes around them, which `csv` does not tell."""
         at = 0
         for position, cell in enumerate(row.cells):
             while self._skips_spaces and row.text.startswith(" ", at):
                 at += 1
             if self._uses_quotes and row.text.startswith('"', at):
                 at += 2 + cell.count('"')
-                if not cell:
-                    yield position
+                yield position
             at += len(cell) + 1
 
     def _next_cells(self, reader: Iterator[list[str]], line: int) -> list[str] | None:
         # The limit on a cell's size is global, so it is restored.
-        previous = csv.field_size_limit(_MAX_CELL_CHARACTERS)
+        previous = csv.field_size_limit(_MAX_ROW_CHARACTERS)
         try:
             return next(reader, None)
         except csv.Error as error:
@@ -128,6 +176,30 @@ class CsvFile:
             ) from None
         finally:
             csv.field_size_limit(previous)
+
+
+@contextmanager
+def decoded(text: io.TextIOWrapper, name: str, encoding: str | None) -> Iterator[IO[str]]:
+    """`text`, which is still unread, in the encoding that the user named. None leaves it as is."""
+    try:
+        if encoding and encoding.lower().replace("-", "").replace("_", "") != "utf8":
+            text.reconfigure(encoding=encoding)
+    except LookupError:
+        raise ValueError(
+            f"{argument('encoding')} takes a name such as cp1252 or utf-16, not {encoding!r}"
+        ) from None
+    try:
+        yield text
+    except UnicodeError:
+        raise _wrong_encoding(name, encoding) from None
+
+
+def _wrong_encoding(name: str, encoding: str | None) -> DecodeError:
+    return DecodeError(
+        f"the file is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, "
+        f"such as {argument('encoding', 'cp1252')} or {argument('encoding', 'utf-16')}.",
+        path=name,
+    )
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -152,6 +224,11 @@ def unescape_formula(cell: str) -> str:
 
 def _detect_delimiter(sample: list[str], name: str) -> str:
     """The candidate that the most lines have as often as the header has it."""
+    if sample and sample[0].startswith('"'):
+        # A file with a quoted header has valid quotes, and they may span lines.
+        sample = _QUOTED.sub("x", "".join(sample)).splitlines()
+        if spaced := re.fullmatch(r"x+([ :^~])x+(?:\1x+)*", sample[0]):
+            return spaced[1]
     lines = [_QUOTED.sub("", line) for line in sample] or [""]
 
     def score(candidate: str) -> tuple[int, int]:
@@ -162,8 +239,10 @@ def _detect_delimiter(sample: list[str], name: str) -> str:
     in_header = [each for each in DELIMITERS if each in lines[0]]
     if by_suffix and (by_suffix in in_header or not in_header):
         return by_suffix
-    if in_header:
-        return max(in_header, key=score)
-    # A header of one cell is a title if the lines below it have several.
-    below = [each for each in DELIMITERS if all(each in line for line in lines[1:])]
-    return below[0] if below and len(lines) > 1 else ","
+    best = max(in_header, key=score, default=",")
+    if in_header and 2 * score(best)[0] > len(lines):
+        return best
+    # The first lines may be a title, so the last ones decide.
+    last = lines[len(lines) // 2 :]
+    below = [each for each in DELIMITERS if all(each in line for line in last)]
+    return below[0] if below and best not in {*below} & {*in_header} else best

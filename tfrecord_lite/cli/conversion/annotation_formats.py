@@ -44,6 +44,7 @@ _KEPT_IDS = {
 }
 # The flags that are passed on as keywords of the same name, where the format has them.
 _KEYWORDS = (
+    "encoding",
     *("images", "label_map", "keep_ids", "keep_splits", "predictions", "min_score", "columns"),
     *("masks", "ignore_exif", "convert_images", "label_key", "image_key", "shape", "skip_invalid"),
     "overwrite",
@@ -72,6 +73,7 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
         if name in _KEPT_IDS:
             add("--keep-ids", action="store_true", help=_KEPT_IDS[name])
         if name == "csv":
+            add("--encoding", metavar="NAME", help="the encoding, such as cp1252 (default: UTF-8)")
             add(
                 "--columns",
                 metavar="NAMES",

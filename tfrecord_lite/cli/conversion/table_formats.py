@@ -19,7 +19,7 @@ from tfrecord_lite.cli.arguments import (
 )
 from tfrecord_lite.cli.output import OK
 from tfrecord_lite.cli.records.print_fields import add_proto
-from tfrecord_lite.cli.writing import add_writing, print_written, writing_options
+from tfrecord_lite.cli.writing import add_overwrite, add_writing, print_written, writing_options
 from tfrecord_lite.datasets.splits import Written
 
 # Each is named as its module in `interop` is.
@@ -29,7 +29,7 @@ _FORMATS = {
     "table": "a CSV or TSV table, one row per record",
 }
 # The arguments that only one format has.
-_FORMAT_OPTIONS = ("delimiter", "decimal", "null", "text", "proto")
+_FORMAT_OPTIONS = ("delimiter", "columns", "encoding", "decimal", "null", "text", "proto")
 
 
 def add_pack_formats(subparsers: Any) -> None:
@@ -67,6 +67,7 @@ def add_unpack_formats(subparsers: Any) -> None:
             _add_delimiter(parser, "a tab if OUT ends in .tsv, else a comma")
         if name == "jsonl":
             add_proto(parser)
+        add_overwrite(parser)
         add_json(parser)
         parser.set_defaults(convert=_unpack, table_format=name)
 
@@ -85,6 +86,12 @@ def _add_delimiter(parser: argparse.ArgumentParser, default: str) -> None:
 
 def _add_csv_reading(parser: argparse.ArgumentParser) -> None:
     _add_delimiter(parser, "detected")
+    parser.add_argument(
+        "--columns", metavar="NAMES", help="the keys of a file without a header, such as age,job"
+    )
+    parser.add_argument(
+        "--encoding", metavar="NAME", help="the encoding, such as cp1252 (default: UTF-8)"
+    )
     parser.add_argument(
         "--decimal",
         choices=(".", ","),
@@ -128,6 +135,7 @@ def _unpack(arguments: argparse.Namespace) -> int:
     records = _module(arguments).unpack(
         sources(arguments),
         sys.stdout.buffer if to_stdout else arguments.output,
+        overwrite=arguments.overwrite,
         progress=not (to_stdout and sys.stdout.isatty()),
         **reading_options(arguments),
         **selection_options(arguments),

@@ -91,6 +91,7 @@ class Request:
     predictions: bool
     keep_ids: bool
     columns: str | Sequence[str] | None
+    encoding: str | None
     clip: bool
     auto_orient: bool
     ignore_exif: bool

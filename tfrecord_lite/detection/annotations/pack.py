@@ -71,6 +71,7 @@ def pack(
     keep_ids: bool = False,
     predictions: bool = False,
     columns: str | Sequence[str] | None = None,
+    encoding: str | None = None,
     classes: Iterable[str] | None = None,
     rename: Mapping[str, str] | None = None,
     clip: bool = False,
@@ -103,6 +104,7 @@ def pack(
             1, or the numbers of VOC's class masks.
         predictions: Store the boxes and their scores as predictions, not as ground truth.
         columns: For "csv", the columns in order, such as "filename,xmin,ymin,xmax,ymax,class".
+        encoding: For "csv", the encoding, such as "cp1252". The default is UTF-8.
         classes: Keep only the boxes of these classes, or for "folders" only their images. The
             names are those after `rename`.
         rename: The new name for each old one. Classes that get the same name are merged.
@@ -141,6 +143,7 @@ def pack(
     for name, is_given, formats in (
         ("keep_ids", keep_ids, ("coco", "yolo", "voc")),
         ("predictions", predictions, BOX_FORMATS),
+        ("encoding", encoding is not None, ("csv",)),
         ("columns", columns is not None, ("csv",)),
     ):
         if is_given and format not in formats:
@@ -158,6 +161,7 @@ def pack(
         predictions=predictions,
         keep_ids=keep_ids,
         columns=columns,
+        encoding=encoding,
         clip=clip,
         auto_orient=auto_orient,
         ignore_exif=ignore_exif,

@@ -17,7 +17,6 @@ from tfrecord_lite.detection.annotations.annotation_files import (
     parse_number,
     parse_score,
     parse_size,
-    read_text,
     round_pixels,
 )
 from tfrecord_lite.detection.annotations.dataset_layout import (
@@ -33,11 +32,13 @@ from tfrecord_lite.storage.csv_rows import (
     DELIMITERS,
     SAMPLE_LINES,
     CsvFile,
+    decoded,
     escape_formula,
     split_line,
     unescape_formula,
 )
 from tfrecord_lite.storage.folders import files_under
+from tfrecord_lite.storage.paths import UnreadableFileError, read_bytes
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _CORNER_AND_SIZE = ("xmin", "ymin", "box_width", "box_height")
@@ -105,7 +106,7 @@ def read(request: Request) -> Listing:
 def _read_file(
     file: Path, file_split: str | None, request: Request, finder: ImageFinder
 ) -> list[Entry]:
-    text = read_text(file, MAX_LARGE_FILE_BYTES)
+    text = _read_text(file, request.encoding)
     first_lines = list(islice(io.StringIO(text), SAMPLE_LINES))
     if request.columns is None:
         table = _table_from_headings(file, first_lines, request.notices)
@@ -155,6 +156,17 @@ def _read_file(
         for entry in entries:
             entry.is_normalized = True
     return entries
+
+
+def _read_text(file: Path, encoding: str | None) -> str:
+    try:
+        data = io.BytesIO(read_bytes(file, limit=MAX_LARGE_FILE_BYTES))
+        with decoded(io.TextIOWrapper(data, "utf-8-sig"), str(file), encoding) as text:
+            return text.read()
+    except UnreadableFileError as error:
+        raise file_error(file, error.problem) from None
+    except DecodeError as error:
+        raise file_error(file, error.args[0]) from None
 
 
 def _simplified(heading: str) -> str:

@@ -1,7 +1,7 @@
 """The text of cells: which columns are numbers, and how formulas are kept as text.
 
-A column is numbers only if every cell is a plainly written number. Anything else, such as 007,
-+4930123 or a date, makes it text, which is stored unchanged.
+A column is numbers only if every cell is a number. Text, dates and codes such as 007 are stored
+unchanged.
 """
 
 from __future__ import annotations
@@ -19,8 +19,15 @@ from tfrecord_lite.storage.csv_rows import FORMULA
 
 INTEGER = r"0|-?[1-9]\d*"
 # What people would call a number, including the forms that are kept as text.
-_NUMBER_LIKE = r"[-+\x{2212}(]?[$€£]?\d[\d.,' \x{a0}\x{202f}]*([eE][-+]?\d+)?[%)]?"
-_DECIMAL_MARKS = (".", ",")
+_NUMBER_LIKE = (
+    r"[-+\x{2212}(]?[$€£]?(\d*[.,]?\d+|[1-9]\d{0,2}([.,' \x{a0}\x{202f}]\d{3})+([.,]\d+)?)"
+    r"([eE][-+]?\d+)? ?[%)€]?"
+)
+# Postal codes, long ids and telephone numbers.
+_CODE = r"\d+|\+\d{7,}"
+_MISSING = r"(?i)#?n/?a|null|none|[-?.]"
+# Each decimal mark, and the thousands separator that goes with it.
+THOUSANDS = {".": ",", ",": "."}
 
 
 def matches(cells: ArrowArray, pattern: str) -> Array:
@@ -67,10 +74,12 @@ class ColumnType:
         self.example = ("", "")
         self._is_decimal_given = decimal is not None
         # The decimal marks under which every cell so far is a number.
-        self._marks = [decimal] if decimal else [*_DECIMAL_MARKS]
-        self._are_integers = self._fit_int64 = self._may_be_thousands = True
+        self._marks = [decimal] if decimal else [*THOUSANDS]
+        self._are_integers = self._fit_int64 = self._are_codes = True
+        self._marks_with_floats: set[str] = set()
+        self.has_separators = False
         self._has_semicolons = False
-        self._number_like = 0
+        self._number_like = self._missing = 0
 
     @property
     def kind(self) -> int:
@@ -78,7 +87,12 @@ class ColumnType:
             return BYTES
         if self._are_integers:
             return INT if self._fit_int64 else BYTES
-        return FLOAT
+        return FLOAT if self.decimal in self._marks_with_floats else INT
+
+    @property
+    def is_text(self) -> bool:
+        """Whether no further cell can make it numbers."""
+        return not self._marks
 
     @property
     def decimal(self) -> str:
@@ -90,11 +104,13 @@ class ColumnType:
         if self._is_decimal_given or self._are_integers or not self._marks:
             return False
         # CSV files have semicolons in the countries that write 1.250,5 for 1,250.5.
-        return self._may_be_thousands if self._has_semicolons else self.decimal == ","
+        if self._has_semicolons:
+            return len(self._marks) > 1
+        return self.decimal == "," or (len(self._marks) > 1 and self.has_separators)
 
     @property
     def is_mostly_numbers(self) -> bool:
-        return bool(self.cells) and 2 * self._number_like >= self.cells
+        return not self._are_codes and 2 * self._number_like > self.cells - self._missing
 
     def add(self, cells: ArrowArray, delimiter: str, locate: Callable[[int], str]) -> None:
         """`locate` gives the location of a cell from its index."""
@@ -103,6 +119,8 @@ class ColumnType:
         is_integer = matches(cells, INTEGER)
         self.cells += int(is_filled.sum())
         self._number_like += int(matches(cells, _NUMBER_LIKE).sum())
+        self._missing += int(matches(cells, _MISSING).sum())
+        self._are_codes = self._are_codes and bool(matches(cells, _CODE)[is_filled].all())
         self._has_semicolons |= delimiter == ";"
         if not self._marks:
             return
@@ -120,8 +138,14 @@ class ColumnType:
         if self._are_integers:
             self._are_integers = False
             note_example(others)
-        self._may_be_thousands &= bool(matches(cells, r"-?[1-9]\d{0,2}[.,]\d{3}")[others].all())
-        faults = {mark: others & ~matches(cells, _float_pattern(mark)) for mark in self._marks}
+        self.has_separators |= bool(matches(cells, r".*,.*|.*\..*\..*").any())
+        faults = {}
+        for mark in self._marks:
+            grouped = rf"-?[1-9]\d{{0,2}}([{THOUSANDS[mark]}]\d{{3}}){{1,5}}"
+            floats = others & ~matches(cells, grouped)
+            faults[mark] = floats & ~matches(cells, rf"{grouped}[{mark}]\d+|{_float_pattern(mark)}")
+            if floats.any():
+                self._marks_with_floats.add(mark)
         self._marks = [mark for mark, is_fault in faults.items() if not is_fault.any()]
         if not self._marks:
             note_example(min(faults.values(), key=np.count_nonzero))

@@ -7,9 +7,9 @@ an error.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing
-from functools import partial
-from typing import NamedTuple
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.interop.tables.arrow.arrays import to_numpy
+from tfrecord_lite.interop.tables.csv.header import check_header, title_rows
 from tfrecord_lite.interop.tables.pack import open_text
-from tfrecord_lite.storage.csv_rows import CsvFile, Row
+from tfrecord_lite.storage.csv_rows import SAMPLE_LINES, CsvFile, Row, decoded, unescape_formula
 from tfrecord_lite.storage.files import RecordFile
 
 _CHUNK_CHARACTERS = 4 << 20
@@ -39,28 +40,77 @@ class CsvReader:
     """Reads one repeatable file, any number of times.
 
     Attributes:
-        headings: The first row's cells, without surrounding spaces.
-        empty_rows: How many rows without any value the last pass left out.
+        headings: The header's cells, or else the `columns` that were given.
+        is_unpacked: Whether the header is as `unpack` writes it: quoted, sorted and ending in LF.
     """
 
-    def __init__(self, file: RecordFile, delimiter: str | None) -> None:
-        self._file = CsvFile(partial(open_text, file, newline=""), file.name, delimiter)
+    def __init__(
+        self,
+        file: RecordFile,
+        delimiter: str | None,
+        columns: list[str] | None,
+        encoding: str | None,
+    ) -> None:
+        @contextmanager
+        def open_file(encoding: str | None = encoding) -> Iterator[IO[str]]:
+            with open_text(file, newline="") as text, decoded(text, file.name, encoding) as result:
+                yield result
+
+        self._file = CsvFile(open_file, file.name, delimiter)
         self.name, self.delimiter = file.name, self._file.delimiter
-        self.empty_rows = 0
         self._blanks = f"{self.delimiter} \t\r\n"
         with closing(self._file.rows()) as rows:
-            header = next((row for row in rows if row.text.strip(self._blanks)), Row(0, [], ""))
+            sample = [*islice((row for row in rows if row.text.strip(self._blanks)), SAMPLE_LINES)]
+        if not sample:
+            raise DecodeError(
+                "the file is empty. Export it again, or leave it out.", path=self.name
+            )
+        header, *below = sample[title_rows(sample) :]
+        keys = [*map(unescape_formula, header.cells)]
+        self._is_header_quoted = self._file.is_quoted(header)
+        self.is_unpacked = (
+            self._is_header_quoted
+            and header.line == 1
+            and header.text.endswith('"\n')
+            and keys == sorted(keys)
+        )
+        self.headings = header.cells if self.is_unpacked else [*map(str.strip, header.cells)]
         self._header_line = header.line
-        self.headings = [cell.strip() for cell in header.cells]
+        if columns is not None and columns != self.headings:
+            self.headings, self._header_line = columns, header.line - 1
+            self.is_unpacked = self._is_header_quoted = False
+        elif columns is None and not self.is_unpacked:
+            check_header(header, below, self.name)
+        with open_file("latin-1") as text:
+            self._has_byte_order_mark = text.read(3) == "\xef\xbb\xbf"
+        # For each column so far, whether its first value is quoted.
+        self._is_quoted: dict[int, bool] = {}
+
+    def text_columns(self) -> list[int]:
+        """After a pass, the columns that the file marks as text by quoting text but not numbers.
+
+        If every cell is quoted, the quotes say nothing. `unpack` then adds a byte order mark.
+        """
+        is_marked = self.is_unpacked and self._has_byte_order_mark
+        if not is_marked and all(self._is_quoted.values()):
+            return []
+        # R also quotes its row numbers, which have no heading.
+        return [at for at, is_quoted in self._is_quoted.items() if is_quoted and self.headings[at]]
 
     def chunks(self) -> Iterator[Chunk]:
         cells: list[str] = []
         quoted_empty: list[int] = []
         lines: list[int] = []
         size = 0
+        unseen = {*range(len(self.headings) if self._is_header_quoted else 0)}
         for row in self._data_rows():
+            if unseen and (filled := {at for at in unseen if row.cells[at]}):
+                quoted = {*self._file.quoted_cells(row)}
+                self._is_quoted |= {at: at in quoted for at in filled}
+                unseen -= filled
             if '""' in row.text and "" in row.cells:
-                quoted_empty += [len(cells) + at for at in self._file.quoted_empty_cells(row)]
+                positions = self._file.quoted_cells(row)
+                quoted_empty += [len(cells) + at for at in positions if not row.cells[at]]
             cells += row.cells
             lines.append(row.line)
             size += len(row.text)
@@ -84,21 +134,20 @@ class CsvReader:
 
     def _data_rows(self) -> Iterator[Row]:
         width = len(self.headings)
-        self.empty_rows = empty_rows = 0
         for row in self._file.rows():
             if row.line <= self._header_line:
                 continue
             if not row.text.strip(self._blanks):
-                # A blank line is a row only in a table of one column.
-                empty_rows += max(len(row.cells), 1) == width
+                # That is how `unpack` writes a record without values.
+                if self.is_unpacked and row.text == self.delimiter * (width - 1) + "\n":
+                    yield row._replace(cells=[""] * width)
             elif len(row.cells) == width:
-                self.empty_rows = empty_rows
                 yield row
             else:
                 raise DecodeError(
-                    f"line {row.line}: the row has {len(row.cells)} cells, but the header on line "
-                    f"{self._header_line} has {width}, with {self.delimiter!r} as the delimiter. "
-                    "Delete any title or notes around the table, put quotes around cells that "
-                    f"hold the delimiter, or give {argument('delimiter')}.",
+                    f"line {row.line}: the row has {len(row.cells)} cells, but {width} columns "
+                    f"are named, with {self.delimiter!r} as the delimiter. Delete any title or "
+                    "notes around the table, put quotes around cells that hold the delimiter, or "
+                    f"give {argument('delimiter')}.",
                     path=self.name,
                 )

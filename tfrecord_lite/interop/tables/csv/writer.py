@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import codecs
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.numbers import shortest_decimals
-from tfrecord_lite.features.values import BYTES
 from tfrecord_lite.interop.tables.arrow.arrays import (
     ArrowArray,
     insert_nulls,
@@ -35,8 +33,14 @@ def write_csv(records: ProfiledRecords, stream: IO[bytes], delimiter: str) -> in
     for field in columns.schema:
         _check_type(field)
     headings = [*map(escape_formula, keys)]
-    # How `pack` would read each text column.
-    text_types: dict[str, ColumnType] = defaultdict(lambda: ColumnType(None))
+    if "" in keys:
+        raise ValueError(f"a heading cannot be empty. Name that key with {argument('rename')}.")
+    if not keys:
+        if records.records:
+            raise ValueError("the records have no keys, so there is no column. Unpack as jsonl.")
+        # `pack` refuses an empty file.
+        stream.write(b'""\n')
+        return 0
     for number, batch in enumerate(columns.batches(MAX_ROWS)):
         arrays = []
         for key, array in zip(keys, batch.columns, strict=True):
@@ -46,21 +50,29 @@ def write_csv(records: ProfiledRecords, stream: IO[bytes], delimiter: str) -> in
                 array = _float_cells(array)
             elif pa.types.is_string(array.type):
                 array = escape_formulas(array)
-                text_types[key].add(array, delimiter, str)
             arrays.append(array)
+        if number == 0 and not is_terminal(stream) and _may_read_as_numbers(arrays, delimiter):
+            stream.write(codecs.BOM_UTF8)
         options = arrow_csv.WriteOptions(include_header=number == 0, delimiter=delimiter)
         sink = pa.BufferOutputStream()
         arrow_csv.write_csv(pa.record_batch(arrays, headings), sink, options)
         data = sink.getvalue().to_pybytes()
         stream.write(_printable(data) if is_terminal(stream) else data)
         rows += len(batch)
-
-    if numeric := [key for key, column in text_types.items() if column.kind != BYTES]:
-        warn_caller(
-            f"The text in {', '.join(map(repr, numeric))} looks like numbers. To pack this table "
-            f"again with the same types, name each such key in {argument('text')}."
-        )
     return rows
+
+
+def _may_read_as_numbers(arrays: list[ArrowArray], delimiter: str) -> bool:
+    """Whether text may be all numbers, while no bare number shows that quotes mean text."""
+    is_unclear = False
+    for array in arrays:
+        column = ColumnType(None)
+        if pa.types.is_string(array.type):
+            column.add(array, delimiter, str)
+            is_unclear |= not column.is_text
+        elif array.null_count < len(array):
+            return False
+    return is_unclear
 
 
 def _printable(data: bytes) -> bytes:
