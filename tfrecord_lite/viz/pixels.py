@@ -45,6 +45,9 @@ def to_rgb(frame: Frame, side: int | None = None) -> tuple[PillowImage, Size]:
         if side:
             opened.draft("RGB", scale_to_side(size, side))
         if opened.mode.startswith(("I", "F")):
+            # Scaling the values takes several copies as floats, so drop unneeded pixels first.
+            if side and max(size) > 4 * side:
+                opened = images.resize(opened, scale_to_side(size, 4 * side), "nearest")
             return _array_to_rgb(np.asarray(opened)), size
         opened.info.pop("transparency", None)
         image = opened.convert("RGB")

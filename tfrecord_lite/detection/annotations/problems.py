@@ -63,7 +63,7 @@ def invalid_images_error(problems: Sequence[Problem], invalid: int, total: int) 
     lines = [
         f"{invalid:,} of {total:,} images cannot be converted, so nothing was written.",
         *(f"  {problem}" for problem in problems),
-        advice,
+        f"  {advice}",
     ]
     return AnnotationError("\n".join(lines), problems=problems)
 

@@ -83,10 +83,12 @@ def _transform(data: bytes, change: Callable[[Image], Image], *, orientation: in
     header = image_header(data)
     if header is not None and header.bits == 16:
         # Pillow has no 16-bit colour, so each channel is changed as floats.
-        channels = np.atleast_3d(images.decode_image(data, None)).astype(np.float32)
-        planes = map(pillow().fromarray, channels.transpose(2, 0, 1))
-        changed = np.dstack([np.asarray(change(plane)) for plane in planes])
-        return images.encode_image(changed.round().clip(0, 65535).astype(np.uint16))
+        def change_channel(channel: Array) -> Array:
+            changed = np.array(change(pillow().fromarray(channel.astype(np.float32))))
+            return changed.round(out=changed).clip(0, 65535, out=changed).astype(np.uint16)
+
+        channels = np.atleast_3d(images.decode_image(data, None)).transpose(2, 0, 1)
+        return images.encode_image(np.dstack([*map(change_channel, channels)]))
     image = images.open_image(data)
     format = header.format if header and header.format in ("JPEG", "WEBP") else "PNG"
     options = {"quality": _QUALITY, "icc_profile": image.info.get("icc_profile"), "exif": b""}
