@@ -47,6 +47,8 @@ def test_names_select_and_order_the_columns(source):
     assert arrow.read(source, ["tags", "id"]).read_all().column_names == ["tags", "id"]
     with pytest.raises(ValueError, match="no record has the key 'nmae'"):
         arrow.read(source, ["tags", "nmae", "id"])
+    with pytest.raises(ValueError, match="Did you mean 'name'"):
+        arrow.read(source, {"nmae": str | None}).read_all()
     with pytest.raises(TypeError, match="a schema is"):
         arrow.read(source, "id")
 

@@ -189,12 +189,12 @@ def test_a_partitioned_folder_keeps_the_columns_in_its_names(tmp_path):
     pq.write_to_dataset(table, folder, ["year", "city"])
     (folder / "_SUCCESS").touch()
     for source in (folder, folder / "*/*/*.parquet"):
-        parquet.pack(source, tmp_path / "out", overwrite=True, overwrite=True)
+        parquet.pack(source, tmp_path / "out", overwrite=True)
         assert_holds(
             tmp_path / "out",
             [{"x": [1], "year": [2023], "city": [b"a b"]}, {"x": [2], "year": [2024]}],
         )
-    parquet.pack(next(folder.glob("year=2023/*/*")), tmp_path / "out")
+    parquet.pack(next(folder.glob("year=2023/*/*")), tmp_path / "out", overwrite=True)
     assert_holds(tmp_path / "out", [{"x": [1]}])
 
 

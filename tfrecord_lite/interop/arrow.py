@@ -82,12 +82,14 @@ def read(
             schema = dataset.schema
 
     if isinstance(schema, Mapping):
-        typed = TypedColumns(schema)
-        if isinstance(source, Dataset):
-            blocks = dataset.blocks()
-        else:
-            blocks = RecordReader(source, options, selection=selection).blocks()
-        return pa.RecordBatchReader.from_batches(typed.schema, typed.batches(blocks, batch_size))
+        origin = (
+            dataset
+            if isinstance(source, Dataset)
+            else RecordReader(source, options, selection=selection)
+        )
+        typed = TypedColumns(schema, origin.search)
+        batches = typed.batches(origin.blocks(), batch_size)
+        return pa.RecordBatchReader.from_batches(typed.schema, batches)
 
     decoder_for(schema, batches=True)  # Refuses anything but a list of keys.
     keys = None if schema is None else [*dict.fromkeys(schema)]

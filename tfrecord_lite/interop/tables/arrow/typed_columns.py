@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite.datasets.batching import located
+from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import schema as elements
 from tfrecord_lite.features.decoder import decode_batch, decoder_for
@@ -27,8 +28,8 @@ _MODE_DTYPES = {"1": "bool", "I": "int32", "I;16": "uint16", "F": "float32"}
 class TypedColumns:
     """The Arrow schema and batches of the records that `schema` decodes."""
 
-    def __init__(self, schema: Mapping[str, Any]) -> None:
-        self._decoder = decoder_for(schema, batches=True)
+    def __init__(self, schema: Mapping[str, Any], search: KeySearch | None = None) -> None:
+        self._decoder = decoder_for(schema, batches=True, search=search)
         self._fields = compile_schema(schema)
         self._item_types = [*map(_item_type, self._fields)]
         self.schema = self._batch(decode_batch([], schema)).schema
