@@ -15,7 +15,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def edited(**options):
-    tfr.copy("in", "out", **options)
+    tfr.copy("in", "out", overwrite=True, **options)
     return {key: np.ravel(value).tolist() for key, value in next(tfr.read("out")).items()}
 
 

@@ -27,7 +27,7 @@ def ids(records):
 
 
 def copied(source, **options):
-    tfr.copy(source, "out", **options)
+    tfr.copy(source, "out", overwrite=True, **options)
     return ids(tfr.read("out", SCHEMA))
 
 
@@ -110,7 +110,7 @@ def test_memory_does_not_grow_with_the_file(job):
             [batch] = tfr.read_batches("big", SCHEMA, where="label = 3")
             assert len(batch["id"]) == 80
         else:
-            assert tfr.copy("big", "out", sample_size=3000)[0].records == 3000
+            assert tfr.copy("big", "out", sample_size=3000, overwrite=True)[0].records == 3000
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

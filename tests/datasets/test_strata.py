@@ -22,7 +22,7 @@ def write(labels):
 
 
 def split(source="in", splits=SPLITS, **options):
-    written = tfr.copy(source, "out/", splits=splits, stratify="c", **options)
+    written = tfr.copy(source, "out/", splits=splits, stratify="c", overwrite=True, **options)
     return {each.split: [r["id"] for r in tfr.read(each.paths, {"id": int})] for each in written}
 
 

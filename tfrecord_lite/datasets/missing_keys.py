@@ -6,13 +6,17 @@ import difflib
 import operator
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.decoder import stored_tables
 from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.framing.scanner import BLOCK_BYTES
+from tfrecord_lite.storage.files import RecordFile
 
 _MAX_REMEMBERED_KEYS = 10_000
 _MAX_COMPARED_CHARACTERS = 256
@@ -34,6 +38,12 @@ class KeySearch:
         self._make_events = make_events
         self._results: dict[tuple[str, object], bool] = {}
 
+    @classmethod
+    def of_files(cls, files: list[RecordFile], options: ReadOptions) -> KeySearch | None:
+        """A search that can be pickled, or None if a file can be read only once."""
+        is_repeatable = all(file.is_repeatable for file in files)
+        return cls(partial(_events, files, options)) if is_repeatable else None
+
     def __call__(self, name: str, matches: Callable[[str, str], bool] = operator.eq) -> bool:
         """Whether any record has a key for which `matches(key, name)` is true."""
         if (name, matches) not in self._results:
@@ -46,6 +56,10 @@ class KeySearch:
                 with suppress(DecodeError):  # The pass that uses such a record reports it.
                     for table in stored_tables(event.payloads, ()):
                         yield from (*table.context_keys, *table.list_keys)
+
+
+def _events(files: list[RecordFile], options: ReadOptions) -> Iterable[object]:
+    return (event for file in files for event in options.scan(file, BLOCK_BYTES))
 
 
 class SeenKeys:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
-from tfrecord_lite.datasets.missing_keys import report
+from tfrecord_lite.datasets.missing_keys import KeySearch, report
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
@@ -95,13 +95,15 @@ def read(
     keys = None if schema is None else [*dict.fromkeys(schema)]
     if isinstance(source, Dataset):
         records = ProfiledRecords(dataset.blocks(), dataset.blocks(), keys)
+        search: KeySearch | None = dataset.search
     else:
         files = find_files(source, storage_options)
         records = profile_files(files, options, selection, wanted=keys)
+        search = KeySearch.of_files(files, options)
     found = {each.key for each in records.profiles}
     is_whole = selection.is_everything and not isinstance(source, Dataset)
     for key in keys or ():
-        if key not in found:
+        if key not in found and (is_whole or not (search and search(key))):
             report(records.seen.missing(key, "the schema", is_whole_source=is_whole))
     columns = StoredColumns(records, keys, lossless=False)
     return pa.RecordBatchReader.from_batches(columns.schema, columns.batches(batch_size))
