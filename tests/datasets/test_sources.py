@@ -171,7 +171,7 @@ def test_links_to_folders_are_followed_once(tmp_path):
     make("d/run/a", "elsewhere/b")
     for link, target in {"latest": "run", "loop": ".", "more": "../elsewhere"}.items():
         (tmp_path / "d" / link).symlink_to(target)
-    assert names_in("d") == ["d/run/a", "elsewhere/b"]
+    assert names_in("d") == names_in("d/**") == ["d/run/a", "elsewhere/b"]
 
 
 def test_folders_that_are_nested_too_deeply_are_refused():

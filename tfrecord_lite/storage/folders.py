@@ -8,6 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -93,7 +94,14 @@ class LocalStore(Store):
         folder = pattern
         while folder and not os.path.isdir(folder) and folder != os.path.dirname(folder):
             folder = os.path.dirname(folder)
-        return self._files(glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True))
+        names = glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True)
+        # A link to a folder, such as "latest", must not make its files be read twice.
+        real_names: dict[tuple[str, str], str] = {}
+        real_folder = cache(os.path.realpath)
+        for name in sorted(names, key=lambda name: (name.count(os.sep), name)):
+            parent, file_name = os.path.split(name)
+            real_names.setdefault((real_folder(parent), file_name), name)
+        return self._files([*real_names.values()])
 
     def _files(self, names: list[str]) -> list[RecordFile]:
         # A dangling link raises here, since it may be a shard that has gone missing.

@@ -57,7 +57,6 @@ def find_files(
     *,
     inspecting: bool = False,
     keeps_splits: bool = False,
-    warn_of_splits: bool = True,
     on_unfinished: Callable[[UnfinishedWriteError], object] | None = None,
 ) -> list[RecordFile]:
     """Every file that `source` names. An entry that names none is a `FileNotFoundError`.
@@ -77,7 +76,7 @@ def find_files(
             below = (file.name[len(folder) :].replace(os.sep, "/") for file in files)
             paths = [name.strip("/").split("/") for name in below]
             refuse_copies(folder, paths)
-            if warn_of_splits and not keeps_splits:
+            if not keeps_splits:
                 refuse_several_splits(folder, paths)
     _warn_of_duplicates(entries)
     return [file for entry in entries for file in entry.files]
