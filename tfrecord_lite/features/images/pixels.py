@@ -285,6 +285,7 @@ def _check_reads_back(array: Array, format: str, mode: str | None) -> None:
         dtype = _HIGH_DEPTH_TYPES.get(mode, "bool" if mode == "1" else "uint8")
         fits = (
             np.can_cast(array.dtype, dtype)
+            and (mode not in _HIGH_DEPTH_TYPES or format in ("png", "tiff"))
             and (channels < 3 or mode.startswith("RGB"))
             and (not has_alpha or mode.endswith("A"))
         )
