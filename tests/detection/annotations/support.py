@@ -98,7 +98,7 @@ def warns(*texts):
 
 def pack(format, input, **options):
     """What is packed must pass `check`."""
-    report = detection.pack(format, input, "out/data.tfrecord", **options)
+    report = detection.pack(format, input, "out/data.tfrecord", overwrite=True, **options)
     findings = detection.check(report.paths, label_map=report.label_map)
     assert [finding for finding in findings if finding.severity == "error"] == []
     return report

@@ -44,7 +44,16 @@ def _faulty():
 def test_every_problem_is_listed_by_file_and_earlier_output_stays(cli):
     causes = _faulty()
     write_files("out", {"x.record": b"earlier"})
-    command = ("pack", "voc", "d", "-o", "out/x.record", "--label-map", "labels.pbtxt")
+    command = (
+        "pack",
+        "voc",
+        "d",
+        "-o",
+        "out/x.record",
+        "--label-map",
+        "labels.pbtxt",
+        "--overwrite",
+    )
     result = cli(*command, "--json", status=1)
     problems = json.loads(result.stdout)["problems"]
     assert [Path(problem["file"]).stem for problem in problems] == list("123456")
@@ -110,7 +119,7 @@ def test_splits_and_shards_share_one_label_map(cli):
     def validation(seed):
         fractions = {"train": 0.8, "val": 0.2}
         report = detection.pack(
-            "voc", "d", "again/", splits=fractions, seed=seed, skip_invalid=True
+            "voc", "d", "again/", splits=fractions, seed=seed, overwrite=True, skip_invalid=True
         )
         return list(tfr.read_records(report.outputs[1].paths))
 
@@ -148,7 +157,7 @@ def test_packing_again_replaces_our_label_map_but_not_the_users():
 def test_kept_ids_are_saved_beside_an_output_in_the_current_folder():
     for names in (("dog", "cat"), ("cat", "dog")):
         write_files("d", {"a.json": coco({"a.jpg": [("cat", [1, 2, 3, 4])]}, names), "a.jpg": None})
-        report = detection.pack("coco", "d", "x.record", keep_ids=True)
+        report = detection.pack("coco", "d", "x.record", keep_ids=True, overwrite=True)
         assert LabelMap.load(report.label_map) == dict(enumerate(names, 1))
 
 
