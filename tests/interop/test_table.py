@@ -189,7 +189,8 @@ def test_a_malformed_file_is_refused(pack, tmp_path, data, message):
         ("0,1\n3,4\n", [{"0": [3], "1": [4]}]),
         ("2019,2020\n3,4\n", [{"2019": [3], "2020": [4]}]),
         ("a\n1\n\n2\n", [{"a": [1]}, {"a": [2]}]),
-        # As earlier releases wrote text.
+        # As format version 2 has whole floats, and text.
+        ('"a","b"\n"3.0",2\n', [{"a": [3.0], "b": [2]}]),
         ('"a"\n"1"\n"2"\n"x"\n', [{"a": [b"1"]}, {"a": [b"2"]}, {"a": [b"x"]}]),
         ('"a"\n"1,200.5"\n', [{"a": [b"1,200.5"]}]),
         ('"a","b"\n"1",2\n,\n', [{"a": [b"1"], "b": [2]}, {}]),
@@ -219,7 +220,7 @@ def test_formulas_stay_text_and_come_back(tmp_path):
 
 
 TEXTS = st.text("a1 ,;.\t\"'=-\r\né\ufeff", max_size=4)
-VALUES = [TEXTS, st.sampled_from(["1", "1.10", "1,200.5"]), st.integers(-(2**63), 2**63 - 1)]
+VALUES = [TEXTS, st.sampled_from(["1", "3.0", "1.10", "1,200.5"]), st.integers(-(2**63), 2**63 - 1)]
 COLUMNS = st.dictionaries(
     TEXTS.filter(bool), st.sampled_from([*VALUES, st.floats(width=32)]), min_size=1, max_size=3
 )
@@ -233,6 +234,13 @@ def test_plain_records_make_the_round_trip(tmp_path, rows, name):
     source = tfr.write(tmp_path / "records", map(tfr.encode, rows))
     assert table.unpack(source, tmp_path / name, overwrite=True) == len(rows)
     table.pack(tmp_path / name, tmp_path / "back", overwrite=True)
+    assert content(tmp_path / "back") == content(source)
+
+
+def test_whole_floats_and_their_text_stay_apart(tmp_path):
+    source = tfr.write(tmp_path / "a", [{"f": x, "s": "3.0"} for x in (0.0, -3.0, 2.0**30)])
+    table.unpack(source, tmp_path / "a.csv")
+    table.pack(tmp_path / "a.csv", tmp_path / "back")
     assert content(tmp_path / "back") == content(source)
 
 

@@ -18,6 +18,8 @@ from tfrecord_lite.interop.tables.arrow.arrays import ArrowArray, to_numpy
 from tfrecord_lite.storage.csv_rows import FORMULA
 
 INTEGER = r"0|-?[1-9]\d*"
+# Format version 2 quotes such floats, so their quotes do not show that they are text.
+WHOLE_FLOAT = r"-?\d+\.0"
 # What people would call a number, including the forms that are kept as text.
 _NUMBER_LIKE = (
     r"[-+\x{2212}(]?[$€£]?(\d*[.,]?\d+|[1-9]\d{0,2}([.,' \x{a0}\x{202f}]\d{3})+([.,]\d+)?)"

@@ -6,6 +6,7 @@ an error.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -17,6 +18,7 @@ import pyarrow.compute as pc
 
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.interop.tables.arrow.arrays import to_numpy
+from tfrecord_lite.interop.tables.csv.cells import WHOLE_FLOAT
 from tfrecord_lite.interop.tables.csv.header import check_header, title_rows
 from tfrecord_lite.interop.tables.pack import open_text
 from tfrecord_lite.storage.csv_rows import SAMPLE_LINES, CsvFile, Row, decoded, unescape_formula
@@ -82,7 +84,7 @@ class CsvReader:
         elif columns is None and not self.is_unpacked:
             check_header(header, below, self.name)
         with open_file("latin-1") as text:
-            self._has_byte_order_mark = text.read(3) == "\xef\xbb\xbf"
+            self._is_marked = self.is_unpacked and text.read(3) == "\xef\xbb\xbf"
         # For each column so far, whether its first value is quoted.
         self._is_quoted: dict[int, bool] = {}
 
@@ -91,8 +93,7 @@ class CsvReader:
 
         If every cell is quoted, the quotes say nothing. `unpack` then adds a byte order mark.
         """
-        is_marked = self.is_unpacked and self._has_byte_order_mark
-        if not is_marked and all(self._is_quoted.values()):
+        if not self._is_marked and all(self._is_quoted.values()):
             return []
         # R also quotes its row numbers, which have no heading.
         return [at for at, is_quoted in self._is_quoted.items() if is_quoted and self.headings[at]]
@@ -106,7 +107,10 @@ class CsvReader:
         for row in self._data_rows():
             if unseen and (filled := {at for at in unseen if row.cells[at]}):
                 quoted = {*self._file.quoted_cells(row)}
-                self._is_quoted |= {at: at in quoted for at in filled}
+                for at in filled:
+                    is_float = not self._is_marked and re.fullmatch(WHOLE_FLOAT, row.cells[at])
+                    if not (is_float and at in quoted):
+                        self._is_quoted[at] = at in quoted
                 unseen -= filled
             if '""' in row.text and "" in row.cells:
                 positions = self._file.quoted_cells(row)

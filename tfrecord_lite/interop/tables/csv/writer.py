@@ -16,10 +16,15 @@ from tfrecord_lite.interop.tables.arrow.arrays import (
     insert_nulls,
     list_lengths,
     to_numpy,
-    with_suffix,
 )
 from tfrecord_lite.interop.tables.arrow.inferred_columns import StoredColumns
-from tfrecord_lite.interop.tables.csv.cells import INTEGER, ColumnType, escape_formulas, matches
+from tfrecord_lite.interop.tables.csv.cells import (
+    INTEGER,
+    WHOLE_FLOAT,
+    ColumnType,
+    escape_formulas,
+    matches,
+)
 from tfrecord_lite.interop.tables.pack import MAX_ROWS
 from tfrecord_lite.interop.tables.profiled_records import ProfiledRecords
 from tfrecord_lite.interop.tables.unpack import is_terminal
@@ -63,16 +68,17 @@ def write_csv(records: ProfiledRecords, stream: IO[bytes], delimiter: str) -> in
 
 
 def _may_read_as_numbers(arrays: list[ArrowArray], delimiter: str) -> bool:
-    """Whether text may be all numbers, while no bare number shows that quotes mean text."""
-    is_unclear = False
+    """Whether text may be all numbers, and its quotes alone would not show that it is text."""
+    unclear, has_numbers = [], False
     for array in arrays:
-        column = ColumnType(None)
         if pa.types.is_string(array.type):
+            column = ColumnType(None)
             column.add(array, delimiter, str)
-            is_unclear |= not column.is_text
-        elif array.null_count < len(array):
-            return False
-    return is_unclear
+            if not column.is_text:
+                unclear.append(not column.cells or matches(array, WHOLE_FLOAT).any())
+        else:
+            has_numbers |= array.null_count < len(array)
+    return any(unclear) if has_numbers else bool(unclear)
 
 
 def _printable(data: bytes) -> bytes:
@@ -112,4 +118,4 @@ def _float_cells(floats: ArrowArray) -> ArrowArray:
     if not np.array_equal(matches(texts, INTEGER), is_valid):
         return shortest
     # pyarrow writes 1.0 as 1, so a column of such floats would be read back as integers.
-    return with_suffix(texts, ".0")
+    return texts.cast(pa.decimal128(38, 1))
