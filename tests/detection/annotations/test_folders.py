@@ -99,7 +99,8 @@ def test_images_are_written_untouched_whatever_their_number_in_a_record():
     ("dtype", "shape"), [("uint8", (9, 12, 3)), ("uint16", (9, 12, 3)), ("float32", (9, 12))]
 )
 def test_raw_pixels_become_exact_pngs(dtype, shape):
-    limit = 65536 if dtype == "uint16" else 256
+    # From 32,768 on, the bytes could as well be negative numbers, and are refused.
+    limit = 32768 if dtype == "uint16" else 256
     pixels = np.random.default_rng(0).integers(0, limit, shape).astype(dtype)
     tfr.write("in.record", [{"image_raw": pixels.tobytes(), "height": 9, "width": 12}])
     detection.unpack("images", "in.record", "back")

@@ -163,7 +163,9 @@ def encode_image(image: Any, format: str = "png", mode: str | None = None) -> by
         raise EncodeError(f'{error}. Convert the image, or use Image(format="png").') from None
     # Whether a palette keeps the values depends on how many different ones there are.
     data, has_palette = encoded.getvalue(), is_array and (format == "gif" or mode == "P")
-    if has_palette and not np.array_equal(decode_image(data, mode), _convert(image, mode)):
+    if has_palette and not np.array_equal(
+        decode_image(data, mode), np.asarray(_convert(image, mode))
+    ):
         raise EncodeError("a palette would change these pixels. Use Image(None), for a PNG.")
     return data
 
