@@ -169,11 +169,17 @@ def read(builder, split):
     return [*map(_as_numpy, builder.as_dataset(split=split, read_config=in_order))]
 
 
+def _columns(rows):
+    if not isinstance(rows[0], dict):
+        return rows
+    return {name: _columns([row[name] for row in rows]) for name in rows[0]}
+
+
 def _as_numpy(value):
     if isinstance(value, dict):
         return {name: _as_numpy(member) for name, member in value.items()}
     if isinstance(value, tf.data.Dataset):
-        return tf.nest.map_structure(lambda *column: [*column], *map(_as_numpy, value))
+        return _columns([*map(_as_numpy, value)])
     if isinstance(value, tf.RaggedTensor):
         return [_as_numpy(value[row]) for row in range(int(value.nrows()))]
     return value.numpy()
