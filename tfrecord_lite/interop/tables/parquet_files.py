@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -88,7 +88,8 @@ def read_tfds_shard(file: RecordFile) -> Iterator[bytes] | None:
         return iter(())
     if first.schema.names != ["data"] or first.schema.types != [pa.binary()]:
         return None
-    return (payload for batch in chain([first], batches) for payload in batch["data"].to_pylist())
+    columns: Iterator[Any] = (batch["data"] for batch in chain([first], batches))
+    return (payload for column in columns for payload in column.to_pylist())
 
 
 def _read_row_groups(table: pq.ParquetFile) -> Iterator[pa.RecordBatch]:

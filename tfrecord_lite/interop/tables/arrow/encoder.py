@@ -79,9 +79,10 @@ def check_columns(schema: pa.Schema, path: str | None = None) -> None:
 def batches_of(table: Any) -> Iterable[pa.RecordBatch]:
     """The batches of anything that `arrow.write` takes."""
     if isinstance(table, getattr(sys.modules.get("pandas"), "DataFrame", ())):
-        check_width(len(table.columns))
+        frame: Any = table
+        check_width(len(frame.columns))
         try:
-            table = pa.Table.from_pandas(table)
+            table = pa.Table.from_pandas(frame)
         except (pa.ArrowException, ValueError, OverflowError) as error:
             problem = "; ".join(map(str, error.args))
             raise EncodeError(f"the DataFrame cannot be converted to Arrow: {problem}") from None
