@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, cast
 
 from tfrecord_lite._extras import require
 from tfrecord_lite.datasets.byte_ranges import START_OF_FILE, ByteRange, RangeScan, byte_ranges
+from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import decode_rows, each_payload
 from tfrecord_lite.datasets.writer import write as write_file
@@ -107,7 +108,7 @@ def read(
     decoder_for(schema)
     options = ReadOptions(compression, on_corrupt, max_record_bytes)
     graph = _Graph(find_files(source, storage_options), blocksize, options)
-    return graph.bag(partial(_rows, schema))
+    return graph.bag(partial(_rows, schema, graph.search))
 
 
 def read_dataframe(
@@ -146,7 +147,8 @@ def read_dataframe(
     meta = _to_pandas(TypedColumns(schema).schema.empty_table())
     options = ReadOptions(compression, on_corrupt, max_record_bytes)
     graph = _Graph(find_files(source, storage_options), blocksize, options)
-    partitions = graph.bag(partial(_dataframes, schema)).map_partitions(_only_item).to_delayed()
+    frames = graph.bag(partial(_dataframes, schema, graph.search))
+    partitions = frames.map_partitions(_only_item).to_delayed()
     return dataframe.from_delayed(partitions, meta=meta, prefix="read-tfrecord")
 
 
@@ -255,6 +257,7 @@ class _Graph:
             raise ValueError(f"blocksize must be positive, or None, not {blocksize!r}")
         if stream := next((file for file in files if not file.is_repeatable), None):
             raise ValueError(f"workers cannot share the stream {stream.name}: name a file or URL")
+        self.search = KeySearch.of_files(files, options.without_damage_reports())
         self._ranges = byte_ranges(files, options, max_bytes)
         # Files may change between two calls, so Dask must not reuse an earlier call's results.
         self._token = os.urandom(16).hex()
@@ -327,16 +330,18 @@ def _require_dask(module: str) -> Any:
     return require(module, package="dask", purpose="interop.dask")
 
 
-def _rows(schema: Schema, blocks: Iterator[Block]) -> Iterator[Any]:
-    return decode_rows(blocks, decoder_for(schema))
+def _rows(schema: Schema, search: KeySearch | None, blocks: Iterator[Block]) -> Iterator[Any]:
+    return decode_rows(blocks, decoder_for(schema, search=search))
 
 
-def _dataframes(schema: Mapping[str, Any], blocks: Iterator[Block]) -> Iterator[Any]:
+def _dataframes(
+    schema: Mapping[str, Any], search: KeySearch | None, blocks: Iterator[Block]
+) -> Iterator[Any]:
     import pyarrow as pa
 
     from tfrecord_lite.interop.tables.arrow.typed_columns import TypedColumns
 
-    columns = TypedColumns(schema)
+    columns = TypedColumns(schema, search)
     batches = columns.batches(blocks, MAX_ROWS)
     yield _to_pandas(pa.Table.from_batches(batches, columns.schema))
 
