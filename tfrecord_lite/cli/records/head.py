@@ -42,6 +42,7 @@ from tfrecord_lite.features.field_tree import (
     named_fields,
     unknown_fields,
 )
+from tfrecord_lite.storage.sources import find_files
 from tfrecord_lite.tools.message_types import MessageType
 
 _DEFAULT_LIMIT = 5
@@ -88,7 +89,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _reader(arguments: argparse.Namespace, selection: Selection) -> RecordReader:
     options = ReadOptions(**reading_options(arguments))
-    return RecordReader(sources(arguments), options, selection=selection)
+    files = find_files(sources(arguments), options.storage_options, inspecting=True)
+    return RecordReader(files, options, selection=selection)
 
 
 def _run_detections(arguments: argparse.Namespace) -> int:
