@@ -62,6 +62,10 @@ def test_the_inferred_schema_reads_and_writes(corpus, name, expected, tmp_path):
         for batch in islice(tfr.read_batches(corpus / name, schema, batch_size=1), 1):
             writer.write_batch(batch)
     first = list(islice(tfr.read(corpus / name, schema), 1))
+    # A JPEG is compressed again, so it is compared with what that makes of the same pixels.
+    jpegs = {key: spec for key, spec in schema.items() if "format='jpeg'" in repr(spec)}
+    for record in first:
+        record |= tfr.decode(tfr.encode({key: record[key] for key in jpegs}, jpegs), jpegs)
     assert plain(list(tfr.read(tmp_path / "copy", schema))) == plain(first)
     batches = tfr.read_batches(corpus / name, schema)
     assert sum(len(next(iter(batch.values()))) for batch in batches) == expected["records"]
