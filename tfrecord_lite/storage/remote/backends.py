@@ -78,6 +78,8 @@ class Backend:
     required_options: ClassVar[Mapping[str, Any]] = {}
     # Whether names start with a bucket, and a file appears only once its upload is complete.
     is_object_store = False
+    # Whether look-ups and listings give the `Content-Encoding`. If not, `with_encoding` does.
+    reports_encoding = True
 
     def __init__(self, filesystem: Any, parts: UrlParts) -> None:
         self.parts = parts

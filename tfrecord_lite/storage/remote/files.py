@@ -28,7 +28,6 @@ class RemoteFile(RecordFile):
         # Some listings give names alone.
         self._entry = None if entry.size is None and entry.has_ranges else entry
         self._must_decode: bool | None = None
-        self._knows_encoding = False
 
     @property
     def entry(self) -> Entry:
@@ -49,12 +48,11 @@ class RemoteFile(RecordFile):
         return None if self._is_decoded_here() else self.entry.size
 
     def open(self) -> AbstractContextManager[Any]:
-        if not self._knows_encoding:
-            # Not sooner, since finding the sizes of many files must not take a request for each.
-            self._entry = self.backend.with_encoding(self.name, self.entry)
-            self._knows_encoding = True
         # It fills each read, so a scan gives the same blocks however the bytes arrive.
         stream = io.BufferedReader(_Stream(self.backend, self.name, self.entry))
+        # Asking takes a request, so it is only done for a file that starts as gzip does.
+        if not self.backend.reports_encoding and stream.peek(2).startswith(b"\x1f\x8b"):
+            self._entry = self.backend.with_encoding(self.name, self.entry)
         return _Decoded(self.name, "rb", fileobj=stream) if self._is_decoded_here() else stream
 
     def read_ranges(self, starts: Sequence[int], ends: Sequence[int]) -> list[bytes]:

@@ -56,6 +56,8 @@ class ObjectStoreBackend(Backend):
 
 
 class S3Backend(ObjectStoreBackend):
+    reports_encoding = False
+
     def with_encoding(self, name: str, entry: Entry) -> Entry:
         """S3's listings leave it out, and so does the `info` of s3fs."""
         filesystem = self.filesystem
