@@ -196,7 +196,7 @@ def decoded(text: io.TextIOWrapper, name: str, encoding: str | None) -> Iterator
 
 def _wrong_encoding(name: str, encoding: str | None) -> DecodeError:
     return DecodeError(
-        f"the file is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, "
+        f"this is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, "
         f"such as {argument('encoding', 'cp1252')} or {argument('encoding', 'utf-16')}.",
         path=name,
     )

@@ -166,7 +166,10 @@ def _read_text(file: Path, encoding: str | None) -> str:
     except UnreadableFileError as error:
         raise file_error(file, error.problem) from None
     except DecodeError as error:
-        raise file_error(file, error.args[0]) from None
+        cause, line = error.__context__, ""
+        if isinstance(cause, UnicodeDecodeError):
+            line = f"line {len(cause.object[: cause.start + 1].splitlines())}: "
+        raise file_error(file, line + error.args[0]) from None
 
 
 def _simplified(heading: str) -> str:
