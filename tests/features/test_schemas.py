@@ -163,7 +163,7 @@ def test_a_misspelt_key_gets_its_near_match():
     data = framed([tfr.encode({"image/height": 1})])
     with pytest.raises(tfr.DecodeError, match="Did you mean 'image/height'"):
         next(tfr.read(io.BytesIO(data), {"image/heigth": int}))
-    with pytest.warns(UserWarning, match="Did you mean 'image/height'"):
+    with pytest.raises(ValueError, match="Did you mean 'image/height'"):
         list(tfr.read_batches(io.BytesIO(data), {"image/heigth": VarLen(int)}))
 
 

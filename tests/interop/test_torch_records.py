@@ -107,7 +107,7 @@ def test_damaged_and_changed_files_are_errors(dataset, tmp_path):
 def test_schema_mistakes_are_reported(dataset, tmp_path):
     with pytest.raises(tfr.DecodeError, match="b, record 3, key 'age'"):
         tfrt.Records(tfr.Dataset(tmp_path, {"age": int}))[[1, 28, 2]]
-    with pytest.warns(UserWarning, match="Did you mean 'tokens'"):
+    with pytest.raises(ValueError, match="Did you mean 'tokens'"):
         load(tfrt.Records(tfr.Dataset(tmp_path, {"token": list[int]})), 16)
 
 

@@ -102,7 +102,7 @@ def decode_batches(
         raise
     if not drop_last:
         yield from batcher.flush()
-    decoder.warn_of_misspelt_keys()
+    decoder.refuse_misspelt_keys()
 
 
 def decoding_chunks(

@@ -292,9 +292,7 @@ class RecordReader:
         self.options = options
         self.files = find_files(source, options.storage_options)
         self.is_repeatable = all(file.is_repeatable for file in self.files)
-        files = self.files
-        search = KeySearch(lambda: (e for file in files for e in options.scan(file, BLOCK_BYTES)))
-        self.search = search if self.is_repeatable else None
+        self.search = KeySearch.of_files(self.files, options)
         self._shards = assign_files(self.files, self._rank, world)
         take_fingerprints(shard.file for shard in self._shards)
 
@@ -448,7 +446,7 @@ def decode_rows(blocks: Iterable[Block], decoder: Decoder) -> Iterator[Any]:
                 yield from decoder.rows(part.payloads)
             except DecodeError as error:
                 raise located(error, part) from None
-    decoder.warn_of_misspelt_keys()
+    decoder.refuse_misspelt_keys()
 
 
 def each_record(blocks: Iterable[Block]) -> Iterator[tuple[bytes, str, int]]:

@@ -210,10 +210,10 @@ class Decoder:
         self._raise_first_error(payloads)
         raise AssertionError("the batch fails to decode, but none of its records does") from cause
 
-    def warn_of_misspelt_keys(self) -> None:
-        """Call at the end of a pass. A misspelt optional key would otherwise go unnoticed."""
+    def refuse_misspelt_keys(self) -> None:
+        """Call at the end of a pass, for a stream, which cannot be searched beforehand."""
         for _, problem in self._misspelt_keys(self._seen):
-            warn_caller(problem)
+            raise ValueError(problem)
 
     def _misspelt_keys(self, stored: set[str]) -> Iterator[tuple[str, str]]:
         """Each optional key that has not occurred and resembles one of `stored`, and a message."""

@@ -19,9 +19,6 @@ from tfrecord_lite.features.decoder import Decoder, decoder_for
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.interop.torch.columns import as_tensors, check_transform
 
-# We cannot tell when a sampler's pass ends, so misspelt keys are reported after this many records.
-_RECORDS_BEFORE_KEY_CHECK = 8192
-
 
 class Records(torch.utils.data.Dataset[Any]):
     """A map-style dataset that decodes each batch at once, into the columns that `Batches` gives.
@@ -53,8 +50,6 @@ class Records(torch.utils.data.Dataset[Any]):
             )
         self._dataset, self._internals = dataset, DatasetInternals(dataset)
         self._transform = check_transform(transform)
-        self._records_decoded = 0
-        self._has_checked_keys = False
 
     def __len__(self) -> int:
         return len(self._dataset)
@@ -85,7 +80,7 @@ class Records(torch.utils.data.Dataset[Any]):
 
     @cached_property
     def _decoder(self) -> Decoder:
-        return decoder_for(self._internals.schema, batches=True)
+        return decoder_for(self._internals.schema, batches=True, search=self._internals.search)
 
     @cached_property
     def _maps(self) -> MemoryMaps:
@@ -104,17 +99,7 @@ class Records(torch.utils.data.Dataset[Any]):
             columns = self._decoder.batch(block.payloads)
         except DecodeError as error:
             raise located(error, block) from None
-        if not self._has_checked_keys:
-            self._check_keys(len(block))
         return self._finish(columns)
-
-    def _check_keys(self, records: int) -> None:
-        worker = torch.utils.data.get_worker_info()
-        per_worker = len(self) // (worker.num_workers if worker else 1)
-        self._records_decoded += records
-        if self._records_decoded >= min(per_worker, _RECORDS_BEFORE_KEY_CHECK):
-            self._has_checked_keys = True
-            self._decoder.warn_of_misspelt_keys()
 
     def _finish(self, batch: Any) -> Any:
         return as_tensors(self._transform(batch) if self._transform else batch)

@@ -131,7 +131,9 @@ class Stream(ShardedIterable):
             steps = len(range(part, self._step_count, info.workers))
             blocks = _sliced(_repeated(reader), start, steps * self._records_per_step)
 
-        decoder = decoder_for(self._schema, batches=self._batch_size is not None)
+        decoder = decoder_for(
+            self._schema, batches=self._batch_size is not None, search=reader.search
+        )
         if self._batch_size is None:
             return decode_rows(blocks, decoder)
         return decode_batches(

@@ -43,7 +43,7 @@ class TypedColumns:
                     yield self._batch(self._decoder.batch(block.payloads[: error.index]))
                 raise located(error, block) from None
             yield self._batch(columns)
-        self._decoder.warn_of_misspelt_keys()
+        self._decoder.refuse_misspelt_keys()
 
     def _batch(self, columns: dict[str, Any]) -> pa.RecordBatch:
         arrays = [
