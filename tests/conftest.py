@@ -1,11 +1,11 @@
 import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.forked_commands import ForkedCommands
 
 settings.register_profile(
     "quick",
@@ -35,15 +35,16 @@ def corpus():
 @pytest.fixture(scope="session")
 def cli():
     """Runs `tfrecord-lite` in a process of its own, and checks its exit status."""
+    commands = ForkedCommands()
 
     def run(*arguments, status=0, **options):
-        command = [sys.executable, "-m", "tfrecord_lite", *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+        result = commands.run(list(map(str, arguments)), **options)
         assert "Traceback" not in result.stderr, result.stderr
         assert result.returncode == status, result.stdout + result.stderr
         return result
 
-    return run
+    yield run
+    commands.close()
 
 
 def pytest_make_parametrize_id(val, argname):
