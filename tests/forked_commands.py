@@ -1,4 +1,4 @@
-"""Runs each command in a fork of one process that has imported the library, to save its start-up."""
+"""Runs each command in a fork of one process that has imported the library, which is quicker."""
 
 import json
 import os
