@@ -24,11 +24,55 @@ def _rows(paths):
 def test_each_folder_is_a_class_even_one_called_train():
     files = dict.fromkeys(["train/1.JPG", "bus/1.jpg", "bus/more/2.png", ".cache/3.jpg"])
     report = pack("folders", write_files("d", files | {"bus/Thumbs.db": b"", "README": ""}))
-    assert _rows(report.paths) == [
+    assert sorted(_rows(report.paths)) == [
         ("bus/1.jpg", "bus", 1),
         ("bus/more/2.png", "bus", 1),
         ("train/1.JPG", "train", 2),
     ]
+
+
+def _two_classes(folder):
+    names = [f"{name}/{number:02}.png" for name in ("cat", "dog") for number in range(30)]
+    for shade, name in enumerate(names):
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (2, 2), shade).save(Path(folder, name))
+    return names
+
+
+@pytest.mark.parametrize(
+    ("folders", "options"),
+    [(["d"], {}), (["d"], {"splits": "a=.5,b=.5"}), (["d/train", "d/val"], {})],
+)
+def test_classes_are_written_mixed_in_an_order_that_the_seed_decides(folders, options):
+    for folder in folders:
+        _two_classes(folder)
+    runs = [
+        detection.pack("folders", "d", f"{run}/out", seed=seed, **options).outputs
+        for run, seed in enumerate([0, 0, 1])
+    ]
+    for first, again, other in zip(*runs, strict=True):
+        assert _rows(first.paths) == _rows(again.paths) != _rows(other.paths)
+        assert np.count_nonzero(np.diff([label for *_, label in _rows(first.paths)])) > 7
+
+
+def test_skipped_images_are_listed_in_order_and_take_no_place_in_the_splits():
+    names = _two_classes("d")
+    broken, valid = names[::7], [name for name in names if name not in names[::7]]
+    for name in broken:
+        Path("d", name).write_bytes(b"no image")
+    report = detection.pack("folders", "d", "out/", splits="a=.7,b=.3", seed=3, skip_invalid=True)
+    assert [problem.file for problem in report.problems] == [str(Path("d", n)) for n in broken]
+    listed = tfr.Dataset(tfr.write("names", ({"name": name} for name in valid)), {"name": str})
+    for output, part in zip(report.outputs, listed.split([0.7, 0.3], seed=3), strict=True):
+        assert sorted(name for name, *_ in _rows(output.paths)) == [row["name"] for row in part]
+
+
+def test_appending_keeps_the_earlier_records_in_place():
+    names = _two_classes("d")
+    before = _rows(detection.pack("folders", "d", "out").paths)
+    after = _rows(detection.pack("folders", "d", "out", append=True, seed=1).paths)
+    assert after[:60] == before
+    assert sorted(name for name, *_ in after[60:]) == names
 
 
 def test_splits_share_their_ids():

@@ -10,14 +10,20 @@ from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
+from tfrecord_lite._arguments import check_int
+from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
+from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.splits import (
     MAX_SPLITS,
     SplitsLike,
+    assign_in_order,
+    assign_splits,
     output_names,
     parse_splits,
     write_assigned,
-    write_splits,
 )
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection.annotations.annotation_files import identify_file
@@ -56,6 +62,7 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.folders import files_under
 from tfrecord_lite.storage.paths import name_of, resolve_path
+from tfrecord_lite.storage.spool import scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions
 
 _ANNOTATION_SUFFIXES = (".json", ".xml", ".csv", ".yaml", ".yml", ".zip", ".xlsx")
@@ -116,7 +123,7 @@ def pack(
         skip_invalid: Leave out each image that has a problem, instead of raising an error.
         splits: Divide the images at random, as in `{"train": 0.8, "val": 0.2}`. This replaces the
             dataset's own splits.
-        seed: The seed for `splits`.
+        seed: The seed for `splits`, and for the random order in which "folders" are written.
         compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
         overwrite: Replace existing output files. An input is never replaced.
         progress: Show a progress bar on a terminal.
@@ -190,7 +197,12 @@ def pack(
     if ids is None:
         report_renumbering(listing, labels, notices)
 
-    records = _records(SampleBuilder(listing, labels, request), report, progress)
+    entries = listing.entries
+    order: Sequence[int] = range(len(entries))
+    if format == "folders":
+        # They are listed class by class, which is a bad order to train in.
+        order = SplitMix64("pack", check_int("seed", seed)).permutation(len(entries)).tolist()
+    records = _records(SampleBuilder(listing, labels, request), order, report, progress)
     inputs = _input_files(listing, given)
     with label_file.writing() if label_file else nullcontext():
         if own_splits:
@@ -200,11 +212,20 @@ def pack(
                 output, own_splits.values(), assigned, options, inputs=inputs
             )
         else:
-            payloads = (payload for _, payload in records)
-            total = None if skip_invalid else len(listing.entries)
-            report.outputs = write_splits(
-                output, payloads, options, splits=fractions, seed=seed, total=total, inputs=inputs
+
+            def assign(total: int) -> Array:
+                """An image's split follows from its place in the listing, not in the output."""
+                assert fractions
+                kept = [n for n in order if not (skip_invalid and entries[n].faults)]
+                return assign_splits(fractions, seed, total)[np.argsort(np.argsort(kept))]
+
+            assigned = assign_in_order(
+                (payload for _, payload in records),
+                assign if fractions else None,
+                None if skip_invalid else len(entries),
+                scratch_folder(outputs[0]),
             )
+            report.outputs = write_assigned(output, fractions, assigned, options, inputs=inputs)
     notices.warn()
     return report
 
@@ -353,24 +374,27 @@ def _input_files(listing: Listing, given: LabelMap | None) -> list[LocalFile]:
 
 
 def _records(
-    builder: SampleBuilder, report: Conversion, progress: bool
+    builder: SampleBuilder, order: Sequence[int], report: Conversion, progress: bool
 ) -> Iterator[tuple[Entry, bytes]]:
     """After a problem, the remaining entries are still checked. The error comes at the end."""
     entries, skip_invalid = builder.listing.entries, builder.request.skip_invalid
     tops = _top_folders(entries)
-    with progress_bar(entries, shown=progress, unit=" images") as bar:
-        for entry in bar:
+    problems: dict[int, list[Problem]] = {}
+    with progress_bar(order, shown=progress, unit=" images") as bar:
+        for position in bar:
+            entry = entries[position]
             relative = entry.image and os.path.relpath(entry.image, tops[entry.split])
             filename = relative and _valid_text(relative.replace(os.sep, "/"))
             sample = builder.build(entry, filename or "")
             if sample is None:
                 report.skipped += 1
-                report.problems += (Problem(entry.origin, filename, text) for text in entry.faults)
+                problems[position] = [Problem(entry.origin, filename, why) for why in entry.faults]
             elif skip_invalid or not report.skipped:
                 report.records += 1
                 report.objects += len(entry.objects)
                 _count_changes(entry, report)
                 yield entry, encode(features_of(sample))
+    report.problems += (problem for position in sorted(problems) for problem in problems[position])
     if report.skipped and not (skip_invalid and report.records):
         raise invalid_images_error(report.problems, report.skipped, len(entries))
 
