@@ -18,6 +18,7 @@ import evaluation
 import footprint
 import gallery
 import images
+import mixing
 import rates
 import relative
 from races import HERE, Contender, Result, race
@@ -37,6 +38,7 @@ RACES = {
 }
 TABLES = {
     "images": ("Images per second, resized to 224 x 224", images.HEADING, images.rows),
+    "mixing": (mixing.TITLE, mixing.HEADING, mixing.rows),
     "relative": ("Times as fast as another of our jobs", relative.HEADING, relative.rows),
     "evaluation": ("Scoring detections", ["job", "result"], evaluation.rows),
     "gallery": ("The gallery", ["job", "result"], gallery.rows),

@@ -55,6 +55,14 @@ def read_images(task: Task) -> Iterator[Any]:
     return images.batch(32).prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
 
 
+def stream_labels(task: Task) -> Iterator[Any]:
+    files = tf.data.Dataset.list_files(task["paths"], shuffle=True, seed=task["seed"])
+    records = files.interleave(lambda path: tf.data.TFRecordDataset(path, compression(task)), 16)
+    batches = records.shuffle(10_000, seed=task["seed"]).batch(1024)
+    specs = {"label": spec("int", 1)}
+    yield np.concatenate([tf.io.parse_example(batch, specs)["label"] for batch in batches])
+
+
 def read_records(task: Task) -> Iterator[bytes]:
     return tf.compat.v1.io.tf_record_iterator(task["path"], compression(task))
 
@@ -99,5 +107,5 @@ def _values(column: Any) -> Any:
 
 
 if __name__ == "__main__":
-    jobs = (read_batches, read_images, read_records, write)
+    jobs = (read_batches, read_images, stream_labels, read_records, write)
     serve({job.__name__: job for job in jobs}, flatten)

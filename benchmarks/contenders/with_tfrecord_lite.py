@@ -69,6 +69,16 @@ def shuffled_dataset(task: Task) -> Iterator[Any]:
     return tfr.Dataset(task["path"], schema(task, defaults=True)).shuffle(0).batches(1024)
 
 
+def stream_labels(task: Task) -> Iterator[Any]:
+    batches = tfr.read_batches(task["paths"], {"label": int}, shuffle=tfr.Shuffle(task["seed"]))
+    yield np.concatenate([batch["label"] for batch in batches])
+
+
+def dataset_labels(task: Task) -> Iterator[Any]:
+    dataset = tfr.Dataset(task["paths"], {"label": int}, cache_dir=task["cache"])
+    yield np.concatenate([batch["label"] for batch in dataset.shuffle(task["seed"]).batches()])
+
+
 def verify(task: Task) -> Iterator[Any]:
     assert tfr.verify(task["path"]).ok
     return iter(())
@@ -108,6 +118,8 @@ JOBS = {
     "read_images": read_images,
     "shuffled_stream": shuffled_stream,
     "shuffled_dataset": shuffled_dataset,
+    "stream_labels": stream_labels,
+    "dataset_labels": dataset_labels,
     "plain_protobuf": plain_protobuf,
     "read": lambda task: tfr.read(task["path"], schema(task)),
     "read_records": lambda task: tfr.read_records(task["path"]),
