@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-import warnings
+import time
 from itertools import islice
 
 import pytest
@@ -63,7 +63,7 @@ def test_a_state_resumes_at_every_step_and_for_one_pass_only(folder, make):
         resumed.load_state_dict(json.loads(json.dumps(interrupted.state_dict())))
         assert resumed.state_dict() == interrupted.state_dict()
         assert ids(resumed) == whole[done:]
-        assert ids(resumed) == whole
+        assert ids(resumed) == epoch_of(make(folder), 4)
 
 
 @each_kind
@@ -97,7 +97,7 @@ def test_with_workers_the_loop_gives_the_steps(folder, make, persistent):
     for done in (1, 5):
         resumed.load_state_dict(dataset.state_dict(steps_done=done))
         assert ids(batches) == whole[done:]
-        assert ids(batches) == whole
+        assert ids(batches) == epoch_of(make(folder), 4, workers=2)
 
 
 @each_kind
@@ -137,10 +137,8 @@ def test_a_stateful_data_loader_resumes_in_the_saved_epoch(folder, make, workers
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"size": 4}, "batch_size=8, but .* batch_size=4"),
         ({"seed": 2}, "seed=1|shuffle="),
         ({"drop_last": True}, "drop_last=False"),
-        ({"shard": (0, 2)}, "world=1"),
     ],
 )
 def test_a_state_from_other_settings_is_refused(folder, make, options, words):
@@ -200,25 +198,121 @@ def test_set_epoch_does_not_change_a_running_pass(folder, make, workers, persist
 
 
 @each_kind
-@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (1, False), (1, True)])
-def test_a_second_pass_without_set_epoch_warns(folder, make, workers, persistent):
-    # A forked worker inherits the filter, and the DataLoader raises its error here.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*set_epoch")
-        batches = loader(make(folder), workers, persistent=persistent)
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
+def test_each_pass_is_the_next_epoch_until_set_epoch(folder, make, workers, persistent):
+    expected = [epoch_of(make(folder), epoch, workers) for epoch in range(3)]
+    dataset = make(folder)
+    batches = loader(dataset, workers, persistent=persistent)
+    assert ids(islice(batches, 2)) == expected[0][:2]
+    assert [ids(batches), ids(batches)] == expected[1:]
+    dataset.set_epoch(1)
+    assert ids(batches) == ids(batches) == expected[1]
+
+
+@each_kind
+def test_a_state_saved_after_a_whole_pass_starts_the_next_epoch(folder, make):
+    dataset, resumed = make(folder), make(folder)
+    ids(dataset)
+    resumed.load_state_dict(dataset.state_dict())
+    assert ids(resumed) == epoch_of(make(folder), 1)
+
+
+def test_workers_agree_on_the_epoch_however_late_they_begin(folder):
+    class Late(tfrt.Batches):
+        def __iter__(self):
+            time.sleep(0.2 * torch.utils.data.get_worker_info().id)
+            return super().__iter__()
+
+    view = tfr.Dataset(folder, SCHEMA).shuffle(1)
+    dataset = Late(view, 8)
+    batches = loader(dataset, 2, persistent=True)
+    for epoch in range(3):
+        running = iter(batches)
+        first = next(running)
+        dataset.set_epoch(epoch + 1)
+        rest = [next(running) for _ in range(6)]
+        assert ids([first, *rest]) == epoch_of(tfrt.Batches(view, 8), epoch)
+
+
+@pytest.mark.parametrize(("options", "words"), [({"size": 4}, "=8"), ({"shard": (0, 2)}, "world")])
+def test_a_stream_needs_the_same_batch_size_and_ranks(folder, options, words):
+    make = KINDS["Stream"]
+    with pytest.raises(ValueError, match=words):
+        make(folder, **options).load_state_dict(make(folder).state_dict())
+
+
+@pytest.mark.parametrize(("world", "size"), [(1, 8), (3, 4), (4, 3), (7, 7)])
+def test_batches_finish_the_epoch_with_other_ranks_and_batch_sizes(folder, world, size):
+    def run(world, size, state, steps):
+        ranks = [KINDS["Batches"](folder, size, shard=(rank, world)) for rank in range(world)]
+        for rank in ranks if state else []:
+            rank.load_state_dict(state)
+        taken = [ids(islice(rank, steps)) for rank in ranks]
+        assert len({*map(len, taken)}) == 1
+        return [n for rank in taken for batch in rank for n in batch], ranks[0].state_dict()
+
+    for done in range(len(KINDS["Batches"](folder, size, shard=(0, world)))):
+        first, state = run(world, size, None, done)
+        second, state = run(2, 5, state, 1)
+        third = run(1, 3, state, None)[0] if state["epoch"] == 0 else []
+        assert sorted(first + second + third) == [*range(50)]
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_stateful_data_loader_follows_a_new_batch_size_or_epoch(folder, workers):
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    make, state, seen = KINDS["Batches"], {}, []
+    for size, steps in [(8, 3), (3, 1), (8, 1), (5, None)]:
+        batches = loader(make(folder, size), workers, StatefulDataLoader)
+        batches.load_state_dict(state)
+        seen += [n for batch in ids(islice(batches, steps)) for n in batch]
+        state = batches.state_dict() if steps else state
+    assert seen == [n for batch in ids(make(folder)) for n in batch]
+    assert ids(batches) == epoch_of(make(folder, 5), 1)
+
+    batches.load_state_dict(state)
+    batches.dataset.set_epoch(4)
+    assert ids(batches) == epoch_of(make(folder, 5), 4)
+
+
+def add_noise(batch, rng):
+    return {"id": batch["id"], "noise": rng.random(1)}
+
+
+@each_kind
+@pytest.mark.parametrize("workers", [0, 2])
+def test_augment_differs_by_batch_rank_and_epoch_but_not_after_a_resume(folder, make, workers):
+    def noise(dataset):
+        return [batch["noise"].item() for batch in loader(dataset, workers)]
+
+    dataset = make(folder, augment=add_noise)
+    first, second = noise(dataset), noise(dataset)
+    other = noise(make(folder, augment=add_noise, shard=(1, 2)))
+    assert len({*first, *second, *other}) == len(first + second + other)
+    for done in (1, 5):
+        dataset.set_epoch(1, steps_done=done)
+        assert noise(dataset) == second[done:]
+
+
+def test_augment_runs_before_transform_and_alike_with_any_workers(folder):
+    options = {"augment": add_noise, "transform": lambda batch: batch["noise"].item()}
+    alone, shared = (tfrt.Batches(tfr.Dataset(folder, SCHEMA), 8, **options) for _ in range(2))
+    first = list(alone)
+    assert first == list(loader(shared, 2)) != list(alone)
+
+
+@each_kind
+@pytest.mark.newest
+def test_accelerate_may_prepare_a_loader_on_one_process_only(folder, make, monkeypatch):
+    from accelerate import Accelerator
+
+    dataset = make(folder)
+    batches = Accelerator(cpu=True).prepare(loader(dataset, 0))
+    dataset.set_epoch(3)
+    assert ids(batches) == epoch_of(make(folder), 3)
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(ValueError, match="out of prepare"):
         list(batches)
-        with pytest.raises(UserWarning, match="set_epoch was never called"):
-            list(batches)
-
-
-@pytest.mark.filterwarnings("error:.*set_epoch")
-def test_no_warning_after_set_epoch_or_without_a_shuffle(folder):
-    datasets = [make(folder) for make in KINDS.values()]
-    for dataset in datasets:
-        dataset.set_epoch(0)
-    datasets += [
-        tfrt.Batches(tfr.Dataset(folder, SCHEMA), 8),
-        tfrt.Stream(folder, SCHEMA, batch_size=8),
-    ]
-    for dataset in datasets:
-        assert ids(dataset) == ids(dataset)

@@ -417,7 +417,7 @@ class DatasetInternals:
         schema: The schema that the dataset was made with.
         has_own_items: Whether `map` or a subclass makes the items, and not the schema alone.
         has_columns: Whether a batch is a dict of columns, rather than a list of items.
-        is_shuffled: Whether another epoch has another order.
+        seed_and_epoch: Those of the last `shuffle` call behind the view, or else zeros.
         shard: The `(rank, world)` of the last `shard` call behind the view, or None.
     """
 
@@ -426,7 +426,8 @@ class DatasetInternals:
         self.schema = dataset._schema
         self.has_own_items = bool(dataset._functions) or dataset._overrides_decode
         self.has_columns = dataset._has_columns
-        self.is_shuffled = dataset._last_shuffle is not None
+        last = dataset._last_shuffle
+        self.seed_and_epoch = (last.seed, last.epoch) if last else (0, 0)
         self.shard = dataset._shard
 
     @property

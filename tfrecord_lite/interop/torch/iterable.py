@@ -1,35 +1,36 @@
 """The base class of `Batches` and `Stream`: epochs, ranks, workers and checkpoints.
 
-Each DataLoader worker has a copy of the dataset, made when the worker starts. Its first pass uses
-the epoch in that copy. A persistent worker keeps its copy, so its later passes read the epoch from
-shared memory.
+Each DataLoader worker has a copy of the dataset, made when the worker starts. Its first pass follows
+the request in that copy. A persistent worker keeps its copy, so its later passes read the request
+from shared memory.
 """
 
 from __future__ import annotations
 
 import inspect
-import time
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
 
 from tfrecord_lite._arguments import check_int, check_shard
-from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.interop.torch.columns import as_tensors, check_transform
+from tfrecord_lite.interop.torch.epochs import Checkpoint, Position, Request, Schedule
 from tfrecord_lite.interop.torch.processes import (
-    Position,
-    SharedMemory,
-    SharedRow,
+    SharedSchedules,
+    callers_in,
     distributed_rank,
     environment_rank,
-    is_sharded_by_accelerate,
 )
 
-# `iter(loader)` returns just before its persistent workers read the epoch, and nothing shows
-# whether they have. So the epoch is only overwritten after a pause.
-_PAUSE_FOR_WORKERS_SECONDS = 0.02
+_ACCELERATE = "accelerate.data_loader"
+_TORCHDATA = "torchdata.stateful_dataloader.stateful_dataloader"
+# The keys that the states of every release have.
+_STATE_KEYS = ("epoch", "steps_done", "worker_steps", "workers", "worker", "settings")
 
 
 class WorkerInfo(NamedTuple):
@@ -44,8 +45,10 @@ class WorkerInfo(NamedTuple):
 class _Pass:
     """The progress of the pass that this process started last."""
 
-    def __init__(self, position: Position) -> None:
+    def __init__(self, number: int, position: Position) -> None:
+        self.number = number
         self.position = position
+        self.is_finished = False
         self.steps = 0
         # True once `set_epoch` has been called for a later pass.
         self.is_outdated = False
@@ -62,32 +65,38 @@ class ShardedIterable(IterableDataset[Any]):
 
     # Whether the order is the same with any number of workers.
     _is_independent_of_workers: bool
+    # The settings in which a state may differ, because `_converted` can translate its position.
+    _convertible_settings: tuple[str, ...] = ()
 
     def __init__(
         self,
         shard: tuple[int, int] | None,
         transform: Callable[[Any], Any] | None,
         *,
-        is_shuffled: bool,
+        augment: Callable[[Any, np.random.Generator], Any] | None = None,
+        seed: int = 0,
+        epoch: int = 0,
+        is_shuffled: bool = False,
     ) -> None:
+        if augment is not None and not callable(augment):
+            raise TypeError(f"augment must be a function of (batch, rng), not {augment!r:.60}")
         self._given_shard = None if shard is None else check_shard(shard)
         self._transform = check_transform(transform)
-        self._is_shuffled = is_shuffled
-        self._shared = SharedMemory()
-        # Where every pass starts, and the loaded state that replaces it for one pass.
-        self._start = Position()
-        self._loaded: Position | None = None
+        self._augment = augment
+        self._seed, self._first_epoch = int(seed), int(epoch)
+        self._schedules = SharedSchedules()
+        self._request = Request(1, Position(self._first_epoch))
         self._pass: _Pass | None = None
         # The rest is set only in a worker's copy.
-        self._loaded_in_worker: Position | None = None
-        self._has_run_in_worker = False
+        self._loaded_in_worker: Checkpoint | None = None
+        self._passes_in_worker = 0
         self._parent_rank: tuple[int, int] | None = None
-        self._parent_is_under_accelerate = False
 
     def set_epoch(self, epoch: int, *, steps_done: int = 0) -> None:
-        """Choose the order of the passes that start from now on, also in persistent workers.
+        """Choose the epoch of the passes that start from now on, also in persistent workers.
 
-        A pass that is already running keeps its order.
+        Until this is called, each pass is the next epoch. A pass that any worker has begun keeps
+        its epoch in all of them.
 
         Args:
             epoch: The epoch to shuffle for. A loaded state is kept only if it has this epoch.
@@ -100,12 +109,20 @@ class ShardedIterable(IterableDataset[Any]):
         start = Position(
             check_int("epoch", epoch, minimum=0), check_int("steps_done", steps_done, minimum=0)
         )
-        if self._loaded and (self._loaded.epoch != start.epoch or start.steps_done):
-            self._loaded = None
+        self._refuse_accelerate()
+        # A prepared loader passes on its own count of passes, which ignores the user's calls and
+        # loaded states. When the user sets that count, it goes on from there.
+        accelerate = callers_in(_ACCELERATE)
+        if "__iter__" in accelerate:
+            return
+        request = Request(self._request.number + 1, start, is_fixed=not accelerate)
+        with self._schedule() as schedule:
+            loaded = self._request.loaded if self._request.number > schedule.served else None
+        if loaded and not request.overrides(loaded):
+            request = request._replace(loaded=loaded)
         if self._pass:
             self._pass.is_outdated = True
-        self._start = start
-        self._share_positions()
+        self._share(request)
 
     def state_dict(self, *, steps_done: int | None = None) -> dict[str, Any]:
         """Describe how far the epoch has got, for a checkpoint.
@@ -122,31 +139,45 @@ class ShardedIterable(IterableDataset[Any]):
         Raises:
             ValueError: Workers ran the last pass, and `steps_done` is missing.
         """
-        worker, shared = get_worker_info(), self._shared_row()
-        position = self._position()
-        if not worker and shared.workers:
+        worker, settings = get_worker_info(), self._all_settings()
+        with self._schedule() as schedule:
+            workers = 0 if worker else schedule.workers
+            position = schedule.last if workers else schedule.upcoming(self._request)
+        if self._loaded_in_worker:
+            position = self._loaded_in_worker.position
+            settings |= self._loaded_in_worker.settings
+        elif self._pass and not workers and self._pass.is_current():
+            # After a whole pass comes the next epoch, but torchdata moves on to that by itself.
+            is_over = self._pass.is_finished and not (worker or callers_in(_TORCHDATA))
+            if not is_over or self._request.is_fixed or steps_done is not None:
+                position = self._pass.position
+                position = position._replace(worker_steps=position.worker_steps + self._pass.steps)
+        if workers:
             if steps_done is None:
                 raise ValueError(
                     "the DataLoader's workers read ahead, so this process does not know how many "
                     "steps were taken. Call state_dict(steps_done=...), or use the state_dict of "
                     "torchdata's StatefulDataLoader."
                 )
-            position = position._replace(workers=shared.workers)
+            position = position._replace(workers=workers, first_worker=0)
         if steps_done is not None:
             steps_done = check_int("steps_done", steps_done, minimum=0)
             position = position._replace(steps_done=steps_done, worker_steps=0)
         if position.workers == 1:
-            position = Position(position.epoch, position.steps_done + position.worker_steps, 0, 1)
+            steps = position.steps_done + position.worker_steps
+            position = position._replace(steps_done=steps, worker_steps=0)
         is_at_start = not (position.steps_done or position.worker_steps)
         if is_at_start or (self._is_independent_of_workers and not position.worker_steps):
             position = position._replace(workers=0)
         return position._asdict() | {
             "worker": worker.id if worker and position.worker_steps else None,
-            "settings": self._all_settings(),
+            "settings": settings,
         }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass continue from a checkpoint. The passes after it are whole.
+
+        A state of `Batches` may be from another number of ranks or another batch size.
 
         Args:
             state_dict: The result of `state_dict`.
@@ -154,14 +185,13 @@ class ShardedIterable(IterableDataset[Any]):
         Raises:
             ValueError: The state is from other files or settings.
         """
-        if not isinstance(state_dict, Mapping) or not all(
-            key in state_dict for key in (*Position._fields, "worker", "settings")
-        ):
+        if not isinstance(state_dict, Mapping) or not all(key in state_dict for key in _STATE_KEYS):
             raise ValueError(
                 f"expected the result of {type(self).__name__}.state_dict(), not {state_dict!r:.80}"
             )
         for name, value in self._all_settings().items():
-            if (saved := state_dict["settings"].get(name)) != value:
+            saved = state_dict["settings"].get(name)
+            if saved != value and name not in self._convertible_settings:
                 raise ValueError(
                     f"cannot resume: the state has {name}={saved!r}, but this "
                     f"{type(self).__name__} has {name}={value!r}. Use the same files and settings, "
@@ -173,127 +203,149 @@ class ShardedIterable(IterableDataset[Any]):
                 f"cannot resume: the state is that of DataLoader worker {state_dict['worker']} "
                 "alone. Load the whole state into a StatefulDataLoader."
             )
-        position = Position(*(state_dict[name] for name in Position._fields))
-        if self._start.epoch is None:
-            self._start = Position(position.epoch)
+        fields = {name: state_dict[name] for name in Position._fields if name in state_dict}
+        if fields["epoch"] is None:
+            fields["epoch"] = self._first_epoch
+        loaded = Checkpoint(
+            Position(**fields),
+            {name: state_dict["settings"].get(name) for name in self._convertible_settings},
+        )
         self._pass = None
         if worker:
-            self._loaded_in_worker = position
-        else:
-            self._loaded = position
-            self._share_positions()
-            self._shared_row().expect_resume()
+            self._loaded_in_worker = loaded
+            return
+        # torchdata loads a state only as the pass starts, so after any call of `set_epoch`.
+        position = self._replacement(loaded, may_be_overridden=bool(callers_in(_TORCHDATA)))
+        number = self._request.number + 1
+        self._share(self._request._replace(number=number, loaded=position or loaded.position))
 
     def __iter__(self) -> Iterator[Any]:
+        self._refuse_accelerate()
         worker = get_worker_info()
         worker_id, workers = (worker.id, worker.num_workers) if worker else (0, 1)
-        position = self._take_position(worker_id, workers, is_worker=worker is not None)
+        key = (worker.seed - worker.id, workers, self._passes_in_worker) if worker else ()
+        if self._pass:
+            self._loaded_in_worker = None
+        with self._schedule() as schedule:
+            if self._passes_in_worker and schedule.request:
+                self._request = schedule.request
+            number = schedule.join(key, worker_id, self._request)
+            if self._loaded_in_worker:
+                schedule.passes[number].add(self._loaded_in_worker)
+            schedule.workers = workers if worker else 0
+            position = schedule.passes[number].position
+        self._passes_in_worker += worker is not None
         if position.workers not in (0, workers):
             raise ValueError(
                 f"cannot resume: the state was saved with {position.workers} DataLoader workers, "
                 f"but there are {workers} now. Use the same num_workers (0 counts as 1)."
             )
-        self._pass = _Pass(position._replace(workers=workers))
+        self._pass = _Pass(number, position._replace(workers=workers))
         iterator = self._run(self._pass, WorkerInfo(*self._shard(), worker_id, workers))
         self._pass.iterator = weakref.ref(iterator)
         return iterator
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has neither a process group nor its parent's call stack.
-        return vars(self) | {
-            "_pass": None,
-            "_parent_rank": self._process_rank(),
-            "_parent_is_under_accelerate": is_sharded_by_accelerate(),
-        }
+        self._refuse_accelerate()
+        return vars(self) | {"_pass": None, "_parent_rank": self._process_rank()}
 
     def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
-        """One worker's steps from `position` on, before `transform`."""
+        """One worker's steps from `position` on, before `augment` and `transform`."""
         raise NotImplementedError
 
     def _settings(self) -> dict[str, Any]:
         """What must be the same to resume, as values that JSON keeps unchanged."""
         raise NotImplementedError
 
+    def _first_step(self, info: WorkerInfo, position: Position) -> int:
+        """The place in the epoch of the first of `_steps`. The others are `info.workers` apart."""
+        return position.steps_done + info.worker + position.worker_steps * info.workers
+
+    def _converted(self, position: Position, saved: dict[str, Any]) -> Position:
+        """Where to resume a rank's position that was saved with other `_convertible_settings`."""
+        raise NotImplementedError
+
     def _shard(self) -> tuple[int, int]:
         """The `(rank, world)` to read."""
-        if self._given_shard:
-            return self._given_shard
-        return (0, 1) if self._is_under_accelerate() else self._process_rank()
-
-    def _explicit_world(self) -> int:
-        """The number of parts that the user has divided the data into."""
-        return self._given_shard[1] if self._given_shard else 1
+        return self._given_shard or self._process_rank()
 
     def _run(self, current: _Pass, info: WorkerInfo) -> Generator[Any, None, None]:
-        if info.worker == 0:
-            self._warn_of_mistakes(current.position)
-        for step in self._steps(info, current.position):
+        if self._loaded_in_worker:
+            current.position = self._resume_worker(self._loaded_in_worker, current.number, info)
+            self._loaded_in_worker = None
+        position = current.position
+        info = info._replace(worker=(info.worker - position.first_worker) % info.workers)
+        first_step = self._first_step(info, position) if self._augment else 0
+        for step in self._steps(info, position):
+            if self._augment:
+                place = first_step + current.steps * info.workers
+                random = SplitMix64("augment", self._seed, position.epoch, info.rank, place)
+                step = self._augment(step, np.random.default_rng(random.take(2)))
+                if step is None:
+                    raise TypeError("augment returned None: make it return the batch")
             tensors = as_tensors(self._transform(step) if self._transform else step)
             current.steps += 1
             yield tensors
+        current.is_finished = True
 
-    def _warn_of_mistakes(self, position: Position) -> None:
-        name = type(self).__name__
-        if self._is_shuffled and position.epoch is None and self._shared_row().count_pass() == 2:
-            warn_caller(
-                f"This {name} is starting a second pass in the same order, because set_epoch was "
-                "never called. Call set_epoch(epoch) before each pass, or use Records, which the "
-                "DataLoader or your framework shuffles."
+    def _resume_worker(self, own: Checkpoint, number: int, info: WorkerInfo) -> Position:
+        """A worker's position. torchdata asks for no step until all have loaded their states."""
+        with self._schedule() as schedule:
+            whole = schedule.passes[number].checkpoint or own
+        saved = whole.position
+        of_rank = saved._replace(steps_done=saved.steps_done + saved.worker_steps, worker_steps=0)
+        position = self._replacement(whole._replace(position=of_rank), may_be_overridden=True)
+        if position is None:
+            steps = (
+                own.position.worker_steps if own.position.conversions == saved.conversions else 0
             )
-        is_sharded = self._explicit_world() > 1 and self._process_rank()[1] > 1
-        if is_sharded and self._is_under_accelerate():
-            warn_caller(
-                f"This {name} is already one of {self._explicit_world()} shards, and Accelerate "
-                "divides it again, so records are lost. Do not shard it yourself, or do not pass "
-                "its loader to accelerator.prepare."
-            )
-
-    def _take_position(self, worker: int, workers: int, *, is_worker: bool) -> Position:
-        """Where a new pass starts. A loaded state is used up by this."""
-        shared = self._shared_row()
-        if self._has_run_in_worker:
-            start, loaded = shared.read_positions()
-            if start:
-                self._start, self._loaded = start, loaded
-        self._has_run_in_worker = is_worker
-        shared.record_workers(workers if is_worker else 0)
-        position = self._start
-        if self._loaded and not shared.has_resumed(worker):
-            position = self._loaded
-            shared.mark_resumed(worker, workers)
-        position, self._loaded_in_worker = self._loaded_in_worker or position, None
+            return saved._replace(worker_steps=steps, workers=info.workers)
+        position = position._replace(
+            workers=info.workers,
+            # The loader goes on with the worker whose turn it was.
+            first_worker=(saved.first_worker + saved.worker_steps) % info.workers,
+            conversions=saved.conversions + 1,
+        )
+        with self._schedule() as schedule:
+            schedule.passes[number].position = position
         return position
 
-    def _position(self) -> Position:
-        """Where the last pass has got to, or else where the next one starts."""
-        shared = self._shared_row()
-        # In the main process, a pass of its own may be older than one that workers ran.
-        if self._pass and (get_worker_info() or not shared.workers) and self._pass.is_current():
-            position = self._pass.position
-            return position._replace(worker_steps=position.worker_steps + self._pass.steps)
-        if self._loaded and (shared.workers or not shared.has_resumed(0)):
-            return self._loaded
-        return self._loaded_in_worker or self._start
+    def _replacement(self, loaded: Checkpoint, *, may_be_overridden: bool) -> Position | None:
+        """Where to start instead of a loaded position, if it cannot be used as it is."""
+        if (
+            may_be_overridden
+            and self._request.is_fixed
+            and self._request.overrides(loaded.position)
+        ):
+            return self._request.start
+        settings = self._all_settings()
+        if any(settings.get(name) != value for name, value in loaded.settings.items()):
+            return self._converted(*loaded)
+        return None
 
     def _all_settings(self) -> dict[str, Any]:
         # Ranks take their steps together, so a framework may save the state of just one of them.
         rank = self._given_shard[0] if self._given_shard else None
         return {"world": self._shard()[1], "rank": rank} | self._settings()
 
-    def _share_positions(self) -> None:
-        shared = self._shared_row()
-        if shared.has_workers and shared.read_positions() != (self._start, self._loaded):
-            time.sleep(_PAUSE_FOR_WORKERS_SECONDS)
-        shared.write_positions(self._start, self._loaded)
+    def _share(self, request: Request) -> None:
+        self._request = request
+        with self._schedule() as schedule:
+            schedule.request, schedule.workers = request, 0
 
-    def _shared_row(self) -> SharedRow:
-        return self._shared.row(self._process_rank()[0])
+    def _schedule(self) -> AbstractContextManager[Schedule]:
+        return self._schedules.edit(self._process_rank()[0])
 
     def _process_rank(self) -> tuple[int, int]:
         parent_rank = self._parent_rank if get_worker_info() else None
         return distributed_rank() or parent_rank or environment_rank() or (0, 1)
 
-    def _is_under_accelerate(self) -> bool:
-        return bool(
-            is_sharded_by_accelerate() or (self._parent_is_under_accelerate and get_worker_info())
-        )
+    def _refuse_accelerate(self) -> None:
+        if self._process_rank()[1] > 1 and "__iter__" in callers_in(_ACCELERATE):
+            raise ValueError(
+                f"{type(self).__name__} divides the data among the processes by itself, so "
+                "accelerator.prepare would lose or repeat records. Leave its loader out of "
+                "prepare, and move each batch to accelerator.device. With a Hugging Face Trainer, "
+                "return the loader from get_train_dataloader. Or use Records."
+            )
