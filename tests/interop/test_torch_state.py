@@ -316,3 +316,30 @@ def test_accelerate_may_prepare_a_loader_on_one_process_only(folder, make, monke
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(ValueError, match="out of prepare"):
         list(batches)
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.filterwarnings("ignore")
+def test_lightning_takes_each_epoch_once_across_a_resume(folder, tmp_path, workers):
+    import lightning
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    seen = []
+
+    class Model(lightning.LightningModule):
+        def training_step(self, batch):
+            seen.append(batch["id"].tolist())
+
+        def configure_optimizers(self):
+            return torch.optim.SGD([torch.nn.Parameter(torch.zeros(1))], lr=0.1)
+
+    make, checkpoint = KINDS["Batches"], None
+    for epochs in (2, 4):
+        trainer = lightning.Trainer(
+            max_epochs=epochs, accelerator="cpu", logger=False, default_root_dir=tmp_path
+        )
+        batches = loader(make(folder), workers, StatefulDataLoader)
+        trainer.fit(Model(), batches, ckpt_path=checkpoint)
+        checkpoint = trainer.checkpoint_callback.best_model_path
+    assert seen == [batch for epoch in range(4) for batch in epoch_of(make(folder), epoch)]

@@ -86,7 +86,7 @@ class Batches(ShardedIterable):
         if self._remainder == "keep" and not self._drop_last and records > steps * size * world:
             raise ValueError(
                 f"{records:,} records cannot give {world} ranks the same number of batches of "
-                f'{size}. Choose remainder="drop" to leave out the last few, or "pad" to repeat some.'
+                f'{size}. Choose remainder="drop" to leave out a few, or "pad" to repeat a few.'
             )
         view = self._internals.at_epoch(position.epoch)[position.earlier_records :]
         view = view.shard(rank, world, self._remainder)
@@ -142,6 +142,12 @@ class Batches(ShardedIterable):
             earlier_steps=position.steps_done,
             earlier_records=position.earlier_records + read,
         )
+
+    def _is_at_end(self, position: Position) -> bool:
+        world = self._shard_to_take(*self._shard())[1]
+        records = len(self._dataset) - position.earlier_records
+        steps = self._step_count(records, world, self._batch_size, self._remainder)
+        return position.steps_done == position.earlier_steps + steps
 
     def _step_count(self, records: int, world: int, size: int, remainder: str) -> int:
         fewest, extra = divmod(records, world)

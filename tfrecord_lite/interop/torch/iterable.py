@@ -1,17 +1,17 @@
 """The base class of `Batches` and `Stream`: epochs, ranks, workers and checkpoints.
 
-Each DataLoader worker has a copy of the dataset, made when the worker starts. Its first pass follows
-the request in that copy. A persistent worker keeps its copy, so its later passes read the request
-from shared memory.
+Each DataLoader worker has a copy of the dataset, made when the worker starts. Its first pass
+follows the request in that copy. A persistent worker keeps its copy, so its later passes read the
+request from shared memory.
 """
 
 from __future__ import annotations
 
 import inspect
 import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sized
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
@@ -22,13 +22,15 @@ from tfrecord_lite.interop.torch.columns import as_tensors, check_transform
 from tfrecord_lite.interop.torch.epochs import Checkpoint, Position, Request, Schedule
 from tfrecord_lite.interop.torch.processes import (
     SharedSchedules,
-    callers_in,
     distributed_rank,
     environment_rank,
+    is_called_by,
 )
 
-_ACCELERATE = "accelerate.data_loader"
-_TORCHDATA = "torchdata.stateful_dataloader.stateful_dataloader"
+_PREPARED_PASS = ("DataLoaderDispatcher.__iter__", "DataLoaderShard.__iter__")
+_PREPARED_SET_EPOCH = ("DataLoaderDispatcher.set_epoch", "DataLoaderShard.set_epoch")
+_STATEFUL_LOADER = ("StatefulDataLoader.__iter__", "StatefulDataLoader.state_dict")
+_LIGHTNING_SETUP = "_FitLoop.setup_data"
 # The keys that the states of every release have.
 _STATE_KEYS = ("epoch", "steps_done", "worker_steps", "workers", "worker", "settings")
 
@@ -91,6 +93,7 @@ class ShardedIterable(IterableDataset[Any]):
         self._loaded_in_worker: Checkpoint | None = None
         self._passes_in_worker = 0
         self._parent_rank: tuple[int, int] | None = None
+        self._parent_is_in_lightning = False
 
     def set_epoch(self, epoch: int, *, steps_done: int = 0) -> None:
         """Choose the epoch of the passes that start from now on, also in persistent workers.
@@ -112,10 +115,10 @@ class ShardedIterable(IterableDataset[Any]):
         self._refuse_accelerate()
         # A prepared loader passes on its own count of passes, which ignores the user's calls and
         # loaded states. When the user sets that count, it goes on from there.
-        accelerate = callers_in(_ACCELERATE)
-        if "__iter__" in accelerate:
+        if is_called_by(*_PREPARED_PASS):
             return
-        request = Request(self._request.number + 1, start, is_fixed=not accelerate)
+        is_fixed = not is_called_by(*_PREPARED_SET_EPOCH)
+        request = Request(self._request.number + 1, start, is_fixed=is_fixed)
         with self._schedule() as schedule:
             loaded = self._request.loaded if self._request.number > schedule.served else None
         if loaded and not request.overrides(loaded):
@@ -148,7 +151,7 @@ class ShardedIterable(IterableDataset[Any]):
             settings |= self._loaded_in_worker.settings
         elif self._pass and not workers and self._pass.is_current():
             # After a whole pass comes the next epoch, but torchdata moves on to that by itself.
-            is_over = self._pass.is_finished and not (worker or callers_in(_TORCHDATA))
+            is_over = self._pass.is_finished and not (worker or is_called_by(*_STATEFUL_LOADER))
             if not is_over or self._request.is_fixed or steps_done is not None:
                 position = self._pass.position
                 position = position._replace(worker_steps=position.worker_steps + self._pass.steps)
@@ -215,7 +218,7 @@ class ShardedIterable(IterableDataset[Any]):
             self._loaded_in_worker = loaded
             return
         # torchdata loads a state only as the pass starts, so after any call of `set_epoch`.
-        position = self._replacement(loaded, may_be_overridden=bool(callers_in(_TORCHDATA)))
+        position = self._replacement(loaded, may_be_overridden=is_called_by(*_STATEFUL_LOADER))
         number = self._request.number + 1
         self._share(self._request._replace(number=number, loaded=position or loaded.position))
 
@@ -248,7 +251,11 @@ class ShardedIterable(IterableDataset[Any]):
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has neither a process group nor its parent's call stack.
         self._refuse_accelerate()
-        return vars(self) | {"_pass": None, "_parent_rank": self._process_rank()}
+        return vars(self) | {
+            "_pass": None,
+            "_parent_rank": self._process_rank(),
+            "_parent_is_in_lightning": is_called_by(_LIGHTNING_SETUP),
+        }
 
     def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
         """One worker's steps from `position` on, before `augment` and `transform`."""
@@ -265,6 +272,13 @@ class ShardedIterable(IterableDataset[Any]):
     def _converted(self, position: Position, saved: dict[str, Any]) -> Position:
         """Where to resume a rank's position that was saved with other `_convertible_settings`."""
         raise NotImplementedError
+
+    def _is_at_end(self, position: Position) -> bool:
+        """Whether a rank is known to have no steps left."""
+        try:
+            return position.steps_done == len(cast(Sized, self))
+        except TypeError:
+            return False
 
     def _shard(self) -> tuple[int, int]:
         """The `(rank, world)` to read."""
@@ -319,10 +333,17 @@ class ShardedIterable(IterableDataset[Any]):
             and self._request.overrides(loaded.position)
         ):
             return self._request.start
-        settings = self._all_settings()
+        settings, converted = self._all_settings(), None
         if any(settings.get(name) != value for name, value in loaded.settings.items()):
-            return self._converted(*loaded)
-        return None
+            converted = self._converted(*loaded)
+        # Lightning saves after an epoch's last step without ending the pass, and then takes the
+        # resumed pass for the next epoch.
+        is_in_lightning = is_called_by(_LIGHTNING_SETUP) or (
+            self._parent_is_in_lightning and get_worker_info()
+        )
+        if is_in_lightning and self._is_at_end(converted or loaded.position):
+            return Position(loaded.position.epoch + 1)
+        return converted
 
     def _all_settings(self) -> dict[str, Any]:
         # Ranks take their steps together, so a framework may save the state of just one of them.
@@ -342,7 +363,7 @@ class ShardedIterable(IterableDataset[Any]):
         return distributed_rank() or parent_rank or environment_rank() or (0, 1)
 
     def _refuse_accelerate(self) -> None:
-        if self._process_rank()[1] > 1 and "__iter__" in callers_in(_ACCELERATE):
+        if self._process_rank()[1] > 1 and is_called_by(*_PREPARED_PASS):
             raise ValueError(
                 f"{type(self).__name__} divides the data among the processes by itself, so "
                 "accelerator.prepare would lose or repeat records. Leave its loader out of "

@@ -38,18 +38,20 @@ def environment_rank() -> tuple[int, int] | None:
     return None
 
 
-def callers_in(module: str) -> set[str]:
-    """The names of the functions of `module` that are on the call stack.
+def is_called_by(*methods: str) -> bool:
+    """Whether one of `methods`, each written as `Class.method`, is on the call stack.
 
-    Accelerate and torchdata call a dataset's methods as a user does, so nothing else tells them
-    apart. A forked worker inherits the stack, and a spawned one has its dataset pickled under it.
+    Frameworks call a dataset's methods as a user does, so nothing else tells them apart. A forked
+    worker inherits the stack, and a spawned one has its dataset pickled under it.
     """
-    names, frame = set(), inspect.currentframe()
+    names, frame = {method.partition(".")[2] for method in methods}, inspect.currentframe()
     while frame:
-        if frame.f_globals.get("__name__") == module:
-            names.add(frame.f_code.co_name)
+        if (name := frame.f_code.co_name) in names:
+            classes = type(frame.f_locals.get("self")).__mro__
+            if any(f"{owner.__name__}.{name}" in methods for owner in classes):
+                return True
         frame = frame.f_back
-    return names
+    return False
 
 
 class SharedSchedules:
