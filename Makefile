@@ -50,7 +50,8 @@ fuzz: .venvs/fuzz/ready
 CREATE = $(PYTHON) -m venv $(@D)
 CONDA = micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge pip
 # PyPI has the oldest PyTorch only with several gigabytes of CUDA libraries.
-.venvs/oldest-extras/ready: CREATE = $(CONDA) python=3.10 pytorch-cpu=2.1 numpy=1.26.0
+.venvs/oldest-extras/ready: CREATE = $(CONDA) python=3.10 pytorch-cpu=2.1 'torchvision=0.16=cpu*' \
+	numpy=1.26.0
 .venvs/free-threaded/ready: CREATE = $(CONDA) python=3.14 python-freethreading
 .venvs/%/ready: requirements/%.txt requirements/test.txt pyproject.toml
 	$(CREATE)

@@ -197,9 +197,73 @@ def test_the_spec_prints_compares_and_pickles():
         ({"size": (0, 5)}, "height must be at least 1"),
         ({"size": SIZE, "fit": "crop"}, "'cover'"),
         ({"fit": "pad"}, "needs a size"),
+        ({"resample": "nearest"}, "needs a size"),
+        ({"size": SIZE, "resample": "linear"}, "'bilinear'"),
+        ({"size": SIZE, "mode": "P"}, 'needs resample="nearest"'),
         ({"size": SIZE, "mode": None}, "with a size, mode must be"),
     ],
 )
 def test_invalid_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         tfr.Image(**options)
+
+
+@pytest.mark.parametrize("mode", ["L", "P"])
+@pytest.mark.parametrize("fit", ["cover", "pad", "stretch"])
+def test_nearest_keeps_the_classes_of_a_mask(mode, fit):
+    mask = Image.fromarray(np.random.default_rng(0).choice(np.uint8([0, 7, 200]), (50, 90)))
+    if mode == "P":
+        mask.putpalette(bytes(range(256))[::-1] * 3)
+    mask.save(stream := io.BytesIO(), "png")
+    spec = tfr.Image(mode, size=SIZE, fit=fit, resample="nearest")
+    assert np.unique(batch_of([stream.getvalue()], spec)).tolist() == [0, 7, 200]
+    assert "resample='nearest'" in repr(pickle.loads(pickle.dumps(spec)))
+
+
+@pytest.mark.parametrize("fit", ["cover", "pad", "stretch"])
+def test_fit_images_decodes_as_the_spec_does(fit):
+    files = [encoded(smooth(200, 333), "jpeg"), encoded(smooth(51, 20)[..., 0])]
+    expected = batch_of(files, tfr.Image(size=SIZE, fit=fit))
+    np.testing.assert_array_equal(tfr.fit_images(batch_of(files, bytes), SIZE, fit), expected)
+
+
+@pytest.mark.parametrize("how", ["crop", "cover", "random"])
+@pytest.mark.parametrize(("format", "tolerance"), [("png", 0), ("jpeg", 3)])
+def test_encoded_and_decoded_images_get_the_same_crops(how, format, tolerance):
+    files = [encoded(smooth(301, 400 - 31 * n, n), format) for n in range(10)]
+    first, second = (
+        tfr.fit_images(images, SIZE, how, rng=np.random.default_rng(1)).astype(int)
+        for images in (files, batch_of(files, tfr.Image()))
+    )
+    assert abs(first - second).mean(axis=(1, 2, 3)).max() <= tolerance
+
+
+def random_parts(height, width, **options):
+    """The top left corner and the size of 300 crops, from images that hold their coordinates."""
+    grid = np.dstack(np.mgrid[:height, :width]).astype(np.float32)
+    crops = tfr.fit_images(
+        [grid] * 300, (64, 64), "random", rng=np.random.default_rng(0), **options
+    )
+    sizes = (crops[:, 48, 48] - crops[:, 16, 16]) * 2
+    return crops[:, 0, 0], sizes.round()
+
+
+def test_random_crops_vary_within_scale_and_ratio():
+    corners, sizes = random_parts(100, 120, scale=(0.1, 0.3), ratio=(1, 2))
+    shares, ratios = sizes.prod(axis=1) / 12_000, sizes[:, 1] / sizes[:, 0]
+    assert (shares.min(), shares.max()) == pytest.approx((0.1, 0.3), abs=0.015)
+    assert (ratios.min(), ratios.max()) == pytest.approx((1, 2), abs=0.1)
+    assert corners.min(axis=0) == pytest.approx([0, 0], abs=1)
+    assert (corners + sizes).max(axis=0) == pytest.approx([100, 120], abs=1)
+
+
+def test_a_thin_image_gets_the_largest_crop_of_an_allowed_ratio():
+    assert (random_parts(30, 300, scale=(0.5, 1))[1] == [30, 40]).all()
+
+
+@pytest.mark.parametrize(
+    "options", [{"scale": (8, 100)}, {"scale": 0.5}, {"ratio": (2, 1)}, {"rng": 0}], ids=str
+)
+def test_invalid_options_for_random_crops_are_refused(options):
+    with pytest.raises((ValueError, TypeError), match=next(iter(options))):
+        tfr.fit_images([smooth(9, 9)], SIZE, "random", **options)

@@ -242,3 +242,14 @@ def test_a_real_detection_export(corpus):
     for (image, target), sample in zip(pairs, samples, strict=True):
         assert image.shape == (3, sample.height, sample.width)
         assert np.array_equal(target["boxes"], sample.truth.in_pixels(sample.width, sample.height))
+
+
+@pytest.mark.parametrize("large", [2**24 + 1, -(2**24) - 1, 2**63 - 1])
+def test_a_float_fill_never_rounds_an_integer(large):
+    values, offsets = torch.tensor([large, 7, 1]), torch.tensor([0, 2, 3])
+    with pytest.raises(ValueError, match=f"would round {large}"):
+        tfrt.Ragged(values, offsets).pad(0.5)
+    with pytest.raises(ValueError, match=f"would round {large}"):
+        tfrt.Masked(values, values != 1).filled(float("nan"))
+    assert tfrt.Ragged(values, offsets).pad(-1).tolist() == [[large, 7], [1, -1]]
+    assert tfrt.Ragged(values, offsets)[1:].pad(0.5, length=2).tolist() == [[1, 0.5]]

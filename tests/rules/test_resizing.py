@@ -44,7 +44,11 @@ def by_fix(pixels, _mode, folder):
     return stored(fixed(folder, detection.Sample(png(pixels))).encoded)
 
 
-@pytest.mark.parametrize("entrance", [by_spec, by_fit_images, by_fix])
+def by_sample(pixels, _mode, _folder):
+    return stored(detection.Sample(png(pixels)).resize(SMALL, "stretch").encoded)
+
+
+@pytest.mark.parametrize("entrance", [by_spec, by_fit_images, by_fix, by_sample])
 @pytest.mark.parametrize(
     ("mode", "left", "right", "dtype"),
     [

@@ -7,7 +7,8 @@ filled in. Its members with a leading underscore are for the rest of the package
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sized
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -26,6 +27,8 @@ UNKNOWN_LABEL, UNKNOWN_NAME = -1, ""
 _PUBLIC_ARRAYS = ("xyxyn", "labels", "scores", "keypoints", "visibility")
 _PRIVATE_ARRAYS = ("_masks", "_stored_masks", "_as_filled")
 _MAX_CLASSES_SHOWN = 6
+# Only a missing division gives values this large on both axes, or on one.
+_PIXELS_ON_BOTH_AXES, _PIXELS_ON_ONE_AXIS = 2, 10
 
 
 class Boxes:
@@ -292,6 +295,12 @@ class Boxes:
         for name, values in [*lists, *self.extras.items()]:
             if values is not None and len(values) != count:
                 raise ValueError(f"{name} has {length_mismatch(len(values), count)}")
+
+
+def is_in_pixels(corners: Sequence[float]) -> bool:
+    """Whether xmin, ymin, xmax, ymax are too large to be fractions of the image."""
+    is_large = min(corners[2:]) >= _PIXELS_ON_BOTH_AXES or max(corners) > _PIXELS_ON_ONE_AXIS
+    return is_large and all(map(math.isfinite, corners))
 
 
 def length_mismatch(values: int, boxes: int) -> str:

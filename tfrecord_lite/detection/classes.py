@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, Boxes
 from tfrecord_lite.detection.label_maps import LabelMap
@@ -58,6 +59,11 @@ def without_background(label_map: Mapping[int, str] | None) -> dict[int, str]:
     """A label map's classes. Id 0 is not one if its name says that it is the background."""
     items = (label_map or {}).items()
     return {label: name for label, name in items if label or not is_background(name)}
+
+
+def counted_from_one(labels: Array) -> Array:
+    """The ids for labels that count from 0. A negative one, for no class, is kept."""
+    return np.where(labels < 0, labels, labels + 1)
 
 
 def next_free_ids(names: Iterable[str], taken: Iterable[int]) -> dict[int, str]:

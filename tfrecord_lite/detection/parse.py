@@ -70,6 +70,12 @@ def aliases_in(features: Mapping[str, Any]) -> dict[str, str]:
     return {key: standard for key, standard in aliases.items() if standard not in features}
 
 
+def counts_from_zero(sample: Sample) -> bool:
+    """Whether the sample was read with the labels of TFDS, whose first class is 0."""
+    aliases = aliases_in(sample._stored or {})
+    return any(standard == _LABEL and key not in _SLIM for key, standard in aliases.items())
+
+
 class Fault(NamedTuple):
     """A fault under its `check` code. If it is not `fatal`, only TensorFlow refuses the record."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,9 +16,13 @@ from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.image_faults import why_not_an_image
 from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.detection.resizing import changed_layers, place_boxes
 from tfrecord_lite.errors import DecodeError, EncodeError
+from tfrecord_lite.features.images.editing import place_encoded
 from tfrecord_lite.features.images.headers import image_header
-from tfrecord_lite.features.images.pixels import decode_image, encode_image
+from tfrecord_lite.features.images.pixels import decode_image, encode_image, place_array
+from tfrecord_lite.features.images.placement import place
+from tfrecord_lite.features.specs import ImageFit, check_fit, height_and_width
 from tfrecord_lite.storage.urls import is_url, split_url
 
 
@@ -149,6 +154,55 @@ class Sample:
             return "raw"
         header = image_header(self._encoded)
         return header.format.lower() if header else None
+
+    def resize(self, size: tuple[int, int], fit: ImageFit = "cover") -> Sample:
+        """Make a sample of another size. Boxes, masks, keypoints, areas and the class mask follow.
+
+        A JPEG or WebP image is encoded again at quality 95, raw pixels stay raw, and other formats
+        become PNG.
+
+        Args:
+            size: The new height and width.
+            fit: As for `Image`. "cover" cuts boxes at the new edges, drops the objects beyond
+                them, and makes the keypoints there unlabelled. "pad" also pads masks with zeros.
+
+        Returns:
+            A new sample. This one is unchanged.
+
+        Raises:
+            ValueError: An argument is invalid, there is no image, or the boxes are in pixels.
+            DecodeError: The image or a mask is damaged.
+
+        Example:
+            square = sample.resize((640, 640), fit="pad")
+        """
+        check_fit(fit)
+        new, data = height_and_width(size)[::-1], self._encoded
+        if data is None:
+            raise ValueError(f"{self!r} has no image to resize: read it with images=FOLDER")
+        resized = copy.copy(self)
+        try:
+            raw = raw_pixels(data, self.width, self.height) if self._is_raw else None
+            old = image_size(data) if raw is None else (raw.shape[1], len(raw))
+            if old is None:
+                raise DecodeError(why_not_an_image(data, self.width, self.height))
+            placement = place(old, new, fit)
+
+            def change(image: bytes, is_mask: bool = False) -> bytes:
+                return place_encoded(image, placement, "nearest" if is_mask else "bilinear")
+
+            resized.features = self.features | changed_layers(self.features, change)
+            if raw is not None:
+                resized._encoded = place_array(raw, placement).tobytes()
+            elif old != new:
+                resized._encoded = change(data)
+        except DecodeError as error:
+            raise DecodeError(error.problem, path=self.path, index=self.index) from None
+        resized.width, resized.height = new
+        resized.truth = place_boxes(self.truth, old, placement)
+        if self.predictions is not None:
+            resized.predictions = place_boxes(self.predictions, old, placement)
+        return resized
 
     def __repr__(self) -> str:
         parts = [repr(self.filename or self.source_id)]

@@ -14,6 +14,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.datasets.writer import Writer
 from tfrecord_lite.detection import keys, parse
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, UNKNOWN_NAME, Boxes
+from tfrecord_lite.detection.classes import counted_from_one, without_background
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.samples import Sample
@@ -40,7 +41,7 @@ def write(
     """Write samples under the Object Detection API's keys.
 
     Encoded images are stored untouched. A sample that was read keeps every key and value that was
-    not changed.
+    not changed. The classes of TFDS count from 0, so 1 is added to them under the API's keys.
 
     Args:
         path: A path or URL.
@@ -72,7 +73,8 @@ def write(
             if not isinstance(sample, Sample):
                 raise TypeError(f"item {number} is a {type(sample).__name__}, not a Sample")
             try:
-                features = features_of(sample, labels)
+                is_tfds = parse.counts_from_zero(sample)
+                features = (_features_of_tfds if is_tfds else features_of)(sample, labels)
                 # Records that were read may differ in a key's kind, which a Writer would refuse.
                 writer.write(features if sample._stored is None else encode(features))
             except ValueError as error:
@@ -88,6 +90,19 @@ def features_of(sample: Sample, label_map: LabelMap | None = None) -> dict[str, 
     if sample._stored is not None:
         values = _in_stored_form(values, sample._stored)
     return {**sample.features, **values}
+
+
+def _features_of_tfds(sample: Sample, label_map: LabelMap | None) -> dict[str, Any]:
+    """`features_of` with ids from 1, since the Object Detection API takes 0 for the background."""
+    label_map = sample.label_map if label_map is None else label_map
+    classes = without_background(label_map)
+    if classes and 0 not in classes:  # The map has the ids that are written.
+        label_map = LabelMap({label - 1: name for label, name in classes.items()})
+    features = features_of(sample, label_map)
+    for group in (keys.TRUTH, keys.PREDICTIONS):
+        if len(features.get(key := group.prefix + group.label, ())):
+            features[key] = counted_from_one(features[key])
+    return features
 
 
 def features_in_stored_layout(sample: Sample) -> dict[str, Any]:

@@ -28,6 +28,7 @@ from tfrecord_lite.features.images.pixels import (
     decoding_threads,
     encode_image,
 )
+from tfrecord_lite.features.images.placement import place
 from tfrecord_lite.features.numbers import (
     are_integers,
     exact_array,
@@ -202,7 +203,15 @@ class Image(Element):
         encoded, spec = values.tolist(), self.spec
         try:
             if spec.size and spec.mode:
-                return decode_resized(encoded, spec.size, spec.fit, spec.mode, spec.max_bytes)
+                size = spec.size[::-1]
+                return decode_resized(
+                    encoded,
+                    size,
+                    lambda _, old: place(old, size, spec.fit),
+                    spec.mode,
+                    spec.resample,
+                    spec.max_bytes,
+                )
             decode = partial(decode_image, mode=spec.mode, max_bytes=spec.max_bytes)
             return object_array([*thread_map(decode, encoded, threads=decoding_threads(encoded))])
         except DecodeError as error:

@@ -18,11 +18,12 @@ ImageMode: TypeAlias = Literal[
 ]
 ImageFormat: TypeAlias = Literal["png", "jpeg", "webp", "bmp", "gif", "tiff"]
 ImageFit: TypeAlias = Literal["cover", "pad", "stretch"]
+Resample: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 
 MAX_IMAGE_BYTES = 512 << 20
 MAX_TENSOR_BYTES = 1 << 30
-# The other modes have no fixed channels, or values that cannot be interpolated.
-_RESIZABLE_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "I", "I;16", "F")
+# Values of these modes cannot be interpolated.
+_NEAREST_ONLY_MODES = ("1", "P", "HSV")
 # A quoted string, which is left as it is, or the name of a spec class.
 _SPEC_NAME = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\b([A-Z]\w+\()""")
 
@@ -129,11 +130,12 @@ class Image(Spec):
             one array, such as uint8 `[n, height, width, 3]`. Writing does not resize.
         fit: How an image gets that size. "cover" scales it until it fills the size, and takes the
             centre. "pad" scales it to fit, and centres it on zeros. "stretch" distorts it.
+        resample: The filter for resizing. "nearest" makes no new values, as a class mask needs.
         format: How arrays and Pillow images are written. Encoded bytes are written unchanged.
         max_bytes: The limit on the size of a decoded image, before any resizing.
 
     Attributes:
-        mode, size, fit, format, max_bytes: As given.
+        mode, size, fit, resample, format, max_bytes: As given.
 
     Raises:
         ValueError: An argument is invalid, or `mode` cannot be resized.
@@ -142,9 +144,10 @@ class Image(Spec):
         schema = {"image/encoded": tfr.Image(size=(224, 224)), "depth": tfr.Image(None)}
     """
 
-    # Pickles of version 1 lack these attributes.
+    # Older pickles lack these attributes.
     size: tuple[int, int] | None = None
     fit: ImageFit = "cover"
+    resample: Resample = "bilinear"
 
     def __init__(
         self,
@@ -152,6 +155,7 @@ class Image(Spec):
         *,
         size: tuple[int, int] | None = None,
         fit: ImageFit = "cover",
+        resample: Resample = "bilinear",
         format: ImageFormat = "png",
         max_bytes: int = MAX_IMAGE_BYTES,
     ) -> None:
@@ -164,22 +168,25 @@ class Image(Spec):
         if self.format not in formats:
             raise ValueError(f"format must be one of {formats}, not {format!r}")
         self.max_bytes = max_bytes
-        if fit not in get_args(ImageFit):
-            raise ValueError(f"fit must be one of {get_args(ImageFit)}, not {fit!r}")
+        check_fit(fit)
+        if resample not in get_args(Resample):
+            raise ValueError(f"resample must be one of {get_args(Resample)}, not {resample!r}")
         if size is not None:
-            if mode not in _RESIZABLE_MODES:
-                raise ValueError(
-                    f"with a size, mode must be one of {_RESIZABLE_MODES}, not {mode!r}"
-                )
-            self.size, self.fit = height_and_width(size), fit
-        elif fit != "cover":
-            raise ValueError(f"fit={fit!r} needs a size, such as size=(224, 224)")
+            if mode is None:
+                raise ValueError('with a size, mode must be one such as "RGB" or "L", not None')
+            if mode in _NEAREST_ONLY_MODES and resample != "nearest":
+                raise ValueError(f'with a size, the mode {mode!r} needs resample="nearest"')
+            self.size, self.fit, self.resample = height_and_width(size), fit, resample
+        elif fit != "cover" or resample != "bilinear":
+            given = f"fit={fit!r}" if fit != "cover" else f"resample={resample!r}"
+            raise ValueError(f"{given} needs a size, such as size=(224, 224)")
 
     def __repr__(self) -> str:
         return self._call(
             mode=(self.mode, "RGB"),
             size=(self.size, None),
             fit=(self.fit, "cover"),
+            resample=(self.resample, "bilinear"),
             format=(self.format, "png"),
             max_bytes=(self.max_bytes, MAX_IMAGE_BYTES),
         )
@@ -327,6 +334,11 @@ def _known_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
             "VarLen(element, shape_of_one_row)."
         )
     return tuple(int(size) for size in sizes)
+
+
+def check_fit(fit: str) -> None:
+    if fit not in get_args(ImageFit):
+        raise ValueError(f"fit must be one of {get_args(ImageFit)}, not {fit!r}")
 
 
 def height_and_width(size: Any) -> tuple[int, int]:

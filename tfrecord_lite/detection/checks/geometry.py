@@ -7,15 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.boxes import Boxes, is_in_pixels
 from tfrecord_lite.detection.checks.findings import NOTE, WARNING, Finding, Subject
 from tfrecord_lite.detection.classes import class_keys
 
 _ROUNDING_ERROR = 1e-5
 # TensorFlow's own range check fails beyond this.
 MAX_OVERHANG = 0.1
-# Only a missing division gives values this large on both axes, or on one.
-_PIXELS_ON_BOTH_AXES, _PIXELS_ON_ONE_AXIS = 2, 10
 _TINY_PIXELS, _TINY_FRACTION = 4, 0.03
 _TINY_FRACTION_WITHOUT_SIZE = 0.002
 # Careless labelling leaves a box this far out, which says nothing about the axes.
@@ -24,12 +22,6 @@ _IN_PIXELS = "looks like pixels, not fractions of the image from 0 to 1"
 _DROP = {"drop_bad_boxes": True}
 
 Size = tuple[int, int]
-
-
-def is_in_pixels(corners: Sequence[float]) -> bool:
-    """Whether xmin, ymin, xmax, ymax are too large to be fractions of the image."""
-    is_large = min(corners[2:]) >= _PIXELS_ON_BOTH_AXES or max(corners) > _PIXELS_ON_ONE_AXIS
-    return is_large and all(map(math.isfinite, corners))
 
 
 def first_in_pixels(boxes: Boxes) -> list[float] | None:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.geometry import MAX_OVERHANG, Size, is_in_pixels
+from tfrecord_lite.detection.boxes import Boxes, is_in_pixels
+from tfrecord_lite.detection.checks.geometry import MAX_OVERHANG, Size
 from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
 from tfrecord_lite.detection.classes import class_keys
-
-_AREA = "area"
+from tfrecord_lite.detection.resizing import areas_of, set_areas
 
 
 def clip(boxes: Boxes, size: Size | None) -> Array:
@@ -23,12 +22,12 @@ def clip(boxes: Boxes, size: Size | None) -> Array:
     can_clip = np.isfinite(before).all(axis=1) & ~rows_in_pixels(boxes)
     changed: Array = can_clip & ((before < 0) | (before > 1)).any(axis=1)
     boxes.xyxyn = np.where(changed[:, None], before.clip(0, 1), before)
-    if changed.any() and (areas := _areas(boxes)) is not None:
+    if changed.any() and (areas := areas_of(boxes)) is not None:
         # An area is in square pixels or a fraction, and may be a mask's area rather than the box's.
         for unit in (1, size[0] * size[1]) if size else (1,):
             is_box_area = np.isclose(areas, _box_areas(before) * unit, rtol=1e-3)
             areas = np.where(changed & is_box_area, _box_areas(boxes.xyxyn) * unit, areas)
-        _set_areas(boxes, areas)
+        set_areas(boxes, areas)
     return changed
 
 
@@ -38,12 +37,6 @@ def scale_pixels(boxes: Boxes, x_factor: float, y_factor: float) -> Array:
     keypoint_rows = np.asarray(keypoints_in_pixels(boxes).any(axis=1))
     _scale(boxes, corner_rows, keypoint_rows, x_factor, y_factor)
     return np.asarray(corner_rows | keypoint_rows)
-
-
-def scale_areas(boxes: Boxes, factor: float) -> None:
-    """Multiply the areas, unless they are fractions of the image."""
-    if (areas := _areas(boxes)) is not None and (areas > 1).any():
-        _set_areas(boxes, areas * factor)
 
 
 def swap_xy(boxes: Boxes) -> Array:
@@ -102,14 +95,3 @@ def _box_areas(corners: Array) -> Array:
     with np.errstate(invalid="ignore"):
         sides = corners[:, 2:].astype(np.float64) - corners[:, :2]
         return np.asarray(sides[:, 0] * sides[:, 1])
-
-
-def _areas(boxes: Boxes) -> Array | None:
-    areas = boxes.extras.get(_AREA)
-    is_usable = areas is not None and areas.ndim == 1 and areas.dtype.kind in "iuf"
-    return areas if is_usable else None
-
-
-def _set_areas(boxes: Boxes, areas: Array) -> None:
-    dtype = boxes.extras[_AREA].dtype
-    boxes.extras[_AREA] = (areas if dtype.kind == "f" else areas.round()).astype(dtype)

@@ -22,15 +22,15 @@ from tfrecord_lite.detection.fixes import images as image_fixes
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import image_classes
+from tfrecord_lite.detection.resizing import changed_layers, place_masks, scale_areas
 from tfrecord_lite.detection.samples import Sample, image_size, raw_pixels, size_of
 from tfrecord_lite.errors import DecodeError, argument
+from tfrecord_lite.features.images.editing import place_encoded
 from tfrecord_lite.features.images.headers import exif_orientation
-from tfrecord_lite.features.images.pixels import fit_images
+from tfrecord_lite.features.images.pixels import place_array
+from tfrecord_lite.features.images.placement import place
 from tfrecord_lite.features.values import BytesList, object_array
 
-# Keys outside the lists of boxes whose images cover the main image pixel for pixel.
-_MASK_PREFIXES = ("image/segmentation/", "image/panoptic/")
-_EXTRA_CHANNELS = "image/additional_channels/encoded"
 _IMAGE_CONFIDENCE = "image/class/confidence"
 
 
@@ -336,18 +336,17 @@ def _limit_size(sample: Sample, max_side: int, outcome: Outcome) -> None:
     if not sample.encoded or old_size is None or max(old_size) <= max_side:
         return
     size = width, height = image_fixes.size_within(old_size, max_side)
+    placement = place(old_size, size, "stretch")
+
+    def resize(data: bytes, is_mask: bool = False) -> bytes:
+        return place_encoded(data, placement, "nearest" if is_mask else "lanczos")
+
     try:
         if sample.format == "raw":
-            pixels = raw_pixels(sample.encoded, *old_size)
-            resized = fit_images([pixels], (height, width), "stretch").tobytes()
+            resized = place_array(raw_pixels(sample.encoded, *old_size), placement).tobytes()
         else:
-            resized = image_fixes.resize(sample.encoded, size)
-        _change_masks(
-            sample,
-            old_size,
-            lambda data, is_mask: image_fixes.resize(data, size, is_mask=is_mask),
-            lambda masks: image_fixes.resize_array(masks, size),
-        )
+            resized = resize(sample.encoded)
+        _change_masks(sample, old_size, resize, lambda masks: place_masks(masks, placement))
     except DecodeError:
         outcome.warnings.append("the image or a mask cannot be decoded, so it was not scaled")
         return
@@ -356,7 +355,7 @@ def _limit_size(sample: Sample, max_side: int, outcome: Outcome) -> None:
     x_factor, y_factor = width / old_size[0], height / old_size[1]
     for boxes in _all_boxes(sample):
         box_fixes.scale_pixels(boxes, x_factor, y_factor)
-        box_fixes.scale_areas(boxes, x_factor * y_factor)
+        scale_areas(boxes, old_size, size)
     outcome.count("max_side", "images_changed")
     outcome.warnings += [
         f"the image was scaled, but the image of the same size under {key} was not"
@@ -373,24 +372,18 @@ def _change_masks(
 ) -> None:
     """Change every mask and extra channel of this size, or none if one cannot be decoded."""
 
-    def changed(values: Array | BytesList, is_mask: bool) -> BytesList:
-        return BytesList(
-            change_encoded(data, is_mask) if image_size(data) == size else data for data in values
-        )
+    def changed(data: bytes, is_mask: bool) -> bytes:
+        return change_encoded(data, is_mask) if image_size(data) == size else data
 
     masks = []
     for boxes in _all_boxes(sample):
         stored = boxes._stored_masks
         if stored is not None and stored.dtype == object:
-            stored = object_array(changed(stored, True))
+            stored = object_array([changed(data, True) for data in stored])
         elif stored is not None and len(stored) and stored.shape[:0:-1] == size:
             stored = change_floats(stored)
         masks.append(stored)
-    other_images = {
-        key: changed(values, key != _EXTRA_CHANNELS)
-        for key, values in sample.features.items()
-        if isinstance(values, BytesList) and key.startswith((*_MASK_PREFIXES, _EXTRA_CHANNELS))
-    }
+    layers = changed_layers(sample.features, changed)
     for boxes, stored in zip(_all_boxes(sample), masks, strict=True):
         boxes._set_stored_masks(stored)
-    sample.features.update(other_images)
+    sample.features.update(layers)

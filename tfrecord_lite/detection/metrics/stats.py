@@ -14,7 +14,7 @@ from itertools import pairwise
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.detection.checks.geometry import is_in_pixels
+from tfrecord_lite.detection.boxes import is_in_pixels
 from tfrecord_lite.detection.classes import (
     MAX_CLASSES,
     ClassKey,

@@ -8,10 +8,10 @@ import os
 import struct
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,13 +28,19 @@ from tfrecord_lite.features.images.headers import (
     png_chunks,
     png_transparency,
 )
+from tfrecord_lite.features.images.placement import (
+    NUMBERS_PER_CROP,
+    Box,
+    Placement,
+    Size,
+    place,
+    place_randomly,
+)
 from tfrecord_lite.features.numbers import first_out_of_range
-from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, height_and_width
+from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, Resample, height_and_width
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-Resample: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
@@ -115,19 +121,28 @@ def decode_image(data: bytes, mode: str | None = "RGB", max_bytes: int = MAX_IMA
 
 def decode_resized(
     images: Sequence[bytes],
-    size: tuple[int, int],
-    fit: Literal["cover", "pad", "stretch"],
+    size: Size,
+    placement_of: Callable[[int, Size], Placement],
     mode: str = "RGB",
+    resample: Resample = "bilinear",
     max_bytes: int = MAX_IMAGE_BYTES,
 ) -> Array:
-    """Decode and resize on threads, straight into one array `[n, height, width(, channels)]`."""
+    """Decode and resize on threads, straight into one array `[n, height, width(, channels)]`.
+
+    `size` is a width and a height. `placement_of` takes an image's number and its own size.
+    """
     module = pillow()
     module.init()  # Load the format plugins now, and not on several threads at once.
     pixel = np.asarray(module.new(mode, (1, 1)))
-    batch = np.zeros((len(images), *size, *pixel.shape[2:]), pixel.dtype)
+    batch = np.zeros((len(images), *size[::-1], *pixel.shape[2:]), pixel.dtype)
 
     def decode(row: int) -> None:
-        _decode_into(batch[row], images[row], fit, mode, max_bytes)
+        image = open_image(images[row], mode, max_bytes)
+        with decoding_errors():
+            if image.format == "TIFF":  # Older Pillow gives the rotated size only after loading.
+                image.load()
+            placement = placement_of(row, image.size)
+            batch[row][placement.area] = np.asarray(scaled_part(image, placement, resample, mode))
 
     list(thread_map(decode, range(len(images)), threads=decoding_threads(images)))
     return batch
@@ -215,29 +230,6 @@ def _convert(image: Image, mode: str | None) -> Image:
     elif image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")
     return image.convert(mode)
-
-
-def _decode_into(target: Array, data: bytes, fit: str, mode: str, max_bytes: int) -> None:
-    image = open_image(data, mode, max_bytes)
-    if image.format == "TIFF":  # Older Pillow gives the rotated size only after loading.
-        with decoding_errors():
-            image.load()
-    if fit == "pad":
-        target = _padded_area(target, image.height, image.width)
-    height, width = target.shape[:2]
-    # The size that the whole image is scaled to. With "cover", the target is the centre of that.
-    scaled_width, scaled_height = float(width), float(height)
-    if fit == "cover":
-        scaled_width = max(width, image.width * height / image.height)
-        scaled_height = max(height, image.height * width / image.width)
-    with decoding_errors():
-        # A JPEG can be decoded at 1/2, 1/4 or 1/8 of its size, which may be a fractional size.
-        draft = image.draft(None, (math.ceil(scaled_width), math.ceil(scaled_height)))
-        right, bottom = draft[1][2:] if draft else image.size
-        left = right * (1 - width / scaled_width) / 2
-        top = bottom * (1 - height / scaled_height) / 2
-        box = (left, top, right - left, bottom - top)
-        target[...] = np.asarray(resize(_convert(image, mode), (width, height), box=box))
 
 
 def _decode_16_bit_channels(image: Any, data: bytes, header: ImageHeader, max_bytes: int) -> Array:
@@ -345,7 +337,7 @@ def resize(
     size: tuple[int, int],
     resample: Resample = "bilinear",
     *,
-    box: tuple[float, float, float, float] | None = None,
+    box: Box | None = None,
     reducing_gap: float | None = None,
 ) -> Image:
     """A copy of this width and height. All resizing is done here. The options are Pillow's."""
@@ -359,13 +351,35 @@ def resize(
     return image.resize(size, pillow().Resampling[resample.upper()], box, reducing_gap)
 
 
-def resize_array(array: Array, size: tuple[int, int], resample: Resample = "bilinear") -> Array:
+def scaled_part(
+    image: Image, placement: Placement, resample: Resample, mode: str | None = None
+) -> Image:
+    """The part of an image that is kept, at its new size and in `mode`, without the padding."""
+    draft = None
+    if resample != "nearest":
+        # A JPEG can be decoded at 1/2, 1/4 or 1/8 of its size, which may be a fractional size.
+        (left, top, right, bottom), (width, height) = placement.crop, placement.scaled
+        needed = width / (right - left), height / (bottom - top)
+        draft = image.draft(None, _whole_pixels(*needed))
+    box = placement.box(*(draft[1][2:] if draft else image.size))
+    return resize(_convert(image, mode), placement.scaled, resample, box=box)
+
+
+def _whole_pixels(width: float, height: float) -> Size:
+    """Round up, but not for an error in the last digits of a float."""
+    return math.ceil(round(width, 6)), math.ceil(round(height, 6))
+
+
+def resize_array(
+    array: Array, size: Size, resample: Resample = "bilinear", box: Box | None = None
+) -> Array:
     """`resize` for an array `[height, width(, channels)]`. Types but uint8 go through float32."""
-    if array.shape[1::-1] == size:
-        return array
+    left, top, right, bottom = (round(edge, 6) for edge in box or (0, 0, *array.shape[1::-1]))
+    if (right - left, bottom - top) == size and left % 1 == top % 1 == 0:
+        return array[int(top) : int(bottom), int(left) : int(right)]
 
     def resized(plane: Array) -> Array:
-        return np.asarray(resize(pillow().fromarray(plane), size, resample))
+        return np.asarray(resize(pillow().fromarray(plane), size, resample, box=box))
 
     if array.dtype == np.uint8 and array.shape[2:] in ((), (3,)):
         return resized(array)
@@ -374,63 +388,83 @@ def resize_array(array: Array, size: tuple[int, int], resample: Resample = "bili
     return (result if array.dtype.kind == "f" else np.rint(result)).astype(array.dtype, copy=False)
 
 
+def place_array(array: Array, placement: Placement, resample: Resample = "bilinear") -> Array:
+    """A new array in which this one is cropped, scaled and padded."""
+    placed = np.zeros(placement.size[::-1] + array.shape[2:], array.dtype)
+    box = placement.box(array.shape[1], array.shape[0])
+    placed[placement.area] = resize_array(array, placement.scaled, resample, box)
+    return placed
+
+
 def fit_images(
-    images: Iterable[ArrayLike],
+    images: Iterable[ArrayLike | bytes],
     size: tuple[int, int],
-    how: Literal["crop", "pad", "stretch"] = "crop",
+    how: Literal["crop", "cover", "pad", "stretch", "random"] = "crop",
+    *,
+    rng: np.random.Generator | None = None,
+    scale: tuple[float, float] = (0.08, 1),
+    ratio: tuple[float, float] = (3 / 4, 4 / 3),
 ) -> Array:
     """Stack images of different sizes into one array.
 
     Args:
-        images: Arrays `[height, width]` or `[height, width, channels]`, all with the same type
-            and channels.
+        images: Encoded images, which are decoded to RGB as `Image(size=)` does. Or arrays
+            `[height, width]` or `[height, width, channels]`, all with the same type and channels.
         size: The height and width of the result.
-        how: "crop" takes the centre, and first scales up an image that is too small. "pad" scales
-            the image to fit, and centres it on zeros. "stretch" resizes it to exactly `size`.
+        how: "crop" takes the centre, and first scales up an image that is too small. "cover"
+            scales the image until it fills the size, and takes the centre. "pad" scales it to fit,
+            and centres it on zeros. "stretch" resizes it to exactly `size`. "random" resizes a
+            random part of each image.
+        rng: The generator for "random", such as the one that `augment` gets. Without one, every
+            call gives other crops.
+        scale: For "random", the least and greatest share of the image's area that the part has.
+        ratio: For "random", the least and greatest width of the part divided by its height.
 
     Returns:
         An array `[n, height, width]` or `[n, height, width, channels]`, of the images' type.
 
     Raises:
         ValueError: An argument is invalid, or the images differ in type or channels.
+        DecodeError: An encoded image is damaged, or is not an image.
 
     Example:
-        batch = tfr.fit_images(columns["image"], (224, 224), how="pad")
+        batch = tfr.fit_images(columns["image"], (224, 224), how="random", rng=rng)
     """
-    if how not in ("crop", "pad", "stretch"):
-        raise ValueError(f'how must be "crop", "pad" or "stretch", not {how!r}')
-    height, width = height_and_width(size)
-    arrays = [np.asarray(image) for image in images]
+    if how not in (ways := ("crop", "cover", "pad", "stretch", "random")):
+        raise ValueError(f"how must be one of {ways}, not {how!r}")
+    if not isinstance(rng, np.random.Generator | None):
+        raise TypeError(f"rng takes a generator, such as np.random.default_rng(0), not {rng!r}")
+    if np.shape(scale) != (2,) or not 0 < scale[0] <= scale[1] <= 1:
+        raise ValueError(f"scale must be (low, high) with 0 < low <= high <= 1, not {scale!r}")
+    if np.shape(ratio) != (2,) or not 0 < ratio[0] <= ratio[1] < math.inf:
+        raise ValueError(f"ratio must be (low, high) with 0 < low <= high, not {ratio!r}")
+    new = height_and_width(size)[::-1]
+    items = list(images)
+    if how == "random":
+        # Drawn here, so that the crops do not depend on the order in which threads run.
+        numbers = np.random.default_rng(rng).random((len(items), NUMBERS_PER_CROP)).tolist()
+
+    def placement_of(number: int, old: Size) -> Placement:
+        if how == "random":
+            return place_randomly(old, new, scale, ratio, numbers[number])
+        return place(old, new, how)
+
+    encoded = [bytes(item) for item in items if isinstance(item, bytes | bytearray | memoryview)]
+    if items and len(encoded) == len(items):
+        return decode_resized(encoded, new, placement_of)
+    arrays = [np.asarray(item) for item in items]
     first = arrays[0] if arrays else np.zeros((1, 1, 3), np.uint8)
-    fitted = np.zeros((len(arrays), height, width, *first.shape[2:]), first.dtype)
-    for number, (array, target) in enumerate(zip(arrays, fitted, strict=True)):
+    fitted = np.zeros((len(arrays), *new[::-1], *first.shape[2:]), first.dtype)
+    for number, array in enumerate(arrays):
         if array.ndim not in (2, 3) or not array.size:
             raise ValueError(
                 f"image {number} has shape {array.shape}, not (height, width[, channels]). "
-                "Read it with Image(), or with Raw and a shape."
+                "Read all images as bytes, with Image(), or with Raw and a shape."
             )
         if (array.shape[2:], array.dtype) != (first.shape[2:], first.dtype):
             raise ValueError(
                 f"image {number} is {array.dtype} {array.shape}, but image 0 is "
                 f"{first.dtype} {first.shape}: all need the same type and channels"
             )
-        rows, columns = array.shape[:2]
-        kept, area = array, _padded_area(target, rows, columns) if how == "pad" else target
-        if how == "crop":
-            # Cropping before scaling up keeps a long thin image from becoming a huge one.
-            scale = max(height / rows, width / columns, 1)
-            kept = _centre(array, height / scale, width / scale)
-        area[...] = resize_array(kept, (area.shape[1], area.shape[0]))
+        fitted[number] = place_array(array, placement_of(number, (array.shape[1], len(array))))
     return fitted
-
-
-def _padded_area(target: Array, rows: int, columns: int) -> Array:
-    """The largest centred part of `target` that has the aspect ratio of `rows` by `columns`."""
-    scale = min(target.shape[0] / rows, target.shape[1] / columns)
-    return _centre(target, rows * scale, columns * scale)
-
-
-def _centre(array: Array, height: float, width: float) -> Array:
-    rows, columns = max(round(height), 1), max(round(width), 1)
-    top, left = (array.shape[0] - rows) // 2, (array.shape[1] - columns) // 2
-    return array[top : top + rows, left : left + columns]

@@ -56,7 +56,8 @@ class Masked:
             A new tensor.
 
         Raises:
-            ValueError: `fill` is out of range for the column's integer type.
+            ValueError: `fill` is out of range for the column's integer type, or is a float and
+                the result would round an integer.
         """
         _check_fill(fill, self.values)
         return torch.where(self.present, self.values, fill if fill else self.values.new_zeros(()))
@@ -155,7 +156,8 @@ class Ragged:
         Raises:
             TypeError: The values are text or bytes.
             ValueError: A row is longer than `length` and `truncate` is false, `fill` is out of
-                range for the column's integer type, or the values are tensors of several shapes.
+                range for the column's integer type or is a float that would make an integer be
+                rounded, or the values are tensors of several shapes.
         """
         mask, lengths, values = self.mask(length=length), self.lengths, self.values
         length = mask.shape[1]
@@ -268,7 +270,8 @@ class _TensorList(list[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         tensors = [item for item in self if item is not None]
-        kinds = {item.dtype if isinstance(item, torch.Tensor) else None for item in tensors}
+        # Joining would lose a subclass, such as those of torchvision.
+        kinds = {item.dtype if type(item) is torch.Tensor else None for item in tensors}
         if len(kinds) != 1 or None in kinds:
             return list, ([*self],)
         shapes = [None if item is None else item.shape for item in self]
@@ -319,8 +322,16 @@ def _pinned(value: Any) -> Any:
 
 
 def _check_fill(fill: float, values: torch.Tensor) -> None:
-    """PyTorch would silently turn -1 into 255."""
-    if isinstance(fill, int) and not values.is_floating_point() and values.dtype != torch.bool:
+    """PyTorch would silently turn -1 into 255, and round large integers to suit a float."""
+    if not fill or values.is_floating_point() or values.is_complex() or values.dtype == torch.bool:
+        return
+    dtype = torch.result_type(values, fill)
+    if not dtype.is_floating_point:
         limits = torch.iinfo(values.dtype)
         if not limits.min <= fill <= limits.max:
             raise ValueError(f"fill={fill!r} does not fit the column's type, {values.dtype}")
+    elif len(rounded := values[values.to(dtype).to(values.dtype) != values]):
+        raise ValueError(
+            f"fill={fill!r} makes the result {dtype}, which would round {int(rounded[0])}. "
+            "Give an integer as the fill."
+        )

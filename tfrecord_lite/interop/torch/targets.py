@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,16 +12,21 @@ import torch
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._wording import location
-from tfrecord_lite.detection.boxes import Boxes
+from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, Boxes
+from tfrecord_lite.detection.classes import box_classes, class_id, counted_from_one
+from tfrecord_lite.detection.parse import counts_from_zero
+from tfrecord_lite.detection.resizing import place_masks
 from tfrecord_lite.detection.samples import Sample
-from tfrecord_lite.features.images.pixels import resize_array
+from tfrecord_lite.features.images.placement import Placement
 from tfrecord_lite.interop.torch.columns import as_tensors
 
 
 def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
     """Convert a sample to the `(image, target)` that torchvision's detection models take.
 
-    Boxes and labels are passed on as stored: none is clamped, dropped or renumbered.
+    No box is clamped or dropped. A class has the id that the sample's label map gives its name, or
+    else its stored id. The classes of TFDS count from 0, which is the background in torchvision,
+    so 1 is added to them.
 
     Args:
         sample: A sample from `detection.read` or `detection.Dataset`.
@@ -27,10 +34,12 @@ def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
     Returns:
         The image, as float32 `[3, height, width]` from 0 to 1, and the target. The target has
         `boxes` in pixels, `labels`, `area`, `iscrowd` and `image_id`, and also `masks` and
-        `keypoints` if they are stored.
+        `keypoints` if they are stored. Where torchvision is installed, the image, the boxes and the
+        masks are its `tv_tensors`, which `transforms.v2` changes together.
 
     Raises:
-        ValueError: The sample has no image, or a box has no class id.
+        ValueError: The sample has no image, or a box has no class id or a class that the label
+            map lacks.
 
     Example:
         pairs = detection.Dataset("train.tfrecord").map(tfrt.to_torchvision)
@@ -53,15 +62,44 @@ def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
         "iscrowd": (truth.extras.get("is_crowd", np.zeros(len(truth))) != 0).astype(np.uint8),
     }
     if truth.masks is not None:
-        target["masks"] = _resized(truth.masks, height, width)
+        # Masks may be stored at a different size from the image.
+        masks = place_masks(truth.masks, Placement((width, height), (width, height)))
+        target["masks"] = masks.view(np.uint8)
     if truth.keypoints is not None:
         target["keypoints"] = _keypoints(truth, truth.keypoints, height, width)
     image = np.divide(pixels.transpose(2, 0, 1), 255, dtype=np.float32, order="C")
-    return as_tensors(image), as_tensors(target)
+    tensor, tensors = as_tensors(image), as_tensors(target)
+    if tv := _tv_tensors():
+        tensor = tv.Image(tensor)
+        tensors["boxes"] = tv.BoundingBoxes(
+            tensors["boxes"], format="XYXY", canvas_size=(height, width)
+        )
+        if "masks" in tensors:
+            tensors["masks"] = tv.Mask(tensors["masks"])
+    return tensor, tensors
+
+
+@cache
+def _tv_tensors() -> Any:
+    """The module, or None. It is imported late, because torchvision is slow to import."""
+    try:
+        from torchvision import tv_tensors
+    except ImportError:
+        return None
+    return tv_tensors
 
 
 def _labels(sample: Sample) -> Array:
-    labels, names = sample.truth.labels, sample.truth.names
+    truth, label_map = copy.copy(sample.truth), sample.label_map
+    truth._validate()
+    has_both_lists = truth._filled is None and truth.names is not None
+    # A list that was filled in on reading is out of date if the other one has changed since.
+    if read_with := truth._clear_filled_classes():
+        truth._fill_classes(read_with)
+    labels, names = truth.labels, truth.names
+    if label_map and has_both_lists:
+        ids = (class_id(name, id, label_map) if name else id for name, id in box_classes(truth))
+        labels = np.array([UNKNOWN_LABEL if id is None else id for id in ids], np.int64)
     if labels is None:
         raise ValueError(
             f"{_location(sample)} has boxes without class ids. If it has class names, read it "
@@ -74,7 +112,7 @@ def _labels(sample: Sample) -> Array:
             f"{_location(sample)}: box {row}{name} has the class id {labels[row]}. If the label "
             "map lacks that class, add it; `tfrecord-lite check` lists all such boxes."
         )
-    return labels.copy()
+    return counted_from_one(labels) if counts_from_zero(sample) else labels
 
 
 def _image_id(sample: Sample) -> int:
@@ -83,14 +121,6 @@ def _image_id(sample: Sample) -> int:
         return int(sample.source_id)
     names = repr((sample.source_id, sample.filename)).encode()
     return int.from_bytes(hashlib.sha256(names + (sample.encoded or b"")).digest()[:7], "big")
-
-
-def _resized(masks: Array, height: int, width: int) -> Array:
-    """Masks may be stored at a different size from the image."""
-    if not masks.size:
-        return np.zeros((len(masks), height, width), np.uint8)
-    size = width, height
-    return np.stack([resize_array(mask, size, "nearest") for mask in masks.view(np.uint8)])
 
 
 def _keypoints(truth: Boxes, points: Array, height: int, width: int) -> Array:
