@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import tfrecord_lite as tfr
 from tests.datasets.numbered import COMPRESS, few_descriptors, write_numbered
 from tests.frames import Pipe, flipped, framed, salvage, starts_of, until_error
+from tfrecord_lite.datasets import lanes
 from tfrecord_lite.datasets.order import shuffling
 
 UNEQUAL = [12000, 3000, 800, 300, 100]
@@ -64,6 +65,67 @@ def test_every_window_has_the_class_proportions(tmp_path, counts, shards, compre
     assert worst_deviation(tfr.read_records(tmp_path), counts) > 10
 
 
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("layout", ["sorted", "alternating", "a file per class"])
+def test_every_rank_gets_a_fair_sample(tmp_path, layout, compression):
+    payloads = [bytes([n // 3000]) + b"%05d" % n for n in range(12000)]
+    if layout == "alternating":
+        payloads.sort(key=lambda payload: int(payload[1:]) % 3000)
+    size = 3000 if layout == "a file per class" else 12000
+    for start in range(0, 12000, size):
+        data = framed(payloads[start : start + size])
+        (tmp_path / f"class{start}").write_bytes(COMPRESS[compression](data))
+    parts = [shuffled(tmp_path, 0, (rank, 2), buffer_records=200) for rank in range(2)]
+    assert sorted(parts[0] + parts[1]) == sorted(payloads)
+    assert max(worst_deviation(part, [1] * 4) for part in parts) < 4
+    assert set(shuffled(tmp_path, 0, (0, 2), buffer_records=200, epoch=1)) != set(parts[0])
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_hundreds_of_class_files_are_read_side_by_side(tmp_path, compression):
+    for label in range(256):
+        data = framed([bytes([label])] * 20)
+        (tmp_path / f"class{label}").write_bytes(COMPRESS[compression](data))
+    with few_descriptors(40):
+        assert len(set(shuffled(tmp_path, buffer_records=10)[:512])) > 240
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize(
+    ("files", "compression"), [(1, None), (1, "gzip"), (40, None), (40, "gzip")]
+)
+def test_short_epochs_reach_every_part(tmp_path, files, compression):
+    from tfrecord_lite.interop import torch as tfrt
+
+    tfr.write(
+        tmp_path / "a", ({"n": n} for n in range(4000)), shards=files, compression=compression
+    )
+    shuffle = tfr.Shuffle(0, buffer_records=20, readers=40)
+    stream, seen = (
+        tfrt.Stream(tmp_path, {"n": int}, batch_size=100, steps=8, shuffle=shuffle),
+        set(),
+    )
+    for epoch in range(10):
+        stream.set_epoch(epoch)
+        seen.update(n for batch in stream for n in batch["n"].tolist())
+    assert len(seen) > 3300  # Ten random fifths hold 3,570 on average.
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("byte", [2, 13], ids=["header", "payload"])
+def test_damage_in_a_file_that_is_cut_is_reported_once(tmp_path, compression, byte):
+    payloads = [b"%04d" % n for n in range(400)]
+    offset = starts_of(payloads)[149]
+    data = flipped(framed(payloads), (offset + byte) * 8)
+    (tmp_path / "a").write_bytes(COMPRESS[compression](data))
+    shuffle = tfr.Shuffle(0, buffer_records=5)
+    parts = [salvage(tmp_path, shuffle=shuffle, shard=(rank, 3)) for rank in range(3)]
+    assert [(e.index, e.offset) for _, errors in parts for e in errors] == [(149, offset)]
+    assert sorted(p for part, _ in parts for p in part) == payloads[:149] + payloads[150:]
+    with pytest.raises(tfr.CorruptRecordError, match="record 149"):
+        tfr.count(tmp_path, shuffle=shuffle)
+
+
 def in_two_members(data):
     return gzip.compress(data[: len(data) // 2], 1) + gzip.compress(data[len(data) // 2 :], 1)
 
@@ -77,7 +139,7 @@ def test_large_gzip_files_end_together(tmp_path, compress):
 
 @settings(max_examples=40)
 @given(
-    counts=st.lists(st.integers(0, 12), min_size=1, max_size=24),
+    counts=st.lists(st.integers(0, 12), min_size=1, max_size=40),
     world=st.integers(1, 12),
     readers=st.none() | st.integers(1, 6),
 )
@@ -86,9 +148,9 @@ def test_shards_partition_the_records(tmp_path_factory, counts, world, readers):
     everything = write_numbered(folder, counts)
     parts = [list(tfr.read_records(folder, shard=(rank, world))) for rank in range(world)]
     assert sorted(payload for part in parts for payload in part) == sorted(everything)
-    for rank, part in enumerate(parts if readers else ()):
-        mixed = shuffled(folder, rank, (rank, world), readers=readers, buffer_records=5)
-        assert sorted(mixed) == sorted(part)
+    options = {"readers": readers or 1024, "buffer_records": 5}
+    parts = [shuffled(folder, 3, (rank, world), **options) for rank in range(world)]
+    assert sorted(payload for part in parts for payload in part) == sorted(everything)
 
 
 @pytest.mark.parametrize(("files", "world"), [(1, 4), (3, 4), (10, 8), (8, 4), (20, 32)])
@@ -134,8 +196,9 @@ def test_the_order_does_not_depend_on_blocks_or_folder(tmp_path, monkeypatch, op
     (here := tmp_path / "run1").mkdir()
     write_numbered(here, [2500, 40, 900, 0, 300])
     expected = shuffled(here, **options)
-    for name in ("_TOTAL_BLOCK_BYTES", "_TOTAL_READ_AHEAD_BYTES", "_MIN_BLOCK_BYTES"):
-        monkeypatch.setattr(shuffling, name, 333)
+    monkeypatch.setattr(shuffling, "_TOTAL_READ_AHEAD_BYTES", 333)
+    for name in ("_TOTAL_BLOCK_BYTES", "_MIN_BLOCK_BYTES"):
+        monkeypatch.setattr(lanes, name, 333)
     assert shuffled(shutil.move(here, tmp_path / "moved"), **options) == expected
 
 
@@ -145,9 +208,7 @@ def test_short_reads_give_the_same_order(tmp_path):
     whole = shuffled([Pipe(part) for part in data], buffer_records=16)
     assert shuffled([Pipe(part, 7) for part in data], buffer_records=16) == whole
     assert sorted(whole) == sorted(everything)
-    assert shuffled(Pipe(data[0], 7), buffer_records=16) == shuffled(
-        tmp_path / "part-00000", buffer_records=16
-    )
+    assert shuffled(Pipe(data[0], 7)) == shuffled(tmp_path / "part-00000")
 
 
 def test_all_readers_agree_and_resume_by_skipping(tmp_path):

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,12 @@ from tfrecord_lite import detection
 from tfrecord_lite.interop import jsonl, tfds
 
 STORED, STORED_2 = VERSIONS = [Path(__file__).parent / f"version_{n}" for n in (1, 2)]
+# Each has a line in the changelog.
+CHANGED_DEFAULTS = {
+    ("Shuffle", "buffer_records"): "262144",
+    ("Shuffle", "buffer_bytes"): "134217728",
+    ("Shuffle", "readers"): "1024",
+}
 
 
 def pinned(name):
@@ -48,7 +55,8 @@ def test_every_call_is_still_valid(place, released):
             assert current[position][:2] == [name, kind]
         elif name not in by_name and current[-1][1] == "VAR_KEYWORD":
             continue
-        assert default is None or by_name[name][1] == default
+        expected = CHANGED_DEFAULTS.get((found.__name__, name), default)
+        assert default is None or by_name[name][1] == expected
         del by_name[name]
     added = [name for name, (kind, default) in by_name.items() if default is None]
     assert [name for name in added if not by_name[name][0].startswith("VAR_")] == []
@@ -153,7 +161,9 @@ def test_a_seed_gives_the_same_splits():
 
 
 @pytest.mark.extras
-@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*set_vital")
+@pytest.mark.filterwarnings(
+    "ignore:This DataLoader will create", "ignore:.*set_vital", "ignore:.*restarts its epoch"
+)
 @pytest.mark.parametrize(
     "name",
     [pytest.param(n, marks=[pytest.mark.newest] * ("torchdata" in n)) for n in values.LOADERS],
@@ -161,6 +171,14 @@ def test_a_seed_gives_the_same_splits():
 def test_a_stored_loader_state_resumes(name):
     dataset, loader = values.loader(name, f"{STORED_2}/ids@2")
     state = pickle.loads((STORED_2 / f"{name}.pickle").read_bytes())
-    (loader if "torchdata" in name else dataset).load_state_dict(state)
+    resumed = loader if "torchdata" in name else dataset
+    if "shuffled_stream" in name:
+        # With workers, it is they that warn.
+        with nullcontext() if "workers" in name else pytest.warns(match="restarts its epoch"):
+            resumed.load_state_dict(state)
+        ids = sorted(n for batch in loader for n in batch["id"].tolist())
+        assert ids == sorted(row["id"] for row in tfr.read(f"{STORED_2}/ids@2", {"id": int}))
+        return
+    resumed.load_state_dict(state)
     rest = json.loads((STORED_2 / "states.json").read_text())[name]["rest"]
     assert [batch["id"].tolist() for batch in loader] == rest

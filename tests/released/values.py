@@ -52,7 +52,7 @@ def values():
         "ragged": tfr.Ragged(tfr.Ragged([1, 2, 3], [0, 1, 3]), [0, 2, 2]),
         "bytes": tfr.BytesList([b"a", b""]),
         "steps": tfr.FeatureList([np.arange(2), None]),
-        "shuffle": tfr.Shuffle(7, epoch=2, buffer_records=10),
+        "shuffle": tfr.Shuffle(7, epoch=2, buffer_records=10, buffer_bytes=2**30, readers=64),
         "label_map": detection.LabelMap({1: "cat", 7: "dög"}),
         "boxes": boxes,
         "sample": detection.Sample(np.full((4, 6, 3), 9, np.uint8), truth=boxes, filename="a.png"),

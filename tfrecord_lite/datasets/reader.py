@@ -27,12 +27,12 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.batching import LARGE_RECORD_BYTES, decode_batches, located
-from tfrecord_lite.datasets.decompress import inflated_size
 from tfrecord_lite.datasets.index import indexed_bounds
 from tfrecord_lite.datasets.key_edits import KeyEdits
+from tfrecord_lite.datasets.lanes import ShuffledPass
 from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.datasets.order.sharding import FileShard, assign_files
-from tfrecord_lite.datasets.order.shuffling import Shuffle, shuffled_events
+from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.read_options import (
     FILE_START,
     Event,
@@ -48,7 +48,7 @@ from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES
-from tfrecord_lite.storage.files import LocalFile, RecordFile, take_fingerprints
+from tfrecord_lite.storage.files import LocalFile, take_fingerprints
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -284,7 +284,9 @@ class RecordReader:
         *,
         selection: Selection | None = None,
         edits: KeyEdits | None = None,
+        may_stop: bool = False,
     ) -> None:
+        """`may_stop` says that only the start of a shuffled pass may be used."""
         self._selection = selection or Selection()
         self._edits = edits
         self._rank, world = options.shard or (0, 1)
@@ -293,17 +295,20 @@ class RecordReader:
         self.files = find_files(source, options.storage_options)
         self.is_repeatable = all(file.is_repeatable for file in self.files)
         self.search = KeySearch.of_files(self.files, options)
-        self._shards = assign_files(self.files, self._rank, world)
+        self._shuffled = None
+        if options.shuffle:
+            self._shuffled = ShuffledPass(self.files, options, options.shuffle, may_stop=may_stop)
+            self._shards = self._shuffled.shards
+        else:
+            self._shards = assign_files(self.files, self._rank, world)
         take_fingerprints(shard.file for shard in self._shards)
 
     def events(
         self, block_bytes: int = BLOCK_BYTES, start: _Start = _SOURCE_START
     ) -> Iterator[Event]:
         """Blocks of valid records, and the errors between them. `on_corrupt` is not applied."""
-        if shuffle := self.options.shuffle:
-            return shuffled_events(
-                self._shards, shuffle, self._rank, self._scan_for_shuffle, inflated_size
-            )
+        if self._shuffled:
+            return self._shuffled.events()
         return chain.from_iterable(
             self._scan(shard, block_bytes, start.record if number == 0 else FILE_START)
             for number, shard in enumerate(self._shards[start.file :])
@@ -402,13 +407,6 @@ class RecordReader:
                     yield event
             elif own := shard.select(event):
                 yield own
-
-    def _scan_for_shuffle(self, file: RecordFile, block_bytes: int) -> Iterator[Event]:
-        """Raises an error that stops the reading, so that the shuffle empties its buffer first."""
-        for event in self.options.scan(file, block_bytes):
-            if not isinstance(event, Block) and self.options.on_corrupt == "raise":
-                raise event
-            yield event
 
     def _needs_prefetch(self) -> bool:
         """The system prefetches an uncompressed local file itself, faster than a thread does."""

@@ -253,6 +253,36 @@ class LocalStream(io.RawIOBase):
         super().close()
 
 
+class RangeStream(io.RawIOBase):
+    """Reads a file up to `stop`. It keeps nothing open between reads, and never reads ahead."""
+
+    def __init__(self, file: RecordFile, stop: int | None) -> None:
+        self._file, self._stop, self._position = file, stop, 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size() or 0}
+        self._position = origins[whence] + offset
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer)
+        if self._stop is not None:
+            view = view[: max(self._stop - self._position, 0)]
+        if not len(view):
+            return 0
+        if isinstance(self._file, LocalFile):
+            # Unlike `read_range`, this notices a file that was replaced.
+            with self._file.open() as stream:
+                stream.seek(self._position)
+                count: int = stream.readinto(view)
+        else:
+            data = self._file.read_range(self._position, self._position + len(view))
+            count = len(data)
+            view[:count] = data
+        self._position += count
+        return count
+
+
 class StreamFile(RecordFile):
     """A stream that the user opened. It is read from its current position, and left open."""
 

@@ -16,6 +16,17 @@ from tfrecord_lite._arrays import Array, Positions
 _CHUNK_SIZE = 1 << 15
 
 
+def numbers_at(key: int, places: Array) -> Array:
+    """The 64-bit numbers at `places` in the stream that has this key."""
+    state: Array = places.astype(np.uint64, copy=False) * np.uint64(0x9E3779B97F4A7C15)
+    state += np.uint64(key)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(factor)
+    state ^= state >> np.uint64(31)
+    return state
+
+
 class SplitMix64:
     """A stream of random numbers, seeded by a purpose and labels such as the seed and epoch.
 
@@ -24,20 +35,14 @@ class SplitMix64:
 
     def __init__(self, purpose: str, *labels: int) -> None:
         digest = hashlib.sha256(" ".join([purpose, *map(str, labels)]).encode()).digest()
-        self._key = np.uint64(int.from_bytes(digest[:8], "little"))
+        self._key = int.from_bytes(digest[:8], "little")
         self._taken = 0
 
     def take(self, count: int) -> Array:
         """The next `count` 64-bit numbers. They don't depend on how many are taken at a time."""
         state = np.arange(self._taken, self._taken + count, dtype=np.uint64)
         self._taken += count
-        state *= np.uint64(0x9E3779B97F4A7C15)
-        state += self._key
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            state ^= state >> np.uint64(shift)
-            state *= np.uint64(factor)
-        state ^= state >> np.uint64(31)
-        return state
+        return numbers_at(self._key, state)
 
     def fractions(self, count: int) -> Array:
         """The next `count` numbers as floats in [0, 1)."""

@@ -1,9 +1,8 @@
 """Shuffling a stream, in two stages: interleave the files, then pass records through a buffer.
 
-Interleaving spreads each file evenly over the pass. The files are grouped into lanes, and each lane
-reads its files sequentially. A record's time is the fraction of its lane's bytes that come before
-it, from 0 to 1. The lanes are merged by time. Times depend only on the files and the seed, so the
-order does not depend on block sizes or on how fast the bytes arrive.
+Interleaving spreads each lane (see `datasets/lanes.py`) evenly over the pass. A record's time is the
+fraction of its lane's bytes that come before it, from 0 to 1. The lanes are merged by time. Times
+depend only on the files and the seed, so the order does not depend on how the bytes arrive.
 
 The buffer then releases a random subset of its records whenever it is full.
 """
@@ -11,58 +10,46 @@ The buffer then releases a random subset of its records whenever it is full.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array, Positions, offsets_of, padded
 from tfrecord_lite.datasets.order.random import SplitMix64
-from tfrecord_lite.datasets.order.sharding import FileShard, assign_lanes
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.blocks import Block, Payloads
-from tfrecord_lite.framing.checksums import FRAME_BYTES
 from tfrecord_lite.framing.scanner import BLOCK_BYTES
-from tfrecord_lite.storage.files import RecordFile
 
-# Scans a file in blocks of a given size. It yields the errors to skip, and raises any other.
-Scan: TypeAlias = Callable[[RecordFile, int], Iterator[Block | CorruptRecordError]]
-# Gives a file's uncompressed size, or None if it cannot be known.
-Measure: TypeAlias = Callable[[RecordFile], int | None]
+# This much memory is divided among the lanes, in proportion to their sizes.
+_TOTAL_READ_AHEAD_BYTES = 8 << 20
 
-# These two amounts of memory are divided among the lanes, in proportion to their sizes.
-_TOTAL_BLOCK_BYTES = 16 << 20
-_TOTAL_READ_AHEAD_BYTES = 4 << 20
-_MIN_BLOCK_BYTES = 32 << 10
-
-# The constants below affect the order: never change them.
-# The size assumed for a stream when no file has a known size.
-_DEFAULT_FILE_BYTES = 1 << 20
+# The constants below affect the order.
 # A full buffer releases half of its records. If they are large, it releases only about this many
 # bytes, so that reading stays steady, but always at least one record in `_MAX_RELEASES`.
 _RELEASE_BYTES = 4 << 20
-_MAX_RELEASES = 16
+_MAX_RELEASES = 8
 
 
 @dataclass(frozen=True)
 class Shuffle:
     """The settings with which a streaming reader shuffles.
 
-    Several files are read at once, each at a pace that spreads it over the whole pass. The records
-    then go through a buffer, which they leave in random order. The same files and settings always
-    give the same order.
+    The source is read in many places at once, each at a pace that spreads it over the whole pass.
+    The records then go through a buffer, which they leave in random order. The same files and
+    settings always give the same order.
 
     Args:
         seed: Any integer.
-        epoch: Gives another order for each pass over the data.
+        epoch: Gives another order, and other shards, for each pass over the data.
         buffer_records: The most records that the buffer holds. With 1, the files are only
             interleaved.
         buffer_bytes: The most payload bytes that the buffer holds.
-        readers: The most files that are open at once.
+        readers: The most places that are read at once. At most 64 local files are kept open.
 
     Raises:
         TypeError: An argument is not an integer.
@@ -76,9 +63,9 @@ class Shuffle:
 
     seed: int
     epoch: int = field(default=0, kw_only=True)
-    buffer_records: int = field(default=2048, kw_only=True)
-    buffer_bytes: int = field(default=2**30, kw_only=True)
-    readers: int = field(default=64, kw_only=True)
+    buffer_records: int = field(default=2**18, kw_only=True)
+    buffer_bytes: int = field(default=2**27, kw_only=True)
+    readers: int = field(default=1024, kw_only=True)
 
     def __post_init__(self) -> None:
         minimums = {"seed": None, "epoch": 0, "buffer_records": 1, "buffer_bytes": 1, "readers": 1}
@@ -86,14 +73,26 @@ class Shuffle:
             object.__setattr__(self, name, check_int(name, getattr(self, name), minimum))
 
 
+class TimedBlock(NamedTuple):
+    block: Block
+    times: Array
+    # Includes the records of other ranks.
+    bytes_read: int
+
+
 def shuffled_events(
-    shards: list[FileShard], shuffle: Shuffle, rank: int, scan: Scan, measure: Measure
+    lanes: Sequence[tuple[Generator[TimedBlock | CorruptRecordError, None, None], float]],
+    total_bytes: float,
+    shuffle: Shuffle,
+    rank: int,
 ) -> Iterator[Block | CorruptRecordError]:
-    """Blocks of shuffled records, and the errors to skip. The buffer is emptied before a raise."""
-    labels = (shuffle.seed, shuffle.epoch, rank)
-    buffer = _Buffer(shuffle, SplitMix64("buffer", *labels))
+    """Blocks of shuffled records, and the errors to skip. The buffer is emptied before a raise.
+
+    Each lane comes with its share of `total_bytes`.
+    """
+    buffer = _Buffer(shuffle, SplitMix64("buffer", shuffle.seed, shuffle.epoch, rank))
     try:
-        for event in _interleave(shards, shuffle.readers, labels, scan, measure):
+        for event in _interleave(lanes, total_bytes):
             if isinstance(event, RecordArray):
                 yield from buffer.push(event)
             else:
@@ -162,89 +161,38 @@ class RecordArray:
         return self.payloads, self.sizes, self.paths, self.indexes
 
 
-class _TimedBlock(NamedTuple):
-    block: Block
-    times: Array
-    # Includes the records of other ranks.
-    bytes_read: int
-
-
 def _interleave(
-    shards: list[FileShard], max_lanes: int, labels: tuple[int, ...], scan: Scan, measure: Measure
+    readers: Sequence[tuple[Generator[TimedBlock | CorruptRecordError, None, None], float]],
+    total_bytes: float,
 ) -> Iterator[RecordArray | CorruptRecordError]:
-    sizes = [shard.file.size() for shard in shards]
-    known = [size for size in sizes if size]
-    mean_size = sum(known) // len(known) if known else _DEFAULT_FILE_BYTES
-    weights = [mean_size if size is None else size + 1 for size in sizes]
-    groups = assign_lanes([shard.file for shard in shards], weights, max_lanes)
-
     with ExitStack() as stack:
-        lanes, total = [], sum(weights)
-        for number, group in enumerate(groups):
-            random = SplitMix64("lane", *labels, number)
-            order = [group[at] for at in random.permutation(len(group)).tolist()]
-            weighted = [(shards[at], weights[at]) for at in order]
-            fraction = sum(weights[at] for at in group) / total
-            block_bytes = int(fraction * _TOTAL_BLOCK_BYTES)
-            block_bytes = min(max(block_bytes, _MIN_BLOCK_BYTES), BLOCK_BYTES)
-            # A single lane has no other to keep pace with, so its files need not be measured.
-            events = _read_lane(
-                weighted, random, block_bytes, scan, measure if len(groups) > 1 else lambda _: None
-            )
-            stack.enter_context(closing(events))
-            lanes.append(_Lane(events, fraction * _TOTAL_READ_AHEAD_BYTES))
-        yield from _merge(lanes)
-
-
-def _read_lane(
-    weighted: list[tuple[FileShard, int]],
-    random: SplitMix64,
-    block_bytes: int,
-    scan: Scan,
-    measure: Measure,
-) -> Generator[_TimedBlock | CorruptRecordError, None, None]:
-    total = sum(weight for _, weight in weighted)
-    start_time = 0.0
-    for shard, weight in weighted:
-        offset, time_per_byte = 0, 0.0
-        for event in scan(shard.file, block_bytes):
-            # Measuring may inflate the whole file, so the scan gets to reject the file first.
-            time_per_byte = time_per_byte or weight / total / (measure(shard.file) or weight)
-            if not isinstance(event, Block):
-                if shard.owns(event.index):
-                    yield event
-                offset += event.length
-                continue
-            frames = event.payloads.ends - event.payloads.starts + FRAME_BYTES
-            ends = offset + np.cumsum(frames)
-            # Without a random point in each frame, files of equal records would strictly alternate.
-            times = start_time + (ends - frames * random.fractions(len(frames))) * time_per_byte
-            rows, bytes_read = shard.rows_in(event), int(ends[-1]) - offset
-            offset += bytes_read
-            if own := event[rows]:
-                yield _TimedBlock(own, times[rows], bytes_read)
-        start_time += offset * time_per_byte
+        lanes = [
+            _Lane(stack.enter_context(closing(events)), share * _TOTAL_READ_AHEAD_BYTES)
+            for events, share in readers
+        ]
+        yield from _merge(lanes, _TOTAL_READ_AHEAD_BYTES / max(total_bytes, 1))
 
 
 class _Lane:
     """The blocks of one lane that have been read but not yet merged."""
 
     def __init__(
-        self, events: Iterator[_TimedBlock | CorruptRecordError], read_ahead_bytes: float
+        self, events: Iterator[TimedBlock | CorruptRecordError], read_ahead_bytes: float
     ) -> None:
         self._events = events
         self._read_ahead_bytes = read_ahead_bytes
-        self._waiting: deque[_TimedBlock] = deque()
+        self._waiting: deque[TimedBlock] = deque()
         self._waiting_bytes = 0
         # Every record up to this time has been read. It is infinite at the end of the lane.
         self.read_until = 0.0
         self.failure: Exception | None = None
 
-    def read_ahead(self) -> Iterator[CorruptRecordError]:
-        """Fill the lane, and yield the errors that were skipped on the way."""
+    def read_ahead(self, until: float) -> Iterator[CorruptRecordError]:
+        """Fill the lane up to the time `until`, and yield the errors that were skipped on the way."""
         while (
-            self._waiting_bytes <= self._read_ahead_bytes
-            and self.read_until < np.inf
+            # With one large record per lane, each round of the merge would give only one record.
+            (self._waiting_bytes <= self._read_ahead_bytes or len(self._waiting) < 2)
+            and self.read_until <= until
             and not self.failure
         ):
             try:
@@ -262,7 +210,7 @@ class _Lane:
                 self._waiting_bytes += event.bytes_read
                 self.read_until = float(event.times[-1])
 
-    def take(self, until: float, *, inclusive: bool) -> Iterator[_TimedBlock]:
+    def take(self, until: float, *, inclusive: bool) -> Iterator[TimedBlock]:
         """Remove and yield the records up to the time `until`."""
         while self._waiting:
             block, times, size = self._waiting[0]
@@ -273,16 +221,17 @@ class _Lane:
                 yield self._waiting.popleft()
                 continue
             if count:
-                self._waiting[0] = _TimedBlock(block[count:], times[count:], size - taken)
-                yield _TimedBlock(block[:count], times[:count], taken)
+                self._waiting[0] = TimedBlock(block[count:], times[count:], size - taken)
+                yield TimedBlock(block[:count], times[:count], taken)
             return
 
 
-def _merge(lanes: list[_Lane]) -> Iterator[RecordArray | CorruptRecordError]:
+def _merge(lanes: list[_Lane], time_ahead: float) -> Iterator[RecordArray | CorruptRecordError]:
     """The records of all lanes in order of time."""
+    until = 0.0
     while lanes:
         for lane in lanes:
-            yield from lane.read_ahead()
+            yield from lane.read_ahead(until + time_ahead)
         slowest = min(range(len(lanes)), key=lambda number: lanes[number].read_until)
         until = lanes[slowest].read_until
         # Of records with the same time, those of the earlier lane come first.

@@ -6,11 +6,12 @@ import dataclasses
 import os
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from tfrecord_lite._arguments import check_int
+from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.batching import decode_batches
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
@@ -27,6 +28,9 @@ from tfrecord_lite.interop.torch.processes import Position
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
+
+# Increase it when shuffled orders change. A state without it is from the first order.
+_ORDER_VERSION = 2
 
 
 class Stream(ShardedIterable):
@@ -118,11 +122,37 @@ class Stream(ShardedIterable):
         self._files_digest = None
         return super().__iter__()
 
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next pass continue from a checkpoint. The passes after it are whole.
+
+        A state from a version that shuffled in another order restarts its epoch, with a warning.
+
+        Args:
+            state_dict: The result of `state_dict`.
+
+        Raises:
+            ValueError: The state is from other files or settings.
+        """
+        saved = state_dict.get("settings", {}) if isinstance(state_dict, Mapping) else {}
+        shuffle = self._options.shuffle
+        if not (shuffle and saved.get("shuffle")) or saved.get("order") == _ORDER_VERSION:
+            super().load_state_dict(state_dict)
+            return
+        # The limits had other defaults, and do not matter at the start of an epoch.
+        kept = {name: saved["shuffle"][name] for name in ("seed", "epoch")}
+        settings = saved | {"shuffle": dataclasses.asdict(shuffle) | kept, "order": _ORDER_VERSION}
+        start = {"steps_done": 0, "worker_steps": 0, "workers": 0, "worker": None}
+        super().load_state_dict({**state_dict, **start, "settings": settings})
+        warn_caller(
+            "This state was saved by a version that shuffled streams in another order, so the "
+            "Stream restarts its epoch. Records from before the checkpoint come once more."
+        )
+
     def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
         shuffle = self._options.shuffle
         if shuffle and position.epoch is not None:
             shuffle = dataclasses.replace(shuffle, epoch=position.epoch)
-        part, steps_done = self._part_to_resume(info, position.steps_done)
+        part, steps_done = self._part_to_resume(info, position.steps_done, shuffle)
         reader = self._reader(info, part, shuffle)
         start = (steps_done + position.worker_steps) * self._records_per_step
         if self._step_count is None:
@@ -150,6 +180,7 @@ class Stream(ShardedIterable):
         return {
             "files": self._files_digest,
             "shuffle": self._options.shuffle and dataclasses.asdict(self._options.shuffle),
+            "order": self._options.shuffle and _ORDER_VERSION,
             "where": [condition.text for condition in self._selection.conditions],
             "batch_size": self._batch_size,
             "drop_last": self._drop_last,
@@ -158,13 +189,16 @@ class Stream(ShardedIterable):
             "rank": self._shard()[0] if self._given_shard or not self._step_count else None,
         }
 
-    def _reader(self, info: WorkerInfo, part: int, shuffle: Shuffle | None = None) -> RecordReader:
+    def _reader(self, info: WorkerInfo, part: int, shuffle: Shuffle | None) -> RecordReader:
         """A reader of one of the rank's parts. There is one part per worker."""
         shard = (part * info.world + info.rank, info.workers * info.world)
         options = dataclasses.replace(self._options, shuffle=shuffle, shard=shard)
-        return RecordReader(self._files, options, selection=self._selection)
+        may_stop = self._step_count is not None
+        return RecordReader(self._files, options, selection=self._selection, may_stop=may_stop)
 
-    def _part_to_resume(self, info: WorkerInfo, steps_done: int) -> tuple[int, int]:
+    def _part_to_resume(
+        self, info: WorkerInfo, steps_done: int, shuffle: Shuffle | None
+    ) -> tuple[int, int]:
         """Which part this worker reads, and how many of the rank's `steps_done` came from it.
 
         A DataLoader takes steps from its workers round-robin, skipping those that have run out.
@@ -181,7 +215,9 @@ class Stream(ShardedIterable):
 
         # Some parts may have run out, so replay the round-robin without decoding.
         taken, last_part = [0] * workers, -1
-        active = deque((part, self._dry_run(self._reader(info, part))) for part in range(workers))
+        active = deque(
+            (part, self._dry_run(self._reader(info, part, shuffle))) for part in range(workers)
+        )
         while steps_done and active:
             part, steps = active.popleft()
             if next(steps, False):
