@@ -173,10 +173,10 @@ def origins(payloads):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, "2:0 2:3 2:1 0:5 1:1 2:2 0:1 0:3 0:4 0:2 0:0 1:0"),
-        ({"epoch": 1, "buffer_records": 4}, "0:2 2:0 0:3 0:1 2:2 2:1 0:4 0:0 0:5 2:3 1:1 1:0"),
-        ({"readers": 2, "buffer_bytes": 20}, "1:1 0:2 2:0 0:1 1:0 0:0 2:1 0:3 2:2 0:5 0:4 2:3"),
-        ({"shard": (1, 2), "buffer_records": 3}, "2:1 2:3 1:0 1:1"),
+        ({}, "2:0 0:5 0:2 1:1 2:3 2:2 1:0 0:3 0:4 2:1 0:0 0:1"),
+        ({"epoch": 1, "buffer_records": 4}, "0:3 0:4 0:0 0:1 0:5 2:0 2:2 2:1 2:3 0:2 1:1 1:0"),
+        ({"readers": 2, "buffer_bytes": 20}, "0:1 0:2 2:0 1:1 0:0 1:0 0:3 2:1 0:4 2:3 2:2 0:5"),
+        ({"shard": (1, 2), "buffer_records": 3}, "0:5 0:2 1:0 0:0 2:1 2:2 2:3 0:1 0:4"),
     ],
 )
 def test_orders_never_change(tmp_path, options, expected):

@@ -150,6 +150,6 @@ def test_weights_go_with_the_paths(load):
     counts = Counter(name[:3] for name in ids(train.read(until="first")))
     assert (counts["cat"], counts["owl"]) == (400, 0)
     assert 90 < counts["dog"] < 180
-    assert len(set(ids(train.read()))) == 800
+    assert len(set(ids(train.read(until="all")))) == 800
     with pytest.raises(ValueError, match="has 2 for 3"):
         load(reader("sample_from_datasets_weights: [3, 1]")).train.read()

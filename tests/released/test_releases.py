@@ -22,6 +22,8 @@ CHANGED_DEFAULTS = {
     ("Shuffle", "buffer_records"): "262144",
     ("Shuffle", "buffer_bytes"): "134217728",
     ("Shuffle", "readers"): "1024",
+    ("mix", "until"): "None",
+    ("read", "until"): "None",
 }
 
 

@@ -96,7 +96,7 @@ class ShuffledPass:
     def __init__(
         self, files: list[RecordFile], options: ReadOptions, shuffle: Shuffle, *, may_stop: bool
     ) -> None:
-        """With `may_stop`, every lane starts at a random record, even if that takes more reading."""
+        """With `may_stop`, every lane starts at a random record, even if that reads more."""
         self._options, self._shuffle, self._may_stop = options, shuffle, may_stop
         self._rank, self._world = options.shard or (0, 1)
         self._labels = (shuffle.seed, shuffle.epoch)

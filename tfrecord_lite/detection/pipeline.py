@@ -96,6 +96,12 @@ class PipelineInput:
         self.shuffle: bool = message.shuffle
         self.num_readers: int = message.num_readers
         self.shuffle_buffer_size: int = message.shuffle_buffer_size
+        # TensorFlow's defaults mix sorted data badly, so only limits that the config states apply.
+        self._limits = Shuffle(0)
+        if message.HasField("num_readers"):
+            self._limits = replace(self._limits, readers=max(message.num_readers, 1))
+        if message.HasField("shuffle_buffer_size"):
+            self._limits = replace(self._limits, buffer_records=max(message.shuffle_buffer_size, 1))
         self.weights: list[float] | None = list(message.sample_from_datasets_weights) or None
         self._entries: list[str] = list(message.tf_record_input_reader.input_path)
         # Without any path, looking up an empty one gives the error.
@@ -130,7 +136,7 @@ class PipelineInput:
         seed: int = 0,
         *,
         epoch: int = 0,
-        until: Literal["all", "first"] = "all",
+        until: Literal["all", "first"] | None = None,
         compression: Compression = "auto",
         on_corrupt: OnCorrupt = "raise",
         max_record_bytes: int = MAX_RECORD_BYTES,
@@ -140,7 +146,7 @@ class PipelineInput:
 
         Args:
             seed, epoch: See `Shuffle`. The same pair gives the same order.
-            until: See `mix`. It applies if the config has weights.
+            until: See `mix`. It is required if the config has weights.
             compression, on_corrupt, max_record_bytes, shard: See `tfrecord_lite.read_records`.
 
         Yields:
@@ -158,9 +164,13 @@ class PipelineInput:
         def stream(
             files: list[RecordFile], fraction: float, seed: int
         ) -> Iterator[tuple[bytes, str, int]]:
-            readers = max(math.ceil(self.num_readers * fraction), 1)
-            buffer = max(self.shuffle_buffer_size, 1)
-            shuffle = Shuffle(seed, epoch=epoch, readers=readers, buffer_records=buffer)
+            shuffle = replace(
+                self._limits,
+                seed=seed,
+                epoch=epoch,
+                readers=max(math.ceil(self._limits.readers * fraction), 1),
+                buffer_bytes=max(math.ceil(self._limits.buffer_bytes * fraction), 1),
+            )
             ordered = replace(options, shuffle=shuffle) if self.shuffle else options
             return RecordReader(files, ordered).records()
 

@@ -259,6 +259,13 @@ class RangeStream(io.RawIOBase):
     def __init__(self, file: RecordFile, stop: int | None) -> None:
         self._file, self._stop, self._position = file, stop, 0
 
+    def seekable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        # A decompressor keeps what one read inflates to, and a thousand may be at work at once.
+        return super().read(min(size, self._file.seek_bytes)) or b""
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size() or 0}
         self._position = origins[whence] + offset

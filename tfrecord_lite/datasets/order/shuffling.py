@@ -1,8 +1,8 @@
 """Shuffling a stream, in two stages: interleave the files, then pass records through a buffer.
 
-Interleaving spreads each lane (see `datasets/lanes.py`) evenly over the pass. A record's time is the
-fraction of its lane's bytes that come before it, from 0 to 1. The lanes are merged by time. Times
-depend only on the files and the seed, so the order does not depend on how the bytes arrive.
+Interleaving spreads each lane (see `datasets/lanes.py`) evenly over the pass. A record's time is
+the fraction of its lane's bytes that come before it, from 0 to 1. The lanes are merged by time.
+Times depend only on the files and the seed, so the order does not depend on how the bytes arrive.
 
 The buffer then releases a random subset of its records whenever it is full.
 """
@@ -188,7 +188,7 @@ class _Lane:
         self.failure: Exception | None = None
 
     def read_ahead(self, until: float) -> Iterator[CorruptRecordError]:
-        """Fill the lane up to the time `until`, and yield the errors that were skipped on the way."""
+        """Fill the lane up to the time `until`, and yield the errors that were skipped."""
         while (
             # With one large record per lane, each round of the merge would give only one record.
             (self._waiting_bytes <= self._read_ahead_bytes or len(self._waiting) < 2)

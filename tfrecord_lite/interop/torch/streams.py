@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.batching import decode_batches
@@ -47,8 +49,10 @@ class Stream(ShardedIterable):
         drop_last: Whether to leave out each worker's last batch if it is not full.
         steps: The number of steps that every rank takes, which also gives a `len()`. A worker that
             runs out of records starts them again. Without it, ranks may take unequal steps.
-        shuffle: See `read_records`. `set_epoch` replaces its epoch.
+        shuffle: See `read_records`. Its epoch is that of the first pass. Each later pass is the
+            next epoch, until `set_epoch` is called.
         shard: `(rank, world)`, to use instead of the process group's.
+        augment: A function of `(batch, rng)` that runs before `transform`. See `Batches`.
         transform: A function that gets each record or batch in the worker, before its arrays
             become tensors.
         compression, on_corrupt, max_record_bytes, storage_options: See `read_records`.
@@ -75,6 +79,7 @@ class Stream(ShardedIterable):
         steps: int | None = None,
         shuffle: Shuffle | None = None,
         shard: tuple[int, int] | None = None,
+        augment: Callable[[Any, np.random.Generator], Any] | None = None,
         transform: Callable[[Any], Any] | None = None,
         compression: Compression = "auto",
         on_corrupt: OnCorrupt = "raise",
@@ -103,7 +108,8 @@ class Stream(ShardedIterable):
                     "opens its files again. Give paths or URLs."
                 )
         self._files_digest: str | None = None
-        super().__init__(shard, transform, is_shuffled=shuffle is not None)
+        seed, epoch = (shuffle.seed, shuffle.epoch) if shuffle else (0, 0)
+        super().__init__(shard, transform, augment=augment, seed=seed, epoch=epoch)
 
     def __len__(self) -> int:
         """Each rank's steps in a whole epoch. It is a `TypeError` without `steps`."""
@@ -115,12 +121,13 @@ class Stream(ShardedIterable):
         return True
 
     def __iter__(self) -> Iterator[Any]:
+        steps = super().__iter__()
         # A local file may be replaced between passes, but not during one.
         self._files = [
             file.refreshed() if isinstance(file, LocalFile) else file for file in self._files
         ]
         self._files_digest = None
-        return super().__iter__()
+        return steps
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass continue from a checkpoint. The passes after it are whole.
@@ -149,11 +156,8 @@ class Stream(ShardedIterable):
         )
 
     def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
-        shuffle = self._options.shuffle
-        if shuffle and position.epoch is not None:
-            shuffle = dataclasses.replace(shuffle, epoch=position.epoch)
-        part, steps_done = self._part_to_resume(info, position.steps_done, shuffle)
-        reader = self._reader(info, part, shuffle)
+        part, steps_done = self._part_to_resume(info, position)
+        reader = self._reader(info, part, position.epoch)
         start = (steps_done + position.worker_steps) * self._records_per_step
         if self._step_count is None:
             blocks = _sliced(reader.blocks(), start, None)
@@ -175,6 +179,10 @@ class Stream(ShardedIterable):
             is_repeatable=False,
         )
 
+    def _first_step(self, info: WorkerInfo, position: Position) -> int:
+        part, steps_done = self._part_to_resume(info, position)
+        return part + (steps_done + position.worker_steps) * info.workers
+
     def _settings(self) -> dict[str, Any]:
         self._files_digest = self._files_digest or _digest(self._files)
         return {
@@ -189,22 +197,21 @@ class Stream(ShardedIterable):
             "rank": self._shard()[0] if self._given_shard or not self._step_count else None,
         }
 
-    def _reader(self, info: WorkerInfo, part: int, shuffle: Shuffle | None) -> RecordReader:
+    def _reader(self, info: WorkerInfo, part: int, epoch: int) -> RecordReader:
         """A reader of one of the rank's parts. There is one part per worker."""
         shard = (part * info.world + info.rank, info.workers * info.world)
+        shuffle = self._options.shuffle and dataclasses.replace(self._options.shuffle, epoch=epoch)
         options = dataclasses.replace(self._options, shuffle=shuffle, shard=shard)
         may_stop = self._step_count is not None
         return RecordReader(self._files, options, selection=self._selection, may_stop=may_stop)
 
-    def _part_to_resume(
-        self, info: WorkerInfo, steps_done: int, shuffle: Shuffle | None
-    ) -> tuple[int, int]:
+    def _part_to_resume(self, info: WorkerInfo, position: Position) -> tuple[int, int]:
         """Which part this worker reads, and how many of the rank's `steps_done` came from it.
 
         A DataLoader takes steps from its workers round-robin, skipping those that have run out.
         It always starts at worker 0, so that worker must take over the part that is next.
         """
-        workers = info.workers
+        workers, steps_done = info.workers, position.steps_done
         if self._step_count is not None and steps_done > self._step_count:
             raise ValueError(
                 f"steps_done is {steps_done:,}, but an epoch has {self._step_count:,} steps"
@@ -216,7 +223,8 @@ class Stream(ShardedIterable):
         # Some parts may have run out, so replay the round-robin without decoding.
         taken, last_part = [0] * workers, -1
         active = deque(
-            (part, self._dry_run(self._reader(info, part, shuffle))) for part in range(workers)
+            (part, self._dry_run(self._reader(info, part, position.epoch)))
+            for part in range(workers)
         )
         while steps_done and active:
             part, steps = active.popleft()
