@@ -5,7 +5,6 @@ import json
 import pickle
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import pytest
@@ -69,9 +68,13 @@ def test_ranks_take_equal_steps(dataset, records, world, size, remainder, drop_l
     view = dataset[:records].shuffle(1)
     options = {"remainder": remainder, "drop_last": drop_last}
     iterables = [tfrt.Batches(view, size, shard=(rank, world), **options) for rank in range(world)]
-    with warnings.catch_warnings(record=True) as warned:
-        warnings.simplefilter("always")
-        ranks = [ids(iterable) for iterable in iterables]
+    is_impossible = remainder == "keep" and records % world and (size == 1 or records < world)
+    if is_impossible and not drop_last:
+        for iterable in iterables:
+            with pytest.raises(ValueError, match='Choose remainder="drop"'):
+                ids(iterable)
+        return
+    ranks = [ids(iterable) for iterable in iterables]
     assert (
         {len(batches) for batches in ranks}
         == {len(iterable) for iterable in iterables}
@@ -80,13 +83,11 @@ def test_ranks_take_equal_steps(dataset, records, world, size, remainder, drop_l
     assert all(size >= len(batch) >= (size if drop_last else 1) for batch in flat(ranks))
 
     seen = flat(flat(ranks))
-    is_impossible = remainder == "keep" and records % world and (size == 1 or records < world)
-    assert bool(warned) == bool(is_impossible and not drop_last)
     if remainder != "pad":
         assert len(seen) == len(set(seen))
     if drop_last:
         assert len(seen) > records - world * size
-    elif remainder == "drop" or is_impossible:
+    elif remainder == "drop":
         assert len(seen) == records - records % world
     else:
         assert set(seen) == set(range(records))

@@ -320,8 +320,10 @@ def test_accelerate_may_prepare_a_loader_on_one_process_only(folder, make, monke
 
 @pytest.mark.newest
 @pytest.mark.parametrize("workers", [0, 2])
+# Lightning loads the loader's state from the end of an epoch only if there is a `max_steps`.
+@pytest.mark.parametrize("max_steps", [-1, 1000])
 @pytest.mark.filterwarnings("ignore")
-def test_lightning_takes_each_epoch_once_across_a_resume(folder, tmp_path, workers):
+def test_lightning_takes_each_epoch_once_across_a_resume(folder, tmp_path, workers, max_steps):
     import lightning
     from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -337,7 +339,11 @@ def test_lightning_takes_each_epoch_once_across_a_resume(folder, tmp_path, worke
     make, checkpoint = KINDS["Batches"], None
     for epochs in (2, 4):
         trainer = lightning.Trainer(
-            max_epochs=epochs, accelerator="cpu", logger=False, default_root_dir=tmp_path
+            max_epochs=epochs,
+            max_steps=max_steps,
+            accelerator="cpu",
+            logger=False,
+            default_root_dir=tmp_path,
         )
         batches = loader(make(folder), workers, StatefulDataLoader)
         trainer.fit(Model(), batches, ckpt_path=checkpoint)

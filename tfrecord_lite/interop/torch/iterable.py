@@ -25,12 +25,12 @@ from tfrecord_lite.interop.torch.processes import (
     distributed_rank,
     environment_rank,
     is_called_by,
+    lightning_epoch,
 )
 
 _PREPARED_PASS = ("DataLoaderDispatcher.__iter__", "DataLoaderShard.__iter__")
 _PREPARED_SET_EPOCH = ("DataLoaderDispatcher.set_epoch", "DataLoaderShard.set_epoch")
 _STATEFUL_LOADER = ("StatefulDataLoader.__iter__", "StatefulDataLoader.state_dict")
-_LIGHTNING_SETUP = "_FitLoop.setup_data"
 # The keys that the states of every release have.
 _STATE_KEYS = ("epoch", "steps_done", "worker_steps", "workers", "worker", "settings")
 
@@ -93,7 +93,7 @@ class ShardedIterable(IterableDataset[Any]):
         self._loaded_in_worker: Checkpoint | None = None
         self._passes_in_worker = 0
         self._parent_rank: tuple[int, int] | None = None
-        self._parent_is_in_lightning = False
+        self._parent_lightning_epoch: int | None = None
 
     def set_epoch(self, epoch: int, *, steps_done: int = 0) -> None:
         """Choose the epoch of the passes that start from now on, also in persistent workers.
@@ -229,6 +229,9 @@ class ShardedIterable(IterableDataset[Any]):
         key = (worker.seed - worker.id, workers, self._passes_in_worker) if worker else ()
         if self._pass:
             self._loaded_in_worker = None
+        if self._request.number == 1 and (epoch := self._lightning_epoch()):
+            # Lightning may resume or reload without a state, and never calls `set_epoch`.
+            self._request = Request(1, Position(self._first_epoch + epoch))
         with self._schedule() as schedule:
             if self._passes_in_worker and schedule.request:
                 self._request = schedule.request
@@ -254,7 +257,7 @@ class ShardedIterable(IterableDataset[Any]):
         return vars(self) | {
             "_pass": None,
             "_parent_rank": self._process_rank(),
-            "_parent_is_in_lightning": is_called_by(_LIGHTNING_SETUP),
+            "_parent_lightning_epoch": lightning_epoch(),
         }
 
     def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
@@ -338,10 +341,7 @@ class ShardedIterable(IterableDataset[Any]):
             converted = self._converted(*loaded)
         # Lightning saves after an epoch's last step without ending the pass, and then takes the
         # resumed pass for the next epoch.
-        is_in_lightning = is_called_by(_LIGHTNING_SETUP) or (
-            self._parent_is_in_lightning and get_worker_info()
-        )
-        if is_in_lightning and self._is_at_end(converted or loaded.position):
+        if self._lightning_epoch() is not None and self._is_at_end(converted or loaded.position):
             return Position(loaded.position.epoch + 1)
         return converted
 
@@ -361,6 +361,10 @@ class ShardedIterable(IterableDataset[Any]):
     def _process_rank(self) -> tuple[int, int]:
         parent_rank = self._parent_rank if get_worker_info() else None
         return distributed_rank() or parent_rank or environment_rank() or (0, 1)
+
+    def _lightning_epoch(self) -> int | None:
+        epoch = lightning_epoch()
+        return self._parent_lightning_epoch if epoch is None and get_worker_info() else epoch
 
     def _refuse_accelerate(self) -> None:
         if self._process_rank()[1] > 1 and is_called_by(*_PREPARED_PASS):

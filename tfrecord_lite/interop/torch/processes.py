@@ -44,14 +44,24 @@ def is_called_by(*methods: str) -> bool:
     Frameworks call a dataset's methods as a user does, so nothing else tells them apart. A forked
     worker inherits the stack, and a spawned one has its dataset pickled under it.
     """
+    return _caller(*methods) is not None
+
+
+def lightning_epoch() -> int | None:
+    """Lightning's epoch, if it is starting the first pass of a training loader."""
+    loop = _caller("_FitLoop.setup_data")
+    return None if loop is None else int(loop.trainer.current_epoch)
+
+
+def _caller(*methods: str) -> Any:
     names, frame = {method.partition(".")[2] for method in methods}, inspect.currentframe()
     while frame:
         if (name := frame.f_code.co_name) in names:
-            classes = type(frame.f_locals.get("self")).__mro__
-            if any(f"{owner.__name__}.{name}" in methods for owner in classes):
-                return True
+            caller = frame.f_locals.get("self")
+            if any(f"{owner.__name__}.{name}" in methods for owner in type(caller).__mro__):
+                return caller
         frame = frame.f_back
-    return False
+    return None
 
 
 class SharedSchedules:
