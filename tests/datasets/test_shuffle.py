@@ -126,6 +126,15 @@ def test_damage_in_a_file_that_is_cut_is_reported_once(tmp_path, compression, by
         tfr.count(tmp_path, shuffle=shuffle)
 
 
+def test_many_sorted_files_of_large_records_start_at_random_records(tmp_path):
+    payloads = [bytes([label]) * 17_000 for label in range(10)]
+    for number in range(64):
+        (tmp_path / f"part-{number}").write_bytes(framed(payloads))
+    mixed = shuffled(tmp_path, buffer_records=4)
+    assert sorted(mixed) == sorted(payloads * 64)
+    assert len(set(mixed[:64])) >= 9
+
+
 def in_two_members(data):
     return gzip.compress(data[: len(data) // 2], 1) + gzip.compress(data[len(data) // 2 :], 1)
 

@@ -48,6 +48,8 @@ _TOTAL_RECORD_BYTES = 128 << 20
 # The most that is downloaded or inflated only to find where a block starts.
 _MAX_SKIPPED_BYTES = 512 << 20
 _MAX_SKIPPING_LANES = 32
+# The most headers of large records that are read to start each of many files at a random record.
+_MAX_HEADER_READS = 250_000
 # The size assumed for a stream when no file has a known size.
 _DEFAULT_FILE_BYTES = 1 << 20
 
@@ -145,7 +147,8 @@ class ShuffledPass:
             first, *rest = (_Piece(self.shards[at], weights[at]) for at in order)
             share = first.weight / total
             may_cut = self._has_few_files and not rest
-            size = self._measure(first.shard.file) if may_cut or self._may_stop else None
+            rotates = self._may_stop or self._has_cheap_headers(first.shard.file, total)
+            size = self._measure(first.shard.file) if may_cut or rotates else None
             if not size or size <= capacity * share:
                 yield [first._replace(size=size), *rest]
                 continue
@@ -158,7 +161,7 @@ class ShuffledPass:
             lanes = max(lanes, 1) if may_cut else 1
             for lane in range(lanes):
                 low, high = lane / lanes, (lane + 1) / lanes
-                cut = low + random.fractions(1).item() / lanes if self._may_stop else low
+                cut = low + random.fractions(1).item() / lanes if rotates else low
                 tail, head = (
                     layout.piece(first.shard, *ends) for ends in [(cut, high), (low, cut)]
                 )
@@ -195,6 +198,11 @@ class ShuffledPass:
             lanes = min(lanes, _MAX_REMOTE_LANES)
         record_bytes = max(self._first_record_bytes(files[0]), 1)
         return min(lanes, max(_TOTAL_RECORD_BYTES // record_bytes, min(len(files), 16)))
+
+    def _has_cheap_headers(self, file: RecordFile, total_bytes: int) -> bool:
+        """Whether the records can be found quickly, and without reading their payloads."""
+        length = file.first_length() if isinstance(file, LocalFile) and file.is_repeatable else None
+        return (length or 0) > max(file.seek_bytes, total_bytes / _MAX_HEADER_READS)
 
     def _first_record_bytes(self, file: RecordFile) -> int:
         """0 if the file does not start with a record. Reading it reports why."""
