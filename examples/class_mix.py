@@ -12,15 +12,24 @@ import numpy as np
 import tfrecord_lite as tfr
 
 WINDOW = 500
-SHARDS_PER_CLASS = 10
-CLASS_SIZES = {"Equal classes": [5000] * 5, "Unequal classes": [15000, 6000, 2500, 1000, 500]}
+CLASS_SIZES = [12000, 6000, 4000, 2000, 1000]
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"]
 WIDTH, HEIGHT, MARGIN = 300, 150, 50
 
 
-def write_classes(folder, sizes):
-    for label, size in enumerate(sizes):
-        tfr.write(Path(folder, f"class{label}"), [{"label": label}] * size, shards=SHARDS_PER_CLASS)
+def records_of(label):
+    # Tiny records would all fit in the shuffle buffer, which would show nothing.
+    return [{"label": label, "data": bytes(20_000)}] * CLASS_SIZES[label]
+
+
+def write_one_file(folder):
+    labels = range(len(CLASS_SIZES))
+    tfr.write(Path(folder, "all"), (record for label in labels for record in records_of(label)))
+
+
+def write_shards(folder):
+    for label in range(len(CLASS_SIZES)):
+        tfr.write(Path(folder, f"class{label}"), records_of(label), shards=10)
 
 
 def ways_to_read(folder):
@@ -66,11 +75,14 @@ def main():
     output = parser.parse_args().output
 
     shapes = [*legend()]
-    for row, (name, sizes) in enumerate(CLASS_SIZES.items()):
+    layouts = {"One sorted file": write_one_file, "Ten shards per class": write_shards}
+    for row, (name, write) in enumerate(layouts.items()):
         with tempfile.TemporaryDirectory() as folder:
-            write_classes(folder, sizes)
+            write(folder)
             for column, (way, batches) in enumerate(ways_to_read(folder).items()):
-                counts = [np.bincount(batch["label"], minlength=len(sizes)) for batch in batches]
+                counts = [
+                    np.bincount(each["label"], minlength=len(CLASS_SIZES)) for each in batches
+                ]
                 x, y = MARGIN + column * (WIDTH + MARGIN), 60 + row * (HEIGHT + MARGIN)
                 drawn = panel(f"{name}, {way}", np.array(counts))
                 shapes += [f'<g transform="translate({x} {y})">', *drawn, "</g>"]
