@@ -320,10 +320,10 @@ def test_accelerate_may_prepare_a_loader_on_one_process_only(folder, make, monke
 
 @pytest.mark.newest
 @pytest.mark.parametrize("workers", [0, 2])
-# Lightning loads the loader's state from the end of an epoch only if there is a `max_steps`.
-@pytest.mark.parametrize("max_steps", [-1, 1000])
+# Lightning loads the loader's state if it was saved after a step, and not after an epoch.
+@pytest.mark.parametrize("every", [None, 7])
 @pytest.mark.filterwarnings("ignore")
-def test_lightning_takes_each_epoch_once_across_a_resume(folder, tmp_path, workers, max_steps):
+def test_lightning_takes_each_epoch_once_across_a_resume(folder, tmp_path, workers, every):
     import lightning
     from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -340,7 +340,7 @@ def test_lightning_takes_each_epoch_once_across_a_resume(folder, tmp_path, worke
     for epochs in (2, 4):
         trainer = lightning.Trainer(
             max_epochs=epochs,
-            max_steps=max_steps,
+            callbacks=lightning.pytorch.callbacks.ModelCheckpoint(every_n_train_steps=every),
             accelerator="cpu",
             logger=False,
             default_root_dir=tmp_path,

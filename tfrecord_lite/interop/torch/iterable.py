@@ -78,7 +78,6 @@ class ShardedIterable(IterableDataset[Any]):
         augment: Callable[[Any, np.random.Generator], Any] | None = None,
         seed: int = 0,
         epoch: int = 0,
-        is_shuffled: bool = False,
     ) -> None:
         if augment is not None and not callable(augment):
             raise TypeError(f"augment must be a function of (batch, rng), not {augment!r:.60}")

@@ -16,7 +16,6 @@ import torch
 from torch import distributed
 
 from tfrecord_lite._arguments import check_shard
-from tfrecord_lite.interop.torch.epochs import Position as Position
 from tfrecord_lite.interop.torch.epochs import Schedule
 
 # Ranks that were forked from one parent share its memory too, so each rank has its own row.
@@ -50,7 +49,7 @@ def is_called_by(*methods: str) -> bool:
 def lightning_epoch() -> int | None:
     """Lightning's epoch, if it is starting the first pass of a training loader."""
     loop = _caller("_FitLoop.setup_data")
-    return None if loop is None else int(loop.trainer.current_epoch)
+    return None if loop is None else int(loop.epoch_progress.current.processed)
 
 
 def _caller(*methods: str) -> Any:

@@ -25,8 +25,8 @@ from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.interop.torch.epochs import Position
 from tfrecord_lite.interop.torch.iterable import ShardedIterable, WorkerInfo
-from tfrecord_lite.interop.torch.processes import Position
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
