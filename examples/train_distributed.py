@@ -47,8 +47,7 @@ def train(rank, paths, folder, rendezvous):
     loader = DataLoader(batches, batch_size=None, num_workers=WORKERS, persistent_workers=True)
 
     log = []
-    for epoch in range(EPOCHS):
-        batches.set_epoch(epoch)
+    for _ in range(EPOCHS):
         ids, losses = [], []
         for batch in loader:
             loss = torch.nn.functional.cross_entropy(model(batch["point"]), batch["label"])

@@ -29,7 +29,7 @@ ENVIRONMENT = {
 @pytest.mark.parametrize(
     "scenario", ["lightning", "accelerate", "torchdata", "trainer", "datasets", "grain"]
 )
-def test_every_record_is_seen_once_per_epoch(scenario, tmp_path):
+def test_a_recipe_trains_on_every_record_once_per_epoch(scenario, tmp_path):
     result = subprocess.run(
         [sys.executable, Path(__file__).with_name("frameworks.py"), scenario],
         cwd=tmp_path,
