@@ -112,6 +112,27 @@ def check_resuming(*recipes, world=2):
     return first, second
 
 
+def check_records(train):
+    """`train()` takes one epoch on two ranks, in the framework's own order."""
+
+    def with_records():
+        run_recipe("Classification")
+        run_recipe("Tokens")
+        train()
+
+    seen = [n for rank in launch(with_records, 2) for step in rank for n, _ in step]
+    assert set(seen) == set(range(RECORDS))
+    assert len(seen) <= 128  # The samplers repeat records to fill the last step.
+
+
+def records_loader():
+    from torch.utils.data import DataLoader
+
+    tfrt = NAMES["tfrt"]
+    images = tfr.Dataset("train@4", {"image": tfr.Image(size=(32, 32)), "label": int})
+    return DataLoader(tfrt.Records(images), 16, shuffle=True, collate_fn=tfrt.collate)
+
+
 def torchdata():
     import torch._dynamo  # An optimizer imports it.
     import torchdata.stateful_dataloader  # noqa: F401
@@ -122,30 +143,68 @@ def torchdata():
 
 
 def lightning():
-    import lightning  # noqa: F401
-    import torch._dynamo  # noqa: F401
+    import lightning
+    import torch._dynamo
+
+    class Classifier(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.model = NAMES["model"]
+
+        def training_step(self, batch):
+            return NAMES["loss_of"](self.model, batch)
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.01)
+
+    def with_records():
+        trainer = lightning.Trainer(max_epochs=1, devices=2, strategy="ddp")
+        trainer.fit(Classifier(), records_loader())
 
     check_resuming(("Classification", 0), ("Lightning", 0))
+    check_records(with_records)
 
 
 def accelerate():
-    import accelerate  # noqa: F401
-    import torch._dynamo  # noqa: F401
+    import pytest
+    import torch._dynamo
+    from accelerate import Accelerator
+
+    def with_prepare():
+        accelerator = Accelerator()
+        for batch in accelerator.prepare(records_loader()):
+            NAMES["loss_of"](NAMES["model"], batch)
+        loader = torch.utils.data.DataLoader(NAMES["batches"], batch_size=None)
+        if accelerator.is_main_process:  # It reads for all ranks.
+            with pytest.raises(Exception, match="prepare"):
+                next(iter(accelerator.prepare(loader)))
 
     check_resuming(("Classification", 0), ("Accelerate", 0))
+    check_records(with_prepare)
 
 
 def trainer():
-    from transformers import BertForSequenceClassification, Trainer, TrainingArguments  # noqa: F401
+    from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
     from transformers.models.bert.modeling_bert import BertEmbeddings
 
     def call_with_positional_ids(embeddings, input_ids, **options):
         """A hook on all modules sees no keyword arguments."""
         return call(embeddings, input_ids, **options)
 
+    def with_records():
+        tfrt = NAMES["tfrt"]
+        config = BertConfig(vocab_size=128, hidden_size=12, num_hidden_layers=1)
+        Trainer(
+            BertForSequenceClassification(config),
+            TrainingArguments("records", num_train_epochs=1),
+            train_dataset=tfrt.Records(NAMES["texts"], transform=NAMES["model_inputs"]),
+            data_collator=tfrt.collate,
+        ).train()
+
     call, BertEmbeddings.__call__ = BertEmbeddings.__call__, call_with_positional_ids
     TrainingArguments.__init__ = partialmethod(TrainingArguments.__init__, use_cpu=True)
     check_resuming(("Tokens", 0), ("Hugging Face Trainer", 0))
+    check_records(with_records)
 
 
 def datasets():
