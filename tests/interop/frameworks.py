@@ -134,7 +134,6 @@ def records_loader():
 
 
 def torchdata():
-    import torch._dynamo  # An optimizer imports it.
     import torchdata.stateful_dataloader  # noqa: F401
 
     first, second = check_resuming(("Classification", 0), ("Classification", 1), world=1)
