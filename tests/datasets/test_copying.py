@@ -20,7 +20,7 @@ def write_numbers(path, count, size=0, **options):
 
 
 def shuffled(source, **options):
-    [output] = tfr.copy(source, "out", shuffle=True, **options)
+    [output] = tfr.copy(source, "out", shuffle=True, overwrite=True, **options)
     return [int(payload) for payload in tfr.read_records(output.paths)]
 
 
@@ -79,7 +79,7 @@ def test_a_failed_shuffle_leaves_no_file_open_or_on_disk(folder):
     (folder / "out").write_bytes(b"earlier")
     before = len(os.listdir("/proc/self/fd"))
     with pytest.raises(tfr.TruncatedRecordError) as held:
-        tfr.copy("in", "out", shuffle=True, memory_bytes=64_000)
+        tfr.copy("in", "out", shuffle=True, memory_bytes=64_000, overwrite=True)
     assert held.value.path == "in"
     assert len(os.listdir("/proc/self/fd")) <= before
     assert sorted(os.listdir()) == ["in", "out"]

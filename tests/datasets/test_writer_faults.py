@@ -21,6 +21,12 @@ def path(tmp_path):
     return tmp_path / "data"
 
 
+def earlier_files(path, options):
+    """The old dataset, in the form that a writer with these options may replace."""
+    path.unlink()
+    return tfr.write(path, [b"earlier"], shards=2 if "shards" in options else None)
+
+
 def start(path, code):
     prelude = "import os, resource, signal, sys, tfrecord_lite as tfr\npath = sys.argv[1]\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(code), path]
@@ -34,6 +40,7 @@ def run(path, code):
 
 @pytest.mark.parametrize("options", ["", "append=True", "shards=2"])
 def test_killed(path, options):
+    old = earlier_files(path, options)
     _, status = run(
         path,
         f"""
@@ -44,7 +51,7 @@ def test_killed(path, options):
         """,
     )
     assert status == -signal.SIGKILL
-    assert list(tfr.read_records(path.parent)) == [b"earlier"]
+    assert list(tfr.read_records(path.parent)) == list(tfr.read_records(old)) == [b"earlier"]
 
 
 @pytest.mark.parametrize(
@@ -52,6 +59,7 @@ def test_killed(path, options):
     [("", 5000), ("", 3_000_000), ("shards=2", 5000), ("append=True", 5000), ("append=True", 970)],
 )
 def test_no_room_on_the_disk(path, options, size):
+    old = earlier_files(path, options)
     printed, _ = run(
         path,
         f"""
@@ -61,13 +69,13 @@ def test_no_room_on_the_disk(path, options, size):
         """,
     )
     assert "OSError" in printed
-    assert os.listdir(path.parent) == ["data"]
-    assert list(tfr.read_records(path)) == [b"earlier"]
+    assert sorted(map(str, path.parent.iterdir())) == old
+    assert list(tfr.read_records(old)) == [b"earlier"]
 
 
 def test_a_writer_whose_disk_failed_cannot_be_closed_as_if_complete(path):
     writer = tfr.Writer(path)
-    [partial] = path.parent.glob(".*")
+    [partial] = path.parent.glob(".*.partial")
     partial.unlink()
     with pytest.raises(OSError):
         writer.write(bytes(1 << 20))
@@ -187,18 +195,23 @@ def test_renames_that_cannot_be_undone_stay_marked_and_keep_the_old_files(tmp_pa
 def test_never_closed(path):
     writer = tfr.Writer(path)
     writer.write(b"new")
-    [partial] = path.parent.glob(".*")
+    [partial] = path.parent.glob(".*.partial")
     with pytest.warns(UserWarning, match=partial.name):
         del writer
         gc.collect()
-    assert list(tfr.read_records(path.parent)) == [b"earlier"]
+    with pytest.raises(tfr.CorruptRecordError, match="never closed"):
+        tfr.read_records(path)
+    assert b"earlier" in path.read_bytes()
     assert list(tfr.read_records(partial)) == [b"new"]
 
 
 def test_never_closed_at_exit(path):
     printed, _ = run(path, "writer = tfr.Writer(path); writer.write(b'new')")
-    [partial] = path.parent.glob(".*")
+    [partial] = path.parent.glob(".*.partial")
     assert partial.name in printed
+    with pytest.raises(tfr.CorruptRecordError, match="never closed") as refusal:
+        tfr.read_records(path)
+    os.remove(str(refusal.value).rpartition("delete ")[2])
     assert list(tfr.read_records([path, partial])) == [b"earlier", b"new"]
 
 

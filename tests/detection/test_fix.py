@@ -579,7 +579,7 @@ def test_any_boxes_end_up_valid_or_dropped_or_reported(boxes):
     path = stored("in.record", [full_record(0, corners(boxes))])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        result = detection.fix(path, "out.record", **options)
+        result = detection.fix(path, "out.record", overwrite=True, **options)
     (sample,) = detection.read("out.record")
     assert len(sample.truth) == 2 - result.changes["drop_bad_boxes"].boxes_dropped
     codes = {each.code for each in detection.check("out.record") if each.severity == "error"}

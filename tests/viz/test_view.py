@@ -36,7 +36,9 @@ def run(tmp_path, monkeypatch, capsys):
 
 def pixels(path):
     with Image.open(path) as image:
-        return image.convert("RGB")
+        converted = image.convert("RGB")
+    converted.info.clear()  # Pillow would compare the mark that `view` leaves.
+    return converted
 
 
 def test_a_contact_sheet_is_the_grid(run):
@@ -64,7 +66,7 @@ def test_filenames_stay_in_the_folder_and_do_not_collide(run, tmp_path):
 def test_a_link_in_the_folder_is_not_followed(run, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/000000-p0.png").symlink_to(tmp_path / "map.pbtxt")
-    run("view a.record -o out")
+    run("view a.record -o out --overwrite")
     assert detection.LabelMap.load("map.pbtxt") == LABELS
 
 
@@ -263,7 +265,7 @@ def test_head_says_when_there_are_no_detections_to_print(run):
         ("tfmodels-deeplab-voc/*", None),
         ("tfx-cifar10/*", None),
         ("tfx-mnist/*", None),
-        ("fashion-mnist-tensor/*", None),
+        ("fashion-mnist-tensor/*-[0-9]*-of-*", None),
         ("tfrecorder/*", None),
         ("octo-bridge-rlds/*train*", None),
     ],

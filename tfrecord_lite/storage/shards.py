@@ -116,6 +116,6 @@ def unfinished_write(name: str, marker: str) -> UnfinishedWriteError:
     return UnfinishedWriteError(
         "this file is part of an unfinished write, so old and new files may be mixed",
         path=name,
-        advice="The writer is still renaming its files, or was killed while doing so. Wait for "
+        advice="The writer was never closed, was killed, or is still renaming its files. Wait for "
         f"it, or run it again. To read the files as they are, delete {marker}",
     )

@@ -31,7 +31,10 @@ def test_folders_globs_and_shard_sets(readable):
     shards = ["d/x-00000-of-00002", "d/x-00001-of-00002"]
     readable.put(named(*shards, "d/.partial", "d/sub/y z", "d/.cache/y", "d/sub/deep/y"))
     readable.put({"d/_SUCCESS": b"", "d/x.idx": b"0 16\n" * 9, "d/info.json": b"{}"})
-    for source in ("d", "d/", "d/*", "d/x-*", "d/x@2", "[cd]/x-0000[01]-of-*"):
+    for source in ("d", "d/"):
+        with pytest.raises(ValueError, match="so does its subfolder 'sub'"):
+            found(f"{readable.url}/{source}")
+    for source in ("d/*", "d/x-*", "d/x@2", "[cd]/x-0000[01]-of-*"):
         assert found(f"{readable.url}/{source}") == shards
     assert found(f"{readable.url}/d/**/y*") == ["d/sub/deep/y", "d/sub/y z"]
     assert found(f"{readable.url}/d/*/y *") == ["d/sub/y z"]

@@ -52,16 +52,15 @@ def test_an_exception_discards_the_output(writable):
     assert writable.contents() == {"a": b"old"}
 
 
-def test_a_dataset_left_beside_the_new_one_gives_a_warning(writable):
+def test_a_dataset_is_not_left_beside_the_new_one(writable):
     writable.put({"d/x": DATA})
-    with pytest.warns(UserWarning, match="twice"):
+    with pytest.raises(FileExistsError, match="twice"):
         tfr.write(f"{writable.url}/d/x", RECORDS, shards=3)
 
 
-@pytest.mark.filterwarnings("ignore:.*twice")
 @pytest.mark.parametrize("shards", [None, 3])
 def test_a_refused_upload_leaves_the_earlier_objects(s3, bucket, shards):
-    before = {"x": b"old", SHARDS[0]: b"old"}
+    before = {SHARDS[0] if shards else "x": b"old"}
     bucket.put(before)
     s3.refuses = lambda call: call.method == "PUT" and (SHARDS[2] in call.path or not shards)
     with pytest.raises(PermissionError, match=f"cannot write {s3.url}/x"):

@@ -22,9 +22,10 @@ from tfrecord_lite.features.key_profile import KeyProfile
 from tfrecord_lite.features.stored_columns import FeatureKey, Table
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.interop.tables.pack import MAX_ROWS, repeatable, watch
+from tfrecord_lite.storage.csv_rows import MAX_COLUMNS
 from tfrecord_lite.storage.files import RecordFile
 
-MAX_KEYS = 50_000
+MAX_KEYS = MAX_COLUMNS
 
 
 def check_width(keys: int, path: str | None = None) -> None:
