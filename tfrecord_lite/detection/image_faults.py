@@ -42,6 +42,12 @@ def why_not_an_image(data: bytes, width: int | None = None, height: int | None =
     return f"the {len(data):,} bytes are not an image file: {found}. {_STORE_THE_FILE}"
 
 
+def why_rejected(data: bytes, *, decode: bool = False) -> str | None:
+    """Why `check` reports this encoded image as an error, or None."""
+    header = image_header(data)
+    return why_undecodable(data, header) or (why_unsupported(data, header) if header else None)
+
+
 def why_undecodable(data: bytes, header: ImageHeader | None) -> str | None:
     """Why TensorFlow cannot decode `data`, whose header this is, or None."""
     if header is None:
