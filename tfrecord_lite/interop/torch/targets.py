@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 from functools import cache
 from typing import Any
 
@@ -14,6 +13,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._wording import location
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, Boxes
 from tfrecord_lite.detection.classes import box_classes, class_id, counted_from_one
+from tfrecord_lite.detection.image_ids import image_id
 from tfrecord_lite.detection.parse import counts_from_zero
 from tfrecord_lite.detection.resizing import place_masks
 from tfrecord_lite.detection.samples import Sample
@@ -57,7 +57,7 @@ def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
     target = {
         "boxes": boxes,
         "labels": _labels(sample),
-        "image_id": _image_id(sample),
+        "image_id": image_id(sample),
         "area": (boxes[:, 2:] - boxes[:, :2]).prod(axis=1),
         "iscrowd": (truth.extras.get("is_crowd", np.zeros(len(truth))) != 0).astype(np.uint8),
     }
@@ -113,14 +113,6 @@ def _labels(sample: Sample) -> Array:
             "map lacks that class, add it; `tfrecord-lite check` lists all such boxes."
         )
     return counted_from_one(labels) if counts_from_zero(sample) else labels
-
-
-def _image_id(sample: Sample) -> int:
-    """The source id if it is a number, and otherwise a hash that is the same in every process."""
-    if sample.source_id.isdecimal() and len(sample.source_id) <= 18:
-        return int(sample.source_id)
-    names = repr((sample.source_id, sample.filename)).encode()
-    return int.from_bytes(hashlib.sha256(names + (sample.encoded or b"")).digest()[:7], "big")
 
 
 def _keypoints(truth: Boxes, points: Array, height: int, width: int) -> Array:
