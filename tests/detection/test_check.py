@@ -117,7 +117,11 @@ PLANTED = [
     not_an_image(b"\0\0\0\x18ftypheic" + bytes(99), "HEIC"),
     not_an_image(b"<!DOCTYPE html><html>Not found</html>", "HTML"),
     not_an_image(b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+    not_an_image(tfr.encode(record(0)), "a serialized Example"),
     ("image-unsupported", "error", None, with_image("gif"), "GIF"),
+    ("image-unsupported", "error", None, with_image("webp"), "WEBP"),
+    ("mask-mismatch", "error", None, {CLASS_MASK: image_bytes(0, "bmp")}, "not a PNG"),
+    ("mask-mismatch", "error", None, {CLASS_MASK: FULL_MASK[:-12]}, "truncated"),
     ("image-unsupported", "error", None, with_image("bmp", mode="1"), "1-bit BMP"),
     ("image-unsupported", "error", None, with_image("bmp", mode="P"), "palette BMP"),
     ("box-in-pixels", "error", None, predictions(np.multiply(BOXES, 48)), "predictions"),
@@ -200,6 +204,39 @@ def test_only_decoding_sees_damage_inside_an_image(check):
         ("image-undecodable", "error", 5, None),
         ("mask-mismatch", "error", 6, 1),
     ]
+
+
+def test_a_record_file_in_place_of_the_image_is_named(check, tmp_path):
+    inner = Path(stored(tmp_path / "inner", [record(1)])).read_bytes()
+    (finding,) = check([record(0, {"image/encoded": inner})], None)
+    assert "is a TFRecord file" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("names", "severities"),
+    [
+        (["train", "val"], ["error"]),
+        (["val/a", "test/a"], ["error"]),
+        (["train-0", "train-1"], ["warning"]),
+        (["all", "train", "val"], ["warning", "error"]),
+    ],
+)
+def test_an_image_in_two_splits_is_an_error(cli, tmp_path, names, severities):
+    paths = [tmp_path / "data" / f"{name}.record" for name in names]
+    for number, path in enumerate(paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stored(path, [record(0, {"image/filename": f"{number}.jpg"})])
+    report = json.loads(cli("check", *paths, "--json", status=int("error" in severities)).stdout)
+    assert [each["severity"] for each in report["findings"]] == severities
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_output_grows_in_step_with_the_files(cli, tmp_path, options):
+    def output_size(count):
+        paths = [stored(tmp_path / f"{number:03}.record", [record(0)]) for number in range(count)]
+        return len(cli("check", *paths, *options).stdout)
+
+    assert output_size(120) < 2.2 * output_size(60)
 
 
 def test_checking_goes_on_past_damage_and_foreign_files(tmp_path):
@@ -307,7 +344,7 @@ def project(tmp_path):
         ({"eval_map": "gone.pbtxt"}, "path-unmatched", "error", "label_map_path"),
         ({"train": r'"data\train.record"'}, "path-backslash", "error", r"\t as a tab"),
         ({"train": r'"data\*rain.record"'}, "path-backslash", "warning", "Windows only"),
-        ({"train": '"data/*"'}, "image-duplicate", "warning", "not independent of training"),
+        ({"train": '"data/*"'}, "image-duplicate", "error", "not independent of train"),
         ({"train": '"train.gz"'}, "unreadable-record", "error", "compressed"),
         ({"eval_map": "other.pbtxt"}, "label-text-mismatch", "error", "'owl' has id 0 here"),
         ({"settings": "sample_from_datasets_weights: [1, 1]"}, "list-lengths", "error", "2 for 1"),
@@ -351,7 +388,7 @@ def test_classes_unmixed(project, tmp_path):
 def test_a_class_that_a_split_lacks(tmp_path, names, label_map):
     paths = [tmp_path / name for name in names]
     for number, (path, labels) in enumerate(zip(paths, [(1, 2), (2, 3)], strict=True)):
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         stored(path, [record(2 * number + n, classes(*labels)) for n in range(2)])
     in_train, in_val = detection.check(paths, label_map=label_map)
     assert (in_train.code, in_train.severity) == ("class-not-in-split", "warning")

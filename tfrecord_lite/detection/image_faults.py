@@ -1,12 +1,17 @@
-"""Why the value under an image key is of no use for training. No pixels are decoded here."""
+"""Why the value under an image key is of no use for training."""
 
 from __future__ import annotations
 
 import base64
 import re
+import struct
 from contextlib import suppress
 
+from tfrecord_lite._wording import counted
+from tfrecord_lite.detection.image_damage import jpeg_damage, png_damage
 from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES
+from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features.decoder import decode as decode_example
 from tfrecord_lite.features.images.headers import ImageHeader, image_header, is_truncated
 from tfrecord_lite.features.tensors import is_tensor
 from tfrecord_lite.features.text import utf8_text, utf32_text
@@ -15,6 +20,11 @@ from tfrecord_lite.framing.causes import HEAD_BYTES, recognise
 _STORE_THE_FILE = "Store the bytes of a JPEG or PNG file"
 _DATA_URL = re.compile(rb"^data:[^,]*;base64,")
 _BMP_FILE_HEADER_BYTES = 14
+# Where the pixels start, the width, the height and the bits per pixel.
+_BMP_FIELDS = struct.Struct("<10xi4xii2xh2x")
+# The limits of TensorFlow's decoders: on a side, and on pixels, or for a JPEG on their values.
+_MAX_SIDE = {"JPEG": 65_500, "PNG": 1_000_000}
+_MAX_VALUES = (1 << 29) - 1
 
 
 def why_not_an_image(data: bytes, width: int | None = None, height: int | None = None) -> str:
@@ -23,6 +33,9 @@ def why_not_an_image(data: bytes, width: int | None = None, height: int | None =
     other = recognise(head)
     if other and other.kind == "rare image":
         return f"the value is {other.what}, which is not supported. Convert it to JPEG or PNG"
+    if (other and other.kind == "records") or _is_example(data):
+        what = "a TFRecord file" if other and other.kind == "records" else "a serialized Example"
+        return f"the value is {what}, not an image file. Store the image that is inside it"
     if _is_base64_image(head):
         return "the image is encoded as base64 text. Store the result of base64.b64decode"
     if head.startswith((b"b'\\x", b'b"\\x')):
@@ -45,31 +58,81 @@ def why_not_an_image(data: bytes, width: int | None = None, height: int | None =
 def why_rejected(data: bytes, *, decode: bool = False) -> str | None:
     """Why `check` reports this encoded image as an error, or None."""
     header = image_header(data)
-    return why_undecodable(data, header) or (why_unsupported(data, header) if header else None)
+    return why_undecodable(data, header, decode=decode) or why_unsupported(data, header)
 
 
-def why_undecodable(data: bytes, header: ImageHeader | None) -> str | None:
-    """Why TensorFlow cannot decode `data`, whose header this is, or None."""
+def why_undecodable(data: bytes, header: ImageHeader | None, *, decode: bool = False) -> str | None:
+    """Why TensorFlow cannot decode `data`, whose header this is, or None.
+
+    Without `decode`, no pixels are read.
+    """
+    spare = _spare_bmp_bytes(data)
+    if spare == 0:
+        return None
     if header is None:
         return why_not_an_image(data)
-    if header.format in ("TIFF", "PPM"):
-        return f"it is a {header.format} file, which TensorFlow does not decode"
+    format = header.format
+    if format in ("TIFF", "PPM"):
+        return f"it is a {format} file, which TensorFlow does not decode"
     if header.size is None:
-        return f"the {header.format} header is damaged"
-    return f"the {header.format} is truncated" if is_truncated(data) else None
-
-
-def why_unsupported(data: bytes, header: ImageHeader) -> str | None:
-    """Why the Object Detection API stops at this valid image or misreads it, or None."""
-    if header.format == "GIF":
-        return "the image is a GIF, whose frame axis stops the Object Detection API's decoder"
-    if header.format != "BMP" or header.mode != "P":
+        return f"the {format} header is damaged"
+    # A compressed BMP is shorter than its pixels.
+    if is_truncated(data) or (spare and spare < 0 and not data[30]):
+        return f"the {format} is truncated"
+    if format not in _MAX_SIDE:
         return None
-    if header.bits < 8:
-        return f"the image is a {header.bits}-bit BMP, which stops TensorFlow's decoder"
-    if not _has_grey_palette(data):
-        return "the image is a palette BMP, and TensorFlow reads its indexes as grey values"
-    return None
+    values = header.width * header.height * (header.channels if format == "JPEG" else 1)
+    if max(header.size) > _MAX_SIDE[format] or values > _MAX_VALUES:
+        return f"a {format} of {header.width}x{header.height} is too large for TensorFlow"
+    damage = decode and (jpeg_damage if format == "JPEG" else png_damage)(data, header)
+    return f"the {format} is damaged: {damage}" if damage else None
+
+
+def why_unsupported(data: bytes, header: ImageHeader | None) -> str | None:
+    """Why the Object Detection API stops at this valid image or misreads it, or None."""
+    if header is None or header.size is None:
+        return None
+    if header.format in ("GIF", "WEBP"):
+        return (
+            f"the image is a {header.format}, whose frame axis stops the Object Detection API's "
+            "decoder"
+        )
+    if header.format != "BMP":
+        return None
+    spare, bits = _spare_bmp_bytes(data), data[28]
+    if spare == 0:
+        misread = "the image is a palette BMP, and TensorFlow reads its indexes as grey values"
+        return misread if bits == 8 and not _has_grey_palette(data) else None
+    if data[14] == 12:
+        kind = "an OS/2 BMP"
+    elif spare is None:
+        kind = f"a {bits}-bit BMP"
+    elif data[30] in (1, 2):
+        kind = "a compressed BMP"
+    elif spare > 0:
+        kind = f"a BMP with {counted(spare, 'byte')} after its pixels"
+    else:
+        kind = "a BMP that is shorter than its pixels"
+    return f"the image is {kind}, which stops TensorFlow's decoder"
+
+
+def _spare_bmp_bytes(data: bytes) -> int | None:
+    """The bytes after a BMP's pixels. TensorFlow reads only these fields, and demands 0.
+
+    None if it is not a BMP, or TensorFlow refuses the fields themselves.
+    """
+    if not data.startswith(b"BM") or len(data) < _BMP_FIELDS.size:
+        return None
+    start, width, height, bits = _BMP_FIELDS.unpack_from(data)
+    if bits // 8 not in (1, 3, 4) or width <= 0 or height == 0 or start < 0:
+        return None
+    return int(len(data) - start - (bits // 8 * width + 3) // 4 * 4 * abs(height))
+
+
+def _is_example(data: bytes) -> bool:
+    with suppress(DecodeError):
+        return data.startswith(b"\n") and bool(decode_example(data))
+    return False
 
 
 def _is_base64_image(head: bytes) -> bool:

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from tfrecord_lite.detection.checks.check import CheckRun
     from tfrecord_lite.detection.checks.findings import Finding
 
+# A command can name every file, so repeating a long one with each finding would be quadratic.
+_MAX_REPEATED_COMMAND = 1000
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser, can_skip=False, nargs="*")
@@ -76,14 +79,16 @@ def _print_as_json(
     for finding in findings:
         merge_options(options_by_code.setdefault(finding.code, {}), finding.fix_options)
     commands = FixCommands(checked, options_by_code, arguments)
-    listed = [
-        {
-            **dataclasses.asdict(finding),
-            "fix": finding.fix,
-            "command": commands.for_finding(finding.code, finding.fix_options),
-        }
-        for finding in findings
-    ]
+    repeated: dict[str, str | None] = {}
+    listed = []
+    for finding in findings:
+        kind = f"{finding.code} {finding.fix_options}"
+        if kind in repeated:
+            command = repeated[kind]
+        else:
+            command = commands.for_finding(finding.code, finding.fix_options)
+            repeated[kind] = command if len(command or "") <= _MAX_REPEATED_COMMAND else None
+        listed.append({**dataclasses.asdict(finding), "fix": finding.fix, "command": command})
     is_ok = all(finding.severity != "error" for finding in findings)
     totals = {"files": len(checked.files), "records": checked.records, "boxes": checked.boxes}
     print_json({"ok": is_ok, **totals, "findings": listed})

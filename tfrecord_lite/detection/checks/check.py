@@ -163,8 +163,7 @@ class CheckRun:
     ) -> Iterator[Finding]:
         files = yield from configs.check_input_paths(pipeline, reader)
         is_training = reader is pipeline.train
-        split = "training" if is_training else "evaluation"
-        checker = self._new_checker(label_map, num_classes=pipeline.num_classes, split=split)
+        checker = self._new_checker(label_map, num_classes=pipeline.num_classes)
         splits = [TRAIN if is_training else "eval"] * len(files)
         yield from self._check_files(files, splits, checker, must_be_uncompressed=True)
         yield from checker.finish(reader, complete=is_training)
@@ -196,7 +195,7 @@ class CheckRun:
                     self.records += 1
                     self.boxes += len(result.sample.truth) if result.sample else 0
                     bar.update()
-                    yield from checker.compare(result)
+                    yield from checker.compare(result, split or "")
                     if split is not None:
                         classes = checker.classes(result.sample) if result.sample else []
                         self._split_classes.add(split, file.name, classes)

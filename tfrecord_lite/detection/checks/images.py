@@ -11,7 +11,7 @@ from crc32c import crc32c
 
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.checks.findings import NOTE, WARNING, Finding, Subject
+from tfrecord_lite.detection.checks.findings import ERROR, NOTE, WARNING, Finding, Subject
 from tfrecord_lite.detection.image_faults import why_undecodable, why_unsupported
 from tfrecord_lite.detection.parse import text_of, values_under
 from tfrecord_lite.detection.samples import Sample
@@ -41,22 +41,22 @@ def check_image(
 ) -> Iterator[Finding]:
     """`header` is None for raw pixels, and for bytes that are not an image."""
     data = sample.encoded or b""
-    problem = None if header is None else why_undecodable(data, header)
-    if not problem and (decode or header is None):
+    problem = why_undecodable(data, header, decode=decode)
+    if header is None and (problem or sample._is_raw):
+        # The sample knows its stated size, by which raw pixels are recognised.
         try:
             sample.image  # noqa: B018
         except DecodeError as error:
-            problem = error.problem
-    if problem:
+            yield subject.finding("image-undecodable", error.problem)
+    elif problem:
         yield subject.finding("image-undecodable", problem)
     if header is None:
         return
     yield from _check_size(subject, header, features)
     yield from _check_format(subject, header.format.lower(), features)
-    if problem := why_unsupported(data, header):
-        yield subject.finding("image-unsupported", problem)
-    else:
-        yield from _check_mode(subject, header)
+    if not problem and (unsupported := why_unsupported(data, header)):
+        yield subject.finding("image-unsupported", unsupported)
+    yield from _check_mode(subject, header)
     if shown := _ORIENTATIONS.get(exif_orientation(data)):
         problem = f"EXIF makes viewers show the image {shown}, but TensorFlow ignores EXIF"
         yield subject.finding("image-exif-rotated", problem, fix_options={"auto_orient": True})
@@ -86,9 +86,6 @@ def _check_format(subject: Subject, real: str, features: Mapping[str, Any]) -> I
     spelling = stated.lower().strip(". ").removeprefix("image/")
     if stated and _FORMAT_SPELLINGS.get(spelling, spelling) != real:
         problem = f"image/format says {shortened(stated)}, but the image is {real.upper()}"
-        yield subject.finding("image-format-mismatch", problem)
-    elif real == "webp":
-        problem = "the image is WEBP, which older versions of TensorFlow do not decode"
         yield subject.finding("image-format-mismatch", problem)
 
 
@@ -127,14 +124,20 @@ class Duplicates:
         self._limit, self.is_full = limit, False
 
     def add(self, subject: Subject, encoded: bytes, split: str) -> Iterator[Finding]:
-        here = (subject.path, subject.record, split)
-        first = self._first.setdefault(image_digest(encoded), here)
+        """`split` is empty if it is unknown."""
+        digest, here = image_digest(encoded), (subject.path, subject.record, split)
+        first = self._first.setdefault(digest, here)
         if len(self._first) > self._limit:
             self._first.popitem()
             self.is_full = True
         if first is not here:
             path, record, first_split = first
-            problem = f"the same image is in {Subject(path, record)}"
-            if first_split != split:
+            problem, severity = f"the same image is in {Subject(path, record)}", None
+            if split and not first_split:
+                self._first[digest] = here
+            elif split and split != first_split:
                 problem += f", so {split} is not independent of {first_split}"
-            yield subject.finding("image-duplicate", problem, fix_options={"dedupe": True})
+                severity = ERROR
+            yield subject.finding(
+                "image-duplicate", problem, severity=severity, fix_options={"dedupe": True}
+            )

@@ -12,10 +12,10 @@ from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.findings import WARNING, Finding, Subject
 from tfrecord_lite.detection.checks.geometry import Size
+from tfrecord_lite.detection.image_faults import why_undecodable
 from tfrecord_lite.detection.parse import values_under
 from tfrecord_lite.detection.samples import image_size
-from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.images.pixels import decode_image
+from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.values import BYTES
 
 # A keypoint may lie outside the image, but not by more than the image's own size.
@@ -49,17 +49,14 @@ def check_class_mask(
 
 
 def _mask_fault(data: bytes, size: Size | None, *, decode: bool) -> str | None:
-    found = image_size(data)
-    if found is None:
+    header = image_header(data)
+    # TensorFlow decodes no other format to one channel.
+    if header is None or header.format not in ("PNG", "JPEG") or not (found := header.size):
         return "is not a PNG"
     if size is not None and size != found:
         return f"is {found[0]}x{found[1]}, not {size[0]}x{size[1]}"
-    if decode:
-        try:
-            decode_image(data, "L")
-        except DecodeError as error:
-            return f"cannot be decoded: {error.problem}"
-    return None
+    problem = why_undecodable(data, header, decode=decode)
+    return problem and f"cannot be decoded: {problem}"
 
 
 def keypoints_in_pixels(boxes: Boxes) -> Array:

@@ -57,11 +57,10 @@ class Checker:
         needs_pixels: bool = True,
         decode: bool = False,
         num_classes: int | None = None,
-        split: str = "",
         duplicates: Duplicates | None = None,
     ) -> None:
         self.label_map = label_map
-        self._needs_pixels, self._decode, self._split = needs_pixels, decode, split
+        self._needs_pixels, self._decode = needs_pixels, decode
         self._duplicates = duplicates or Duplicates()
         self._labels = Labels(self.label_map, num_classes)
         self._name = lru_cache(maxsize=4096)(ClassNames(label_map).name)
@@ -113,7 +112,7 @@ class Checker:
             findings += check_predictions(subject, sample.predictions, size)
         return Inspection(subject, findings, sample, size, is_tfds)
 
-    def compare(self, inspection: Inspection) -> list[Finding]:
+    def compare(self, inspection: Inspection, split: str = "") -> list[Finding]:
         """The inspection's findings, and those from comparing its record with earlier ones."""
         subject, findings, sample, size, is_tfds = inspection
         if sample is None:
@@ -128,7 +127,7 @@ class Checker:
         if sample.predictions is not None:
             findings += self._labels.add_predictions(subject, sample.predictions)
         if sample.encoded:
-            findings += self._duplicates.add(subject, sample.encoded, self._split)
+            findings += self._duplicates.add(subject, sample.encoded, split)
         self.axes.add(subject, sample.truth, size)
         self._runs.add(subject, sample.truth)
         return findings
