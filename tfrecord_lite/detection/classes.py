@@ -5,6 +5,7 @@ As in TensorFlow, the text takes priority over the id that is stored with it.
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -16,7 +17,8 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, Boxes
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.parse import text_of, values_under
+from tfrecord_lite.detection.parse import counts_from_zero, text_of, values_under
+from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.tensors import decode_tensor, is_tensor
 from tfrecord_lite.features.text import utf8_text, utf32_text
@@ -64,6 +66,26 @@ def without_background(label_map: Mapping[int, str] | None) -> dict[int, str]:
 def counted_from_one(labels: Array) -> Array:
     """The ids for labels that count from 0. A negative one, for no class, is kept."""
     return np.where(labels < 0, labels, labels + 1)
+
+
+def map_for_labels_of(sample: Sample, label_map: LabelMap | None) -> LabelMap | None:
+    """The label map with the sample's ids. TFDS's class 0 is class 1 in a map without a class 0."""
+    if not label_map or (0 in label_map and not is_background(label_map[0])):
+        return label_map
+    return label_map._lowered if counts_from_zero(sample) else label_map
+
+
+def with_ids_of_map(sample: Sample, label_map: LabelMap | None) -> Sample:
+    """The reverse of `map_for_labels_of`: the sample with the map's ids. It is not for writing."""
+    if map_for_labels_of(sample, label_map) is label_map:
+        return sample
+    sample = copy.copy(sample)
+    sample.truth, sample.predictions = copy.copy(sample.truth), copy.copy(sample.predictions)
+    sample._stored = None  # So `counts_from_zero` is false, and nothing adds 1 again.
+    for boxes in (sample.truth, sample.predictions):
+        if boxes is not None and boxes.labels is not None:
+            boxes.labels = counted_from_one(boxes.labels)
+    return sample
 
 
 def next_free_ids(names: Iterable[str], taken: Iterable[int]) -> dict[int, str]:

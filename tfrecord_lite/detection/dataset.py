@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import os
 
 from tfrecord_lite.datasets import dataset
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
-from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
 
@@ -33,8 +34,16 @@ class Dataset(dataset.Dataset):
         cache_dir: str | os.PathLike[str] | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
-        self._maker = SampleMaker(label_map, images, storage_options)
-        super().__init__(source, cache_dir=cache_dir, storage_options=storage_options)
+        files = find_files(source, storage_options)
+        self._maker = SampleMaker(label_map, images, storage_options, files)
+        super().__init__(files, cache_dir=cache_dir, storage_options=storage_options)
+
+    def __add__(self: dataset.View, other: dataset.Dataset) -> dataset.View:
+        both = dataset.Dataset.__add__(self, other)
+        if isinstance(both, Dataset) and isinstance(other, Dataset):
+            both._maker = copy.copy(both._maker)
+            both._maker.box_formats += other._maker.box_formats
+        return both
 
     def _decode(self, payload: bytes, path: str, index: int) -> Sample:
         return self._maker.from_payload(payload, path, index)

@@ -6,6 +6,7 @@ import operator
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import TypeAlias
 
 from google.protobuf import text_format
@@ -38,6 +39,9 @@ _OTHER_FILES = {
     r"\A\s*[\[{]": "JSON",
     r"\b(train_input_reader|eval_input_reader|num_classes)\b": (
         "a pipeline config. Give the file that its label_map_path names"
+    ),
+    r"\A(node|library|versions|meta_graphs|saved_model_schema_version)\s*[:{]": (
+        "a TensorFlow graph, which has the same suffix"
     ),
     r"^(names|nc) *:": "YOLO's data.yaml",
     r"\A[^{}]*\Z": "a list or table of class names",
@@ -184,6 +188,14 @@ class LabelMap(Mapping[int, str]):
         label_map = cls.__new__(cls)
         label_map._set_message(label_map_pb2.LabelMap(item=items), None)
         return label_map
+
+    @cached_property
+    def _lowered(self) -> LabelMap:
+        """The same classes with each id less by 1. Id 0 is left out."""
+        items = LabelMap._from_items(item for item in self._message.item if item.id)._items()
+        for item in items:
+            item.id -= 1
+        return LabelMap._from_items(items)
 
     def _text(self) -> str:
         return text_format.MessageToString(self._message, as_utf8=True)

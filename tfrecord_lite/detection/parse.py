@@ -14,6 +14,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.box_formats import DEFAULT_FORMAT, TFDS_BOX_KEYS, to_xyxyn
 from tfrecord_lite.detection.boxes import Boxes, length_mismatch
 from tfrecord_lite.detection.samples import Sample, image_size
 from tfrecord_lite.features import advice
@@ -34,18 +35,17 @@ from tfrecord_lite.features.values import (
 _OBJECT = keys.TRUTH.prefix
 _LABEL, _TEXT = _OBJECT + keys.TRUTH.label, _OBJECT + keys.TRUTH.text
 _SLIM = {_OBJECT + "bbox/label": _LABEL, _OBJECT + "bbox/label_text": _TEXT}
-_TFDS_CORNERS = ("objects/bbox", "bobjects/bbox", "faces/bbox")
 # A record without any of these keys has no aliases.
-_SIGNS_OF_ALIASES = frozenset([*_SLIM, "image", *_TFDS_CORNERS])
+_SIGNS_OF_ALIASES = frozenset([*_SLIM, "image", *TFDS_BOX_KEYS])
 _TFDS_NAMES = {
     "label": keys.TRUTH.label,
     "is_difficult": "difficult",
     "is_truncated": "truncated",
     "is_group_of": "group_of",
 }
-# TFDS keeps all corners in one list, in FLAT_ORDER. FLAT_CORNERS is a made-up key for that list.
+# TFDS keeps all corners in one list. FLAT_CORNERS is a made-up key for that list.
 FLAT_CORNERS = _OBJECT + "bbox/"
-FLAT_ORDER = tuple(FLAT_CORNERS + name for name in ("ymin", "xmin", "ymax", "xmax"))
+CORNER_KEYS = tuple(_OBJECT + name for name in keys.CORNERS)
 # Objects with fewer keypoints than others are padded, which must not multiply a record's size.
 _MAX_PADDED_KEYPOINTS = 1 << 22
 _PREDICTION_KEYS = frozenset(keys.PREDICTIONS.prefix + name for name in keys.PREDICTIONS.own_names)
@@ -59,8 +59,8 @@ def aliases_in(features: Mapping[str, Any]) -> dict[str, str]:
     image = features.get("image")
     if isinstance(image, BytesList) and len(image) == 1 and image_header(image[0]):
         aliases["image"] = keys.ENCODED
-    group = next((key.removesuffix("bbox") for key in _TFDS_CORNERS if key in features), None)
-    if group and not any(key in features for key in FLAT_ORDER):
+    group = next((key.removesuffix("bbox") for key in TFDS_BOX_KEYS if key in features), None)
+    if group and not any(key in features for key in CORNER_KEYS):
         for key in features:
             name = key.removeprefix(group)
             # In TFDS, the lists with these names have another form.
@@ -95,13 +95,19 @@ class _Features:
         if aliases := aliases_in(features):
             self.remaining = {aliases.get(key, key): value for key, value in features.items()}
             self.stored_keys = {standard: key for key, standard in aliases.items()}
-        if FLAT_CORNERS in self.stored_keys:
-            flat = np.asarray(self.take(FLAT_CORNERS, FLOAT), np.float32)
-            if len(flat) % 4:
-                problem = f"it has {len(flat)} values, but each box takes 4"
-                self.fault("list-lengths", FLAT_CORNERS, problem)
-            for column, key in enumerate(FLAT_ORDER):
-                self.remaining[key] = flat[column : len(flat) // 4 * 4 : 4]
+
+    def split_flat_corners(self, box_format: str, width: int, height: int) -> None:
+        """Replace the one list of TFDS with a list for each corner."""
+        flat = np.asarray(self.take(FLAT_CORNERS, FLOAT), np.float32)
+        if len(flat) % 4:
+            problem = f"it has {len(flat)} values, but each box takes 4"
+            self.fault("list-lengths", FLAT_CORNERS, problem)
+        if len(flat) and not box_format.startswith("REL") and not (width and height):
+            problem = f"the boxes are {box_format}, in pixels, but the record has no image or size"
+            self.fault("unreadable-record", FLAT_CORNERS, problem)
+        rows = flat[: len(flat) // 4 * 4].reshape(-1, 4)
+        corners = to_xyxyn(rows, box_format, width or 1, height or 1)
+        self.remaining.update(zip(CORNER_KEYS, corners.T, strict=True))
 
     def fault(self, code: str, key: str, problem: str, *, fatal: bool = True) -> None:
         self.faults.append(Fault(code, self.stored_keys.get(key, key), problem, fatal))
@@ -310,8 +316,13 @@ class _BoxesParser:
         return values.reshape(count, -1) if is_multiple else None
 
 
-def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
-    """The sample in a record that was read without a schema, and the faults found in it."""
+def parse_sample(
+    features: Mapping[str, Any], box_format: str = DEFAULT_FORMAT
+) -> tuple[Sample, list[Fault]]:
+    """The sample in a record that was read without a schema, and the faults found in it.
+
+    For a record from a file, `box_format` comes from `BoxFormats.of`.
+    """
     record = _Features(features)
     encoded = record.one(keys.ENCODED, BYTES)
     stated_format = record.one(keys.FORMAT, BYTES)
@@ -321,6 +332,8 @@ def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
     height = max(int(record.one(keys.HEIGHT, INT) or 0), 0)
     if encoded and not (width and height) and (size := image_size(encoded)):
         width, height = width or size[0], height or size[1]
+    if FLAT_CORNERS in record.stored_keys:
+        record.split_flat_corners(box_format, width, height)
     filename, source_id = record.one(keys.FILENAME, BYTES), record.one(keys.SOURCE_ID, BYTES)
     sample = Sample(
         truth=_BoxesParser(record, keys.TRUTH, width, height).boxes(),
@@ -341,4 +354,5 @@ def parse_sample(features: Mapping[str, Any]) -> tuple[Sample, list[Fault]]:
     # Assigning `encoded` would read the image's header, and replace the stored size.
     sample._stored, sample._encoded = parsed, encoded or None
     sample._is_raw = stated_format in (b"raw", b"RAW")
+    sample._box_format = box_format
     return sample, record.faults

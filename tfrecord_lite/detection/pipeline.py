@@ -157,7 +157,9 @@ class PipelineInput:
             ValueError: The weights do not match the paths.
         """
         files_by_path = [self._files_for(path) for path in self._input_paths]
-        maker = SampleMaker(self.label_map)
+        maker = SampleMaker(
+            self.label_map, files=[file for files in files_by_path for file in files]
+        )
         seed, epoch = check_int("seed", seed), check_int("epoch", epoch, 0)
         options = ReadOptions(compression, on_corrupt, max_record_bytes, shard=shard)
 

@@ -12,6 +12,8 @@ from tfrecord_lite.datasets.reader import RecordReader, decode_rows
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.box_formats import BoxFormats
+from tfrecord_lite.detection.classes import map_for_labels_of
 from tfrecord_lite.detection.image_lookup import ImageFolder
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import parse_sample
@@ -21,6 +23,7 @@ from tfrecord_lite.features.decoder import decode, decoder_for
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -75,21 +78,29 @@ def each_decoded(blocks: Iterable[Block]) -> Iterator[tuple[dict[str, Any], str,
 
 
 class SampleMaker:
-    """Makes samples with one label map and one folder of images. It can be pickled."""
+    """Makes samples with one label map and one folder of images. It can be pickled.
+
+    `files` are those that the records come from. `samples` takes them from its reader.
+    """
 
     def __init__(
         self,
         label_map: LabelMapLike = None,
         images: str | os.PathLike[str] | None = None,
         storage_options: StorageOptions = None,
+        files: Iterable[RecordFile] = (),
     ) -> None:
+        self.box_formats = BoxFormats(files)
         self.label_map = as_label_map(label_map, storage_options)
         self._folder = None if images is None else ImageFolder(images)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SampleMaker) and vars(self) == vars(other)
+        if not isinstance(other, SampleMaker):
+            return False
+        return (self.label_map, self._folder) == (other.label_map, other._folder)
 
     def samples(self, reader: RecordReader) -> Iterator[Sample]:
+        self.box_formats = BoxFormats(reader.files)
         return (self.from_features(*record) for record in each_decoded(reader.blocks()))
 
     def from_payload(
@@ -106,7 +117,7 @@ class SampleMaker:
         self, features: Mapping[str, Any], path: str | None = None, index: int | None = None
     ) -> Sample:
         """From a dict such as `tfrecord_lite.read` gives without a schema."""
-        sample, faults = parse_sample(features)
+        sample, faults = parse_sample(features, self.box_formats.of(path, features))
         for fault in faults:
             if fault.fatal:
                 problem = f"{fault.problem}. `tfrecord-lite check` lists all such records."
@@ -116,11 +127,12 @@ class SampleMaker:
     def completed(self, sample: Sample, path: str | None, index: int | None) -> Sample:
         """Add to a parsed sample its location, the label map's classes and the folder's image."""
         sample.path, sample.index, sample.label_map = path, index, self.label_map
+        label_map = map_for_labels_of(sample, self.label_map)
         for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
             if boxes is not None:
                 boxes._place = {"path": path, "index": index, "key": group.prefix + keys.MASK}
-                if self.label_map is not None:
-                    boxes._fill_classes(self.label_map)
+                if label_map is not None:
+                    boxes._fill_classes(label_map)
         if sample.encoded is None and self._folder is not None:
             stored_size = sample.width, sample.height
             sample.image = self._folder.find(sample.filename, sample.source_id)

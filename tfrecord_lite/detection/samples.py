@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.box_formats import DEFAULT_FORMAT
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.image_faults import why_not_an_image
 from tfrecord_lite.detection.label_maps import LabelMap
@@ -67,6 +68,9 @@ class Sample:
         truth = Boxes.from_pixels([[40, 60, 200, 280]], 480, 320, names=["tree"])
         sample = Sample("images/0001.jpg", truth=truth)
     """
+
+    # The layout in which the boxes of TFDS were stored.
+    _box_format = DEFAULT_FORMAT
 
     def __init__(
         self,

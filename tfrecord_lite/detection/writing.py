@@ -13,8 +13,9 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.datasets.writer import Writer
 from tfrecord_lite.detection import keys, parse
+from tfrecord_lite.detection.box_formats import from_xyxyn
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, UNKNOWN_NAME, Boxes
-from tfrecord_lite.detection.classes import counted_from_one, without_background
+from tfrecord_lite.detection.classes import counted_from_one, map_for_labels_of
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.samples import Sample
@@ -88,17 +89,14 @@ def features_of(sample: Sample, label_map: LabelMap | None = None) -> dict[str, 
     """The record for one sample, as a dict for `encode`."""
     values = _values(sample, label_map)
     if sample._stored is not None:
-        values = _in_stored_form(values, sample._stored)
+        values = _in_stored_form(values, sample._stored, sample._box_format)
     return {**sample.features, **values}
 
 
 def _features_of_tfds(sample: Sample, label_map: LabelMap | None) -> dict[str, Any]:
     """`features_of` with ids from 1, since the Object Detection API takes 0 for the background."""
     label_map = sample.label_map if label_map is None else label_map
-    classes = without_background(label_map)
-    if classes and 0 not in classes:  # The map has the ids that are written.
-        label_map = LabelMap({label - 1: name for label, name in classes.items()})
-    features = features_of(sample, label_map)
+    features = features_of(sample, map_for_labels_of(sample, label_map))
     for group in (keys.TRUTH, keys.PREDICTIONS):
         if len(features.get(key := group.prefix + group.label, ())):
             features[key] = counted_from_one(features[key])
@@ -234,9 +232,11 @@ def _with_kind_of(stored: Any, values: Any) -> Any:
     return BytesList() if isinstance(stored, list) else stored[:0]
 
 
-def _in_stored_form(values: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+def _in_stored_form(
+    values: dict[str, Any], stored: dict[str, Any], box_format: str
+) -> dict[str, Any]:
     """Keep the keys of unchanged attributes as they were stored, even if absent or empty."""
-    as_read = _values(parse_sample(stored)[0], None)
+    as_read = _values(parse_sample(stored, box_format)[0], None)
     changed = {
         key
         for key in {*values, *as_read}
@@ -247,6 +247,8 @@ def _in_stored_form(values: dict[str, Any], stored: dict[str, Any]) -> dict[str,
     for together in ({keys.ENCODED, keys.FORMAT}, {keys.WIDTH, keys.HEIGHT}, keypoint_keys):
         if together & changed:
             changed |= together
+    if keys.WIDTH in changed and not box_format.startswith("REL"):
+        changed.update(parse.CORNER_KEYS)
 
     features = {key: value for key, value in stored.items() if key not in changed}
     features.update(
@@ -255,11 +257,13 @@ def _in_stored_form(values: dict[str, Any], stored: dict[str, Any]) -> dict[str,
     aliases = parse.aliases_in(stored)
     for alias, standard in aliases.items():
         is_flat = standard == parse.FLAT_CORNERS
-        if changed.intersection(parse.FLAT_ORDER if is_flat else [standard]):
+        if changed.intersection(parse.CORNER_KEYS if is_flat else [standard]):
             del features[alias]
             value = values.get(standard)
             if is_flat:
-                value = np.stack([values[key] for key in parse.FLAT_ORDER], axis=1).ravel()
+                corners = np.stack([values[key] for key in parse.CORNER_KEYS], axis=1)
+                size = values.get(keys.WIDTH, 1), values.get(keys.HEIGHT, 1)
+                value = from_xyxyn(corners, box_format, *size).ravel()
             if value is not None:
                 is_number = isinstance(value, np.ndarray) and isinstance(stored[alias], np.ndarray)
                 features[alias] = value.astype(stored[alias].dtype) if is_number else value

@@ -52,7 +52,7 @@ class ViewOptions:
         self.sort, self.min_score = sort, float(min_score)
         self.reading, self.selection = reading, selection
         self.files = find_files(source, reading.storage_options, inspecting=True)
-        maker = SampleMaker(label_map, images, storage_options=reading.storage_options)
+        maker = SampleMaker(label_map, images, reading.storage_options, self.files)
         self.builder = SceneBuilder(maker, image_key, label_key, parse_shape(shape))
         self.needs_pixels = images is None and image_key is None
 
@@ -65,7 +65,7 @@ class ViewOptions:
 
     def counting_builder(self) -> SceneBuilder:
         """A builder that neither decodes images nor loads them from their folder."""
-        maker = SampleMaker(self.builder.maker.label_map)
+        maker = SampleMaker(self.builder.maker.label_map, files=self.files)
         return replace(self.builder, maker=maker, decodes_images=False)
 
 

@@ -19,7 +19,13 @@ from tfrecord_lite.detection import Boxes, LabelMap, Sample, keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL
 from tfrecord_lite.detection.checks.findings import ERROR, Finding, damage_finding
 from tfrecord_lite.detection.checks.records import Parsed
-from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, find_classes, find_name
+from tfrecord_lite.detection.classes import (
+    NO_CLASS,
+    ClassKey,
+    find_classes,
+    find_name,
+    map_for_labels_of,
+)
 from tfrecord_lite.detection.metrics.matching import Matching, match_sample
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.reading import SampleMaker
@@ -225,7 +231,7 @@ class SceneBuilder:
 
     def from_features(self, features: Mapping[str, Any], path: str = "", index: int = 0) -> Scene:
         """From a record as it is read without a schema."""
-        stored, faults = parsed = parse_sample(features)
+        stored, faults = parsed = parse_sample(features, self.maker.box_formats.of(path, features))
         sample = copy(stored)
         sample.truth, sample.predictions = copy(stored.truth), copy(stored.predictions)
         file_problems = []
@@ -268,7 +274,9 @@ class SceneBuilder:
         for boxes, are_predictions in ((sample.truth, False), (sample.predictions, True)):
             if boxes is not None:
                 masks = _decode_masks(scene, boxes) if self.decodes_images else None
-                scene.boxes += _boxes(boxes, masks, label_map, are_predictions)
+                scene.boxes += _boxes(
+                    boxes, masks, map_for_labels_of(sample, label_map), are_predictions
+                )
         if self.label_key is not None or not scene.boxes:
             _, stored = find_classes(features, self.label_key, guess=True)
             scene.classes = [image_class(text, label, label_map) for text, label in stored]

@@ -102,8 +102,9 @@ def _run_detections(arguments: argparse.Namespace) -> int:
         limit and not (arguments.json or arguments.where) and arguments.sample_size is None
     )
     selection = Selection(**options | {"limit": limit + 1} if looks_ahead else options)
-    maker = SampleMaker(arguments.label_map)
-    records = _reader(arguments, selection).records()
+    reader = _reader(arguments, selection)
+    maker = SampleMaker(arguments.label_map, files=reader.files)
+    records = reader.records()
     samples = starmap(maker.from_payload, islice(records, limit))
     predictions = predictions_in(samples, arguments.min_score)
     if arguments.json:

@@ -23,6 +23,7 @@ from tfrecord_lite.detection.classes import (
     box_classes,
     class_keys,
     find_classes,
+    with_ids_of_map,
 )
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics.objects import true_objects
@@ -161,7 +162,7 @@ def stats(
         ReadOptions(compression, on_corrupt, max_record_bytes),
     )
     splits = _splits_of([file.name for file in reader.files])
-    maker = SampleMaker()
+    maker = SampleMaker(files=reader.files)
     with progress_bar(reader.records(), shown=progress) as records:
         for payload, path, index in records:
             counter.add(maker.from_payload(payload, path, index), splits[path])
@@ -207,6 +208,7 @@ class StatsCounter:
         image_classes: Sequence[StoredClass] | None = None,
     ) -> None:
         """Without `image_classes`, they are looked for in a sample whose boxes have no class."""
+        sample = with_ids_of_map(sample, self.names.label_map)
         tally, size = self._tallies[split or "other"], size_of(sample)
         tally.totals["records"] += 1
         tally.count("boxes_per_image", len(sample.truth))

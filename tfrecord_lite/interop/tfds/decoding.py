@@ -17,6 +17,7 @@ from tfrecord_lite.features.numbers import first_out_of_range
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.specs import MAX_TENSOR_BYTES
 from tfrecord_lite.features.tensors import widen_bfloat16
+from tfrecord_lite.features.tfds_json import Leaf, numpy_type
 from tfrecord_lite.features.values import (
     BYTES,
     FLOAT,
@@ -28,7 +29,6 @@ from tfrecord_lite.features.values import (
     kind_of,
     object_array,
 )
-from tfrecord_lite.interop.tfds.features_json import Leaf, numpy_type
 
 _ADVICE = "Check that features.json belongs to these records."
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}

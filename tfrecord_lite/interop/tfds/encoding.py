@@ -19,9 +19,9 @@ from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import encode_image
 from tfrecord_lite.features.numbers import exact_array, first_out_of_range, refuse_large_floats
 from tfrecord_lite.features.schema import bytes_from
+from tfrecord_lite.features.tfds_json import Leaf, numpy_type, public_shape
 from tfrecord_lite.features.values import BytesList, Stored
 from tfrecord_lite.interop.tfds.decoding import stored_channels
-from tfrecord_lite.interop.tfds.features_json import Leaf, numpy_type, public_shape
 
 BINARY_TYPES = (bytes, bytearray, memoryview)
 TEXT_TYPES = (str, *BINARY_TYPES)
@@ -233,7 +233,8 @@ class _LeafWriter:
         values = np.concatenate([np.empty(0, numpy_type(leaf.dtype)), *arrays])
         if leaf.classes and (bad := values[(values < -1) | (values >= leaf.classes)]).size:
             raise EncodeError(f"{bad[0]} is not a label from 0 to {leaf.classes - 1}, or -1.")
-        if leaf.box_format.startswith("REL") and (bad := values[(values < 0) | (values > 1)]).size:
+        is_relative = (leaf.box_format or "").startswith("REL")
+        if is_relative and (bad := values[(values < 0) | (values > 1)]).size:
             raise EncodeError(
                 f"the boxes are {leaf.box_format}, from 0 to 1, but one has {bad[0]:g}. Divide "
                 "pixels by the image's height and width, and clip the result."

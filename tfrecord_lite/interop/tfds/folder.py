@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.interop.tfds.features_json import Leaf, leaves_in
+from tfrecord_lite.features.tfds_json import Leaf, leaves_in
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import LocalStore, Store, is_hidden
 from tfrecord_lite.storage.paths import UnreadableFileError, name_of, read_text, resolve_path

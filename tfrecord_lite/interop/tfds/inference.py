@@ -12,6 +12,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import encode_image
+from tfrecord_lite.features.tfds_json import MAX_DEPTH, leaves_in
 from tfrecord_lite.interop.tfds.decoding import stored_channels
 from tfrecord_lite.interop.tfds.encoding import (
     BINARY_TYPES,
@@ -20,7 +21,6 @@ from tfrecord_lite.interop.tfds.encoding import (
     is_sequence,
     numeric_array,
 )
-from tfrecord_lite.interop.tfds.features_json import MAX_DEPTH, leaves_in
 
 Shape: TypeAlias = tuple[int, ...]
 Node: TypeAlias = dict[str, Any]

@@ -17,8 +17,8 @@ from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
 from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.decoder import decode
+from tfrecord_lite.features.tfds_json import Leaf, public_shape
 from tfrecord_lite.interop.tfds.decoding import nest_features
-from tfrecord_lite.interop.tfds.features_json import Leaf, public_shape
 from tfrecord_lite.interop.tfds.folder import Folder
 from tfrecord_lite.interop.tfds.split_strings import Part, parse_split_string
 from tfrecord_lite.storage.files import RecordFile

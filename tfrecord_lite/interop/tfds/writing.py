@@ -16,9 +16,9 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets import writer
 from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
 from tfrecord_lite.errors import EncodeError
+from tfrecord_lite.features.tfds_json import leaves_in
 from tfrecord_lite.framing.checksums import FRAME_BYTES
 from tfrecord_lite.interop.tfds.encoding import ExampleEncoder, is_sequence
-from tfrecord_lite.interop.tfds.features_json import leaves_in
 from tfrecord_lite.interop.tfds.folder import SHARD_TEMPLATE, Folder
 from tfrecord_lite.interop.tfds.inference import FeatureProfile
 from tfrecord_lite.interop.tfds.loading import Info, TfdsDataset, info

@@ -18,7 +18,7 @@ from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.checks.findings import SEVERITIES, Finding
 from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.checks.records import Checker
-from tfrecord_lite.detection.classes import ClassKey, ClassNames
+from tfrecord_lite.detection.classes import ClassKey, ClassNames, with_ids_of_map
 from tfrecord_lite.detection.metrics.matching import MatchTotals
 from tfrecord_lite.detection.metrics.refusals import EvaluationChecks
 from tfrecord_lite.detection.metrics.stats import ClassStats, Stats, StatsCounter
@@ -110,7 +110,8 @@ class Overview:
             except DecodeError as error:
                 self._stats_problem = f"The counts of classes and sizes end at {error}."
         if scene.sample is not None and scene.sample.predictions is not None:
-            self._evaluation_checks.add_sample(scene.sample, scene.matching)
+            sample = with_ids_of_map(scene.sample, self._stats.names.label_map)
+            self._evaluation_checks.add_sample(sample, scene.matching)
         return findings
 
     def findings(self, scene: Scene, checked: list[Finding] | None) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""`features.json`, in any of the formats that TFDS has written, as a flat list of leaves."""
+"""TFDS's `features.json`, in any of the formats that it has written, as a flat list of leaves."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Leaf:
         category: An "encoded_image" is an image or a video frame that is to stay undecoded. An
             "empty_group" is a dict without members, for which nothing is stored.
         encoding: For a tensor: "none" for a list of numbers, "bytes" or "zlib".
-        box_format: For a box, TFDS's name for its layout, such as "REL_YXYX", if it has one.
+        box_format: For a box, TFDS's name for its layout, such as "REL_YXYX", or else "".
         classes: For a class label, the number of classes.
         problem: For an unsupported feature, what it is.
     """
@@ -46,7 +46,7 @@ class Leaf:
     shape: tuple[int, ...] = ()
     dtype: str = "string"
     encoding: str = "none"
-    box_format: str = ""
+    box_format: str | None = None
     is_text: bool = False
     is_optional: bool = False
     classes: int | None = None
