@@ -121,7 +121,7 @@ def parse_size(width: object, height: object) -> tuple[float, float] | None:
         size = parse_number(width, "width"), parse_number(height, "height")
     except Invalid:
         return None
-    return size if size[0] > 0 and size[1] > 0 else None
+    return size if all(0 < side < 1e9 for side in size) else None
 
 
 def is_unset(value: object) -> bool:

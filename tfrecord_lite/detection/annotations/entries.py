@@ -74,6 +74,11 @@ class Entry:
             self.faults.append(f"{location}: {fault}" if location else str(fault))
             return None
 
+    @property
+    def is_located(self) -> bool:
+        """Whether any annotation refers to a place in the image."""
+        return bool(self.objects or self.truth or self.class_mask)
+
     def class_names(self) -> list[str]:
         names = [annotation.name for annotation in self.objects + self.truth]
         return names if self.class_name is None else [self.class_name, *names]

@@ -14,16 +14,17 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.annotations.entries import Entry, Request
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices
 from tfrecord_lite.detection.fixes.images import auto_orient
-from tfrecord_lite.detection.image_faults import why_not_an_image, why_undecodable, why_unsupported
+from tfrecord_lite.detection.image_faults import why_not_an_image, why_rejected, why_unsupported
 from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.features.images.headers import ImageHeader, exif_orientation, image_header
 from tfrecord_lite.features.images.pixels import decoding_errors, encode_image, open_image
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.features.images.search import Frame, frame_pixels
 
 MAX_IMAGE_BYTES = 1 << 30
 
-_TRAINING_FORMATS = ("JPEG", "PNG", "GIF", "BMP")
+_TRAINING_FORMATS = ("JPEG", "PNG", "BMP")
 _QUARTER_TURNS = (5, 6, 7, 8)
 _CONVERTED_SUFFIXES = {".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF", ".gif": "GIF"}
 _CONVERTED_SUFFIXES |= {".ppm": "PPM", ".pgm": "PPM"}
@@ -45,43 +46,61 @@ def read_image_file(path: Path, what: str = "image") -> bytes:
         raise Invalid(f"the {what} cannot be read: {error}") from None
 
 
-def load_image(entry: Entry, request: Request) -> tuple[bytes, tuple[int, int]]:
+def load_image(entry: Entry, request: Request) -> tuple[bytes, Size]:
     """The bytes to store, and their width and height. Training must see what was labelled."""
     assert entry.image
     data = read_image_file(entry.image)
     header = image_header(data)
     if header is None:
         raise Invalid(why_not_an_image(data) if data else "the image file is empty")
-    unsupported = why_unsupported(data, header)
-    if header.format not in _TRAINING_FORMATS and not request.convert_images:
+    needs_png = header.format not in _TRAINING_FORMATS or why_unsupported(data, header)
+    if needs_png and not request.convert_images:
         raise Invalid(
-            f"the image is {header.format}, but training needs JPEG or PNG: "
-            f"give {argument('convert_images', True)}"
+            f"training cannot decode this {header.format} image: "
+            f"leave out {argument('convert_images', False)}"
         )
-    if header.format in _TRAINING_FORMATS and (reason := why_undecodable(data, header)):
+    if not needs_png and (reason := why_rejected(data)):
         raise Invalid(f"the image cannot be decoded: {reason}")
     try:
-        if _should_rotate(entry, header, exif_orientation(data), request):
-            data = auto_orient(data)
-            entry.changes["auto_orient", "images_changed"] = 1
-        if request.convert_images and (unsupported or header.format not in _TRAINING_FORMATS):
-            data = as_png(data, entry.image, request.notices)
+        if needs_png and _has_several_frames(data):
+            raise Invalid("the image has several frames or pages: save the labelled one as PNG")
+        if (orientation := exif_orientation(data)) != 1:
+            if _should_rotate(entry, header, orientation, request):
+                data = auto_orient(data)
+                entry.changes["auto_orient", "images_changed"] = 1
+            elif entry.is_located:
+                # Otherwise, tools that apply EXIF would turn the image away from its boxes.
+                if header.format == "JPEG":
+                    data = _reset_orientation(data, orientation)
+                needs_png = needs_png or exif_orientation(data) != 1
+                entry.changes["ignore_exif", "images_changed"] = 1
+        if needs_png:
+            data = encode_image(frame_pixels(data))
             entry.changes["convert_images", "images_changed"] = 1
-        elif unsupported:
-            advice = f"Give {argument('convert_images', True)}"
-            request.notices.add(f"{unsupported}. {advice}", entry.image)
     except (DecodeError, EncodeError) as error:
         raise Invalid(f"the image cannot be converted: {error}") from None
     header = image_header(data)
     assert header
-    size = header.width, header.height
-    if entry.objects and entry.size and entry.size != size:
-        request.notices.add(
-            "the annotation states another size than the image has. The image's is used, so "
-            "if it was resized after labelling, its boxes are misplaced",
-            entry.image,
+    return data, (header.width, header.height)
+
+
+def labelled_size(entry: Entry, size: Size) -> Size:
+    """The size that the image had when it was labelled. It now has `size`."""
+    if not (entry.size and entry.is_located):
+        return size
+    width, height = (max(round(side), 1) for side in entry.size)
+    if not _is_scaled((width, height), size):
+        raise Invalid(
+            f"the annotation is for an image of {width}x{height}, but this one is {size[0]}x"
+            f"{size[1]}, so it may have been cropped, padded or turned. Use the original image; "
+            "or, if this is the one that was labelled, correct the size in the annotation"
         )
-    return data, size
+    return size if entry.is_normalized else (width, height)
+
+
+def _is_scaled(one: tuple[float, float], other: Size) -> bool:
+    """Whether two sizes have the same proportions, apart from rounding each side to a pixel."""
+    return abs(one[0] * other[1] - one[1] * other[0]) <= max(sum(one), sum(other))
 
 
 def _should_rotate(entry: Entry, header: ImageHeader, orientation: int, request: Request) -> bool:
@@ -89,39 +108,33 @@ def _should_rotate(entry: Entry, header: ImageHeader, orientation: int, request:
 
     Only the size that an annotation states can show which image the boxes were drawn on.
     """
-    if orientation == 1:
-        return False
-    if not (entry.objects or entry.truth or entry.class_mask):
+    if not entry.is_located:
         return request.auto_orient
-    width, height = header.width, header.height
-    changes_size = orientation in _QUARTER_TURNS and width != height
-    if changes_size and entry.size == (width, height):
-        if not request.ignore_exif:
-            notice = "its EXIF rotation is ignored, since the annotation has the unrotated size"
-            request.notices.add(notice, entry.image)
-        return False
-    if request.auto_orient:
-        return True
-    rotate = argument("auto_orient", True)
-    if changes_size and entry.size == (height, width):
+    if entry.size and orientation in _QUARTER_TURNS:
+        sizes = (header.width, header.height), (header.height, header.width)
+        fits = [_is_scaled(entry.size, size) for size in sizes]
+        if entry.size in sizes:
+            fits = [entry.size == size for size in sizes]
+        if fits[0] != fits[1]:
+            return fits[1]
+    if not (request.auto_orient or request.ignore_exif):
         raise Invalid(
-            f"the boxes were drawn on the image as its EXIF rotation shows it, {height}x"
-            f"{width}, but training ignores EXIF and sees {width}x{height}. Give {rotate}"
+            f"the image has an EXIF rotation (orientation {orientation}), which training ignores. "
+            f"If it was labelled as viewers show it, give {argument('auto_orient', True)}; if it "
+            f"was labelled unrotated, give {argument('ignore_exif', True)}"
         )
-    if not request.ignore_exif:
-        raise Invalid(
-            f"the image has an EXIF rotation (orientation {orientation}), which training "
-            f"ignores. If it was labelled as viewers show it, give {rotate}; if it was "
-            f"labelled unrotated, give {argument('ignore_exif', True)}"
-        )
-    return False
+    return request.auto_orient
+
+
+def _has_several_frames(data: bytes) -> bool:
+    with decoding_errors():
+        return bool(getattr(open_image(data), "is_animated", False))
 
 
 def as_png(data: bytes, origin: object, notices: Notices) -> bytes:
     """The same pixels as a PNG, without metadata."""
-    with decoding_errors():
-        if getattr(open_image(data), "is_animated", False):
-            notices.add("it has several frames or pages, and only the first is kept", origin)
+    if _has_several_frames(data):
+        notices.add("it has several frames or pages, and only the first is kept", origin)
     return encode_image(frame_pixels(data))
 
 

@@ -14,9 +14,11 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._extras import require
 from tfrecord_lite.detection.annotations.problems import Invalid, brief
+from tfrecord_lite.detection.resizing import place_masks
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import decode_image, encode_image, pillow
+from tfrecord_lite.features.images.placement import Placement, Size
 from tfrecord_lite.features.images.search import frame_pixels
 
 MAX_MASK_PIXELS = 1 << 28
@@ -31,18 +33,24 @@ def check_mask_size(width: int, height: int) -> None:
         )
 
 
-def decode_segmentation(segmentation: object, width: int, height: int) -> Array:
-    """A boolean mask from COCO's polygons or run lengths."""
+def decode_segmentation(segmentation: object, unit: Size, size: Size) -> Array:
+    """A boolean mask of `size`, from COCO's polygons or run lengths for an image of size `unit`."""
     tools = _pycocotools()
     if isinstance(segmentation, dict):
-        runs = _checked_runs(segmentation, width, height)
+        check_mask_size(*unit)
+        runs = _checked_runs(segmentation, *unit)
     else:
-        polygons = _checked_polygons(segmentation, width, height)
-        runs = tools.merge(tools.frPyObjects(polygons, height, width))
+        polygons = _checked_polygons(segmentation, unit, size)
+        runs = tools.merge(tools.frPyObjects(polygons, size[1], size[0]))
     with warnings.catch_warnings():
         # pycocotools makes its arrays in a way that NumPy 2 deprecates.
         warnings.simplefilter("ignore", DeprecationWarning)
-        return np.asarray(tools.decode(runs), bool)
+        mask = tools.decode(runs)
+    return np.asarray(resize_mask(mask, size), bool)
+
+
+def resize_mask(mask: Array, size: Size) -> Array:
+    return mask if mask.shape == size[::-1] else place_masks(mask[None], Placement(size, size))[0]
 
 
 def encode_segmentation(mask: Array) -> dict[str, Any]:
@@ -56,7 +64,7 @@ def _pycocotools() -> Any:
     return require("pycocotools.mask", package="pycocotools", purpose=purpose)
 
 
-def _checked_polygons(polygons: object, width: int, height: int) -> list[list[float]]:
+def _checked_polygons(polygons: object, unit: Size, size: Size) -> list[list[float]]:
     if not isinstance(polygons, list):
         raise Invalid(f"segmentation is {brief(polygons)}, not polygons or run lengths")
     checked = []
@@ -67,9 +75,9 @@ def _checked_polygons(polygons: object, width: int, height: int) -> list[list[fl
             raise Invalid(f"the polygon {brief(polygon)} is not a list of x, y pairs") from None
         if len(points) < 3:
             raise Invalid(f"a polygon has {len(points)} points, but needs at least 3")
-        if not (np.abs(points / (width, height) - 0.5) <= 1.5).all():
-            raise Invalid(f"a polygon reaches far outside the image of {width}x{height}")
-        checked.append(points.ravel().tolist())
+        if not (np.abs(points / unit - 0.5) <= 1.5).all():
+            raise Invalid("a polygon reaches far outside the image")
+        checked.append((points * np.divide(size, unit)).ravel().tolist())
     return checked
 
 

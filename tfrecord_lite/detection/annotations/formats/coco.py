@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -93,27 +94,24 @@ def _read_split(
     file, document, results = _load_with_results(file, request, listing)
     images, annotations, categories = _sections(file, document)
     names = _read_categories(file, categories, annotations + (results or []), request, listing)
-    folders = finder.folders_for(file, split)
+    folders = cache(partial(finder.folders_for, file))
     entries: list[Entry] = []
     by_id: dict[str, Entry] = {}
     for position, image in enumerate(images):
         key = _key(image.get("id"))
-        entry = Entry(f"{file}, image {key or f'number {position}'}", split=split)
+        entry = Entry(f"{file}, image {key or f'number {position}'}", split=_split(image) or split)
         entry.size = parse_size(image.get("width"), image.get("height"))
         entry.source_id = _key(image.get("source_id")) or key
         entries.append(entry)
         if by_id.setdefault(key, entry) is not entry or not key:
             for each in (entry, by_id[key]):
                 each.faults = ["the image has no unique id, so its annotations cannot be matched"]
-        for field in image.keys() & {"split", "subset", "set"}:
-            notice = "this field of the images is ignored, so its splits are packed together"
-            request.notices.add_name(notice, field)
         # LVIS gives only the URL.
         name = image.get("file_name") or image.get("coco_url")
         try:
             if not isinstance(name, str):
                 raise Invalid("it has no file_name")
-            entry.image = finder.find(name, folders, split)
+            entry.image = finder.find(name, folders(entry.split), entry.split)
         except Invalid as fault:
             entry.faults.append(str(fault))
 
@@ -124,6 +122,12 @@ def _read_split(
             entry.truth, entry.objects = entry.objects, []
         orphans += _add_objects(results, "result", by_id, names, file, request)
     return entries + orphans
+
+
+def _split(image: dict[str, Any]) -> str | None:
+    """The split that the image names. "subset" and "set" are also used for other things."""
+    split, *others = (_key(image.get(key)).strip().lower() for key in ("split", "subset", "set"))
+    return split or next(filter(SPLIT.fullmatch, others), None)
 
 
 def _load(file: Path, listing: Listing) -> Any:

@@ -63,8 +63,10 @@ _HEADINGS = {
     "box_height": ("boxheight", "bboxheight", "bboxh", "h"),
     "image_width": ("imagewidth", "imgwidth"),
     "image_height": ("imageheight", "imgheight"),
-    "score": ("score", "confidence", "conf"),
-    **{name: (name,) for name in ("width", "height", "difficult", "iscrowd", "split")},
+    "score": ("score", "confidence", "conf", "scores", "confidencescore", "probability", "prob"),
+    "iscrowd": ("iscrowd", "isgroupof"),
+    "split": ("split", "subset", "set"),
+    **{name: (name,) for name in ("width", "height", "difficult")},
 }
 _EXAMPLE_COLUMNS = "filename,xmin,ymin,xmax,ymax,class"
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
@@ -143,8 +145,10 @@ def _read_file(
         size = parse_size(*map(_without_thousands, sides))
         entry.size = entry.size or size
         if size and size != entry.size:
-            notice = "an earlier row gives this filename another size, so they may be two images"
-            request.notices.add(notice, f"{file}, line {line}")
+            entry.faults.append(
+                f"line {line}: an earlier row gives this filename another size. If they are two "
+                "images, give them different names; otherwise correct the size"
+            )
         try:
             entry.objects += _annotations(row, f"line {line}", table.box_columns, marks)
         except Invalid as fault:
@@ -215,12 +219,33 @@ def _table_from_headings(file: Path, lines: Sequence[str], notices: Notices) -> 
         # pandas writes its index under no heading, and reads that back as "Unnamed: 0".
         if position not in names and simplified[position] not in ("", "unnamed0"):
             notices.add_name("left out, since the records have no key for this column", heading)
-    if table.box_columns == _CORNER_AND_SIZE and simplified[table.positions["xmin"]] == "x":
-        names |= {table.positions["xmin"]: "x_center", table.positions["ymin"]: "y_center"}
-        columns = ",".join(names.get(position, "_") for position in range(len(simplified)))
-        notice = "x and y are taken as the top left corner. If they are the centre, give "
-        notices.add(notice + argument("columns", columns), file)
+    if _is_corner_or_centre(table):
+        raise file_error(file, _advise_columns(table))
     return table
+
+
+def _is_corner_or_centre(table: _Table) -> bool:
+    """Tools use the headings x and y for either."""
+    return table.box_columns == _CORNER_AND_SIZE and any(
+        _simplified(table.headings[table.positions[name]]) in ("x", "y") for name in _CORNERS[:2]
+    )
+
+
+def _advise_columns(table: _Table) -> str:
+    """The `columns` that read this table, or the two that might."""
+    names = {position: column for column, position in table.positions.items()}
+
+    def flag(names: dict[int, str]) -> str:
+        return argument("columns", ",".join(names.get(n, "_") for n in range(len(table.headings))))
+
+    if not _is_corner_or_centre(table):
+        return f"give {flag(names)}"
+    others = {at: name for at, name in names.items() if name not in _CENTRE_AND_SIZE[:2]}
+    centre = {table.positions["xmin"]: "x_center", table.positions["ymin"]: "y_center"}
+    return (
+        f"if x and y are the box's top left corner, give {flag(names)}; if they are its centre, "
+        f"give {flag(others | centre)}"
+    )
 
 
 def _explain_missing_headings(tables: Sequence[_Table]) -> str:
@@ -234,20 +259,18 @@ def _explain_missing_headings(tables: Sequence[_Table]) -> str:
     if not best.positions and numbers >= 4 and not _is_heading_row(tables[: len(DELIMITERS)]):
         return (
             f"it has no headings. Name its columns, as in "
-            f"{argument('columns', _guess_columns(widest.headings))}, or with x,y,width,height or "
-            f"x_center,y_center,width,height for the box. {other_table}"
+            f"{argument('columns', _guess_columns(widest.headings))}, or with "
+            f"xmin,ymin,width,height or x_center,y_center,width,height for the box. {other_table}"
         )
     if best.box_columns and "filename" in best.positions:
-        names = {position: column for column, position in best.positions.items()}
-        columns = ",".join(names.get(position, "_") for position in range(len(best.headings)))
         return (
-            f"there is no column headed class. If all boxes are of one class, give "
-            f"{argument('columns', columns)}. If a column has the class, write class for its _."
+            f"there is no column headed class. If all boxes are of one class, "
+            f"{_advise_columns(best)}. If a column has the class, write class for its _."
         )
     if {"bbox", "box", "boxes", "bboxes"} & set(map(_simplified, best.headings)):
         return (
             "a box is in one cell, but it needs four columns. Split it into xmin, ymin, xmax and "
-            "ymax, or into x, y, box_width and box_height."
+            "ymax, or into xmin, ymin, box_width and box_height."
         )
     wanted = ("filename", "class") if best.box_columns else ("filename", "class", *_CORNERS)
     missing = [column for column in wanted if column not in best.positions]
@@ -292,7 +315,7 @@ def _table_from_columns(
     if "filename" not in table.positions or not table.box_columns:
         raise ValueError(
             f"{argument('columns')} needs filename and a box: xmin,ymin,xmax,ymax, or "
-            "x,y,width,height, or x_center,y_center,width,height"
+            "xmin,ymin,width,height, or x_center,y_center,width,height"
         )
     if "class" not in table.positions:
         notices.add("no column is the class, so all boxes get the class 'object'", file)
