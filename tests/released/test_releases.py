@@ -19,6 +19,7 @@ from tfrecord_lite.interop import jsonl, tfds
 STORED, STORED_2 = VERSIONS = [Path(__file__).parent / f"version_{n}" for n in (1, 2)]
 # Each has a line in the changelog.
 CHANGED_DEFAULTS = {
+    ("pack", "convert_images"): "True",
     ("Shuffle", "buffer_records"): "262144",
     ("Shuffle", "buffer_bytes"): "134217728",
     ("Shuffle", "readers"): "1024",

@@ -134,12 +134,11 @@ def test_masks_of_every_form_are_those_of_pycocotools():
         {"size": [50, 100], "counts": [600, 30, 4370]},
         {"size": [50, 100], "counts": compressed},
     ]
-    document = coco({"a.jpg": [*((*CAT, {"segmentation": form}) for form in forms), DOG]})
+    document = coco({"a.jpg": [(*CAT, {"segmentation": form}) for form in forms]})
     document["images"][0] |= {"width": 100, "height": 50}
-    with warns("annotation 4: its segmentation is missing"):
-        report = pack("coco", write_files("d", {"set.json": document, "a.jpg": None}))
+    report = pack("coco", write_files("d", {"set.json": document, "a.jpg": None}))
     original = COCO("d/set.json")
-    expected = [*(original.annToMask(original.anns[n]) for n in (1, 2, 3)), np.zeros((50, 100))]
+    expected = [original.annToMask(original.anns[n]) for n in (1, 2, 3)]
     assert np.array_equal(next(detection.read(report.paths)).truth.masks, expected)
 
     detection.unpack("coco", report.paths, "back")
@@ -157,6 +156,8 @@ def test_masks_of_every_form_are_those_of_pycocotools():
         ({"size": [50, 100], "counts": [10, 10**9]}, "do not add up"),
         ({"size": [50, 100], "counts": "52"}, "do not add up"),
         ("yes", "not polygons"),
+        ([[10, 5, 20, 5, 30, 5]], "covers no pixel"),
+        ({"size": [50, 100], "counts": [5000]}, "covers no pixel"),
     ],
 )
 def test_a_broken_mask_is_refused(segmentation, cause):
@@ -262,8 +263,7 @@ def test_fields_that_records_cannot_hold_are_named():
     attributes = {"attributes": {"occluded": False, "rotation": 0.0, "colour": "red"}, "ignore": 0}
     document = coco({"a.jpg": [(*CAT, attributes)]})
     document["categories"][0] |= {"supercategory": "animal", "skeleton": [[1, 2]]}
-    document["images"][0]["split"] = "train"
-    with warns("'supercategory', 'skeleton', 'attributes.colour': left out", "'split': this field"):
+    with warns("'supercategory', 'skeleton', 'attributes.colour': left out"):
         pack("coco", _dataset(document))
 
 
@@ -274,16 +274,43 @@ def test_a_box_given_as_a_polygon_is_no_mask():
 
 
 @pytest.mark.extras
-def test_a_polygon_without_area_is_reported():
-    document = coco({"a.jpg": [(*CAT, {"segmentation": [[10, 5, 20, 5, 30, 5]]})]})
-    with warns("covers no pixel"):
-        pack("coco", _dataset(document))
+@pytest.mark.parametrize("missing", [{}, {"segmentation": []}])
+def test_a_missing_mask_is_a_problem(missing):
+    objects = [(*CAT, {"segmentation": [[10, 5, 40, 5, 40, 25]]}), (*DOG, missing)]
+    (line,) = refusal("coco", _dataset(coco({"a.jpg": objects})))
+    assert "annotation 2: it has no segmentation" in line and "masks=False" in line
+    assert packed("coco", "d", masks=False) == {"a.jpg": [CAT_BOX, DOG_BOX]}
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize(
+    "segmentation", [[[0, 0, 10, 0, 10, 25, 0, 25]], {"size": [25, 50], "counts": [0, 250, 1000]}]
+)
+def test_masks_keypoints_and_areas_follow_a_resized_image(segmentation):
+    more = {"segmentation": segmentation, "keypoints": [5, 5, 2], "area": 250}
+    document = coco({"a.jpg": [("cat", [0, 0, 10, 25], more)]})
+    document["images"][0] |= {"width": 50, "height": 25}
+    with warns("scaled too"):
+        assert packed("coco", _dataset(document)) == {"a.jpg": [("cat", 0, 0, 20, 50)]}
+    truth = next(detection.read("out")).truth
+    assert np.array_equal(truth.masks[0], np.tile(np.arange(100) < 20, (50, 1)))
+    assert truth.keypoints[0, 0].tolist() == pytest.approx([0.1, 0.2])
+    assert truth.extras["area"].tolist() == [1000]
+
+
+def test_images_go_to_the_split_that_they_name():
+    document = coco({"a.jpg": [CAT], "b.jpg": [DOG]})
+    document["images"][0]["split"], document["images"][1]["subset"] = "Train", "test"
+    splits = packed_splits("coco", _dataset(document, "a.jpg", "b.jpg"))
+    assert splits == {"train": {"a.jpg": [CAT_BOX]}, "test": {"b.jpg": [DOG_BOX]}}
 
 
 def test_predictions_may_leave_the_image_but_need_valid_scores():
-    objects = [("cat", [-10, 5, 30, 20], {"score": 0.25}), DOG]
-    with warns("annotation 2: it has no score, so it gets 1"):
-        report = detection.pack("coco", _dataset(coco({"a.jpg": objects})), "x", predictions=True)
+    objects = [("cat", [-10, 5, 30, 20], {"score": 0.25}), (*DOG, {"score": 1})]
+    _dataset(coco({"a.jpg": [objects[0], DOG, ("cat", [900, 900, 9, 9], {"score": 1})]}))
+    far, unscored = refusal("coco", "d", predictions=True)
+    assert "far outside" in far and "annotation 2: it has no score" in unscored
+    report = detection.pack("coco", _dataset(coco({"a.jpg": objects})), "x", predictions=True)
     found = next(detection.read(report.paths)).predictions
     assert (found.scores.tolist(), found.in_pixels(100, 50)[0, 0]) == ([0.25, 1], -10)
     _dataset(coco({"a.jpg": [(*CAT, {"score": 87})]}))
@@ -346,8 +373,7 @@ def test_a_repeated_source_id_is_reported():
 def test_scores_under_other_names(field):
     document = coco({"a.jpg": [("cat", [1, 1, 9, 9], field)]})
     write_files("d", {"a.jpg": None, "labels.json": document})
-    with warns("it has a score"):
-        detection.pack("coco", "d", "truth/")
+    assert "it has a score" in refusal("coco", "d")[0]
     (sample,) = detection.read(detection.pack("coco", "d", "out/", predictions=True).paths)
     assert sample.predictions.scores.tolist() == [0.25]
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.detection.annotations.support import (
@@ -119,12 +121,12 @@ def test_wrong_columns_are_refused(columns, cause):
         packed("csv", _dataset(ROW), columns=columns)
 
 
-def test_x_and_y_are_the_corner_and_the_warning_says_how_to_make_them_the_centre():
-    file = _dataset("file,label,x,y,width,height,note\na.jpg,cat,20,20,10,10,big")
-    columns = "filename,class,x_center,y_center,box_width,box_height,_"
-    with warns(f"give columns={columns!r}", "'note': left out"):
-        assert packed("csv", file) == {"a.jpg": [("cat", 20, 20, 30, 30)]}
-    assert packed("csv", file, columns=columns) == {"a.jpg": [("cat", 15, 15, 25, 25)]}
+@pytest.mark.parametrize("label", ["label", "note"])
+def test_x_and_y_are_refused_with_the_columns_for_corner_and_centre(label):
+    file = _dataset(f"file,{label},X,Y,width,height\na.jpg,cat,20,20,10,10")
+    corner, centre = re.findall("columns='(.*?)'", refusal("csv", file)[0].replace(",_", ",class"))
+    assert packed("csv", file, columns=corner) == {"a.jpg": [("cat", 20, 20, 30, 30)]}
+    assert packed("csv", file, columns=centre) == {"a.jpg": [("cat", 15, 15, 25, 25)]}
 
 
 def test_a_row_without_a_filename_makes_the_image_above_invalid():
@@ -148,7 +150,6 @@ def test_the_advice_for_a_file_without_classes_reads_it():
         assert packed("csv", file, columns=columns) == {"a.jpg": [("object", 10, 5, 40, 25)]}
 
 
-def test_one_filename_with_two_sizes_warns():
+def test_one_filename_with_two_sizes_is_refused():
     file = _dataset(f"{HEADINGS}\n{ROW}\na.jpg,200,100,cat,1,1,9,9")
-    with warns("line 3: an earlier row gives this filename another size"):
-        assert len(packed("csv", file)["a.jpg"]) == 2
+    assert "line 3: an earlier row gives this filename another size" in refusal("csv", file)[0]

@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 import tracemalloc
@@ -35,10 +36,10 @@ def _dataset(folder, *objects):
 def _faulty():
     _dataset("d", CAT, ("Cat", 1, 2, 3, 4), ("cat", 40, 5, 10, 25), CAT, CAT, CAT, CAT)
     Path("d/3.jpg").unlink()
-    broken = [image()[:-200], image(kind="tiff"), image(orientation=6)]
+    broken = [image()[:-200], b"text", image(orientation=6)]
     write_files("d", {f"{number}.jpg": data for number, data in enumerate(broken, 4)})
     LabelMap({1: "cat"}).save("labels.pbtxt")
-    return ["mean 'cat'", "inverted", "is missing", "truncated", "TIFF", "EXIF"]
+    return ["mean 'cat'", "inverted", "is missing", "truncated", "not an image", "EXIF"]
 
 
 def test_every_problem_is_listed_by_file_and_earlier_output_stays(cli):
@@ -84,13 +85,11 @@ def test_boxes_just_past_the_edge_are_moved_onto_it():
 @pytest.mark.parametrize(
     ("orientation", "size", "objects", "ignore_exif", "outcome"),
     [
-        (6, (50, 100), [CAT], False, "were drawn on the image as its EXIF"),
-        (6, (50, 100), [CAT], True, "were drawn on the image as its EXIF"),
         (6, (0, 0), [CAT], False, "ignore_exif=True"),
         (3, (100, 50), [CAT], False, "ignore_exif=True"),
         (3, (100, 50), [CAT], True, None),
         (6, (50, 100), [], False, None),
-        (8, (100, 50), [CAT], False, "warning"),
+        (8, (100, 50), [CAT], False, None),
     ],
 )
 def test_exif_stops_only_boxes_that_it_may_misplace(
@@ -101,9 +100,9 @@ def test_exif_stops_only_boxes_that_it_may_misplace(
     if outcome is None:
         with warns(*([] if objects else ["no box at all"])):
             assert packed("voc", "d", ignore_exif=ignore_exif) == {"a.jpg": objects}
-    elif outcome == "warning":
-        with pytest.warns(UserWarning, match="EXIF rotation is ignored"):
-            assert packed("voc", "d") == {"a.jpg": objects}
+        stored = Image.open(io.BytesIO(next(detection.read("out")).encoded))
+        assert stored.getexif()[274] == (1 if objects else orientation)
+        assert np.array_equal(stored, Image.open("d/a.jpg"))
     else:
         assert outcome in refusal("voc", "d", ignore_exif=ignore_exif)[0]
 
@@ -228,14 +227,10 @@ def test_splits_that_are_not_followed_are_reported(files):
 
 
 @pytest.mark.parametrize("kind", ["webp", "tiff", "gif"])
-def test_other_image_formats_are_converted_on_request(kind):
+def test_other_image_formats_are_converted(kind):
     write_files("d", {"a.xml": voc(CAT), f"a.{kind}": image(kind=kind)})
-    if kind == "gif":
-        with warns("convert_images=True"):
-            detection.pack("voc", "d", "x.record")
-    else:
-        assert "convert_images=True" in refusal("voc", "d")[0]
-    report = pack("voc", "d", convert_images=True)
+    assert "leave out convert_images=False" in refusal("voc", "d", convert_images=False)[0]
+    report = pack("voc", "d")
     assert report.changes == {"convert_images": Change(images_changed=1, records_changed=1)}
     (converted,) = detection.read(report.paths)
     assert converted.format == "png"
@@ -341,7 +336,7 @@ def test_auto_orient_stores_the_image_that_was_labelled(size):
     head = "<size><width>{}</width><height>{}</height></size>".format(*size)
     box = ("cat", 10, 60, 40, 90)
     write_files("d", {"a.xml": voc(box, head=head), "a.jpg": image(orientation=6)})
-    assert packed("voc", "d", auto_orient=True) == {"a.jpg": [box]}
+    assert packed("voc", "d", auto_orient=size == (0, 0)) == {"a.jpg": [box]}
     stored = next(detection.read("out"))
     shown = np.array(ImageOps.exif_transpose(Image.open("d/a.jpg")), int)
     assert (stored.format, np.abs(stored.image - shown).mean() < 3) == ("jpeg", True)
@@ -350,8 +345,7 @@ def test_auto_orient_stores_the_image_that_was_labelled(size):
 def test_auto_orient_leaves_an_image_that_was_labelled_unrotated():
     head = "<size><width>100</width><height>50</height></size>"
     write_files("d", {"a.xml": voc(CAT, head=head), "a.jpg": image(orientation=6)})
-    with warns("EXIF rotation is ignored"):
-        assert packed("voc", "d", auto_orient=True) == {"a.jpg": [CAT]}
+    assert packed("voc", "d", auto_orient=True) == {"a.jpg": [CAT]}
 
 
 def test_appending_keeps_the_ids_of_the_records_that_are_there():

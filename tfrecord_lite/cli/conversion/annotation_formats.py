@@ -44,7 +44,7 @@ _KEPT_IDS = {
 }
 # The flags that are passed on as keywords of the same name, where the format has them.
 _KEYWORDS = (
-    "encoding",
+    *("encoding", "as_truth"),
     *("images", "label_map", "keep_ids", "keep_splits", "predictions", "min_score", "columns"),
     *("masks", "ignore_exif", "convert_images", "label_key", "image_key", "shape", "skip_invalid"),
     "overwrite",
@@ -78,7 +78,8 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
                 "--columns",
                 metavar="NAMES",
                 help="the columns in order, such as filename,xmin,ymin,xmax,ymax,class. A box may "
-                "also be x,y,width,height or x_center,y_center,width,height; _ ignores a column",
+                "also be xmin,ymin,width,height or x_center,y_center,width,height; _ ignores a "
+                "column",
             )
         if name in _BOX_FORMATS:
             add(
@@ -91,6 +92,7 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
                 action="store_true",
                 help="store the boxes and scores as predictions, not as ground truth",
             )
+            add("--as-truth", action="store_true", help="store scored boxes as ground truth")
             add(
                 "--ignore-exif",
                 action="store_true",
@@ -98,8 +100,10 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
             )
         add(
             "--convert-images",
-            action="store_true",
-            help="convert the images that training cannot decode, such as WebP and TIFF, to PNG",
+            action=argparse.BooleanOptionalAction,
+            default=True,
+            help="store the images that training cannot decode, such as WebP, as PNG, or else "
+            "refuse them",
         )
         add_shared_fixes(parser)
         add_writing(parser)

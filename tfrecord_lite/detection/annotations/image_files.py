@@ -53,7 +53,7 @@ def load_image(entry: Entry, request: Request) -> tuple[bytes, Size]:
     header = image_header(data)
     if header is None:
         raise Invalid(why_not_an_image(data) if data else "the image file is empty")
-    needs_png = header.format not in _TRAINING_FORMATS or why_unsupported(data, header)
+    needs_png = header.format not in _TRAINING_FORMATS or bool(why_unsupported(data, header))
     if needs_png and not request.convert_images:
         raise Invalid(
             f"training cannot decode this {header.format} image: "

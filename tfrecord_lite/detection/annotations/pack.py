@@ -77,6 +77,7 @@ def pack(
     label_map: LabelMapLike = None,
     keep_ids: bool = False,
     predictions: bool = False,
+    as_truth: bool = False,
     columns: str | Sequence[str] | None = None,
     encoding: str | None = None,
     classes: Iterable[str] | None = None,
@@ -85,7 +86,7 @@ def pack(
     masks: bool = True,
     auto_orient: bool = False,
     ignore_exif: bool = False,
-    convert_images: bool = False,
+    convert_images: bool = True,
     skip_invalid: bool = False,
     splits: SplitsLike | None = None,
     seed: int = 0,
@@ -110,6 +111,7 @@ def pack(
         keep_ids: Take the ids from the dataset: COCO's category ids, YOLO's class numbers plus
             1, or the numbers of VOC's class masks.
         predictions: Store the boxes and their scores as predictions, not as ground truth.
+        as_truth: Store boxes that have scores as ground truth, whatever the score.
         columns: For "csv", the columns in order, such as "filename,xmin,ymin,xmax,ymax,class".
         encoding: For "csv", the encoding, such as "cp1252". The default is UTF-8.
         classes: Keep only the boxes of these classes, or for "folders" only their images. The
@@ -120,6 +122,7 @@ def pack(
         auto_orient: Rotate the pixels as their EXIF says, for boxes drawn on the rotated image.
         ignore_exif: The boxes were drawn on the pixels as stored, without their EXIF rotation.
         convert_images: Store WebP, TIFF and other images that training cannot decode as PNG.
+            False refuses them.
         skip_invalid: Leave out each image that has a problem, instead of raising an error.
         splits: Divide the images at random, as in `{"train": 0.8, "val": 0.2}`. This replaces the
             dataset's own splits.
@@ -144,12 +147,16 @@ def pack(
         raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     if keep_ids and label_map is not None:
         raise ValueError(f"give {argument('keep_ids', True)} or {argument('label_map')}, not both")
+    if predictions and as_truth:
+        flags = argument("predictions", True), argument("as_truth", True)
+        raise ValueError(f"give {flags[0]} or {flags[1]}, not both")
     if auto_orient and ignore_exif:
         flags = argument("auto_orient", True), argument("ignore_exif", True)
         raise ValueError(f"give {flags[0]} or {flags[1]}, not both")
     for name, is_given, formats in (
         ("keep_ids", keep_ids, ("coco", "yolo", "voc")),
         ("predictions", predictions, BOX_FORMATS),
+        ("as_truth", as_truth, BOX_FORMATS),
         ("encoding", encoding is not None, ("csv",)),
         ("columns", columns is not None, ("csv",)),
     ):
@@ -176,6 +183,8 @@ def pack(
         skip_invalid=skip_invalid,
     )
     listing = _read_dataset(format, request)
+    if not (predictions or as_truth):
+        _refuse_scores(listing)
     _report_likely_mistakes(listing, request)
 
     ids = _apply_class_options(listing, request, given, rename, classes)
@@ -278,27 +287,25 @@ def _report_likely_mistakes(listing: Listing, request: Request) -> None:
         notices.add("it has no box at all, so every image is packed as background", request.input)
     if request.input.is_dir() and not any(entry.split for entry in entries):
         report_ignored_splits(listing, notices)
-    is_mask_named = listing.mask_names or listing.label_map
-    if has_masks and has_boxes and not (is_mask_named or request.label_names):
-        notices.add(
-            "no labelmap.txt names the numbers in its class masks, so they may differ from the "
-            f"boxes' ids. To make them agree, give {argument('label_map')} with the masks' numbers",
-            request.input,
-        )
     for entry in entries:
         if has_masks and not entry.class_mask:
-            notices.add("packed without a class mask, since it has none", entry.origin)
-        for annotation in entry.objects:
-            if request.predictions and annotation.score is None:
-                notice = "it has no score, so it gets 1"
-            elif not request.predictions and annotation.score not in (None, 1):
-                notice = (
-                    "it has a score, but is packed as ground truth. If this is a model's output, "
-                    f"give {argument('predictions', True)}"
-                )
+            if has_boxes:
+                notices.add("packed without a class mask, since it has none", entry.origin)
             else:
-                continue
-            notices.add(notice, f"{entry.origin}, {annotation.location}")
+                entry.faults.append("it has no class mask, though other images have one")
+
+
+def _refuse_scores(listing: Listing) -> None:
+    """A score of 1 is no sign of a model: Open Images gives it to every true box."""
+    for entry in listing.entries:
+        for annotation in entry.objects:
+            if annotation.score not in (None, 1):
+                raise file_error(
+                    entry.origin,
+                    f"{annotation.location}: it has a score, like a model's output. Give "
+                    f"{argument('predictions', True)} to store such boxes as predictions, or "
+                    f"{argument('as_truth', True)} to train on all of them",
+                )
 
 
 def _apply_class_options(

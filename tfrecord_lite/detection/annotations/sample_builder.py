@@ -11,7 +11,11 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Listing, Request
-from tfrecord_lite.detection.annotations.image_files import labelled_size, load_image, read_image_file
+from tfrecord_lite.detection.annotations.image_files import (
+    labelled_size,
+    load_image,
+    read_image_file,
+)
 from tfrecord_lite.detection.annotations.problems import Invalid, brief
 from tfrecord_lite.detection.annotations.segmentation import (
     IGNORED,
