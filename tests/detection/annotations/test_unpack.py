@@ -161,8 +161,8 @@ def test_predictions_take_the_place_of_the_truth(format, file, text):
     with warns(*(["id 4 (now 1)"] if format == "yolo" else [])):
         detection.unpack(format, "in.record", "back", predictions=True, min_score=0.5, **options)
     assert text in Path("back", file).read_text()
-    with warns("it has a score, but is packed as ground truth"):
-        assert next(detection.read(pack(format, "back").paths)).truth.labels.tolist() == [4]
+    truth = next(detection.read(pack(format, "back", as_truth=True).paths)).truth
+    assert truth.labels.tolist() == [4]
     back = next(detection.read(pack(format, "back", predictions=True).paths))
     assert (len(back.truth), back.predictions.labels.tolist()) == (0, [4])
     assert back.predictions.scores.tolist() == [0.75]

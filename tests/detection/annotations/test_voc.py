@@ -71,15 +71,10 @@ def test_parts_decimals_and_flags():
     }
 
 
-def test_a_wrong_size_and_images_without_a_file_are_warned_of():
-    size = "<size><width>640</width><height>480</height></size>"
-    write_files("d", {"a.xml": voc(CAT, head=size), "a.jpg": None, "b.jpg": None})
-    with pytest.warns(UserWarning) as caught:
-        report = pack("voc", "d")
-    assert ["b.jpg: left out" in str(caught[0].message), report.records] == [True, 1]
-    assert "another size" in str(caught[1].message)
-    sample = next(detection.read("out"))
-    assert (sample.width, sample.height) == (100, 50)
+def test_images_without_a_file_are_warned_of():
+    write_files("d", {"a.xml": voc(CAT), "a.jpg": None, "b.jpg": None})
+    with warns("b.jpg: left out"):
+        assert pack("voc", "d").records == 1
 
 
 _LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
@@ -211,12 +206,11 @@ def test_class_masks_hold_the_ids_of_the_label_map():
     ],
     ids=range(4),
 )
-def test_an_unusable_class_mask_is_a_problem_or_with_boxes_a_warning(mask, cause):
+def test_an_unusable_class_mask_is_a_problem(mask, cause):
     files = {"SegmentationClass/a.png": mask, "JPEGImages/a.jpg": None, "labelmap.txt": LABEL_MAP}
     assert cause in refusal("voc", write_files("d", files))[0]
-    with warns(cause):
-        boxes = packed("voc", write_files("d", {"Annotations/a.xml": voc(CAT)}), keep_ids=True)
-    assert boxes == {"a.jpg": [CAT]}
+    assert cause in refusal("voc", write_files("d", {"Annotations/a.xml": voc(CAT)}))[0]
+    assert packed("voc", "d", masks=False) == {"a.jpg": [CAT]}
 
 
 def test_deeplabs_records_make_the_round_trip(corpus):

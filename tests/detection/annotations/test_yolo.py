@@ -94,8 +94,8 @@ def test_rows_as_tools_write_them():
     rows = "\ufeff1.0\t0,25  0,3 3e-1 .4 \r\n\r\n1 .25 .3 .3 .4 0.87\r\n1 .1 .1 .4 .2 .2 .5"
     write_files("d", {"classes.txt": NAMES, "a.TXT": rows, "a.JPG": None, "b.jpg": None})
     write_files("d", {"notes.txt": "2 more to do"})
-    with warns("line 4: an outline", "b.jpg: packed without objects", "line 3: it has a score"):
-        assert packed("yolo", "d") == {"a.JPG": [CAT] * 3, "b.jpg": []}
+    with warns("line 4: an outline", "b.jpg: packed without objects"):
+        assert packed("yolo", "d", as_truth=True) == {"a.JPG": [CAT] * 3, "b.jpg": []}
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ OUTLINE = "1 .1 .1 .4 .2 .2 .5"
     [
         ([f"{ROW[:-1]} .5 7", f"{ROW[:-1]} .25 1"], [0.5, 0.25], ["track id"]),
         ([f"{ROW[:-1]} .5 1"], [0.5], ["track id"]),
-        ([f"{ROW[:-1]} 0", f"{ROW[:-1]} 12"], [1, 1], ["track id", "no score"]),
+        ([f"{ROW[:-1]} 0", f"{ROW[:-1]} 12"], [1, 1], ["track id"]),
         ([f"{OUTLINE} .5", f"{OUTLINE} 1"], [0.5, 1], ["an outline"]),
         ([f"{OUTLINE} .5 1", f"{OUTLINE} .25 2"], [0.5, 0.25], ["an outline", "track id"]),
     ],
