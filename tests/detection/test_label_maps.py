@@ -118,3 +118,9 @@ def test_a_url_is_saved_and_loaded():
 def test_a_map_goes_from_id_to_name(names, advice):
     with pytest.raises(TypeError, match=f'1: "cat".*{advice}'):
         LabelMap(names)
+
+
+def test_a_graph_is_named(tmp_path):
+    (tmp_path / "graph.pbtxt").write_text('node {\n  name: "num_classes"\n  op: "Const"\n}\n')
+    with pytest.raises(ValueError, match="looks like a TensorFlow graph"):
+        LabelMap.load(tmp_path / "graph.pbtxt")

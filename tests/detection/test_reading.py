@@ -209,3 +209,17 @@ def test_a_plus_stands_for_a_space_only_in_a_url(tmp_path, name, is_found):
     detection.write(tmp_path / "a.record", [detection.Sample(None, filename=name)])
     (sample,) = detection.read(tmp_path / "a.record", images=tmp_path)
     assert (sample.encoded is not None) == is_found
+
+
+def test_an_image_of_another_folder_is_not_matched(tmp_path):
+    frames = tmp_path / "frames"
+    for folder in (tmp_path / "elsewhere", frames / "cam2"):
+        folder.mkdir(parents=True)
+    (tmp_path / "elsewhere/1.png").write_bytes(image_bytes())
+    for link in ("cam1", "latest"):
+        (frames / link).symlink_to(tmp_path / "elsewhere")
+    names = ["cam2/1.png", "cam1/1.png", "1.png"]
+    tfr.write(tmp_path / "a", [{"image/filename": n, "image/source_id": "1"} for n in names])
+    for images in (frames, frames / "cam1"):
+        found = [each.encoded for each in detection.read(tmp_path / "a", images=images)]
+        assert found == [None, image_bytes(), image_bytes()]

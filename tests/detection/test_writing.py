@@ -227,3 +227,22 @@ def test_any_record_is_kept_whole_or_refused_and_reported(tmp_path, base, change
         detection.write(tmp_path / "out", samples)
         written = next(tfr.read(tmp_path / "out"))
         assert tfr.encode({key: written[key] for key in values}) == tfr.encode(values)
+
+
+@pytest.mark.parametrize("values", [[0.01, 0.99], [-4.0, 0.2], [0, 1], [0.0, 255.0]])
+def test_probabilities_and_logits_become_masks(values):
+    boxes = detection.Boxes([[0, 0, 1, 1]], masks=[[values]])
+    assert boxes.masks.tolist() == [[[False, True]]]
+
+
+def test_a_new_image_needs_masks_of_its_size(tmp_path):
+    truth = detection.Boxes([[0, 0, 1, 1]], labels=[1], masks=np.ones((1, 8, 8)))
+    detection.write(tmp_path / "a", [detection.Sample(np.zeros((8, 8, 3), "u1"), truth=truth)])
+    sample, small = next(detection.read(tmp_path / "a")), np.zeros((4, 4, 3), "u1")
+    sample.image = small
+    for each in (sample, detection.Sample(small, truth=sample.truth)):
+        with pytest.raises(tfr.EncodeError, match="masks are 8x8, but the new image is 4x4"):
+            detection.write(tmp_path / "b", [each])
+    sample.truth.masks = np.ones((1, 4, 4))
+    detection.write(tmp_path / "b", [sample])
+    assert next(detection.read(tmp_path / "b")).truth.masks.shape == (1, 4, 4)

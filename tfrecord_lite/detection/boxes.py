@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._wording import counted
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.masks import decode_masks, encode_masks
+from tfrecord_lite.detection.masks import as_booleans, decode_masks, encode_masks
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.values import object_array
 
@@ -42,7 +42,8 @@ class Boxes:
         labels: The class id of each object.
         names: The class text of each object.
         scores: The confidence of each object.
-        masks: `[n, height, width]`, or one encoded PNG per object.
+        masks: `[n, height, width]`, or one encoded PNG per object. Probabilities count from 0.5,
+            and logits above 0.
         keypoints: `[n, k, 2]`: x and y from 0 to 1.
         visibility: `[n, k]`: 0 for an unlabelled keypoint, 1 for hidden, 2 for visible.
         extras: Other lists by name, such as "is_crowd" or "area", with one row per object.
@@ -186,7 +187,7 @@ class Boxes:
         if len(masks) and all(isinstance(mask, bytes) for mask in masks):
             self._stored_masks = object_array(masks)
         else:
-            self._masks = _shaped("masks", masks, (len(self), None, None), None) > 0
+            self._masks = as_booleans(_shaped("masks", masks, (len(self), None, None), None))
 
     def __len__(self) -> int:
         return len(self.xyxyn)

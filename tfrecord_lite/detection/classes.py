@@ -39,15 +39,20 @@ _LABEL_KEYS = (
 )
 _CATEGORY_KEYS = ("category_name", "category", "category_id")
 _NAME_KEYS = (keys.FILENAME, "filename", "file_name", "image_name", keys.SOURCE_ID)
-# For guesses: patterns that match from the start of a word to the end of a key.
+# Patterns that match from the start of a word to the end of a key.
 _TEXT_PATTERNS = ("(class|label|category)[/_]?(text|name)",)
 _CLASS_PATTERNS = (
     "^labels?|class[/_]label",
     "labels?([/_](id|raw))?|class(es)?([/_]?(id|idx|index))?|category(_id)?",
-    "^targets?|^y|language_instruction|caption",
 )
+_GUESSED_PATTERNS = ("^targets?|^y|language_instruction|caption",)
 _NAME_PATTERNS = ("file_?name", "(image|img)[/_]?(name|id)|^name", "^id|source_id", "path")
 MAX_GUESSED_CLASSES = 5
+_MAX_CLASS_CHARACTERS = 256
+# A longer list of ids is the pixels of a mask, or tokens.
+_MAX_REPEATED_LABELS = 32
+# Larger numbers are the bytes of a float or of a one-hot vector.
+_MAX_ID_IN_BYTES = 2**16
 _MAX_LABEL_BYTES, _MAX_LABEL_VALUES = 4096, 2**15
 # Text in an encoding other than UTF-8. Bytes that are all 0xff are the integer -1.
 _OTHER_TEXT = re.compile(rb"(?!\xff+\Z)[ -~\x80-\xff]{2,}")
@@ -207,13 +212,17 @@ def find_classes(
 ) -> tuple[str, list[StoredClass]]:
     """The key that holds the classes of the whole image, and those classes. There may be none.
 
-    Without `key`, the usual keys are tried. `guess` is only for showing a record: it also takes
-    keys with similar names, captions, a sequence's steps, one-hot lists, and fractions.
+    Without `key`, the usual keys are tried. `guess` is only for showing a record: if there is no
+    class, it takes targets, captions, a sequence's steps and fractions.
     """
-    groups: list[Sequence[str]] = [_LABEL_KEYS, _CATEGORY_KEYS] if key is None else [[key]]
-    if guess and key is None:
-        groups[0] = (*_LABEL_KEYS, *_matching_keys(tuple(features), _TEXT_PATTERNS))
-        groups += [[each] for each in _matching_keys(tuple(features), _CLASS_PATTERNS)]
+    if guess and (strict := find_classes(features, key))[1]:
+        return strict
+    groups: list[Sequence[str]] = [[key]] if key is not None else []
+    if key is None:
+        all_keys = tuple(features)
+        groups += [(*_LABEL_KEYS, *_matching_keys(all_keys, _TEXT_PATTERNS)), _CATEGORY_KEYS]
+        patterns = _CLASS_PATTERNS + (_GUESSED_PATTERNS if guess else ())
+        groups += [[each] for each in _matching_keys(all_keys, patterns)]
     for group in groups:
         found = ""
         labels: list[int] = []
@@ -221,20 +230,36 @@ def find_classes(
         for each in filter(features.__contains__, group):
             if isinstance(features[each], FeatureList) and not (guess or key):
                 continue
-            values = _label_values(features[each])
-            if guess and len(values) > 2 and set(values) == {0, 1}:  # One-hot or multi-hot.
-                values = [label for label, is_set in enumerate(values) if is_set]
-            # Many distinct values are a mask or a regression target, not classes.
-            if guess and key is None and len(set(values)) > MAX_GUESSED_CLASSES:
-                continue
+            values = _class_values(features[each], each, is_named=key is not None)
             if all(isinstance(value, int) for value in values):
                 labels = labels or values
-            elif guess or all(isinstance(value, str) for value in values):
+            elif guess or all(map(_is_short_text, values)):
                 texts = texts or [*map(_as_text, values)]
             found = found or (each if labels or texts else "")
         if found:
             return found, list(dict.fromkeys(paired(labels, texts)))
     return "", []
+
+
+def _class_values(feature: Any, key: str, *, is_named: bool) -> list[Any]:
+    """The classes in a feature. A one-hot or multi-hot vector gives the positions that are set."""
+    values = _label_values(feature)
+    distinct = set(values)
+    is_list_of_classes = key in (keys.IMAGE_LABEL, keys.IMAGE_TEXT) and len(distinct) == len(values)
+    if is_list_of_classes or len(values) < 2:
+        return values
+    # Steps with one value each are a series of classes, not a vector.
+    is_series = isinstance(feature, FeatureList) and len(feature) == len(values)
+    if distinct in ({0}, {0, 1}) and not is_series:
+        values = [label for label, is_set in enumerate(values) if is_set]
+    elif len(values) > _MAX_REPEATED_LABELS and not is_series and isinstance(values[0], int):
+        return values if is_named and len(distinct) == len(values) else []
+    # Many distinct values are a mask or a regression target.
+    return values if is_named or len(set(values)) <= MAX_GUESSED_CLASSES else []
+
+
+def _is_short_text(value: object) -> bool:
+    return isinstance(value, str) and len(value) <= _MAX_CLASS_CHARACTERS
 
 
 def find_name(features: Mapping[str, Any], *, guess: bool = False) -> str:
@@ -279,7 +304,8 @@ def _values_in_bytes(data: bytes) -> list[Any]:
     if (utf8_text(data) or utf32_text(data) or "").strip() or _OTHER_TEXT.fullmatch(data):
         return [text_of(data)]
     # A NumPy integer, stored with tobytes().
-    return [int.from_bytes(data, "little", signed=len(data) > 1)] if len(data) in (1, 4, 8) else []
+    label = int.from_bytes(data, "little", signed=len(data) > 1)
+    return [label] if len(data) in (1, 4, 8) and abs(label) < _MAX_ID_IN_BYTES else []
 
 
 def _as_text(value: object) -> str:

@@ -137,15 +137,27 @@ class ImageFolder(ImageSearch):
 
     def find(self, filename: str, source_id: str) -> Path | None:
         """The file for a record's filename, or else for its source id."""
-        for parts in possible_paths(filename) + possible_paths(source_id):
-            if found := self.in_folders(parts, [self.top]):
-                return found[0]
+        # A bare source id, such as "1", must not lead out of the filename's folder.
+        folders = [] if "://" in filename else path_parts(filename)[:-1]
+        by_id = [each if each[1:] else [*folders, *each] for each in possible_paths(source_id)]
+        for parts in possible_paths(filename) + by_id:
             # A file that is hidden, or has no image suffix, is found only by its exact name.
             paths = (self.top.joinpath(*parts[start:]) for start in range(len(parts)))
-            if exact := next(filter(os.path.isfile, paths), None):
-                return exact
-            found = self.in_subfolders(parts) or self.in_subfolders(parts[-1:])
+            found = self.in_folders(parts, [self.top]) or [*filter(os.path.isfile, paths)]
+            if found and not _is_of_another_folder(found[0], parts):
+                return found[0]
             # The same name in two subfolders may be two images, and the wrong one would mislead.
+            distinct = {os.path.realpath(path): path for path in self.in_subfolders(parts)}
+            found = [path for path in distinct.values() if not _is_of_another_folder(path, parts)]
             if len(found) == 1:
                 return found[0]
         return None
+
+
+def _is_of_another_folder(path: Path, parts: Sequence[str]) -> bool:
+    """Whether the name's first folder that `path` lacks exists here, as cam2 does beside cam1."""
+    for wanted, folder in zip(reversed(parts[:-1]), path.parents, strict=False):
+        if fold_name(wanted) != fold_name(folder.name):
+            others = (folder / wanted, folder.parent / wanted)
+            return any(os.path.isdir(other) and not other.samefile(folder) for other in others)
+    return False

@@ -37,11 +37,11 @@ _OTHER_FILES = {
     r"\A\{\\rtf": "rich text. Save it again as plain text",
     r"\A\s*<": "XML",
     r"\A\s*[\[{]": "JSON",
-    r"\b(train_input_reader|eval_input_reader|num_classes)\b": (
-        "a pipeline config. Give the file that its label_map_path names"
-    ),
     r"\A(node|library|versions|meta_graphs|saved_model_schema_version)\s*[:{]": (
         "a TensorFlow graph, which has the same suffix"
+    ),
+    r"\b(train_input_reader|eval_input_reader|num_classes)\b": (
+        "a pipeline config. Give the file that its label_map_path names"
     ),
     r"^(names|nc) *:": "YOLO's data.yaml",
     r"\A[^{}]*\Z": "a list or table of class names",

@@ -6,16 +6,30 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import decode_image, encode_image, open_image
 from tfrecord_lite.features.values import BytesList
 
 MAX_MASK_PIXELS = 2**31
 
 
+def as_booleans(masks: Array) -> Array:
+    """Probabilities count from 0.5. Integers, and logits, which go below 0, count above 0."""
+    are_probabilities = masks.dtype.kind == "f" and not (masks < 0).any()
+    return np.asarray(masks >= 0.5 if are_probabilities else masks > 0)
+
+
+def mask_size(masks: Array) -> tuple[int, int] | None:
+    """The width and height of an array of masks, or of the first of an object array of PNGs."""
+    if masks.dtype != object:
+        return (masks.shape[2], masks.shape[1]) if masks.size else None
+    return next((header.size for header in map(image_header, masks) if header), None)
+
+
 def decode_masks(stored: Array) -> Array | None:
     """Booleans `[n, height, width]`, from floats of that shape or an object array of PNGs."""
     if stored.dtype != object:
-        return np.asarray(stored > 0)
+        return as_booleans(stored)
     # CVAT stores empty bytes for an object without a mask.
     sizes = {open_image(data).size for data in stored if data}
     if not sizes:

@@ -17,12 +17,13 @@ from tfrecord_lite.detection.box_formats import from_xyxyn
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, UNKNOWN_NAME, Boxes
 from tfrecord_lite.detection.classes import counted_from_one, map_for_labels_of
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
+from tfrecord_lite.detection.masks import mask_size
 from tfrecord_lite.detection.parse import parse_sample
-from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.samples import Sample, image_size, size_of
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.features.encoding.packing import pack_inferred
-from tfrecord_lite.features.values import FLOAT, BytesList
+from tfrecord_lite.features.values import BYTES, FLOAT, BytesList, object_array
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.storage.paths import OutputPath
 from tfrecord_lite.storage.urls import StorageOptions
@@ -55,8 +56,8 @@ def write(
         The paths of the files.
 
     Raises:
-        EncodeError: A sample's lists differ in length, or a new sample has a class that the label
-            map lacks. Nothing is written.
+        EncodeError: A sample's lists differ in length, its image was replaced but not its masks, or
+            a new sample has a class that the label map lacks. Nothing is written.
 
     Example:
         detection.write("train.record", samples, label_map={1: "cat", 2: "dog"})
@@ -74,6 +75,7 @@ def write(
             if not isinstance(sample, Sample):
                 raise TypeError(f"item {number} is a {type(sample).__name__}, not a Sample")
             try:
+                _refuse_masks_of_another_image(sample)
                 is_tfds = parse.counts_from_zero(sample)
                 features = (_features_of_tfds if is_tfds else features_of)(sample, labels)
                 # Records that were read may differ in a key's kind, which a Writer would refuse.
@@ -83,6 +85,35 @@ def write(
                 problem = f"in sample {number}{named}, {error.args[0]}"
                 raise EncodeError(problem, key=getattr(error, "key", None)) from None
     return writer.paths
+
+
+def _refuse_masks_of_another_image(sample: Sample) -> None:
+    """They are not resized here, since the new image may be a crop of the old one."""
+    stored = sample._stored
+    size = image_size(sample.encoded) if sample.encoded else None
+    if size is None:
+        return
+    class_masks = parse.values_under(sample.features, keys.CLASS_MASK, BYTES) if stored else []
+    layers = {keys.CLASS_MASK: object_array(class_masks)}
+    for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
+        # Only boxes that were read have a place. A wholly new sample is stored as it is given.
+        if boxes is not None and (stored or boxes._place):
+            masks = boxes._stored_masks if boxes._masks is None else boxes._masks
+            if masks is not None:
+                layers[group.prefix + keys.MASK] = masks
+    for key, masks in layers.items():
+        if (found := mask_size(masks)) is None or found == size:
+            continue
+        # A record that was stored like this is copied as it is.
+        old = None if stored is None else parse_sample(stored)[0]
+        if old is None or size != (
+            image_size(old.encoded) if old.encoded else size_of(old) or size
+        ):
+            raise EncodeError(
+                f"the masks are {found[0]}x{found[1]}, but the new image is {size[0]}x{size[1]}. "
+                "Use Sample.resize, which changes both, or assign masks of the new size.",
+                key=key,
+            )
 
 
 def features_of(sample: Sample, label_map: LabelMap | None = None) -> dict[str, Any]:
