@@ -206,6 +206,27 @@ def test_only_decoding_sees_damage_inside_an_image(check):
     ]
 
 
+@pytest.mark.parametrize(
+    ("format", "change", "words"),
+    [
+        ("png", lambda data: data[:-16] + bytes(4) + data[-12:], "IDAT chunk has a wrong checksum"),
+        ("png", lambda data: image_bytes(0, "png", (96, 49))[:33] + data[33:], "end too early"),
+        ("jpeg", lambda data: data[:-2] + b"\xff\xfe\x10\0\xff\xd9", "JPEG is damaged"),
+        ("bmp", lambda data: data + bytes(2), "2 bytes after its pixels"),
+        ("bmp", lambda data: data[:-1], "truncated"),
+    ],
+)
+def test_images_that_pillow_reads_and_tensorflow_does_not(check, format, change, words):
+    image = {"image/encoded": change(image_bytes(0, format)), "image/format": format}
+    findings = check([record(0, image)], None, decode=True)
+    assert any(each.severity == "error" and words in each.message for each in findings)
+
+
+def test_dedupe_is_advised_only_for_a_copy_that_is_labelled_alike(check):
+    findings = check([record(0), record(0), record(0, classes(3, 3))], None)
+    assert [each.fix_options for each in findings] == [{"dedupe": True}, {}]
+
+
 def test_a_record_file_in_place_of_the_image_is_named(check, tmp_path):
     inner = Path(stored(tmp_path / "inner", [record(1)])).read_bytes()
     (finding,) = check([record(0, {"image/encoded": inner})], None)

@@ -19,7 +19,7 @@ from tfrecord_lite.framing.causes import HEAD_BYTES, recognise
 
 _STORE_THE_FILE = "Store the bytes of a JPEG or PNG file"
 _DATA_URL = re.compile(rb"^data:[^,]*;base64,")
-_BMP_FILE_HEADER_BYTES = 14
+_BMP_FILE_HEADER_BYTES, _OS2_HEADER = 14, 12
 # Where the pixels start, the width, the height and the bits per pixel.
 _BMP_FIELDS = struct.Struct("<10xi4xii2xh2x")
 # The limits of TensorFlow's decoders: on a side, and on pixels, or for a JPEG on their values.
@@ -33,8 +33,9 @@ def why_not_an_image(data: bytes, width: int | None = None, height: int | None =
     other = recognise(head)
     if other and other.kind == "rare image":
         return f"the value is {other.what}, which is not supported. Convert it to JPEG or PNG"
-    if (other and other.kind == "records") or _is_example(data):
-        what = "a TFRecord file" if other and other.kind == "records" else "a serialized Example"
+    is_file = other is not None and other.kind == "records"
+    if is_file or _is_example(data):
+        what = "a TFRecord file" if is_file else "a serialized Example"
         return f"the value is {what}, not an image file. Store the image that is inside it"
     if _is_base64_image(head):
         return "the image is encoded as base64 text. Store the result of base64.b64decode"
@@ -76,8 +77,8 @@ def why_undecodable(data: bytes, header: ImageHeader | None, *, decode: bool = F
         return f"it is a {format} file, which TensorFlow does not decode"
     if header.size is None:
         return f"the {format} header is damaged"
-    # A compressed BMP is shorter than its pixels.
-    if is_truncated(data) or (spare and spare < 0 and not data[30]):
+    # A compressed BMP is shorter than its pixels, and one of OS/2 has other fields.
+    if is_truncated(data) or (spare and spare < 0 and not data[30] and data[14] != _OS2_HEADER):
         return f"the {format} is truncated"
     if format not in _MAX_SIDE:
         return None
@@ -103,7 +104,7 @@ def why_unsupported(data: bytes, header: ImageHeader | None) -> str | None:
     if spare == 0:
         misread = "the image is a palette BMP, and TensorFlow reads its indexes as grey values"
         return misread if bits == 8 and not _has_grey_palette(data) else None
-    if data[14] == 12:
+    if data[14] == _OS2_HEADER:
         kind = "an OS/2 BMP"
     elif spare is None:
         kind = f"a {bits}-bit BMP"

@@ -171,7 +171,9 @@ CODES = {
     ),
     "image-mode": Code(WARNING, "Convert the image to 8-bit RGB, to see what the model sees."),
     "image-duplicate": Code(
-        WARNING, "Keep each image once, with all its boxes, and in one split only."
+        WARNING,
+        "Keep each image once, with all its boxes, and in one split only. `tfrecord-lite fix TRAIN "
+        "-o OUT --exclude VAL` removes one split's images from another.",
     ),
     "mask-mismatch": Code(
         ERROR, "Store each mask as a PNG of the whole image's size, and one instance mask per box."

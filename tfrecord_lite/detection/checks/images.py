@@ -11,6 +11,7 @@ from crc32c import crc32c
 
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.annotation_hash import annotation_hash
 from tfrecord_lite.detection.checks.findings import ERROR, NOTE, WARNING, Finding, Subject
 from tfrecord_lite.detection.image_faults import why_undecodable, why_unsupported
 from tfrecord_lite.detection.parse import text_of, values_under
@@ -113,31 +114,37 @@ def image_digest(encoded: bytes) -> bytes:
 
 
 class Duplicates:
-    """Finds repeated images. Its hash and location per image are all that grows with the data.
+    """Finds repeated images. Two hashes and a location per image are all that grows with the data.
 
     Attributes:
         is_full: Whether more than `limit` images were seen. Only the first ones are remembered.
     """
 
     def __init__(self, limit: float = math.inf) -> None:
-        self._first: dict[bytes, tuple[str | None, int | None, str]] = {}
+        self._first: dict[bytes, tuple[str | None, int | None, str, int | None]] = {}
         self._limit, self.is_full = limit, False
 
-    def add(self, subject: Subject, encoded: bytes, split: str) -> Iterator[Finding]:
+    def add(self, subject: Subject, sample: Sample, split: str) -> Iterator[Finding]:
         """`split` is empty if it is unknown."""
-        digest, here = image_digest(encoded), (subject.path, subject.record, split)
+        if not sample.encoded:
+            return
+        digest, labels = image_digest(sample.encoded), annotation_hash(sample)
+        here = (subject.path, subject.record, split, labels)
         first = self._first.setdefault(digest, here)
         if len(self._first) > self._limit:
             self._first.popitem()
             self.is_full = True
         if first is not here:
-            path, record, first_split = first
+            path, record, first_split, first_labels = first
             problem, severity = f"the same image is in {Subject(path, record)}", None
             if split and not first_split:
                 self._first[digest] = here
             elif split and split != first_split:
                 problem += f", so {split} is not independent of {first_split}"
                 severity = ERROR
+            options = {"dedupe": True} if labels in (None, first_labels) else {}
+            if not options:
+                problem += ". It is labelled differently there"
             yield subject.finding(
-                "image-duplicate", problem, severity=severity, fix_options={"dedupe": True}
+                "image-duplicate", problem, severity=severity, fix_options=options
             )

@@ -126,8 +126,7 @@ class Checker:
         findings += self._keypoints.add(subject, sample.truth, size)
         if sample.predictions is not None:
             findings += self._labels.add_predictions(subject, sample.predictions)
-        if sample.encoded:
-            findings += self._duplicates.add(subject, sample.encoded, split)
+        findings += self._duplicates.add(subject, sample, split)
         self.axes.add(subject, sample.truth, size)
         self._runs.add(subject, sample.truth)
         return findings
