@@ -24,6 +24,7 @@ CHANGED_DEFAULTS = {
     ("Shuffle", "buffer_bytes"): "134217728",
     ("Shuffle", "readers"): "1024",
     ("mix", "until"): "None",
+    ("pack", "keep_ids"): "True",
     ("read", "until"): "None",
 }
 

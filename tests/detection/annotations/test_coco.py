@@ -228,35 +228,39 @@ def _classes(**options):
     return list(zip(truth.labels.tolist(), truth.names, strict=True))
 
 
-def test_renumbering_warns_and_ids_are_kept_on_request():
+def test_ids_are_kept_unless_others_are_asked_for():
     _dataset(_with_ids(coco({"a.jpg": [CAT, DOG]}), 18, 3))
-    with warns("'cat' (class 18, now id 1) and 1 more: renumbered"):
-        assert _classes() == [(1, "cat"), (2, "dog")]
-    assert _classes(keep_ids=True) == [(18, "cat"), (3, "dog")]
+    assert _classes() == [(18, "cat"), (3, "dog")]
     assert LabelMap.load("out/label_map.pbtxt") == {3: "dog", 18: "cat"}
-    with pytest.raises(ValueError, match="not both"):
-        _classes(keep_ids=True, label_map={1: "cat"})
+    assert _classes(keep_ids=False) == [(1, "cat"), (2, "dog")]
+    assert _classes(label_map={7: "cat", 8: "dog"}) == [(7, "cat"), (8, "dog")]
+    LabelMap({1: "dog", 2: "cat"}).save("d/label_map.pbtxt")
+    with pytest.raises(ValueError, match=r"has id 18 in the annotations.*keep_ids=False"):
+        _classes()
+    assert _classes(keep_ids=False) == [(2, "cat"), (1, "dog")]
 
 
-def test_ids_that_cannot_be_kept_are_reported():
+def test_ids_that_cannot_be_kept():
     _dataset(_with_ids(coco({"a.jpg": [CAT, DOG]}), 5, 0))
     with warns("all ids are stored 1 higher"):
-        assert _classes(keep_ids=True) == [(6, "cat"), (1, "dog")]
-    _dataset(_with_ids(coco({"a.jpg": [CAT]}), "c", "d"))
-    assert "'cat' has the id 'c'" in refusal("coco", "d", keep_ids=True)[0]
-    files = {"train.json": coco({"a.jpg": [CAT]}), "val.json": coco({"a.jpg": []}, ("dog", "cat"))}
-    write_files("e", files | {"a.jpg": None})
-    assert "'dog' has the ids 2 and 1" in refusal("coco", "e", keep_ids=True)[0]
+        assert _classes() == [(6, "cat"), (1, "dog")]
+    _dataset(_with_ids(coco({"a.jpg": [CAT]}), "d", "c"))
+    assert _classes() == [(1, "cat")]
+    files = {"train.json": coco({"a.jpg": [CAT]}), "val.json": coco({"b.jpg": []}, ("dog", "cat"))}
+    write_files("e", files | {"a.jpg": None, "b.jpg": None})
+    assert "'dog' has the ids 2 and 1" in refusal("coco", "e")[0]
+    assert detection.pack("coco", "e", "anew/", keep_ids=False).records == 2
 
 
-def test_two_classes_of_one_name_are_merged_with_a_warning_or_kept_apart():
+def test_two_classes_of_one_name_stay_apart_until_they_are_merged():
     document = coco({"a.jpg": [CAT, DOG]})
     document["categories"][1]["name"] = "cat"
     _dataset(document)
-    with warns("so they are merged", "renumbered"):
-        assert _classes() == [(1, "cat"), (1, "cat")]
+    for keep_ids in (True, False):
+        with warns("gets its number as a suffix"):
+            assert _classes(keep_ids=keep_ids) == [(1, "cat"), (2, "cat_2")]
     with warns("gets its number as a suffix"):
-        assert _classes(keep_ids=True) == [(1, "cat"), (2, "cat_2")]
+        assert _classes(rename={"cat_2": "cat"}) == [(1, "cat"), (1, "cat")]
 
 
 def test_fields_that_records_cannot_hold_are_named():
@@ -357,7 +361,7 @@ def test_an_image_whose_annotations_lost_their_id_is_not_kept_as_background():
 
 def test_ids_from_zero_are_stored_one_higher():
     _dataset(_with_ids(coco({"a.jpg": [CAT, DOG]}), 0, 1))
-    with warns("renumbered by adding 1"):
+    with warns("stored 1 higher"):
         assert _classes() == [(1, "cat"), (2, "dog")]
 
 

@@ -35,7 +35,7 @@ def _two_classes(folder):
     names = [f"{name}/{number:02}.png" for name in ("cat", "dog") for number in range(30)]
     for shade, name in enumerate(names):
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("L", (2, 2), shade).save(Path(folder, name))
+        Image.new("L", (2, len(folder)), shade).save(Path(folder, name))
     return names
 
 

@@ -125,12 +125,6 @@ def test_splits_and_shards_share_one_label_map(cli):
     assert validation(3) == list(tfr.read_records("out/x-val.record@2")) != validation(4)
 
 
-def test_a_datasets_own_splits_are_not_mixed_silently():
-    _dataset("d/train", CAT, CAT, CAT), _dataset("d/test", DOG)
-    with pytest.warns(UserWarning, match="test, train: these splits .* are mixed"):
-        assert [each.records for each in pack("voc", "d", splits="a=.5,b=.5").outputs] == [2, 2]
-
-
 def test_ids_never_change_under_records_that_are_beside_the_output():
     detection.pack("voc", _dataset("one", CAT, DOG), "out/one.record")
     detection.pack("voc", _dataset("two", DOG), "out/two.record")
@@ -194,7 +188,9 @@ def test_the_label_map_follows_the_records_to_a_url(tmp_path):
 
 def test_memory_does_not_hold_the_images():
     data = image()[:-2] + bytes(1 << 20) + b"\xff\xd9"
-    write_files("d", {f"cat/{number}.jpg": data for number in range(64)})
+    write_files(
+        "d", {f"cat/{number}.jpg": data[:-3] + bytes([number]) + data[-2:] for number in range(64)}
+    )
     tracemalloc.start()
     try:
         detection.pack("folders", "d", "x.record", splits="a=.5,b=.5")
@@ -204,26 +200,6 @@ def test_memory_does_not_hold_the_images():
         tracemalloc.stop()
     assert len(list(Path("back/cat").iterdir())) == 64
     assert peak < 40 << 20
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"train.txt": "0", "val.txt": "1"},
-        {"meta/splits.json": "{}"},
-        {"ImageSets/Main/cat_train.txt": "0.jpg 1", "ImageSets/Main/cat_val.txt": "1.jpg 1"},
-        {
-            "train_set/a.xml": voc(),
-            "train_set/a.jpg": None,
-            "val_set/b.xml": voc(),
-            "val_set/b.jpg": None,
-        },
-    ],
-)
-def test_splits_that_are_not_followed_are_reported(files):
-    write_files(_dataset("d", CAT, CAT), files)
-    with warns("this seems to define splits"):
-        assert len(pack("voc", "d").outputs) == 1
 
 
 @pytest.mark.parametrize("kind", ["webp", "tiff", "gif"])

@@ -106,13 +106,12 @@ def _devkit(lists):
     return write_files("d", files | {f"ImageSets/Main/{n}.txt": text for n, text in lists.items()})
 
 
-def test_a_test_list_needs_no_annotations_and_lists_may_have_comments():
+def test_a_test_list_without_annotations_is_left_out_and_lists_may_have_comments():
     _devkit({"train": "# easy ones\na  # checked", "val": "JPEGImages/b.jpg 1", "test": "c\nd"})
-    with warns("line 1: packed without objects", "line 2: left out"):
+    with warns("line 1 and 1 more: left out", "no annotation names the image"):
         assert packed_splits("voc", "d") == {
             "train": {"a.jpg": [CAT]},
             "val": {"b.jpg": [CAT]},
-            "test": {"c.jpg": []},
         }
 
 
@@ -190,9 +189,8 @@ def test_class_masks_hold_the_ids_of_the_label_map():
     write_files("d", files)
     assert classes() == ([0, "dog", "cat", 255], 1)
     write_files("d", {"Annotations/a.xml": voc(CAT)})
-    with warns("renumbered"):
-        assert classes() == ([0, "dog", "cat", 255], 2)
-    assert classes(keep_ids=True) == ([0, "dog", "cat", 255], 1)
+    assert classes(keep_ids=False) == ([0, "dog", "cat", 255], 2)
+    assert classes() == ([0, "dog", "cat", 255], 1)
     assert MASK_KEY not in next(detection.read(pack("voc", "d", masks=False).paths)).features
 
 

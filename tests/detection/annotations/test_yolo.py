@@ -129,10 +129,9 @@ def test_class_lists_that_disagree_are_refused():
     )
 
 
-def test_renumbering_warns():
+def test_classes_keep_their_order():
     write_files("d", {"classes.txt": "dog\ncat", "a.txt": ROW, "a.jpg": None})
-    with warns("'dog' (class 0, now id 2) and 1 more: renumbered"):
-        pack("yolo", "d")
+    assert detection.LabelMap.load(pack("yolo", "d").label_map) == {1: "dog", 2: "cat"}
 
 
 def test_a_dataset_without_any_box_warns():
@@ -208,8 +207,9 @@ def test_a_darknet_export_takes_its_images_from_elsewhere(has_lists):
     expected = {"train": {"a.jpg": [CAT]}, "valid": {"b.jpg": []}}
     if not has_lists:
         expected = {None: expected["train"] | expected["valid"]}
-    with warns(*([] if has_lists else ["seems to define splits"])):
-        assert packed_splits("yolo", "d", images=photos) == expected
+        with pytest.raises(ValueError, match="seems to define splits"):
+            pack("yolo", "d", images=photos)
+    assert packed_splits("yolo", "d", images=photos, keep_splits=has_lists) == expected
 
 
 def test_a_folder_of_labels_takes_only_its_own_images():

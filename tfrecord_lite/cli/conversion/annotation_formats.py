@@ -68,10 +68,21 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
         add(
             "--label-map",
             metavar="FILE",
-            help="the class ids (default: number the sorted names from 1)",
+            help="the class ids (default: the dataset's own, or else the sorted names from 1)",
         )
         if name in _KEPT_IDS:
-            add("--keep-ids", action="store_true", help=_KEPT_IDS[name])
+            add(
+                "--keep-ids",
+                action=argparse.BooleanOptionalAction,
+                default=True,
+                help=_KEPT_IDS[name] + " (on by default)",
+            )
+        add(
+            "--keep-splits",
+            action=argparse.BooleanOptionalAction,
+            default=True,
+            help="write each of the dataset's splits to its own file (on by default)",
+        )
         if name == "csv":
             add("--encoding", metavar="NAME", help="the encoding, such as cp1252 (default: UTF-8)")
             add(

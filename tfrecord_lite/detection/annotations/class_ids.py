@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from tfrecord_lite.detection.annotations.entries import Listing
+from tfrecord_lite.detection.annotations.dataset_splits import other_splits
+from tfrecord_lite.detection.annotations.entries import Listing, Request
 from tfrecord_lite.detection.annotations.problems import Notices, brief, file_error
 from tfrecord_lite.detection.classes import StoredClass, next_free_ids, number_classes
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits
@@ -37,16 +39,17 @@ def _label_map(
     return LabelMap._from_items(message.item)
 
 
-def dataset_ids(listing: Listing, names: Collection[str], notices: Notices) -> LabelMap:
-    """A label map with the dataset's own numbers for `names`."""
+def dataset_ids(listing: Listing, names: Collection[str], notices: Notices) -> LabelMap | None:
+    """A label map with the dataset's own numbers for `names`, or None if it has no numbers."""
+    numbering = [(name, n) for name, n in listing.numbering if isinstance(n, int)]
+    if not numbering or len(numbering) < len(listing.numbering):
+        return None
     ids: dict[str, int] = {}
     by_id: dict[int, str] = {}
-    advice = f"so the ids cannot be kept. Give {argument('label_map')} instead"
-    for name, number in listing.numbering:
+    advice = f"so the ids cannot be kept. To number them anew, give {argument('keep_ids', False)}"
+    for name, number in numbering:
         if name not in names:
             continue
-        if isinstance(number, str):
-            raise file_error(listing.root, f"{brief(name)} has the id {brief(number)}, {advice}")
         label = number + listing.id_offset
         if ids.setdefault(name, label) != label:
             problem = f"{brief(name)} has the ids {ids[name]} and {label} in different files"
@@ -58,14 +61,14 @@ def dataset_ids(listing: Listing, names: Collection[str], notices: Notices) -> L
     for label, name in next_free_ids(sorted(set(names) - set(ids)), by_id).items():
         by_id[label] = name
         notices.add_name("given the next free id, since the dataset has no number for it", name)
-    if 0 in by_id and any(entry.objects or entry.truth for entry in listing.entries):
+    if 0 in by_id and (not listing.mask_names or any(entry.objects for entry in listing.entries)):
         notice = "it has id 0, but training counts from 1, so all ids are stored 1 higher"
         notices.add(notice, brief(by_id[0]))
         by_id = {label + 1: name for label, name in by_id.items()}
     return _label_map(None, dict(sorted(by_id.items())), listing.keypoint_names)
 
 
-def edit_classes(listing: Listing, edits: ClassEdits, notices: Notices) -> None:
+def edit_classes(listing: Listing, edits: ClassEdits) -> None:
     """Rename and drop classes throughout a dataset.
 
     An image of a dropped class is left without a class. In a class mask, it becomes background.
@@ -85,7 +88,7 @@ def edit_classes(listing: Listing, edits: ClassEdits, notices: Notices) -> None:
                 ("rename", "images_changed") if name else ("classes", "records_dropped")
             ] = 1
     listing.classes = list(filter(None, map(edits, listing.classes)))
-    # A merge changes ids on request, so those classes are not reported as renumbered.
+    # A merge changes ids on request, so those classes need not keep their numbers.
     sources = Counter(map(edits, {old for old, _ in listing.numbering}))
     listing.numbering = [
         (new, number)
@@ -95,26 +98,6 @@ def edit_classes(listing: Listing, edits: ClassEdits, notices: Notices) -> None:
     points = listing.keypoint_names
     listing.keypoint_names = {new: points[old] for old in points if (new := edits(old))}
     listing.mask_names = {n: edits(old) or "background" for n, old in listing.mask_names.items()}
-    if not listing.mask_names and any(entry.class_mask for entry in listing.entries):
-        notice = "its class masks are unchanged, since nothing says which class each value is"
-        notices.add(notice, listing.root)
-
-
-def report_renumbering(listing: Listing, labels: LabelMap, notices: Notices) -> None:
-    """Warn of classes whose id is not their number in the dataset."""
-    # `unpack` leaves a label map with the ids that YOLO's numbers stand for.
-    if listing.id_offset and listing.label_map is not None:
-        return
-    notice = "renumbered, so results will not match the original annotations"
-    if all(isinstance(number, int) for _, number in listing.numbering):
-        notice += f". To keep the dataset's numbering, give {argument('keep_ids', True)}"
-        shifts = {(labels.id_of(name) or 0) - int(number) for name, number in listing.numbering}
-        if shifts == {1} and any(number == 0 for _, number in listing.numbering):
-            notice = "renumbered by adding 1, since training counts from 1"
-    for name, number in dict.fromkeys(listing.numbering):
-        label = labels.id_of(name)
-        if label is not None and label - listing.id_offset != number:
-            notices.add(notice, f"{brief(name)} (class {number}, now id {label})")
 
 
 def choose_label_map(
@@ -122,31 +105,69 @@ def choose_label_map(
     given: LabelMap | None,
     listing: Listing,
     output: LabelMapOutput,
-    notices: Notices,
+    request: Request,
 ) -> tuple[LabelMap, LabelMapFile | None]:
     """The label map for the records, and its file if there is any class.
 
-    Ids come from `given`, or else from the dataset's own label map, or else from the one beside
-    the outputs. Classes that the last two lack are added after the highest id, in sorted order.
+    Ids come from `given`. Without it, they come from the label maps beside the outputs and beside
+    their other splits, and from the dataset, which must all agree. Classes that these lack are
+    added after the highest id, in sorted order.
     """
     if given is not None:
         if is_stored_at(given, output.name):
             return given, LabelMapFile(output.name, None)
         return given, output.choose(given._text()) if given else None
 
-    if listing.label_map is not None and not is_stored_at(listing.label_map, output.name):
-        origin, text, is_kept = listing.label_map.path, listing.label_map._text(), False
-    else:
-        origin, text, is_kept = output.name, output.kept_text() or "", True
-    known = LabelMap._from_text(text, output.name)
+    text, own = output.kept_text() or "", listing.label_map
+    if not text and is_stored_at(own, output.name):
+        # It is from an earlier run, whose records are being replaced.
+        own = dataset_ids(listing, names, request.notices) if request.keep_ids else None
+    sources = [(str(path), LabelMap.load(path)) for path in other_splits(Path(output.name))]
+    if own is not None:
+        sources.append((f"the dataset {request.input}", own))
+    known, origins = LabelMap._from_text(text, output.name), [output.name] if text else []
+    for origin, labels in sources:
+        for label, name in labels.items():
+            if known.id_of(name) not in (None, label) or (
+                label in known and known.id_of(name) is None
+            ):
+                raise ValueError(
+                    f"{brief(name)} has id {label} in {origin}, which conflicts with "
+                    f"{' and '.join(origins)}. Splits must agree: give {argument('label_map')} "
+                    "with the ids for all of them, such as the label map that is already there. "
+                    "If these are different datasets, write to another folder."
+                )
+        if added := [item for item in labels._items() if item.id not in known]:
+            text += "\n" * bool(text) + LabelMap._from_items(added)._text()
+            known = LabelMap._from_text(text, output.name)
+        origins.append(origin)
     if new := sorted(name for name in names if known.id_of(name) is None):
         if text:
             text += "\n"
             for name in new:
-                notices.add(f"given the next free id, since {origin} lacks the class", repr(name))
+                notice = f"given the next free id, since {origins[0]} lacks the class"
+                request.notices.add(notice, repr(name))
         text += _label_map(None, next_free_ids(new, known), listing.keypoint_names)._text()
     labels = LabelMap._from_text(text, output.name)
-    return labels, output.choose(text, extends_kept=is_kept) if labels else None
+    if request.keep_ids and own is not None:
+        _refuse_renumbering(listing, labels)
+    return labels, output.choose(text, extends_kept=True) if labels else None
+
+
+def _refuse_renumbering(listing: Listing, labels: LabelMap) -> None:
+    """Refuse a label map in the dataset's folder that contradicts the annotations' numbers."""
+    # `unpack` leaves a label map with the ids that YOLO's numbers stand for.
+    if listing.id_offset:
+        return
+    shift = any(number == 0 for _, number in listing.numbering)
+    for name, number in listing.numbering:
+        label = labels.id_of(name)
+        if number and isinstance(number, int) and label not in (None, number, number + shift):
+            raise ValueError(
+                f"{brief(name)} has id {number} in the annotations, but would get {label} from "
+                f"{listing.root / LABEL_MAP_NAME}. Move that file away, or follow it with "
+                f"{argument('keep_ids', False)}."
+            )
 
 
 @dataclass

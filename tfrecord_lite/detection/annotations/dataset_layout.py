@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tfrecord_lite.detection.annotations.entries import Entry, Listing
+from tfrecord_lite.detection.annotations.entries import Entry
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
 from tfrecord_lite.detection.image_lookup import (
     IMAGE_SUFFIXES,
@@ -17,12 +17,10 @@ from tfrecord_lite.detection.image_lookup import (
     possible_paths,
 )
 from tfrecord_lite.errors import argument
-from tfrecord_lite.storage.folders import files_under
 from tfrecord_lite.storage.split_names import SPLIT, split_in_name, split_kind
 
 _IMAGE_FOLDERS = ("images", "JPEGImages", "img", "imgs", "data")
 _ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "xmls", "xml")
-_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".list", ".lst")
 # Label Studio puts this in front of an uploaded file's name.
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)(?=.)")
 
@@ -84,29 +82,6 @@ def with_splits(files: Sequence[Path], root: Path, kind: str) -> list[tuple[Path
             f"{', '.join(os.path.relpath(file, root) for file in files[:8])}. Name the one to pack."
         )
     return list(zip(files, splits, strict=True))
-
-
-def report_ignored_splits(listing: Listing, notices: Notices) -> None:
-    """For a dataset that is packed as one split: look for signs that it defines several."""
-    notice = (
-        "this seems to define splits, but in a form that is not supported, so all images are "
-        "packed together. Pack each split by itself, or put them in folders called train and val"
-    )
-    used = {os.path.abspath(file) for file in listing.files}
-    images = [entry.image for entry in listing.entries if entry.image]
-    image_stems = {image.stem for image in images}
-    for file in files_under(listing.root, _LIST_SUFFIXES, depth=3):
-        is_list = SPLIT.search(file.stem) or re.search("split|fold[_-]?[0-9]", file.stem, re.I)
-        if is_list and os.path.abspath(file) not in used and file.stem not in image_stems:
-            notices.add(notice, file)
-    # In a classification dataset, such folders are classes.
-    if not any(entry.class_name for entry in listing.entries):
-        parents = {file.parent for file in (*images, *listing.files)}
-        folders = sorted(os.path.relpath(folder, listing.root) for folder in parents)
-        named = {split_kind(word): name for name in folders if (word := split_in_name(name))}
-        if len(named) > 1:
-            for name in sorted(named.values()):
-                notices.add(notice, listing.root / name)
 
 
 def reject_false_backgrounds(unlabelled: Iterable[Entry], orphans: Sequence[Entry]) -> None:

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
+from tfrecord_lite.detection.annotations.problems import Invalid, Notices
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.errors import argument
 from tfrecord_lite.features.images.search import Shape
 
 # The split of the images that a dataset with splits lists in none of them.
@@ -172,21 +171,14 @@ class Export:
 
 
 def resolve_duplicate_names(names: Mapping[Any, str], request: Request) -> dict[Any, str]:
-    """Class names by number. Two classes of one name are merged, or renamed to keep their ids."""
+    """Class names by number. Of two classes with one name, the later is renamed."""
     first_numbers: dict[str, object] = {}
-    resolved = dict(names)
+    resolved, taken = dict(names), set(names.values())
     for number, name in names.items():
-        first = first_numbers.setdefault(name, number)
-        if first == number:
-            continue
-        example = f"{brief(name)} (classes {first} and {number})"
-        if request.keep_ids:
-            resolved[number] = f"{name}_{number}"
-            notice = "two classes have this name, so the later one gets its number as a suffix"
-        else:
-            notice = (
-                "two classes have this name, so they are merged. To keep them apart, rename one "
-                f"or give {argument('keep_ids', True)}"
-            )
-        request.notices.add(notice, example)
+        if first_numbers.setdefault(name, number) != number:
+            while resolved[number] in taken:
+                resolved[number] += f"_{number}"
+            taken.add(resolved[number])
+            notice = "an earlier class has the same name, so this one gets its number as a suffix"
+            request.notices.add_name(notice, resolved[number])
     return resolved

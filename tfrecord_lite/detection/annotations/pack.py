@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.splits import (
-    MAX_SPLITS,
     SplitsLike,
     assign_in_order,
     assign_splits,
@@ -31,7 +30,6 @@ from tfrecord_lite.detection.annotations.class_ids import (
     choose_label_map,
     dataset_ids,
     edit_classes,
-    report_renumbering,
 )
 from tfrecord_lite.detection.annotations.conversion import (
     BOX_FORMATS,
@@ -39,8 +37,15 @@ from tfrecord_lite.detection.annotations.conversion import (
     Conversion,
     PackFormat,
 )
-from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, report_ignored_splits
-from tfrecord_lite.detection.annotations.entries import UNLISTED, Entry, Listing, Request
+from tfrecord_lite.detection.annotations.dataset_splits import (
+    first_copies,
+    other_splits,
+    own_splits,
+    pool_splits,
+    refuse_unsupported_splits,
+    reject_shared_images,
+)
+from tfrecord_lite.detection.annotations.entries import Entry, Listing, Request
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Notices,
@@ -75,7 +80,8 @@ def pack(
     *,
     images: str | os.PathLike[str] | None = None,
     label_map: LabelMapLike = None,
-    keep_ids: bool = False,
+    keep_ids: bool = True,
+    keep_splits: bool = True,
     predictions: bool = False,
     as_truth: bool = False,
     columns: str | Sequence[str] | None = None,
@@ -100,16 +106,15 @@ def pack(
 ) -> Conversion:
     """Write records from annotations and images, with a label map beside them.
 
-    Whatever is left out, merged, renumbered or guessed gives a warning.
-
     Args:
         format: "coco", "voc", "yolo", "csv" or "folders".
         input: The annotation file, or the dataset's folder, on a local disk.
         output: The record file's path or URL. Each of the dataset's splits gets its own file.
         images: The folder of the images, if they are not in the dataset's folder.
-        label_map: The class ids. By default they are the sorted names, counted from 1.
+        label_map: The class ids, in place of the dataset's own.
         keep_ids: Take the ids from the dataset: COCO's category ids, YOLO's class numbers plus
-            1, or the numbers of VOC's class masks.
+            1, or the numbers of VOC's class masks. False numbers the sorted names from 1.
+        keep_splits: Write each of the dataset's splits to its own file. False pools them.
         predictions: Store the boxes and their scores as predictions, not as ground truth.
         as_truth: Store boxes that have scores as ground truth, whatever the score.
         columns: For "csv", the columns in order, such as "filename,xmin,ymin,xmax,ymax,class".
@@ -124,8 +129,8 @@ def pack(
         convert_images: Store WebP, TIFF and other images that training cannot decode as PNG.
             False refuses them.
         skip_invalid: Leave out each image that has a problem, instead of raising an error.
-        splits: Divide the images at random, as in `{"train": 0.8, "val": 0.2}`. This replaces the
-            dataset's own splits.
+        splits: Divide the images at random, as in `{"train": 0.8, "val": 0.2}`. Identical images
+            stay together. A dataset that has splits also needs `keep_splits=False`.
         seed: The seed for `splits`, and for the random order in which "folders" are written.
         compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
         overwrite: Replace existing output files. An input is never replaced.
@@ -140,13 +145,11 @@ def pack(
         ValueError: An argument is invalid, or the input is ambiguous.
 
     Example:
-        report = detection.pack("coco", "coco/", "records/", keep_ids=True)
+        report = detection.pack("coco", "coco/", "records/")
         samples = detection.read(report.paths, label_map=report.label_map)
     """
     if format not in FORMATS:
         raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
-    if keep_ids and label_map is not None:
-        raise ValueError(f"give {argument('keep_ids', True)} or {argument('label_map')}, not both")
     if predictions and as_truth:
         flags = argument("predictions", True), argument("as_truth", True)
         raise ValueError(f"give {flags[0]} or {flags[1]}, not both")
@@ -154,7 +157,6 @@ def pack(
         flags = argument("auto_orient", True), argument("ignore_exif", True)
         raise ValueError(f"give {flags[0]} or {flags[1]}, not both")
     for name, is_given, formats in (
-        ("keep_ids", keep_ids, ("coco", "yolo", "voc")),
         ("predictions", predictions, BOX_FORMATS),
         ("as_truth", as_truth, BOX_FORMATS),
         ("encoding", encoding is not None, ("csv",)),
@@ -185,6 +187,13 @@ def pack(
     listing = _read_dataset(format, request)
     if not (predictions or as_truth):
         _refuse_scores(listing)
+    if not keep_splits:
+        pool_splits(listing)
+    elif request.input.is_dir() and not any(entry.split for entry in listing.entries):
+        refuse_unsupported_splits(listing)
+    reject_shared_images(listing.entries)
+    if given is None and not (listing.numbering or listing.label_map):
+        listing.classes += _classes_of_other_splits(format, request)
     _report_likely_mistakes(listing, request)
 
     ids = _apply_class_options(listing, request, given, rename, classes)
@@ -195,16 +204,14 @@ def pack(
                 _count_changes(entry, report)
         listing.entries = [e for e in listing.entries if e.class_name is not None or e.faults]
 
-    own_splits = _own_splits(listing, os.fspath(output), notices, is_replaced=splits is not None)
-    outputs = output_names(output, fractions or own_splits.values() or None)
+    split_outputs = own_splits(listing, os.fspath(output), is_divided=splits is not None)
+    outputs = output_names(output, fractions or split_outputs.values() or None)
     paths = [resolve_path(name, storage_options) for name in outputs]
     beside = LabelMapOutput("pack", paths, given, append=append, overwrite=overwrite)
     labels, label_file = choose_label_map(
-        _class_names(listing, notices), ids, listing, beside, notices
+        _class_names(listing, notices), ids, listing, beside, request
     )
     report.label_map = name_of(label_file.path) if label_file else None
-    if ids is None:
-        report_renumbering(listing, labels, notices)
 
     entries = listing.entries
     order: Sequence[int] = range(len(entries))
@@ -214,19 +221,21 @@ def pack(
     records = _records(SampleBuilder(listing, labels, request), order, report, progress)
     inputs = _input_files(listing, given)
     with label_file.writing() if label_file else nullcontext():
-        if own_splits:
-            numbers = {split: number for number, split in enumerate(own_splits)}
+        if split_outputs:
+            numbers = {split: number for number, split in enumerate(split_outputs)}
             assigned = ((numbers[entry.split], payload) for entry, payload in records)
             report.outputs = write_assigned(
-                output, own_splits.values(), assigned, options, inputs=inputs
+                output, split_outputs.values(), assigned, options, inputs=inputs
             )
         else:
 
             def assign(total: int) -> Array:
                 """An image's split follows from its place in the listing, not in the output."""
                 assert fractions
-                kept = [n for n in order if not (skip_invalid and entries[n].faults)]
-                return assign_splits(fractions, seed, total)[np.argsort(np.argsort(kept))]
+                firsts = first_copies(entries)
+                kept = [firsts[n] for n in order if not (skip_invalid and entries[n].faults)]
+                distinct, positions = np.unique(kept, return_inverse=True)
+                return assign_splits(fractions, seed, len(distinct))[positions]
 
             assigned = assign_in_order(
                 (payload for _, payload in records),
@@ -268,14 +277,21 @@ def _read_dataset(format: str, request: Request) -> Listing:
         error_type = ValueError if isinstance(error, ValueError) else type(error)
         raise error_type(f"{error} {file} is {description}.") from None
     own = listing.root / LABEL_MAP_NAME
-    if own.is_file() and not (request.label_names or request.keep_ids):
+    if own.is_file() and not request.label_names:
         listing.label_map = LabelMap.load(own)
-    # Usually an annotation was copied, or a name led to the wrong image.
-    uses = Counter((entry.image, entry.split) for entry in listing.entries)
-    for entry in listing.entries:
-        if entry.image and (count := uses[entry.image, entry.split]) > 1:
-            entry.faults.append(f"{count} annotations lead to this one image")
     return listing
+
+
+def _classes_of_other_splits(format: str, request: Request) -> list[str]:
+    """A split that is packed alone must number its classes as the dataset's other splits do."""
+    names: set[str] = set()
+    # For one of VOC's lists, the reader has declared the classes of the whole dataset.
+    if format != "voc" or request.input.suffix.lower() != ".txt":
+        for path in other_splits(request.input):
+            with suppress(ValueError, OSError):
+                other = FORMATS[format].read(replace(request, input=path, notices=Notices()))
+                names |= _class_names(other, Notices())
+    return sorted(names)
 
 
 def _report_likely_mistakes(listing: Listing, request: Request) -> None:
@@ -285,8 +301,6 @@ def _report_likely_mistakes(listing: Listing, request: Request) -> None:
     has_masks = any(entry.class_mask for entry in entries)
     if not (has_boxes or has_masks or any(entry.class_name for entry in entries)):
         notices.add("it has no box at all, so every image is packed as background", request.input)
-    if request.input.is_dir() and not any(entry.split for entry in entries):
-        report_ignored_splits(listing, notices)
     for entry in entries:
         if has_masks and not entry.class_mask:
             if has_boxes:
@@ -315,45 +329,20 @@ def _apply_class_options(
     rename: Mapping[str, str] | None,
     classes: Iterable[str] | None,
 ) -> LabelMap | None:
-    """Apply `rename` and `classes`.
-
-    Returns the label map if the arguments or the class masks determine it, and otherwise None.
-    """
+    """Apply `keep_ids`, `rename` and `classes`, and return the given label map after them."""
     names = _class_names(listing, Notices())
-    # Without boxes, there is no reason for other ids than the numbers in the class masks.
-    has_only_masks = listing.mask_names and not any(entry.objects for entry in listing.entries)
-    if request.keep_ids or (has_only_masks and given is None):
-        given = dataset_ids(listing, names, request.notices)
+    if request.keep_ids and given is None and listing.label_map is None:
+        listing.label_map = dataset_ids(listing, names, request.notices)
     if not rename and classes is None:
         return given
     known = listing.label_map if given is None else given
     edits = ClassEdits(names, rename=rename, classes=classes, label_map=known)
     if known and not listing.mask_names:
         listing.mask_names = {0: "background", **known}
-    edit_classes(listing, edits, request.notices)
+    edit_classes(listing, edits)
     if listing.label_map is not None:
         listing.label_map = edits.new_label_map()
     return None if given is None else edits.new_label_map()
-
-
-def _own_splits(
-    listing: Listing, output: str, notices: Notices, *, is_replaced: bool
-) -> dict[str | None, str]:
-    """The output name for each of the dataset's splits. Empty if the outputs ignore them."""
-    splits = list(dict.fromkeys(entry.split for entry in listing.entries if not entry.faults))
-    if is_replaced:
-        if len(splits) > 1:
-            notice = "these splits of the dataset are mixed, and then divided at random"
-            notices.add(notice, ", ".join(split or UNLISTED for split in splits[:8]))
-        return {}
-    if len(splits) > MAX_SPLITS:
-        raise file_error(listing.root, f"it has {len(splits):,} splits, over {MAX_SPLITS}")
-    if len(splits) > 1:
-        names = UniqueNames()
-        return {split: names.add(split or UNLISTED) for split in splits}
-    if "{split}" in output or output.endswith(("/", os.sep)) or os.path.isdir(output):
-        return {split: UniqueNames().add(split or "data") for split in splits or [None]}
-    return {}
 
 
 def _class_names(listing: Listing, notices: Notices) -> set[str]:

@@ -13,7 +13,7 @@ from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES
 from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.storage.folders import files_under, is_hidden
-from tfrecord_lite.storage.split_names import SPLIT
+from tfrecord_lite.storage.split_names import SPLIT, split_in_name, split_kind
 
 # Images stay here until all records are read, since only then has every class its name.
 _TEMPORARY_FOLDER = ".images"
@@ -46,13 +46,14 @@ def read(request: Request) -> Listing:
 def _split_folders(root: Path) -> list[Path]:
     folders = _subfolders(root)
     # "train" may also be a class of vehicle. Only a split has folders inside.
-    splits = [folder for folder in folders if SPLIT.fullmatch(folder.name) and _subfolders(folder)]
+    splits = [folder for folder in folders if SPLIT.search(folder.name) and _subfolders(folder)]
     if splits and all(SPLIT.fullmatch(folder.name) for folder in folders):
         return folders
-    if len(splits) > 1:
+    if len({split_kind(split_in_name(folder.name) or "") for folder in splits}) > 1:
         raise ValueError(
-            f"{root} has the splits {splits[0].name} and {splits[1].name} beside other "
-            "folders. Move those away, or pack one split's folder at a time."
+            f"{root} has the splits {splits[0].name} and {splits[1].name} among its "
+            "folders. Pack one split's folder at a time, or leave only folders called train, "
+            "val and test."
         )
     return []
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from itertools import chain, product
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -91,13 +92,14 @@ def read(request: Request) -> Listing:
             elif (mask := mask_folder / f"{input.stem}.png").is_file():
                 entries[input.stem].class_mask = mask
             _read_mask_classes(parent(folder), request, listing)
-        lists = _split_lists(folder, has_xml=bool(files)) if input.is_dir() else []
+        lists = _split_lists(folder, has_xml=bool(files)) if input.is_dir() else {}
         if is_list:
             listing.files.append(input)
-            listing.entries += _apply_lists([input], entries, finder, image_folders)
+            listing.classes += {name for entry in entries.values() for name in entry.class_names()}
+            listing.entries += _apply_lists({input.stem: [input]}, entries, request.notices)
         elif lists:
-            listing.files += lists
-            listed = _apply_lists(lists, entries, finder, image_folders)
+            listing.files += chain.from_iterable(lists.values())
+            listed = _apply_lists(lists, entries, request.notices)
             origins = {entry.origin for entry in listed}
             rest = [entry for entry in entries.values() if entry.origin not in origins]
             listing.entries += listed + [replace(entry, split=UNLISTED) for entry in rest]
@@ -156,48 +158,47 @@ def _read_mask_classes(root: Path, request: Request, listing: Listing) -> None:
     listing.numbering += [(name, number) for number, name in listing.mask_names.items()]
 
 
-def _split_lists(annotations: Path, *, has_xml: bool) -> list[Path]:
-    """The lists of whole splits, with trainval last. Lists such as cat_train.txt are not those."""
-    for task in ("Main", "Segmentation") if has_xml else ("Segmentation", "Main"):
-        files = files_under(parent(annotations) / "ImageSets" / task, (".txt",), depth=0)
-        if lists := [path for path in files if SPLIT.fullmatch(path.stem)]:
-            return sorted(lists, key=lambda path: path.stem.lower() == "trainval")
-    return []
+def _split_lists(annotations: Path, *, has_xml: bool) -> dict[str, list[Path]]:
+    """Each split's lists, with trainval last. VoTT has only lists such as cat_train.txt."""
+    tasks = ("Main", "Segmentation") if has_xml else ("Segmentation", "Main")
+    for is_per_class, task in product((False, True), tasks):
+        lists: dict[str, list[Path]] = {}
+        for path in files_under(parent(annotations) / "ImageSets" / task, (".txt",), depth=0):
+            split = path.stem.rpartition("_")[2] if is_per_class else path.stem
+            if SPLIT.fullmatch(split):
+                lists.setdefault(split, []).append(path)
+        if lists:
+            return dict(sorted(lists.items(), key=lambda item: item[0].lower() == "trainval"))
+    return {}
 
 
 def _apply_lists(
-    lists: Iterable[Path],
-    entries: dict[str, Entry],
-    finder: ImageFinder,
-    image_folders: Sequence[Path],
+    lists: Mapping[str, Sequence[Path]], entries: dict[str, Entry], notices: Notices
 ) -> list[Entry]:
-    """A copy of each listed entry, in the split that its list is named after."""
+    """A copy of each listed entry, in the split of its list."""
     stems = {fold_name(stem): stem for stem in entries} | {stem: stem for stem in entries}
     listed: list[Entry] = []
     all_taken: set[str] = set()
-    for path in lists:
-        split = path.stem
+    for split, paths in lists.items():
         taken = set(all_taken) if split.lower() == "trainval" else set()
-        unannotated = []
-        for line_number, line in read_lines(path):
-            names = _names_in_line(line)
-            stem = next((stems[key] for key in names if key in stems), None)
-            if stem is None and not line.startswith("#"):
-                unannotated.append((f"{path}, line {line_number}", names[-1]))
-            elif stem is not None and stem not in taken:
-                taken.add(stem)
-                listed.append(replace(deepcopy(entries[stem]), split=split))
+        unannotated: dict[str, str] = {}
+        for path in paths:
+            for line_number, line in read_lines(path):
+                names = _names_in_line(line)
+                stem = next((stems[key] for key in names if key in stems), None)
+                if stem is None and not line.startswith("#"):
+                    unannotated.setdefault(names[-1], f"{path}, line {line_number}")
+                elif stem is not None and stem not in taken:
+                    taken.add(stem)
+                    listed.append(replace(deepcopy(entries[stem]), split=split))
         all_taken |= taken
-        for origin, name in unannotated:
-            if split_kind(split) != "test":
+        for name, origin in unannotated.items():
+            # Challenges keep the annotations of their test images secret.
+            if split_kind(split) == "test":
+                notices.add("left out, since this test image has no annotation file", origin)
+            else:
                 fault = f"there is no annotation file for {brief(name)}"
                 listed.append(Entry(origin, split=split, faults=[fault]))
-            # Challenges keep the annotations of their test images secret.
-            elif not taken and len(images := finder.with_stem(name, image_folders)) == 1:
-                finder.notices.add("packed without objects: the list has no annotations", origin)
-                listed.append(Entry(origin, images[0], split=split))
-            else:
-                finder.notices.add("left out, since this test image has no annotation file", origin)
     return listed
 
 
