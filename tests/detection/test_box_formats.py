@@ -76,3 +76,9 @@ def test_the_first_class_has_the_first_name(tmp_path, label_map):
     detection.write(tmp_path / "copy", [sample])
     copied = next(detection.read(tmp_path / "copy")).truth
     assert (copied.labels.tolist(), copied.names) == ([1], ["cat"])
+
+
+def test_check_follows_the_declared_format(tmp_path):
+    assert detection.check(folder(tmp_path / "pixels", "XYWH")) == []
+    (finding,) = detection.check(folder(tmp_path / "unknown", "POLAR"))
+    assert (finding.severity, "bboxFormat" in finding.message) == ("error", True)

@@ -184,6 +184,7 @@ def test_valid_data_of_every_shape_gives_nothing(check, label_map, decode):
 def test_inference_output_and_tfds_are_valid(check):
     assert check([predictions()] * 3) == []
     assert check([tfds_record()], {0: "cat", 1: "dog"}) == []
+    assert check([tfds_record()], {1: "cat", 2: "dog"}) == []
 
 
 def test_data_without_boxes_gets_a_note_unless_its_images_have_classes(check):

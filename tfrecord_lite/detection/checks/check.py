@@ -13,12 +13,14 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import prefetch_map, usable_cores
 from tfrecord_lite.datasets.read_options import ReadOptions, with_final_error
 from tfrecord_lite.datasets.reader import RecordReader, each_record
+from tfrecord_lite.detection.box_formats import BoxFormats
 from tfrecord_lite.detection.checks import configs
 from tfrecord_lite.detection.checks.findings import WARNING, Finding, Subject, damage_finding
 from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.checks.records import Checker, Inspection
 from tfrecord_lite.detection.checks.splits import SplitClasses
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
+from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.pipeline import (
     Pipeline,
     PipelineInput,
@@ -176,8 +178,18 @@ class CheckRun:
         *,
         must_be_uncompressed: bool = False,
     ) -> Iterator[Finding]:
+        formats = BoxFormats(files)
+
         def inspect(item: _Decoded | Inspection | Finding) -> Inspection | Finding:
-            return item if isinstance(item, Inspection | Finding) else checker.inspect(*item)
+            if isinstance(item, Inspection | Finding):
+                return item
+            path, index, features = item
+            try:
+                box_format = formats.of(path, features)
+            except DecodeError as error:
+                subject = Subject(path, index)
+                return Inspection(subject, [subject.finding("unreadable-record", str(error))])
+            return checker.inspect(path, index, features, parse_sample(features, box_format))
 
         if checker.label_map is not None:
             self.label_maps.append(checker.label_map)

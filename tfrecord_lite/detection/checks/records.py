@@ -22,7 +22,7 @@ from tfrecord_lite.detection.checks.masks_and_keypoints import (
     check_class_mask,
     check_masks,
 )
-from tfrecord_lite.detection.classes import ClassKey, ClassNames, class_keys
+from tfrecord_lite.detection.classes import ClassKey, ClassNames, class_keys, with_ids_of_map
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import Fault, image_classes, parse_sample
 from tfrecord_lite.detection.pipeline import PipelineInput
@@ -82,6 +82,7 @@ class Checker:
     ) -> Inspection:
         """Run the checks that need no other record."""
         sample, faults = parsed or parse_sample(features)
+        sample = with_ids_of_map(sample, self.label_map)
         subject = Subject(path, index, (sample.filename or sample.source_id)[-200:] or None)
         findings = [subject.finding(each.code, f"{each.key}: {each.problem}") for each in faults]
         faulty_keys = {fault.key for fault in faults}
