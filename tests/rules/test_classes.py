@@ -143,9 +143,9 @@ def test_a_guessed_class_is_only_shown(features):
         by_unpack_folders(None)
 
 
-def test_one_hot_is_a_guess_too():
+def test_a_one_hot_vector_gives_its_position():
     write({"label": [0, 0, 1]})
-    assert (by_view("map.pbtxt"), by_stats("map.pbtxt")) == (["dog"], ["0", "cat"])
+    assert (by_view("map.pbtxt"), by_stats("map.pbtxt")) == (["dog"], ["dog"])
     with pytest.raises(detection.AnnotationError, match="only one class"):
         by_unpack_folders("map.pbtxt")
 

@@ -40,12 +40,15 @@ _LABEL_KEYS = (
 _CATEGORY_KEYS = ("category_name", "category", "category_id")
 _NAME_KEYS = (keys.FILENAME, "filename", "file_name", "image_name", keys.SOURCE_ID)
 # Patterns that match from the start of a word to the end of a key.
-_TEXT_PATTERNS = ("(class|label|category)[/_]?(text|name)",)
-_CLASS_PATTERNS = (
-    "^labels?|class[/_]label",
+_TEXT_PATTERNS = ("^(image/)?(class|label|category)[/_]?(text|name)",)
+_CLASS_PATTERNS = ("^(image/)?(labels?([/_](id|raw))?|class(es)?([/_]?(id|idx|index|label))?)",)
+# These are guesses, since a key such as "coarse_label" or "predicted_class" may be another class.
+_GUESSED_PATTERNS = (
+    "(class|label|category)[/_]?(text|name)",
+    "class[/_]label",
     "labels?([/_](id|raw))?|class(es)?([/_]?(id|idx|index))?|category(_id)?",
+    "^targets?|^y|language_instruction|caption",
 )
-_GUESSED_PATTERNS = ("^targets?|^y|language_instruction|caption",)
 _NAME_PATTERNS = ("file_?name", "(image|img)[/_]?(name|id)|^name", "^id|source_id", "path")
 MAX_GUESSED_CLASSES = 5
 _MAX_CLASS_CHARACTERS = 256
@@ -213,7 +216,7 @@ def find_classes(
     """The key that holds the classes of the whole image, and those classes. There may be none.
 
     Without `key`, the usual keys are tried. `guess` is only for showing a record: if there is no
-    class, it takes targets, captions, a sequence's steps and fractions.
+    class, it takes keys with similar names, captions, a sequence's steps and fractions.
     """
     if guess and (strict := find_classes(features, key))[1]:
         return strict
