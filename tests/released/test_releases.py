@@ -23,6 +23,7 @@ CHANGED_DEFAULTS = {
     ("Shuffle", "buffer_records"): "262144",
     ("Shuffle", "buffer_bytes"): "134217728",
     ("Shuffle", "readers"): "1024",
+    ("unpack", "keep_splits"): "None",
     ("mix", "until"): "None",
     ("pack", "keep_ids"): "True",
     ("read", "until"): "None",

@@ -135,8 +135,8 @@ def test_classes_get_one_id_and_one_name():
     detection.write("in.record", samples)
     with pytest.warns(UserWarning) as caught:
         report = detection.unpack("coco", "in.record", "back")
-    assert LabelMap.load(report.label_map) == {2: "2", 5: "cat", 6: "dog"}
-    assert any("'cat' with id 7 and 1 more" in str(warning.message) for warning in caught)
+    assert LabelMap.load(report.label_map) == {2: "2", 5: "cat", 6: "dog", 7: "cat_7"}
+    assert any("'dog' with id 5" in str(warning.message) for warning in caught)
 
 
 def test_classes_that_count_from_zero_come_back_from_one():
@@ -219,8 +219,8 @@ def _write_splits():
 
 
 @pytest.mark.parametrize("format", [*BOX_FORMATS, "folders"])
-def test_splits_are_kept_on_request(format):
-    report = detection.unpack(format, _write_splits(), "back", keep_splits=True)
+def test_splits_are_kept(format):
+    report = detection.unpack(format, _write_splits(), "back")
     assert [(each.split, each.records) for each in report.outputs] == [("train", 2), ("val", 1)]
     outputs = pack(format, "back").outputs
     names = {
@@ -230,14 +230,101 @@ def test_splits_are_kept_on_request(format):
     assert LabelMap.load("out/label_map.pbtxt") == {1: "dog", 2: "cat"}
 
 
-@pytest.mark.parametrize("format", ["coco", "voc", "csv", "folders", "images"])
-def test_pooling_splits_warns(format):
-    with warns("train, val: these splits are pooled"):
-        (output,) = detection.unpack(format, _write_splits(), "back").outputs
-    assert (output.split, output.records) == (None, 3)
+@pytest.mark.parametrize("format", [*BOX_FORMATS, "folders", "images"])
+def test_splits_are_pooled_on_request(format, cli):
+    cli("unpack", format, _write_splits(), "-o", "back", "--no-keep-splits")
+    folders = [path.parent for path in Path("back").rglob("*.jpg")]
+    assert len(folders) == 3
+    assert not [folder for folder in folders if {"train", "val"} & set(folder.parts)]
 
 
-def test_yolo_always_keeps_splits():
+@pytest.mark.parametrize(
+    ("names", "keep", "splits"),
+    [
+        (["val"], None, [None]),
+        (["a", "b"], None, [None]),
+        (["holdout", "train"], None, ["holdout", "train"]),
+        (["a", "b"], True, ["a", "b"]),
+    ],
+)
+def test_which_files_are_splits(names, keep, splits):
+    Path("in").mkdir()
+    for name in names:
+        detection.write(f"in/{name}.record", [sample(f"{name}.jpg", (1, "cat"))])
+    report = detection.unpack("coco", "in", "back", keep_splits=keep)
+    assert [each.split for each in report.outputs] == splits
+
+
+def test_a_results_file_does_not_pool_splits():
+    with pytest.raises(ValueError, match="keep_splits=False"):
+        detection.unpack("coco", _write_splits(), "results.json", predictions=True)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize(
+    ("name", "split"),
+    [("all", "train"), ("train", "train"), ("valid", "val"), ("test", "test"), ("test/a", "test")],
+)
+def test_a_single_yolo_split_stays_what_it_is(name, split):
+    Path("test").mkdir()
+    detection.write(f"{name}.record", [sample("a.jpg", (1, "cat"))])
+    detection.unpack("yolo", f"{name}.record", "back")
+    lines = Path("back/data.yaml").read_text().splitlines()
+    assert [line for line in lines if "images" in line] == [f"{split}: images"]
+    assert detection.pack("yolo", "back", "again/").outputs[0].split == split
+
+
+def test_yolo_never_validates_on_a_training_image():
+    detection.write("train.record", [sample("a.jpg", (1, "cat"))])
+    detection.write("val.record", [sample(name, (1, "cat")) for name in ("a.jpg", "b.jpg")])
+    with pytest.raises(detection.AnnotationError, match="same image as train"):
+        detection.unpack("yolo", "*.record", "back")
+    detection.unpack("yolo", "*.record", "back", skip_invalid=True)
+    assert [path.name for path in Path("back/images/val").iterdir()] == ["b.jpg"]
+
+
+def test_yolo_leaves_out_crowds():
+    crowded = sample("a.jpg", (1, "cat"), (2, "dog"), extras={"is_crowd": [1, 0]})
+    detection.write("in.record", [crowded])
+    with warns("crowds are left out"):
+        assert detection.unpack("yolo", "in.record", "back").objects == 1
+    assert Path("back/labels/a.txt").read_text().startswith("1 ")
+
+
+def test_an_image_has_one_id_whatever_the_order_selection_and_size():
+    samples = [sample(name, (1, "cat")) for name in ("x/a.jpg", "y/a.jpg", "b.jpg")]
+    samples[2].source_id = "007"
+    detection.write("all.record", samples)
+    detection.write("some.record", [each.resize((20, 20)) for each in samples[:0:-1]])
+    with warns("renamed"):
+        detection.unpack("coco", "all.record", "all")
+    detection.unpack("coco", "some.record", "some")
+    every, some = (
+        [each["id"] for each in json.loads(Path(name, "annotations.json").read_text())["images"]]
+        for name in ("all", "some")
+    )
+    assert some == every[:0:-1] and some[0] == 7 and len(set(every)) == 3
+
+
+def test_frames_under_numbered_keys_keep_their_order():
+    frames = [image(n) for n in range(12)]
+    tfr.write("in.record", [{f"frames/{n}": frame for n, frame in enumerate(frames)}])
+    detection.unpack("images", "in.record", "back")
+    assert [path.read_bytes() for path in sorted(Path("back").iterdir())] == frames
+
+
+def test_records_without_truth_do_not_become_background():
+    tfr.write("photos.record", [{"image/encoded": image(), "image/class/label": 1}])
+    with pytest.raises(detection.AnnotationError, match="as folders or images"):
+        detection.unpack("yolo", "photos.record", "back")
+    detection.write("found.record", [Sample(image(), predictions=Boxes([BOX], scores=[1]))])
+    with pytest.raises(detection.AnnotationError, match="give predictions=True"):
+        detection.unpack("yolo", "found.record", "back")
+    detection.write("empty.record", [sample("a.jpg")])
+    assert detection.unpack("yolo", "empty.record", "back").records == 1
+
+
+def test_data_yaml_names_the_splits():
     detection.unpack("yolo", _write_splits(), "back")
     assert Path("back/data.yaml").read_text().startswith("train: images/train\nval: images/val\n")
     assert Path("back/labels/val/c.txt").read_text().startswith("1 ")
@@ -254,7 +341,7 @@ def test_yolo_validates_on_the_test_split_if_there_is_no_other():
 
 def test_a_class_has_its_yolo_number_whatever_other_classes_a_split_has():
     detection.write("val.record", [sample("a.jpg", (3, "dog"))])
-    with warns("val: this is the only split", "unused_N"):
+    with warns("unused_N"):
         detection.unpack("yolo", "val.record", "back")
     assert Path("back/labels/a.txt").read_text().startswith("2 ")
     assert Path("back/classes.txt").read_text() == "unused_0\nunused_1\ndog\n"
@@ -266,25 +353,55 @@ def test_yolo_numbers_that_cannot_be_stable_are_reported():
     with warns("too far apart"):
         detection.unpack("yolo", "far.record", "far")
     assert Path("far/classes.txt").read_text() == "dog\n"
-    with warns("'dog': the label map lacks this class"):
-        detection.unpack("yolo", "far.record", "mapped", label_map={1: "cat"})
-    detection.write("text.record", [Sample(image(), truth=Boxes([BOX], names=["dog"]))])
-    with warns("'dog': numbered in order of name"):
-        detection.unpack("yolo", "text.record", "text")
 
 
+@pytest.mark.parametrize(
+    ("format", "labels", "label_map"),
+    [
+        ("yolo", None, None),
+        ("coco", None, None),
+        ("yolo", [0], None),
+        ("yolo", [2_000_000], None),
+        ("yolo", [5], {1: "cat"}),
+    ],
+)
+def test_one_split_is_refused_if_its_numbers_depend_on_its_classes(format, labels, label_map):
+    truth = Boxes([BOX], names=["dog"], labels=labels)
+    detection.write("val.record", [Sample(image(), truth=truth)])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with pytest.raises(detection.AnnotationError, match="all splits in one call"):
+            detection.unpack(format, "val.record", "back", label_map=label_map)
+        assert not Path("back").exists()
+        report = detection.unpack(format, "val.record", "back", label_map={1: "cat", 2: "dog"})
+    assert LabelMap.load(report.label_map) == {1: "cat", 2: "dog"}
+
+
+def test_one_split_gets_no_label_map_of_made_up_ids():
+    detection.write("val.record", [Sample(image(), truth=Boxes([BOX], names=["dog"]))])
+    assert detection.unpack("csv", "val.record", "back").label_map is None
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_the_classes_of_tfds_keep_their_yolo_numbers(label):
+    tfr.write("val.record", [{"image": image(), "objects/bbox": BOX, "objects/label": [label]}])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        report = detection.unpack("yolo", "val.record", "back")
+    assert Path("back/labels/000000.txt").read_text().startswith(f"{label} ")
+    assert list(LabelMap.load(report.label_map)) == [label + 1]
+    detection.unpack("yolo", "val.record", "named", label_map={1: "cat", 2: "dog"})
+    assert Path("named/labels/000000.txt").read_text().startswith(f"{label} ")
+
+
+@pytest.mark.parametrize("format", BOX_FORMATS)
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])
-def test_yolo_images_lose_their_exif_rotation_and_keep_their_pixels(name):
-    data = image(name, orientation=6)
-    detection.write("in.record", [sample(name, (1, "cat"), data=data)])
-    with warns("EXIF rotation is removed", *(["converted to PNG"] if name == "a.png" else [])):
-        detection.unpack("yolo", "in.record", "back")
-    with Image.open(Path("back/images", name)) as exported:
+def test_images_lose_their_exif_rotation_and_keep_their_pixels(name, format):
+    detection.write("in.record", [sample(name, (1, "cat"), data=image(name, orientation=6))])
+    detection.unpack(format, "in.record", "back")
+    with Image.open(next(Path("back").rglob(name))) as exported:
         assert exported.getexif().get(274, 1) == 1
         assert np.array_equal(exported, next(detection.read("in.record")).image)
-    with warns("other tools may apply its EXIF"):
-        detection.unpack("voc", "in.record", "voc")
-    assert Path("voc/JPEGImages", name).read_bytes() == data
 
 
 def test_yolo_images_get_suffixes_that_ultralytics_finds():
@@ -310,7 +427,9 @@ def test_a_stream_is_unpacked():
 def test_records_and_label_map_may_be_urls(tmp_path):
     folder = f"memory://{tmp_path.name}"
     for split in ("train", "val"):
-        detection.write(f"{folder}/{split}.record", [sample("a.jpg", (1, "cat"))])
+        detection.write(
+            f"{folder}/{split}.record", [sample("a.jpg", (1, "cat"), data=image(split))]
+        )
     LabelMap({1: "cat", 2: "dog"}).save(f"{folder}/labels.pbtxt")
     detection.unpack("yolo", f"{folder}/*.record", "back", label_map=f"{folder}/labels.pbtxt")
     assert Path("back/classes.txt").read_text() == "cat\ndog\n"
@@ -323,7 +442,7 @@ def test_records_are_selected(cli):
     assert [path.as_posix() for path in Path("back").rglob("*.jpg")] == ["back/val/images/c.jpg"]
 
 
-def test_a_minimum_score_without_predictions_warns():
+def test_a_minimum_score_without_predictions_is_refused():
     detection.write("a.record", [sample("a.jpg", (1, "cat"))])
-    with warns("no effect without predictions=True"):
-        assert detection.unpack("csv", "a.record", "out", min_score=0.5).objects == 1
+    with pytest.raises(ValueError, match="needs predictions=True"):
+        detection.unpack("csv", "a.record", "out", min_score=0.5)

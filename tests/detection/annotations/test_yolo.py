@@ -91,11 +91,11 @@ def test_without_names_the_label_map_gives_them_in_order():
 
 
 def test_rows_as_tools_write_them():
-    rows = "\ufeff1.0\t0,25  0,3 3e-1 .4 \r\n\r\n1 .25 .3 .3 .4 0.87\r\n1 .1 .1 .4 .2 .2 .5"
+    rows = "\ufeff1.0\t0,25  0,3 3e-1 .4 \r\n\r\n1 .25 .3 .3 .4\r\n1 .1 .1 .4 .2 .2 .5"
     write_files("d", {"classes.txt": NAMES, "a.TXT": rows, "a.JPG": None, "b.jpg": None})
     write_files("d", {"notes.txt": "2 more to do"})
-    with warns("line 4: an outline", "b.jpg: packed without objects"):
-        assert packed("yolo", "d", as_truth=True) == {"a.JPG": [CAT] * 3, "b.jpg": []}
+    with warns("b.jpg: packed without objects"):
+        assert packed("yolo", "d", masks=False) == {"a.JPG": [CAT] * 3, "b.jpg": []}
 
 
 @pytest.mark.parametrize(
@@ -148,22 +148,63 @@ OUTLINE = "1 .1 .1 .4 .2 .2 .5"
         ([f"{ROW[:-1]} .5 7", f"{ROW[:-1]} .25 1"], [0.5, 0.25], ["track id"]),
         ([f"{ROW[:-1]} .5 1"], [0.5], ["track id"]),
         ([f"{ROW[:-1]} 0", f"{ROW[:-1]} 12"], [1, 1], ["track id"]),
-        ([f"{OUTLINE} .5", f"{OUTLINE} 1"], [0.5, 1], ["an outline"]),
-        ([f"{OUTLINE} .5 1", f"{OUTLINE} .25 2"], [0.5, 0.25], ["an outline", "track id"]),
+        ([f"{OUTLINE} .5", f"{OUTLINE} 1"], [0.5, 1], []),
+        ([f"{OUTLINE} .5 1", f"{OUTLINE} .25 2"], [0.5, 0.25], ["track id"]),
     ],
 )
 def test_confidences_and_track_ids_are_not_coordinates(rows, scores, notices):
     write_files("d", {"classes.txt": NAMES, "a.txt": "\n".join(rows), "a.jpg": None})
     with warns(*notices):
-        found = next(detection.read(pack("yolo", "d", predictions=True).paths)).predictions
+        report = pack("yolo", "d", predictions=True, masks=False)
+    found = next(detection.read(report.paths)).predictions
     assert found.in_pixels(100, 50).round(2).tolist() == [list(CAT[1:])] * len(rows)
     assert found.scores.tolist() == scores
 
 
 def test_a_triangle_may_end_on_the_edge():
     write_files("d", {"classes.txt": NAMES, "a.txt": f"{OUTLINE}\n{OUTLINE[:-2]}1", "a.jpg": None})
-    with warns("an outline"):
-        assert packed("yolo", "d") == {"a.jpg": [CAT, (*CAT[:4], 50)]}
+    assert packed("yolo", "d", masks=False) == {"a.jpg": [CAT, (*CAT[:4], 50)]}
+
+
+@pytest.mark.extras
+def test_an_outline_becomes_a_mask(cli):
+    write_files("d", {"classes.txt": NAMES, "a.txt": "1 .1 .1 .4 .1 .4 .5 .1 .5", "a.jpg": None})
+    assert packed("yolo", "d") == {"a.jpg": [CAT]}
+    (mask,) = next(detection.read("out")).truth.masks
+    assert mask[5:25, 10:40].all() and mask.sum() == 600
+    cli("pack", "yolo", "d", "-o", "boxes/", "--no-masks")
+    assert next(detection.read("boxes")).truth.masks is None
+
+
+def test_a_split_without_any_label_file_is_refused():
+    files = {name: content for name, content in ULTRALYTICS.items() if "labels/val" not in name}
+    write_files("d", files | {"classes.txt": NAMES})
+    assert "no image of its split has a label file" in refusal("yolo", "d")[0]
+    report = detection.pack("yolo", "d", "some/", skip_invalid=True)
+    assert [(each.split, each.records) for each in report.outputs] == [("train", 1)]
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("path", ["{}/new", "../new", "new"])
+def test_the_path_in_data_yaml_is_followed(path, tmp_path):
+    write_files("new", ULTRALYTICS)
+    text = f"path: {path.format(tmp_path)}\ntrain: images/train\nval: images/val\nnames: [ant, cat]"
+    write_files("old", {"data.yaml": text, "images/train/b.jpg": None, "labels/train/b.txt": ROW})
+    assert packed_splits("yolo", "old/data.yaml") == BOTH
+
+
+@pytest.mark.extras
+def test_a_wrong_path_to_a_split_loses_no_labels():
+    text = "train: images/train\nval: images/other\nnames: [ant, cat]"
+    write_files("d", ULTRALYTICS | {"data.yaml": text})
+    assert "'images/other', which does not exist" in refusal("yolo", "d")[0]
+
+
+def test_the_lists_that_darknets_data_file_names_make_the_splits():
+    files = {"obj.names": NAMES, "obj.data": "train = data/one.txt\nvalid = data/two.txt\n"}
+    files |= {"one.txt": "obj/a.jpg", "two.txt": "obj/b.jpg", "obj/a.txt": ROW, "obj/b.txt": ""}
+    write_files("d", files | dict.fromkeys(["obj/a.jpg", "obj/b.jpg"]))
+    assert packed_splits("yolo", "d") == {"train": {"a.jpg": [CAT]}, "valid": {"b.jpg": []}}
 
 
 @pytest.mark.extras

@@ -137,9 +137,9 @@ def add_unpack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentP
         add("--images", metavar="DIR", help="where to find the images of records that hold none")
         add(
             "--keep-splits",
-            action="store_true",
-            help="export files such as train.record and val.record as separate splits (yolo always "
-            "does)",
+            action=argparse.BooleanOptionalAction,
+            help="make a split of every file, whatever its name, or pool them all (default: keep "
+            "files such as train.record and val.record apart)",
         )
         if name != "images":
             add("--label-map", metavar="FILE", help="the names and ids of the classes")
@@ -166,7 +166,7 @@ def add_unpack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentP
 
 def _add_common(parser: argparse.ArgumentParser, format: str) -> None:
     add = parser.add_argument
-    if format in ("coco", "voc"):
+    if format in ("coco", "voc") or (format == "yolo" and parser.get_default("is_pack")):
         add("--no-masks", dest="masks", action="store_false", help="leave the masks out")
     add("--skip-invalid", action="store_true", help="leave out the images that have a problem")
     add_json(parser)

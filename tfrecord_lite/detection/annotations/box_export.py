@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,12 @@ from tfrecord_lite.detection.annotations.conversion import FORMATS
 from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, stem_of
 from tfrecord_lite.detection.annotations.entries import Annotation, Converted, Entry, UnpackOptions
 from tfrecord_lite.detection.annotations.formats import voc
-from tfrecord_lite.detection.annotations.image_files import ImageFile, file_for, for_ultralytics
+from tfrecord_lite.detection.annotations.image_files import (
+    ImageFile,
+    file_for,
+    for_ultralytics,
+    without_rotation,
+)
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Invalid,
@@ -25,14 +31,17 @@ from tfrecord_lite.detection.annotations.problems import (
 )
 from tfrecord_lite.detection.annotations.segmentation import as_voc_mask, encode_segmentation
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.classes import StoredClass, box_classes
-from tfrecord_lite.detection.parse import text_of, values_under
+from tfrecord_lite.detection.classes import StoredClass, box_classes, with_ids_of_map
+from tfrecord_lite.detection.image_ids import image_id
+from tfrecord_lite.detection.parse import counts_from_zero, text_of, values_under
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError, argument
-from tfrecord_lite.features.images.headers import exif_orientation, image_header
+from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import fit_images
 from tfrecord_lite.features.values import BYTES
+from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.split_names import TRAIN
 
 # Keys whose values can be read from the image itself.
 _REDUNDANT_KEYS = ("image/channels", "image/depth", "image/colorspace", keys.CLASS_MASK_FORMAT)
@@ -42,27 +51,42 @@ _SUPPORTED_LISTS = {
     "coco": ("is_crowd", "difficult", "area", "mask", "keypoint/x", "keypoint/text"),
     "voc": ("is_crowd", "difficult", "truncated", "view", "score"),
     "csv": ("is_crowd", "difficult"),
-    "yolo": ("score",),
+    "yolo": ("is_crowd", "score"),
 }
 
 
 class BoxExporter:
     """Gives boxes in pixels, and classes as the records store them."""
 
-    def __init__(self, options: UnpackOptions, table: ClassTable, notices: Notices) -> None:
+    def __init__(
+        self,
+        options: UnpackOptions,
+        table: ClassTable,
+        notices: Notices,
+        files: Sequence[RecordFile],
+    ) -> None:
         self.options, self.table, self.notices = options, table, notices
-        self._maker = SampleMaker(None, options.images)
+        self._maker = SampleMaker(None, options.images, files=files)
         # YOLO would take labels/classes.txt for the list of classes.
         self._names: dict[Path, UniqueNames] = defaultdict(lambda: UniqueNames(["classes"]))
         self._keypoint_names: dict[StoredClass, list[str]] = {}
+        self._first_uses: dict[bytes, tuple[str, str]] = {}
         self._count = 0
-        self._has_truth = self._has_predictions = False
+        self._has_truth = self._has_box_keys = self._has_predictions = False
 
-    def convert(self, features: Mapping[str, Any], origin: str, split: str | None) -> Converted:
-        sample = self._maker.from_features(features)
+    def convert(
+        self, features: Mapping[str, Any], path: str, origin: str, split: str | None
+    ) -> Converted:
+        sample = self._maker.from_features(features, path)
         name = sample.filename.strip() or sample.source_id
         file = self._image_file(sample, name, origin)
-        entry = Entry(origin, source_id=sample.source_id)
+        if split and file.data and self.options.format == "yolo" and not self.options.predictions:
+            self._refuse_leak(file.data, origin, split)
+        if counts_from_zero(sample):
+            self.table.first_id = 0
+        entry = Entry(origin, source_id=sample.source_id, image_id=image_id(sample))
+        self._has_box_keys |= any("bbox" in key for key in sample._stored or ())
+        sample = with_ids_of_map(sample, self.table.given)
         entry.size = size = self._size(sample, file.data)
         truth, predictions = sample.truth, sample.predictions
         if not self.options.predictions:
@@ -101,23 +125,17 @@ class BoxExporter:
         self._has_predictions |= predictions is not None
         return [entry], files
 
-    def finish(self, *, is_one_split: bool) -> dict[str, list[str]]:
+    def finish(self) -> dict[str, list[str]]:
         """Report on the records as a whole. Returns each class's keypoint names."""
         table, flag = self.table, argument("predictions", True)
         if self.options.predictions and not self._has_predictions:
             raise AnnotationError(
                 f"no record holds predictions, under {keys.PREDICTIONS.prefix}: leave out {flag}"
             )
-        if not (self.options.predictions or self._has_truth):
+        is_background = self._has_box_keys and not self._has_predictions
+        if not (self.options.predictions or self._has_truth or is_background):
             advice = f"give {flag}" if self._has_predictions else "unpack them as folders or images"
-            self.notices.add(f"they hold no ground truth boxes: {advice}", "the records")
-        if is_one_split and not table.given and self.options.format in ("coco", "yolo"):
-            for name in table.unnumbered:
-                self.notices.add_name(
-                    "numbered in order of name, since the records hold no ids. To get the same "
-                    f"numbers for every split, give {argument('label_map')}",
-                    name,
-                )
+            raise AnnotationError(f"the records hold no ground truth boxes: {advice}")
         items = table.given._items() if table.given else []
         by_id = {item.id: [point.label for point in item.keypoints] for item in items}
         by_id |= {table.ids[stored]: names for stored, names in self._keypoint_names.items()}
@@ -126,15 +144,15 @@ class BoxExporter:
     def _image_file(self, sample: Sample, name: str, origin: str) -> ImageFile:
         frame = sample.image if sample.format == "raw" else sample.encoded
         file = file_for(b"" if frame is None else frame, name, origin, self.notices)
-        if self.options.format == "yolo":
-            return for_ultralytics(file, origin, self.notices)
-        if exif_orientation(file.data) != 1:
-            self.notices.add(
-                "its boxes are for the unrotated pixels, but other tools may apply its EXIF "
-                "rotation",
-                origin,
-            )
-        return file
+        file = without_rotation(file, origin, self.notices)
+        is_yolo = self.options.format == "yolo"
+        return for_ultralytics(file, origin, self.notices) if is_yolo else file
+
+    def _refuse_leak(self, data: bytes, origin: str, split: str) -> None:
+        digest = hashlib.sha256(data).digest()
+        first, its_split = self._first_uses.setdefault(digest, (origin, split))
+        if split != its_split and TRAIN in (split, its_split):
+            raise Invalid(f"it is the same image as {first}, so it would be in two splits")
 
     def _size(self, sample: Sample, data: bytes) -> tuple[int, int]:
         header = image_header(data)
@@ -192,6 +210,9 @@ class BoxExporter:
         for name in used:
             if name not in _SUPPORTED_LISTS[self.options.format]:
                 self._report_left_out(group.prefix + name)
+        if self.options.format == "yolo" and any(each.is_crowd for each in objects):
+            self.notices.add("its crowds are left out, since YOLO has only single objects", origin)
+            return [each for each in objects if not each.is_crowd]
         return objects
 
     def _add_masks(

@@ -177,8 +177,9 @@ class ClassTable:
     given: LabelMap | None
     ids: dict[StoredClass, int] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
-    # The classes that got their id from the order of their names.
+    # The classes whose id depends on which other classes the records have.
     unnumbered: list[str] = field(default_factory=list)
+    first_id: int = 1
 
     def add(self, stored: StoredClass) -> None:
         self.ids.setdefault(stored, 0)
@@ -187,6 +188,7 @@ class ClassTable:
         """As in TensorFlow, a class's text takes priority over the id that is stored with it."""
         flag = argument("label_map")
         classes = [("object", None) if stored == ("", None) else stored for stored in self.ids]
+        classes.sort(key=lambda stored: stored[1] or 0)
         by_name, self.unnumbered = number_classes(classes, self.given)
         names = {label: name for name, label in by_name.items()} | dict(self.given or {})
         unnamed = {label for name, label in classes if not name and label is not None}
@@ -200,19 +202,23 @@ class ClassTable:
                 notices.add(f"it has no id, so it gets a new one. {flag} gives ids", repr(name))
         for name, stored in self.ids:
             assigned = stored if not name and stored is not None else by_name[name or "object"]
-            self.ids[name, stored] = assigned
-            if stored not in (None, assigned):
+            if stored is not None and not self.given and stored not in names:
+                assigned, names[stored] = stored, f"{name or 'object'}_{stored}"
+                notices.add("two ids have this name, so the higher one is added to it", repr(name))
+            elif stored not in (None, assigned):
                 notice = "text and id disagree with the label map or other records: text is used"
                 notices.add(notice, f"{name!r} with id {stored}")
+            self.ids[name, stored] = assigned
         self.names = dict(sorted(names.items()))
+        self.first_id = min([1 if self.given else self.first_id, *self.ids.values()])
 
     def to_text(self, keypoints: Mapping[str, Sequence[str]], notices: Notices) -> str:
         """The label map for packing again, in which ids start at 1 as training requires."""
         given, names = self.given, dict(self.names)
         low = sorted({label for label in self.ids.values() if label < 1})
-        if low and (not given or low[0] in given):
-            names = {label + 1 - low[0]: name for label, name in names.items()}
-            notice = f"the records count classes from {low[0]}, so its ids are {1 - low[0]} higher"
+        if (first := self.first_id) < 1 and (not given or first in given):
+            names = {label + 1 - first: name for label, name in names.items()}
+            notice = f"the records count classes from {first}, so its ids are {1 - first} higher"
             notices.add(notice, LABEL_MAP_NAME)
         elif low:
             # The ids of the given label map stay, and only the others move.

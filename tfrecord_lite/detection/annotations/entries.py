@@ -61,6 +61,7 @@ class Entry:
     class_label: int | None = None
     class_mask: Path | None = None
     source_id: str | None = None
+    image_id: int = 0
     split: str | None = None
     faults: list[str] = field(default_factory=list)
     changes: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -109,7 +110,6 @@ class UnpackOptions:
 
     format: str
     images: str | os.PathLike[str] | None
-    keep_splits: bool
     predictions: bool
     min_score: float
     masks: bool
@@ -158,6 +158,8 @@ class Export:
         entries: Iterates over one split's entries, whose paths are relative to `folder`.
         classes: Class names by id.
         label_map_ids: The ids of the label map that was given, in order.
+        first_id: The id that the records count their classes from.
+        lone_split: "train", "val" or "test", if the one output holds only that split.
     """
 
     folder: Path
@@ -165,6 +167,8 @@ class Export:
     entries: Callable[[str | None], Iterable[Entry]]
     classes: Mapping[int, str]
     label_map_ids: Sequence[int]
+    first_id: int
+    lone_split: str | None
     keypoint_names: Mapping[str, Sequence[str]]
     is_predictions: bool
     notices: Notices

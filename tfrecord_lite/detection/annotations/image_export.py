@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from tfrecord_lite.features.values import BYTES
 
 # The image under these keys comes first, and has the suffix of the record's filename.
 _IMAGE_KEYS = (keys.ENCODED, "image")
+_NUMBER = re.compile("[0-9]+")
 
 
 class ImageExporter:
@@ -36,7 +38,9 @@ class ImageExporter:
         self._names: dict[Path, UniqueNames] = defaultdict(UniqueNames)
         self._count = 0
 
-    def convert(self, features: Mapping[str, Any], origin: str, split: str | None) -> Converted:
+    def convert(
+        self, features: Mapping[str, Any], path: str, origin: str, split: str | None
+    ) -> Converted:
         name = find_name(features)
         found = self._find(features, name)
         image_class = None
@@ -49,16 +53,21 @@ class ImageExporter:
 
         # With several images in a record, their names get the key or the frame's number.
         files = {}
+        series = Counter(_NUMBER.sub("0", images.key) for images in found)
+        digits = max((len(n) for each in found for n in _NUMBER.findall(each.key)), default=0)
         for images in found:
             stem = safe_name(stem_of(name) or f"{self._count:06d}")
-            if images is not found[0]:
+            if series[_NUMBER.sub("0", images.key)] > 1:
+                stem += f"-{_padded(images.key, digits)}"
+            elif images is not found[0]:
                 stem += f"-{images.key}"
             _refuse_guess(images, self.options.shape)
+            width = max(4, len(str(len(images.frames) - 1)))
             for number, frame in enumerate(images.frames):
                 file = file_for(
                     frame, name if images.key in _IMAGE_KEYS else "", origin, self.notices
                 )
-                files[stem if len(images.frames) == 1 else f"{stem}-{number:04d}"] = file
+                files[stem if len(images.frames) == 1 else f"{stem}-{number:0{width}d}"] = file
 
         folder = class_folders.image_folder(split) if image_class else Path(split or "")
         written: dict[Path, bytes] = {}
@@ -74,7 +83,7 @@ class ImageExporter:
             return [], written
         self.table.add(image_class)
         text, label = image_class
-        entries = [Entry(origin, path, class_name=text, class_label=label) for path in written]
+        entries = [Entry(origin, each, class_name=text, class_label=label) for each in written]
         return entries, written
 
     def _find(self, features: Mapping[str, Any], name: str) -> list[FoundImages]:
@@ -94,6 +103,11 @@ class ImageExporter:
                 f"{argument('shape')}; or the folder of the image files with {argument('images')}"
             )
         return sorted(found, key=lambda images: images.key not in _IMAGE_KEYS)
+
+
+def _padded(key: str, digits: int) -> str:
+    """The key with zeros before its numbers, so that frame 2 is sorted before frame 10."""
+    return _NUMBER.sub(lambda number: number[0].zfill(digits), key)
 
 
 def _refuse_guess(images: FoundImages, given_shape: Shape | None) -> None:

@@ -177,18 +177,23 @@ def _file_for_pixels(pixels: Array, origin: str, notices: Notices) -> ImageFile:
     return ImageFile(stream.getvalue(), ".npy")
 
 
+def without_rotation(file: ImageFile, origin: str, notices: Notices) -> ImageFile:
+    """The same pixels without an EXIF rotation, which would turn them away from their boxes."""
+    data, suffix = file
+    if (orientation := exif_orientation(data)) != 1 and data.startswith(b"\xff\xd8"):
+        data = _reset_orientation(data, orientation)
+    if exif_orientation(data) != 1:
+        return ImageFile(as_png(data, origin, notices), ".png")
+    return ImageFile(data, suffix)
+
+
 def for_ultralytics(file: ImageFile, origin: str, notices: Notices) -> ImageFile:
-    """A file that Ultralytics finds, and whose pixels it sees as they are stored."""
+    """A file that Ultralytics finds."""
     data, suffix = file
     header = image_header(data)
     if header is None:
         return file
-    if (orientation := exif_orientation(data)) != 1:
-        notice = "its EXIF rotation is removed, since Ultralytics would turn it away from its boxes"
-        notices.add(notice, origin)
-        if header.format == "JPEG":
-            data = _reset_orientation(data, orientation)
-    if exif_orientation(data) != 1 or _usual_suffix(header.format) not in _ULTRALYTICS_SUFFIXES:
+    if _usual_suffix(header.format) not in _ULTRALYTICS_SUFFIXES:
         notices.add("converted to PNG, with the same pixels, for Ultralytics", origin)
         return ImageFile(as_png(data, origin, notices), ".png")
     if suffix.lower() not in _ULTRALYTICS_SUFFIXES:

@@ -68,6 +68,15 @@ def invalid_images_error(problems: Sequence[Problem], invalid: int, total: int) 
     return AnnotationError("\n".join(lines), problems=problems)
 
 
+def unstable_numbers_error(cause: str) -> AnnotationError:
+    """For a split that is unpacked by itself."""
+    return AnnotationError(
+        f"{cause}, so the class numbers of this split could differ from those of the others. "
+        f"Unpack all splits in one call, or each with the same {argument('label_map')} that has "
+        "all the classes."
+    )
+
+
 def brief(value: object) -> str:
     """A value from the data, short enough for a message."""
     # The `repr` of nested JSON can be too deep, and that of YAML with aliases too long.

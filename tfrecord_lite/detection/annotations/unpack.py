@@ -38,7 +38,9 @@ from tfrecord_lite.detection.annotations.problems import (
     Invalid,
     Notices,
     Problem,
+    brief,
     invalid_images_error,
+    unstable_numbers_error,
 )
 from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
@@ -51,7 +53,7 @@ from tfrecord_lite.storage.atomic import atomic_folder, check_folder_entry
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.shards import dataset_of
 from tfrecord_lite.storage.sources import Source, find_files
-from tfrecord_lite.storage.split_names import split_names
+from tfrecord_lite.storage.split_names import SPLIT, split_names
 from tfrecord_lite.storage.spool import ItemSpool
 from tfrecord_lite.storage.urls import StorageOptions, is_url
 
@@ -63,7 +65,7 @@ def unpack(
     *,
     label_map: LabelMapLike = None,
     images: str | os.PathLike[str] | None = None,
-    keep_splits: bool = False,
+    keep_splits: bool | None = None,
     predictions: bool = False,
     min_score: float = 0.0,
     masks: bool = True,
@@ -87,7 +89,7 @@ def unpack(
 ) -> Conversion:
     """Write the images and annotations of records into a folder, in a form that `pack` reads.
 
-    Whatever is left out, merged, renumbered or guessed gives a warning.
+    Whatever the format cannot hold gives a warning.
 
     Args:
         format: "coco", "voc", "yolo", "csv" or "folders"; or "images" for the images alone.
@@ -96,8 +98,9 @@ def unpack(
             in `.json` gets only the results file.
         label_map: Supplies the class names or ids that the records lack.
         images: A folder with the images of records that hold no pixels.
-        keep_splits: Export files such as `train.record` and `val.record` as separate splits.
-            "yolo" always does this if there are several.
+        keep_splits: By default, files such as `train.record` and `val.record` become separate
+            splits, if there are several. False pools them. True also makes a split of a single
+            file, and of files with other names.
         predictions: Export the predictions in place of the ground truth.
         min_score: Leave out the predictions that have a lower score.
         masks: False leaves out COCO's masks and VOC's class masks.
@@ -136,14 +139,11 @@ def unpack(
         raise ValueError(f"{argument('image_key')} and {argument('shape')} are not for {format}")
     target = Path(output).expanduser()
     is_results = predictions and format == "coco" and target.suffix.lower() == ".json"
-    if is_results and keep_splits:
-        raise ValueError(f"with {argument('keep_splits', True)}, the output must be a folder")
     folder = target.parent if is_results else target
 
     options = UnpackOptions(
         format,
         images,
-        keep_splits,
         predictions,
         min_score,
         masks,
@@ -153,20 +153,29 @@ def unpack(
     )
     notices, report = Notices(), Conversion()
     if min_score and not predictions:
-        notice = f"it has no effect without {argument('predictions', True)}"
-        notices.add(notice, argument("min_score"))
+        raise ValueError(f"{argument('min_score')} needs {argument('predictions', True)}")
     given = as_label_map(label_map, storage_options)
     table = ClassTable(given)
     reader = RecordReader(
-        find_files(source, storage_options, keeps_splits=keep_splits or format == "yolo"),
+        find_files(source, storage_options, keeps_splits=True),
         ReadOptions(
             compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
         ),
         selection=Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed),
     )
     names = [file.name for file in reader.files]
-    splits = _splits_of(names, options, notices)
-    exporter = (BoxExporter if has_boxes else ImageExporter)(options, table, notices)
+    splits = _splits_of(names, keep_splits)
+    if is_results and any(splits.values()):
+        raise ValueError(
+            "a results file holds one split. Give a folder as the output, or pool the splits with "
+            f"{argument('keep_splits', False)}"
+        )
+    lone_split = _lone_split(names)
+    exporter = (
+        BoxExporter(options, table, notices, reader.files)
+        if has_boxes
+        else ImageExporter(options, table, notices)
+    )
     image_folders = {_image_folder(format, split) for split in splits.values()}
     # Fail early. `atomic_folder` checks the other names, but only at the end.
     for needed in [target] if is_results else [folder / each for each in image_folders]:
@@ -190,7 +199,7 @@ def unpack(
             for payload, path, index in bar:
                 origin = location(path, index)
                 try:
-                    entries, files = exporter.convert(decode(payload), origin, splits[path])
+                    entries, files = exporter.convert(decode(payload), path, origin, splits[path])
                 except (Invalid, DecodeError, EncodeError) as fault:
                     report.skipped += 1
                     report.problems.append(Problem(origin, None, _describe(fault)))
@@ -208,16 +217,26 @@ def unpack(
         if not report.records:
             raise AnnotationError("there are no records to unpack")
 
+        counts_from_one = table.first_id == 1
         table.assign_ids(notices)
         keypoint_names = {}
         if isinstance(exporter, BoxExporter):
-            keypoint_names = exporter.finish(is_one_split=len(image_folders) == 1)
+            keypoint_names = exporter.finish()
+        if lone_split and table.unnumbered and format in ("coco", "yolo"):
+            raise unstable_numbers_error(
+                f"the class {brief(table.unnumbered[0])} has no id of its own"
+            )
+        # A split that lacks class 0 would seem to count from 1.
+        if lone_split and format == "yolo" and counts_from_one and table.first_id < 1 and not given:
+            raise unstable_numbers_error(f"the records count classes from {table.first_id}")
         export = Export(
             folder=staging,
             splits=list(spools),
             entries=lambda split: _with_classes(spools[split], table),
             classes=table.names,
             label_map_ids=list(table.given or ()),
+            first_id=table.first_id,
+            lone_split=lone_split,
             keypoint_names=keypoint_names,
             is_predictions=predictions,
             notices=notices,
@@ -227,7 +246,8 @@ def unpack(
         if is_results:
             (staging / coco.ANNOTATIONS_NAME).unlink()
             (staging / coco.RESULTS_NAME).rename(staging / target.name)
-        elif table.names and format in FORMATS:
+        # Ids that were made up for one split would bind `pack`, and differ from another split's.
+        elif table.names and format in FORMATS and not (lone_split and table.unnumbered):
             (staging / LABEL_MAP_NAME).write_bytes(table.to_text(keypoint_names, notices).encode())
             report.label_map = os.fspath(folder / LABEL_MAP_NAME)
     report.outputs = [
@@ -237,33 +257,29 @@ def unpack(
     return report
 
 
-def _splits_of(
-    names: Sequence[str], options: UnpackOptions, notices: Notices
-) -> dict[str, str | None]:
+def _splits_of(names: Sequence[str], keep_splits: bool | None) -> dict[str, str | None]:
     """The split that each record file is exported to. None if there is one output."""
-    named = dict(zip(names, split_names(names), strict=True))
-    kinds, is_yolo = set(named.values()), options.format == "yolo"
-    if options.keep_splits or (is_yolo and len(kinds) > 1):
-        splits: dict[str, str | None] = {
-            name: split or safe_name(os.path.basename(dataset_of(name)[0]).split(".")[0].lower())
-            for name, split in named.items()
-        }
-        if len(set(splits.values())) > MAX_SPLITS:
-            raise ValueError(f"the files have over {MAX_SPLITS} names, which cannot all be splits")
-        return splits
-    words = ", ".join(dict.fromkeys(filter(None, named.values())))
-    if len(kinds) > 1:
-        notice = (
-            f"these splits are pooled. To keep them apart, give {argument('keep_splits', True)}"
+    kinds = split_names(names)
+    if not (len(set(kinds)) > 1 if keep_splits is None else keep_splits):
+        return dict.fromkeys(names)
+    splits: dict[str, str | None] = {
+        name: kind or safe_name(os.path.basename(dataset_of(name)[0]).split(".")[0].lower())
+        for name, kind in zip(names, kinds, strict=True)
+    }
+    if len(set(splits.values())) > MAX_SPLITS:
+        raise ValueError(
+            f"the files have over {MAX_SPLITS} names, which cannot all be splits. Unpack one "
+            f"split at a time, or pool them with {argument('keep_splits', False)}"
         )
-        notices.add(notice, words if None not in kinds else f"{words} and other files")
-    elif is_yolo and not options.predictions and any(split_names([*map(os.path.basename, names)])):
-        notices.add(
-            "this is the only split, so data.yaml names it for both training and validation. "
-            "Unpack the files of all splits in one call",
-            words,
-        )
-    return dict.fromkeys(names)
+    return splits
+
+
+def _lone_split(names: Sequence[str]) -> str | None:
+    """The split that all the files belong to, whose other splits may be unpacked separately."""
+    # With no other split to compare, a folder such as "my-test" says nothing.
+    paths = [p if SPLIT.fullmatch(p.parent.name) else p.name for p in map(Path, names)]
+    kinds = set(split_names([*map(str, paths)]))
+    return kinds.pop() if len(kinds) == 1 else None
 
 
 def _image_folder(format: str, split: str | None) -> Path:

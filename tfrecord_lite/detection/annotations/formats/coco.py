@@ -48,7 +48,6 @@ _PACKED_FIELDS = {
     *("id", "image_id", "category_id", "bbox", "area", "iscrowd", "difficult", "score"),
     *("confidence", "segmentation", "keypoints", "num_keypoints"),
 }
-_NUMERIC_ID = re.compile("[0-9]{1,18}")
 _NOT_STORED = "left out, since the records have no key for this COCO field"
 
 _Objects = list[dict[str, Any]]
@@ -357,15 +356,10 @@ def _write_list(file: IO[str], items: Iterable[dict[str, Any]]) -> None:
 
 
 def _with_ids(entries: Iterable[Entry]) -> Iterator[tuple[int, Entry]]:
-    """Image ids do not depend on position, so results match annotations in any order."""
+    """Records that have the same names need different ids all the same."""
     collisions: Counter[int] = Counter()
     for entry in entries:
-        assert entry.image
-        source_id = entry.source_id or ""
-        if _NUMERIC_ID.fullmatch(source_id):
-            key = int(source_id)
-        else:
-            key = zlib.crc32(f"{source_id}/images/{entry.image.name}".encode()) >> 1
+        key = entry.image_id
         while key in collisions:
             collisions[key] += 1
             key = zlib.crc32(f"{key}/{collisions[key]}".encode()) >> 1
@@ -380,8 +374,8 @@ def _images(entries: Iterable[Entry], notices: Notices) -> Iterator[dict[str, An
         image = {"id": key, "file_name": entry.image.name, "width": width, "height": height}
         if entry.source_id and entry.source_id != str(key):
             image["source_id"] = entry.source_id
-            if _NUMERIC_ID.fullmatch(entry.source_id) and int(entry.source_id) != key:
-                notices.add("its source id is taken, so its image gets another id", entry.origin)
+        if key != entry.image_id:
+            notices.add("another record has its id, so its image gets a new one", entry.origin)
         yield image
 
 

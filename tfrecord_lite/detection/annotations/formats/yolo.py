@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -30,15 +30,17 @@ from tfrecord_lite.detection.annotations.entries import (
 )
 from tfrecord_lite.detection.annotations.formats.yolo_config import (
     NAME_FILES,
+    declared_root,
     find_config,
     images_in,
     split_sources,
 )
 from tfrecord_lite.detection.annotations.formats.yolo_rows import RowReader
+from tfrecord_lite.detection.annotations.problems import brief, file_error, unstable_numbers_error
 from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES, fold_name
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.folders import files_under
-from tfrecord_lite.storage.split_names import SPLIT
+from tfrecord_lite.storage.split_names import SPLIT, TRAIN
 
 _IMAGE_FOLDERS = ("images", "jpegimages")
 # The name of a class number that no stored id stands for.
@@ -52,22 +54,25 @@ def read(request: Request) -> Listing:
     if not request.images and any(files_under(request.input, IMAGE_SUFFIXES, depth=0)):
         root = request.input
     config = find_config(request, root)
+    # Whether a folder of labels was named, such as labels/ or labels/train.
+    is_part = request.input.is_dir() and request.input != root
+    root = root if is_part else declared_root(config, root)
     config.names = resolve_duplicate_names(config.names, request)
     declared = {n: name for n, name in config.names.items() if not _PLACEHOLDER.fullmatch(name)}
     listing = Listing(root, classes=list(declared.values()), id_offset=1, files=config.files)
     listing.numbering = [(name, number) for number, name in declared.items()]
 
-    sources = split_sources(config, request, root)
+    sources, missing = split_sources(config, request, root)
     lists = [path for paths in sources.values() for path in paths if path.is_file()]
     labels = _LabelFiles(request, root)
     entries = _listed_images(sources, request, root) or _all_images(request, root)
-    # Whether a folder of labels was named, such as labels/ or labels/train.
-    is_part = request.input.is_dir() and request.input != root
     if is_part:
         entries = [entry for entry in entries if labels.is_for_input(entry)]
         if not entries:
             lists, sources = [], {}
             entries = [entry for entry in _all_images(request, root) if labels.is_for_input(entry)]
+    elif len(missing) > 1 and not sources and not any(entry.split for entry in entries):
+        raise _missing_split_error(root, missing)
     files = [labels.find(entry.image) if entry.image else None for entry in entries]
     if not any(files) and any(entry.image for entry in entries):
         raise FileNotFoundError(
@@ -76,7 +81,7 @@ def read(request: Request) -> Listing:
             f"folder as the input, and give {argument('images')}."
         )
 
-    rows = RowReader(list(filter(None, files)), config, request.notices)
+    rows = RowReader(list(filter(None, files)), config, request)
     uses = Counter(file for file, _ in set(zip(files, (e.image for e in entries), strict=True)))
     for entry, file in zip(entries, files, strict=True):
         if file:
@@ -96,15 +101,30 @@ def read(request: Request) -> Listing:
             if not entries:
                 fault += f" (if it is elsewhere, give {argument('images')})"
             orphans.append(Entry(str(file), split=split_of_folder(file, root), faults=[fault]))
+        elif missing and not is_part:
+            raise _missing_split_error(root, missing)
         else:
             request.notices.add("left out, since its image is in none of the splits", file)
     unlabelled = [e for e, file in zip(entries, files, strict=True) if e.image and not file]
     reject_false_backgrounds(unlabelled, orphans)
+    labelled_splits = {entry.split for entry, file in zip(entries, files, strict=True) if file}
     for entry in (entry for entry in unlabelled if not entry.faults):
-        request.notices.add("packed without objects, since it has no label file", entry.image)
+        if entry.split in labelled_splits:
+            request.notices.add("packed without objects, since it has no label file", entry.image)
+        else:
+            entry.faults.append(
+                "no image of its split has a label file. If they show no objects, add an empty one"
+            )
+    for text in missing:
+        request.notices.add("it names a split that does not exist", text)
     listing.entries = entries + orphans
     listing.files += [*lists, *filter(None, files)]
     return listing
+
+
+def _missing_split_error(root: Path, missing: list[str]) -> Exception:
+    problem = f"a split is said to be in {brief(missing[0])}, which does not exist"
+    return file_error(root, f"{problem}. Correct that path, or remove its line")
 
 
 def _listed_images(sources: dict[str, list[Path]], request: Request, root: Path) -> list[Entry]:
@@ -234,27 +254,26 @@ def write(export: Export) -> None:
 
 def _class_numbers(export: Export) -> dict[int, int]:
     """The number for each id. It should not depend on which classes these records happen to use."""
-    ids, advice = list(export.classes), f"Give {argument('label_map')}"
+    ids, first = list(export.classes), export.first_id
     if export.label_map_ids:
         mapped = [label for label in export.label_map_ids if label in export.classes]
         others = sorted(set(ids) - set(mapped))
-        for label in others:
-            notice = "the label map lacks this class, so its number may differ in other exports"
-            export.notices.add_name(notice, export.classes[label])
+        if others and export.lone_split:
+            raise unstable_numbers_error(f"the label map lacks {brief(export.classes[others[0]])}")
         numbers = {label: number for number, label in enumerate(mapped + others)}
         for label in (label for label in mapped if numbers[label] not in (label - 1, label)):
             notice = "YOLO's numbers have no gaps, so they follow the order of the label map"
             export.notices.add(notice, f"id {label} (now {numbers[label]})")
         return numbers
-    first = min([1, *ids])
     gaps = max(ids, default=0) - first + 1 - len(ids)
     if gaps > _MAX_PLACEHOLDERS:
-        notice = f"ids are too far apart to keep, so numbers may differ in other exports. {advice}"
-        export.notices.add(notice, "data.yaml")
+        if export.lone_split:
+            raise unstable_numbers_error("the ids are too far apart to keep")
+        export.notices.add("ids are too far apart to keep, so they are renumbered", "data.yaml")
         return {label: number for number, label in enumerate(ids)}
     if gaps:
-        notice = f"ids that no record uses are named unused_N, to keep the numbers stable. {advice}"
-        export.notices.add(f"{notice} to name them", "data.yaml")
+        notice = "ids that no record uses are named unused_N, to keep the numbers stable"
+        export.notices.add(f"{notice}. Give {argument('label_map')} to name them", "data.yaml")
     return {label: label - first for label in ids}
 
 
@@ -270,25 +289,24 @@ def _rows(entry: Entry, numbers: dict[int, int]) -> Iterable[str]:
 
 
 def _split_lines(export: Export) -> list[str]:
-    """Ultralytics requires both train and val."""
-    splits: Sequence[str] = [split for split in export.splits if split]
-    if not splits:
-        comment = "# There is only one split, so validation would measure the training images."
-        return [comment, "train: images", "val: images"]
-    folders = {split: f"images/{split}" for split in splits}
-    others = [split for split in splits if split not in ("train", "val")]
-    for key in ("train", "val"):
-        if key not in folders:
-            is_test_for_val = key == "val" and "test" in splits
-            substitute = "test" if is_test_for_val else (others or splits)[0]
-            folders[key] = folders[substitute]
-            notice = f"there is no {key} split, so {substitute} is given in its place"
-            export.notices.add(notice, "data.yaml")
-    return [f"{_yaml_word(key)}: {_yaml_word(path)}" for key, path in folders.items()]
+    """Ultralytics requires both train and val, so it refuses a dataset that lacks one."""
+    folders = {
+        split or export.lone_split or TRAIN: image_folder(split).as_posix()
+        for split in export.splits
+    }
+    if TRAIN in folders and "test" in folders and "val" not in folders:
+        folders["val"] = folders["test"]
+        export.notices.add("there is no val split, so test is given in its place", "data.yaml")
+    comments = [
+        f"# Training needs a {key} split too. Unpack it in the same call, or add its folder here."
+        for key in (TRAIN, "val")
+        if key not in folders
+    ]
+    return comments + [f"{_yaml_word(key)}: {_yaml_word(path)}" for key, path in folders.items()]
 
 
 def _yaml_word(text: str) -> str:
-    return text if re.fullmatch("(images/)?(train|val|test)", text) else _yaml_string(text)
+    return text if re.fullmatch("images|(images/)?(train|val|test)", text) else _yaml_string(text)
 
 
 def _yaml_string(text: str) -> str:

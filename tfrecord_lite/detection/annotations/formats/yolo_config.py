@@ -58,13 +58,14 @@ def find_config(request: Request, root: Path) -> Config:
         yaml_file = _yaml_file(folder) if input.is_dir() else None
         if yaml_file and (not name_files or importlib.util.find_spec("yaml")):
             config = _from_yaml(yaml_file, request, name_files)
-            config.splits = config.splits if folder == root else {}
+            if folder != root:
+                config.splits, config.base = {}, ""
             return config
         if name_files:
-            return _add_darknet_lists(_from_name_files(name_files), request, root)
+            return _add_darknet_lists(_from_name_files(name_files), root)
     if request.label_names:
         config = Config(dict(enumerate(request.label_names)), "the label map")
-        return _add_darknet_lists(config, request, root)
+        return _add_darknet_lists(config, root)
     raise FileNotFoundError(
         f"nothing in {root} names the classes. Add a classes.txt with one name per line, or a "
         f"data.yaml, or give {argument('label_map')}, whose first class is then number 0."
@@ -98,7 +99,7 @@ def _from_name_files(files: list[Path]) -> Config:
     return Config(dict(enumerate(names)), str(files[0]), files)
 
 
-def _add_darknet_lists(config: Config, request: Request, root: Path) -> Config:
+def _add_darknet_lists(config: Config, root: Path) -> Config:
     """Darknet lists each split's images in train.txt and so on, and names the lists in obj.data."""
     for path in files_under(root, (".txt",), depth=0):
         is_split = SPLIT.fullmatch(path.stem) and path.stem.lower() != "trainval"
@@ -108,13 +109,9 @@ def _add_darknet_lists(config: Config, request: Request, root: Path) -> Config:
         return config
     for path in files_under(root, (".data",), depth=1):
         with path.open("rb") as stream:
-            lists = set(re.findall(rb"(?m)^\s*(?:train|valid)\s*=\s*(\S+)", stream.read(4096)))
-        if len(lists) > 1:
-            request.notices.add(
-                "its split lists are ignored. They must be called train.txt and valid.txt, "
-                "and be directly in the folder that is given as the input",
-                path,
-            )
+            lists = dict(re.findall(rb"(?m)^\s*(train|valid)\s*=\s*(\S+)", stream.read(4096)))
+        if len(set(lists.values())) > 1:
+            config.splits = {split.decode(): [os.fsdecode(name)] for split, name in lists.items()}
     return config
 
 
@@ -177,27 +174,47 @@ def _is_count(value: object) -> bool:
     return isinstance(value, str) and bool(re.fullmatch("[0-9]{1,9}", value))
 
 
-def split_sources(config: Config, request: Request, root: Path) -> dict[str, list[Path]]:
-    """Each split's folders and image lists that exist."""
+def declared_root(config: Config, root: Path) -> Path:
+    """The folder that `path` in data.yaml names. It is `root` if that is on another computer."""
+    base = Path(os.path.expanduser(config.base.replace("\\", "/")))
+    # YOLOv5 reads it from the folder above its data.yaml, and Ultralytics from the current one.
+    folders = [
+        folder for folder in (root / base, parent(root) / base, base) if os.path.isdir(folder)
+    ]
+    if config.base in _YAML_NULLS or not folders or folders[0].samefile(root):
+        return root
+    written = [text for texts in config.splits.values() for text in texts]
+    for folder in folders:
+        if not written or any(_locate(text, folder) for text in written):
+            return Path(os.path.normpath(folder))
+    raise file_error(
+        config.files[-1], f'its "path" is {folders[0]}, which has none of its splits. Correct it'
+    )
+
+
+def split_sources(
+    config: Config, request: Request, root: Path
+) -> tuple[dict[str, list[Path]], list[str]]:
+    """Each split's folders and image lists that exist, and those that are missing."""
     sources: dict[str, list[Path]] = {}
+    missing: dict[str, None] = {}
     for split, written in config.splits.items():
-        paths = {text: _locate(text, config.base, root) for text in written}
-        for text in (text for text, path in paths.items() if not path and not request.images):
-            request.notices.add("left out, since it does not exist", f"{split}: {text}")
+        paths = {text: _locate(text, root) for text in written}
+        missing |= {text: None for text, path in paths.items() if not (path or request.images)}
         found = list(filter(None, dict.fromkeys(paths.values())))
         # A dataset without a validation split gives its one folder twice.
         if found and all(set(found) != set(other) for other in sources.values()):
             sources[split] = found
-    return sources
+    return sources, list(missing)
 
 
-def _locate(text: str, base: str, root: Path) -> Path | None:
+def _locate(text: str, root: Path) -> Path | None:
     """Paths often come from another computer, and Roboflow's have one ../ too many."""
     parts = path_parts(text)
     inside = [root.joinpath(*parts[start:]) for start in range(len(parts))]
-    as_written = root / base / text.replace("\\", "/")
+    as_written = root / text.replace("\\", "/")
     # A last part alone, such as images, could belong to any split.
-    shorter = [path for path in inside[1:] if path != inside[-1] or SPLIT.fullmatch(path.stem)]
+    shorter = [p for p in inside[1:] if p != inside[-1] or p.suffix or SPLIT.fullmatch(p.stem)]
     candidates = [*inside[:1], as_written, *shorter]
     respelled = (_respell_splits(path, root) for path in inside[:1] + shorter)
     found = next(filter(os.path.exists, candidates), None)

@@ -13,9 +13,9 @@ from functools import cached_property
 from pathlib import Path
 
 from tfrecord_lite.detection.annotations.annotation_files import parse_number, read_lines
-from tfrecord_lite.detection.annotations.entries import Annotation, Entry
+from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Request
 from tfrecord_lite.detection.annotations.formats.yolo_config import Config
-from tfrecord_lite.detection.annotations.problems import AnnotationError, Invalid, Notices
+from tfrecord_lite.detection.annotations.problems import AnnotationError, Invalid
 
 # Ultralytics hides the keypoints that have a lower confidence.
 _MIN_KEYPOINT_CONFIDENCE = 0.5
@@ -26,10 +26,10 @@ _COCO_POSE_VALUES = 4 + 17 * 3
 class RowReader:
     """Reads the label files of one dataset. Ambiguous rows are decided by all of `files`."""
 
-    def __init__(self, files: Sequence[Path], config: Config, notices: Notices) -> None:
+    def __init__(self, files: Sequence[Path], config: Config, request: Request) -> None:
         self._files = files
         self._config = config
-        self._notices = notices
+        self._notices, self._masks = request.notices, request.masks
         self._keypoints, self._depth = config.keypoint_shape or (0, 3)
         self._box_values = 4 + self._keypoints * self._depth
 
@@ -64,7 +64,6 @@ class RowReader:
         if is_outline and len(values) % 2 == 0:
             if any(map(math.isnan, values)):
                 raise Invalid("a value is nan")
-            self._notices.add("an outline is packed as the box around it", where)
             xs, ys = values[::2], values[1::2]
             box, keypoints = (min(xs), min(ys), max(xs), max(ys)), []
         elif len(values) in (4, self._box_values):
@@ -76,7 +75,9 @@ class RowReader:
             if self._keypoints:
                 more = f", then {self._keypoints} keypoints"
             raise Invalid(f"it has {len(cells)} values, not class, x, y, width and height{more}")
-        return Annotation(names[int(number)], box, location, score=score, keypoints=keypoints)
+        annotation = Annotation(names[int(number)], box, location, score=score, keypoints=keypoints)
+        annotation.segmentation = [values] if is_outline and self._masks else None
+        return annotation
 
     def _with_visibility(self, values: list[float], where: str) -> list[float]:
         """A flat list of x, y and visibility."""
