@@ -367,7 +367,7 @@ def test_ids_from_zero_are_stored_one_higher():
 
 def test_a_repeated_source_id_is_reported():
     detection.write("found.record", _inference_output(["139", "139"]))
-    with warns("record 1: its another record has its id", "renamed"):
+    with warns("renamed", "another record has its id"):
         detection.unpack("coco", "found.record", "results.json", predictions=True, min_score=0.5)
     first, second = (each["image_id"] for each in json.loads(Path("results.json").read_text()))
     assert first == 139 != second
