@@ -79,8 +79,7 @@ def test_truth_from_other_records_in_another_order(tmp_path, without):
     truth = write(tmp_path / "truth", scenes, without="image/detection")
     others = [scene for scene in reversed(scenes) if scene.predictions]
     source = write(tmp_path / "found", others, without=("image/object", "image/width", without))
-    with pytest.warns(UserWarning, match=f"{20 - len(others)} of 20 images have no record"):
-        result = evaluate(source, truth=truth)
+    result = evaluate(source, truth=truth)
     assert_agrees(result, scenes)
     assert result.records_without_predictions == 20 - len(others)
 
@@ -186,10 +185,15 @@ def test_long_names_are_letters_in_the_header_of_the_matrix(tmp_path, cli):
     assert ["A", "cat" * 15, "1", "1", ".", "1"] in rows
 
 
-def test_many_classes_get_a_list_of_errors_in_place_of_the_matrix(tmp_path, cli):
-    scenes = [Scene(n, [true(n, BOX)], [found(max(n, 2), BOX)]) for n in range(1, 22)]
-    printed = cli("evaluate", write(tmp_path / "a", scenes, names=None)).stdout
-    assert "true class  predicted as  boxes\n1           2                 1\n\n" in printed
+def test_the_most_confused_pairs_are_listed_apart_from_misses(tmp_path, cli):
+    scenes = [Scene(n, [true(n, BOX), *[true(n, OTHER)] * 3], [found(n, BOX)]) for n in range(30)]
+    for n, (truth, guess) in enumerate([(1, 2), (5, 4), (5, 4)], 30):
+        scenes.append(Scene(n, [true(truth, BOX)], [found(guess, BOX), found(7, THIRD)]))
+    path = write(tmp_path / "a", scenes, names=None)
+    assert evaluate(path).most_confused == [Confusion("5", "4", 2), Confusion("1", "2", 1)]
+    tables = cli("evaluate", path).stdout.split("\n\n")
+    assert len(tables) == 4 and "(missed)" not in "".join(tables)
+    assert [row.split() for row in tables[2].splitlines()[2:]] == [["5", "4", "2"], ["1", "2", "1"]]
 
 
 def test_text_from_the_records_stays_text(tmp_path, cli):

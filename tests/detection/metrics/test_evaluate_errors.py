@@ -2,14 +2,16 @@
 
 import json
 import math
-import warnings
+import re
 
+import numpy as np
 import pytest
 
 from tests.detection.metrics.scenes import (
     LABELS,
     Scene,
     found,
+    pycocotools_on,
     results_of,
     true,
     write,
@@ -48,8 +50,7 @@ def test_another_numbering(tmp_path, label_map, ids, count, cause):
     with pytest.raises(EvaluationError, match=f"numbered .* differently.*{cause}"):
         evaluate(path, label_map=label_map)
     assert evaluate(path, label_map=label_map, check_classes=False).map < 0.5
-    with pytest.warns(UserWarning, match="compared by their text"):
-        result = evaluate(path, label_map=dict(zip(ids, LABELS.values(), strict=True)))
+    result = evaluate(path, label_map=dict(zip(ids, LABELS.values(), strict=True)))
     assert result.map == pytest.approx(1)
 
 
@@ -58,22 +59,33 @@ def test_a_weak_model_is_not_another_numbering(tmp_path):
     assert result.recall == 1 / 3
 
 
-def test_a_few_consistently_confused_boxes_are_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="may be numbered"):
-        evaluate(write(tmp_path / "a", scenes_with([1, 3, 2], 3)))
+def test_two_exchanged_classes_among_many_right_boxes(tmp_path):
+    cats = [Scene(n, [true(1, BOXES[0])], [found(1, BOXES[0])]) for n in range(3, 60)]
+    with pytest.raises(EvaluationError, match="'dog' .* is predicted as 'owl'"):
+        evaluate(write(tmp_path / "a", scenes_with([1, 3, 2], 3) + cats))
 
 
 def test_one_class_that_the_model_never_learned_is_scored(tmp_path):
     truth = list(map(true, [1, 2], BOXES))
     scenes = [Scene(n, truth, list(map(found, [1, 3], BOXES))) for n in range(30)]
-    with pytest.warns(UserWarning, match="'dog' .* is predicted as 'owl'"):
-        assert evaluate(write(tmp_path / "a", scenes), label_map=LABELS).recall == 0.5
+    assert evaluate(write(tmp_path / "a", scenes), label_map=LABELS).recall == 0.5
 
 
-def test_a_bad_model_with_class_text_is_scored(tmp_path):
+def test_class_text_from_the_wrong_label_map(tmp_path):
     path = write(tmp_path / "a", scenes_with([3, 1, 2]), predicted_names=LABELS)
-    with pytest.warns(UserWarning, match="may be numbered or named"):
-        assert evaluate(path).map == 0
+    with pytest.raises(EvaluationError, match="numbered or named differently"):
+        evaluate(path)
+    assert evaluate(path, check_classes=False).map == 0
+
+
+@pytest.mark.parametrize("name", ["Eule", 'the "grey" hibou é'])
+def test_the_item_in_the_message_joins_two_names_of_a_class(tmp_path, name):
+    options = {"predicted_names": LABELS | {3: name}, "without": "image/detection/label"}
+    path = write(tmp_path / "a", PERFECT, **options)
+    with pytest.raises(EvaluationError, match="two names: the truth has 'owl'") as error:
+        evaluate(path)
+    (tmp_path / "map").write_text(re.search("item {.*}", str(error.value))[0], encoding="utf-8")
+    assert evaluate(path, label_map=tmp_path / "map").map == pytest.approx(1)
 
 
 def test_a_model_that_finds_nothing_is_scored(tmp_path):
@@ -81,15 +93,120 @@ def test_a_model_that_finds_nothing_is_scored(tmp_path):
     assert evaluate(write(tmp_path / "a", scenes)).map == 0
 
 
-def test_exchanged_axes_are_a_warning(tmp_path):
-    truth = [true(1, [400, 20, 100, 60]), true(2, [20, 300, 80, 100])]
-    scenes = [Scene(n, truth, [box | {"score": 0.9} for box in truth]) for n in range(5)]
-    samples = list(read(write(tmp_path / "a", scenes)))
-    for sample in samples:
-        sample.predictions.xyxyn = sample.predictions.yxyxn
-    detection.write(tmp_path / "b", samples)
-    with pytest.warns(UserWarning, match="find 0 of 10 true boxes, but 10 with x and y exchanged"):
-        assert evaluate(tmp_path / "b").map == 0
+def modelled(change, seed=0, count=30, noise=0.04, spread=0.6):
+    """A model with some noise. `change(xywh, size)` is applied to its boxes."""
+    rng = np.random.default_rng(seed)
+    scenes = []
+    for n in range(count):
+        size = np.array([(640, 480), (375, 500), (800, 450)][n % 3])
+        scene = Scene(n, width=int(size[0]), height=int(size[1]))
+        for label in rng.integers(1, 4, rng.integers(1, 5)).tolist():
+            box = np.hstack(
+                [rng.uniform(0.6 - spread, 0.6, 2) * size, rng.uniform(0.1, 0.4, 2) * size]
+            )
+            guess = abs(box + rng.normal(0, noise, 4) * np.tile(box[2:], 2))
+            scene.truth.append(true(label, box.tolist()))
+            scene.predictions.append(found(label, change(guess, size).tolist(), rng.random()))
+        scenes.append(scene)
+    return scenes
+
+
+def unchanged(box, size):
+    return box
+
+
+def letterboxed(box, size):
+    return (box + [*(size.max() - size) / 2, 0, 0]) / size.max()
+
+
+def scored(tmp_path, scenes, **options):
+    truth = write(tmp_path / "truth", scenes, without="image/detection")
+    return evaluate(truth, results=write_results(tmp_path / "results", scenes), **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda box, size: box[[1, 0, 3, 2]], "x and y are exchanged"),
+        (lambda box, size: box / 2, r"about 0\.(5|49)\d* times"),
+        (lambda box, size: box * 1.1, r"about 1\.1\d* times"),
+        (lambda box, size: box / np.tile(size, 2) * 300, r"stretched to about (29|30)\dx"),
+        (lambda box, size: box / size.max() * 640, "longer side of about 6[34]"),
+        (lambda box, size: box / size.min() * 800, "shorter side of about (79|80)"),
+        (lambda box, size: letterboxed(box, size) * 416, "both sides to a square of about 41"),
+        (lambda box, size: box + [*box[2:] / 2, 0, 0], "centre in place of"),
+        (lambda box, size: box + [900, 0, 0, 0], "centre outside the image"),
+    ],
+)
+def test_results_in_other_coordinates(tmp_path, change, cause):
+    with pytest.raises(EvaluationError, match=cause):
+        scored(tmp_path, modelled(change))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda box, size: (box / np.tile(size, 2))[[1, 0, 3, 2]], "x and y are exchanged"),
+        (lambda box, size: box / size.max(), "padded at the right or the bottom"),
+        (letterboxed, "padded on both sides"),
+    ],
+)
+def test_records_in_other_coordinates(tmp_path, change, cause):
+    scenes = modelled(lambda box, size: change(box, size) * np.tile(size, 2))
+    with pytest.raises(EvaluationError, match=cause):
+        evaluate(write(tmp_path / "a", scenes))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"change": unchanged, "noise": 0.3},
+        {"change": unchanged, "noise": 0.2, "count": 3},
+        {"change": lambda box, size: box * [1, 1, 0.6, 0.6]},
+        {"change": lambda box, size: np.hstack([size * 0.3, size * 0.12]), "spread": 0.01},
+    ],
+)
+def test_a_poor_model_is_scored(tmp_path, options):
+    scenes = modelled(**options)
+    expected = pycocotools_on(scenes).stats[0]
+    assert scored(tmp_path, scenes).map == pytest.approx(expected) and expected < 0.4
+
+
+def without_predictions(scenes, positions):
+    return [Scene(s.id, s.truth, [], s.width, s.height) if s.id in positions else s for s in scenes]
+
+
+@pytest.mark.parametrize(
+    ("count", "absent", "reason"),
+    [
+        (30, range(10, 30), "20 of them follow each other"),
+        (200, range(192, 200), "8 of them follow each other"),
+        (30, range(0, 30, 2), "finds 100% of the boxes in the others"),
+    ],
+)
+def test_results_for_a_part_of_the_images(tmp_path, count, absent, reason):
+    scenes = without_predictions(modelled(unchanged, count=count, noise=0), absent)
+    with pytest.raises(EvaluationError, match=f"{len(absent)} of {count} .*{reason}.*absent="):
+        scored(tmp_path, scenes)
+    part = scored(tmp_path, scenes, absent="skip")
+    assert (part.map, part.records) == (pytest.approx(1), count - len(absent))
+    expected = pycocotools_on(scenes).stats[0]
+    assert scored(tmp_path, scenes, absent="missed").map == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("noise", "absent"), [(0, [3, 27, 28, 29]), (0.4, range(0, 30, 3))])
+def test_results_may_lack_the_images_without_detections(tmp_path, noise, absent):
+    scenes = without_predictions(modelled(unchanged, noise=noise), absent)
+    result = scored(tmp_path, scenes)
+    assert result.map == pytest.approx(pycocotools_on(scenes).stats[0])
+    assert result.records_without_predictions == len(absent)
+
+
+def test_a_record_is_lacking_though_empty_ones_were_written(tmp_path, cli):
+    scenes = without_predictions(PERFECT, [0])
+    paths = write(tmp_path / "a", scenes[:5]), "--truth", write(tmp_path / "truth", scenes)
+    assert "--absent skip" in cli("evaluate", *paths, status=1).stderr
+    assert "Scored 5 images" in cli("evaluate", *paths, "--absent", "skip").stdout
 
 
 def test_ids_and_texts_that_conflict_need_a_label_map(tmp_path):
@@ -97,8 +214,7 @@ def test_ids_and_texts_that_conflict_need_a_label_map(tmp_path):
     path = write(tmp_path / "a", scenes_with([1, 3, 2], 1), predicted_names=model)
     with pytest.raises(EvaluationError, match=r"id 3 is both 'owl' and 'dog'.*label_map="):
         evaluate(path)
-    with pytest.warns(UserWarning, match="compared by their text"):
-        assert evaluate(path, label_map=model).recall == 1
+    assert evaluate(path, label_map=model).recall == 1
 
 
 @pytest.mark.parametrize(
@@ -107,8 +223,7 @@ def test_ids_and_texts_that_conflict_need_a_label_map(tmp_path):
 def test_one_class_in_two_spellings(tmp_path, name, without):
     path = write(tmp_path / "a", PERFECT[:1], names=LABELS | {3: name}, without=without)
     cause = f"truth has '{name}', where the predictions have 'owl'"
-    with warnings.catch_warnings(), pytest.raises(EvaluationError, match=cause):
-        warnings.filterwarnings("ignore", "The class .* label map")
+    with pytest.raises(EvaluationError, match=cause):
         evaluate(path, label_map=LABELS)
 
 
@@ -169,6 +284,14 @@ def test_one_inverted_box_is_a_warning(tmp_path):
     scenes = [*PERFECT, Scene(9, [], [found(1, [50, 50, -1, 9])])]
     with pytest.warns(UserWarning, match="1 of 19 predicted .* record 6"):
         assert evaluate(write(tmp_path / "a", scenes)).precision == 1
+
+
+def test_one_inverted_true_box_is_refused(tmp_path):
+    path = write(tmp_path / "a", [*PERFECT, Scene(9, [true(1, [50, 50, -9, 9])])])
+    with pytest.raises(EvaluationError, match="1 of 19 true .* record 6.*--drop-bad-boxes"):
+        evaluate(path)
+    fix(path, tmp_path / "b", drop_bad_boxes=True)
+    assert evaluate(tmp_path / "b").map == pytest.approx(1)
 
 
 def test_records_that_cannot_be_joined(tmp_path):
@@ -235,14 +358,15 @@ def test_results_need_the_size_of_the_images(tmp_path):
         evaluate(path, results=write_results(tmp_path / "b", PERFECT))
 
 
-def test_results_of_a_larger_image_are_a_warning(tmp_path):
-    path = write(tmp_path / "a", PERFECT, {"image/width": 320})
-    with pytest.warns(UserWarning, match="33% of the boxes reach outside"):
-        evaluate(path, results=write_results(tmp_path / "b", PERFECT))
-
-
 @pytest.mark.parametrize(
-    "options", [{"iou": 0}, {"iou": 50}, {"min_score": math.nan}, {"truth": "b", "results": "c"}]
+    "options",
+    [
+        {"iou": 0},
+        {"iou": 50},
+        {"absent": "no"},
+        {"min_score": math.nan},
+        {"truth": "b", "results": "c"},
+    ],
 )
 def test_wrong_arguments(options):
     with pytest.raises(ValueError, match=next(iter(options))):

@@ -1,7 +1,7 @@
 """Score a model's predicted boxes against the true ones.
 
-Prints COCO's mAP, precision and recall per class, the confusion matrix, and the records with the
-most errors. It needs pycocotools.
+Prints COCO's mAP, precision and recall per class, the confusion matrix, the most confused classes,
+and the records with the most errors. It needs pycocotools.
 """
 
 from __future__ import annotations
@@ -53,6 +53,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="score the predictions even if their classes seem numbered differently",
     )
     parser.add_argument(
+        "--absent",
+        choices=["auto", "missed", "skip"],
+        default="auto",
+        help="for images that the predictions do not mention: count their boxes as missed, or skip "
+        "them (default: auto, which is missed, but refuses inference on a part of the images)",
+    )
+    parser.add_argument(
         "--worst",
         type=non_negative_int,
         metavar="N",
@@ -73,6 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
         iou=arguments.iou,
         min_score=arguments.min_score,
         check_classes=arguments.check_classes,
+        absent=arguments.absent,
         progress=True,
         **reading_options(arguments),
     )

@@ -1,7 +1,7 @@
 """`evaluate`: scoring a model's predictions against the truth.
 
 1. `inputs.py` reads the boxes, and `joining.py` pairs each image's two sides.
-2. `classes.py` refuses what would give a misleading score.
+2. `refusals.py` refuses what would give a misleading score.
 3. `coco.py` gets AP from pycocotools, and `matching.py` the counts at one score and IoU.
 """
 
@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
@@ -26,25 +27,25 @@ from tfrecord_lite.detection.metrics.inputs import (
 )
 from tfrecord_lite.detection.metrics.matching import (
     MAX_PREDICTIONS,
-    NO_BOX,
     Counts,
     MatchTotals,
     match,
 )
 from tfrecord_lite.detection.metrics.objects import with_class_names, without_padding
 from tfrecord_lite.detection.metrics.refusals import EvaluationChecks
-from tfrecord_lite.detection.metrics.scores import ClassScores, Confusion, Evaluation, RecordErrors
+from tfrecord_lite.detection.metrics.scores import (
+    ClassScores,
+    Confusion,
+    Evaluation,
+    RecordErrors,
+    most_confused,
+)
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
-
-# Below this mAP, x and y are tried the other way round. They seem exchanged if that finds enough
-# true boxes, and several times as many as before.
-_LOW_MAP = 0.25
-_MIN_FOUND_IF_EXCHANGED, _MIN_GAIN_IF_EXCHANGED = 8, 4
 
 
 def evaluate(
@@ -56,6 +57,7 @@ def evaluate(
     iou: float = 0.5,
     min_score: float = 0.5,
     check_classes: bool = True,
+    absent: Literal["auto", "missed", "skip"] = "auto",
     progress: bool = False,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -73,6 +75,9 @@ def evaluate(
         iou: The overlap at which a prediction is correct. It does not affect AP.
         min_score: The lowest score at which a prediction counts. It does not affect AP.
         check_classes: Refuse predictions whose classes seem numbered differently from the truth's.
+        absent: For images that the predictions do not mention. "missed" says that the model found
+            nothing in them, and "skip" that it was not run on them. "auto" is "missed", but
+            refuses predictions that seem to be for a part of the images.
         progress: Show progress bars, if standard error is a terminal.
         compression, on_corrupt, max_record_bytes, storage_options: See
             `tfrecord_lite.read_records`.
@@ -81,8 +86,8 @@ def evaluate(
         The scores, the confusion matrix and the records with errors.
 
     Raises:
-        EvaluationError: One side is absent, cannot be joined, is in the wrong units, or numbers
-            its classes differently.
+        EvaluationError: One side is absent, cannot be joined, has other coordinates, covers
+            only a part of the images, or numbers or names its classes differently.
         DecodeError: A record's lists differ in length, or a key has the wrong kind.
         ImportError: pycocotools is not installed.
 
@@ -99,6 +104,8 @@ def evaluate(
         raise ValueError(f"{argument('iou')} must be above 0 and at most 1, not {iou}")
     if not abs(min_score) < 1e30:
         raise ValueError(f"{argument('min_score')} must be a finite number, not {min_score}")
+    if absent not in ("auto", "missed", "skip"):
+        raise ValueError(f"{argument('absent')} must be auto, missed or skip, not {absent!r}")
     coco.require_pycocotools()
     names = ClassNames(as_label_map(label_map, storage_options))
     options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
@@ -111,6 +118,10 @@ def evaluate(
         images = joining.join_records(truths, predicted)
     else:
         images = joining.own_predictions(truths)
+    if absent == "skip":
+        images = [image for image in images if not image.is_absent]
+        if not images:
+            raise EvaluationError("the predictions mention no image, so none is left to score")
     if not any(image.truth.classes for image in images):
         raise EvaluationError(
             "there is no true box (image/object/bbox/* keys) to compare with. Give the records "
@@ -122,19 +133,16 @@ def evaluate(
 
     checks = EvaluationChecks(names, check_classes=check_classes)
     for image in images:
-        checks.add(image)
+        checks.add(image if absent == "auto" else image._replace(is_absent=False))
     checks.check(warn_caller)
     images = [
         Image(
             record, with_class_names(true, names), with_class_names(without_padding(found), names)
         )
-        for record, true, found in images
+        for record, true, found, _ in images
     ]
     _warn_of_too_many_predictions(images)
-    result = _score(images, names, float(iou), float(min_score), progress)
-    if (result.map50 or 0) < _LOW_MAP:
-        _warn_of_exchanged_axes(images)
-    return result
+    return _score(images, names, float(iou), float(min_score), progress)
 
 
 def _read(source: Source, what: str, options: ReadOptions, progress: bool) -> list[RecordBoxes]:
@@ -160,24 +168,6 @@ def _warn_of_too_many_predictions(images: Sequence[Image]) -> None:
         )
 
 
-def _warn_of_exchanged_axes(images: Sequence[Image]) -> None:
-    found = found_if_exchanged = total = 0
-    for record, truth, predictions in images:
-        width, height = record.size or (1, 1)
-        xywh = predictions.xywh[:, [1, 0, 3, 2]] * ([width / height, height / width] * 2)
-        exchanged = predictions._replace(xywh=xywh)
-        found += int((match(truth, predictions, 0.5).matched != NO_BOX).sum())
-        found_if_exchanged += int((match(truth, exchanged, 0.5).matched != NO_BOX).sum())
-        total += len(truth.classes)
-    needed = max(_MIN_FOUND_IF_EXCHANGED, _MIN_GAIN_IF_EXCHANGED * found, _LOW_MAP * total)
-    if found_if_exchanged >= needed:
-        warn_caller(
-            f"x and y seem exchanged in the predictions or in the truth. The predictions find "
-            f"{found:,} of {total:,} true boxes, but {found_if_exchanged:,} with x and y "
-            "exchanged. TensorFlow's models give boxes as ymin, xmin, ymax, xmax."
-        )
-
-
 def _score(
     images: Sequence[Image], names: ClassNames, iou: float, min_score: float, progress: bool
 ) -> Evaluation:
@@ -192,7 +182,7 @@ def _score(
     )
     totals = MatchTotals(names, [min_score])
     worst = []
-    for record, truth, predictions in images:
+    for record, truth, predictions, _ in images:
         matching = match(truth, predictions, iou)
         totals.add(matching)
         if (counts := matching.counts(min_score)).errors:
@@ -209,6 +199,7 @@ def _score(
     }
     position = {name: at for at, name in enumerate([*classes, None])}
     confusion = [Confusion(*cell, count) for cell, count in totals.confusion().items()]
+    confusion.sort(key=lambda cell: (position[cell.truth], position[cell.predicted]))
     (overall,) = totals.curve()
     return Evaluation(
         *(summary.without_size_ranges() if without_size else summary),
@@ -223,8 +214,9 @@ def _score(
         false=overall.false,
         missed=overall.missed,
         classes=classes,
-        confusion=sorted(confusion, key=lambda c: (position[c.truth], position[c.predicted])),
+        confusion=confusion,
         worst=sorted(worst, key=lambda each: -(each.false + each.missed)),
+        most_confused=most_confused(confusion),
     )
 
 

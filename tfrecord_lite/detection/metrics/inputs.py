@@ -64,11 +64,15 @@ class RecordBoxes:
 
 
 class Image(NamedTuple):
-    """The truth and the predictions of one image, with the record that has its truth."""
+    """The truth and the predictions of one image, with the record that has its truth.
+
+    `is_absent` says that the predictions do not mention the image, not even with an empty list.
+    """
 
     record: RecordBoxes
     truth: Objects
     predictions: Objects
+    is_absent: bool = False
 
 
 def _without_masks(boxes: Boxes) -> Boxes:

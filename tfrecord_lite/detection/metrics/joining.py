@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import first_in_pixels
@@ -60,11 +59,6 @@ def join_records(truths: Sequence[RecordBoxes], predicted: Sequence[RecordBoxes]
             f"{len(unjoined):,} of {len(predicted):,} records of predictions cannot be joined to "
             f"the truth by source id or filename. {record} has {_identity(record)}, {cause}"
         )
-    if absent := [truth for at, truth in enumerate(truths) if at not in joined]:
-        warn_caller(
-            f"{len(absent):,} of {len(truths):,} images have no record among the predictions, "
-            f"such as {absent[0]}. Their boxes count as missed."
-        )
     return [join_pair(truth, joined.get(at)) for at, truth in enumerate(truths)]
 
 
@@ -97,7 +91,7 @@ def join_results(
             )
     images = [join_pair(truth, None) for truth in truths]
     for position, image_id in image_ids.items():
-        images[position] = images[position]._replace(predictions=by_image[image_id])
+        images[position] = Image(truths[position], images[position].truth, by_image[image_id])
     _check_result_units([images[position] for position in image_ids], name)
     return images
 
@@ -179,7 +173,10 @@ def join_pair(truth: RecordBoxes, predicted: RecordBoxes | None) -> Image:
         truth.size = truth.size or predicted.size
         predictions = predicted.predictions or predictions
     return Image(
-        truth, true_objects(truth.truth, truth.size), predicted_objects(predictions, truth.size)
+        truth,
+        true_objects(truth.truth, truth.size),
+        predicted_objects(predictions, truth.size),
+        is_absent=predicted is None or predicted.predictions is None,
     )
 
 
@@ -234,9 +231,4 @@ def _check_result_units(images: list[Image], name: str) -> None:
         raise EvaluationError(
             f"{name}: the boxes look like [xmin, ymin, xmax, ymax], but COCO results are "
             "[x, y, width, height]. Subtract the first corner from the second."
-        )
-    if overruns.mean() > 0.25:
-        warn_caller(
-            f"{name}: {overruns.mean():.0%} of the boxes reach outside their image. They must be "
-            "in the pixels of the stored images, not of the model's resized input."
         )

@@ -14,7 +14,7 @@ from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames, class_keys
 
 # IoU does not depend on scale, so any size will do for an image whose size is unknown.
-_ASSUMED_SIZE = (1000, 1000)
+ASSUMED_SIZE = (1000, 1000)
 _FLOAT32_ERROR = 2.0**-23
 _FLOAT64_ERROR = 1e-12
 
@@ -42,7 +42,7 @@ def classes_of(boxes: Boxes) -> Sequence[ClassKey]:
 
 
 def predicted_objects(boxes: Boxes, size: Size | None) -> Objects:
-    xywh = _in_pixels(boxes.xyxyn, size or _ASSUMED_SIZE)
+    xywh = _in_pixels(boxes.xyxyn, size or ASSUMED_SIZE)
     scores = np.ones(len(boxes), np.float32) if boxes.scores is None else boxes.scores
     areas = xywh[:, 2] * xywh[:, 3]
     return Objects(xywh, classes_of(boxes), scores, areas, np.zeros(len(boxes), bool))

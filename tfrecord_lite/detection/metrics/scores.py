@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from string import ascii_uppercase
 
 from tfrecord_lite._wording import counted
 from tfrecord_lite.detection.reports import Table, as_html, number
 
-# With more classes, the matrix is too wide to read, and its largest errors are listed instead.
+# With more classes, the matrix is too wide to read.
 _MAX_MATRIX_CLASSES = 20
 # If the names together are longer, letters stand for them in the header of the matrix.
 _MAX_HEADER_CHARACTERS = 70
-_MAX_CONFUSIONS_SHOWN = 15
+_MAX_CONFUSIONS_SHOWN = 10
 _DEFAULT_RECORDS_SHOWN = 10
 
 
@@ -91,6 +92,7 @@ class Evaluation:
         classes: By name, in order of id: every class that is in the truth or the predictions.
         confusion: The cells of the confusion matrix that are not 0.
         worst: The records with errors, sorted from most errors to fewest.
+        most_confused: The cells of `confusion` with two different classes, the largest first.
     """
 
     map: float | None
@@ -118,6 +120,7 @@ class Evaluation:
     classes: dict[str, ClassScores]
     confusion: list[Confusion]
     worst: list[RecordErrors]
+    most_confused: list[Confusion] = field(default_factory=list)
 
     def __repr__(self) -> str:
         values = (f"{name}={number(getattr(self, name))}" for name in ("map", "map50", "map75"))
@@ -127,9 +130,18 @@ class Evaluation:
         return as_html(evaluation_tables(self))
 
 
+def most_confused(cells: Iterable[Confusion]) -> list[Confusion]:
+    """The cells in which one class is taken for another, the largest first."""
+    pairs = (cell for cell in cells if None not in (cell.truth, cell.predicted))
+    return sorted((c for c in pairs if c.truth != c.predicted), key=lambda cell: -cell.count)
+
+
 def evaluation_tables(result: Evaluation, records: int | None = None) -> list[Table]:
     records = _DEFAULT_RECORDS_SHOWN if records is None else records
-    tables = [_summary(result), _classes(result), _confusion(result), _worst(result, records)]
+    tables = [_summary(result), _classes(result)]
+    if len(result.classes) <= _MAX_MATRIX_CLASSES:
+        tables.append(_matrix(result))
+    tables += [_confused_pairs(result), _worst(result, records)]
     return [table for table in tables if len(table.rows) > 1]
 
 
@@ -161,16 +173,15 @@ def _classes(result: Evaluation) -> Table:
     return Table(rows, f"Precision, recall and counts are for {thresholds}.")
 
 
-def _confusion(result: Evaluation) -> Table:
-    if len(result.classes) > _MAX_MATRIX_CLASSES:
-        errors = [cell for cell in result.confusion if cell.truth != cell.predicted]
-        errors.sort(key=lambda cell: -cell.count)
-        rows = [
-            [cell.truth or "(background)", cell.predicted or "(missed)", number(cell.count)]
-            for cell in errors[:_MAX_CONFUSIONS_SHOWN]
-        ]
-        header = ["true class", "predicted as", "boxes"]
-        return Table([header, *rows], "The most common errors:", text_columns=2)
+def _confused_pairs(result: Evaluation) -> Table:
+    rows = [["true class", "predicted as", "boxes"]]
+    for cell in result.most_confused[:_MAX_CONFUSIONS_SHOWN]:
+        rows.append([str(cell.truth), str(cell.predicted), number(cell.count)])
+    caption = f"The most confused classes ({counted(len(result.most_confused), 'pair')} in all):"
+    return Table(rows, caption, text_columns=2)
+
+
+def _matrix(result: Evaluation) -> Table:
     counts = {(cell.truth, cell.predicted): cell.count for cell in result.confusion}
     columns = titles = list(result.classes)
     if len("  ".join(columns)) > _MAX_HEADER_CHARACTERS:
