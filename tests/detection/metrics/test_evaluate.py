@@ -18,7 +18,7 @@ from tests.detection.metrics.scenes import (
     write_results,
 )
 from tests.detection.records import image_bytes, predictions, stored, tfds_record
-from tfrecord_lite.detection import ClassScores, Confusion, evaluate
+from tfrecord_lite.detection import ClassScores, Confusion, evaluate, unpack
 
 pytestmark = pytest.mark.extras
 
@@ -102,6 +102,20 @@ def test_results_are_joined_by_filename_if_no_source_id_fits(tmp_path, filename,
     truth = write(tmp_path / "a", [Scene(0, [true(1, BOX)])], {"image/filename": filename})
     results = write_results(tmp_path / "b", [Scene(image_id, [], [found("1", BOX)])])
     assert evaluate(truth, results=results).recall == 1
+
+
+@pytest.mark.parametrize("without", [(), "image/source_id"])
+def test_results_for_the_coco_export(tmp_path, without):
+    scenes = random_scenes(9, ids=[f"frame-{n}" for n in range(12)])
+    for scene in scenes:
+        scene.width = 641
+    image = {"image/encoded": image_bytes(size=(641, 427))}
+    path = write(tmp_path / "a", scenes, image, without=without)
+    unpack("coco", path, tmp_path / "coco")
+    images = json.loads((tmp_path / "coco/annotations.json").read_text())["images"]
+    for scene, exported in zip(scenes, images, strict=True):
+        scene.id = exported["id"]
+    assert_agrees(evaluate(path, results=write_results(tmp_path / "b", scenes)), scenes)
 
 
 def test_results_against_tfds_records(tmp_path):

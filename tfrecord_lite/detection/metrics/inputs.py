@@ -17,6 +17,7 @@ from tfrecord_lite._wording import location
 from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import Size
+from tfrecord_lite.detection.image_ids import image_id
 from tfrecord_lite.detection.metrics.objects import Objects
 from tfrecord_lite.detection.parse import values_under
 from tfrecord_lite.detection.samples import Sample, size_of
@@ -45,6 +46,9 @@ class RecordBoxes:
     size: Size | None
     truth: Boxes
     predictions: Boxes | None
+    image_id: int
+    # What a results file calls the image, if the predictions come from one.
+    id_in_results: str = ""
 
     @classmethod
     def of(cls, sample: Sample) -> RecordBoxes:
@@ -57,6 +61,7 @@ class RecordBoxes:
             size_of(sample),
             _without_masks(sample.truth),
             None if sample.predictions is None else _without_masks(sample.predictions),
+            image_id(sample),
         )
 
     def __str__(self) -> str:
@@ -94,13 +99,13 @@ def read_results(
     rows: defaultdict[str, list[tuple[int, list[float]]]] = defaultdict(list)
     for position, item in enumerate(_items(read_text(resolved, limit=_MAX_RESULTS_BYTES), name)):
         try:
-            image_id, label, numbers = _parse_result(item)
+            key, label, numbers = _parse_result(item)
         except ValueError as error:
             raise EvaluationError(
                 f"{name}, result {position}: {error}. Each result must be like {_RESULT_FORM}"
             ) from None
-        rows[image_id].append((label, numbers))
-    return name, {image_id: _objects(each) for image_id, each in rows.items()}
+        rows[key].append((label, numbers))
+    return name, {key: _objects(each) for key, each in rows.items()}
 
 
 def _items(text: str, name: str) -> list[Any]:

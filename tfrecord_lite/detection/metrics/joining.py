@@ -65,11 +65,15 @@ def join_records(truths: Sequence[RecordBoxes], predicted: Sequence[RecordBoxes]
 def join_results(
     truths: Sequence[RecordBoxes], name: str, by_image: dict[str, Objects]
 ) -> list[Image]:
-    """An `image_id` is a source id, else a filename, with or without its folders and suffix."""
+    """An `image_id` is a source id, the id in our COCO export, or a filename or a part of it."""
     ids = {image_id: _without_leading_zeros(image_id) for image_id in by_image}
-    indexes = (_index(truths, key) for key in (_source_id, _filename, _basename, _stem))
-    attempts = ({each: index.get(key, []) for each, key in ids.items()} for index in indexes)
-    hits = max(attempts, key=_join_quality)
+    attempts = {}
+    for key in (_source_id, _exported_id, _filename, _basename, _stem):
+        index = _index(truths, key)
+        attempts[key] = {each: index.get(text, []) for each, text in ids.items()}
+    key, hits = max(attempts.items(), key=lambda attempt: _join_quality(attempt[1]))
+    for truth in truths:
+        truth.id_in_results = key(truth)
     if unjoined := [image_id for image_id, found in hits.items() if len(found) != 1]:
         cause = _why_unjoined(truths, hits[unjoined[0]])
         raise EvaluationError(
@@ -98,7 +102,7 @@ def join_results(
 
 def order_of_id(image: Image) -> tuple[int, str]:
     """pycocotools ranks equal scores by image id, whether that is a number or text."""
-    text = _source_id(image.record)
+    text = image.record.id_in_results or _source_id(image.record)
     return (len(text) if text.isdecimal() else 0, text)
 
 
@@ -114,6 +118,10 @@ def _without_leading_zeros(text: str) -> str:
 
 def _source_id(record: RecordBoxes) -> str:
     return _without_leading_zeros(record.source_id)
+
+
+def _exported_id(record: RecordBoxes) -> str:
+    return str(record.image_id)
 
 
 def _filename(record: RecordBoxes) -> str:
