@@ -19,6 +19,8 @@ pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("ignore::UserWarnin
         (predictions(), LABELS, None),
         (predictions(labels=(0, 1)), None, "ids are 1 lower"),
         (predictions(labels=(2, 1)), LABELS, "is predicted as"),
+        (predictions(np.array(BOXES)[:, [1, 0, 3, 2]]), None, "x and y are exchanged"),
+        (predictions(np.multiply(BOXES, 0.5)), None, "resized input"),
         (predictions(np.multiply(BOXES, 96)), None, "is in pixels"),
         (predictions(np.fliplr(BOXES)), None, "negative width"),
         (predictions(scores=(0.5, np.nan)), None, "score is not finite"),

@@ -61,7 +61,7 @@ def test_a_weak_model_is_not_another_numbering(tmp_path):
 
 def test_two_exchanged_classes_among_many_right_boxes(tmp_path):
     cats = [Scene(n, [true(1, BOXES[0])], [found(1, BOXES[0])]) for n in range(3, 60)]
-    with pytest.raises(EvaluationError, match="'dog' .* is predicted as 'owl'"):
+    with pytest.raises(EvaluationError, match=r"'dog' .* is predicted as 'owl'"):
         evaluate(write(tmp_path / "a", scenes_with([1, 3, 2], 3) + cats))
 
 
@@ -116,7 +116,7 @@ def unchanged(box, size):
 
 
 def letterboxed(box, size):
-    return (box + [*(size.max() - size) / 2, 0, 0]) / size.max()
+    return (box + np.r_[(size.max() - size) / 2, 0, 0]) / size.max()
 
 
 def scored(tmp_path, scenes, **options):
@@ -134,8 +134,8 @@ def scored(tmp_path, scenes, **options):
         (lambda box, size: box / size.max() * 640, "longer side of about 6[34]"),
         (lambda box, size: box / size.min() * 800, "shorter side of about (79|80)"),
         (lambda box, size: letterboxed(box, size) * 416, "both sides to a square of about 41"),
-        (lambda box, size: box + [*box[2:] / 2, 0, 0], "centre in place of"),
-        (lambda box, size: box + [900, 0, 0, 0], "centre outside the image"),
+        (lambda box, size: box + np.r_[box[2:] / 2, 0, 0], "centre in place of"),
+        (lambda box, size: box + np.r_[900, 0, 0, 0], "wholly outside the image"),
     ],
 )
 def test_results_in_other_coordinates(tmp_path, change, cause):
@@ -155,6 +155,28 @@ def test_records_in_other_coordinates(tmp_path, change, cause):
     scenes = modelled(lambda box, size: change(box, size) * np.tile(size, 2))
     with pytest.raises(EvaluationError, match=cause):
         evaluate(write(tmp_path / "a", scenes))
+
+
+def test_fix_corrects_exchanged_axes_and_divisors(tmp_path):
+    perfect = write(tmp_path / "perfect", modelled(unchanged, noise=0))
+    samples = list(read(perfect))
+    for sample in samples:
+        sample.predictions.xyxyn = sample.predictions.yxyxn
+    detection.write(tmp_path / "a", samples)
+    with pytest.raises(EvaluationError, match="fix --swap-xy"):
+        evaluate(tmp_path / "a")
+    fix(tmp_path / "a", tmp_path / "b", swap_xy=True)
+    assert evaluate(tmp_path / "b", truth=tmp_path / "a").map == pytest.approx(1)
+
+    samples = list(read(perfect))
+    for sample in samples:
+        ratio = sample.width / sample.height
+        sample.truth.xyxyn = sample.truth.xyxyn * np.float32([ratio, 1 / ratio] * 2)
+    detection.write(tmp_path / "c", [each for each in samples if each.truth.xyxyn.max() <= 1])
+    with pytest.raises(EvaluationError, match="fix --swap-divisors"):
+        evaluate(tmp_path / "c")
+    fix(tmp_path / "c", tmp_path / "d", swap_divisors=True)
+    assert evaluate(tmp_path / "d").map == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -288,7 +310,7 @@ def test_one_inverted_box_is_a_warning(tmp_path):
 
 def test_one_inverted_true_box_is_refused(tmp_path):
     path = write(tmp_path / "a", [*PERFECT, Scene(9, [true(1, [50, 50, -9, 9])])])
-    with pytest.raises(EvaluationError, match="1 of 19 true .* record 6.*--drop-bad-boxes"):
+    with pytest.raises(EvaluationError, match=r"1 of 19 true .* record 6.*--drop-bad-boxes"):
         evaluate(path)
     fix(path, tmp_path / "b", drop_bad_boxes=True)
     assert evaluate(tmp_path / "b").map == pytest.approx(1)

@@ -11,6 +11,7 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.metrics.inputs import Image
 from tfrecord_lite.detection.metrics.objects import ASSUMED_SIZE
+from tfrecord_lite.errors import argument
 
 # A mistake in the coordinates affects every image, so the first ones are enough.
 _MAX_IMAGES, _MAX_BOXES = 200, 16
@@ -19,15 +20,17 @@ _MIN_FACTOR, _MIN_GAIN = 1.3, 0.05
 _EXACT_FIT = 0.9
 # Two boxes suggest a scale if it gives them this IoU. Scales within 5% of each other agree.
 _SUGGESTING_IOU, _SCALE_STEP = 0.7, 0.05
-_MAX_OUTSIDE_FRACTION = 0.25
+# A poor model puts a few boxes outside the image, but not more.
+_MAX_OUTSIDE_FRACTION, _FEW_OUTSIDE = 0.25, 5
 
 _TO_STORED = (
     "Convert the boxes back to the stored image: subtract any padding, then undo the scale."
 )
 _EXCHANGED = (
     "x and y are exchanged in the predictions or in the truth. TensorFlow's models give boxes as "
-    "ymin, xmin, ymax, xmax. Exchange them on the side that `tfrecord-lite view` draws wrongly, or "
-    "in the results file."
+    "ymin, xmin, ymax, xmax. Exchange them in the results file, or in a copy of the predictions' "
+    "records with `tfrecord-lite fix --swap-xy`. Score that copy against the unchanged truth, with "
+    "{truth}."
 )
 
 
@@ -108,16 +111,13 @@ class CoordinateCheck:
             if fit >= _EXACT_FIT * boxes or is_far_better(fit, chance):
                 how = how.format(x=scale[0], y=scale[1])
                 fits.append((fit, f"the predictions are for a resized input, {how}. {_TO_STORED}"))
-        fit, cause = max(fits, key=lambda each: round(each[0], 1))
-        if is_far_better(fit, stored):
-            return cause
-        centres = [(each.predicted[:, :2] + each.predicted[:, 2:]) / 2 for each in self._images]
-        outside = np.concatenate(
-            [(at > each.size).any(axis=1) for at, each in zip(centres, self._images, strict=True)]
-        ).mean()
-        if outside > _MAX_OUTSIDE_FRACTION:
+        if is_far_better(best := max(fit for fit, _ in fits), stored):
+            # Of explanations that are about as good, the earlier ones assume less.
+            return next(cause for fit, cause in fits if fit >= 0.97 * best)
+        outside = np.vstack([each.predicted[:, :2] >= each.size for each in self._images]).any(1)
+        if outside.sum() > _MAX_OUTSIDE_FRACTION * len(outside) + _FEW_OUTSIDE:
             return (
-                f"{outside:.0%} of the best predictions have their centre outside the image, as "
+                f"{outside.mean():.0%} of the best predictions lie wholly outside the image, as "
                 f"when they are for a resized input. {_TO_STORED}"
             )
         return ""
@@ -127,8 +127,14 @@ def _other_readings(pairs: _Pairs) -> Iterator[tuple[Array, str]]:
     """The predictions' corners if their four numbers mean something else, and the message."""
     predicted, exchanged = pairs.predicted, [1, 0, 3, 2]
     start, extent = predicted[:, :2], predicted[:, 2:] - predicted[:, :2]
-    yield predicted[:, exchanged], _EXCHANGED
-    yield (predicted / pairs.size)[:, exchanged] * pairs.size, _EXCHANGED
+    message = _EXCHANGED.format(truth=argument("truth"))
+    yield predicted[:, exchanged], message
+    yield (predicted / pairs.size)[:, exchanged] * pairs.size, message
+    yield (
+        predicted * pairs.size / pairs.size[:, exchanged],
+        "in the true boxes, x was divided by the image's height and y by its width. `tfrecord-lite "
+        "fix --swap-divisors` corrects that.",
+    )
     yield (
         np.hstack([start, extent]),
         "the predictions have xmax and ymax in place of the width and height. Subtract xmin and "

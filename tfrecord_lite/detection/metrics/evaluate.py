@@ -16,7 +16,7 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.detection.classes import ClassNames, box_classes
+from tfrecord_lite.detection.classes import ClassNames, box_classes, with_ids_of_map
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics import coco, joining
 from tfrecord_lite.detection.metrics.inputs import (
@@ -109,12 +109,12 @@ def evaluate(
     coco.require_pycocotools()
     names = ClassNames(as_label_map(label_map, storage_options))
     options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
-    truths = predicted = _read(source, "source", options, progress)
+    truths = predicted = _read(source, "source", names, options, progress)
     if results is not None:
         predicted = []
         images = joining.join_results(truths, *read_results(results, storage_options))
     elif truth is not None:
-        truths = _read(truth, "truth", options, progress)
+        truths = _read(truth, "truth", names, options, progress)
         images = joining.join_records(truths, predicted)
     else:
         images = joining.own_predictions(truths)
@@ -145,9 +145,11 @@ def evaluate(
     return _score(images, names, float(iou), float(min_score), progress)
 
 
-def _read(source: Source, what: str, options: ReadOptions, progress: bool) -> list[RecordBoxes]:
+def _read(
+    source: Source, what: str, names: ClassNames, options: ReadOptions, progress: bool
+) -> list[RecordBoxes]:
     with progress_bar(SampleMaker().samples(RecordReader(source, options)), shown=progress) as bar:
-        records = [RecordBoxes.of(sample) for sample in bar]
+        records = [RecordBoxes.of(with_ids_of_map(sample, names.label_map)) for sample in bar]
     if not records:
         raise EvaluationError(f"the {what} holds no records")
     return records

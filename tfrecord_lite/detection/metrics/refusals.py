@@ -121,7 +121,7 @@ class _Coverage:
         else:
             return
         raise EvaluationError(
-            f"the model seems to have been run on a part of the data. The predictions do not "
+            "the model seems to have been run on a part of the data. The predictions do not "
             f"mention {self.absent:,} of {images:,} images with true boxes, such as "
             f"{self.first_absent}, {reason}. Run it on all the images, or score only the "
             f"mentioned ones with {argument('absent', 'skip')}. If it found nothing in the rest, "
@@ -130,7 +130,7 @@ class _Coverage:
 
 
 class EvaluationChecks:
-    """Takes one image at a time, and keeps only counts and a bounded number of boxes.
+    """Takes one image at a time, and keeps counts and a bounded number of boxes.
 
     `evaluate` uses `add` and `check`. The gallery uses `add_sample` and `refusal`.
     """
@@ -172,7 +172,7 @@ class EvaluationChecks:
             _check_numbering(true, predicted, self._pairs, names)
 
     def add_sample(self, sample: Sample, matching: Matching | None = None) -> None:
-        """Add a record with its own predictions, if any. It never raises, and its memory is bounded.
+        """Add a record and its predictions, if any. It never raises, and its memory is bounded.
 
         `matching` is what `match_sample` gave for it, whose work is reused.
         """
