@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import os
 import re
 import shlex
 import shutil
@@ -292,10 +293,7 @@ def test_clipping_updates_the_area_of_a_box_but_not_of_a_mask():
 @pytest.mark.parametrize(
     ("changes", "options", "warning"),
     [
-        (corners(BOXES * SIZE), {"clip": True}, "in pixels were not clipped: add normalize=True"),
-        ({LABEL: [1]}, {"swap_xy": True}, "copied unchanged"),
-        ({TEXT: ...}, {"relabel": True}, "no class text"),
-        ({TEXT: ["cat", "ox"]}, {"relabel": True}, "no class 'ox'"),
+        ({LABEL: [1]}, {"clip": True}, "copied unchanged"),
         ({"image/encoded": image_bytes()[:900]}, {"max_side": 9}, "cannot be decoded"),
         ({"image/encoded": ...}, {"max_side": 9}, "no image under image/encoded"),
         ({"image/encoded": ...}, {"dedupe": True}, "no image to compare"),
@@ -308,21 +306,141 @@ def test_what_cannot_be_corrected_is_kept_with_a_warning(changes, options, warni
     assert list(tfr.read_records("out/a.record")) == payloads(records)
 
 
+def test_dropping_every_record_gives_a_warning():
+    with pytest.warns(UserWarning, match="All 1 records were dropped"):
+        fixed([record(0)], exclude="in.record")
+
+
+POLYGON = OBJECT + "polygon"
+OTHER_IDS = {"relabel": True, "label_map": {1: "dog", 2: "cat"}}
+
+
 @pytest.mark.parametrize(
-    ("records", "options", "warning"),
+    ("changes", "options", "message"),
     [
-        ([record(0, second_box(1.2, 0, 1.4, 1))], {"clip": True}, "empty after clipping"),
-        ([record(0), record(0, classes(3, 3))], {"dedupe": True}, "classes differ"),
-        ([record(0, {OBJECT + "odd": [1, 2, 3]})], {"classes": ["cat"]}, "odd is unchanged"),
-        ([record(0, {"depth": image_bytes(0, "png")})], {"max_side": 9}, "under depth"),
-        ([record(0, {CLASS_MASK: b""})], {"rename": {"cat": "dog"}}, "class mask keeps"),
-        ([record(0, corners(BOXES * SIZE) | {"image/width": 9})], {"normalize": True}, "size"),
-        ([record(0)], {"exclude": "in.record"}, "All 1 records were dropped"),
+        (corners(BOXES * SIZE), {"clip": True}, "add normalize=True"),
+        (second_box(1.2, 0, 1.4, 1), {"clip": True}, "add drop_bad_boxes=True"),
+        (corners(BOXES * SIZE) | {"image/width": 9}, {"normalize": True}, "record says 9x48"),
+        ({LABEL: [1]}, {"swap_xy": True}, "cannot change with the others"),
+        ({OBJECT + "odd": [1, 2, 3]}, {"classes": ["cat"]}, "odd.*which of these 3 values"),
+        ({POLYGON: [0.5] * 16}, {"classes": ["cat"]}, "polygon.*which of these 16 values"),
+        ({POLYGON: [0.5] * 16}, {"swap_xy": True}, "polygon.*no longer match"),
+        ({POLYGON: [40.0] * 16}, {"max_side": 9}, "polygon.*no longer match"),
+        ({"depth": image_bytes(0, "png")}, {"max_side": 9}, "depth.*old size"),
+        ({CLASS_MASK: b"png"}, {"rename": {"cat": "dog"}}, "keep the old ones"),
+        ({CLASS_MASK: b"png"}, OTHER_IDS, "keep the old ones"),
+        ({TEXT: ...}, OTHER_IDS, "has no class text"),
+        (predictions(), OTHER_IDS, "Remove the predictions"),
+        ({}, {"relabel": True, "label_map": {1: "dog", 2: "owl"}}, "no class 'cat'"),
     ],
 )
-def test_a_doubtful_result_gives_a_warning(records, options, warning):
-    with pytest.warns(UserWarning, match=warning):
-        fixed(records, **options)
+def test_a_record_that_cannot_follow_a_change_is_refused(changes, options, message):
+    with pytest.raises(tfr.DecodeError, match=f"in.record, record 0.*{message}"):
+        fixed([record(0, changes)], **options)
+    assert os.listdir("out") == []
+
+
+@pytest.mark.parametrize(
+    ("counts", "width"), [([3, 5], 1), ([3, 4], 1), ([0, 2], 1), ([3, 5], 2), ([2, 0], 1)]
+)
+@pytest.mark.parametrize("name", ["polygon", "polygon/x"])
+def test_a_counted_list_follows_its_boxes(counts, width, name):
+    values = np.float32(np.repeat([1, 2], np.multiply(counts, width)))
+    lists = {OBJECT + name: values, POLYGON + "/num": counts, OBJECT + "count": 2}
+    _, (found,) = fixed([record(0, lists)], classes=["dog"])
+    assert found[OBJECT + name].tolist() == [2] * counts[1] * width
+    assert (list(found[POLYGON + "/num"]), list(found[OBJECT + "count"])) == (counts[1:], [1])
+
+
+@pytest.mark.parametrize("text", [b"caf\xe9", np.array("dog").tobytes()])
+def test_class_text_keeps_its_bytes(text):
+    changes = corners([[0.9, 0, 0.1, 1], BOXES[1]]) | {TEXT: [b"cat", text]}
+    _, (found,) = fixed([record(0, changes)], drop_bad_boxes=True)
+    assert found[TEXT] == [text]
+
+
+def test_unknown_fields_stay():
+    unknown = b"\x2a\x05extra"
+    tfr.write("a", [tfr.encode(record(0, second_box(0.5, 0.5, 1.5, 1))) + unknown])
+    detection.fix("a", "b", clip=True)
+    assert next(tfr.read_records("b")).endswith(unknown)
+    assert_records(list(tfr.read("b")), [record(0, second_box(0.5, 0.5, 1, 1))])
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"), [({"max_side": 24}, [12, 24, 3]), ({"auto_orient": True}, [96, 48, 3])]
+)
+def test_a_shape_follows_its_image(options, shape):
+    changes = {"image/encoded": with_orientation(6), "image/shape": [48, 96, 3]}
+    _, (found,) = fixed([record(0, changes)], **options)
+    assert found["image/shape"].tolist() == shape
+
+
+def test_dedupe_drops_only_copies_that_add_nothing():
+    reordered = record(0, corners(BOXES[::-1]) | classes(2, 1))
+    other = record(0, classes(3, 3))
+    records = [record(0), reordered, other, other, record(0, corners([]) | classes())]
+    with pytest.warns(UserWarning, match="record 2: it repeats an image with other labels"):
+        fixed(records, dedupe=True)
+    assert list(tfr.read_records("out/a.record")) == payloads([record(0), other])
+    with pytest.raises(tfr.DecodeError, match="another split.*exclude="):
+        detection.fix([stored("train", [record(0)]), stored("val", [other])], "o/", dedupe=True)
+
+
+def test_a_printed_command_has_the_options_that_its_own_need(run, printed_commands):
+    mistakes = [corners(BOXES * SIZE), second_box(0.5, 0.5, 1.5, 1), {LABEL: [9, 9]}]
+    records = [record(0, {TEXT: ["Cat", "dog"]}), *map(record, (1, 2, 3), mistakes)]
+    commands = printed_commands(str(stored("a.record", records)), "--label-map", "map.pbtxt")
+    assert {"box-out-of-range", "label-unknown", "apply"} < commands.keys()
+    for command in commands.values():
+        run(*shlex.split(command)[1:], "--dry-run")
+    stored("a.record", [*records, record(4, {TEXT: ["zebra", "dog"]})])
+    assert "label-unknown" not in printed_commands("a.record", "--label-map", "map.pbtxt")
+
+
+def test_a_printed_command_reads_a_damaged_file(run, printed_commands, tmp_path):
+    stored("a.record", [record(0, second_box(0.5, 0.5, 1.5, 1)), record(1)])
+    os.truncate("a.record", os.path.getsize("a.record") - 9)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        run(*shlex.split(printed_commands("a.record")["box-out-of-range"])[1:])
+    assert tfr.count("fixed/a.record") == 1
+
+
+def test_a_printed_command_names_many_files_with_a_glob(run, printed_commands):
+    os.mkdir("d")
+    for n in range(12):
+        stored(f"d/{n}.record", [record(n, second_box(0.5, 0.5, 1.5, 1))])
+    command = printed_commands("d")["box-out-of-range"]
+    assert command == "tfrecord-lite fix 'd/*.record' -o fixed/ --clip"
+    run(*shlex.split(command)[1:])
+    assert tfr.count("fixed") == 12
+
+
+@pytest.mark.parametrize("output", ["x{split}/", "x{split}/a{split}"])
+def test_braces_in_the_output_are_text(output):
+    detection.fix(stored("a{split}", [record(0)]), output, clip=True)
+    assert os.listdir("x{split}") == ["a{split}"]
+
+
+@pytest.mark.parametrize("shards", [None, 2])
+def test_each_file_costs_the_same_number_of_calls(monkeypatch, shards):
+    calls = []
+
+    def counting(name, real):
+        return lambda *args, **options: calls.append(name) or real(*args, **options)
+
+    for name in ("stat", "lstat", "listdir", "scandir"):
+        monkeypatch.setattr(os, name, counting(name, getattr(os, name)))
+    totals, listings = [], []
+    for size in (5, 50):
+        names = [stored(f"{size}-{n}.record", [corners(BOXES)]) for n in range(size)]
+        calls.clear()
+        detection.fix(names, f"out{size}/", clip=True, shards=shards)
+        totals.append(len(calls))
+        listings.append(calls.count("listdir") + calls.count("scandir"))
+    assert totals[1] <= 11 * totals[0]
+    assert listings[1] == listings[0]
 
 
 @pytest.mark.parametrize("label_map", [LABELS, None])
@@ -507,7 +625,7 @@ def test_the_command_counts_each_option(run, tmp_path):
     assert tfr.count(result["outputs"][0]["paths"], compression="gzip") == 2
 
 
-def test_a_folder_keeps_files_of_one_name_apart_and_a_file_warns_of_merging(tmp_path):
+def test_a_folder_keeps_files_of_one_name_apart_and_a_file_pools_no_splits(tmp_path):
     for number, split in enumerate(["train", "valid"]):
         (tmp_path / split).mkdir()
         stored(tmp_path / split / "a.record", [record(number)])
@@ -517,8 +635,9 @@ def test_a_folder_keeps_files_of_one_name_apart_and_a_file_warns_of_merging(tmp_
         ["out/valid/a.record"],
     ]
     assert re.search(r">clip</td><td [^>]*>0</td>", result._repr_html_())
-    with pytest.warns(UserWarning, match="train and val splits are merged"):
+    with pytest.raises(ValueError, match="would pool the train and val splits"):
         detection.fix(["train", "valid"], "all.record", clip=True)
+    assert detection.fix("out/**", "all.record", clip=True).records == 2
 
 
 @pytest.mark.extras

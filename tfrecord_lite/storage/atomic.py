@@ -10,8 +10,10 @@ import os
 import re
 import shutil
 import sys
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -33,6 +35,18 @@ from tfrecord_lite.storage.urls import StorageOptions
 # Every writer looks at its folder, so without a limit many writes would take quadratic time.
 _MAX_NAMES_SEARCHED = 5000
 _COMPRESSION_SUFFIX = re.compile(r"\.(gz|zlib)$")
+# The sorted names in each local folder that was listed inside `listing_folders_once`.
+_listings: ContextVar[dict[str, list[str]] | None] = ContextVar("listings", default=None)
+
+
+@contextmanager
+def listing_folders_once() -> Iterator[None]:
+    """Share each local folder's listing among the checks of many outputs, inside this block."""
+    token = _listings.set({})
+    try:
+        yield
+    finally:
+        _listings.reset(token)
 
 
 def refuse_existing(path: str | Location, *, overwrite: bool) -> None:
@@ -161,7 +175,7 @@ def check_output(destination: Destination, name: str, total: int | None) -> None
 
 def refuse_other_shards(destination: Destination, name: str, total: int | None) -> None:
     """Raise `FileExistsError` if `name` has shards whose total is not `total`."""
-    old = shards_named(os.path.basename(name), destination.neighbours())
+    old = destination.shards_of(os.path.basename(name))
     if others := sorted(shard for shard in old if old[shard] != total):
         why = "whose total may differ" if total is None else f"whose total is not {total}"
         raise FileExistsError(
@@ -223,7 +237,8 @@ def exclusively(destinations: Iterable[Destination]) -> Iterator[None]:
         # Locking in sorted order prevents deadlock.
         for folder in sorted(folders):
             locks.enter_context(_locked(folder))
-        yield
+        with listing_folders_once():
+            yield
 
 
 @contextmanager
@@ -261,9 +276,22 @@ class LocalDestination(Destination):
             )
 
     def neighbours(self) -> list[str]:
-        return os.listdir(self.folder)
+        listings = _listings.get()
+        if listings is None:
+            return os.listdir(self.folder)
+        if self.folder not in listings:
+            listings[self.folder] = sorted(os.listdir(self.folder))
+        return listings[self.folder]
+
+    def shards_of(self, base: str) -> dict[str, int]:
+        if _listings.get() is None:
+            return super().shards_of(base)
+        return shards_named(base, self.names_starting_with(base + "-"))
 
     def names_starting_with(self, prefix: str) -> list[str]:
+        if _listings.get() is not None:
+            listed = self.neighbours()
+            return listed[bisect_left(listed, prefix) : bisect_left(listed, prefix + "\U0010ffff")]
         with os.scandir(self.folder) as entries:
             names = (entry.name for entry in islice(entries, _MAX_NAMES_SEARCHED))
             return [name for name in names if name.startswith(prefix)]

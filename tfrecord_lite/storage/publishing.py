@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 
 from tfrecord_lite._threads import Item, Result
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.storage.shards import MARKER_TEXT, marker_for
+from tfrecord_lite.storage.shards import MARKER_TEXT, marker_for, shards_named
 
 # File systems allow 255 bytes per name, and a character takes up to four.
 _MAX_NAME_CHARACTERS = 50
@@ -71,6 +71,10 @@ class Destination(ABC):
     @abstractmethod
     def remove(self, names: Iterable[str]) -> None:
         """Remove hidden files. Failures are ignored."""
+
+    def shards_of(self, base: str) -> dict[str, int]:
+        """The `neighbours` that are shards of `base`, each with the total that its name gives."""
+        return shards_named(base, self.neighbours())
 
     def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`map`, which a remote store may run on threads."""

@@ -26,7 +26,7 @@ _SWITCHES = {
     "swap_xy": "exchange the x and y lists",
     "swap_divisors": "correct boxes whose x was divided by the height and y by the width",
     "relabel": "set each label to the id that --label-map gives its class text",
-    "dedupe": "keep only the first record of each identical image",
+    "dedupe": "drop records that repeat an image, unless they label it differently",
 }
 
 
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="OUT",
-        help="a file for all the records, or a folder such as fixed/ for one file per input file",
+        help="a file for one split, or a folder such as fixed/ for one file per input file",
     )
     add_label_map(parser)
     add_shared_fixes(parser)

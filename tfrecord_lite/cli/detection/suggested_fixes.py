@@ -3,24 +3,42 @@
 from __future__ import annotations
 
 import argparse
+import glob
 import os
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from tfrecord_lite.cli.arguments import as_flag
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.shards import dataset_of, shard_names
+from tfrecord_lite.storage.sources import find_files
 
 if TYPE_CHECKING:
     from tfrecord_lite.detection.checks.check import CheckRun
 
+_MAX_SOURCES_LISTED = 10
+# Among the merged options of a code, this key says that `fix` cannot correct all its findings.
+_INCOMPLETE = "incomplete"
+# `fix` refuses each of these options unless the findings with this code are corrected too.
+_NEEDS = {"clip": "box-in-pixels", "relabel": "text-unknown"}
+# It also refuses these options while the data has a finding with one of these codes.
+_UNREADABLE = ("unreadable-record", "list-lengths")
+_STOPPED_BY = {
+    "normalize": ("image-size-mismatch",),
+    "swap_divisors": ("image-size-mismatch", *_UNREADABLE),
+    "relabel": _UNREADABLE,
+    "rename": _UNREADABLE,
+}
+
 
 def merge_options(options: dict[str, Any], more: Mapping[str, Any]) -> None:
     """Add one finding's `fix_options` to those of others."""
-    for name, value in more.items():
+    for name, value in (more or {_INCOMPLETE: True}).items():
         if name == "rename":
             options.setdefault(name, {}).update(value)
         else:
@@ -39,7 +57,6 @@ class FixCommands:
         self._options_by_code = options_by_code
         is_repeatable = all(file.is_repeatable for file in checked.files)
         self._files = [*dict.fromkeys(file.name for file in checked.files)] if is_repeatable else []
-        self._sources = _sources(self._files)
         self._swapped = [name for name in self._files if name not in checked.unswapped_files]
         paths = {label_map.path for label_map in checked.label_maps}
         self._label_map = paths.pop() if len(paths) == 1 else None
@@ -48,8 +65,18 @@ class FixCommands:
             self._reading += ["--input-compression", arguments.input_compression]
         if arguments.max_record_bytes != MAX_RECORD_BYTES:
             self._reading += ["--max-record-bytes", str(arguments.max_record_bytes)]
+        if "unreadable-record" in options_by_code:
+            self._reading.append("--skip-corrupt")
         folders = ("fixed" if number == 1 else f"fixed-{number}" for number in count(1))
         self._folder = next(name for name in folders if not os.path.lexists(name))
+
+    @cached_property
+    def _sources(self) -> list[str]:
+        return _sources(self._files)
+
+    @cached_property
+    def _swapped_sources(self) -> list[str]:
+        return _sources(self._swapped)
 
     def for_finding(self, code: str, options: Mapping[str, Any]) -> str | None:
         """The command for findings with this code. None if there is none that would work."""
@@ -66,18 +93,32 @@ class FixCommands:
         for code, options in self._options_by_code.items():
             # Only a look at the boxes can tell whether an image should be rotated.
             if code != "image-exif-rotated" and self.for_finding(code, options):
-                merge_options(merged, options)
-                parts.append(options)
+                parts.append(self._completed(options))
+                merge_options(merged, parts[-1])
         return None if merged in parts else self._command(merged, self._files)
 
     def _is_caused_by_swap(self, code: str) -> bool:
         """Clipping boxes with swapped axes would hide the mistake, and lose their corners."""
         return code == "box-out-of-range" and "axes-swapped" in self._options_by_code
 
+    def _completed(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """`options` with the others that they need. Empty if `fix` would refuse them."""
+        completed: dict[str, Any] = {}
+        for option, code in _NEEDS.items():
+            if option in options and (needed := self._options_by_code.get(code)):
+                if _INCOMPLETE in needed:
+                    return {}
+                merge_options(completed, needed)
+        merge_options(completed, options)
+        completed.pop(_INCOMPLETE, None)
+        stoppers = (code for option in completed for code in _STOPPED_BY.get(option, ()))
+        return completed if self._options_by_code.keys().isdisjoint(stoppers) else {}
+
     def _command(self, options: Mapping[str, Any], files: Sequence[str]) -> str | None:
-        sources = self._sources if files is self._files else _sources(files)
+        options = self._completed(options)
         if not (options and files):
             return None
+        sources = self._sources if files is self._files else self._swapped_sources
         name = os.path.basename(files[0]) if len(files) == 1 else ""
         words = ["tfrecord-lite", "fix", *sources, "-o", f"{self._folder}/{name}"]
         if "relabel" in options or "rename" in options:
@@ -98,12 +139,22 @@ class FixCommands:
 
 
 def _sources(files: Sequence[str]) -> list[str]:
-    """The names of the files, with each complete set of shards as `name@10`."""
+    """The names of the files, with each complete set of shards as `name@10`, or a glob."""
     names = dict(zip(files, files, strict=True))
     for (dataset, total), found in Counter(map(dataset_of, files)).items():
         if found == total and names.keys() >= set(shards := shard_names(dataset, found)):
             names.update(dict.fromkeys(shards, f"{dataset}@{total}"))
-    return [_as_argument(name) for name in dict.fromkeys(names.values())]
+    sources = [*dict.fromkeys(names.values())]
+    if len(sources) > _MAX_SOURCES_LISTED:
+        start = os.path.commonprefix(list(files))
+        folder = start.removesuffix(os.path.basename(start))
+        suffix = glob.escape(os.path.splitext(files[0])[1])
+        patterns = (glob.escape(start) + "*" + suffix, glob.escape(folder) + "**/*" + suffix)
+        for pattern in (*patterns, glob.escape(folder) + "**"):
+            with suppress(OSError, ValueError):
+                if [file.name for file in find_files(pattern)] == files:
+                    return [_as_argument(pattern)]
+    return [*map(_as_argument, sources)]
 
 
 def _as_argument(path: str) -> str:

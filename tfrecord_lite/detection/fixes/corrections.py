@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress, zip_longest
 from typing import NamedTuple
 
@@ -17,11 +18,18 @@ from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.findings import Subject
 from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
+from tfrecord_lite.detection.classes import box_classes
 from tfrecord_lite.detection.fixes import boxes as box_fixes
 from tfrecord_lite.detection.fixes import images as image_fixes
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits
+from tfrecord_lite.detection.fixes.related_keys import (
+    cannot_follow,
+    follow_size,
+    keep_boxes,
+    refuse_outlines,
+)
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.parse import image_classes
+from tfrecord_lite.detection.parse import image_classes, values_under
 from tfrecord_lite.detection.resizing import changed_layers, place_masks, scale_areas
 from tfrecord_lite.detection.samples import Sample, image_size, raw_pixels, size_of
 from tfrecord_lite.errors import DecodeError, argument
@@ -29,7 +37,7 @@ from tfrecord_lite.features.images.editing import place_encoded
 from tfrecord_lite.features.images.headers import exif_orientation
 from tfrecord_lite.features.images.pixels import place_array
 from tfrecord_lite.features.images.placement import place
-from tfrecord_lite.features.values import BytesList, object_array
+from tfrecord_lite.features.values import BYTES, BytesList, object_array
 
 _IMAGE_CONFIDENCE = "image/class/confidence"
 
@@ -44,6 +52,8 @@ class Outcome:
         counts: By option, and by the name of a field of `Change`.
         warnings: What the user must be told about the record.
         is_dropped: Whether the record is left out.
+        relabelled: Each old and new label of a box that `relabel` found by its text.
+        without_text: Each label that it could not look up, with the key of its list.
     """
 
     file_number: int
@@ -52,6 +62,8 @@ class Outcome:
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
     is_dropped: bool = False
+    relabelled: set[tuple[int, int]] = field(default_factory=set)
+    without_text: dict[int, str] = field(default_factory=dict)
 
     def count(self, option: str, what: str, number: int | np.integer = 1) -> None:
         if number:
@@ -83,6 +95,11 @@ class Corrections(NamedTuple):
     def changes_pixels(self) -> bool:
         return self.auto_orient or self.max_side is not None
 
+    @property
+    def changes_meaning(self) -> bool:
+        """Whether a record that is left as it is would disagree with the others."""
+        return self.swap_xy or self.swap_divisors or self.rename or self.classes or self.relabel
+
 
 @dataclass(frozen=True)
 class SampleFixer:
@@ -103,22 +120,22 @@ class SampleFixer:
 
     def apply(self, sample: Sample, outcome: Outcome) -> None:
         """Change `sample` in place. Each step relies on the ones before it."""
-        boxes_before = [len(boxes) for boxes in _all_boxes(sample)]
         if sample.encoded is None and self.asked.changes_pixels:
             outcome.warnings.append(f"there is no image under {keys.ENCODED} to rotate or scale")
         if self.asked.auto_orient:
             _auto_orient(sample, outcome)
         if self.asked.swap_xy:
             for boxes in _all_boxes(sample):
+                refuse_outlines(sample, boxes)
                 outcome.count("swap_xy", "boxes_changed", box_fixes.swap_xy(boxes).sum())
         if self.asked.swap_divisors and len(sample.truth):
-            size = _required_size(sample, "swap_divisors", outcome)
+            size = _required_size(sample, "swap_divisors")
             changed = box_fixes.swap_divisors(sample.truth, size)
             outcome.count("swap_divisors", "boxes_changed", changed.sum())
         if self.asked.normalize:
             for boxes in _all_boxes(sample):
                 if box_fixes.rows_in_pixels(boxes).any() or keypoints_in_pixels(boxes).any():
-                    size = _required_size(sample, "normalize", outcome)
+                    size = _required_size(sample, "normalize")
                     changed = box_fixes.scale_pixels(boxes, 1 / size[0], 1 / size[1])
                     outcome.count("normalize", "boxes_changed", changed.sum())
         if self.asked.clip:
@@ -133,49 +150,46 @@ class SampleFixer:
             _drop_bad_boxes(sample, outcome)
         if self.asked.max_side is not None:
             _limit_size(sample, self.asked.max_side, outcome)
-        if boxes_before != [len(boxes) for boxes in _all_boxes(sample)]:
-            outcome.warnings += [
-                f"boxes were dropped, but {key} is unchanged, as it does not have one row per box"
-                for key, value in sample.features.items()
-                if key.startswith((keys.TRUTH.prefix, keys.PREDICTIONS.prefix))
-                and value is not None
-                and len(value)
-            ]
 
     def _clip(self, sample: Sample, outcome: Outcome) -> None:
         truth = sample.truth
         had_area = box_fixes.has_area(truth)
         outcome.count("clip", "boxes_changed", box_fixes.clip(truth, _size(sample)).sum())
         if box_fixes.rows_in_pixels(truth).any():
+            if not self.asked.normalize:
+                raise DecodeError(
+                    f"boxes in pixels cannot be clipped: add {argument('normalize', True)}"
+                )
             outcome.warnings.append(
                 "a box is still several times the size of its image, so it was not clipped"
-                if self.asked.normalize
-                else f"boxes in pixels were not clipped: add {argument('normalize', True)}"
             )
         if not self.asked.drop_bad_boxes and (had_area & ~box_fixes.has_area(truth)).any():
-            outcome.warnings.append(
-                "a box lay wholly outside its image, and is empty after clipping: add "
+            raise DecodeError(
+                "a box lies wholly outside its image, and would be empty after clipping: add "
                 f"{argument('drop_bad_boxes', True)}"
             )
 
+    @cached_property
+    def _changes_ids(self) -> bool:
+        """Whether `edits` drop a class, or give it another id."""
+        edits = self.edits
+        return edits is not None and any(
+            (new := edits(name)) is None or self.new_map.id_of(new) != label
+            for label, name in self.old_map.items()
+        )
+
     def _edit_classes(self, edits: ClassEdits, sample: Sample, outcome: Outcome) -> None:
-        def edited(boxes: Boxes) -> Boxes:
+        for boxes in _all_boxes(sample):
             labels = None if boxes.labels is None else boxes.labels.tolist()
             names, labels, keep, renamed = self._edited_lists(edits, boxes.names, labels)
-            if labels is None and names is None:
-                return boxes
             boxes.names = names
             boxes.labels = None if labels is None else np.array(labels, np.int64)
             outcome.count("rename", "boxes_changed", sum(renamed))
             outcome.count("classes", "boxes_dropped", keep.count(False))
-            return boxes if all(keep) else boxes[np.array(keep)]
-
-        sample.truth = edited(sample.truth)
-        if sample.predictions is not None:
-            sample.predictions = edited(sample.predictions)
+            keep_boxes(sample, boxes, np.array(keep, bool))
         self._edit_image_classes(edits, sample, outcome)
-        if keys.CLASS_MASK in sample.features:
-            outcome.warnings.append("the classes were edited, but the class mask keeps its values")
+        if self._changes_ids and not outcome.is_dropped:
+            _refuse_class_mask(sample)
 
     def _edit_image_classes(self, edits: ClassEdits, sample: Sample, outcome: Outcome) -> None:
         """With boxes, an image's own labels may use another label map, so only text is matched."""
@@ -233,39 +247,46 @@ class SampleFixer:
         return new_names, new_labels, keep, renamed
 
     def _relabel(self, sample: Sample, outcome: Outcome) -> None:
-        for boxes in _all_boxes(sample):
-            if boxes.names:
-                old = None if boxes.labels is None else boxes.labels.tolist()
-                if labels := self._labels_from_text(boxes.names, old, outcome):
-                    boxes.labels = np.array(labels, np.int64)
-                    changed = len(labels) if old is None else np.not_equal(old, labels).sum()
-                    outcome.count("relabel", "boxes_changed", changed)
-            elif boxes is sample.truth and len(boxes):
-                outcome.warnings.append("the boxes have no class text, so their labels were kept")
-        old, names = image_classes(sample.features)
-        if len(old) == len(names) and all(self.new_map.id_of(name) is not None for name in names):
-            labels = self._labels_from_text(names, old, outcome)
-            if labels and labels != old:
-                sample.features[keys.IMAGE_LABEL] = np.array(labels, np.int64)
-                outcome.count("relabel", "images_changed")
+        for boxes, group in zip(_all_boxes(sample), (keys.TRUTH, keys.PREDICTIONS), strict=False):
+            labels = []
+            for name, old in box_classes(boxes):
+                label = self._id_of(name) if name else old
+                labels.append(label)
+                if old is not None and label is not None:
+                    if name:
+                        outcome.relabelled.add((old, label))
+                    else:
+                        outcome.without_text[old] = group.prefix + group.label
+                outcome.count("relabel", "boxes_changed", label != old)
+            if labels and None not in labels:
+                boxes.labels = np.array(labels, np.int64)
+            elif any(boxes.names or ()):
+                raise DecodeError("a box has neither a class text nor a label. Give it a class.")
+        if any(old != new for old, new in outcome.relabelled):
+            _refuse_class_mask(sample)
+        old_labels, names = image_classes(sample.features)
+        # With boxes, an image's own labels may use another label map.
+        has_box_lists = keys.TRUTH.prefix + keys.CORNERS[0] in (sample._stored or {})
+        if has_box_lists and any(self.new_map.id_of(name) is None for name in names):
+            return
+        if len(old_labels) == len(names) and (new := [*map(self._id_of, names)]) != old_labels:
+            sample.features[keys.IMAGE_LABEL] = np.array(new, np.int64)
+            outcome.count("relabel", "images_changed")
 
-    def _labels_from_text(
-        self, names: list[str], old: list[int] | None, outcome: Outcome
-    ) -> list[int] | None:
-        """None if a text is unknown and there is no label to keep for it."""
-        labels = []
-        for row, name in enumerate(names):
-            label = self.new_map.id_of(name)
-            if label is None:
-                outcome.warnings.append(
-                    f"the label map has no class {shortened(name, 100)}, so its boxes were not "
-                    f"relabelled. Add it to the map, or correct it with {argument('rename')}"
-                )
-                if old is None:
-                    return None
-                label = old[row]
-            labels.append(label)
-        return labels
+    def _id_of(self, name: str) -> int:
+        label = self.new_map.id_of(name)
+        if label is None:
+            raise DecodeError(
+                f"the label map has no class {shortened(name, 100)}. Add it to the map, correct it "
+                f"with {argument('rename')}, or list the other classes in {argument('classes')}."
+            )
+        return label
+
+
+def _refuse_class_mask(sample: Sample) -> None:
+    for key in (keys.CLASS_MASK, "image/panoptic/category_mask"):
+        if any(values_under(sample.features, key, BYTES)):
+            raise cannot_follow(key, "class ids change, but this mask would keep the old ones")
 
 
 def _all_boxes(sample: Sample) -> list[Boxes]:
@@ -280,32 +301,29 @@ def _size(sample: Sample) -> Size | None:
     return size_of(sample)
 
 
-def _required_size(sample: Sample, option: str, outcome: Outcome) -> Size:
+def _required_size(sample: Sample, option: str) -> Size:
     size = _size(sample)
     if size is None:
         raise DecodeError(
             f"{argument(option, True)} needs the image's size, but the record has neither an image "
-            f"nor {keys.WIDTH} and {keys.HEIGHT}",
-            path=outcome.subject.path,
-            index=outcome.subject.record,
+            f"nor {keys.WIDTH} and {keys.HEIGHT}"
         )
     if size != (sample.width, sample.height):
-        outcome.warnings.append(
-            f"the stored size is not the image's, and {argument(option, True)} used the image's. "
-            "Look at the boxes with `tfrecord-lite view`"
+        raise DecodeError(
+            f"{argument(option, True)} needs the size that the boxes were drawn on, but the image "
+            f"is {size[0]}x{size[1]} and the record says {sample.width}x{sample.height}. To use "
+            f"the image's, first run `tfrecord-lite copy --drop {keys.WIDTH},{keys.HEIGHT}`. To "
+            f"use the record's, convert the boxes in Python."
         )
     return size
 
 
 def _drop_bad_boxes(sample: Sample, outcome: Outcome) -> None:
-    if (is_bad := box_fixes.bad_rows(sample.truth)).any():
-        sample.truth = sample.truth[~is_bad]
-        outcome.count("drop_bad_boxes", "boxes_dropped", is_bad.sum())
-    # Dropping a model's empty or repeated predictions would improve its scores.
-    found = sample.predictions
-    if found is not None and not (is_finite := box_fixes.finite_rows(found)).all():
-        sample.predictions = found[is_finite]
-        outcome.count("drop_bad_boxes", "boxes_dropped", (~is_finite).sum())
+    for boxes in _all_boxes(sample):
+        # Dropping a model's empty or repeated predictions would improve its scores.
+        keep = ~box_fixes.bad_rows(boxes) if boxes is sample.truth else box_fixes.finite_rows(boxes)
+        keep_boxes(sample, boxes, keep)
+        outcome.count("drop_bad_boxes", "boxes_dropped", (~keep).sum())
 
 
 def _auto_orient(sample: Sample, outcome: Outcome) -> None:
@@ -328,6 +346,8 @@ def _auto_orient(sample: Sample, outcome: Outcome) -> None:
         outcome.warnings.append("the image or a mask cannot be decoded, so it was not rotated")
         return
     sample.encoded = rotated
+    if old_size and (size := image_size(rotated)) and size != old_size:
+        follow_size(sample, old_size, size)
     outcome.count("auto_orient", "images_changed")
 
 
@@ -354,14 +374,11 @@ def _limit_size(sample: Sample, max_side: int, outcome: Outcome) -> None:
     sample.width, sample.height = size
     x_factor, y_factor = width / old_size[0], height / old_size[1]
     for boxes in _all_boxes(sample):
+        refuse_outlines(sample, boxes, only_in_pixels=True)
         box_fixes.scale_pixels(boxes, x_factor, y_factor)
         scale_areas(boxes, old_size, size)
     outcome.count("max_side", "images_changed")
-    outcome.warnings += [
-        f"the image was scaled, but the image of the same size under {key} was not"
-        for key, values in sample.features.items()
-        if isinstance(values, BytesList) and old_size in map(image_size, values)
-    ]
+    follow_size(sample, old_size, size)
 
 
 def _change_masks(

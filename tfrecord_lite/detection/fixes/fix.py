@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import astuple, dataclass, fields
 from itertools import compress
 
@@ -16,46 +16,40 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import and_more
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.splits import (
-    AssignedPayloads,
-    Written,
-    refuse_output_in_source,
-    write_assigned,
-)
+from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assigned
 from tfrecord_lite.datasets.writer import WriteOptions
+from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.annotation_hash import annotation_hash
 from tfrecord_lite.detection.checks.findings import Subject
 from tfrecord_lite.detection.checks.images import image_digest
 from tfrecord_lite.detection.classes import (
     MAX_CLASSES,
     StoredClass,
     box_classes,
-    class_keys,
     paired,
 )
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits, label_map_from_pairs
 from tfrecord_lite.detection.fixes.corrections import Corrections, Outcome, SampleFixer
 from tfrecord_lite.detection.fixes.outputs import is_folder, plan_outputs
+from tfrecord_lite.detection.fixes.payloads import corrected_payload
 from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import image_classes, parse_sample
 from tfrecord_lite.detection.reports import Table, as_html, number
 from tfrecord_lite.detection.samples import Sample
-from tfrecord_lite.detection.writing import features_in_stored_layout
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.decoder import decode
-from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.features.images.pixels import pillow
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.atomic import listing_folders_once
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import name_of
 from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.urls import StorageOptions
 
 _MAX_THREADS = 8
-_MAX_WARNINGS_SHOWN = 50
-# Warnings that name a class differ for each one, so there may be very many.
-_MAX_WARNINGS_COUNTED = 100_000
 
 
 @dataclass(frozen=True)
@@ -135,13 +129,13 @@ def fix(
     """Write a corrected copy of a detection dataset. Only what is asked for is changed.
 
     Masks, keypoints, areas and flags change with their boxes, and sizes and hashes with images.
-    What an option cannot correct is left as it is, with a warning.
+    A record with a key that cannot follow the change is refused, and nothing is written.
 
     Args:
         source: See `tfrecord_lite.read_records`.
-        output: A file, which gets all the records, or a folder, which gets one file per input file
-            under the same name. A new folder must end in "/". It may be a URL, or None
-            in a dry run.
+        output: A file, for the records of one split, or a folder, which gets one file per input
+            file under the same name. A new folder must end in "/". It may be a URL, or None in a
+            dry run.
         label_map: The `LabelMap`, dict, path or URL of the source.
         clip: Move corners of true boxes that lie outside the image onto its edge.
         drop_bad_boxes: Drop true boxes that are inverted, empty, not finite or repeated, and
@@ -155,7 +149,7 @@ def fix(
         auto_orient: Rotate the pixels as their EXIF says. The boxes stay as they are, so this is
             for boxes that were drawn on the rotated image.
         max_side: Scale images down so that their longer side has at most this many pixels.
-        dedupe: Keep only the first record of each identical image.
+        dedupe: Drop the records that repeat an image, unless they label it differently.
         exclude: Drop the records whose image is in this source, such as another split.
         dry_run: Count the changes, but write nothing.
         progress: Show a progress bar, if standard error is a terminal.
@@ -170,8 +164,8 @@ def fix(
 
     Raises:
         ValueError: No correction is given, a class name matches nothing, or the output would
-            overwrite an input.
-        DecodeError: An option needs the size of an image, and its record has none.
+            overwrite an input or pool splits.
+        DecodeError: A record cannot be corrected without a guess.
         CorruptRecordError: A file is damaged.
 
     Example:
@@ -210,7 +204,7 @@ def fix(
     files = find_files(source, storage_options, keeps_splits=keeps_splits)
     excluded = [] if exclude is None else find_files(exclude, storage_options, inspecting=True)
     inputs = [*files, *excluded]
-    plan = None if output is None else plan_outputs(output, files, inputs, storage_options)
+    plan = None if output is None else plan_outputs(output, source, files, inputs, storage_options)
 
     old_map, edits, is_classification = given_map or LabelMap({}), None, False
     if rename or classes is not None:
@@ -230,8 +224,6 @@ def fix(
         for _ in run.payloads(files):
             pass
     else:
-        for target in plan.paths:
-            refuse_output_in_source(source, target, storage_options)
         layout = WriteOptions(
             compression,
             shards,
@@ -241,11 +233,11 @@ def fix(
         )
         if new_map is not None:
             beside = LabelMapOutput(
-                "fix", plan.paths, given_map, overwrite=overwrite, is_folder=plan.names is not None
+                "fix", plan.paths, given_map, overwrite=overwrite, is_folder=plan.is_folder
             )
             map_file = beside.choose(new_map._text())
-        with map_file.writing() if map_file else nullcontext():
-            payloads = run.payloads(files, is_merged=plan.names is None)
+        with map_file.writing() if map_file else nullcontext(), listing_folders_once():
+            payloads = run.payloads(files, is_merged=not plan.is_folder)
             written = write_assigned(plan.pattern, plan.names, payloads, layout, inputs=inputs)
     run.warn()
     return FixResult(
@@ -266,8 +258,11 @@ class _Run:
     ) -> None:
         self._fixer, self._options, self._excluded = fixer, options, excluded
         self._dedupe, self._progress = fixer.asked.dedupe, progress
-        # For each image that is kept, a hash of its boxes.
-        self._seen: dict[bytes, int] = {}
+        # The split and place of each image's first record, and each labelling that is kept.
+        self._first: dict[bytes, tuple[str | None, Subject]] = {}
+        self._labellings: set[tuple[bytes, int | None]] = set()
+        self._relabelled: set[tuple[int, int]] = set()
+        self._without_text: dict[int, tuple[str, Subject]] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
         self._warnings: Counter[str] = Counter()
         self._first_subjects: dict[str, Subject] = {}
@@ -282,40 +277,69 @@ class _Run:
                 self.records_read += 1
                 self._counts += record.counts
                 for warning in dict.fromkeys(record.warnings):
-                    if warning in self._warnings or len(self._warnings) < _MAX_WARNINGS_COUNTED:
-                        self._warnings[warning] += 1
-                        self._first_subjects.setdefault(warning, record.subject)
+                    self._warnings[warning] += 1
+                    self._first_subjects.setdefault(warning, record.subject)
+                self._relabelled |= record.relabelled
+                for label, key in record.without_text.items():
+                    self._without_text.setdefault(label, (key, record.subject))
                 if not record.is_dropped:
                     self.records_kept += 1
                     yield 0 if is_merged else record.file_number, record.payload
+        self._refuse_stale_labels()
+
+    def _refuse_stale_labels(self) -> None:
+        """A label without text can stay only if `relabel` has not changed what its id means."""
+        moved = {label for old, new in self._relabelled if old != new for label in (old, new)}
+        moved -= {old for old, new in self._relabelled if old == new}
+        for label, (key, subject) in self._without_text.items():
+            is_truth = key.startswith(keys.TRUTH.prefix)
+            if label in moved or (is_truth and not self._relabelled):
+                cure = (
+                    "Add the texts first: `detection.write(path, detection.read(source), "
+                    "label_map=old_map)`."
+                    if is_truth
+                    else "Remove the predictions first, with `tfrecord-lite copy --drop "
+                    f"'{keys.PREDICTIONS.prefix}*'`."
+                )
+                raise DecodeError(
+                    f"the label {label} has no class text, so its new id is unknown. {cure}",
+                    path=subject.path,
+                    index=subject.record,
+                    key=key,
+                )
 
     def change(self, option: str) -> Change:
         return Change(*(self._counts[option, each.name] for each in fields(Change)))
 
     def warn(self) -> None:
-        for warning, count in self._warnings.most_common(_MAX_WARNINGS_SHOWN):
+        for warning, count in self._warnings.most_common():
             warn_caller(f"{self._first_subjects[warning]}{and_more(count - 1)}: {warning}.")
-        if (hidden := len(self._warnings) - _MAX_WARNINGS_SHOWN) > 0:
-            warn_caller(f"{hidden:,} more warnings are not shown.")
         if self.records_read and not self.records_kept:
             warn_caller(f"All {self.records_read:,} records were dropped.")
 
     def _select(self, files: Sequence[RecordFile]) -> Iterator[tuple[Sample | None, Outcome]]:
         """Parse each record, and drop it if its image is excluded or repeated."""
+        splits = split_names([file.name for file in files])
         for file_number, file in enumerate(files):
             for payload, path, index in RecordReader(file, self._options).records():
                 outcome = Outcome(file_number, Subject(path, index), payload)
                 sample, is_valid = _parse(payload)
-                if sample is not None and (self._dedupe or self._excluded):
-                    self._drop_if_unwanted(sample, outcome)
-                if not (is_valid or outcome.is_dropped):
-                    outcome.warnings.append(
-                        "the record cannot be read as a sample, so it was copied unchanged. "
-                        "`tfrecord-lite check` says why"
-                    )
+                with _naming(outcome.subject):
+                    if sample is not None and (self._dedupe or self._excluded):
+                        self._drop_if_unwanted(sample, outcome, splits[file_number])
+                    if not (is_valid or outcome.is_dropped):
+                        problem = "the record cannot be read as a sample"
+                        if self._fixer.asked.changes_meaning:
+                            raise DecodeError(
+                                f"{problem}, so it cannot change with the others. Correct it "
+                                "first: `tfrecord-lite check` says how."
+                            )
+                        outcome.warnings.append(
+                            f"{problem}, so it was copied unchanged. `tfrecord-lite check` says why"
+                        )
                 yield sample if is_valid else None, outcome
 
-    def _drop_if_unwanted(self, sample: Sample, outcome: Outcome) -> None:
+    def _drop_if_unwanted(self, sample: Sample, outcome: Outcome, split: str | None) -> None:
         if sample.encoded is None:
             outcome.warnings.append("the record has no image to compare, so it was kept")
             return
@@ -323,24 +347,38 @@ class _Run:
         if digest in self._excluded:
             outcome.drop("exclude")
         elif self._dedupe:
-            truth = sample.truth
-            labels, names = image_classes(sample.features)
-            boxes = hash((truth.xyxyn.tobytes(), *class_keys(truth), *labels, *names))
-            if digest in self._seen:
+            labelling = annotation_hash(sample)
+            first_split, first = self._first.setdefault(digest, (split, outcome.subject))
+            if first is outcome.subject:
+                self._labellings.add((digest, labelling))
+            elif labelling is None or (digest, labelling) in self._labellings:
                 outcome.drop("dedupe")
-            if self._seen.setdefault(digest, boxes) != boxes:
-                outcome.warnings.append(
-                    "it was dropped as a repeated image, but its boxes or classes differ from "
-                    "those of the record that was kept"
+            elif split != first_split:
+                raise DecodeError(
+                    f"the same image is in {first}, in another split and labelled differently. Fix "
+                    f"only the split that is to lose it, with the other as {argument('exclude')}."
                 )
+            else:
+                self._labellings.add((digest, labelling))
+                outcome.warnings.append("it repeats an image with other labels, so it was kept")
 
     def _edit(self, record: tuple[Sample | None, Outcome]) -> Outcome:
         sample, outcome = record
         if sample is not None and not outcome.is_dropped:
-            self._fixer.apply(sample, outcome)
-            if outcome.counts and not outcome.is_dropped:
-                outcome.payload = encode(features_in_stored_layout(sample))
+            with _naming(outcome.subject):
+                self._fixer.apply(sample, outcome)
+                if outcome.counts and not outcome.is_dropped:
+                    outcome.payload = corrected_payload(outcome.payload, sample)
         return outcome
+
+
+@contextmanager
+def _naming(subject: Subject) -> Iterator[None]:
+    try:
+        yield
+    except DecodeError as error:
+        error.path, error.index = subject.path, subject.record
+        raise
 
 
 def _parse(payload: bytes) -> tuple[Sample | None, bool]:
