@@ -383,7 +383,7 @@ def test_dedupe_drops_only_copies_that_add_nothing():
     with pytest.warns(UserWarning, match="record 2: it repeats an image with other labels"):
         fixed(records, dedupe=True)
     assert list(tfr.read_records("out/a.record")) == payloads([record(0), other])
-    with pytest.raises(tfr.DecodeError, match="another split.*exclude="):
+    with pytest.raises(tfr.DecodeError, match=r"another split.*exclude="):
         detection.fix([stored("train", [record(0)]), stored("val", [other])], "o/", dedupe=True)
 
 
@@ -553,6 +553,13 @@ def test_tfds_records_keep_their_layout():
     expected = {"image": found["image"], "objects/bbox": tfds_record()["objects/bbox"][4:]}
     expected |= {"objects/label": [1], "objects/area": [324], "objects/is_crowd": [1]}
     assert_records([found], [tfds_record() | expected])
+
+
+@pytest.mark.parametrize("label_map", [{0: "cat", 1: "dog"}, {1: "cat", 2: "dog"}])
+def test_tfds_labels_keep_their_classes_under_the_new_label_map(label_map):
+    result, (found,) = fixed([tfds_record()], label_map=label_map, classes=["dog"])
+    (sample,) = detection.read("out/a.record", label_map=result.label_map_path)
+    assert (list(found["objects/label"]), sample.truth.names) == ([1], ["dog"])
 
 
 def test_scaling_takes_masks_areas_size_and_hash_along():

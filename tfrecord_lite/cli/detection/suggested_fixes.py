@@ -146,7 +146,7 @@ def _sources(files: Sequence[str]) -> list[str]:
             names.update(dict.fromkeys(shards, f"{dataset}@{total}"))
     sources = [*dict.fromkeys(names.values())]
     if len(sources) > _MAX_SOURCES_LISTED:
-        start = os.path.commonprefix(list(files))
+        start = os.path.commonprefix(list(files))  # noqa: RUF071 (part of a name is wanted)
         folder = start.removesuffix(os.path.basename(start))
         suffix = glob.escape(os.path.splitext(files[0])[1])
         patterns = (glob.escape(start) + "*" + suffix, glob.escape(folder) + "**/*" + suffix)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, zip_longest
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.findings import Subject
 from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
-from tfrecord_lite.detection.classes import box_classes
+from tfrecord_lite.detection.classes import box_classes, map_for_labels_of
 from tfrecord_lite.detection.fixes import boxes as box_fixes
 from tfrecord_lite.detection.fixes import images as image_fixes
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits
@@ -141,15 +141,23 @@ class SampleFixer:
         if self.asked.clip:
             self._clip(sample, outcome)
         if self.edits is not None:
-            self._edit_classes(self.edits, sample, outcome)
+            self._for_labels_of(sample)._edit_classes(self.edits, sample, outcome)
         if outcome.is_dropped:
             return
         if self.asked.relabel:
-            self._relabel(sample, outcome)
+            self._for_labels_of(sample)._relabel(sample, outcome)
         if self.asked.drop_bad_boxes:
             _drop_bad_boxes(sample, outcome)
         if self.asked.max_side is not None:
             _limit_size(sample, self.asked.max_side, outcome)
+
+    def _for_labels_of(self, sample: Sample) -> SampleFixer:
+        """The labels of TFDS count from 0, also if the label map counts from 1."""
+        return self if map_for_labels_of(sample, self.old_map) is self.old_map else self._lowered
+
+    @cached_property
+    def _lowered(self) -> SampleFixer:
+        return replace(self, old_map=self.old_map._lowered, new_map=self.new_map._lowered)
 
     def _clip(self, sample: Sample, outcome: Outcome) -> None:
         truth = sample.truth

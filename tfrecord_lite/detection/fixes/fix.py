@@ -20,6 +20,7 @@ from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assig
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotation_hash import annotation_hash
+from tfrecord_lite.detection.box_formats import DEFAULT_FORMAT, BoxFormats
 from tfrecord_lite.detection.checks.findings import Subject
 from tfrecord_lite.detection.checks.images import image_digest
 from tfrecord_lite.detection.classes import (
@@ -34,7 +35,7 @@ from tfrecord_lite.detection.fixes.outputs import is_folder, plan_outputs
 from tfrecord_lite.detection.fixes.payloads import corrected_payload
 from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
-from tfrecord_lite.detection.parse import image_classes, parse_sample
+from tfrecord_lite.detection.parse import counts_from_zero, image_classes, parse_sample
 from tfrecord_lite.detection.reports import Table, as_html, number
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError, argument
@@ -206,13 +207,17 @@ def fix(
     inputs = [*files, *excluded]
     plan = None if output is None else plan_outputs(output, source, files, inputs, storage_options)
 
-    old_map, edits, is_classification = given_map or LabelMap({}), None, False
+    old_map, edits, new_map, is_classification = given_map or LabelMap({}), None, None, False
     if rename or classes is not None:
-        pairs, is_classification = _collect_classes(files, options, given_map)
+        pairs, is_classification, is_tfds = _collect_classes(files, options, given_map)
         old_map = label_map_from_pairs(pairs, rename) if given_map is None else given_map
         names = [name for name, _ in pairs if name]
         edits = ClassEdits(names, rename=rename, classes=classes, label_map=old_map)
-    new_map = None if edits is None else edits.new_label_map()
+        new_map = edits.new_label_map()
+        if is_tfds and 0 in old_map and 0 not in new_map:
+            # Readers add 1 to the labels of TFDS if the map has no class 0.
+            name = old_map[0] if new_map.id_of(old_map[0]) is None else "unused"
+            new_map = LabelMap._from_items([*LabelMap({0: name})._items(), *new_map._items()])
     fixer = SampleFixer(
         asked, edits, old_map, old_map if new_map is None else new_map, is_classification
     )
@@ -319,12 +324,20 @@ class _Run:
 
     def _select(self, files: Sequence[RecordFile]) -> Iterator[tuple[Sample | None, Outcome]]:
         """Parse each record, and drop it if its image is excluded or repeated."""
-        splits = split_names([file.name for file in files])
+        splits, formats = split_names([file.name for file in files]), BoxFormats(files)
         for file_number, file in enumerate(files):
             for payload, path, index in RecordReader(file, self._options).records():
                 outcome = Outcome(file_number, Subject(path, index), payload)
                 sample, is_valid = _parse(payload)
+                stored = {} if sample is None else sample._stored or {}
+                box_format = formats.of(path, stored)
                 with _naming(outcome.subject):
+                    if box_format != DEFAULT_FORMAT:
+                        raise DecodeError(
+                            f"features.json declares the boxes as {box_format}, which a copy would "
+                            "lose. Convert them first: `detection.write(path, "
+                            "detection.read(source))`."
+                        )
                     if sample is not None and (self._dedupe or self._excluded):
                         self._drop_if_unwanted(sample, outcome, splits[file_number])
                     if not (is_valid or outcome.is_dropped):
@@ -406,24 +419,25 @@ def _image_digests(files: Sequence[RecordFile], options: ReadOptions) -> set[byt
 
 def _collect_classes(
     files: Sequence[RecordFile], options: ReadOptions, label_map: LabelMap | None
-) -> tuple[set[StoredClass], bool]:
-    """Each pair of a class name and its label, and whether the dataset is one without boxes."""
+) -> tuple[set[StoredClass], bool, bool]:
+    """Each class name with its label; whether there are no boxes; whether labels are TFDS's."""
     if not all(file.is_repeatable for file in files):
         if label_map is None:
             raise ValueError(
                 "a stream cannot be read twice, so editing its classes needs "
                 f"{argument('label_map')}"
             )
-        return set(), False
+        return set(), False, False
     box_pairs: set[StoredClass] = set()
     image_pairs: set[StoredClass] = set()
-    has_boxes = False
+    has_boxes = is_tfds = False
 
     def needed(classes: list[StoredClass]) -> list[StoredClass]:
         """Ids without a text matter only to a new label map, which must not reuse them."""
         return classes if label_map is None else [each for each in classes if each[0]]
 
     for sample in _samples(files, options.without_damage_reports()):
+        is_tfds = is_tfds or counts_from_zero(sample)
         for boxes in filter(None, (sample.truth, sample.predictions)):
             has_boxes = True
             box_pairs.update(needed(box_classes(boxes)))
@@ -431,4 +445,4 @@ def _collect_classes(
             image_pairs.update(needed(paired(*image_classes(sample.features))))
         if max(len(box_pairs), len(image_pairs)) > MAX_CLASSES:
             raise ValueError(f"the records have over {MAX_CLASSES:,} classes, too many to edit")
-    return (box_pairs, False) if has_boxes else (image_pairs, True)
+    return box_pairs if has_boxes else image_pairs, not has_boxes, is_tfds

@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfrecord_lite.datasets.splits import refuse_output_in_source
 from tfrecord_lite.storage.files import RecordFile
@@ -61,7 +61,7 @@ def plan_outputs(
     paths = [with_name(path, target) for target in targets]
     refuse_to_overwrite(inputs, paths)
     file_names = {file.name for file in files}
-    folders = [entry for entry in entries if str(entry) not in file_names]
+    folders: list[Any] = [entry for entry in entries if str(entry) not in file_names]
     for target in {os.path.dirname(name_of(each)): each for each in paths}.values():
         refuse_output_in_source(folders, target, storage_options)
 

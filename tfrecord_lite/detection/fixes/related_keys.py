@@ -41,9 +41,9 @@ def keep_boxes(sample: Sample, boxes: Boxes, keep: Array) -> None:
             kept.extras.pop(name, None)
             sample.features[key] = np.array([len(kept)], values.dtype)
             continue
-        if rows is not None and name.startswith("keypoint/") and boxes.keypoints is not None:
-            if rows.shape == boxes.keypoints.shape[:2]:
-                continue
+        points = boxes.keypoints if name.startswith("keypoint/") else None
+        if rows is not None and points is not None and rows.shape == points.shape[:2]:
+            continue
         counts = _values_per_box(name, lists, keep)
         if counts is None:
             raise cannot_follow(
@@ -68,13 +68,14 @@ def keep_boxes(sample: Sample, boxes: Boxes, keep: Array) -> None:
 def refuse_outlines(sample: Sample, boxes: Boxes, *, only_in_pixels: bool = False) -> None:
     """Polygons and the like have no standard layout, so they cannot be moved."""
     for name, key, values in _other_lists(sample, boxes):
-        if _OUTLINE.search(name) and not name.endswith("/num") and isinstance(values, np.ndarray):
-            if values.dtype != object and (not only_in_pixels or values.max() > 1 + MAX_OVERHANG):
-                raise cannot_follow(key, "these coordinates would no longer match their boxes")
+        is_numbers = isinstance(values, np.ndarray) and values.dtype != object
+        is_outline = is_numbers and _OUTLINE.search(name) and not name.endswith("/num")
+        if is_outline and (not only_in_pixels or values.max() > 1 + MAX_OVERHANG):
+            raise cannot_follow(key, "these coordinates would no longer match their boxes")
 
 
 def follow_size(sample: Sample, old: Size, new: Size) -> None:
-    """Update the other keys that state the image's size. Its masks must already have the new one."""
+    """Update the other keys that state the image's size. Call it after changing the masks."""
     features = sample.features
     for key, values in features.items():
         if isinstance(values, BytesList) and old in map(image_size, values):
