@@ -207,8 +207,8 @@ def test_results_keep_cocos_own_ids():
 def test_an_image_that_claims_to_be_huge_gets_no_mask():
     data = image("a.png")
     document = coco({"a.png": [(*CAT, {"segmentation": [[10, 5, 40, 5, 40, 25]]})]})
-    write_files("d", {"set.json": document, "a.png": data[:16] + b"\0\1\0\0" * 2 + data[24:]})
-    assert "65536x65536 is over the limit" in refusal("coco", "d")[0]
+    write_files("d", {"set.json": document, "a.png": data[:16] + b"\0\0\x50\0" * 2 + data[24:]})
+    assert "20480x20480 is over the limit" in refusal("coco", "d")[0]
 
 
 def _dataset(document, *names):
