@@ -146,8 +146,7 @@ def test_a_guessed_class_is_only_shown(features):
 def test_a_one_hot_vector_gives_its_position():
     write({"label": [0, 0, 1]})
     assert (by_view("map.pbtxt"), by_stats("map.pbtxt")) == (["dog"], ["dog"])
-    with pytest.raises(detection.AnnotationError, match="only one class"):
-        by_unpack_folders("map.pbtxt")
+    assert by_unpack_folders("map.pbtxt") == ["dog"]
 
 
 @pytest.mark.parametrize(

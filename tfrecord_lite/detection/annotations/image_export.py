@@ -17,8 +17,15 @@ from tfrecord_lite.detection.annotations.entries import Converted, Entry, Unpack
 from tfrecord_lite.detection.annotations.formats import class_folders
 from tfrecord_lite.detection.annotations.image_files import file_for
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
-from tfrecord_lite.detection.classes import StoredClass, box_classes, find_classes, find_name
+from tfrecord_lite.detection.classes import (
+    StoredClass,
+    box_classes,
+    find_classes,
+    find_name,
+    with_ids_of_map,
+)
 from tfrecord_lite.detection.image_lookup import ImageFolder
+from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import parse_sample, text_of, values_under
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.images.search import FoundImages, Shape, find_images
@@ -45,7 +52,7 @@ class ImageExporter:
         found = self._find(features, name)
         image_class = None
         if self.options.format == "folders":
-            image_class = _class_of_image(features, self.options.label_key)
+            image_class = _class_of_image(features, self.options.label_key, self.table.given)
             for other in found[1:]:
                 notice = f"left out. To export this key instead, give {argument('image_key')}"
                 self.notices.add_name(notice, other.key)
@@ -127,15 +134,18 @@ def _refuse_guess(images: FoundImages, given_shape: Shape | None) -> None:
         raise Invalid(f"{images.key!r} may be int16 or uint16, which differ here: {state_type}")
 
 
-def _class_of_image(features: Mapping[str, Any], key: str | None) -> StoredClass:
+def _class_of_image(
+    features: Mapping[str, Any], key: str | None, label_map: LabelMap | None
+) -> StoredClass:
     """The class under `key` or the usual keys, or else the class that all objects have."""
     its_key, classes = find_classes(features, key)
-    if classes:
-        # Several values that look one-hot may also be the labels of several objects.
-        if (count := max(len(classes), len(features[its_key]))) > 1:
-            raise Invalid(f"{its_key!r} has {count} values, but an image can have only one class")
-    elif not key:
-        classes = list(set(box_classes(parse_sample(features)[0].truth)))
+    if len(classes) > 1:
+        raise Invalid(
+            f"{its_key!r} has {len(classes)} values, but an image can have only one class"
+        )
+    if not (classes or key):
+        sample = with_ids_of_map(parse_sample(features)[0], label_map)
+        classes = list(set(box_classes(sample.truth)))
     if len(classes) != 1:
         found = f"objects of {len(classes)} classes" if classes else "no class"
         raise Invalid(
