@@ -119,6 +119,8 @@ def test_splits_whose_own_ids_differ_are_refused(output):
     first = detection.pack("coco", "one", output.format("train"))
     with pytest.raises(ValueError, match="Splits must agree"):
         detection.pack("coco", "two", output.format("val"))
+    with pytest.raises(ValueError, match="Splits must agree"):
+        detection.pack("coco", "two", output.format("val"), label_map={1: "cat"})
     for cure in ({"keep_ids": False}, {"label_map": first.label_map}):
         report = detection.pack("coco", "two", output.format("val"), overwrite=True, **cure)
         assert next(detection.read(report.paths)).truth.labels.tolist() == [2]

@@ -6,6 +6,7 @@ that is beside its output.
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -127,16 +128,7 @@ def choose_label_map(
         sources.append((f"the dataset {request.input}", own))
     known, origins = LabelMap._from_text(text, output.name), [output.name] if text else []
     for origin, labels in sources:
-        for label, name in labels.items():
-            if known.id_of(name) not in (None, label) or (
-                label in known and known.id_of(name) is None
-            ):
-                raise ValueError(
-                    f"{brief(name)} has id {label} in {origin}, which conflicts with "
-                    f"{' and '.join(origins)}. Splits must agree: give {argument('label_map')} "
-                    "with the ids for all of them, such as the label map that is already there. "
-                    "If these are different datasets, write to another folder."
-                )
+        _refuse_conflict(labels, origin, known, " and ".join(origins))
         if added := [item for item in labels._items() if item.id not in known]:
             text += "\n" * bool(text) + LabelMap._from_items(added)._text()
             known = LabelMap._from_text(text, output.name)
@@ -152,6 +144,25 @@ def choose_label_map(
     if request.keep_ids and own is not None:
         _refuse_renumbering(listing, labels)
     return labels, output.choose(text, extends_kept=True) if labels else None
+
+
+def _refuse_conflict(labels: LabelMap, origin: str, known: LabelMap, known_origin: str) -> None:
+    for label, name in labels.items():
+        its_label = known.id_of(name)
+        if its_label != label and (its_label is not None or label in known):
+            raise ValueError(
+                f"{brief(name)} has id {label} in {origin}, which conflicts with {known_origin}. "
+                f"Splits must agree: give {argument('label_map')} with the ids of the records "
+                "that are already there. If these are different datasets, write to another folder."
+            )
+
+
+def refuse_other_ids(given: LabelMap, outputs: Sequence[str]) -> None:
+    """Refuse a given label map that contradicts that of a split which was packed earlier."""
+    for other in set(other_splits(Path(outputs[0]))) - {Path(os.path.abspath(o)) for o in outputs}:
+        names = f"{other.name.partition('.')[0]}_{LABEL_MAP_NAME}", LABEL_MAP_NAME
+        if file := next(filter(Path.is_file, map(other.with_name, names)), None):
+            _refuse_conflict(given, "the given label map", LabelMap.load(file), str(file))
 
 
 def _refuse_renumbering(listing: Listing, labels: LabelMap) -> None:

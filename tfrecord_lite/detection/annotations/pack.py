@@ -30,6 +30,7 @@ from tfrecord_lite.detection.annotations.class_ids import (
     choose_label_map,
     dataset_ids,
     edit_classes,
+    refuse_other_ids,
 )
 from tfrecord_lite.detection.annotations.conversion import (
     BOX_FORMATS,
@@ -207,6 +208,8 @@ def pack(
     split_outputs = own_splits(listing, os.fspath(output), is_divided=splits is not None)
     outputs = output_names(output, fractions or split_outputs.values() or None)
     paths = [resolve_path(name, storage_options) for name in outputs]
+    if ids is not None:
+        refuse_other_ids(ids, outputs)
     beside = LabelMapOutput("pack", paths, given, append=append, overwrite=overwrite)
     labels, label_file = choose_label_map(
         _class_names(listing, notices), ids, listing, beside, request
