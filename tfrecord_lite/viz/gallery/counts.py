@@ -109,7 +109,7 @@ class Overview:
                 self._stats.add(scene.sample, image_classes=[(name, None) for name in names])
             except DecodeError as error:
                 self._stats_problem = f"The counts of classes and sizes end at {error}."
-        if scene.sample is not None and scene.sample.predictions is not None:
+        if scene.sample is not None:
             sample = with_ids_of_map(scene.sample, self._stats.names.label_map)
             self._evaluation_checks.add_sample(sample, scene.matching)
         return findings
