@@ -32,12 +32,23 @@ pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("ignore::UserWarnin
 )
 def test_both_refuse_or_neither(tmp_path, changes, label_map, reason):
     path = stored(tmp_path / "a", [record(n, classes(1, 2) | changes) for n in range(6)])
+    assert_both_agree(tmp_path, path, label_map, reason)
+
+
+@pytest.mark.parametrize(("inferred", "reason"), [(11, None), (4, "run on a part of the data")])
+def test_records_without_predictions(tmp_path, inferred, reason):
+    changes = [classes(1, 2) | (predictions() if n < inferred else {}) for n in range(12)]
+    path = stored(tmp_path / "a", [record(n, each) for n, each in enumerate(changes)])
+    assert_both_agree(tmp_path, path, None, reason, recall=inferred / 12)
+
+
+def assert_both_agree(tmp_path, path, label_map, reason, recall=1):
     viz.view(path, tmp_path / "page.html", label_map=label_map)
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     overview = json.loads(re.search('id="overview">(.*?)</script>', page)[1])
     assert overview["isScored"] == (reason is None)
     if reason is None:
-        assert detection.evaluate(path, label_map=label_map).map == pytest.approx(1)
+        assert detection.evaluate(path, label_map=label_map).mar100 == pytest.approx(recall)
     else:
         with pytest.raises(detection.EvaluationError, match=reason) as error:
             detection.evaluate(path, label_map=label_map)
