@@ -115,7 +115,7 @@ class CoordinateCheck:
             # Of explanations that are about as good, the earlier ones assume less.
             return next(cause for fit, cause in fits if fit >= 0.97 * best)
         outside = np.vstack([each.predicted[:, :2] >= each.size for each in self._images]).any(1)
-        if outside.sum() > _MAX_OUTSIDE_FRACTION * len(outside) + _FEW_OUTSIDE:
+        if outside.sum() > _MAX_OUTSIDE_FRACTION * outside.size + _FEW_OUTSIDE:
             return (
                 f"{outside.mean():.0%} of the best predictions lie wholly outside the image, as "
                 f"when they are for a resized input. {_TO_STORED}"
