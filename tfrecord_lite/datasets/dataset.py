@@ -17,7 +17,6 @@ from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.datasets.order.positions import (
     RecordNumbers,
     check_position,
-    concatenated,
     digest,
     picked,
     positions_in,
@@ -28,12 +27,13 @@ from tfrecord_lite.datasets.order.positions import (
 from tfrecord_lite.datasets.random_access import MemoryMaps, RecordIndex
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.reader import decode_rows, each_record
+from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.where.conditions import parse_conditions
 from tfrecord_lite.datasets.where.matcher import Matcher
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import RecordView, Source
 from tfrecord_lite.storage.urls import StorageOptions
 
 # The attributes that say which records a view has. All others say what its items are.
@@ -49,7 +49,7 @@ class _LastShuffle(NamedTuple):
     before: RecordNumbers
 
 
-class Dataset(Sequence[Any]):
+class Dataset(Sequence[Any], RecordView):
     """The records of a source as a sequence, with random access.
 
     `ds[7]` reads, verifies and decodes one record. Indexing with a slice, a list of positions or a
@@ -59,11 +59,14 @@ class Dataset(Sequence[Any]):
     `a + b` has the records of `a` and then those of `b`. Both must have the same schema and the
     same `map` functions, or it is a `ValueError`.
 
+    A view is also a source for `read`, `copy` and the other functions, unless it has a `map`.
+
     A dataset may be used from any thread or forked process. It can be pickled for worker processes
     that run the same version of this library.
 
     Args:
-        source: See `read_records`. The files must be seekable.
+        source: See `read_records`. The files must be seekable. Another `Dataset` gives the same
+            records, to read with this schema.
         schema: See `read`.
         cache_dir: A folder into which compressed files are inflated once. They require it.
         storage_options: See `read_records`.
@@ -97,13 +100,18 @@ class Dataset(Sequence[Any]):
             schema = dict(schema) if isinstance(schema, Mapping) else list(schema)
         self._schema = schema
         cache = None if cache_dir is None else os.path.abspath(os.path.expanduser(cache_dir))
-        self._index = RecordIndex(find_files(source, storage_options), cache)
+        files = find_source(source, storage_options)
+        if not isinstance(files, ViewFiles):
+            index = RecordIndex(files, cache)
+            files = ViewFiles(index, range(len(index)))
+        self._index, self._selection = files.records, files.numbers
         self._start_decoding()
-        self._selection: RecordNumbers = range(len(self._index))
         self._functions: tuple[Callable[[Any], Any], ...] = ()
         # The last `shard` and `shuffle` calls behind this view, for the PyTorch adapters.
-        self._shard: tuple[int, int] | None = None
-        self._last_shuffle: _LastShuffle | None = None
+        self._shard = files.shard
+        self._last_shuffle: _LastShuffle | None = (
+            source._last_shuffle if isinstance(source, Dataset) else None
+        )
 
     def __len__(self) -> int:
         return len(self._selection)
@@ -130,19 +138,14 @@ class Dataset(Sequence[Any]):
         if not isinstance(other, Dataset):
             return NotImplemented
         self._check_same_items(other)
-        if other._index is self._index:
-            index, shift = self._index, 0
-        else:
-            index, shift = self._index.followed_by(other._index), len(self._index)
-        # What is already one rank's part must not be divided among the ranks again.
-        shards = {self._shard, other._shard} - {None}
+        files = self._stored().followed_by(other._stored())
         both = self._with(
-            _index=index,
-            _shard=shards.pop() if len(shards) == 1 else None,
+            _index=files.records,
+            _shard=files.shard,
             _last_shuffle=self._last_shuffle or other._last_shuffle,
         )
         both._start_decoding()
-        return both._view(concatenated(self._selection, other._selection, shift))
+        return both._view(files.numbers)
 
     def __repr__(self) -> str:
         files = self._index.files
@@ -155,6 +158,18 @@ class Dataset(Sequence[Any]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._start_decoding()
+
+    def _stored(self) -> ViewFiles:
+        return ViewFiles(self._index, self._selection, self._shard)
+
+    def _view_files(self) -> ViewFiles:
+        if self._functions:
+            raise TypeError(
+                "this Dataset has a map, but records are read here as they are stored, so the "
+                "function would be ignored. Give the view from before the map. To store changed "
+                "records, use `tfrecord_lite.copy(view, path, map=function)`."
+            )
+        return self._stored()
 
     def _start_decoding(self) -> None:
         index = self._index

@@ -40,6 +40,7 @@ from tfrecord_lite.framing.checksums import (
     length_in,
     payload_matches,
 )
+from tfrecord_lite.framing.scanner import too_large_error
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 
 Ranges: TypeAlias = list[bytes] | list[memoryview]
@@ -118,10 +119,15 @@ class RecordIndex:
 
     def record(self, number: int) -> tuple[bytes, str, int]:
         """A record's payload, the name of its file, and its index in that file."""
+        file, index, start, end = self._place(number)
+        return file.payload(index, start, end), file.name, index
+
+    def _place(self, number: int) -> tuple[IndexedFile, int, int, int]:
+        """A record's file, its index there, and the offsets of its start and end."""
         file_number = bisect_right(self._firsts, number) - 1
         file, first, bound = self.files[file_number], self._firsts[file_number], self._bounds.item
         start, end = bound(number) - bound(first), bound(number + 1) - bound(first)
-        return file.payload(number - first, start, end), file.name, number - first
+        return file, number - first, start, end
 
     def uses_maps(self, selection: RecordNumbers) -> bool:
         """Whether `blocks` uses memory maps, and so must run in the consumer's thread."""
@@ -141,39 +147,78 @@ class RecordIndex:
         """
         maps = MemoryMaps()
         read = maps.read if self.uses_maps(selection) else read_merged
-        max_records = max(_BLOCK_RECORDS // batch_size, 1) * batch_size
-        max_bytes = _FIRST_BLOCK_BYTES
         try:
-            # Sizes are looked up for several blocks at a time.
-            for start in range(0, len(selection), 8 * max_records):
-                numbers = as_array(selection[start : start + 8 * max_records])
-                totals = offsets_of(self._bounds[numbers + 1] - self._bounds[numbers])
-                done = 0
-                while done < len(numbers):
-                    fitting = int(totals.searchsorted(totals[done] + max_bytes)) - done
-                    count = min(-(-fitting // batch_size) * batch_size, max_records)
-                    size = totals[min(done + count, len(numbers))] - totals[done]
-                    if self._is_local and size > 2 * _BLOCK_BYTES:
-                        count = min(fitting, count)
-                    yield from self._read_until_error(numbers[done : done + count], read)
-                    done, max_bytes = done + count, min(max_bytes * 4, _BLOCK_BYTES)
+            for numbers in self._groups(selection, batch_size):
+                yield from self._read_until_error(numbers, read)
         finally:
             maps.release()
+
+    def events(
+        self, selection: RecordNumbers, max_record_bytes: int
+    ) -> Iterator[Block | CorruptRecordError]:
+        """Like `blocks`, but for any thread, and a damaged record's error is yielded."""
+        for numbers in self._groups(selection, 1):
+            lengths = self.sizes(numbers) - FRAME_BYTES
+            too_large = np.flatnonzero(lengths > max_record_bytes)
+            if len(allowed := numbers[: too_large[0]] if len(too_large) else numbers):
+                yield from self._read(allowed, read_merged)
+            if len(too_large):
+                file, index, start, end = self._place(int(numbers[too_large[0]]))
+                raise too_large_error(
+                    file.name, index, start, end - start - FRAME_BYTES, max_record_bytes
+                )
+
+    def sizes(self, selection: RecordNumbers) -> Positions:
+        """The bytes that each selected record takes in its file."""
+        numbers = as_array(selection)
+        return self._bounds[numbers + 1] - self._bounds[numbers]
+
+    def _groups(self, selection: RecordNumbers, batch_size: int) -> Iterator[Positions]:
+        """The selection, cut into the records of one block each."""
+        max_records = max(_BLOCK_RECORDS // batch_size, 1) * batch_size
+        max_bytes = _FIRST_BLOCK_BYTES
+        # Sizes are looked up for several blocks at a time.
+        for start in range(0, len(selection), 8 * max_records):
+            numbers = as_array(selection[start : start + 8 * max_records])
+            totals = offsets_of(self.sizes(numbers))
+            done = 0
+            while done < len(numbers):
+                fitting = int(totals.searchsorted(totals[done] + max_bytes)) - done
+                count = min(-(-fitting // batch_size) * batch_size, max_records)
+                size = totals[min(done + count, len(numbers))] - totals[done]
+                if self._is_local and size > 2 * _BLOCK_BYTES:
+                    count = min(fitting, count)
+                yield numbers[done : done + count]
+                done, max_bytes = done + count, min(max_bytes * 4, _BLOCK_BYTES)
 
     def _benefits_from_maps(self) -> bool:
         """True for small records in local files."""
         return self._is_local and self._bounds.item(-1) <= len(self) * LocalFile.seek_bytes
 
     def _read_until_error(self, numbers: Positions, read: ReadRanges) -> Iterator[Block]:
+        for event in self._read(numbers, read):
+            if not isinstance(event, Block):
+                raise event
+            yield event
+
+    def _read(self, numbers: Positions, read: ReadRanges) -> Iterator[Block | CorruptRecordError]:
         if len(numbers) == 1:
-            payload, name, index = self.record(int(numbers[0]))
-            yield Block.from_file(Payloads.of([payload]), name, index)
+            file, index, start, end = self._place(int(numbers[0]))
+            try:
+                payload = file.payload(index, start, end)
+            except CorruptRecordError as error:
+                # The records of a replaced file are not damaged, so they must not be skipped.
+                if file.is_replaced():
+                    raise
+                yield error.with_traceback(None)
+            else:
+                yield Block.from_file(Payloads.of([payload]), file.name, index)
         elif block := self._gather(numbers, read):
             yield block
         else:
-            # Bisect to the first bad record. Reading that one alone raises the precise error.
+            # Bisect to each bad record. Reading that one alone gives the precise error.
             for half in np.array_split(numbers, 2):
-                yield from self._read_until_error(half, read)
+                yield from self._read(half, read)
 
     def _gather(self, wanted: Positions, read: ReadRanges) -> Block | None:
         """Copy the records into one buffer and verify them together. None if any is bad."""
@@ -215,13 +260,17 @@ class IndexedFile:
     """One file of a `RecordIndex`.
 
     Attributes:
-        name: The name of the user's file.
+        original: The user's file.
+        name: Its name.
         plain: The file to read from, which is the user's file or its inflated copy.
         checksums: Those of a few records of a local file, spread from its first to its last.
     """
 
-    def __init__(self, name: str, plain: RecordFile, bounds: Positions, advice: str) -> None:
-        self.name = name
+    def __init__(
+        self, original: RecordFile, plain: RecordFile, bounds: Positions, advice: str
+    ) -> None:
+        self.original = original
+        self.name = original.name
         self.plain = plain
         self._advice = advice
         # A new file with records of the same sizes would pass every check, so a few checksums are
@@ -283,7 +332,7 @@ def _open(file: RecordFile, cache_dir: str | None) -> tuple[IndexedFile, RecordB
         advice = "Fetch the file again if you can, or run `tfrecord-lite repair`."
         if found.trusted_index:
             advice += f" If `tfrecord-lite verify` finds no damage, delete {found.trusted_index}."
-        return IndexedFile(file.name, file, found.bounds, advice), found
+        return IndexedFile(file, file, found.bounds, advice), found
     if cache_dir is None:
         raise ValueError(
             f"{file.name} is {compression}-compressed, which allows no random access. Give "
@@ -293,7 +342,7 @@ def _open(file: RecordFile, cache_dir: str | None) -> tuple[IndexedFile, RecordB
         )
     copy, bounds = cached_copy(file, cache_dir)
     advice = f"If `tfrecord-lite verify` finds no damage, delete the inflated copy {copy.path}."
-    return IndexedFile(file.name, copy, bounds, advice), RecordBounds(bounds)
+    return IndexedFile(file, copy, bounds, advice), RecordBounds(bounds)
 
 
 def _threads_for(files: list[RecordFile]) -> int:

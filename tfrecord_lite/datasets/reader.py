@@ -2,7 +2,8 @@
 
 A record's way from disk to array:
 
-1. `storage/sources.py` turns the source into a list of files.
+1. `storage/sources.py` turns the source into a list of files. For a `Dataset`, `views.py`
+   does, and the records are then fetched by number and not scanned.
 2. `RecordReader` scans them with `framing/scanner.py`, into blocks of verified payloads. With
    `shard` or `shuffle`, `order/` divides and reorders the records. With `where`, `where/`
    tests them.
@@ -41,6 +42,7 @@ from tfrecord_lite.datasets.read_options import (
     RecordStart,
 )
 from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.datasets.where.matcher import Matcher
 from tfrecord_lite.errors import DecodeError
@@ -49,7 +51,7 @@ from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES
 from tfrecord_lite.storage.files import LocalFile, take_fingerprints
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
 MessageT = TypeVar("MessageT", bound=Message)
@@ -75,6 +77,8 @@ def read_records(
 
     Args:
         source: A path, glob, folder, `name@10`, URL or binary stream, or a list of these.
+            It may also be a `Dataset` or a view of one, other than `map`. That gives the view's
+            records as they are stored, in its order.
         where: A condition such as `"label = 3"`, or a list of conditions that must all hold. Only
             the records that match are given. Its keys need not be in any schema.
         compression: `"gzip"`, `"zlib"` or None. `"auto"` detects it from each file's content.
@@ -249,7 +253,7 @@ def count(
     options = ReadOptions(
         compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
     )
-    files = find_files(source, storage_options, inspecting=True)
+    files = find_source(source, storage_options, inspecting=True)
     reader = RecordReader(files, options, selection=Selection(where))
     return reader.count()
 
@@ -272,7 +276,9 @@ class RecordReader:
     `selection` and then `edits` to them. The other methods give the same records in other forms.
 
     Attributes:
-        files: All files of the source, including those that `shard` assigns to other ranks.
+        files: All files of the source, including those that `shard` assigns to other ranks. For a
+            view, they are `ViewFiles`.
+        is_whole_source: Whether `shard` and the view, if any, leave out no record of the files.
         options: How each file is scanned.
         is_repeatable: Whether the source can be read more than once.
     """
@@ -290,12 +296,17 @@ class RecordReader:
         self._selection = selection or Selection()
         self._edits = edits
         self._rank, world = options.shard or (0, 1)
-        self._is_whole_source = world == 1
         self.options = options
-        self.files = find_files(source, options.storage_options)
+        self.files = find_source(source, options.storage_options)
         self.is_repeatable = all(file.is_repeatable for file in self.files)
+        self.is_whole_source = world == 1
         self.search = KeySearch.of_files(self.files, options)
-        self._shuffled = None
+        self._shuffled = self._view = None
+        if isinstance(self.files, ViewFiles):
+            self._view = self.files.arranged(options)
+            self.is_whole_source &= self.files.is_whole()
+            self.search = self.files.search(options)
+            return
         if options.shuffle:
             self._shuffled = ShuffledPass(self.files, options, options.shuffle, may_stop=may_stop)
             self._shards = self._shuffled.shards
@@ -307,6 +318,8 @@ class RecordReader:
         self, block_bytes: int = BLOCK_BYTES, start: _Start = _SOURCE_START
     ) -> Iterator[Event]:
         """Blocks of valid records, and the errors between them. `on_corrupt` is not applied."""
+        if self._view is not None:
+            return self._view.events(self.options, start.skipped)
         if self._shuffled:
             return self._shuffled.events()
         return chain.from_iterable(
@@ -320,13 +333,13 @@ class RecordReader:
         if selection.conditions:
             matcher = Matcher(selection.conditions, self.search)
             blocks = selection.cut_matches(
-                matcher, self._matches(matcher), is_whole_source=self._is_whole_source
+                matcher, self._matches(matcher), is_whole_source=self.is_whole_source
             )
         else:
             start = self._start_from_indexes(selection.start)
             blocks = selection.cut(self._valid_blocks(start), start.skipped)
         if self._edits:
-            is_whole_source = selection.is_everything and self._is_whole_source
+            is_whole_source = selection.is_everything and self.is_whole_source
             blocks = self._edits.apply(blocks, is_whole_source=is_whole_source, search=self.search)
         yield from blocks
 
@@ -342,7 +355,7 @@ class RecordReader:
             return sum(map(len, self.blocks()))
         matcher = Matcher(self._selection.conditions, self.search)
         total = sum(int(np.count_nonzero(mask)) for _, mask in self._matches(matcher))
-        matcher.finish(is_whole_source=self._is_whole_source)
+        matcher.finish(is_whole_source=self.is_whole_source)
         return total
 
     def records(self) -> Iterator[tuple[bytes, str, int]]:
@@ -381,7 +394,9 @@ class RecordReader:
         """The nearest point to record number `wanted` that the files' indexes lead to."""
         # An index also counts damaged records, and those of other ranks.
         is_plain = self.options.on_corrupt == "raise" and self.options.compression in ("auto", None)
-        if self.options.shuffle or not (is_plain and self._is_whole_source):
+        if self._view is not None:
+            return _Start(0, FILE_START, min(wanted, len(self._view.numbers)) if is_plain else 0)
+        if self.options.shuffle or not (is_plain and self.is_whole_source):
             return _SOURCE_START
         skipped = 0
         for number, file in enumerate(self.files):
@@ -395,7 +410,8 @@ class RecordReader:
     def _decoding_block_bytes(self) -> int:
         """A block holds few large records, so a larger block spreads the decoder's fixed costs."""
         first, first_length = self.files[0], 0
-        if self.is_repeatable and isinstance(first, LocalFile) and not self.options.shuffle:
+        is_scanned_in_order = self._view is None and not self.options.shuffle
+        if self.is_repeatable and isinstance(first, LocalFile) and is_scanned_in_order:
             first_length = first.first_length() or 0
         return 2 * BLOCK_BYTES if first_length >= LARGE_RECORD_BYTES else BLOCK_BYTES
 
@@ -413,7 +429,7 @@ class RecordReader:
         if not self.is_repeatable:
             return False
         is_local = all(isinstance(file, LocalFile) for file in self.files)
-        return not is_local or self.files[0].compression() is not None
+        return not is_local or (self._view is None and self.files[0].compression() is not None)
 
     def _restartable(
         self, block_bytes: int, start: _Start = _SOURCE_START
@@ -423,7 +439,7 @@ class RecordReader:
 
         def make_events() -> Iterator[Event]:
             nonlocal has_started
-            for file in self.files:
+            for file in self.files if self._view is None else ():
                 if has_started and isinstance(file, LocalFile) and file.has_grown():
                     raise OSError(
                         f"a forked process cannot go on reading, because {file.name} has grown "

@@ -131,14 +131,8 @@ class _Scanner:
         return block
 
     def _too_large(self, length: int) -> RecordTooLargeError:
-        return RecordTooLargeError(
-            f"{location(self._path, self._index, self._offset)}: the header claims "
-            f"{length:,} bytes, but the limit is {self._max_record_bytes:,}. "
-            f"Increase {argument('max_record_bytes')} if you expect records of that size.",
-            path=self._path,
-            index=self._index,
-            offset=self._offset,
-            length=length,
+        return too_large_error(
+            self._path, self._index, self._offset, length, self._max_record_bytes
         )
 
 
@@ -153,3 +147,16 @@ def hop(buffer: memoryview, position: int, stop: int) -> list[int]:
         append(position)
         position += unpack(buffer, position)[0] + FRAME_BYTES
     return bounds
+
+
+def too_large_error(
+    path: str, index: int, offset: int, length: int, limit: int
+) -> RecordTooLargeError:
+    return RecordTooLargeError(
+        f"{location(path, index, offset)}: the header claims {length:,} bytes, but the limit is "
+        f"{limit:,}. Increase {argument('max_record_bytes')} if you expect records of that size.",
+        path=path,
+        index=index,
+        offset=offset,
+        length=length,
+    )

@@ -37,7 +37,15 @@ from tfrecord_lite.storage.shards import (
 )
 from tfrecord_lite.storage.urls import StorageOptions, is_url
 
-_OneSource: TypeAlias = str | os.PathLike[str] | IO[bytes] | RecordFile
+
+class RecordView:
+    """A source that has chosen records of its files, as a `Dataset` has. See `datasets/views`."""
+
+    def _view_files(self) -> Any:
+        raise NotImplementedError
+
+
+_OneSource: TypeAlias = str | os.PathLike[str] | IO[bytes] | RecordFile | RecordView
 Source: TypeAlias = _OneSource | Iterable[_OneSource]
 
 _SHARD_SET = re.compile(r"(.*)@(\d{1,9})(\.[^/\\]*)?", re.ASCII | re.DOTALL)
@@ -146,6 +154,11 @@ def _identities_of_stream(stream: Any) -> set[Hashable]:
 
 
 def _find_entries(source: Source, storage_options: StorageOptions) -> list[_Found]:
+    if isinstance(source, RecordView):
+        raise TypeError(
+            "whole files are needed here, so a Dataset cannot be the source or a part of it. Give "
+            "its files, or first write its records with `tfrecord_lite.copy(dataset, path)`."
+        )
     if isinstance(source, RecordFile):
         return [_Found([source])]
     if isinstance(source, str | os.PathLike) or is_opened_by_fsspec(source):
