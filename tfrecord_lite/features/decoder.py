@@ -203,7 +203,7 @@ class Decoder:
     def batch(self, payloads: Payloads, table: Table | None = None) -> dict[str, Any]:
         try:
             table = table or read_table(payloads, self._wanted)
-            self._note_keys(table.context_keys, table.list_keys)
+            self.note_keys(table.context_keys, table.list_keys)
             return self._columns(table, payloads)
         except _BAD_RECORD_ERRORS as error:
             cause = error
@@ -236,7 +236,7 @@ class Decoder:
         for _ in _each_row(self.record, payloads):
             pass
 
-    def _note_keys(self, *sections: Collection[str]) -> None:
+    def note_keys(self, *sections: Collection[str]) -> None:
         if not self._unseen:
             return
         new: set[str] = set()
@@ -316,7 +316,7 @@ class _UntypedDecoder(Decoder):
     def record(self, payload: bytes) -> dict[str, Any]:
         message = parse_example(payload, self._wanted)
         context, lists = message.context.feature, message.feature_lists.feature_list
-        self._note_keys(context, lists)
+        self.note_keys(context, lists)
         record: dict[str, Any] = {}
         for key in sorted({*context, *lists}) if self._names is None else self._names:
             if key in context:
@@ -331,7 +331,7 @@ class _UntypedDecoder(Decoder):
         table = read_table(payloads, self._wanted, sparse=False)
         if table.context.keys() & table.lists.keys():
             return None
-        self._note_keys(table.context_keys, table.list_keys)
+        self.note_keys(table.context_keys, table.list_keys)
         return convert.untyped_rows(table, self._keys_in(table))
 
     def _columns(self, table: Table, payloads: Payloads) -> dict[str, Any]:
@@ -377,7 +377,7 @@ class _TypedDecoder(Decoder):
 
     def record(self, payload: bytes) -> dict[str, Any]:
         message = parse_example(payload, self._wanted)
-        self._note_keys(message.context.feature, message.feature_lists.feature_list)
+        self.note_keys(message.context.feature, message.feature_lists.feature_list)
         record = {}
         for field in self._fields:
             try:
@@ -421,7 +421,7 @@ class _TypedDecoder(Decoder):
         if not self.can_slice_batches or not self._fields:
             return None
         table = read_table(payloads, self._wanted)
-        self._note_keys(table.context_keys, table.list_keys)
+        self.note_keys(table.context_keys, table.list_keys)
         columns = self._columns(table, payloads)
         rows = zip(
             *(convert.typed_rows(field, columns[field.name]) for field in self._fields), strict=True

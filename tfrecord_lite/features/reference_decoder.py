@@ -70,9 +70,9 @@ def _parse_wanted_values(payload: bytes, wanted: Collection[str]) -> SequenceExa
     message = SequenceExample()
     maps: dict[int, Any] = {1: message.context.feature, 2: message.feature_lists.feature_list}
     for number, entries in maps.items():
-        for entry in _fields(b"".join(_fields(payload, number)), 1):
+        for entry in delimited_fields(b"".join(delimited_fields(payload, number)), 1):
             try:
-                key = b"".join(_fields(entry, 1)[-1:]).decode()
+                key = b"".join(delimited_fields(entry, 1)[-1:]).decode()
             except UnicodeDecodeError:
                 raise DecodeError("a key is not UTF-8") from None
             value = entries.get_or_create(key)
@@ -81,7 +81,7 @@ def _parse_wanted_values(payload: bytes, wanted: Collection[str]) -> SequenceExa
     return message
 
 
-def _fields(data: bytes, number: int) -> list[bytes]:
+def delimited_fields(data: bytes, number: int) -> list[bytes]:
     """The content of a message's length-delimited fields of this number, left unparsed."""
     fields = unknown_field_list(parse_as(Empty, data))
     return [f.data for f in fields if (f.field_number, f.wire_type) == (number, _LENGTH_DELIMITED)]

@@ -43,7 +43,7 @@ def assemble(context: Mapping[str, Packed], lists: Mapping[str, Iterable[Packed]
     except (TypeError, AttributeError):
         key = next(key for key in [*context, *lists] if not isinstance(key, str))
         raise EncodeError(f"a key must be text, not {type(key).__name__}", key=key) from None
-    return _payload(fragments, steps)
+    return join_entries(fragments, steps)
 
 
 def assemble_columns(
@@ -63,15 +63,15 @@ def assemble_columns(
     fragments += _take_sparse(sparse, size)
     rows = _rows_of(fragments) if fragments else repeat((), size)
     if not lists:
-        return [*map(_payload, rows)]
+        return [*map(join_entries, rows)]
     steps_entries = [
         [b"" if steps is None else _steps_entry(key, steps) for steps in lists[key]]
         for key in sorted(lists)
     ]
-    return [*map(_payload, rows, zip(*steps_entries, strict=True))]
+    return [*map(join_entries, rows, zip(*steps_entries, strict=True))]
 
 
-def _payload(context: Sequence[bytes], lists: Sequence[bytes] = ()) -> bytes:
+def join_entries(context: Sequence[bytes], lists: Sequence[bytes] = ()) -> bytes:
     size = sum(map(len, context))
     fragments = [value_header(size), *context] if size else []
     if lists and (size := sum(map(len, lists))):
