@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from tfrecord_lite.datasets.splits import (
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.errors import argument
+from tfrecord_lite.features.decoder import Schema
 from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
@@ -40,6 +41,7 @@ from tfrecord_lite.storage.paths import resolve_path
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.spool import check_temp_dir, scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions
+from tfrecord_lite.tools.copy.mapping import MapFunction, Mapper
 from tfrecord_lite.tools.copy.stratify import Strata
 from tfrecord_lite.tools.sorting import MEMORY_BYTES, SortChunk, Sorter, check_memory
 
@@ -52,6 +54,10 @@ def copy(
     start: int = 0,
     limit: int | None = None,
     sample_size: int | None = None,
+    map: MapFunction | None = None,
+    schema: Schema = None,
+    output_schema: Mapping[str, Any] | None = None,
+    workers: int = 0,
     keep: KeyPatterns = None,
     drop: KeyPatterns = None,
     rename: Mapping[str, str] | None = None,
@@ -71,9 +77,9 @@ def copy(
     storage_options: StorageOptions = None,
     progress: bool = False,
 ) -> list[Written]:
-    """Select, edit, merge, reshard, recompress, shuffle or split records.
+    """Select, transform, merge, reshard, recompress, shuffle or split records.
 
-    Payloads are verified, and copied byte for byte unless one of their keys is removed or renamed.
+    Payloads are verified, and copied byte for byte unless one of their keys is changed.
     If anything fails, nothing is written.
 
     Args:
@@ -84,6 +90,13 @@ def copy(
         start: Of those, skip this many. An index is used to get there, if there is one.
         limit: Of those, take at most this many.
         sample_size: Of those, take this many at random. They stay in their order.
+        map: A function that takes each selected record, and returns a dict of the keys to add or
+            replace, or None to drop the record. Other keys keep their bytes. Key edits and splits
+            apply to its result.
+        schema: What `map` is given, as in `read`. The default is all keys.
+        output_schema: Specs for the keys that `map` returns. See `Writer`.
+        workers: How many processes run `map`, which must then be picklable. With 0, the caller
+            does. It does not affect the output.
         keep: Keep only these keys: a list, or text with commas. `*` stands for any text.
         drop: Remove these keys, given in the same way.
         rename: A dict from old key to new key. Every other argument takes the old key.
@@ -110,6 +123,8 @@ def copy(
             a key is in no record, or a new name is in use.
         FileExistsError: An output exists, or an old split would stay beside the new ones.
         DecodeError: A key is named, and a payload is not an Example.
+        RuntimeError: `map` raises an error, or a worker dies. The message names the record.
+        EncodeError: A value that `map` returns cannot be stored.
         CorruptRecordError: An input is damaged, and `on_corrupt` is `"raise"`.
 
     Example:
@@ -125,6 +140,9 @@ def copy(
     if stratify is not None and fractions is None:
         raise ValueError(f"{argument('stratify')} needs {argument('splits')}")
     strata = None if stratify is None else Strata(stratify)
+    if map is None and (schema is not None or output_schema is not None or workers):
+        raise ValueError("schema=, output_schema= and workers= need map=")
+    mapper = None if map is None else Mapper(map, schema, output_schema, workers)
     edits = KeyEdits(keep=keep, drop=drop, rename=rename)
     selection = Selection(
         where, start=start, limit=limit, sample_size=sample_size, seed=seed, scratch=scratch
@@ -139,9 +157,14 @@ def copy(
     assign = None
     if fractions is not None:
         assign = partial(strata.assign if strata else assign_splits, fractions, seed)
-    job = _Copy(reader, edits, selection.is_everything, assign, strata, seed, progress)
-    assigned = job.shuffled(Sorter(memory_bytes, scratch)) if shuffle else job.in_order(scratch)
-    return write_assigned(output, fractions, assigned, writing, inputs=reader.files)
+    with ExitStack() as stack:
+        mapped = None
+        if mapper:
+            mapped = mapper.apply(reader.blocks(), search=reader.search, progress=progress)
+            stack.enter_context(closing(mapped))
+        job = _Copy(reader, edits, selection.is_everything, assign, strata, seed, progress, mapped)
+        assigned = job.shuffled(Sorter(memory_bytes, scratch)) if shuffle else job.in_order(scratch)
+        return write_assigned(output, fractions, assigned, writing, inputs=reader.files)
 
 
 class _Copy(NamedTuple):
@@ -154,24 +177,26 @@ class _Copy(NamedTuple):
     strata: Strata | None
     seed: int
     progress: bool
+    # The records after `map`. They are made only once, and have a progress bar of their own.
+    mapped: Iterator[Block] | None
 
     def in_order(self, scratch: str | None) -> AssignedPayloads:
         """Splits are decided once all records are known. So they are read twice, or saved."""
-        if self.assign and self.reader.is_repeatable:
+        if self.assign and self.reader.is_repeatable and not self.mapped:
             # Damage that is skipped is reported once, by the pass that copies.
             blocks = self._observed(self.reader.without_damage_reports().blocks())
             total = sum(map(len, with_progress(blocks, shown=self.progress, label="counting")))
             blocks = self._edited(self.reader.blocks(), "copying", total)
         else:
             total, label = None, "reading" if self.assign else "copying"
-            blocks = self._edited(self._observed(self.reader.blocks()), label)
+            blocks = self._edited(self._observed(self._blocks()), label)
         yield from assign_in_order(each_payload(blocks), self.assign, total, scratch)
 
     def shuffled(self, sorter: Sorter) -> AssignedPayloads:
         """Sorting by random 64-bit keys gives a uniform shuffle."""
         keys = SplitMix64("copy", self.seed)
         with sorter:
-            for block in self._edited(self._observed(self.reader.blocks()), "reading"):
+            for block in self._edited(self._observed(self._blocks()), "reading"):
                 numbers = np.arange(sorter.records, sorter.records + len(block))
                 payloads = object_array(block.payloads.tolist())
                 sorter.add(SortChunk(keys.take(len(block)), numbers, payloads))
@@ -184,13 +209,16 @@ class _Copy(NamedTuple):
                 for number, payload in bar:
                     yield (0 if split_of is None else split_of[number]), payload
 
+    def _blocks(self) -> Iterator[Block]:
+        return self.mapped or self.reader.blocks()
+
     def _observed(self, blocks: Iterator[Block]) -> Iterator[Block]:
         return self.strata.observe(blocks) if self.strata else blocks
 
     def _edited(
         self, blocks: Iterator[Block], label: str, total: int | None = None
     ) -> Iterator[Block]:
-        edited = self.edits.apply(
-            blocks, is_whole_source=self.is_whole_source, search=self.reader.search
-        )
-        return with_progress(edited, shown=self.progress, label=label, total=total)
+        is_whole = self.is_whole_source and not self.mapped
+        edited = self.edits.apply(blocks, is_whole_source=is_whole, search=self.reader.search)
+        shown = self.progress and not self.mapped
+        return with_progress(edited, shown=shown, label=label, total=total)

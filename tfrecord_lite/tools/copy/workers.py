@@ -59,7 +59,7 @@ class Workers:
         self._pool = ProcessPoolExecutor(count, initializer=_start, initargs=(job, self._status))
         # The pool has no public way to stop a worker, or to tell which one died.
         self._processes = self._pool._processes
-        self._call_queue: Any = self._pool._call_queue
+        self._call_queue = self._pool._call_queue  # type: ignore[attr-defined]
 
     def __enter__(self) -> Workers:
         return self
