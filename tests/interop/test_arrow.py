@@ -181,8 +181,7 @@ def test_a_dataset_view_is_read_in_its_own_order(source):
     assert arrow.read(typed[:0]).read_all().num_rows == 0
     with pytest.raises(TypeError, match="after map"):
         arrow.read(view.map(len))
-    with pytest.raises(TypeError, match="do not apply to a Dataset"):
-        arrow.read(view, shard=(0, 2))
+    assert arrow.read(view, shard=(0, 2)).read_all().to_pylist() == expected[::2]
 
 
 def test_a_spec_without_one_type_is_refused(source):

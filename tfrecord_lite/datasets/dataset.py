@@ -165,9 +165,9 @@ class Dataset(Sequence[Any], RecordView):
     def _view_files(self) -> ViewFiles:
         if self._functions:
             raise TypeError(
-                "this Dataset has a map, but records are read here as they are stored, so the "
-                "function would be ignored. Give the view from before the map. To store changed "
-                "records, use `tfrecord_lite.copy(view, path, map=function)`."
+                "records are read here as they are stored, but after map the items of a Dataset "
+                "are something else. Give the view from before the map. To store changed records, "
+                "use `tfrecord_lite.copy(view, path, map=function)`."
             )
         return self._stored()
 
@@ -430,7 +430,6 @@ class DatasetInternals:
 
     Attributes:
         schema: The schema that the dataset was made with.
-        has_own_items: Whether `map` or a subclass makes the items, and not the schema alone.
         has_columns: Whether a batch is a dict of columns, rather than a list of items.
         seed_and_epoch: Those of the last `shuffle` call behind the view, or else zeros.
         shard: The `(rank, world)` of the last `shard` call behind the view, or None.
@@ -439,7 +438,6 @@ class DatasetInternals:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self.schema = dataset._schema
-        self.has_own_items = bool(dataset._functions) or dataset._overrides_decode
         self.has_columns = dataset._has_columns
         last = dataset._last_shuffle
         self.seed_and_epoch = (last.seed, last.epoch) if last else (0, 0)

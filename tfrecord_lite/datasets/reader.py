@@ -319,7 +319,7 @@ class RecordReader:
     ) -> Iterator[Event]:
         """Blocks of valid records, and the errors between them. `on_corrupt` is not applied."""
         if self._view is not None:
-            return self._view.events(self.options, start.skipped)
+            return self._view.between(start.skipped).events(self.options)
         if self._shuffled:
             return self._shuffled.events()
         return chain.from_iterable(

@@ -63,11 +63,13 @@ class ViewFiles(list[RecordFile], RecordView):
             return len(self.numbers) == total
         return len(np.unique(self.numbers)) == total
 
-    def events(
-        self, options: ReadOptions, start: int = 0, end: int | None = None
-    ) -> Iterator[Event]:
-        """Blocks of the records between two positions, and an error for each damaged one."""
-        return self.records.events(self.numbers[start:end], options.max_record_bytes)
+    def between(self, start: int, end: int | None = None) -> ViewFiles:
+        """The view from one of its positions up to another."""
+        return ViewFiles(self.records, self.numbers[start:end], self.shard)
+
+    def events(self, options: ReadOptions) -> Iterator[Event]:
+        """Blocks of the view's records, and an error for each damaged one."""
+        return self.records.events(self.numbers, options.max_record_bytes)
 
     def search(self, options: ReadOptions) -> KeySearch:
         """A key is no typo if any record of the files has it, even one outside the view."""

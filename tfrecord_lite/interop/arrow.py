@@ -7,11 +7,12 @@ from typing import Any
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
-from tfrecord_lite.datasets.missing_keys import KeySearch, report
+from tfrecord_lite.datasets.missing_keys import report
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.datasets.writer import write as write_records
 from tfrecord_lite.features.decoder import decoder_for
@@ -19,16 +20,16 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.tables import require_pyarrow
 from tfrecord_lite.interop.tables.pack import MAX_ROWS
-from tfrecord_lite.interop.tables.profiled_records import ProfiledRecords, profile_files
+from tfrecord_lite.interop.tables.profiled_records import profile_files
 from tfrecord_lite.storage.paths import OutputPath
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
 __all__ = ["read", "write"]
 
 
 def read(
-    source: Source | Dataset,
+    source: Source,
     schema: Mapping[str, Any] | Collection[str] | None = None,
     *,
     batch_size: int = MAX_ROWS,
@@ -46,12 +47,12 @@ def read(
     them, to find each column's type.
 
     Args:
-        source: See `read_records`. It may also be a `Dataset`, or a view of one other than `map`.
+        source: See `read_records`.
         schema: A dict from key to spec, or a list of the keys to select. The default is the schema
-            of the `Dataset`, or else all keys.
+            of a `Dataset`, or else all keys.
         batch_size: The most rows in one batch.
         where, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
-            `read_records`. They do not apply to a `Dataset`.
+            `read_records`.
 
     Returns:
         A `pyarrow.RecordBatchReader`, which can be read once.
@@ -59,7 +60,7 @@ def read(
     Raises:
         CorruptRecordError: A record is damaged.
         DecodeError: A record is not an Example, or does not match the schema.
-        TypeError: A spec has no Arrow type, or the items of the `Dataset` are not its records.
+        TypeError: A spec has no Arrow type, or the `Dataset` has a `map`.
 
     Example:
         frame = arrow.read("train.tfrecord").read_pandas(types_mapper=pandas.ArrowDtype)
@@ -75,33 +76,22 @@ def read(
     options = ReadOptions(
         compression, on_corrupt, max_record_bytes, storage_options, shuffle, shard
     )
-    if isinstance(source, Dataset):
-        dataset = DatasetInternals(source)
-        _check_dataset(dataset, options == ReadOptions() and selection.is_everything)
-        if schema is None and not isinstance(dataset.schema, type):
-            schema = dataset.schema
+    files = find_source(source, storage_options)
+    reader = RecordReader(files, options, selection=selection)
+    if schema is None and isinstance(source, Dataset):
+        own_schema = DatasetInternals(source).schema
+        schema = None if isinstance(own_schema, type) else own_schema
 
     if isinstance(schema, Mapping):
-        origin = (
-            dataset
-            if isinstance(source, Dataset)
-            else RecordReader(source, options, selection=selection)
-        )
-        typed = TypedColumns(schema, origin.search)
-        batches = typed.batches(origin.blocks(), batch_size)
+        typed = TypedColumns(schema, reader.search)
+        batches = typed.batches(reader.blocks(), batch_size)
         return pa.RecordBatchReader.from_batches(typed.schema, batches)
 
     decoder_for(schema, batches=True)  # Refuses anything but a list of keys.
     keys = None if schema is None else [*dict.fromkeys(schema)]
-    if isinstance(source, Dataset):
-        records = ProfiledRecords(dataset.blocks(), dataset.blocks(), keys)
-        search: KeySearch | None = dataset.search
-    else:
-        files = find_files(source, storage_options)
-        records = profile_files(files, options, selection, wanted=keys)
-        search = KeySearch.of_files(files, options)
-    found = {each.key for each in records.profiles}
-    is_whole = selection.is_everything and not isinstance(source, Dataset)
+    records = profile_files(files, options, selection, wanted=keys)
+    found, search = {each.key for each in records.profiles}, reader.search
+    is_whole = selection.is_everything and (not isinstance(files, ViewFiles) or files.is_whole())
     for key in keys or ():
         if key not in found and (is_whole or not (search and search(key))):
             report(records.seen.missing(key, "the schema", is_whole_source=is_whole))
@@ -156,15 +146,3 @@ def write(
         append=append,
         storage_options=storage_options,
     )
-
-
-def _check_dataset(dataset: DatasetInternals, has_default_options: bool) -> None:
-    if not has_default_options:
-        raise TypeError(
-            "the reading options do not apply to a Dataset. Use its where, shuffle and shard."
-        )
-    if dataset.has_own_items:
-        raise TypeError(
-            "the items of this Dataset are not its records as stored, as after map, so they have "
-            "no columns. Use pyarrow.Table.from_pylist on the items."
-        )

@@ -10,13 +10,17 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias, cast
+
+import numpy as np
 
 from tfrecord_lite._extras import require
 from tfrecord_lite.datasets.byte_ranges import START_OF_FILE, ByteRange, RangeScan, byte_ranges
 from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
-from tfrecord_lite.datasets.reader import decode_rows, each_payload
+from tfrecord_lite.datasets.reader import RecordReader, decode_rows, each_payload
+from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.writer import write as write_file
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.features.encoding.encoder import Encoder
@@ -36,9 +40,10 @@ from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import Location, OutputPath, name_of, resolve_path, with_name
 from tfrecord_lite.storage.publishing import hidden_name
 from tfrecord_lite.storage.shards import MAX_SHARDS
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.tools.verify import Report, files_to_verify
+from tfrecord_lite.tools.verify import verify as verify_here
 
 __all__ = ["read", "read_dataframe", "read_records", "verify", "write"]
 
@@ -59,9 +64,11 @@ def read_records(
     """Make a Dask Bag of the records as bytes, in the order of `tfrecord_lite.read_records`.
 
     Args:
-        source: A path, folder, glob, `name@10` or URL, or a list of these. Not a stream.
+        source: A path, folder, glob, `name@10` or URL, a `Dataset`, or a list of these. Not a
+            stream.
         blocksize: An uncompressed file that is larger than this is split into several
-            partitions. With None, each file is one partition.
+            partitions. With None, each file is one partition. A `Dataset` is cut into partitions
+            of about this size, or is a single one.
         compression, max_record_bytes: See `tfrecord_lite.read_records`.
         on_corrupt: See `tfrecord_lite.read_records`. Warnings and functions run on the workers.
         storage_options: fsspec's options for a URL. They are sent to the workers.
@@ -74,7 +81,7 @@ def read_records(
         ValueError: The source is a stream, or `blocksize` is too small.
     """
     options = ReadOptions(compression, on_corrupt, max_record_bytes)
-    return _Graph(find_files(source, storage_options), blocksize, options).bag(each_payload)
+    return _graph(find_source(source, storage_options), blocksize, options).bag(each_payload)
 
 
 def read(
@@ -107,7 +114,7 @@ def read(
     # Report a bad schema now, and not on the workers.
     decoder_for(schema)
     options = ReadOptions(compression, on_corrupt, max_record_bytes)
-    graph = _Graph(find_files(source, storage_options), blocksize, options)
+    graph = _graph(find_source(source, storage_options), blocksize, options)
     return graph.bag(partial(_rows, schema, graph.search))
 
 
@@ -146,7 +153,7 @@ def read_dataframe(
 
     meta = _to_pandas(TypedColumns(schema).schema.empty_table())
     options = ReadOptions(compression, on_corrupt, max_record_bytes)
-    graph = _Graph(find_files(source, storage_options), blocksize, options)
+    graph = _graph(find_source(source, storage_options), blocksize, options)
     frames = graph.bag(partial(_dataframes, schema, graph.search))
     partitions = frames.map_partitions(_only_item).to_delayed()
     return dataframe.from_delayed(partitions, meta=meta, prefix="read-tfrecord")
@@ -175,7 +182,7 @@ def verify(
     files, report = files_to_verify(source, storage_options)
     if not files:
         return report
-    for result in _Graph(files, blocksize, options).scans().compute():
+    for result in _graph(files, blocksize, options).scans().compute():
         report.records += result.records
         report.errors += result.errors
     return report
@@ -245,16 +252,52 @@ def write(
             destination.remove(writer.folder + hidden for hidden in leftovers)
 
 
-class _Graph:
+def _graph(
+    files: list[RecordFile], blocksize: int | str | None, options: ReadOptions
+) -> _FileGraph | _ViewGraph:
+    utils = _require_dask("dask.utils")
+    max_bytes = None if blocksize is None else utils.parse_bytes(blocksize)
+    if max_bytes is not None and max_bytes < 1:
+        raise ValueError(f"blocksize must be positive, or None, not {blocksize!r}")
+    if isinstance(files, ViewFiles):
+        return _ViewGraph(files, max_bytes, options)
+    return _FileGraph(files, max_bytes, options)
+
+
+class _ViewGraph:
+    """Bags of a view's records. Each partition is a run of its positions."""
+
+    def __init__(self, view: ViewFiles, max_bytes: int | None, options: ReadOptions) -> None:
+        self._view, self._options = view, options
+        self.search = view.search(options)
+        sizes = view.records.sizes(view.numbers)
+        cuts = (
+            np.flatnonzero(np.diff((sizes.cumsum() - sizes) // max_bytes)) + 1 if max_bytes else []
+        )
+        self._bounds = [*pairwise([0, *map(int, cuts), len(sizes)])]
+
+    def bag(self, items_of: _ItemsOf) -> Any:
+        return self._make_bag("read", partial(_read_view, items_of))
+
+    def scans(self) -> Any:
+        """A Bag with a `Report` for each partition."""
+        return self._make_bag("verify", _verify_view)
+
+    def _make_bag(self, step: str, function: Callable[..., list[Any]]) -> Any:
+        name = f"{step}-tfrecord-{os.urandom(16).hex()}"
+        # The view is one task, so that it is not sent again with every partition.
+        graph: dict[Any, Any] = {f"view-{name}": (partial(_only_item, [self._view]),)}
+        for number, (start, end) in enumerate(self._bounds):
+            graph[name, number] = (partial(function, self._options, start, end), f"view-{name}")
+        return _require_dask("dask.bag").Bag(graph, name, len(self._bounds))
+
+
+class _FileGraph:
     """The tasks that find where each byte range's records start, and Bags built on them."""
 
     def __init__(
-        self, files: list[RecordFile], blocksize: int | str | None, options: ReadOptions
+        self, files: list[RecordFile], max_bytes: int | None, options: ReadOptions
     ) -> None:
-        utils = _require_dask("dask.utils")
-        max_bytes = None if blocksize is None else utils.parse_bytes(blocksize)
-        if max_bytes is not None and max_bytes < 1:
-            raise ValueError(f"blocksize must be positive, or None, not {blocksize!r}")
         if stream := next((file for file in files if not file.is_repeatable), None):
             raise ValueError(f"workers cannot share the stream {stream.name}: name a file or URL")
         self.search = KeySearch.of_files(files, options.without_damage_reports())
@@ -356,6 +399,16 @@ def _to_pandas(table: Any) -> Any:
 def _read_to_list(items_of: _ItemsOf, byte_range: ByteRange, previous: RangeScan) -> list[Any]:
     """A list, since Dask may iterate over a partition twice, as in `bag.map(function, bag)`."""
     return list(items_of(byte_range.blocks(previous)))
+
+
+def _read_view(
+    items_of: _ItemsOf, options: ReadOptions, start: int, end: int, view: ViewFiles
+) -> list[Any]:
+    return list(items_of(RecordReader(view.between(start, end), options).blocks()))
+
+
+def _verify_view(options: ReadOptions, start: int, end: int, view: ViewFiles) -> list[Report]:
+    return [verify_here(view.between(start, end), max_record_bytes=options.max_record_bytes)]
 
 
 def _in_list(item: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.splits import SplitsLike, Written
+from tfrecord_lite.datasets.views import find_source
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.errors import DecodeError, argument
@@ -23,7 +24,7 @@ from tfrecord_lite.interop.tables.jsonl.encoder import JsonEncoder
 from tfrecord_lite.interop.tables.jsonl.writer import write_examples, write_lines
 from tfrecord_lite.interop.tables.pack import pack_files
 from tfrecord_lite.interop.tables.unpack import TableOutput, open_output, unpack_records
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.tools.message_types import MessageType, Proto
 
@@ -112,7 +113,7 @@ def unpack(
             f"{names} and {argument('rename')} are for the keys of Examples, so they cannot go "
             f"with {argument('proto')}"
         )
-    message_type, files = MessageType(proto, storage_options), find_files(source, storage_options)
+    message_type, files = MessageType(proto, storage_options), find_source(source, storage_options)
     with open_output(output, files, storage_options, is_text=True, overwrite=overwrite) as stream:
         records = RecordReader(files, options, selection=selection).records()
         with progress_bar(records, shown=progress, label="Writing") as bar:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.read_options import ReadOptions, with_final_error
+from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.writer import Writer
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
@@ -17,7 +18,7 @@ from tfrecord_lite.storage.atomic import make_parent_folder, refuse_existing
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
 from tfrecord_lite.storage.shards import UnfinishedWriteError
-from tfrecord_lite.storage.sources import Source, find_files, refuse_to_overwrite
+from tfrecord_lite.storage.sources import Source, refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions
 
 
@@ -28,7 +29,7 @@ class Report:
     Attributes:
         files: The number of files that were checked.
         records: The number of intact records.
-        errors: Every error, in file order.
+        errors: Every error, in the order of the source.
         output: The file that `repair` wrote. None if it wrote nothing, and for `verify`.
     """
 
@@ -102,7 +103,7 @@ def files_to_verify(
     """The files, and a new report that lists any unfinished writes among them."""
     report = Report()
     try:
-        files = find_files(
+        files = find_source(
             source, storage_options, inspecting=True, on_unfinished=report.errors.append
         )
     except UnfinishedWriteError as error:
@@ -148,7 +149,7 @@ def repair(
         print(report.records, report.lost_bytes)
     """
     options = ReadOptions(input_compression, "skip", max_record_bytes)
-    files = find_files(source, storage_options)
+    files = find_source(source, storage_options)
     path = resolve_path(output, storage_options)
     refuse_to_overwrite(files, [path])
     refuse_existing(path, overwrite=overwrite)
@@ -174,17 +175,26 @@ def _scan_all(
     progress: bool,
     on_block: Callable[[Block], None],
 ) -> None:
+    def add(event: Block | CorruptRecordError | RecordTooLargeError) -> None:
+        if isinstance(event, Block):
+            report.records += len(event)
+            on_block(event)
+        else:
+            report.errors.append(event)
+
+    if isinstance(files, ViewFiles):
+        with progress_bar(shown=progress, total=len(files.numbers)) as bar:
+            for event in with_final_error(files.events(options)):
+                add(event)
+                bar.update(len(event) if isinstance(event, Block) else 1)
+        return
     sizes = [file.size() or 0 for file in files]
     with progress_bar(shown=progress, total=sum(sizes) or None, unit="B") as bar:
         for file, size in zip(files, sizes, strict=True):
             shown = 0
             with file.open() as stream:
                 for event in with_final_error(options.scan_open(file, stream)):
-                    if isinstance(event, Block):
-                        report.records += len(event)
-                        on_block(event)
-                    else:
-                        report.errors.append(event)
+                    add(event)
                     position = max(stream.tell(), shown) if size else 0
                     bar.update(position - shown)
                     shown = position

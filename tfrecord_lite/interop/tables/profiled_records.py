@@ -16,6 +16,7 @@ from tfrecord_lite.datasets.missing_keys import SeenKeys
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.views import ViewFiles
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import stored_tables
 from tfrecord_lite.features.key_profile import KeyProfile
@@ -115,7 +116,8 @@ def profile_files(
     progress: bool = False,
 ) -> ProfiledRecords:
     """Make the first pass over record files. It covers all shards, so that they get equal types."""
-    files = repeatable(files)
+    if not isinstance(files, ViewFiles):
+        files = repeatable(files)
     first_options = options.without_damage_reports()
     # A limit or a sample depends on the order.
     if not selection.is_cut:

@@ -11,10 +11,11 @@ from typing import IO, Any, TypeAlias
 from tfrecord_lite.datasets.key_edits import KeyEdits
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.views import find_source
 from tfrecord_lite.interop.tables.profiled_records import ProfiledRecords, profile_files
 from tfrecord_lite.storage.atomic import atomic_file
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
 TableOutput: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -34,7 +35,7 @@ def unpack_records(
     has_columns: bool = True,
 ) -> int:
     """The `unpack` of every table format. `write` returns the number of records that it wrote."""
-    files = find_files(source, options.storage_options)
+    files = find_source(source, options.storage_options)
     with open_output(
         output, files, options.storage_options, is_text=is_text, overwrite=overwrite
     ) as stream:

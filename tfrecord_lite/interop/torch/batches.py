@@ -75,11 +75,11 @@ class Batches(ShardedIterable):
 
     def __len__(self) -> int:
         """Each rank's steps in a whole epoch, even when resuming."""
-        world = self._shard_to_take(*self._shard())[1]
+        world = self._shard_to_take(self._internals.shard, *self._shard())[1]
         return self._step_count(len(self._dataset), world, self._batch_size, self._remainder)
 
     def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
-        rank, world = self._shard_to_take(info.rank, info.world)
+        rank, world = self._shard_to_take(self._internals.shard, info.rank, info.world)
         size, records = self._batch_size, len(self._dataset) - position.earlier_records
         steps = self._step_count(records, world, size, self._remainder)
         done = _steps_since_change(position, steps)
@@ -125,7 +125,7 @@ class Batches(ShardedIterable):
                     f"cannot resume: the state has world={world}, and the view is already a "
                     "shard. Use the same number of ranks, or start a new epoch with set_epoch."
                 )
-            world = self._shard_to_take(self._shard()[0], world)[1]
+            world = self._shard_to_take(self._internals.shard, self._shard()[0], world)[1]
         records = len(self._dataset) - position.earlier_records
         steps = self._step_count(records, world, size, saved["remainder"])
         done = _steps_since_change(position, steps)
@@ -144,7 +144,7 @@ class Batches(ShardedIterable):
         )
 
     def _is_at_end(self, position: Position) -> bool:
-        world = self._shard_to_take(*self._shard())[1]
+        world = self._shard_to_take(self._internals.shard, *self._shard())[1]
         records = len(self._dataset) - position.earlier_records
         steps = self._step_count(records, world, self._batch_size, self._remainder)
         return position.steps_done == position.earlier_steps + steps
@@ -158,19 +158,6 @@ class Batches(ShardedIterable):
             return fewest // size
         # No batch is empty, so there cannot be more steps than records.
         return min(-(-most // size), fewest)
-
-    def _shard_to_take(self, rank: int, world: int) -> tuple[int, int]:
-        """`(0, 1)` if the view is already this rank's shard: dividing it again loses records."""
-        taken = self._internals.shard
-        if taken is None or taken[1] == 1 or world == 1 or self._given_shard:
-            return rank, world
-        if taken != (rank, world):
-            raise ValueError(
-                f"this is rank {rank} of {world}, but the view is already shard {taken[0]} of "
-                f"{taken[1]}. Give Batches the whole view, or say how to divide this one: "
-                "shard=(rank, world), or shard=(0, 1) to leave it undivided."
-            )
-        return 0, 1
 
 
 def _steps_since_change(position: Position, steps: int) -> int:

@@ -286,6 +286,20 @@ class ShardedIterable(IterableDataset[Any]):
         """The `(rank, world)` to read."""
         return self._given_shard or self._process_rank()
 
+    def _shard_to_take(
+        self, taken: tuple[int, int] | None, rank: int, world: int
+    ) -> tuple[int, int]:
+        """`(0, 1)` if a view's shard, `taken`, is this rank's: dividing it again loses records."""
+        if taken is None or taken[1] == 1 or world == 1 or self._given_shard:
+            return rank, world
+        if taken != (rank, world):
+            raise ValueError(
+                f"this is rank {rank} of {world}, but the view is already shard {taken[0]} of "
+                f"{taken[1]}. Give {type(self).__name__} the whole view, or say how to divide "
+                "this one: shard=(rank, world), or shard=(0, 1) to leave it undivided."
+            )
+        return 0, 1
+
     def _run(self, current: _Pass, info: WorkerInfo) -> Generator[Any, None, None]:
         if self._loaded_in_worker:
             current.position = self._resume_worker(self._loaded_in_worker, current.number, info)

@@ -15,10 +15,12 @@ import numpy as np
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.batching import decode_batches
+from tfrecord_lite.datasets.order.positions import digest
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader, decode_rows
 from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.features.decoder import Schema, decoder_for
@@ -28,7 +30,7 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.torch.epochs import Position
 from tfrecord_lite.interop.torch.iterable import ShardedIterable, WorkerInfo
 from tfrecord_lite.storage.files import LocalFile, RecordFile
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
 # Increase it when shuffled orders change. A state without it is from the first order.
@@ -42,7 +44,7 @@ class Stream(ShardedIterable):
     workers. The files are listed once. A local file may be replaced between passes.
 
     Args:
-        source: See `read_records`. It must be paths or URLs, not open streams.
+        source: See `read_records`. It must be paths, URLs or a `Dataset`, not open streams.
         schema: See `read`.
         where: See `read_records`. A key that a worker never sees gives a warning.
         batch_size: The number of records per step. With None, each step is a single record.
@@ -100,7 +102,7 @@ class Stream(ShardedIterable):
         self._selection = Selection(where)
         self._schema = schema
         # Globs are matched once, so that every worker divides the same files.
-        self._files = find_files(source, storage_options)
+        self._files = find_source(source, storage_options)
         for file in self._files:
             if not file.is_repeatable:
                 raise ValueError(
@@ -122,6 +124,8 @@ class Stream(ShardedIterable):
 
     def __iter__(self) -> Iterator[Any]:
         steps = super().__iter__()
+        if isinstance(self._files, ViewFiles):
+            return steps
         # A local file may be replaced between passes, but not during one.
         self._files = [
             file.refreshed() if isinstance(file, LocalFile) else file for file in self._files
@@ -199,7 +203,9 @@ class Stream(ShardedIterable):
 
     def _reader(self, info: WorkerInfo, part: int, epoch: int) -> RecordReader:
         """A reader of one of the rank's parts. There is one part per worker."""
-        shard = (part * info.world + info.rank, info.workers * info.world)
+        taken = self._files.shard if isinstance(self._files, ViewFiles) else None
+        rank, world = self._shard_to_take(taken, info.rank, info.world)
+        shard = (part * world + rank, info.workers * world)
         shuffle = self._options.shuffle and dataclasses.replace(self._options.shuffle, epoch=epoch)
         options = dataclasses.replace(self._options, shuffle=shuffle, shard=shard)
         may_stop = self._step_count is not None
@@ -249,6 +255,8 @@ class Stream(ShardedIterable):
 
 def _digest(files: list[RecordFile]) -> str:
     """Identifies the files by name and size, and local ones by their last checksum too."""
+    if isinstance(files, ViewFiles):
+        return f"{files.records.digest()}, records {digest(files.numbers)}"
     facts = []
     for file in files:
         size = file.size() or 0

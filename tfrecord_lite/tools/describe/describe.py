@@ -11,6 +11,7 @@ from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import specs
@@ -21,7 +22,7 @@ from tfrecord_lite.features.values import KIND_NAMES
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.tools.describe.running_statistics import widen
 from tfrecord_lite.tools.describe.totals import ExampleTotals, FieldSummary, FieldTotals, KeySummary
@@ -166,7 +167,8 @@ def describe(
         where: Describe only the records that match. See `read_records`.
         sample: Whether to limit the work to about 256 MiB or 500,000 records. These are taken
             from the start of up to 64 files, spread evenly over the source. With `where`, they are
-            the first that match, however far the source must be read to find them.
+            the first that match, however far the source must be read to find them. Of a
+            `Dataset`, they are its first records.
         compression, on_corrupt, max_record_bytes, storage_options: See `read_records`.
 
     Returns:
@@ -184,10 +186,11 @@ def describe(
     """
     selection = Selection(where)
     options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
-    files = find_files(source, storage_options, inspecting=True)
+    files = find_source(source, storage_options, inspecting=True)
     reader = RecordReader(files, options, selection=selection)
     totals = _Totals(sample)
-    files_read = (_read_files if selection.is_everything else _read_matches)(reader, totals)
+    has_whole_files = selection.is_everything and not isinstance(files, ViewFiles)
+    files_read = (_read_files if has_whole_files else _read_selected)(reader, totals)
     return Description(
         files=len(reader.files),
         files_read=files_read,
@@ -326,11 +329,15 @@ def _read_files(reader: RecordReader, totals: _Totals) -> int:
     return len(chosen)
 
 
-def _read_matches(reader: RecordReader, totals: _Totals) -> int:
-    """Add the records that match, from the first on. Returns the number of files that were read."""
+def _read_selected(reader: RecordReader, totals: _Totals) -> int:
+    """Add the selected records, from the first on. Returns the number of files that were read."""
+    names: set[str] = set()
     for block in filter(len, reader.blocks()):
+        names.update(block.paths.tolist())
         if totals.examples.is_truncated or totals.has_used(1):
             totals.is_sampled = True
+            if isinstance(reader.files, ViewFiles):
+                return len(names)
             return [file.name for file in reader.files].index(block.paths[0]) + 1
         totals.add(block)
     return len(reader.files)
