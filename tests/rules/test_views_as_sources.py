@@ -143,7 +143,7 @@ def test_only_the_records_of_a_view_are_counted(count, case):
 
 @pytest.mark.parametrize("entrance", [*READERS, *COUNTERS, tfr.infer_schema])
 def test_a_mapped_view_is_refused_with_the_cure(entrance):
-    with pytest.raises(TypeError, match="before the map.*map=function"):
+    with pytest.raises(TypeError, match=r"before the map.*map=function"):
         entrance(both().map(dict))
     assert not Path("out").exists()
 
@@ -212,7 +212,7 @@ def test_a_view_is_refused_among_files():
 
 def test_a_split_of_a_tfds_folder_is_a_view():
     tfds = interop("tfds")
-    tfds.write("numbers/1.0.0", {"train": [{"id": n} for n in range(10)]})
+    tfds.write("numbers/1.0.0", {"train": [{"id": n} for n in range(10)]}, name="numbers")
     assert copy(tfds.load("numbers/1.0.0", "train[6:9]")[::-1]) == [8, 7, 6]
 
 

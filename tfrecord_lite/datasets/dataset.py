@@ -460,10 +460,6 @@ class DatasetInternals:
             "records": digest(self._dataset._selection),
         }
 
-    def blocks(self) -> Iterator[Block]:
-        """All the view's records, verified but not decoded."""
-        return self._dataset._index.blocks(self._dataset._selection)
-
     def block(self, wanted: Sequence[int], maps: MemoryMaps) -> Block:
         """The records at a list of positions, verified but not decoded."""
         dataset = self._dataset

@@ -71,6 +71,8 @@ class RecordIndex:
     """
 
     def __init__(self, files: list[RecordFile], cache_dir: str | None) -> None:
+        # The user's files, not their inflated copies.
+        self.originals = files
         self.files: list[IndexedFile] = []
         # The number of each file's first record, followed by the total.
         self._firsts = [0]
@@ -90,6 +92,7 @@ class RecordIndex:
     def followed_by(self, other: RecordIndex) -> RecordIndex:
         """A new index of these records, and then the other's."""
         both = object.__new__(RecordIndex)
+        both.originals = self.originals + other.originals
         both.files = self.files + other.files
         both._firsts = self._firsts + [len(self) + first for first in other._firsts[1:]]
         both._set_bounds(np.concatenate([self._bounds, other._bounds[1:] + self._bounds[-1]]))
@@ -171,7 +174,8 @@ class RecordIndex:
     def sizes(self, selection: RecordNumbers) -> Positions:
         """The bytes that each selected record takes in its file."""
         numbers = as_array(selection)
-        return self._bounds[numbers + 1] - self._bounds[numbers]
+        sizes: Positions = self._bounds[numbers + 1] - self._bounds[numbers]
+        return sizes
 
     def _groups(self, selection: RecordNumbers, batch_size: int) -> Iterator[Positions]:
         """The selection, cut into the records of one block each."""
@@ -260,17 +264,13 @@ class IndexedFile:
     """One file of a `RecordIndex`.
 
     Attributes:
-        original: The user's file.
-        name: Its name.
+        name: The name of the user's file.
         plain: The file to read from, which is the user's file or its inflated copy.
         checksums: Those of a few records of a local file, spread from its first to its last.
     """
 
-    def __init__(
-        self, original: RecordFile, plain: RecordFile, bounds: Positions, advice: str
-    ) -> None:
-        self.original = original
-        self.name = original.name
+    def __init__(self, name: str, plain: RecordFile, bounds: Positions, advice: str) -> None:
+        self.name = name
         self.plain = plain
         self._advice = advice
         # A new file with records of the same sizes would pass every check, so a few checksums are
@@ -332,7 +332,7 @@ def _open(file: RecordFile, cache_dir: str | None) -> tuple[IndexedFile, RecordB
         advice = "Fetch the file again if you can, or run `tfrecord-lite repair`."
         if found.trusted_index:
             advice += f" If `tfrecord-lite verify` finds no damage, delete {found.trusted_index}."
-        return IndexedFile(file, file, found.bounds, advice), found
+        return IndexedFile(file.name, file, found.bounds, advice), found
     if cache_dir is None:
         raise ValueError(
             f"{file.name} is {compression}-compressed, which allows no random access. Give "
@@ -342,7 +342,7 @@ def _open(file: RecordFile, cache_dir: str | None) -> tuple[IndexedFile, RecordB
         )
     copy, bounds = cached_copy(file, cache_dir)
     advice = f"If `tfrecord-lite verify` finds no damage, delete the inflated copy {copy.path}."
-    return IndexedFile(file, copy, bounds, advice), RecordBounds(bounds)
+    return IndexedFile(file.name, copy, bounds, advice), RecordBounds(bounds)
 
 
 def _threads_for(files: list[RecordFile]) -> int:

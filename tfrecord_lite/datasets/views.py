@@ -32,7 +32,7 @@ class ViewFiles(list[RecordFile], RecordView):
     def __init__(
         self, records: RecordIndex, numbers: RecordNumbers, shard: tuple[int, int] | None = None
     ) -> None:
-        super().__init__({file.name: file.original for file in records.files}.values())
+        super().__init__({file.name: file for file in records.originals}.values())
         self.records, self.numbers, self.shard = records, numbers, shard
 
     def _view_files(self) -> ViewFiles:

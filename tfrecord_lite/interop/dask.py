@@ -271,9 +271,8 @@ class _ViewGraph:
         self._view, self._options = view, options
         self.search = view.search(options)
         sizes = view.records.sizes(view.numbers)
-        cuts = (
-            np.flatnonzero(np.diff((sizes.cumsum() - sizes) // max_bytes)) + 1 if max_bytes else []
-        )
+        parts = (sizes.cumsum() - sizes) // (max_bytes or sizes.sum() + 1)
+        cuts = np.flatnonzero(np.diff(parts)) + 1
         self._bounds = [*pairwise([0, *map(int, cuts), len(sizes)])]
 
     def bag(self, items_of: _ItemsOf) -> Any:
