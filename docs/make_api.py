@@ -18,7 +18,7 @@ MODULES = [
     "tfrecord_lite.detection",
     "tfrecord_lite.viz",
     *(f"tfrecord_lite.interop.{name}" for name in ("torch", "tfds", "arrow", "parquet")),
-    *(f"tfrecord_lite.interop.{name}" for name in ("jsonl", "table", "dask")),
+    *(f"tfrecord_lite.interop.{name}" for name in ("jsonl", "table", "tensorboard", "dask")),
 ]
 _INTRODUCTION = """\
 # API reference

@@ -35,3 +35,8 @@ def location(path: str | None, index: int | None, offset: int | None = None) -> 
     name = path and path.replace("\n", "\\n")
     place = ", ".join(part for part in (name, record) if part)
     return place if offset is None else f"{place} at byte {offset}"
+
+
+def printable(text: str) -> str:
+    """Text from the data, with control and direction characters escaped."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

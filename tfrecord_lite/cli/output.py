@@ -6,12 +6,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from tfrecord_lite._wording import printable as printable
+
 OK, DATA_FAULT, CANNOT_RUN = 0, 1, 2
-
-
-def printable(text: str) -> str:
-    """Text from the data, with control and direction characters escaped."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array, offsets_of, span_positions
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.numbers import exact_array, numbers_from
-from tfrecord_lite.features.values import object_array
+from tfrecord_lite.features.values import object_array, short_repr
 
 
 class Ragged:
@@ -78,7 +78,7 @@ class Ragged:
         return (self.values[start:end] for start, end in row_bounds(self.offsets))
 
     def __repr__(self) -> str:
-        return f"Ragged(values={self.values!r}, offsets={self.offsets!r})"
+        return f"Ragged(values={short_repr(self.values)}, offsets={short_repr(self.offsets)})"
 
     def pad(self, fill: Any = 0, *, length: int | None = None, truncate: bool = False) -> Array:
         """The rows as one new array, each padded at its end.

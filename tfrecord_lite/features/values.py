@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._wording import and_more, shortened
 
 # BYTES, FLOAT and INT equal their field numbers in the Feature message.
 NO_KIND, BYTES, FLOAT, INT, ABSENT = range(5)
@@ -25,6 +26,9 @@ class BytesList(list[bytes]):
 
     __slots__ = ()
 
+    def __repr__(self) -> str:
+        return _first_items(self, 10)
+
 
 class FeatureList(list[Any]):
     """A SequenceExample's feature list: a list with one feature per step.
@@ -34,6 +38,9 @@ class FeatureList(list[Any]):
     """
 
     __slots__ = ()
+
+    def __repr__(self) -> str:
+        return _first_items(self, 5)
 
 
 # One feature: an int64 or float32 array, bytes, or None if it has no kind.
@@ -51,3 +58,23 @@ def kind_of(stored: Stored) -> int:
 def object_array(items: Collection[Any]) -> Array:
     """A 1-D array of the items themselves, where `np.array` would unpack them."""
     return np.fromiter(items, object, len(items))
+
+
+def short_repr(value: Any) -> str:
+    """A `repr` for a notebook, in which long bytes, text, lists and arrays are cut."""
+    if isinstance(value, bytes | str):
+        size = f"{len(value):,} {'bytes' if isinstance(value, bytes) else 'characters'}"
+        return f"{shortened(value)} ({size})" if len(value) > 40 else repr(value)
+    if type(value) in (list, tuple):
+        return _first_items(value, 10)
+    with np.printoptions(threshold=20, edgeitems=3, formatter={"object": _item_repr}):
+        return repr(value)
+
+
+def _item_repr(item: Any) -> str:
+    is_large_array = isinstance(item, np.ndarray) and item.size > 20
+    return f"<{item.dtype} array {list(item.shape)}>" if is_large_array else short_repr(item)
+
+
+def _first_items(items: Sequence[Any], limit: int) -> str:
+    return f"[{', '.join(map(short_repr, items[:limit]))}{and_more(len(items) - limit)}]"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
-from typing import Any
+from typing import IO, Any
 
 from tfrecord_lite.cli.arguments import (
     add_json,
@@ -128,13 +128,19 @@ def _pack(arguments: argparse.Namespace) -> int:
     return OK
 
 
+def output_of(arguments: argparse.Namespace) -> str | IO[bytes]:
+    if arguments.output != "-":
+        return str(arguments.output)
+    if arguments.json:
+        raise ValueError("--json and -o - would both print to standard output: give only one")
+    return sys.stdout.buffer
+
+
 def _unpack(arguments: argparse.Namespace) -> int:
     to_stdout = arguments.output == "-"
-    if to_stdout and arguments.json:
-        raise ValueError("--json and -o - would both print to standard output: give only one")
     records = _module(arguments).unpack(
         sources(arguments),
-        sys.stdout.buffer if to_stdout else arguments.output,
+        output_of(arguments),
         overwrite=arguments.overwrite,
         progress=not (to_stdout and sys.stdout.isatty()),
         **reading_options(arguments),

@@ -16,9 +16,9 @@ from tfrecord_lite.cli.output import print_table, printable
 from tfrecord_lite.cli.print_values import as_json
 
 if TYPE_CHECKING:
+    from tfrecord_lite._reports import Table
     from tfrecord_lite.detection import Sample
     from tfrecord_lite.detection.fixes.fix import Change
-    from tfrecord_lite.detection.reports import Table
 
 
 def add_label_map(parser: argparse.ArgumentParser) -> None:

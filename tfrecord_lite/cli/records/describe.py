@@ -7,7 +7,7 @@ import argparse
 from tfrecord_lite._wording import counted, location
 from tfrecord_lite.cli.arguments import add_json, add_sources, add_where, reading_options, sources
 from tfrecord_lite.cli.output import OK, print_json, print_table, printable
-from tfrecord_lite.tools.describe.describe import Description, KeyDescription, describe
+from tfrecord_lite.tools.describe.describe import Description, describe, field_rows, key_rows
 from tfrecord_lite.tools.describe.running_statistics import format_range
 from tfrecord_lite.tools.describe.totals import MAX_FIELD_PATHS, MAX_KEYS
 
@@ -35,8 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         _print_fields(found)
     if found.keys:
         print()
-        heading = ("key", "kind", "in records", "length", "values")
-        print_table([heading, *(_row(key, found.examples) for key in found.keys)])
+        print_table(key_rows(found))
         print(f"\n{found.schema_source}")
     return OK
 
@@ -69,27 +68,5 @@ def _print_fields(found: Description) -> None:
         print(f"Only the first {MAX_FIELD_PATHS:,} fields are shown.")
     if len(found.fields) > 1:
         print("The kinds of the fields are guesses. `head --proto` shows their names and types.")
-    rows: list[tuple[str, ...]] = [("field", "kind", "in records", "length", "values")]
-    for field in found.fields:
-        if field.path or field.kinds != ("message",):
-            name, kinds = ".".join(map(str, field.path)) or "payload", " or ".join(field.kinds)
-            present = _out_of(field.present, payloads)
-            rows.append((name, kinds, present, format_range(*field.repeats), field.values))
-        for key in field.keys:
-            name, *cells = _row(key, field.examples)
-            rows.append((f"  {name}", *cells))
     print()
-    print_table(rows)
-
-
-def _out_of(count: int, total: int) -> str:
-    return "all" if count == total else f"{count:,} of {total:,}"
-
-
-def _row(key: KeyDescription, examples: int) -> tuple[str, ...]:
-    length = format_range(*key.lengths) if key.lengths else ""
-    if key.steps:
-        steps = "1 step" if key.steps == (1, 1) else f"{format_range(*key.steps)} steps"
-        length = f"{steps} of {length}" if length else steps
-    present = _out_of(key.present, examples)
-    return key.key, " and ".join(key.kinds) or "no kind", present, length, key.values
+    print_table(field_rows(found))

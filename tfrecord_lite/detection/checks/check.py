@@ -15,7 +15,13 @@ from tfrecord_lite.datasets.read_options import ReadOptions, with_final_error
 from tfrecord_lite.datasets.reader import RecordReader, each_record
 from tfrecord_lite.detection.box_formats import BoxFormats
 from tfrecord_lite.detection.checks import configs
-from tfrecord_lite.detection.checks.findings import WARNING, Finding, Subject, damage_finding
+from tfrecord_lite.detection.checks.findings import (
+    WARNING,
+    Finding,
+    Findings,
+    Subject,
+    damage_finding,
+)
 from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.checks.records import Checker, Inspection
 from tfrecord_lite.detection.checks.splits import SplitClasses
@@ -78,7 +84,7 @@ def check(
             print(finding.severity, finding)
     """
     options = ReadOptions(compression, "skip", max_record_bytes, storage_options)
-    return list(CheckRun(options, decode=decode).findings(source, label_map, config))
+    return Findings(CheckRun(options, decode=decode).findings(source, label_map, config))
 
 
 class CheckRun:

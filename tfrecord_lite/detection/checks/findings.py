@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, NamedTuple
 
-from tfrecord_lite._wording import location
+from tfrecord_lite._reports import Table, as_html
+from tfrecord_lite._wording import and_more, counted, listed, location
 from tfrecord_lite.errors import CorruptRecordError
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
@@ -55,6 +57,25 @@ class Finding:
         box = None if self.box is None else f"box {self.box}"
         place = ", ".join(filter(None, [location(self.path, self.index), box]))
         return f"{place}: {self.message}" if place else self.message
+
+
+class Findings(list[Finding]):
+    """The list that `check` returns. A notebook shows it by code, with an example of each."""
+
+    def __repr__(self) -> str:
+        return f"[{listed(map(repr, self), 20)}]"
+
+    def _repr_html_(self) -> str:
+        groups: dict[tuple[str, str], list[Finding]] = {}
+        for finding in self:
+            groups.setdefault((finding.severity, finding.code), []).append(finding)
+        rows = [["severity", "code", "findings", "such as", "fix"]]
+        for severity, code in product(SEVERITIES, CODES):
+            if group := groups.get((severity, code)):
+                example = f"{group[0]}{and_more(len(group) - 1)}"
+                rows.append([severity, code, f"{len(group):,}", example, CODES[code].fix])
+        caption = f"{counted(len(self), 'finding')}."
+        return as_html([Table(rows if self else [], caption, text_columns=5)])
 
 
 class Subject(NamedTuple):

@@ -11,6 +11,7 @@ from itertools import compress
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._reports import Table, as_html, number
 from tfrecord_lite._threads import prefetch_map, usable_cores
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import and_more
@@ -36,7 +37,6 @@ from tfrecord_lite.detection.fixes.payloads import corrected_payload
 from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import counts_from_zero, image_classes, parse_sample
-from tfrecord_lite.detection.reports import Table, as_html, number
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.decoder import decode

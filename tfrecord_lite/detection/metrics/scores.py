@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from string import ascii_uppercase
 
+from tfrecord_lite._reports import Table, as_html, number
 from tfrecord_lite._wording import counted
-from tfrecord_lite.detection.reports import Table, as_html, number
 
 # With more classes, the matrix is too wide to read.
 _MAX_MATRIX_CLASSES = 20

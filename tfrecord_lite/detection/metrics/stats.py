@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tfrecord_lite._progress import progress_bar
+from tfrecord_lite._reports import Table, as_html, number
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.detection.boxes import is_in_pixels
@@ -28,7 +29,6 @@ from tfrecord_lite.detection.classes import (
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics.objects import true_objects
 from tfrecord_lite.detection.reading import SampleMaker
-from tfrecord_lite.detection.reports import Table, as_html, number
 from tfrecord_lite.detection.samples import Sample, size_of
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.framing.compression import Compression

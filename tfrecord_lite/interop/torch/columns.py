@@ -11,6 +11,7 @@ import torch
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite.features import ragged
+from tfrecord_lite.features.values import short_repr
 
 # PyTorch has few operations for these types, so they are widened.
 _WIDER: dict[Any, Any] = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
@@ -134,7 +135,7 @@ class Ragged:
         return (self.values[start:end] for start, end in ragged.row_bounds(self._bounds()))
 
     def __repr__(self) -> str:
-        return f"Ragged(values={self.values!r}, offsets={self.offsets!r})"
+        return f"Ragged(values={short_repr(self.values)}, offsets={short_repr(self.offsets)})"
 
     def pad(
         self, fill: float = 0, *, length: int | None = None, truncate: bool = False

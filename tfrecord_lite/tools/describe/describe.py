@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from itertools import starmap
 from typing import Any
 
+from tfrecord_lite._reports import Table, as_html, first_rows
+from tfrecord_lite._wording import counted
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
@@ -24,12 +26,13 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
-from tfrecord_lite.tools.describe.running_statistics import widen
+from tfrecord_lite.tools.describe.running_statistics import format_range, widen
 from tfrecord_lite.tools.describe.totals import ExampleTotals, FieldSummary, FieldTotals, KeySummary
 
 _SAMPLE_BYTES = 256 << 20
 _SAMPLE_FILES = 64
 _SAMPLE_RECORDS = 500_000
+_HEADINGS = ("kind", "in records", "length", "values")
 
 
 @dataclass(frozen=True)
@@ -148,6 +151,52 @@ class Description:
             lines = "".join(f"\n    {item!r}," for item in items)
             totals += f", {name}=({lines}\n)" if items else f", {name}=()"
         return f"Description({totals})"
+
+    def _repr_html_(self) -> str:
+        caption = f"{counted(self.records, 'record')} in {counted(self.files_read, 'file')}."
+        if self.sampled:
+            caption = f"A sample of {caption} The rest may differ: sample=False reads everything."
+        if self.decode_error:
+            caption += f" Not Examples: {self.records - self.examples:,}."
+        if self.keys_truncated or self.fields_truncated:
+            caption += " There are too many keys or fields to describe them all."
+        tables = [Table([], caption)]
+        for rows in (field_rows(self), key_rows(self)):
+            if len(rows) > 1:
+                tables.append(Table(first_rows(rows), text_columns=len(_HEADINGS) + 1))
+        return as_html(tables)
+
+
+def key_rows(found: Description) -> list[tuple[str, ...]]:
+    """The table of keys, with its header, for a terminal or a notebook."""
+    return [("key", *_HEADINGS), *(_row(key, found.examples) for key in found.keys)]
+
+
+def field_rows(found: Description) -> list[tuple[str, ...]]:
+    """The same for the fields of payloads that are not Examples."""
+    rows: list[tuple[str, ...]] = [("field", *_HEADINGS)]
+    for field in found.fields:
+        if field.path or field.kinds != ("message",):
+            name, kinds = ".".join(map(str, field.path)) or "payload", " or ".join(field.kinds)
+            present = _out_of(field.present, found.fields[0].present)
+            rows.append((name, kinds, present, format_range(*field.repeats), field.values))
+        for key in field.keys:
+            name, *cells = _row(key, field.examples)
+            rows.append((f"  {name}", *cells))
+    return rows
+
+
+def _out_of(count: int, total: int) -> str:
+    return "all" if count == total else f"{count:,} of {total:,}"
+
+
+def _row(key: KeyDescription, examples: int) -> tuple[str, ...]:
+    length = format_range(*key.lengths) if key.lengths else ""
+    if key.steps:
+        steps = "1 step" if key.steps == (1, 1) else f"{format_range(*key.steps)} steps"
+        length = f"{steps} of {length}" if length else steps
+    present = _out_of(key.present, examples)
+    return key.key, " and ".join(key.kinds) or "no kind", present, length, key.values
 
 
 def describe(

@@ -21,7 +21,9 @@ from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 from tfrecord_lite._arguments import check_int
+from tfrecord_lite._reports import Table, as_html, first_rows
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite._wording import listed, location
 from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader, each_record, with_progress
@@ -88,6 +90,22 @@ class Diff:
     def equal(self) -> bool:
         """Whether both sources hold the same records."""
         return not (self.changed or self.only_in_a or self.only_in_b)
+
+    def _repr_html_(self) -> str:
+        counts = (self.same, self.changed, self.only_in_a, self.only_in_b)
+        totals = [["same", "changed", "only in a", "only in b"], [f"{n:,}" for n in counts]]
+        verdict = "Both hold the same records." if self.equal else "The records differ."
+        keys = f" Keys that differ: {listed(self.keys, 20)}" if self.keys else ""
+        rows = [["difference", "a", "b", "id", "how"]]
+        for each in self.differences:
+            a, b = (location(*record) if record else "" for record in (each.a, each.b))
+            how = each.note or listed((f"{key}: {how}" for key, how in each.keys.items()), 5)
+            rows.append([each.kind.replace("_", " "), a, b, each.id or "", how])
+        tables = [Table(totals, verdict + keys, text_columns=0)]
+        if self.differences:
+            caption = f"{len(self.differences):,} of {sum(counts[1:]):,} are listed."
+            tables.append(Table(first_rows(rows), caption, text_columns=5))
+        return as_html(tables)
 
     def __bool__(self) -> bool:
         raise TypeError("a Diff is neither true nor false: test its attribute `equal`")
