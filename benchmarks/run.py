@@ -18,6 +18,7 @@ import evaluation
 import footprint
 import gallery
 import images
+import mapping
 import mixing
 import rates
 import relative
@@ -38,6 +39,7 @@ RACES = {
 }
 TABLES = {
     "images": ("Images per second, resized to 224 x 224", images.HEADING, images.rows),
+    "mapping": (mapping.TITLE, mapping.HEADING, mapping.rows),
     "mixing": (mixing.TITLE, mixing.HEADING, mixing.rows),
     "relative": ("Times as fast as another of our jobs", relative.HEADING, relative.rows),
     "evaluation": ("Scoring detections", ["job", "result"], evaluation.rows),

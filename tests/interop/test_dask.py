@@ -292,3 +292,17 @@ def test_storage_options_reach_the_workers(rows):
         frame = tfrd.read_dataframe(f"{web.url}/a", SCHEMA, **settings)
         assert frame["n"].max().compute() == 299
         assert "made-up-key" not in repr(list(frame.dask))
+
+
+def test_the_manuals_transform_on_a_cluster_equals_copy(_on_the_cluster, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "remote.md").read_text(encoding="utf-8")
+    example = page.split("### Transforming on a cluster")[1].split("```python")[1]
+    names = {"__name__": "__main__", "tfr": tfr, "tfrd": tfrd}
+    exec(example.split("with dask.config")[0], names)
+    rows = ({"id": n, "label": "cat" if n % 5 else "dog"} for n in range(100))
+    tfr.write(tmp_path / "pets", rows, shards=2)
+    source, copied = f"{tmp_path}/pets@2", tmp_path / "copied"
+    tfr.copy(source, copied, map=names["add_tokens"], schema={"label": str})
+    found = [*tfr.read_records(names["tokenise"](source, tmp_path / "tokens"))]
+    assert len(found) == 80
+    assert found == [*tfr.read_records(copied)]
