@@ -28,7 +28,7 @@ from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import LocalStore, is_hidden
 from tfrecord_lite.storage.paths import Location, expand_home, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import dataset_of, shards_named
-from tfrecord_lite.storage.sources import Source, refuse_to_overwrite
+from tfrecord_lite.storage.sources import RecordView, Source, refuse_to_overwrite
 from tfrecord_lite.storage.split_names import SPLIT
 from tfrecord_lite.storage.spool import PayloadSpool, scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url, split_url
@@ -279,6 +279,8 @@ def refuse_output_in_source(
     source: Source, output: str | Location, storage_options: StorageOptions
 ) -> None:
     """A folder that is read as one dataset must not receive a copy of its own records."""
+    if isinstance(source, RecordView):
+        return
 
     def full_name(path: str | Location) -> str:
         return os.path.realpath(path).replace(os.sep, "/") if isinstance(path, str) else path.name

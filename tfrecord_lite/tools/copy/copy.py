@@ -162,7 +162,16 @@ def copy(
         if mapper:
             mapped = mapper.apply(reader.blocks(), search=reader.search, progress=progress)
             stack.enter_context(closing(mapped))
-        job = _Copy(reader, edits, selection.is_everything, assign, strata, seed, progress, mapped)
+        job = _Copy(
+            reader,
+            edits,
+            selection.is_everything and reader.is_whole_source,
+            assign,
+            strata,
+            seed,
+            progress,
+            mapped,
+        )
         assigned = job.shuffled(Sorter(memory_bytes, scratch)) if shuffle else job.in_order(scratch)
         return write_assigned(output, fractions, assigned, writing, inputs=reader.files)
 
