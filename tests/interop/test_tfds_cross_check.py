@@ -171,3 +171,58 @@ def test_tfds_finds_a_folder_by_its_name(real, tmp_path):
     )
     builder = real.tfds.builder("my__robot2", data_dir=tmp_path)
     assert real.read(builder, "ALL") + real.read(builder, "é-1") == [{"x": 1}, {"x": 2}]
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_tfds_reads_changed_features(real, tmp_path, is_older):
+    features, source, out = real.F, tmp_path / "source", tmp_path / "out"
+    declared = features.FeaturesDict(
+        {
+            "label": features.ClassLabel(num_classes=2, doc="The animal."),
+            "mask": features.LabeledImage(labels=2),
+            "objects": features.Sequence({"box": features.BBoxFeature()}),
+            "steps": features.Dataset({"action": features.Scalar(np.int32, doc="A key.")}),
+            "old": np.int64,
+        }
+    )
+    tfds.write(source, {"train": [{"x": 1}]}, name="toy")
+    declared.save_config(source)
+    if is_older:
+        members = {name: feature.to_json() for name, feature in declared.items()}
+        older = {"type": declared.to_json()["type"], "content": members}
+        (source / "features.json").write_text(json.dumps(older))
+    example = {
+        "label": 2,
+        "mask": np.ones((2, 2, 1), np.uint8),
+        "objects": {"box": np.full((2, 4), 0.5, np.float32), "kind": np.array([1, 0])},
+        "steps": {
+            "action": np.array([1, 2], np.int32),
+            "goal": [np.ones((n, 2), np.float32) for n in (1, 2)],
+        },
+    }
+    names = {"label": ["a", "b", "é"], "mask": ["x", "y", "z"], "objects/kind": ["p", "q"]}
+    changes = {"steps/goal": "infer", "old": None}
+    tfds.write(out, {"train": [example]}, like=source, features=changes, class_names=names)
+    builder = real.open_folder(out)
+    assert_equal(real.read(builder, "train"), [example])
+    found = builder.info.features
+    assert [found["label"].names, found["mask"].names, found["objects"]["kind"].names] == [
+        *names.values()
+    ]
+    assert isinstance(found["objects"]["box"], features.BBoxFeature)
+    if not is_older:
+        assert (found["label"].doc.desc, found["steps"]["action"].doc.desc) == (
+            "The animal.",
+            "A key.",
+        )
+
+
+def test_tfds_reads_class_names_without_like(real, tmp_path):
+    examples = [{"label": "dog", "steps": [{"tags": ["b", "a"]}, {"tags": ["b"]}]}]
+    names = {"label": ["cat", "dog"], "steps/tags": ["a", "b"]}
+    tfds.write(tmp_path, {"train": examples}, name="toy", class_names=names)
+    builder = real.open_folder(tmp_path)
+    [found] = real.read(builder, "train")
+    assert (found["label"], [*map(list, found["steps"]["tags"])]) == (1, [[1, 0], [1]])
+    assert builder.info.features["label"].names == names["label"]
+    assert builder.info.features["steps"]["tags"].names == names["steps/tags"]

@@ -102,7 +102,7 @@ def leaves_in(node: Any, at: Leaf = Leaf()) -> Iterator[Leaf]:
     """Raises `LookupError`, `TypeError`, `AttributeError` or `ValueError` for a malformed node."""
     if len(at.path) + len(at.lengths) > MAX_DEPTH:
         raise ValueError(f"features are nested over {MAX_DEPTH} deep")
-    class_name, content, is_proto = _open(node)
+    class_name, content, is_proto = open_node(node)
     package, name = class_name.split(".")[0], class_name.split(".")[-1]
     if package != "tensorflow_datasets":
         yield _unsupported(at, f"a {class_name}, which only its own code can decode")
@@ -131,7 +131,7 @@ def leaves_in(node: Any, at: Leaf = Leaf()) -> Iterator[Leaf]:
         yield _leaf(at, name, {key.replace("_", "").lower(): content[key] for key in content})
 
 
-def _open(node: dict[str, Any]) -> tuple[str, dict[str, Any], bool]:
+def open_node(node: dict[str, Any]) -> tuple[str, dict[str, Any], bool]:
     """A node's class and content, and whether that content is protobuf's JSON."""
     if "type" in node:
         content = node["content"]
@@ -142,6 +142,16 @@ def _open(node: dict[str, Any]) -> tuple[str, dict[str, Any], bool]:
     if member in ("jsonFeature", "json_feature"):
         return class_name, json.loads(node[member]["json"]), False
     return class_name, node.get(member, {}), True
+
+
+def with_content(node: dict[str, Any], content: dict[str, Any]) -> dict[str, Any]:
+    """A node with other content, in the format that it had."""
+    if "type" in node:
+        return node | {"content": content}
+    member = next((name for name in node if name not in _NOT_CONTENT), "")
+    if member in ("jsonFeature", "json_feature"):
+        content = {"json": json.dumps(content)}
+    return node | {member: content} if member else node
 
 
 def _leaf(at: Leaf, name: str, settings: dict[str, Any]) -> Leaf:

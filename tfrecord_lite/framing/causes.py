@@ -36,6 +36,9 @@ class OtherFormat(NamedTuple):
 _UNPACK = "Unpack it, and read the files inside."
 _DECOMPRESS = "Only gzip and zlib are read: decompress it first."
 _IMAGE = "To put images into records, see `tfrecord-lite pack`."
+ARRAY_RECORD_ADVICE = (
+    'To read or convert it with the array_record package, see "ArrayRecord" in docs/tfds.md.'
+)
 _OTHER_TOOL = "Open it with the tool for that format."
 
 _RECORDS = OtherFormat("a TFRecord file", "", "records")
@@ -72,7 +75,7 @@ _SIGNATURES = {
     rb"(<\?xml[^>]*>\s*)?<svg": OtherFormat("an SVG image", _OTHER_TOOL, "rare image"),
     rb"PAR1": OtherFormat("a Parquet file", "Convert it with `tfrecord-lite pack parquet`."),
     rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": OtherFormat(
-        "an ArrayRecord or Riegeli file", "Read it with the array_record package."
+        "an ArrayRecord or Riegeli file", ARRAY_RECORD_ADVICE
     ),
     rb"ARROW1": OtherFormat("an Arrow file", _OTHER_TOOL),
     rb"\x89HDF": OtherFormat("an HDF5 file", _OTHER_TOOL),

@@ -27,6 +27,8 @@ BINARY_TYPES = (bytes, bytearray, memoryview)
 TEXT_TYPES = (str, *BINARY_TYPES)
 # The members of a dict of features. None stands for a leaf.
 _Names: TypeAlias = dict[str, "_Names | None"]
+# For each sequence: the key of its first column, and that column's number of rows.
+FirstColumns: TypeAlias = dict[tuple[str, ...], tuple[str, int]]
 
 
 def is_sequence(value: Any) -> bool:
@@ -65,29 +67,46 @@ def numeric_array(value: Any) -> Array:
 class ExampleEncoder:
     """Checks examples against the features, and flattens them into what a `Writer` takes."""
 
-    def __init__(self, leaves: Sequence[Leaf], class_names: Mapping[str, list[str]]) -> None:
+    def __init__(
+        self,
+        leaves: Sequence[Leaf],
+        class_names: Mapping[str, list[str]],
+        groups: Iterable[tuple[str, ...]] = (),
+    ) -> None:
+        """`groups` are the paths of dicts that examples may have even if no leaf is in them."""
         self._writers = [_LeafWriter(leaf, class_names.get(leaf.key, [])) for leaf in leaves]
         self._names: _Names = {}
+        for path in groups:
+            self._group(path)
         keys: set[str] = set()
         for leaf in leaves:
             if leaf.category == "empty_group" and leaf.dataset_axes:
                 raise EncodeError(
-                    "TFDS cannot read steps that hold an empty dict. Leave it out of the examples, "
-                    "and let the features be inferred.",
+                    "TFDS cannot read steps that hold an empty dict. Leave it out of the examples. "
+                    f"With like=, drop it: features={ {leaf.key: None} }.",
                     key=leaf.key,
                 )
-            parent: Any = self._names
-            for name in leaf.path[:-1]:
-                parent = parent.setdefault(name, {})
-            parent[leaf.path[-1]] = {} if leaf.category == "empty_group" else None
+            if leaf.category == "empty_group":
+                self._group(leaf.path)
+            else:
+                self._group(leaf.path[:-1])[leaf.path[-1]] = None
             if not keys.isdisjoint(leaf.stored_keys):
                 raise EncodeError("two features would have this key. Rename one.", key=leaf.key)
             keys.update(leaf.stored_keys)
 
-    def flatten(self, example: Mapping[str, Any]) -> dict[str, Stored]:
+    def _group(self, path: tuple[str, ...]) -> Any:
+        group: Any = self._names
+        for name in path:
+            group = group.setdefault(name, {})
+        return group
+
+    def flatten(
+        self, example: Mapping[str, Any], first_columns: FirstColumns | None = None
+    ) -> dict[str, Stored]:
+        """The parts of one example share `first_columns`, so that their rows are compared."""
         example = _checked(example, self._names, "")
         features: dict[str, Stored] = {}
-        first_columns: dict[tuple[str, ...], tuple[str, int]] = {}
+        first_columns = {} if first_columns is None else first_columns
         for writer in self._writers:
             leaf = writer.leaf
             if leaf.category == "empty_group":
@@ -116,14 +135,16 @@ def _are_arrays_of_one_type(value: Any) -> bool:
 def _checked(value: Any, names: _Names | None, prefix: str) -> Any:
     """Refuse names that the features lack, and turn generators of dicts into lists."""
     if names is None:
-        return _copied(value)
+        return copied(value)
     if isinstance(value, Mapping):
         for name in value:
             if name not in names:
                 others = advice.other_keys(str(name), names)
+                key = f"{prefix}{name}"
                 raise EncodeError(
-                    f"like= has no such feature. {others} To infer the features, leave out like=.",
-                    key=f"{prefix}{name}",
+                    f"like= has no such feature. {others} To add it, give "
+                    f"features={ {key: 'infer'} }.",
+                    key=key,
                 )
         return {name: _checked(value[name], names[name], f"{prefix}{name}/") for name in value}
     if not is_sequence(value):
@@ -131,18 +152,20 @@ def _checked(value: Any, names: _Names | None, prefix: str) -> Any:
     return [_checked(item, names, prefix) for item in value]
 
 
-def _copied(value: Any) -> Any:
+def copied(value: Any) -> Any:
     """A value as it is now, because a generator may change it for its next step."""
     if isinstance(value, BINARY_TYPES):
         return bytes(value)
     if isinstance(value, str | int | float | np.generic):
         return value
+    if isinstance(value, Mapping):
+        return {name: copied(member) for name, member in value.items()}
     if is_pillow_image(value):
         return value.copy()
     if hasattr(value, "__array__"):
         array = as_array(value)
-        return _copied(array.tolist()) if array.dtype == object else array.copy()
-    return [*map(_copied, value)] if is_sequence(value) else value
+        return copied(array.tolist()) if array.dtype == object else array.copy()
+    return [*map(copied, value)] if is_sequence(value) else value
 
 
 def _pick(value: Any, path: Sequence[str]) -> Any:
@@ -244,7 +267,7 @@ class _LeafWriter:
         if leaf.dtype == "float64":
             if (bad := first_out_of_range(values, np.dtype(np.float32))) is not None:
                 raise EncodeError(f"TFDS stores this feature as float32, which cannot hold {bad}.")
-            refuse_large_floats(values, "To keep it exactly, leave out like=.")
+            refuse_large_floats(values, f"To keep it exactly, {_infer_advice(leaf)}.")
         return stored_numbers(values)
 
     def _label(self, value: Any) -> Any:
@@ -313,9 +336,13 @@ class _LeafWriter:
         if not _fits(shape, declared):
             raise EncodeError(
                 f"the image has the shape {shape}, but the feature has {public_shape(declared)}. "
-                "Resize it, or leave out like=."
+                f"Resize it, or {_infer_advice(self.leaf)}."
             )
         return shape
+
+
+def _infer_advice(leaf: Leaf) -> str:
+    return f"give features={ {leaf.key: 'infer'} }"
 
 
 def _cut(items: list[Any], lengths: Iterable[int]) -> list[list[Any]]:

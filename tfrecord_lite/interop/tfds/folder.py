@@ -53,7 +53,8 @@ class Folder:
                     sum(lengths) or int(split.get("statistics", {}).get("numExamples", 0)),
                 )
         with self._parsing("features.json") as text:
-            self.leaves = [*leaves_in(json.loads(text))]
+            self.features = json.loads(text)
+            self.leaves = [*leaves_in(self.features)]
 
     def path(self, name: str) -> str:
         return f"{self.directory.rstrip('/')}/{name}"
@@ -70,7 +71,7 @@ class Folder:
 
     def class_names(self, leaf: Leaf) -> list[str]:
         """Without a file of names, each class is named by its number, as in TFDS."""
-        name = _labels_file(leaf)
+        name = labels_file(leaf)
         try:
             lines = [line.strip() for line in self._text(name).removesuffix("\n").split("\n")]
         except FileNotFoundError:
@@ -111,7 +112,7 @@ class Folder:
                 f"{root} cannot be listed, so only the metadata files with TFDS's usual names are "
                 "copied from it."
             )
-            labels = [_labels_file(leaf) for leaf in self.leaves if leaf.classes is not None]
+            labels = [labels_file(leaf) for leaf in self.leaves if leaf.classes is not None]
             usual = ["features.json", "metadata.json", "LICENSE", *labels]
             files = {name: file for name in usual if (file := store.file(root + name))}
         shards = {
@@ -164,8 +165,12 @@ class Folder:
         return f"{problem}. Give the folder that holds the shards, such as 'mnist/3.0.1'."
 
 
-def _labels_file(leaf: Leaf) -> str:
-    return "-".join(part.replace("/", ".") for part in leaf.path) + ".labels.txt"
+def side_file_stem(leaf: Leaf) -> str:
+    return "-".join(part.replace("/", ".") for part in leaf.path)
+
+
+def labels_file(leaf: Leaf) -> str:
+    return f"{side_file_stem(leaf)}.labels.txt"
 
 
 def _files_under(store: Store, folder: str, depth: int = 0) -> dict[str, RecordFile]:

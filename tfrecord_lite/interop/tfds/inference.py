@@ -12,7 +12,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import encode_image
-from tfrecord_lite.features.tfds_json import MAX_DEPTH, leaves_in
+from tfrecord_lite.features.tfds_json import MAX_DEPTH, Leaf, leaves_in
 from tfrecord_lite.interop.tfds.decoding import stored_channels
 from tfrecord_lite.interop.tfds.encoding import (
     BINARY_TYPES,
@@ -26,6 +26,8 @@ Shape: TypeAlias = tuple[int, ...]
 Node: TypeAlias = dict[str, Any]
 
 _STEPS = ("steps",)
+_AT_ROOT = Leaf()
+_IN_STEPS = Leaf(lengths=(-1,), dataset_axes=1)
 _PYTHON_NUMBERS = {bool, int, float}
 _MAX_EXACT_INTEGER = 2**53
 # For each kind of node: the module of its class, and the member that holds its content.
@@ -36,6 +38,7 @@ _CLASSES = {
     "Tensor": ("tensor_feature", "tensor"),
     "Text": ("text_feature", "text"),
     "Image": ("image_feature", "image"),
+    "ClassLabel": ("class_label_feature", "classLabel"),
 }
 
 
@@ -43,11 +46,20 @@ class FeatureProfile:
     """What the examples so far have held at one path: a dict of further features, or values.
 
     Axes are counted from the example's root, so that a list of dicts and a dict of columns give
-    their values the same shape. A size of -1 varies.
+    their values the same shape. A size of -1 varies. `groups` has the dicts whose sequences
+    `like=` declares, and `around` is the nearest dict above that is known to be in a sequence.
     """
 
-    def __init__(self, path: tuple[str, ...] = ()) -> None:
-        self._path = path
+    def __init__(
+        self,
+        path: tuple[str, ...] = (),
+        around: Leaf = _AT_ROOT,
+        *,
+        class_names: Mapping[str, list[str]],
+        groups: Mapping[tuple[str, ...], Leaf],
+    ) -> None:
+        self._path, self._around = path, around
+        self._class_names, self._groups = class_names, groups
         self._members: dict[str, FeatureProfile] | None = None
         # The number of axes that are Python lists: around the dict, or around or in the values.
         self._list_axes = 0
@@ -86,6 +98,12 @@ class FeatureProfile:
         if self._path == _STEPS:
             return _node("Dataset", feature=_in_sequences(node, axes - 1), length="-1")
         return _in_sequences(node, axes - outer_axes)
+
+    def node_at(self, path: tuple[str, ...]) -> Node:
+        """The node of a member of one of `groups`."""
+        if path and self._members:
+            return self._members[path[0]].node_at(path[1:])
+        return self.node(len(self._around.lengths))
 
     def _add(self, value: Any, outer: Shape) -> Any:
         if isinstance(value, Mapping):
@@ -126,7 +144,13 @@ class FeatureProfile:
             if not isinstance(name, str) or not name:
                 raise EncodeError(f"a feature's name must be text, not {reprlib.repr(name)}.")
             if name not in members:
-                members[name] = FeatureProfile((*self._path, name))
+                around = _IN_STEPS if self._path == _STEPS else self._around
+                members[name] = FeatureProfile(
+                    (*self._path, name),
+                    self._groups.get(self._path, around),
+                    class_names=self._class_names,
+                    groups=self._groups,
+                )
         return {name: members[name].add(member, outer) for name, member in value.items()}
 
     def _add_text(self, value: Any, outer: Shape) -> str | bytes:
@@ -163,8 +187,8 @@ class FeatureProfile:
         return array.copy() if array.ndim else array.item()
 
     def _is_images(self, array: Array, rank: int) -> bool:
-        step_axes = int(self._path[:-1][:1] == _STEPS)
-        if array.dtype.name not in ("uint8", "uint16") or min(array.ndim, rank - step_axes) < 3:
+        row_axes = len(self._around.lengths)
+        if array.dtype.name not in ("uint8", "uint16") or min(array.ndim, rank - row_axes) < 3:
             return False
         return array.shape[-1] in (1, 3, 4) and 0 not in array.shape[-3:]
 
@@ -188,6 +212,9 @@ class FeatureProfile:
     def _value_node(self, outer_axes: int) -> Node:
         if self._rank is not None and self._rank < max(len(self._shape), outer_axes):
             raise self._error("it is a single value in an example where a list is needed.")
+        if names := self._class_names.get("/".join(self._path)):
+            label = _node("ClassLabel", numClasses=str(len(names)))
+            return _in_sequences(label, len(self._shape[outer_axes:]))
         if self._has_pixels and (self._has_text or self._dtypes):
             raise self._error("only some of its values are images. Give them all one form.")
         if self._dtypes and (self._has_text or self._image_dtypes):
@@ -208,7 +235,7 @@ class FeatureProfile:
         sequences = 0
         if -1 in shape and (outer_axes or -1 in shape[1:]):
             # TFDS stacks the tensors of a Sequence, so only those of steps may differ in size.
-            is_stacked = outer_axes > int(self._path[:1] == _STEPS)
+            is_stacked = outer_axes > self._around.dataset_axes
             may_be_ragged = -1 in shape[1:] and self._list_axes > outer_axes
             if is_stacked or may_be_ragged or dtype in ("string", "uint32"):
                 sequences = len(shape) - shape[::-1].index(-1)

@@ -18,6 +18,7 @@ from tfrecord_lite.errors import DecodeError, EncodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.tfds_json import Leaf, public_shape
+from tfrecord_lite.framing.causes import ARRAY_RECORD_ADVICE
 from tfrecord_lite.interop.tfds.decoding import nest_features
 from tfrecord_lite.interop.tfds.folder import Folder
 from tfrecord_lite.interop.tfds.split_strings import Part, parse_split_string
@@ -77,10 +78,18 @@ class TfdsDataset(Dataset):
         # `+` compares these, and so refuses to mix labels that have different meanings.
         self._class_names = class_names
 
-    def _other_classes(self, class_names: dict[str, list[str]]) -> str | None:
-        """A key whose labels would mean other classes under these names, unless they are mapped."""
+    def _other_classes(self, old: dict[str, list[str]], new: dict[str, list[str]]) -> str | None:
+        """A key whose labels would mean other classes under the `new` names, unless it is mapped.
+
+        Classes that have the `old` names may be renamed, but none may get another number.
+        """
         for key, own in self._class_names.items():
-            if class_names.get(key, own)[: len(own)] != own and not self._functions:
+            names = new.get(key, own)
+            if self._functions or names[: len(own)] == own:
+                continue
+            numbers = {name: number for number, name in enumerate(names)}
+            is_moved = any(numbers.get(name, n) != n for n, name in enumerate(own))
+            if is_moved or old.get(key, own)[: len(own)] != own:
                 return key
         return None
 
@@ -178,7 +187,8 @@ def load(
     if "tfrecord" not in folder.formats:
         raise DecodeError(
             f"the dataset's file format is {folder.formats[0]}, and only tfrecord is supported. "
-            "Prepare it with --file_format=tfrecord.",
+            "Prepare it with --file_format=tfrecord."
+            + (f" {ARRAY_RECORD_ADVICE}" if "array_record" in folder.formats else ""),
             path=folder.directory,
         )
     parts = parse_split_string(split, folder.splits, folder.name)

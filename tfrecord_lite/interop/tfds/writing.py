@@ -10,17 +10,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets import writer
 from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
 from tfrecord_lite.errors import EncodeError
-from tfrecord_lite.features.tfds_json import leaves_in
+from tfrecord_lite.features import advice
+from tfrecord_lite.features.tfds_json import Leaf, leaves_in
 from tfrecord_lite.framing.checksums import FRAME_BYTES
-from tfrecord_lite.interop.tfds.encoding import ExampleEncoder, is_sequence
-from tfrecord_lite.interop.tfds.folder import SHARD_TEMPLATE, Folder
-from tfrecord_lite.interop.tfds.inference import FeatureProfile
+from tfrecord_lite.interop.tfds.editing import FeatureEdits
+from tfrecord_lite.interop.tfds.encoding import ExampleEncoder, FirstColumns, is_sequence
+from tfrecord_lite.interop.tfds.folder import SHARD_TEMPLATE, Folder, labels_file
+from tfrecord_lite.interop.tfds.inference import FeatureProfile, Node
 from tfrecord_lite.interop.tfds.loading import Info, TfdsDataset, info
 from tfrecord_lite.storage.atomic import atomic_file, atomic_folder, publish_bytes
 from tfrecord_lite.storage.files import LocalFile
@@ -43,6 +45,8 @@ def write(
     name: str | None = None,
     version: str | None = None,
     like: str | os.PathLike[str] | None = None,
+    features: Mapping[str, Literal["infer"] | None] | None = None,
+    class_names: Mapping[str, Iterable[str]] | None = None,
     shards: int | None = None,
     max_shard_bytes: int | None = None,
     storage_options: StorageOptions = None,
@@ -59,6 +63,10 @@ def write(
         like: A prepared folder or URL whose features, class names, description and other metadata
             files are kept. Without it, the features are inferred from all the examples, and an
             entry "steps" makes an RLDS dataset.
+        features: Changes to the features of `like`, by key, such as "steps/goal". "infer" adds or
+            replaces a feature, and None drops it.
+        class_names: The names of the classes, by key. Each of these features becomes a class
+            label, whose values are numbers or names.
         shards: The number of files per split.
         max_shard_bytes: Instead, the largest size of a file. The default is 256 MiB.
         storage_options: For a URL in `like`. See `read_records`.
@@ -68,7 +76,8 @@ def write(
 
     Raises:
         FileExistsError: The folder is not empty.
-        ValueError: TFDS would not accept the name, the version or a split's name.
+        ValueError: TFDS would not accept the name, the version or a split's name. Or
+            `features` or `class_names` has a key that is not there.
         EncodeError: An example does not fit the features, or TFDS would not read it back equal.
         DecodeError: `like` is malformed, or has a feature that is not supported.
 
@@ -80,6 +89,8 @@ def write(
     output = _empty_folder(directory)
     _check_splits(splits)
     _check_layout(shards, max_shard_bytes)
+    _check_features(features, like)
+    given_names = _checked_class_names(class_names)
     model = None if like is None else Folder(like, storage_options)
     about = _about(model, name, version)
     with atomic_folder(output) as staging, ExitStack() as spools:
@@ -91,17 +102,22 @@ def write(
                 spool.add(item)
             return spool
 
+        sources: Mapping[str, Iterable[Any]] = splits
         if model:
-            encoder = _encoder_like(model, splits)
-            _copy_side_files(model, staging)
+            edits = FeatureEdits(model, features or {}, given_names)
+            sources, flatten = _prepare_like(model, edits, given_names, splits, spooled, staging)
+            if not edits.is_empty:
+                edits.update_about(about)
         else:
-            profile = FeatureProfile()
-            splits = {split: spooled(_each(profile.add, splits[split], split)) for split in splits}
-            encoder = _inferred_encoder(profile, staging)
+            _check_labels_keep_meaning(splits, {}, given_names)
+            profile = FeatureProfile(class_names=given_names, groups={})
+            sources = {split: spooled(_each(profile.add, splits[split], split)) for split in splits}
+            leaves = _write_features(staging, profile.node(), given_names)
+            flatten = ExampleEncoder(leaves, given_names).flatten
 
         about["splits"] = []
-        for split, examples in splits.items():
-            records: Iterable[Any] = _each(encoder.flatten, examples, split)
+        for split, examples in sources.items():
+            records: Iterable[Any] = _each(flatten, examples, split)
             base = str(staging / f"{about['name']}-{split}.tfrecord")
             if shards is None:
                 paths = writer.write(base, records, max_shard_bytes=max_shard_bytes or _SHARD_BYTES)
@@ -176,33 +192,116 @@ def _about(model: Folder | None, name: str | None, version: str | None) -> dict[
     return about | {"name": name, "version": version, "fileFormat": "tfrecord"}
 
 
-def _encoder_like(model: Folder, splits: Mapping[str, Any]) -> ExampleEncoder:
-    model.check_supported(model.leaves, "To infer the features, leave out like=.")
-    class_names = model.all_class_names()
+def _check_features(features: Mapping[str, Any] | None, like: object) -> None:
+    if features is None:
+        return
+    if not isinstance(features, Mapping):
+        raise TypeError('features must be a dict, such as {"steps/goal": "infer", "old": None}')
+    if features and like is None:
+        raise ValueError("features= changes those of like=. Give like=, or leave features= out.")
+    for key, change in features.items():
+        is_change = change is None or (isinstance(change, str) and change == "infer")
+        if not (isinstance(key, str) and key and is_change):
+            raise ValueError(
+                f'features has {key!r}: {change!r}. Give a key such as "steps/goal", with "infer" '
+                "to add or replace that feature, or None to drop it."
+            )
+
+
+def _checked_class_names(given: Mapping[str, Iterable[str]] | None) -> dict[str, list[str]]:
+    given = {} if given is None else given
+    if not isinstance(given, Mapping) or not all(map(is_sequence, given.values())):
+        raise TypeError('class_names must be a dict of lists, such as {"label": ["cat", "dog"]}')
+    class_names = {key: [*names] for key, names in given.items()}
+    for key, names in class_names.items():
+        if not names:
+            raise ValueError(f"class_names has no names for {key!r}. Give at least one.")
+        seen = set()
+        for name in names:
+            # TFDS keeps a name on each line, and strips it.
+            if not isinstance(name, str) or name.strip().splitlines() != [name] or name in seen:
+                raise ValueError(
+                    f"class_names has {name!r} for {key!r}. Each name must be one line of text, "
+                    "with no space around it, and differ from the others."
+                )
+            seen.add(name)
+    return class_names
+
+
+def _check_labels_keep_meaning(
+    splits: Mapping[str, Any], old: dict[str, list[str]], new: dict[str, list[str]]
+) -> None:
     for split, examples in splits.items():
-        if isinstance(examples, TfdsDataset) and (key := examples._other_classes(class_names)):
+        if isinstance(examples, TfdsDataset) and (key := examples._other_classes(old, new)):
+            option = "like=" if old.get(key) == new[key] else "class_names="
             raise EncodeError(
-                f"the split {split!r} has other class names than like=, so its labels would change "
-                "their meaning. Convert them with Dataset.map.",
+                f"the split {split!r} has other class names than {option}, so its labels would "
+                "change their meaning. Convert them with Dataset.map.",
                 key=key,
             )
-    return ExampleEncoder(model.leaves, class_names)
 
 
-def _copy_side_files(model: Folder, staging: Path) -> None:
+def _prepare_like(
+    model: Folder,
+    edits: FeatureEdits,
+    given_names: dict[str, list[str]],
+    splits: Mapping[str, Iterable[Any]],
+    spooled: Callable[[Iterable[Any]], Iterable[Any]],
+    staging: Path,
+) -> tuple[Mapping[str, Iterable[Any]], Callable[[Any], Any]]:
+    """Write the side files. Returns each split's items, and what makes a record of an item."""
+    model.check_supported(edits.kept, "Drop it with features={KEY: None}, or leave out like=.")
+    labels = [leaf for leaf in edits.kept if leaf.classes is not None]
+    old_names = model.all_class_names()
+    class_names = {leaf.key: old_names[leaf.key] for leaf in labels} | given_names
+    _check_labels_keep_meaning(splits, old_names, class_names)
+    _copy_side_files(model, staging, edits.outdated_files())
+    kept_encoder = ExampleEncoder(edits.kept, class_names, edits.groups)
+    if not edits.inferred:
+        if edits.is_empty:
+            return splits, kept_encoder.flatten
+        _write_features(staging, edits.node(), given_names)
+        return splits, lambda example: kept_encoder.flatten(edits.separate(example)[0])
+
+    def begin(example: Any) -> dict[str, Any]:
+        """Encode the kept features now, so that no decoded image waits on disk."""
+        kept, new = edits.separate(example)
+        columns: FirstColumns = {}
+        stored = kept_encoder.flatten(kept, columns)
+        return {"stored": stored, "new": edits.profile.add(new), "columns": columns}
+
+    items = {split: spooled(_each(begin, splits[split], split)) for split in splits}
+    leaves = _write_features(staging, edits.node(), given_names)
+    for key in sorted(edits.inferred):
+        if not any(f"{leaf.key}/".startswith(f"{key}/") for leaf in leaves):
+            raise ValueError(f"features= has {key!r}, but no example has a value to infer it from.")
+    ExampleEncoder(leaves, {})  # Refuses a new feature that has the stored key of a kept one.
+    new_encoder = ExampleEncoder([*filter(edits.is_new, leaves)], given_names, edits.groups)
+    return items, lambda item: item["stored"] | new_encoder.flatten(item["new"], item["columns"])
+
+
+def _copy_side_files(model: Folder, staging: Path, skipped: set[str]) -> None:
     for name, file in model.side_files().items():
-        (staging / name).parent.mkdir(parents=True, exist_ok=True)
-        with file.open() as source, atomic_file(staging / name) as target:
-            shutil.copyfileobj(source, target)
+        if name not in skipped:
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            with file.open() as source, atomic_file(staging / name) as target:
+                shutil.copyfileobj(source, target)
 
 
-def _inferred_encoder(profile: FeatureProfile, staging: Path) -> ExampleEncoder:
-    node = profile.node()
+def _write_features(staging: Path, node: Node, class_names: dict[str, list[str]]) -> list[Leaf]:
     leaves = [*leaves_in(node)]
     if not any(leaf.path for leaf in leaves):
         raise ValueError("there are no values to infer the features from. Give examples, or like=.")
     _write_json(staging / "features.json", node)
-    return ExampleEncoder(leaves, {})
+    files = {leaf.key: labels_file(leaf) for leaf in leaves if leaf.classes is not None}
+    for key, names in class_names.items():
+        if key not in files:
+            others = advice.other_keys(str(key), [leaf.key for leaf in leaves])
+            raise ValueError(f"class_names has {key!r}, but no feature has that key. {others}")
+        if [*files.values()].count(files[key]) > 1:
+            raise ValueError(f"{key!r} and another label would share {files[key]}. Rename one.")
+        publish_bytes(staging / files[key], "".join(f"{name}\n" for name in names).encode())
+    return leaves
 
 
 def _each(function: Callable[[Any], Any], examples: Iterable[Any], split: str) -> Iterator[Any]:
