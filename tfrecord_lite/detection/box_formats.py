@@ -12,7 +12,7 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.tfds_json import leaves_in
-from tfrecord_lite.storage.files import RecordFile, StreamFile
+from tfrecord_lite.storage.files import NamedFile, RecordFile, StreamFile
 from tfrecord_lite.storage.paths import Location, name_of, path_beside, read_text, with_name
 
 TFDS_BOX_KEYS = ("objects/bbox", "bobjects/bbox", "faces/bbox")
@@ -48,7 +48,9 @@ class BoxFormats:
     """
 
     def __init__(self, files: Iterable[RecordFile] = ()) -> None:
-        self._files = {file.name: file for file in files if not isinstance(file, StreamFile)}
+        self._files = {
+            file.name: file for file in files if not isinstance(file, StreamFile | NamedFile)
+        }
         self._declared: dict[str, dict[str, str]] = {}
 
     def __add__(self, other: BoxFormats) -> BoxFormats:

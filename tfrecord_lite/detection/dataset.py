@@ -6,10 +6,11 @@ import copy
 import os
 
 from tfrecord_lite.datasets import dataset
+from tfrecord_lite.datasets.views import find_source
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import Sample
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
 
@@ -34,9 +35,13 @@ class Dataset(dataset.Dataset):
         cache_dir: str | os.PathLike[str] | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
-        files = find_files(source, storage_options)
+        files = find_source(source, storage_options)
         self._maker = SampleMaker(label_map, images, storage_options, files)
-        super().__init__(files, cache_dir=cache_dir, storage_options=storage_options)
+        super().__init__(
+            source if isinstance(source, dataset.Dataset) else files,
+            cache_dir=cache_dir,
+            storage_options=storage_options,
+        )
 
     def __add__(self: dataset.View, other: dataset.Dataset) -> dataset.View:
         both = dataset.Dataset.__add__(self, other)

@@ -10,6 +10,7 @@ from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader, decode_rows
 from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.views import ViewFiles
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.box_formats import BoxFormats
@@ -69,6 +70,11 @@ def read(
     return maker.samples(RecordReader(source, options, selection=Selection(where)))
 
 
+def parts_of(files: list[RecordFile]) -> list[list[RecordFile]]:
+    """Each file as a source of its own. A view stays whole, as its order may mix its files."""
+    return [files] if isinstance(files, ViewFiles) else [[file] for file in files]
+
+
 def each_decoded(blocks: Iterable[Block]) -> Iterator[tuple[dict[str, Any], str, int]]:
     """Each record's features, the name of its file, and its index in that file."""
     decoder = decoder_for(None)
@@ -92,6 +98,7 @@ class SampleMaker:
     ) -> None:
         self.box_formats = BoxFormats(files)
         self.label_map = as_label_map(label_map, storage_options)
+        self.images = images
         self._folder = None if images is None else ImageFolder(images)
 
     def __eq__(self, other: object) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import hashlib
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -72,19 +73,26 @@ def write(
         storage_options=storage_options,
     ) as writer:
         for number, sample in enumerate(samples):
-            if not isinstance(sample, Sample):
-                raise TypeError(f"item {number} is a {type(sample).__name__}, not a Sample")
-            try:
+            with naming_sample(sample, number):
                 _refuse_masks_of_another_image(sample)
                 is_tfds = parse.counts_from_zero(sample)
                 features = (_features_of_tfds if is_tfds else features_of)(sample, labels)
                 # Records that were read may differ in a key's kind, which a Writer would refuse.
                 writer.write(features if sample._stored is None else encode(features))
-            except ValueError as error:
-                named = f" ({sample.filename})" if sample.filename else ""
-                problem = f"in sample {number}{named}, {error.args[0]}"
-                raise EncodeError(problem, key=getattr(error, "key", None)) from None
     return writer.paths
+
+
+@contextmanager
+def naming_sample(sample: object, number: int) -> Iterator[None]:
+    """Refuse an item that is no sample, and say in an error which sample cannot be stored."""
+    if not isinstance(sample, Sample):
+        raise TypeError(f"item {number} is a {type(sample).__name__}, not a Sample")
+    try:
+        yield
+    except ValueError as error:
+        named = f" ({sample.filename})" if sample.filename else ""
+        problem = f"in sample {number}{named}, {error.args[0]}"
+        raise EncodeError(problem, key=getattr(error, "key", None)) from None
 
 
 def _refuse_masks_of_another_image(sample: Sample) -> None:

@@ -308,6 +308,16 @@ class StreamFile(RecordFile):
         return nullcontext(self._stream)
 
 
+class NamedFile(RecordFile):
+    """The file that some records came from. It gives them its name, but is never read."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def identity(self) -> Hashable:
+        return inode_of(self.name) if os.path.exists(self.name) else self.name
+
+
 def take_fingerprints(files: Iterable[RecordFile]) -> None:
     """Fingerprint the local files now, to notice if one is rewritten before it is opened."""
 

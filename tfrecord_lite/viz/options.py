@@ -13,10 +13,10 @@ from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.images.pixels import pillow
 from tfrecord_lite.features.images.search import parse_shape
-from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.viz.scene import Scene, SceneBuilder
 
 Sort: TypeAlias = Literal["errors"] | None
@@ -30,7 +30,7 @@ class ViewOptions:
 
     def __init__(
         self,
-        source: Source,
+        source: SampleSource,
         reading: ReadOptions,
         selection: Selection,
         *,
@@ -51,7 +51,10 @@ class ViewOptions:
             raise ValueError(f'{argument("sort")} must be "errors" or None, not {sort!r}')
         self.sort, self.min_score = sort, float(min_score)
         self.reading, self.selection = reading, selection
-        self.files = find_files(source, reading.storage_options, inspecting=True)
+        found = find_samples(source, reading.storage_options, selection, inspecting=True)
+        label_map = found.label_map if label_map is None else label_map
+        self.files, self.images = found.files, found.images if images is None else images
+        images = self.images
         maker = SampleMaker(label_map, images, reading.storage_options, self.files)
         self.builder = SceneBuilder(maker, image_key, label_key, parse_shape(shape))
         self.needs_pixels = images is None and image_key is None

@@ -14,6 +14,7 @@ from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.detection.label_maps import LabelMapLike
+from tfrecord_lite.detection.sample_sources import SampleSource
 from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
@@ -21,7 +22,7 @@ from tfrecord_lite.storage.atomic import atomic_file, atomic_folder, refuse_exis
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.folders import LocalStore
 from tfrecord_lite.storage.paths import Location, resolve_path
-from tfrecord_lite.storage.sources import Source, refuse_to_overwrite
+from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
 from tfrecord_lite.viz.contact_sheet import MAX_THUMBNAILS, THUMBNAIL_SIDE, Sheet
 from tfrecord_lite.viz.drawing import draw_scene
@@ -53,7 +54,7 @@ _MAX_LIMITS: dict[OutputKind, int] = {"gallery": 20_000, "contact sheet": MAX_TH
 
 
 def view(
-    source: Source,
+    source: SampleSource,
     output: str | os.PathLike[str],
     *,
     label_map: LabelMapLike = None,
@@ -81,7 +82,7 @@ def view(
     The output appears whole or not at all, and a missing parent folder is created.
 
     Args:
-        source: The records. See `read_records`.
+        source: The records, as for `read_records`, or any iterable of samples.
         output: A `.html` path or URL for a gallery, a `.png` or `.jpg` one for a contact sheet, or
             a local folder for one PNG per record.
         label_map: A `LabelMap`, dict, path or URL that names the classes.
@@ -149,8 +150,8 @@ def view(
     input_files = list(options.files)
     if isinstance(label_map, str | os.PathLike) and os.path.isfile(label_map):
         input_files.append(LocalFile(os.fspath(label_map)))
-    if images is not None:
-        _refuse_to_overwrite_images(path, images)
+    if options.images is not None:
+        _refuse_to_overwrite_images(path, options.images)
     target = resolve_path(path, storage_options)
     refuse_to_overwrite(input_files, [target])
     if not overwrite:

@@ -1,8 +1,8 @@
 """Random access to the records of any source, from the moment that a scan has passed them.
 
 A `Dataset` must index all of its files first, and takes no stream and no damaged file. Here a
-record of a plain, seekable file is remembered by its offsets, and any other is copied to a
-temporary file. A row is a record's position in the store.
+record of a plain, seekable file is remembered by its offsets, and any other, or one of a view, is
+copied to a temporary file. A row is a record's position in the store.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from tfrecord_lite.datasets.random_access import IndexedFile, read_merged
 from tfrecord_lite.datasets.read_options import Event, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.views import ViewFiles
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.checksums import (
@@ -33,6 +34,11 @@ from tfrecord_lite.storage.spool import Spool
 from tfrecord_lite.viz.scene import RawRecord
 
 _MAX_BYTES_PER_READ = 4 << 20
+
+
+def is_one_file(files: list[RecordFile]) -> bool:
+    """Whether the records' indexes ascend, and so can number them. A view has any order."""
+    return len(files) == 1 and not isinstance(files, ViewFiles)
 
 
 class _OffsetReader(RecordReader):
@@ -51,7 +57,9 @@ class _OffsetReader(RecordReader):
         for event in super().events(*arguments, **options):
             if self.is_stopped:
                 raise InterruptedError("reading was stopped")
-            if isinstance(event, Block):
+            if isinstance(self.files, ViewFiles):
+                pass  # Its records have any order, so their sizes give no offsets.
+            elif isinstance(event, Block):
                 sizes = event.payloads.ends - event.payloads.starts + FRAME_BYTES
                 self._note(event.paths[0], int(event.indexes[0]), sizes)
             elif event.length:
@@ -70,7 +78,7 @@ class RecordStore:
 
     def __init__(self, files: list[RecordFile], options: ReadOptions, selection: Selection) -> None:
         self._reader = _OffsetReader(files, options, selection=selection)
-        self._files, self._has_one_file = files, len(files) == 1
+        self._files, self._has_one_file = files, is_one_file(files)
         self._numbers = {file.name: number for number, file in enumerate(files)}
         self._indexed: dict[str, IndexedFile | None] = {}
         self._spool = Spool()
@@ -131,7 +139,7 @@ class RecordStore:
         for rows in np.split(np.arange(len(block)), cuts):
             part, path = block[rows], block.paths[rows[0]]
             indexes = part.indexes.tolist()
-            bounds = self._reader.bounds[path]
+            bounds = self._reader.bounds.get(path, array("q"))
             if self._indexed_file(path, bounds, indexes[-1]):
                 starts, ends = [bounds[i] for i in indexes], [bounds[i + 1] for i in indexes]
             else:

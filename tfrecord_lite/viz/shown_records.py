@@ -25,7 +25,7 @@ from tfrecord_lite.viz.options import (
     is_viewable,
     nothing_to_show,
 )
-from tfrecord_lite.viz.record_store import RecordStore
+from tfrecord_lite.viz.record_store import RecordStore, is_one_file
 from tfrecord_lite.viz.scene import RawRecord, Scene
 
 OutputKind: TypeAlias = Literal["gallery", "contact sheet", "folder"]
@@ -185,7 +185,7 @@ class ShownRecords:
     def _in_order(self) -> Iterator[tuple[int, RawRecord]]:
         options = self.options
         reader = RecordReader(options.files, options.reading, selection=options.selection)
-        has_one_file = len(options.files) == 1
+        has_one_file = is_one_file(options.files)
         records = enumerate(reader.records())
         try:
             for number, record in islice(records, self._limit):

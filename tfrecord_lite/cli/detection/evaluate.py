@@ -12,6 +12,7 @@ import dataclasses
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_sources,
+    add_where,
     non_negative_int,
     reading_options,
     sources,
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--results", metavar="FILE", help="take the predictions from this COCO results file"
     )
     add_label_map(parser)
+    add_where(parser)
     parser.add_argument(
         "--iou",
         type=score,
@@ -77,6 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
         truth=arguments.truth,
         results=arguments.results,
         label_map=arguments.label_map,
+        where=arguments.where,
         iou=arguments.iou,
         min_score=arguments.min_score,
         check_classes=arguments.check_classes,

@@ -44,6 +44,7 @@ from tfrecord_lite.detection.annotations.problems import (
 )
 from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
+from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.images.search import Shape, parse_shape
@@ -52,7 +53,6 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.atomic import atomic_folder, check_folder_entry
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.shards import dataset_of
-from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.split_names import SPLIT, split_names
 from tfrecord_lite.storage.spool import ItemSpool
 from tfrecord_lite.storage.urls import StorageOptions, is_url
@@ -60,7 +60,7 @@ from tfrecord_lite.storage.urls import StorageOptions, is_url
 
 def unpack(
     format: UnpackFormat,
-    source: Source,
+    source: SampleSource,
     output: str | os.PathLike[str],
     *,
     label_map: LabelMapLike = None,
@@ -93,7 +93,7 @@ def unpack(
 
     Args:
         format: "coco", "voc", "yolo", "csv" or "folders"; or "images" for the images alone.
-        source: The records. See `read_records`.
+        source: The records, as for `read_records`, or any iterable of samples.
         output: A local folder. For COCO predictions, a name that ends
             in `.json` gets only the results file.
         label_map: Supplies the class names or ids that the records lack.
@@ -141,6 +141,15 @@ def unpack(
     is_results = predictions and format == "coco" and target.suffix.lower() == ".json"
     folder = target.parent if is_results else target
 
+    if min_score and not predictions:
+        raise ValueError(f"{argument('min_score')} needs {argument('predictions', True)}")
+    given = as_label_map(label_map, storage_options)
+    selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
+    # `shuffle` and `shard` come before the selection, so any sample may then be needed.
+    reach = None if shuffle or shard else selection
+    found = find_samples(source, storage_options, reach, progress=progress, keeps_splits=True)
+    given = found.label_map if given is None else given
+    images = found.images if images is None else images
     options = UnpackOptions(
         format,
         images,
@@ -152,16 +161,13 @@ def unpack(
         parse_shape(shape),
     )
     notices, report = Notices(), Conversion()
-    if min_score and not predictions:
-        raise ValueError(f"{argument('min_score')} needs {argument('predictions', True)}")
-    given = as_label_map(label_map, storage_options)
     table = ClassTable(given)
     reader = RecordReader(
-        find_files(source, storage_options, keeps_splits=True),
+        found.files,
         ReadOptions(
             compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
         ),
-        selection=Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed),
+        selection=selection,
     )
     names = [file.name for file in reader.files]
     splits = _splits_of(names, keep_splits)

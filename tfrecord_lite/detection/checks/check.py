@@ -33,7 +33,8 @@ from tfrecord_lite.detection.pipeline import (
     UnmatchedPathError,
     parse_pipeline,
 )
-from tfrecord_lite.detection.reading import each_decoded
+from tfrecord_lite.detection.reading import each_decoded, parts_of
+from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.images.pixels import pillow
@@ -42,7 +43,6 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.shards import UnfinishedWriteError
-from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.split_names import TRAIN, split_names
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -53,7 +53,7 @@ _Decoded: TypeAlias = tuple[str, int, Mapping[str, Any]]
 
 
 def check(
-    source: Source | None = None,
+    source: SampleSource | None = None,
     *,
     label_map: LabelMapLike = None,
     config: Pipeline | str | os.PathLike[str] | None = None,
@@ -65,7 +65,8 @@ def check(
     """Find the mistakes in detection data. Faults in the data are findings, and never raise.
 
     Args:
-        source: See `tfrecord_lite.read_records`. Give all the splits, to compare them too.
+        source: See `tfrecord_lite.read_records`, or any iterable of samples. Give all the splits,
+            to compare them too.
         label_map: The `LabelMap`, dict, path or URL to check the classes against. It replaces the
             label maps that `config` names.
         config: Instead of `source`: a pipeline config. It is checked with every file it names.
@@ -111,7 +112,7 @@ class CheckRun:
 
     def findings(
         self,
-        source: Source | None,
+        source: SampleSource | None,
         label_map: LabelMapLike,
         config: Pipeline | str | os.PathLike[str] | None,
     ) -> Iterator[Finding]:
@@ -135,16 +136,16 @@ class CheckRun:
                         reported.add(finding)
         yield from self._split_classes.findings()
 
-    def _check_source(self, source: Source, label_map: LabelMap | None) -> Iterator[Finding]:
+    def _check_source(self, source: SampleSource, label_map: LabelMap | None) -> Iterator[Finding]:
         unfinished: list[UnfinishedWriteError] = []
-        files = find_files(
+        files, own_map, _ = find_samples(
             source,
             self._options.storage_options,
             on_unfinished=unfinished.append,
             inspecting=True,
         )
         yield from map(damage_finding, unfinished)
-        checker = self._new_checker(label_map)
+        checker = self._new_checker(own_map if label_map is None else label_map)
         yield from self._check_files(files, split_names([file.name for file in files]), checker)
         yield from checker.finish()
 
@@ -178,7 +179,7 @@ class CheckRun:
 
     def _check_files(
         self,
-        files: Sequence[RecordFile],
+        files: list[RecordFile],
         splits: Sequence[str | None],
         checker: Checker,
         *,
@@ -200,12 +201,15 @@ class CheckRun:
         if checker.label_map is not None:
             self.label_maps.append(checker.label_map)
         threads = min(usable_cores(), _MAX_THREADS) if self._decode else 0
+        split_of: dict[str | None, str | None]
+        split_of = {file.name: split for file, split in zip(files, splits, strict=True)}
         empty = []
         with progress_bar(shown=self._progress) as bar:
-            for file, split in zip(files, splits, strict=True):
-                self.files.append(file)
+            for part in parts_of(files):
+                self.files += part
+                file = part[0]
                 records_before, is_empty = self.records, True
-                for result in prefetch_map(partial(self._contents, file), inspect, threads=threads):
+                for result in prefetch_map(partial(self._contents, part), inspect, threads=threads):
                     is_empty = False
                     if isinstance(result, Finding):
                         yield result
@@ -213,10 +217,12 @@ class CheckRun:
                     self.records += 1
                     self.boxes += len(result.sample.truth) if result.sample else 0
                     bar.update()
+                    path = result.subject.path
+                    split = split_of[path]
                     yield from checker.compare(result, split or "")
                     if split is not None:
                         classes = checker.classes(result.sample) if result.sample else []
-                        self._split_classes.add(split, file.name, classes)
+                        self._split_classes.add(split, path, classes)
                 if is_empty:
                     empty.append(file)
                 elif must_be_uncompressed and self.records > records_before:
@@ -224,11 +230,11 @@ class CheckRun:
         self.unswapped_files |= checker.axes.unaffected_files()
         for file in empty:
             # Writing few records to many shards leaves some empty, which does no harm.
-            severity = None if len(empty) == len(files) else WARNING
+            severity = None if len(empty) == len(parts_of(files)) else WARNING
             yield Subject(file.name).finding("no-records", "it holds no records", severity=severity)
 
-    def _contents(self, file: RecordFile) -> Iterator[_Decoded | Inspection | Finding]:
-        for event in with_final_error(RecordReader(file, self._options).events()):
+    def _contents(self, files: list[RecordFile]) -> Iterator[_Decoded | Inspection | Finding]:
+        for event in with_final_error(RecordReader(files, self._options).events()):
             if isinstance(event, Block):
                 yield from _records(event)
             elif isinstance(event, CorruptRecordError):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import astuple, dataclass, fields
 from itertools import compress
@@ -18,6 +18,7 @@ from tfrecord_lite._wording import and_more
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assigned
+from tfrecord_lite.datasets.views import find_source
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.annotation_hash import annotation_hash
@@ -37,6 +38,7 @@ from tfrecord_lite.detection.fixes.payloads import corrected_payload
 from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import counts_from_zero, image_classes, parse_sample
+from tfrecord_lite.detection.reading import parts_of
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.decoder import decode
@@ -46,7 +48,7 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.atomic import listing_folders_once
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import name_of
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -202,8 +204,8 @@ def fix(
     given_map = as_label_map(label_map, storage_options)
     options = ReadOptions(input_compression, on_corrupt, max_record_bytes)
     keeps_splits = output is None or is_folder(output, storage_options)
-    files = find_files(source, storage_options, keeps_splits=keeps_splits)
-    excluded = [] if exclude is None else find_files(exclude, storage_options, inspecting=True)
+    files = find_source(source, storage_options, keeps_splits=keeps_splits)
+    excluded = [] if exclude is None else find_source(exclude, storage_options, inspecting=True)
     inputs = [*files, *excluded]
     plan = None if output is None else plan_outputs(output, source, files, inputs, storage_options)
 
@@ -273,7 +275,7 @@ class _Run:
         self._first_subjects: dict[str, Subject] = {}
         self.records_read = self.records_kept = 0
 
-    def payloads(self, files: Sequence[RecordFile], *, is_merged: bool = True) -> AssignedPayloads:
+    def payloads(self, files: list[RecordFile], *, is_merged: bool = True) -> AssignedPayloads:
         """The corrected records in order, each with the number of its output."""
         threads = min(usable_cores(), _MAX_THREADS) if self._fixer.asked.changes_pixels else 0
         with progress_bar(shown=self._progress) as bar:
@@ -322,11 +324,13 @@ class _Run:
         if self.records_read and not self.records_kept:
             warn_caller(f"All {self.records_read:,} records were dropped.")
 
-    def _select(self, files: Sequence[RecordFile]) -> Iterator[tuple[Sample | None, Outcome]]:
+    def _select(self, files: list[RecordFile]) -> Iterator[tuple[Sample | None, Outcome]]:
         """Parse each record, and drop it if its image is excluded or repeated."""
         splits, formats = split_names([file.name for file in files]), BoxFormats(files)
-        for file_number, file in enumerate(files):
-            for payload, path, index in RecordReader(file, self._options).records():
+        numbers = {file.name: number for number, file in enumerate(files)}
+        for part in parts_of(files):
+            for payload, path, index in RecordReader(part, self._options).records():
+                file_number = numbers[path]
                 outcome = Outcome(file_number, Subject(path, index), payload)
                 sample, is_valid = _parse(payload)
                 stored = {} if sample is None else sample._stored or {}
@@ -403,14 +407,14 @@ def _parse(payload: bytes) -> tuple[Sample | None, bool]:
     return sample, not any(fault.fatal for fault in faults)
 
 
-def _samples(files: Sequence[RecordFile], options: ReadOptions) -> Iterator[Sample]:
-    for file in files:
-        for payload, _, _ in RecordReader(file, options).records():
+def _samples(files: list[RecordFile], options: ReadOptions) -> Iterator[Sample]:
+    for part in parts_of(files):
+        for payload, _, _ in RecordReader(part, options).records():
             if (sample := _parse(payload)[0]) is not None:
                 yield sample
 
 
-def _image_digests(files: Sequence[RecordFile], options: ReadOptions) -> set[bytes]:
+def _image_digests(files: list[RecordFile], options: ReadOptions) -> set[bytes]:
     digests = {image_digest(each.encoded) for each in _samples(files, options) if each.encoded}
     if files and not digests:
         raise ValueError(f"{argument('exclude')} compares images, but {files[0].name} holds none")
@@ -418,7 +422,7 @@ def _image_digests(files: Sequence[RecordFile], options: ReadOptions) -> set[byt
 
 
 def _collect_classes(
-    files: Sequence[RecordFile], options: ReadOptions, label_map: LabelMap | None
+    files: list[RecordFile], options: ReadOptions, label_map: LabelMap | None
 ) -> tuple[set[StoredClass], bool, bool]:
     """Each class name with its label; whether there are no boxes; whether labels are TFDS's."""
     if not all(file.is_repeatable for file in files):

@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from tfrecord_lite.datasets.splits import refuse_output_in_source
+from tfrecord_lite.datasets.views import ViewFiles
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import Location, name_of, resolve_path, with_name
 from tfrecord_lite.storage.sources import Source, refuse_to_overwrite
@@ -47,7 +48,10 @@ def plan_outputs(
     given = os.fsdecode(output)
     path = resolve_path(given, storage_options)
     name = split_url(given)[0] if isinstance(path, Location) else path
+    entries: Collection[Any]
     entries = source if isinstance(source, Collection) and not isinstance(source, str) else [source]
+    if isinstance(files, ViewFiles):
+        entries = [file.name for file in files]
     if to_folder := is_folder(output, storage_options):
         if not all(file.is_repeatable for file in files):
             raise IsADirectoryError(f"{name!r} is a folder, and a stream has no name: name a file")

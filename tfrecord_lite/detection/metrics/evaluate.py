@@ -12,17 +12,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite._wording import counted
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
-from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.detection.classes import ClassNames, box_classes, with_ids_of_map
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.where.conditions import Where
+from tfrecord_lite.detection.classes import ClassNames, box_classes
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics import coco, joining
 from tfrecord_lite.detection.metrics.inputs import (
     EvaluationError,
     Image,
-    RecordBoxes,
     read_results,
 )
 from tfrecord_lite.detection.metrics.matching import (
@@ -40,20 +40,21 @@ from tfrecord_lite.detection.metrics.scores import (
     RecordErrors,
     most_confused,
 )
-from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.detection.metrics.selecting import Side, select
+from tfrecord_lite.detection.sample_sources import SampleSource, find_samples, left_out_of
 from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
 
 def evaluate(
-    source: Source,
+    source: SampleSource,
     *,
-    truth: Source | None = None,
+    truth: SampleSource | None = None,
     results: str | os.PathLike[str] | None = None,
     label_map: LabelMapLike = None,
+    where: Where = None,
     iou: float = 0.5,
     min_score: float = 0.5,
     check_classes: bool = True,
@@ -68,10 +69,14 @@ def evaluate(
 
     Args:
         source: Records with both predictions and truth. With `truth` they need only predictions,
-            and with `results` only truth. See `tfrecord_lite.read_records`.
-        truth: Other records to take the truth from. They are joined by source id, else by filename.
+            and with `results` only truth. See `tfrecord_lite.read_records`. It may also be any
+            iterable of samples, which need no pixels.
+        truth: Other records or samples to take the truth from. They are joined by source id, else
+            by filename.
         results: The path or URL of a COCO results file to take the predictions from.
         label_map: A `LabelMap`, dict, path or URL. It names the classes that have only an id.
+        where: Score only the images that meet these conditions. With `truth`, a condition tests
+            the truth if that has its key, unless the key is one of the predictions.
         iou: The overlap at which a prediction is correct. It does not affect AP.
         min_score: The lowest score at which a prediction counts. It does not affect AP.
         check_classes: Refuse predictions whose classes seem numbered differently from the truth's.
@@ -107,17 +112,39 @@ def evaluate(
     if absent not in ("auto", "missed", "skip"):
         raise ValueError(f"{argument('absent')} must be auto, missed or skip, not {absent!r}")
     coco.require_pycocotools()
-    names = ClassNames(as_label_map(label_map, storage_options))
+    given, selection = as_label_map(label_map, storage_options), Selection(where)
     options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
-    truths = predicted = _read(source, "source", names, options, progress)
-    if results is not None:
+    by_image = None if results is None else read_results(results, storage_options)
+    sources = {"source": source} if truth is None else {"source": source, "truth": truth}
+    # A results file knows an image without a name by its bytes.
+    found_sides = [
+        find_samples(
+            each, storage_options, selection, needs_pixels=results is not None, progress=progress
+        )
+        for each in sources.values()
+    ]
+    maps = [given, *(each.label_map for each in found_sides)]
+    names = ClassNames(next((each for each in maps if each is not None), None))
+    sides = [
+        Side(what, each.files, options, selection.conditions, names.label_map, progress=progress)
+        for what, each in zip(sources, found_sides, strict=True)
+    ]
+    if truth is not None or results is not None:
+        for side, each in zip(sides, sources.values(), strict=True):
+            side.add_left_out(left_out_of(each))
+    selected = select(sides)
+    predicted, truths = selected[0].records, selected[-1].records
+    if by_image is not None:
         predicted = []
-        images = joining.join_results(truths, *read_results(results, storage_options))
+        images = joining.join_results(selected[0], *by_image)
     elif truth is not None:
-        truths = _read(truth, "truth", names, options, progress)
-        images = joining.join_records(truths, predicted)
+        images = joining.join_records(selected[1], selected[0])
+        if selected[0].left_out and absent == "auto":
+            _refuse_absent(images)
     else:
         images = joining.own_predictions(truths)
+    if not images:
+        raise EvaluationError("no image is selected in both the source and the truth")
     if absent == "skip":
         images = [image for image in images if not image.is_absent]
         if not images:
@@ -145,14 +172,14 @@ def evaluate(
     return _score(images, names, float(iou), float(min_score), progress)
 
 
-def _read(
-    source: Source, what: str, names: ClassNames, options: ReadOptions, progress: bool
-) -> list[RecordBoxes]:
-    with progress_bar(SampleMaker().samples(RecordReader(source, options)), shown=progress) as bar:
-        records = [RecordBoxes.of(with_ids_of_map(sample, names.label_map)) for sample in bar]
-    if not records:
-        raise EvaluationError(f"the {what} holds no records")
-    return records
+def _refuse_absent(images: Sequence[Image]) -> None:
+    """A selection of the predictions cannot say whether it includes an image that they lack."""
+    if absent := [image.record for image in images if image.is_absent and image.truth.classes]:
+        raise EvaluationError(
+            f"the predictions do not mention {counted(len(absent), 'image')}, such as {absent[0]}, "
+            "so it is unknown whether the selection includes them. Select from the truth instead, "
+            f"or score only the mentioned images with {argument('absent', 'skip')}."
+        )
 
 
 def _warn_of_too_many_predictions(images: Sequence[Image]) -> None:

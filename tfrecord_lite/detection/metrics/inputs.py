@@ -68,6 +68,13 @@ class RecordBoxes:
         return location(self.path, self.index)
 
 
+class Selected(NamedTuple):
+    """The records of a source that are scored, and those that a view or a condition left out."""
+
+    records: list[RecordBoxes]
+    left_out: list[RecordBoxes]
+
+
 class Image(NamedTuple):
     """The truth and the predictions of one image, with the record that has its truth.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import first_in_pixels
 from tfrecord_lite.detection.image_lookup import path_parts
-from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes
+from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes, Selected
 from tfrecord_lite.detection.metrics.objects import Objects, predicted_objects, true_objects
 from tfrecord_lite.errors import argument
+
+_Key: TypeAlias = Callable[[RecordBoxes], str]
 
 # If no number in a results file's boxes is above this, they are fractions and not pixels.
 _MAX_FRACTION = 1.5
@@ -28,14 +31,24 @@ def own_predictions(records: Sequence[RecordBoxes]) -> list[Image]:
     return [join_pair(record, record) for record in records]
 
 
-def join_records(truths: Sequence[RecordBoxes], predicted: Sequence[RecordBoxes]) -> list[Image]:
-    """Join by source id, else by filename, else by filename without folders."""
+def join_records(truth_side: Selected, predicted_side: Selected) -> list[Image]:
+    """Join by source id, else by filename, else by filename without folders.
+
+    An image that the selection of either side leaves out is left out.
+    """
+    truths, predicted = truth_side.records, predicted_side.records
     _require_predictions(predicted)
-    indexes = [(key, _index(truths, key)) for key in (_source_id, _filename, _basename)]
+    keys = (_source_id, _filename, _basename)
+    indexes = [(key, _index(truths, key)) for key in keys]
+    other_truths = [(key, _index(truth_side.left_out, key)) for key in keys]
+    other_predicted = [(key, _index(predicted_side.left_out, key)) for key in keys]
     joined: dict[int, RecordBoxes] = {}
     unjoined = []
     for record in predicted:
         hits = [index.get(key(record), []) for key, index in indexes]
+        # A source id that was left out must not be joined to another image of the same filename.
+        if _has_match(record, other_truths[: [*map(bool, hits), True].index(True)]):
+            continue
         position = next((found[0] for found in hits if len(found) == 1), None)
         if position is None:
             unjoined.append((record, next(filter(None, hits), [])))
@@ -59,19 +72,27 @@ def join_records(truths: Sequence[RecordBoxes], predicted: Sequence[RecordBoxes]
             f"{len(unjoined):,} of {len(predicted):,} records of predictions cannot be joined to "
             f"the truth by source id or filename. {record} has {_identity(record)}, {cause}"
         )
-    return [join_pair(truth, joined.get(at)) for at, truth in enumerate(truths)]
+    return [
+        join_pair(truth, joined.get(at))
+        for at, truth in enumerate(truths)
+        if at in joined or not _has_match(truth, other_predicted)
+    ]
 
 
-def join_results(
-    truths: Sequence[RecordBoxes], name: str, by_image: dict[str, Objects]
-) -> list[Image]:
+def _has_match(record: RecordBoxes, indexes: Sequence[tuple[_Key, dict[str, list[int]]]]) -> bool:
+    return any(key(record) in index for key, index in indexes)
+
+
+def join_results(selected: Selected, name: str, by_image: dict[str, Objects]) -> list[Image]:
     """An `image_id` is a source id, the id in our COCO export, or a filename or a part of it."""
     ids = {image_id: _without_leading_zeros(image_id) for image_id in by_image}
-    attempts = {}
+    truths, attempts = selected.records, {}
     for key in (_source_id, _exported_id, _filename, _basename, _stem):
-        index = _index(truths, key)
+        # Records that were left out are numbered after the others.
+        index = _index([*truths, *selected.left_out], key) | _index(truths, key)
         attempts[key] = {each: index.get(text, []) for each, text in ids.items()}
     key, hits = max(attempts.items(), key=lambda attempt: _join_quality(attempt[1]))
+    hits = {each: found for each, found in hits.items() if not found or found[0] < len(truths)}
     for truth in truths:
         truth.id_in_results = key(truth)
     if unjoined := [image_id for image_id, found in hits.items() if len(found) != 1]:
@@ -136,9 +157,7 @@ def _stem(record: RecordBoxes) -> str:
     return _without_leading_zeros(re.sub(r"\.\w+$", "", _basename(record)))
 
 
-def _index(
-    records: Sequence[RecordBoxes], key: Callable[[RecordBoxes], str]
-) -> dict[str, list[int]]:
+def _index(records: Sequence[RecordBoxes], key: _Key) -> dict[str, list[int]]:
     positions = defaultdict(list)
     for position, record in enumerate(records):
         if value := key(record):

@@ -15,6 +15,8 @@ from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._reports import Table, as_html, number
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.selection import Selection
+from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.detection.boxes import is_in_pixels
 from tfrecord_lite.detection.classes import (
     MAX_CLASSES,
@@ -29,11 +31,11 @@ from tfrecord_lite.detection.classes import (
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics.objects import true_objects
 from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
 from tfrecord_lite.detection.samples import Sample, size_of
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -127,9 +129,10 @@ class Stats:
 
 
 def stats(
-    source: Source,
+    source: SampleSource,
     label_map: LabelMapLike = None,
     *,
+    where: Where = None,
     progress: bool = False,
     compression: Compression = "auto",
     on_corrupt: OnCorrupt = "raise",
@@ -139,10 +142,11 @@ def stats(
     """Count the classes, and the sizes of boxes and images, in detection or classification data.
 
     Args:
-        source: See `tfrecord_lite.read_records`. Give all the splits, to compare them.
+        source: See `tfrecord_lite.read_records`, or any iterable of samples. Give all the splits,
+            to compare them.
         label_map: A `LabelMap`, dict, path or URL. It names the classes that have only an id.
         progress: Show a progress bar, if standard error is a terminal.
-        compression, on_corrupt, max_record_bytes, storage_options: See
+        where, compression, on_corrupt, max_record_bytes, storage_options: See
             `tfrecord_lite.read_records`.
 
     Returns:
@@ -156,11 +160,13 @@ def stats(
         result = detection.stats(["train.record", "val.record"], "label_map.pbtxt")
         print(result.classes["cat"].boxes, result.splits["val"].records)
     """
-    counter = StatsCounter(as_label_map(label_map, storage_options))
-    reader = RecordReader(
-        find_files(source, storage_options, inspecting=True),
-        ReadOptions(compression, on_corrupt, max_record_bytes),
+    given, selection = as_label_map(label_map, storage_options), Selection(where)
+    options = ReadOptions(compression, on_corrupt, max_record_bytes)
+    found = find_samples(
+        source, storage_options, selection, needs_pixels=False, progress=progress, inspecting=True
     )
+    counter = StatsCounter(found.label_map if given is None else given)
+    reader = RecordReader(found.files, options, selection=selection)
     splits = _splits_of([file.name for file in reader.files])
     maker = SampleMaker(files=reader.files)
     with progress_bar(reader.records(), shown=progress) as records:

@@ -25,10 +25,10 @@ from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.detection.label_maps import LabelMapLike
+from tfrecord_lite.detection.sample_sources import SampleSource
 from tfrecord_lite.errors import TFRecordError, argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.viz.gallery.background import ServedRecords
 from tfrecord_lite.viz.gallery.cards import to_json
@@ -52,7 +52,7 @@ _HEADERS = {
 
 
 def serve(
-    source: Source,
+    source: SampleSource,
     *,
     port: int = 0,
     label_map: LabelMapLike = None,
@@ -77,7 +77,8 @@ def serve(
     page shows as a marked tile.
 
     Args:
-        source: The records. See `read_records`.
+        source: The records, as for `read_records`, or any iterable of samples. Samples are all
+            taken before this returns.
         port: The port to listen on. 0 takes any free one.
         where: See `read_records`.
         start, limit, sample_size, seed: See `copy`. By default, all records are served.
