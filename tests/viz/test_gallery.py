@@ -73,7 +73,8 @@ def test_the_slider_changes_boxes_counts_and_filters(show):
 
 
 def test_the_enlarged_view_has_each_box_and_its_coordinates(show):
-    page = show(six_samples())
+    # The others hold an inverted box, for which `evaluate` refuses to score.
+    page = show(six_samples()[:1])
     enlarge(page, 0)
     truth, prediction = table(page)
     assert " ".join(truth) == "0 cat id 1 missed 0.2500 100 0.4000 80 0.7500 300 0.9000 180"
