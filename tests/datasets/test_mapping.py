@@ -240,3 +240,10 @@ def test_ctrl_c_stops_busy_workers(send):
         _, errors = child.communicate(timeout=60)
     assert errors.count("KeyboardInterrupt") == 1
     assert sorted(os.listdir()) == ["in", "script.py"]
+
+
+def test_a_key_to_edit_may_be_only_in_records_that_are_left_out():
+    tfr.write("rare", [{"id": 1}, {"id": 3, "note": "x"}])
+    tfr.copy(tfr.Dataset("rare")[:1], "viewed", drop="note")
+    tfr.copy("rare", "mapped", map=lambda record: None if "note" in record else {}, drop="note")
+    assert ids("viewed") == ids("mapped") == [1]
