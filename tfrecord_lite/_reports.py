@@ -51,6 +51,8 @@ def _html_row(tag: str, row: list[str], text_columns: int) -> str:
     for column, cell in enumerate(row):
         side = "left" if column < text_columns else "right"
         style = f"text-align: {side}; padding: 0.2em 0.5em"
+        if len(cell) > 60:
+            style += "; overflow-wrap: anywhere"
         cells.append(f'<{tag} style="{style}">{_text(cell)}</{tag}>')
     return f"<tr>{''.join(cells)}</tr>"
 

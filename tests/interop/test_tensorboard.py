@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import struct
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -80,6 +82,24 @@ def test_a_log_cut_anywhere_gives_its_complete_records(tmp_path):
     for size in range(len(data) + 1):
         path.write_bytes(data[:size])
         assert rows(tmp_path, "step") == [(step,) for step in range(size * 2 // len(data))]
+
+
+def test_a_log_may_grow_while_it_is_read(tmp_path):
+    path = log(tmp_path, *(event(step, "loss", 1.0) for step in range(120)))
+    data = path.read_bytes()
+
+    def append():
+        for start in range(0, len(data), 7):
+            file.write(data[start : start + 7])
+            time.sleep(0.0002)
+
+    with path.open("wb", buffering=0) as file:
+        writer = threading.Thread(target=append)
+        writer.start()
+        while writer.is_alive():
+            steps = rows(path, "step")
+            assert steps == [(step,) for step in range(len(steps))]
+    assert len(rows(path)) == 120
 
 
 def test_other_damage_is_an_error(tmp_path):

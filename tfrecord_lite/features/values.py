@@ -64,7 +64,7 @@ def short_repr(value: Any) -> str:
     """A `repr` for a notebook, in which long bytes, text, lists and arrays are cut."""
     if isinstance(value, bytes | str):
         size = f"{len(value):,} {'bytes' if isinstance(value, bytes) else 'characters'}"
-        return f"{shortened(value)} ({size})" if len(value) > 40 else repr(value)
+        return f"{shortened(value)} ({size})" if len(value) > 100 else repr(value)
     if type(value) in (list, tuple):
         return _first_items(value, 10)
     with np.printoptions(threshold=20, edgeitems=3, formatter={"object": _item_repr}):
