@@ -227,7 +227,7 @@ class _Copy(NamedTuple):
     def _edited(
         self, blocks: Iterator[Block], label: str, total: int | None = None
     ) -> Iterator[Block]:
-        is_whole = self.is_whole_source and self.reader.is_whole_source and not self.mapped
+        is_whole = self.is_whole_source and not self.mapped
         edited = self.edits.apply(blocks, is_whole_source=is_whole, search=self.reader.search)
         shown = self.progress and not self.mapped
         return with_progress(edited, shown=shown, label=label, total=total)
