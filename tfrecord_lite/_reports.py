@@ -52,7 +52,7 @@ def _html_row(tag: str, row: list[str], text_columns: int) -> str:
         side = "left" if column < text_columns else "right"
         style = f"text-align: {side}; padding: 0.2em 0.5em"
         if len(cell) > 60:
-            style += "; overflow-wrap: anywhere"
+            style += "; overflow-wrap: anywhere; min-width: 16em"
         cells.append(f'<{tag} style="{style}">{_text(cell)}</{tag}>')
     return f"<tr>{''.join(cells)}</tr>"
 
