@@ -66,7 +66,8 @@ def add_where(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="CONDITION",
         help="keep the records that match, as in 'label = 3', 'name in cat,dog', 'file ~ ^val' "
-        "or 'len(tokens) > 10'; repeat it for conditions that must all hold",
+        "or 'len(tokens) > 10'; !=, 'not in' and !~ negate; repeat it for conditions that "
+        "must all hold",
     )
 
 

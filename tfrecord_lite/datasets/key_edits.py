@@ -67,7 +67,7 @@ class KeyEdits:
         if not self:
             yield from blocks
             return
-        editor = _Editor(self)
+        editor = KeyEditor(self)
         for block in blocks:
             yield editor.edit(block)
         editor.finish(is_whole_source, search)
@@ -93,7 +93,7 @@ class KeyEdits:
         return is_listed and not any(_matches(key, pattern) for pattern in self._drop)
 
 
-class _Editor:
+class KeyEditor:
     """One pass of `KeyEdits`. Each key is looked up once, when it first occurs."""
 
     def __init__(self, edits: KeyEdits) -> None:

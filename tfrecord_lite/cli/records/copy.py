@@ -35,6 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="with --split, give each split its fraction of the records with each value of KEY",
     )
     parser.add_argument(
+        "--group",
+        metavar="KEY",
+        help="with --split, keep the records that share a value of KEY, such as a video's id, in "
+        "one split",
+    )
+    parser.add_argument(
+        "--unique", metavar="KEY", help="keep only the first selected record with each value of KEY"
+    )
+    parser.add_argument(
         "--shuffle",
         action="store_true",
         help="shuffle all the records, even if they do not fit in memory",
@@ -57,6 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
         sources(arguments),
         arguments.output,
         stratify=arguments.stratify,
+        group=arguments.group,
+        unique=arguments.unique,
         shuffle=arguments.shuffle,
         memory_bytes=arguments.memory,
         temp_dir=arguments.temp_dir,

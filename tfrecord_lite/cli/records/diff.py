@@ -7,7 +7,9 @@ The exit status is 0 if both hold the same records, and 1 if not.
 from __future__ import annotations
 
 import argparse
+import math
 import sys
+from decimal import ROUND_CEILING, Context
 
 from tfrecord_lite._wording import counted, listed, location
 from tfrecord_lite.cli.arguments import (
@@ -31,6 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     pairing = parser.add_mutually_exclusive_group()
     pairing.add_argument("--by", metavar="KEY", help="pair the records by the value of this key")
     pairing.add_argument("--unordered", action="store_true", help="ignore the order of the records")
+    parser.add_argument(
+        "--atol", type=float, default=0.0, metavar="X", help="let floats differ by at most X"
+    )
+    parser.add_argument(
+        "--keep",
+        action="append",
+        metavar="KEYS",
+        help="compare only these keys, with commas between them; * stands for any text",
+    )
+    parser.add_argument("--drop", action="append", metavar="KEYS", help="do not compare these keys")
     parser.add_argument(
         "--max-listed",
         type=non_negative_int,
@@ -59,6 +71,9 @@ def run(arguments: argparse.Namespace) -> int:
         b,
         by=arguments.by,
         unordered=arguments.unordered,
+        atol=arguments.atol,
+        keep=arguments.keep and ",".join(arguments.keep),
+        drop=arguments.drop and ",".join(arguments.drop),
         max_listed=arguments.max_listed,
         memory_bytes=arguments.memory,
         temp_dir=arguments.temp_dir,
@@ -68,7 +83,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(result.to_dict())
     elif result.equal:
-        print(f"Both hold the same {counted(result.same, 'record')}.")
+        which = ", in the keys that were compared" if arguments.keep or arguments.drop else ""
+        print(f"Both hold the same {counted(result.same, 'record')}{which}.")
+        _print_float_differences(result)
     else:
         for difference in result.differences:
             _print_difference(difference, arguments.by)
@@ -88,6 +105,19 @@ def _print_difference(difference: Difference, by: str | None) -> None:
         print(f"  {printable(line)}")
 
 
+def _print_float_differences(result: Diff) -> None:
+    if not (gaps := result.float_differences):
+        return
+    key = max(gaps, key=gaps.__getitem__)
+    if gaps[key] == math.inf:
+        print(printable(f"Floats differ without limit: {key} has NaN or infinity on one side."))
+    else:
+        # Rounded up, so that the number works as --atol.
+        bound = float(Context(2, ROUND_CEILING).create_decimal(gaps[key]))
+        advice = "" if result.equal else " --atol sets how much is allowed."
+        print(printable(f"Floats differ by at most {bound:g}, in {key}.{advice}"))
+
+
 def _print_summary(result: Diff, *, is_by_position: bool) -> None:
     if more := result.changed + result.only_in_a + result.only_in_b - len(result.differences):
         print(f"Not listed: {counted(more, 'difference')}. --max-listed sets how many are.")
@@ -97,5 +127,6 @@ def _print_summary(result: Diff, *, is_by_position: bool) -> None:
     )
     if result.keys:
         print(printable(f"Keys that differ: {listed(result.keys, _SHOWN_KEYS)}"))
+    _print_float_differences(result)
     if is_by_position and result.changed > max(result.same, 1):
         print("If the order may differ, as after a shuffle or --shards, use --by or --unordered.")

@@ -1,7 +1,7 @@
 """The language of conditions, such as `label = 3`. A condition is parsed, never run as Python.
 
-    condition = key comparison value | key "in" value {"," value} | key "~" pattern
-              | "len(" key ")" comparison number | "len(" key ")" "in" number {"," number}
+    condition = key comparison value | key ["not"] "in" value {"," value} | key ["!"] "~" pattern
+              | "len(" key ")" comparison number | "len(" key ")" ["not"] "in" number {"," number}
 
 The kind of a key is not known before reading, so a value keeps both its text and its number.
 Whatever looks like another query language is refused, since as text it would match nothing.
@@ -24,8 +24,9 @@ _SHOWN_CHARACTERS = 60
 _SPACE = re.compile(r"\s*")
 _LENGTH = re.compile(r"len\s*\(")
 _KEY = re.compile(r"""[^\s=!<>~()"'“”‘’]+""")  # noqa: RUF001
-_OPERATOR = re.compile(r"[=!<>~]+|(?i:in)\b")
+_OPERATOR = re.compile(r"[=!<>~]+|(?i:(?:not\s+)?in)\b")
 _OPERATORS = ("=", "==", "!=", "<", "<=", ">", ">=", "~", "in")
+_NEGATIONS = {"!=": "=", "!~": "~", "not in": "in"}
 _QUOTED = re.compile(r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'""", re.DOTALL)
 _ESCAPE = re.compile(r"""\\(["'\\])""")
 _UP_TO_COMMA = re.compile(r"[^,]*")
@@ -55,7 +56,7 @@ class Condition(NamedTuple):
         key: The key that it tests.
         is_length: Whether it tests the number of values, as in `len(key)`.
         operator: One of `=`, `<`, `<=`, `>`, `>=` and `~`. `in` is `=` with several values.
-        is_negated: Whether the result is inverted, which makes `=` into `!=`.
+        is_negated: Whether the result is inverted, as in `!=`, `!~` and `not in`.
         values: What the key is compared with.
     """
 
@@ -101,7 +102,8 @@ class _Parser:
         key = self._key()
         if is_length and not self._take_text(")"):
             self._fail("expected ) after the key. Quote a key that has spaces.")
-        operator = self._operator(is_length)
+        written = self._operator(is_length)
+        operator = _NEGATIONS.get(written, written)
         if operator == "~":
             values = [self._pattern()]
         elif operator == "in":
@@ -110,8 +112,8 @@ class _Parser:
             values = [self._value(is_length)]
         if not self._is_at_end():
             self._fail_at_extra_text()
-        plain = "=" if operator in ("==", "!=", "in") else operator
-        return Condition(self._text, key, is_length, plain, operator == "!=", tuple(values))
+        plain = "=" if operator in ("==", "in") else operator
+        return Condition(self._text, key, is_length, plain, written in _NEGATIONS, tuple(values))
 
     def _key(self) -> str:
         if (quoted := self._quoted()) is not None:
@@ -127,11 +129,11 @@ class _Parser:
             )
         if self._take_text("("):
             self._fail("the only function is len(KEY). Quote a key that has brackets.", start)
-        operator = (self._take(_OPERATOR) or "").lower()
-        if operator not in _OPERATORS:
+        operator = " ".join((self._take(_OPERATOR) or "").lower().split())
+        if operator not in (*_OPERATORS, *_NEGATIONS):
             advice = "" if operator else " Quote a key that has spaces."
-            self._fail(f"expected one of = != < <= > >= ~ in.{advice}", start)
-        if is_length and operator == "~":
+            self._fail(f"expected one of = != < <= > >= ~ !~ in, not in.{advice}", start)
+        if is_length and operator in ("~", "!~"):
             self._fail("a length is a number, and ~ searches text.", start)
         return operator
 

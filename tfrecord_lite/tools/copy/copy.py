@@ -41,8 +41,10 @@ from tfrecord_lite.storage.paths import resolve_path
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.spool import check_temp_dir, scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions
+from tfrecord_lite.tools.copy.groups import Groups
 from tfrecord_lite.tools.copy.mapping import MapFunction, Mapper
 from tfrecord_lite.tools.copy.stratify import Strata
+from tfrecord_lite.tools.copy.unique import first_of_each
 from tfrecord_lite.tools.sorting import MEMORY_BYTES, SortChunk, Sorter, check_memory
 
 
@@ -54,6 +56,7 @@ def copy(
     start: int = 0,
     limit: int | None = None,
     sample_size: int | None = None,
+    unique: str | None = None,
     map: MapFunction | None = None,
     schema: Schema = None,
     output_schema: Mapping[str, Any] | None = None,
@@ -63,6 +66,7 @@ def copy(
     rename: Mapping[str, str] | None = None,
     splits: SplitsLike | None = None,
     stratify: str | None = None,
+    group: str | None = None,
     shuffle: bool = False,
     seed: int = 0,
     shards: int | None = None,
@@ -90,6 +94,7 @@ def copy(
         start: Of those, skip this many. An index is used to get there, if there is one.
         limit: Of those, take at most this many.
         sample_size: Of those, take this many at random. They stay in their order.
+        unique: A key. Of those, keep the first with each value, and any that have no value.
         map: A function that takes each selected record, and returns a dict of the keys to add or
             replace, or None to drop the record. Other keys keep their bytes. Key edits and splits
             apply to its result.
@@ -103,6 +108,7 @@ def copy(
         splits: Divide the records at random, as in `{"train": 0.8, "val": 0.2}` or
             `"train=0.8,val=0.2"`. A record's split does not depend on `shuffle`.
         stratify: A key. Each split gets its fraction of the records with each of its values.
+        group: A key, such as a patient's id. The records that share a value stay in one split.
         shuffle: Shuffle all the records, using temporary files if they do not fit in memory.
         seed: The same seed and records give the same sample, splits and order.
         shards, max_shard_bytes, compression: The layout of each output. See `Writer`.
@@ -137,9 +143,11 @@ def copy(
     fractions = None if splits is None else parse_splits(splits)
     scratch = scratch_folder(output_names(output, fractions)[0])
     scratch = check_temp_dir(temp_dir) or scratch
-    if stratify is not None and fractions is None:
-        raise ValueError(f"{argument('stratify')} needs {argument('splits')}")
-    strata = None if stratify is None else Strata(stratify)
+    for option, key in (("stratify", stratify), ("group", group)):
+        if key is not None and fractions is None:
+            raise ValueError(f"{argument(option)} needs {argument('splits')}")
+    classes = None if stratify is None else Strata(stratify)
+    strata = classes if group is None else Groups(group, classes)
     if map is None and (schema is not None or output_schema is not None or workers):
         raise ValueError("schema=, output_schema= and workers= need map=")
     mapper = None if map is None else Mapper(map, schema, output_schema, workers)
@@ -157,21 +165,12 @@ def copy(
     assign = None
     if fractions is not None:
         assign = partial(strata.assign if strata else assign_splits, fractions, seed)
+    is_whole_source = selection.is_everything and reader.is_whole_source
+    job = _Copy(reader, edits, is_whole_source, assign, strata, seed, progress, unique)
     with ExitStack() as stack:
-        mapped = None
         if mapper:
-            mapped = mapper.apply(reader.blocks(), search=reader.search, progress=progress)
-            stack.enter_context(closing(mapped))
-        job = _Copy(
-            reader,
-            edits,
-            selection.is_everything and reader.is_whole_source,
-            assign,
-            strata,
-            seed,
-            progress,
-            mapped,
-        )
+            mapped = mapper.apply(job.selected(reader), search=reader.search, progress=progress)
+            job = job._replace(mapped=stack.enter_context(closing(mapped)))
         assigned = job.shuffled(Sorter(memory_bytes, scratch)) if shuffle else job.in_order(scratch)
         return write_assigned(output, fractions, assigned, writing, inputs=reader.files)
 
@@ -183,19 +182,20 @@ class _Copy(NamedTuple):
     edits: KeyEdits
     is_whole_source: bool
     assign: Callable[[int], Array] | None
-    strata: Strata | None
+    strata: Strata | Groups | None
     seed: int
     progress: bool
+    unique: str | None
     # The records after `map`. They are made only once, and have a progress bar of their own.
-    mapped: Iterator[Block] | None
+    mapped: Iterator[Block] | None = None
 
     def in_order(self, scratch: str | None) -> AssignedPayloads:
         """Splits are decided once all records are known. So they are read twice, or saved."""
         if self.assign and self.reader.is_repeatable and not self.mapped:
             # Damage that is skipped is reported once, by the pass that copies.
-            blocks = self._observed(self.reader.without_damage_reports().blocks())
+            blocks = self._observed(self.selected(self.reader.without_damage_reports()))
             total = sum(map(len, with_progress(blocks, shown=self.progress, label="counting")))
-            blocks = self._edited(self.reader.blocks(), "copying", total)
+            blocks = self._edited(self.selected(self.reader), "copying", total)
         else:
             total, label = None, "reading" if self.assign else "copying"
             blocks = self._edited(self._observed(self._blocks()), label)
@@ -219,7 +219,12 @@ class _Copy(NamedTuple):
                     yield (0 if split_of is None else split_of[number]), payload
 
     def _blocks(self) -> Iterator[Block]:
-        return self.mapped or self.reader.blocks()
+        return self.mapped or self.selected(self.reader)
+
+    def selected(self, reader: RecordReader) -> Iterator[Block]:
+        if self.unique is None:
+            return reader.blocks()
+        return first_of_each(reader.blocks(), self.unique, is_whole_source=self.is_whole_source)
 
     def _observed(self, blocks: Iterator[Block]) -> Iterator[Block]:
         return self.strata.observe(blocks) if self.strata else blocks
@@ -227,7 +232,7 @@ class _Copy(NamedTuple):
     def _edited(
         self, blocks: Iterator[Block], label: str, total: int | None = None
     ) -> Iterator[Block]:
-        is_whole = self.is_whole_source and not self.mapped
+        is_whole = self.is_whole_source and not self.mapped and self.unique is None
         edited = self.edits.apply(blocks, is_whole_source=is_whole, search=self.reader.search)
         shown = self.progress and not self.mapped
         return with_progress(edited, shown=shown, label=label, total=total)

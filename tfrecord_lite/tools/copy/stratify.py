@@ -15,19 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite._arrays import Array, offsets_of
+from tfrecord_lite._arrays import Array
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import listed
-from tfrecord_lite.datasets.batching import located
-from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.splits import Splits, warn_of_empty_splits
-from tfrecord_lite.errors import DecodeError, argument
-from tfrecord_lite.features.decoder import stored_table
-from tfrecord_lite.features.ragged import row_bounds
-from tfrecord_lite.features.stored_columns import Table
-from tfrecord_lite.features.values import FLOAT
 from tfrecord_lite.framing.blocks import Block
+from tfrecord_lite.tools.copy.key_values import NamedKey, values_of_records
 
 MAX_VALUES = 1_000_000
 _MAX_VALUE_BYTES = 1024
@@ -44,11 +38,7 @@ class Strata:
     """
 
     def __init__(self, key: str) -> None:
-        if not isinstance(key, str):
-            raise TypeError(f"stratify takes one key, not {key!r:.80}")
-        self._key = key
-        self._seen = SeenKeys()
-        self._has_key = False
+        self._key = NamedKey("stratify", key)
         # Values and groups are numbered in the order in which they first occur.
         self._values: dict[Any, int] = {}
         self._groups: dict[tuple[int, ...], int] = {}
@@ -60,24 +50,31 @@ class Strata:
     def observe(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Note the values of the blocks as they pass."""
         for block in blocks:
-            try:
-                self._add(stored_table(block.payloads, [self._key]))
-            except DecodeError as error:
-                raise located(error, block) from None
+            self._add(values_of_records(self._key.read(block)))
             yield block
 
-    def assign(self, splits: Splits, seed: int, total: int) -> Array:
-        """Like `assign_splits`, for the `total` records that were observed."""
-        if not self._has_key:
-            report(self._seen.missing(self._key, argument("stratify"), is_whole_source=True))
+    def checked(self) -> Strata:
+        """The strata to divide by, once all records are observed. Refuses a key without classes."""
+        self._key.refuse_if_missing()
         if self._by_position:
-            return self._by_position.assign(splits, seed, total)
+            return self._by_position.checked()
+        total = len(self._group_of_record)
         is_vector = all(isinstance(value, str) or value in (0, 1) for value in self._values)
         if is_vector and len(self._groups) == 1 and len(self._values) > 1 and total > 1:
             raise ValueError(
-                f"cannot stratify by {self._key!r}: every record has the same set of values, as "
-                "smoothed one-hot labels do. Choose a key that holds classes."
+                f"cannot stratify by {self._key.name!r}: every record has the same set of values, "
+                "as smoothed one-hot labels do. Choose a key that holds classes."
             )
+        return self
+
+    def numbered_values(self) -> Iterator[tuple[int, ...]]:
+        """For each record, the numbers of its distinct values."""
+        return map([*self._groups].__getitem__, self._group_of_record)
+
+    def assign(self, splits: Splits, seed: int, total: int) -> Array:
+        """Like `assign_splits`, for the `total` records that were observed."""
+        if (strata := self.checked()) is not self:
+            return strata.assign(splits, seed, total)
         groups = np.frombuffer(self._group_of_record, np.int64)
         sizes = np.bincount(groups, minlength=len(self._groups))
         random = SplitMix64("stratify", seed)
@@ -90,27 +87,14 @@ class Strata:
         split_of_count = np.tile(np.arange(len(splits), dtype=np.uint8), len(sizes))
         numbers[order] = np.repeat(split_of_count, counts.ravel())
         warn_of_empty_splits(splits, counts.sum(axis=0).tolist())
-        self._warn_of_absent_values(splits, plan.assigned)
+        self.warn_of_absent_values(splits, plan.assigned, "records")
         return numbers
 
-    def _add(self, table: Table) -> None:
-        self._seen.add(table.size, table.context_keys, table.list_keys)
-        values_of_record: list[list[Any]] = [[] for _ in range(table.size)]
-        for column in table.columns().values():
-            self._has_key = True
-            for kind, values in column.values.items():
-                offsets = offsets_of(column.counts * (column.kinds == kind))
-                if column.step_counts is not None:
-                    offsets = offsets[offsets_of(column.step_counts)]
-                # As text, a float prints as it was written, and NaN equals NaN.
-                items = (values.astype(str) if kind == FLOAT else values).tolist()
-                for own, (start, end) in zip(values_of_record, row_bounds(offsets), strict=True):
-                    own += items[start:end]
-        for own in values_of_record:
+    def _add(self, records: list[list[Any]]) -> None:
+        for own in records:
             if own and not self._width:
                 self._width = len(own)
-                self._by_position = Strata(self._key)
-                self._by_position._has_key = True
+                self._by_position = Strata(self._key.name)
                 for _ in self._group_of_record:
                     self._by_position._add_record([])
             if self._by_position:
@@ -129,20 +113,21 @@ class Strata:
             is_long = isinstance(value, bytes) and len(value) > _MAX_VALUE_BYTES
             if is_long or len(self._values) >= MAX_VALUES:
                 raise ValueError(
-                    f"cannot stratify by {self._key!r}: the limit is {MAX_VALUES:,} different "
-                    f"values, of {_MAX_VALUE_BYTES:,} bytes each. Choose a key that holds classes."
+                    f"cannot stratify by {self._key.name!r}: the limit is {MAX_VALUES:,} "
+                    f"different values, of {_MAX_VALUE_BYTES:,} bytes each. Choose a key that "
+                    "holds classes."
                 )
             self._values[value] = len(self._values)
         return self._values[value]
 
-    def _warn_of_absent_values(self, splits: Splits, assigned: list[list[int]]) -> None:
+    def warn_of_absent_values(self, splits: Splits, assigned: list[list[int]], units: str) -> None:
         values = {value: n for value, n in self._values.items() if value is not _NO_VALUE}
         for split, name in enumerate(splits):
             if absent := [value for value, number in values.items() if not assigned[number][split]]:
                 shown = listed(map(_as_text, absent), _SHOWN_VALUES)
                 warn_caller(
                     f"The split {name!r} lacks {len(absent):,} of the {len(values):,} values of "
-                    f"{self._key!r}, because too few records have them: {shown}"
+                    f"{self._key.name!r}, because too few {units} have them: {shown}"
                 )
 
 

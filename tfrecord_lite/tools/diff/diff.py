@@ -11,19 +11,22 @@ By position, both are read side by side. Otherwise:
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import zip_longest
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._reports import Table, as_html, first_rows
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import listed, location
+from tfrecord_lite.datasets.key_edits import KeyEditor, KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader, each_record, with_progress
@@ -77,6 +80,8 @@ class Diff:
         keys: The keys that differ in any changed pair, sorted. With `unordered`, those whose values
             differ between the two sources' unpaired records, if both have some.
         differences: The first `max_listed` differences, by position in `a`, and then in `b`.
+        float_differences: For each key whose floats differ in any pair, the largest absolute
+            difference, even if it is within `atol`. It is infinite between NaN and a number.
     """
 
     same: int
@@ -85,6 +90,7 @@ class Diff:
     only_in_b: int
     keys: tuple[str, ...]
     differences: tuple[Difference, ...]
+    float_differences: dict[str, float] = field(default_factory=dict, hash=False)
 
     @property
     def equal(self) -> bool:
@@ -96,6 +102,8 @@ class Diff:
         totals = [["same", "changed", "only in a", "only in b"], [f"{n:,}" for n in counts]]
         verdict = "Both hold the same records." if self.equal else "The records differ."
         keys = f" Keys that differ: {listed(self.keys, 20)}" if self.keys else ""
+        if self.float_differences:
+            verdict += f" Floats differ by up to {max(self.float_differences.values()):.3g}."
         rows = [["difference", "a", "b", "id", "how"]]
         for each in self.differences:
             a, b = (location(*record) if record else "" for record in (each.a, each.b))
@@ -114,9 +122,10 @@ class Diff:
         """The data that `tfrecord-lite diff --json` prints.
 
         Returns:
-            A dict for `json.dumps`, with `equal` and the attributes.
+            A dict for `json.dumps`, with `equal` and the attributes. Infinity becomes None.
         """
-        return {"equal": self.equal} | asdict(self)
+        gaps = {key: gap if gap < math.inf else None for key, gap in self.float_differences.items()}
+        return {"equal": self.equal} | asdict(self) | {"float_differences": gaps}
 
 
 def diff(
@@ -125,6 +134,9 @@ def diff(
     *,
     by: str | None = None,
     unordered: bool = False,
+    atol: float = 0.0,
+    keep: KeyPatterns = None,
+    drop: KeyPatterns = None,
     max_listed: int = 20,
     memory_bytes: int = MEMORY_BYTES,
     temp_dir: str | os.PathLike[str] | None = None,
@@ -143,6 +155,9 @@ def diff(
         a, b: The two sources. See `read_records`. They may be larger than memory.
         by: Pair the records that have the same value for this key, in any order.
         unordered: Pair the records that are equal, in any order. Duplicates are counted.
+        atol: Floats that differ by at most this much are equal. It does not work with `unordered`.
+        keep: Compare only these keys: a list, or text with commas. `*` stands for any text.
+        drop: Do not compare these keys, given in the same way.
         max_listed: How many differences to describe. All of them are counted.
         memory_bytes: How much to sort in memory before using temporary files.
         temp_dir: The folder for those files. The default is the system's temporary folder.
@@ -153,7 +168,7 @@ def diff(
         A `Diff`.
 
     Raises:
-        ValueError: Both `by` and `unordered` are given, or no record has the key `by`.
+        ValueError: `unordered` is given with `by` or `atol`, or a key is in neither source.
         CorruptRecordError: A file is damaged, and `on_corrupt` is `"raise"`.
 
     Example:
@@ -164,7 +179,18 @@ def diff(
         raise TypeError(f"by takes one key, not {by!r:.80}")
     if by is not None and unordered:
         raise ValueError(f"give either {argument('by')} or {argument('unordered', True)}")
-    tally = _Tally(by, check_int("max_listed", max_listed, minimum=0))
+    if isinstance(atol, bool) or not isinstance(atol, Real):
+        raise TypeError(f"atol must be a number, not {atol!r:.80}")
+    if not 0 <= atol < math.inf:
+        raise ValueError(f"{argument('atol')} must be a finite number of 0 or more, not {atol}")
+    if atol and unordered:
+        raise ValueError(
+            f"{argument('unordered', True)} pairs only records that are exactly equal, so it "
+            f"cannot apply {argument('atol')}. Pair them by an id with {argument('by')}, or leave "
+            f"out the keys that hold floats with {argument('drop')}."
+        )
+    keys = _ComparedKeys(keep, drop, by)
+    tally = _Tally(by, float(atol), check_int("max_listed", max_listed, minimum=0))
     check_memory(memory_bytes)
     scratch = check_temp_dir(temp_dir)
     options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
@@ -172,14 +198,34 @@ def diff(
     if not first.is_repeatable and a == b:
         raise ValueError("a stream can be read only once, so it cannot be compared with itself")
     if by is None and not unordered:
-        blocks = with_progress(first.blocks(), shown=progress, label="comparing")
-        for pair in zip_longest(_numbered(blocks), _numbered(second.blocks())):
+        blocks = with_progress(keys.of(first), shown=progress, label="comparing")
+        for pair in zip_longest(_numbered(blocks), _numbered(keys.of(second))):
             tally.add(*pair)
     else:
         with ExitStack() as stack:
-            comparison = _AnyOrder(tally, stack, memory_bytes // _SORTERS, scratch, progress)
+            comparison = _AnyOrder(tally, keys, stack, memory_bytes // _SORTERS, scratch, progress)
             comparison.run(first, second)
+    keys.refuse_unused_names()
     return tally.result()
+
+
+class _ComparedKeys(KeyEdits):
+    """`keep` and `drop` for both sources at once, since a key may be in only one. `by` stays."""
+
+    def __init__(self, keep: KeyPatterns, drop: KeyPatterns, by: str | None) -> None:
+        super().__init__(keep=keep, drop=drop)
+        self._by = by
+        self._editor = KeyEditor(self)
+
+    def new_name(self, key: str) -> str | None:
+        return key if key == self._by else super().new_name(key)
+
+    def of(self, reader: RecordReader) -> Iterator[Block]:
+        for block in reader.blocks():
+            yield self._editor.edit(block) if self else block
+
+    def refuse_unused_names(self) -> None:
+        self._editor.finish(is_whole_source=True, search=None)
 
 
 class _NumberedRecord(NamedTuple):
@@ -193,8 +239,9 @@ class _NumberedRecord(NamedTuple):
 class _Tally:
     """Counts the pairs, which may come in any order, and keeps the first differences."""
 
-    def __init__(self, by: str | None, max_listed: int) -> None:
-        self.by = by
+    def __init__(self, by: str | None, atol: float, max_listed: int) -> None:
+        self.by, self._atol = by, atol
+        self._float_differences: dict[str, float] = {}
         self.same = 0
         self.keys: set[str] = set()
         self._max_listed = max_listed
@@ -207,6 +254,9 @@ class _Tally:
         kind: Literal["changed", "only_in_a", "only_in_b"] = "only_in_a" if a else "only_in_b"
         if a and b:
             keys = equality.differing_keys(a.payload, b.payload)
+            if keys:
+                b = b._replace(payload=self._measure_floats(a.payload, b.payload))
+                keys = equality.differing_keys(a.payload, b.payload) if self._atol else keys
             if keys is None:
                 self.same += 1
                 return
@@ -243,7 +293,17 @@ class _Tally:
             only_in_b=self._counts["only_in_b"],
             keys=tuple(sorted(self.keys)),
             differences=tuple(difference for _, difference in self._listed),
+            float_differences=dict(sorted(self._float_differences.items())),
         )
+
+    def _measure_floats(self, a: bytes, b: bytes) -> bytes:
+        """Note how far the floats differ, and return `b` without the differences within `atol`."""
+        b, gaps = equality.without_rounding(a, b, self._atol)
+        largest = self._float_differences
+        for key, gap in gaps.items():
+            if key in largest or len(largest) < _MAX_KEYS:
+                largest[key] = max(gap, largest.get(key, 0))
+        return b
 
     def _trim(self) -> None:
         self._listed = sorted(self._listed, key=lambda entry: entry[0])[: self._max_listed]
@@ -255,6 +315,7 @@ class _AnyOrder:
     def __init__(
         self,
         tally: _Tally,
+        keys: _ComparedKeys,
         stack: ExitStack,
         memory_bytes: int,
         scratch: str | None,
@@ -262,6 +323,7 @@ class _AnyOrder:
     ) -> None:
         self._tally, self._stack, self._progress = tally, stack, progress
         self._memory_bytes, self._scratch = memory_bytes, scratch
+        self._keys = keys
         self._seen = SeenKeys()
         self._has_key = False
 
@@ -294,7 +356,8 @@ class _AnyOrder:
         """The first pass: the records' digests, and the blocks for a second pass."""
         digests = self._sorter()
         spool = self._stack.enter_context(BlockSpool(self._scratch))
-        for block in with_progress(reader.blocks(), shown=self._progress, label=f"reading {name}"):
+        blocks = self._keys.of(reader)
+        for block in with_progress(blocks, shown=self._progress, label=f"reading {name}"):
             has_other_nans = self._examine(block)
             for payload in block.payloads:
                 form = equality.canonical(payload, may_have_other_nans=has_other_nans)
@@ -302,7 +365,7 @@ class _AnyOrder:
             if not reader.is_repeatable:
                 spool.add(block)
         if reader.is_repeatable:
-            return digests, reader.without_damage_reports().blocks()
+            return digests, self._keys.of(reader.without_damage_reports())
         return digests, (block for block, _ in spool)
 
     def _examine(self, block: Block) -> bool:

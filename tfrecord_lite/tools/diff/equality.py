@@ -63,6 +63,30 @@ def differing_keys(a: bytes, b: bytes) -> set[str] | None:
     return keys if keys or canonical(a) != canonical(b) else None
 
 
+def without_rounding(a: bytes, b: bytes, atol: float) -> tuple[bytes, dict[str, float]]:
+    """`b` with the floats of `a` where they are within `atol`, and each key's largest difference.
+
+    Only lists of one length are compared. NaN is infinitely far from any number.
+    """
+    first, second = _parsed(a, False), _parsed(b, False)
+    if first is None or second is None:
+        return b, {}
+    largest: dict[str, float] = {}
+    for key, one, other in _paired_features(first, second):
+        floats, others = one.float_list.value, other.float_list.value
+        if not floats or len(floats) != len(others):
+            continue
+        x, y = np.array(floats, np.float64), np.array(others, np.float64)
+        with np.errstate(invalid="ignore"):
+            gaps = np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.abs(x - y))
+        gaps[np.isnan(gaps)] = np.inf
+        if gap := float(gaps.max()):
+            largest[key] = max(gap, largest.get(key, 0))
+        if atol:
+            others[:] = np.where(gaps <= atol, x, y).tolist()
+    return second.SerializeToString() if atol else b, largest
+
+
 def explain(a: bytes, b: bytes) -> tuple[dict[str, str], str | None]:
     """For two unequal records: how each key differs, or else how the payloads do."""
     first, second = serialized_features(a), serialized_features(b)
@@ -119,6 +143,19 @@ def _features_in(message: SequenceExample) -> Iterator[Feature]:
     yield from message.context.feature.values()
     for steps in message.feature_lists.feature_list.values():
         yield from steps.feature
+
+
+def _paired_features(
+    a: SequenceExample, b: SequenceExample
+) -> Iterator[tuple[str, Feature, Feature]]:
+    for key, feature in a.context.feature.items():
+        if key in b.context.feature:
+            yield key, feature, b.context.feature[key]
+    for key, steps in a.feature_lists.feature_list.items():
+        if key in b.feature_lists.feature_list:
+            others = b.feature_lists.feature_list[key].feature
+            if len(steps.feature) == len(others):
+                yield from ((key, *pair) for pair in zip(steps.feature, others, strict=True))
 
 
 def _compare_steps(a: bytes, b: bytes) -> str:
