@@ -14,8 +14,9 @@ from contextlib import redirect_stderr, redirect_stdout, suppress
 from typing import Any
 
 import tfrecord_lite
+from tfrecord_lite._wording import printable
 from tfrecord_lite.cli.arguments import as_flag
-from tfrecord_lite.cli.output import CANNOT_RUN, DATA_FAULT, OK, printable
+from tfrecord_lite.cli.output import CANNOT_RUN, DATA_FAULT, OK
 from tfrecord_lite.errors import TFRecordError, argument_names
 
 # A command is a module in its family's package. Its docstring is its help. It has

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from tfrecord_lite._wording import printable as printable
+from tfrecord_lite._wording import printable
 
 OK, DATA_FAULT, CANNOT_RUN = 0, 1, 2
 

@@ -7,7 +7,7 @@ import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from tfrecord_lite._wording import counted
+from tfrecord_lite._wording import counted, printable
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_selection,
@@ -17,7 +17,7 @@ from tfrecord_lite.cli.arguments import (
     sources,
 )
 from tfrecord_lite.cli.detection.common import add_shared_fixes, print_changes, shared_fixes
-from tfrecord_lite.cli.output import OK, print_json, printable
+from tfrecord_lite.cli.output import OK, print_json
 from tfrecord_lite.cli.writing import (
     add_overwrite,
     add_writing,

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from tfrecord_lite._wording import and_more, counted
+from tfrecord_lite._wording import and_more, counted, printable
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_sources,
@@ -21,7 +21,7 @@ from tfrecord_lite.cli.arguments import (
     sources,
 )
 from tfrecord_lite.cli.detection.suggested_fixes import FixCommands, merge_options
-from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json, printable
+from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json
 from tfrecord_lite.datasets.read_options import ReadOptions
 
 if TYPE_CHECKING:

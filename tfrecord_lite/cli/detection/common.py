@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfrecord_lite._wording import counted
+from tfrecord_lite._wording import counted, printable
 from tfrecord_lite.cli.arguments import as_flag
-from tfrecord_lite.cli.output import print_table, printable
+from tfrecord_lite.cli.output import print_table
 from tfrecord_lite.cli.print_values import as_json
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 
-from tfrecord_lite._wording import counted
+from tfrecord_lite._wording import counted, printable
 from tfrecord_lite.cli.arguments import add_json, add_sources, as_flag, non_negative_int, sources
 from tfrecord_lite.cli.detection.common import (
     add_label_map,
@@ -17,7 +17,7 @@ from tfrecord_lite.cli.detection.common import (
     print_changes,
     shared_fixes,
 )
-from tfrecord_lite.cli.output import OK, print_json, printable
+from tfrecord_lite.cli.output import OK, print_json
 from tfrecord_lite.cli.writing import add_layout, print_written
 
 _SWITCHES = {

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from tfrecord_lite._wording import counted
+from tfrecord_lite._wording import counted, printable
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_selection,
@@ -18,7 +18,7 @@ from tfrecord_lite.cli.arguments import (
     sources,
 )
 from tfrecord_lite.cli.detection.common import add_label_map, score
-from tfrecord_lite.cli.output import OK, print_json, printable
+from tfrecord_lite.cli.output import OK, print_json
 from tfrecord_lite.cli.writing import add_overwrite
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from tfrecord_lite._wording import counted, location
+from tfrecord_lite._wording import counted, location, printable
 from tfrecord_lite.cli.arguments import add_json, add_sources, add_where, reading_options, sources
-from tfrecord_lite.cli.output import OK, print_json, print_table, printable
+from tfrecord_lite.cli.output import OK, print_json, print_table
 from tfrecord_lite.tools.describe.describe import Description, describe, field_rows, key_rows
 from tfrecord_lite.tools.describe.running_statistics import format_range
 from tfrecord_lite.tools.describe.totals import MAX_FIELD_PATHS, MAX_KEYS

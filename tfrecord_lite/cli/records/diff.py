@@ -11,7 +11,7 @@ import math
 import sys
 from decimal import ROUND_CEILING, Context
 
-from tfrecord_lite._wording import counted, listed, location
+from tfrecord_lite._wording import counted, listed, location, printable
 from tfrecord_lite.cli.arguments import (
     SOURCE_HELP,
     add_json,
@@ -19,7 +19,7 @@ from tfrecord_lite.cli.arguments import (
     non_negative_int,
     reading_options,
 )
-from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json, printable
+from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json
 from tfrecord_lite.cli.writing import byte_count
 from tfrecord_lite.tools.diff.diff import Diff, Difference, diff
 from tfrecord_lite.tools.sorting import MEMORY_BYTES

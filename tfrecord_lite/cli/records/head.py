@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice, starmap
 from typing import Any
 
-from tfrecord_lite._wording import location
+from tfrecord_lite._wording import location, printable
 from tfrecord_lite.cli.arguments import (
     add_json,
     add_selection,
@@ -23,7 +23,7 @@ from tfrecord_lite.cli.detection.common import (
     print_predictions,
     score,
 )
-from tfrecord_lite.cli.output import OK, print_json, printable
+from tfrecord_lite.cli.output import OK, print_json
 from tfrecord_lite.cli.print_values import (
     as_json,
     example_as_json,

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import argparse
 
-from tfrecord_lite._wording import counted
+from tfrecord_lite._wording import counted, printable
 from tfrecord_lite.cli.arguments import add_json, sources
-from tfrecord_lite.cli.output import OK, print_json, printable
+from tfrecord_lite.cli.output import OK, print_json
 from tfrecord_lite.cli.writing import add_overwrite
 from tfrecord_lite.datasets.index import write_indexes
 

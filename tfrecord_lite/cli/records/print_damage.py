@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfrecord_lite._wording import and_more, counted, location
-from tfrecord_lite.cli.output import printable
+from tfrecord_lite._wording import and_more, counted, location, printable
 from tfrecord_lite.errors import CorruptRecordError, NotTFRecordError
 from tfrecord_lite.storage.shards import UnfinishedWriteError
 from tfrecord_lite.tools.verify import Report

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite.cli.output import printable
+from tfrecord_lite._wording import printable
 from tfrecord_lite.cli.print_values import (
     as_json,
     example_as_json,

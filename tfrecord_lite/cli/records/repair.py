@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import argparse
 
-from tfrecord_lite._wording import counted
+from tfrecord_lite._wording import counted, printable
 from tfrecord_lite.cli.arguments import add_json, add_sources, sources
-from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json, printable
+from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json
 from tfrecord_lite.cli.records.print_damage import print_faults, report_as_json
 from tfrecord_lite.cli.writing import add_overwrite
 from tfrecord_lite.tools.verify import Report, repair
