@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from operator import methodcaller
 
 from tfrecord_lite.detection.classes import class_keys
 from tfrecord_lite.detection.samples import Sample
@@ -21,7 +22,7 @@ def annotation_hash(sample: Sample) -> int | None:
         # Each copy of an object has an id of its own.
         arrays += [boxes.extras[name] for name in sorted(boxes.extras) if name != "id"]
         columns = [
-            [repr(row) if array.dtype == object else row.tobytes() for row in array]
+            map(repr if array.dtype == object else methodcaller("tobytes"), array)
             for array in arrays
             if array is not None
         ]

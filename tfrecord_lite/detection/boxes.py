@@ -192,6 +192,12 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.xyxyn)
 
+    def __copy__(self) -> Boxes:
+        # Several times faster than the default, which goes through pickling's protocol.
+        boxes = object.__new__(type(self))
+        boxes.__dict__ = self.__dict__.copy()
+        return boxes
+
     def __getitem__(self, keep: ArrayLike | slice) -> Boxes:
         if isinstance(keep, tuple):
             raise TypeError("boxes take one index. For coordinates, index boxes.xyxyn.")

@@ -185,6 +185,8 @@ class ClassNames:
         return key if label is None else self.label_map.get(label) or key
 
     def resolve_all(self, keys: Sequence[ClassKey]) -> list[ClassKey]:
+        if not self.label_map:
+            return [*map(self.resolve, keys)]
         resolved = {key: self.resolve(key) for key in set(keys)}
         return [resolved[key] for key in keys]
 

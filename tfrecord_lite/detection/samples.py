@@ -109,6 +109,12 @@ class Sample:
         # None for a new sample.
         self._stored: dict[str, Any] | None = None
 
+    def __copy__(self) -> Sample:
+        # As for `Boxes`, the default is slow.
+        sample = object.__new__(type(self))
+        sample.__dict__ = self.__dict__.copy()
+        return sample
+
     @property
     def encoded(self) -> bytes | None:
         """The bytes of the image file, or None. Assigning an image updates `width` and `height`."""

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from tfrecord_lite.detection.boxes import Boxes, is_in_pixels
 from tfrecord_lite.detection.checks.findings import NOTE, WARNING, Finding, Subject
 from tfrecord_lite.detection.classes import class_keys
@@ -26,6 +28,8 @@ Size = tuple[int, int]
 
 def first_in_pixels(boxes: Boxes) -> list[float] | None:
     """The corners of the first box that is in pixels and not in fractions of the image."""
+    if not np.count_nonzero(boxes.xyxyn > 1):
+        return None
     large = boxes.xyxyn[(boxes.xyxyn > 1).any(axis=1)]
     return next(filter(is_in_pixels, large.tolist()), None)
 

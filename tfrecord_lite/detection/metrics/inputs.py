@@ -64,6 +64,16 @@ class RecordBoxes:
             image_id(sample),
         )
 
+    @classmethod
+    def unnamed(cls, sample: Sample) -> RecordBoxes:
+        """Quicker than `of`, for a record that is neither joined with another nor kept."""
+        truth, predictions = sample.truth, sample.predictions
+        if truth._filled:
+            truth = _without_masks(truth)
+        if predictions is not None and predictions._filled:
+            predictions = _without_masks(predictions)
+        return cls(sample.path, sample.index, "", "", size_of(sample), truth, predictions, 0)
+
     def __str__(self) -> str:
         return location(self.path, self.index)
 

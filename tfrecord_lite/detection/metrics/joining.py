@@ -226,7 +226,7 @@ def check_boxes(truth: RecordBoxes, predicted: RecordBoxes | None) -> None:
 
 def _check_side(record: RecordBoxes, boxes: Boxes, side: str) -> None:
     # Most boxes lie between 0 and 1, which NaN does not.
-    if (abs(boxes.xyxyn) <= 1).all():
+    if np.count_nonzero(abs(boxes.xyxyn) <= 1) == boxes.xyxyn.size:
         return
     if corners := first_in_pixels(boxes):
         raise EvaluationError(

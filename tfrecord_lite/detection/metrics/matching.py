@@ -17,11 +17,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.geometry import first_in_pixels
 from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames, box_classes
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.metrics.objects import (
+    NO_OBJECTS,
     Objects,
     is_padding,
     predicted_objects,
@@ -35,6 +35,7 @@ MAX_PREDICTIONS = 100
 NO_BOX = -1
 _PERCENT_STEPS = tuple(step / 100 for step in range(101))
 _IOUS_PER_CHUNK = 1 << 18
+_NO_INDEXES = np.empty(0, np.int64)
 
 
 class Counts(NamedTuple):
@@ -69,7 +70,7 @@ class Cell(NamedTuple):
     up_to: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Matching:
     """The outcome for each box of one image, in the boxes' own order.
 
@@ -113,9 +114,7 @@ class Matching:
         """The image's cells of the confusion matrix, for thresholds of at least `min_score`."""
         found_at = self.found_at.tolist()
         covered_at = found_at.copy()
-        rows = np.flatnonzero((self.scores >= np.float32(min_score)) & ~self.is_ignored)
-        columns = (rows, self.scores[rows], self.matched[rows], self.confused[rows])
-        for row, score, matched, confused in zip(*(c.tolist() for c in columns), strict=True):
+        for row, score, matched, confused in self._counted(min_score) if len(self.scores) else ():
             predicted = self.predicted_classes[row]
             if matched != NO_BOX:
                 yield Cell(predicted, predicted, -math.inf, score)
@@ -125,26 +124,39 @@ class Matching:
                 covered_at[confused] = score
                 yield Cell(self.truth_classes[confused], predicted, found_at[confused], score)
                 yield Cell(None, predicted, -math.inf, found_at[confused])
-        for box in np.flatnonzero(~self.is_truth_ignored).tolist():
-            yield Cell(self.truth_classes[box], None, covered_at[box], math.inf)
+        for box, is_ignored in enumerate(self.is_truth_ignored.tolist()):
+            if not is_ignored:
+                yield Cell(self.truth_classes[box], None, covered_at[box], math.inf)
+
+    def _counted(self, min_score: float) -> Iterator[tuple[int, float, int, int]]:
+        """The index, score, matched box and confused box of each prediction that counts."""
+        [rows] = ((self.scores >= np.float32(min_score)) & ~self.is_ignored).nonzero()
+        columns = (rows, self.scores[rows], self.matched[rows], self.confused[rows])
+        return zip(*(column.tolist() for column in columns), strict=True)
 
 
 def match_sample(
-    sample: Sample, label_map: LabelMap | None = None, iou: float = 0.5
+    sample: Sample,
+    label_map: LabelMap | None = None,
+    iou: float = 0.5,
+    truth: Objects | None = None,
 ) -> Matching | None:
     """Match a record's predictions with its own truth, as `evaluate` does.
 
     Without predictions, every true box is missed. The result is None if the two cannot be compared:
     boxes are in pixels, or one side has only class ids and nothing says what they stand for.
+    `truth` is the sample's `true_objects`, if the caller has them.
     """
-    predictions = sample.predictions or Boxes()
-    if first_in_pixels(sample.truth) or first_in_pixels(predictions):
-        return None
     names = ClassNames(label_map or sample.label_map)
-    names.learn(box_classes(sample.truth) + box_classes(predictions))
-    truth = true_objects(sample.truth, size_of(sample))
-    predicted = predicted_objects(predictions, size_of(sample))
-    if truth.classes and predicted.classes:
+    for boxes in filter(None, (sample.truth, sample.predictions)):
+        if first_in_pixels(boxes):
+            return None
+        names.learn(box_classes(boxes))
+    truth = truth or true_objects(sample.truth, size_of(sample))
+    if not sample.predictions:
+        return match(with_class_names(truth, names), NO_OBJECTS, iou)
+    predicted = predicted_objects(sample.predictions, size_of(sample))
+    if truth.classes:
         firsts = truth.classes[0], predicted.classes[0]
         kinds = {None if key == NO_CLASS else type(key) for key in firsts}
         if len(kinds) > 1 and (None in kinds or not (names.label_map or names.pairs)):
@@ -154,6 +166,23 @@ def match_sample(
 
 def match(truth: Objects, predictions: Objects, iou: float) -> Matching:
     """Match boxes whose classes are named alike on both sides."""
+    found_at = np.array([-math.inf] * len(truth.classes), np.float32)
+    matching = Matching(
+        truth_classes=truth.classes,
+        predicted_classes=predictions.classes,
+        scores=NO_OBJECTS.scores,
+        matched=_NO_INDEXES,
+        confused=_NO_INDEXES,
+        is_ignored=NO_OBJECTS.is_crowd,
+        found_at=found_at,
+        is_truth_ignored=truth.is_crowd | (truth.areas < 0),
+        truth=truth,
+        predictions=predictions,
+        overlapping=[],
+    )
+    if not predictions.classes:
+        return matching
+
     order = np.argsort(-predictions.scores, kind="stable")
     is_ignored = (predictions.areas < 0) | is_padding(predictions)
     if len(order) > MAX_PREDICTIONS:
@@ -164,7 +193,6 @@ def match(truth: Objects, predictions: Objects, iou: float) -> Matching:
 
     scores = predictions.scores.astype(np.float32)
     matched, confused = np.full((2, len(order)), NO_BOX)
-    found_at = np.full(len(truth.classes), -np.inf, np.float32)
     is_crowd = truth.is_crowd.tolist()
     found: set[int] = set()
     covered: set[int] = set()
@@ -180,19 +208,9 @@ def match(truth: Objects, predictions: Objects, iou: float) -> Matching:
         elif (box := next((box for box in free if box not in covered), None)) is not None:
             confused[row] = box
             covered.add(box)
-    return Matching(
-        truth_classes=truth.classes,
-        predicted_classes=predictions.classes,
-        scores=scores,
-        matched=matched,
-        confused=confused,
-        is_ignored=is_ignored,
-        found_at=found_at,
-        is_truth_ignored=truth.is_crowd | (truth.areas < 0),
-        truth=truth,
-        predictions=predictions,
-        overlapping=overlapping,
-    )
+    matching.scores, matching.matched, matching.confused = scores, matched, confused
+    matching.is_ignored, matching.overlapping = is_ignored, overlapping
+    return matching
 
 
 def overlaps(

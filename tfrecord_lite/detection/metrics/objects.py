@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import accumulate, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -36,20 +36,48 @@ class Objects(NamedTuple):
     areas: Array
     is_crowd: Array
 
+    def with_classes(self, classes: Sequence[ClassKey]) -> Objects:
+        return Objects(self.xywh, classes, self.scores, self.areas, self.is_crowd)
+
+
+NO_OBJECTS = Objects(np.empty((0, 4)), (), np.empty(0, np.float32), np.empty(0), np.empty(0, bool))
+
 
 def classes_of(boxes: Boxes) -> Sequence[ClassKey]:
     return class_keys(boxes) or [NO_CLASS] * len(boxes)
 
 
 def predicted_objects(boxes: Boxes, size: Size | None) -> Objects:
-    xywh = _in_pixels(boxes.xyxyn, size or ASSUMED_SIZE)
+    xywh = _in_pixels(boxes.xyxyn, np.array((size or ASSUMED_SIZE) * 2, np.float64))
     scores = np.ones(len(boxes), np.float32) if boxes.scores is None else boxes.scores
     areas = xywh[:, 2] * xywh[:, 3]
     return Objects(xywh, classes_of(boxes), scores, areas, np.zeros(len(boxes), bool))
 
 
 def true_objects(boxes: Boxes, size: Size | None) -> Objects:
-    objects = predicted_objects(boxes, size)
+    return _with_stored_extras(predicted_objects(boxes, size), boxes, size)
+
+
+def true_objects_of(images: Sequence[tuple[Boxes, Size | None]]) -> list[Objects]:
+    """`true_objects` of each image, which is far faster for many at once."""
+    if not images:
+        return []
+    counts = [len(boxes.xyxyn) for boxes, _ in images]
+    scales = np.array([(size or ASSUMED_SIZE) * 2 for _, size in images], np.float64)
+    xyxyn = np.concatenate([boxes.xyxyn for boxes, _ in images])
+    xywh = _in_pixels(xyxyn, scales.repeat(counts, axis=0))
+    areas = xywh[:, 2] * xywh[:, 3]
+    ones, is_crowd = np.ones(len(xywh), np.float32), np.zeros(len(xywh), bool)
+    result = []
+    for (boxes, size), count, end in zip(images, counts, accumulate(counts), strict=True):
+        rows = slice(end - count, end)
+        scores = ones[rows] if boxes.scores is None else boxes.scores
+        objects = Objects(xywh[rows], classes_of(boxes), scores, areas[rows], is_crowd[rows])
+        result.append(_with_stored_extras(objects, boxes, size) if boxes.extras else objects)
+    return result
+
+
+def _with_stored_extras(objects: Objects, boxes: Boxes, size: Size | None) -> Objects:
     if (is_crowd := _numbers(boxes, "is_crowd")) is not None:
         objects = objects._replace(is_crowd=is_crowd != 0)
     if size and (stored := _numbers(boxes, "area")) is not None:
@@ -66,8 +94,7 @@ def is_padding(predictions: Objects) -> Array:
 
 
 def without_padding(predictions: Objects) -> Objects:
-    keep = ~is_padding(predictions)
-    if keep.all():
+    if not predictions.classes or (keep := ~is_padding(predictions)).all():
         return predictions
     xywh, classes, scores, areas, is_crowd = predictions
     classes = list(compress(classes, keep))
@@ -75,7 +102,7 @@ def without_padding(predictions: Objects) -> Objects:
 
 
 def with_class_names(objects: Objects, names: ClassNames) -> Objects:
-    return objects._replace(classes=names.resolve_all(objects.classes))
+    return objects.with_classes(names.resolve_all(objects.classes))
 
 
 def _numbers(boxes: Boxes, name: str) -> Array | None:
@@ -85,10 +112,10 @@ def _numbers(boxes: Boxes, name: str) -> Array | None:
     return values.astype(np.float64)
 
 
-def _in_pixels(xyxyn: Array, size: Size) -> Array:
+def _in_pixels(xyxyn: Array, scale: Array) -> Array:
     """x, y, width and height as they were annotated, so that 32 pixels are not 31.999998."""
     with np.errstate(invalid="ignore"):
-        boxes = _restore_hundredths(xyxyn * np.array(size * 2, np.float64), _FLOAT32_ERROR)
+        boxes = _restore_hundredths(xyxyn * scale, _FLOAT32_ERROR)
         boxes[:, 2:] = _restore_hundredths(boxes[:, 2:] - boxes[:, :2], _FLOAT64_ERROR)
     return boxes
 

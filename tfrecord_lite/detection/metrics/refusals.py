@@ -55,8 +55,8 @@ class _Side:
     def add(self, record: RecordBoxes, objects: Objects) -> None:
         self.classes.update(objects.classes)
         self.boxes += len(objects.classes)
-        if inverted := int((objects.xywh[:, 2:] < 0).any(axis=1).sum()):
-            self.inverted += inverted
+        if objects.classes and np.count_nonzero(is_negative := objects.xywh[:, 2:] < 0):
+            self.inverted += int(is_negative.any(axis=1).sum())
             self.first_inverted = self.first_inverted or record
 
     def check_inverted(self, warn: _Warn) -> None:
@@ -92,7 +92,7 @@ class _Coverage:
 
     def add(self, image: Image) -> None:
         self.has_empty_lists |= not (image.is_absent or image.predictions.classes)
-        if not (boxes := int((~image.truth.is_crowd).sum())):
+        if not (boxes := image.truth.is_crowd.tolist().count(False)):
             return
         self.images_by_boxes[boxes] += 1
         self.run = self.run + 1 if image.is_absent else 0
@@ -146,9 +146,9 @@ class EvaluationChecks:
         self._true.add(image.record, image.truth)
         predictions = without_padding(image.predictions)
         self._predicted.add(image.record, predictions)
-        self._coordinates.add(image._replace(predictions=predictions))
         self._coverage.add(image)
         if image.predictions.classes:
+            self._coordinates.add(image._replace(predictions=predictions))
             self._pairs.update(_classes_on_same_boxes(image, overlapping))
 
     def check(self, warn: _Warn) -> None:
@@ -179,7 +179,7 @@ class EvaluationChecks:
         sizes = map(len, (self._names.pairs, self._true.classes, self._predicted.classes))
         if self._refused_sample or max(*sizes, len(self._pairs)) > MAX_CLASSES:
             return
-        record = RecordBoxes.of(sample)
+        record = RecordBoxes.unnamed(sample)
         for boxes in filter(None, (record.truth, record.predictions)):
             self._names.learn(box_classes(boxes))
         try:
@@ -188,9 +188,9 @@ class EvaluationChecks:
             else:
                 check_boxes(record, record)
                 # A matching has the classes as they are named, not as they were stored.
-                truth = matching.truth._replace(classes=classes_of(record.truth))
+                truth = matching.truth.with_classes(classes_of(record.truth))
                 stored = classes_of(record.predictions) if record.predictions else ()
-                predictions = matching.predictions._replace(classes=stored)
+                predictions = matching.predictions.with_classes(stored)
                 image = Image(record, truth, predictions, is_absent=record.predictions is None)
                 self.add(image, matching.overlapping)
         except EvaluationError as error:

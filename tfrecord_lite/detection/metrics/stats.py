@@ -11,13 +11,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
+from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._reports import Table, as_html, number
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.where.conditions import Where
-from tfrecord_lite.detection.boxes import is_in_pixels
+from tfrecord_lite.detection.boxes import Boxes, is_in_pixels
 from tfrecord_lite.detection.classes import (
     MAX_CLASSES,
     ClassKey,
@@ -29,8 +32,8 @@ from tfrecord_lite.detection.classes import (
     with_ids_of_map,
 )
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
-from tfrecord_lite.detection.metrics.objects import true_objects
-from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.detection.metrics.objects import classes_of, true_objects_of
+from tfrecord_lite.detection.reading import SampleMaker, each_decoded
 from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
 from tfrecord_lite.detection.samples import Sample, size_of
 from tfrecord_lite.errors import DecodeError
@@ -40,6 +43,7 @@ from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.urls import StorageOptions
 
 _SPLIT_ORDER = ("train", "val", "test", "other")
+_MAX_WAITING_BOXES = 1024
 
 
 class _Bins:
@@ -169,9 +173,9 @@ def stats(
     reader = RecordReader(found.files, options, selection=selection)
     splits = _splits_of([file.name for file in reader.files])
     maker = SampleMaker(files=reader.files)
-    with progress_bar(reader.records(), shown=progress) as records:
-        for payload, path, index in records:
-            counter.add(maker.from_payload(payload, path, index), splits[path])
+    with progress_bar(each_decoded(reader.blocks()), shown=progress) as records:
+        for features, path, index in records:
+            counter.add(maker.from_features(features, path, index), splits[path])
     return counter.result(empty_splits=[split for split in splits.values() if split])
 
 
@@ -191,9 +195,45 @@ class _Tally:
     bins: Counter[tuple[str, int]] = dataclasses.field(default_factory=Counter)
     widths: set[int] = dataclasses.field(default_factory=set)
     heights: set[int] = dataclasses.field(default_factory=set)
+    waiting: list[tuple[Boxes, tuple[int, int] | None]] = dataclasses.field(default_factory=list)
+    waiting_boxes: int = 0
 
     def count(self, histogram: str, value: float) -> None:
         self.bins[histogram, bisect_right(_HISTOGRAMS[histogram].edges, value)] += 1
+
+    def add_boxes(self, boxes: Boxes, size: tuple[int, int] | None) -> None:
+        """The boxes wait, without their masks, because many are measured faster than a few."""
+        corners = Boxes._unchecked(boxes.xyxyn, None, None, None, None, None, boxes.extras)
+        self.waiting.append((corners, size))
+        self.waiting_boxes += len(boxes)
+        if self.waiting_boxes >= _MAX_WAITING_BOXES:
+            self.measure_waiting()
+
+    def measure_waiting(self) -> None:
+        images, self.waiting, self.waiting_boxes = self.waiting, [], 0
+        if not images:
+            return
+        objects = true_objects_of(images)
+        corners = np.concatenate([boxes.xyxyn for boxes, _ in images], dtype=np.float64)
+        sides = np.concatenate([each.xywh for each in objects])[:, 2:]
+        is_valid = np.asarray(((sides > 0) & (sides < math.inf)).all(axis=1))
+        is_large = is_valid & (corners > 1).any(axis=1)
+        is_valid[is_large] = [not is_in_pixels(row) for row in corners[is_large].tolist()]
+        self.totals["invalid_boxes"] += int((~is_valid).sum())
+        self.totals["crowd_boxes"] += int(np.concatenate([each.is_crowd for each in objects]).sum())
+        fractions = (corners[is_valid, 2:] - corners[is_valid, :2]).prod(axis=1)
+        self._count_all("relative_box_sizes", (100 * np.sqrt(fractions)).round(3))
+        counts = [len(each.xywh) for each in objects]
+        has_size = is_valid & np.repeat([size is not None for _, size in images], counts)
+        widths, heights = sides[has_size].T
+        self._count_all("coco_sizes", np.concatenate([each.areas for each in objects])[has_size])
+        self._count_all("box_sizes", np.sqrt(widths * heights))
+        self._count_all("box_aspect_ratios", widths / heights)
+
+    def _count_all(self, histogram: str, values: Array) -> None:
+        positions = np.searchsorted(_HISTOGRAMS[histogram].edges, values, side="right")
+        for position, count in enumerate(np.bincount(positions).tolist()):
+            self.bins[histogram, position] += count
 
 
 class StatsCounter:
@@ -230,17 +270,22 @@ class StatsCounter:
             tally.totals["records_without_size"] += 1
         if image_classes is None:
             image_classes = [] if class_keys(sample.truth) else find_classes(sample.features)[1]
-        self.names.learn(image_classes)
-        in_image = self.names.resolve_all([text or label or 0 for text, label in image_classes])
+        in_image = []
+        if image_classes:
+            self.names.learn(image_classes)
+            in_image = self.names.resolve_all([text or label or 0 for text, label in image_classes])
         if len(sample.truth):
             in_image += self._add_boxes(tally, sample)
-        tally.images.update(set(in_image))
+        for key in set(in_image):
+            tally.images[key] += 1
         if max(len(tally.images), len(self.names.pairs)) > MAX_CLASSES:
             problem = f"there are over {MAX_CLASSES:,} classes, so the labels are not class ids"
             raise DecodeError(problem, path=sample.path, index=sample.index)
 
     def result(self, empty_splits: Sequence[str] = ()) -> Stats:
         """The statistics so far. `empty_splits` are listed even if they have no records."""
+        for tally in self._tallies.values():
+            tally.measure_waiting()
         tallies = {split: _Tally() for split in empty_splits} | self._tallies
         classes = self.names.in_order(key for tally in tallies.values() for key in tally.images)
         splits = {
@@ -252,23 +297,11 @@ class StatsCounter:
 
     def _add_boxes(self, tally: _Tally, sample: Sample) -> list[ClassKey]:
         """Count the true boxes, and return their classes."""
-        size = size_of(sample)
-        objects = true_objects(sample.truth, size)
         self.names.learn(box_classes(sample.truth))
-        classes = self.names.resolve_all(objects.classes)
-        tally.boxes.update(classes)
-        tally.totals["crowd_boxes"] += int(objects.is_crowd.sum())
-        columns = (sample.truth.xyxyn, objects.xywh[:, 2:], objects.areas)
-        for corners, (width, height), area in zip(*(c.tolist() for c in columns), strict=True):
-            if not (0 < width < math.inf and 0 < height < math.inf) or is_in_pixels(corners):
-                tally.totals["invalid_boxes"] += 1
-                continue
-            fraction = (corners[2] - corners[0]) * (corners[3] - corners[1])
-            tally.count("relative_box_sizes", round(100 * math.sqrt(fraction), 3))
-            if size:
-                tally.count("coco_sizes", area)
-                tally.count("box_sizes", math.sqrt(width * height))
-                tally.count("box_aspect_ratios", width / height)
+        classes = self.names.resolve_all(classes_of(sample.truth))
+        for key in classes:
+            tally.boxes[key] += 1
+        tally.add_boxes(sample.truth, size_of(sample))
         return classes
 
     def _stats(self, tallies: list[_Tally], classes: list[str], splits: dict[str, Stats]) -> Stats:
