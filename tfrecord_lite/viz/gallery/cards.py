@@ -129,13 +129,26 @@ def _outcome_data(box: Box, matching: Matching | None) -> dict[str, Any]:
     if box.is_prediction:
         if matching.is_ignored[box.number]:
             return {}
-        return {"outcome": "false" if matching.matched[box.number] == NO_BOX else "correct"}
+        outcome = "false" if matching.matched[box.number] == NO_BOX else "correct"
+        return {"outcome": outcome} | _confusion_data(box, matching)
     if matching.is_truth_ignored[box.number]:
         return {}
     found_at = float(matching.found_at[box.number])
     if found_at > -math.inf:
-        return {"outcome": "correct", "foundAt": _json_number(found_at)}
-    return {"outcome": "missed"}
+        found = {"outcome": "correct", "foundAt": _json_number(found_at)}
+        return found | _confusion_data(box, matching)
+    return {"outcome": "missed"} | _confusion_data(box, matching)
+
+
+def _confusion_data(box: Box, matching: Matching) -> dict[str, Any]:
+    """The class that the box is confused with, at thresholds with `above < threshold <= upTo`."""
+    rows = [box.number] if box.is_prediction else np.flatnonzero(matching.confused == box.number)
+    if not len(rows) or (truth := matching.confused[rows[0]]) == NO_BOX:
+        return {}
+    row = rows[0]
+    other = matching.truth_classes[truth] if box.is_prediction else matching.predicted_classes[row]
+    above, up_to = map(_json_number, (float(matching.found_at[truth]), float(matching.scores[row])))
+    return {"confusion": {"other": other, "above": above, "upTo": up_to}}
 
 
 def _encode(image: PillowImage, format: str) -> EncodedImage:

@@ -18,7 +18,7 @@ from tfrecord_lite.viz.shown_records import ShownRecords
 _STYLES = ("gallery.css", "viewer.css", "summary.css")
 _SCRIPTS = (
     *("elements.js", "state.js", "records.js", "offline.js", "served.js"),
-    *("labels.js", "frames.js", "scrolling.js", "grid.js", "viewer.js"),
+    *("labels.js", "frames.js", "scrolling.js", "grid.js", "places.js", "viewer.js"),
     *("controls.js", "summary.js", "gallery.js"),
 )
 # Images shrink as their number grows, so that the squares of their longer sides sum to about this.

@@ -50,10 +50,21 @@ const controls = {
     byId("where-form").hidden = !config.isServed;
 
     const search = byId("search");
-    search.oninput = () => address.change({ search: search.value, showsSummary: false });
-    search.onkeydown = (event) => {
+    // One search is one entry in the history, however many letters it has.
+    let stateAfterTyping = null;
+    search.oninput = () => {
+      const addsEntry = state !== stateAfterTyping;
+      address.change({ search: search.value, showsSummary: false }, { addsEntry });
+      stateAfterTyping = state;
+    };
+    search.onkeydown = async (event) => {
       if (!["Enter", "ArrowDown"].includes(event.key) || event.isComposing) return;
       event.preventDefault();
+      const searched = state;
+      await updates.running;
+      // Without results, or after more typing, the focus stays in the field.
+      if (!listing.count || state !== searched) return;
+      stateAfterTyping = null;
       goToResults();
     };
     onSubmit("where-form", () => setFilter({ where: byId("where").value }));

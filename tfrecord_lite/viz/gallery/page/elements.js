@@ -72,14 +72,23 @@ function shortenedName(name, endLength) {
   return node;
 }
 
-// The fix for a code is given once, under the last of its findings.
+// Findings with one code make one block: the first, its fix, and the others folded away.
 function findingLines(findings) {
-  const last = new Map(findings.map((finding) => [finding.code, finding]));
-  return findings.map((finding) => {
-    const { severity, code, message } = finding;
-    const line = element("p", `finding ${severity}`, message);
-    if (code) line.prepend(element("b", "", code), " ");
-    if (code && last.get(code) === finding) line.append(element("small", "", config.fixes[code]));
-    return line;
+  const groups = new Map();
+  for (const finding of findings) {
+    const key = finding.code || finding;
+    groups.set(key, [...(groups.get(key) ?? []), finding]);
+  }
+  return [...groups.values()].map(([{ severity, code, message }, ...others]) => {
+    const block = element("div", `finding ${severity}`, message);
+    if (!code) return block;
+    block.prepend(element("b", "", code), " ");
+    block.append(element("small", "", config.fixes[code]));
+    if (others.length) {
+      const heading = element("summary", "", `${formatNumber(others.length)} more like it`);
+      const lines = others.map((other) => element("p", "", other.message));
+      block.append(element("details", "", heading, ...lines));
+    }
+    return block;
   });
 }

@@ -47,19 +47,26 @@ const updates = {
     }
     const query = queryOf(wanted);
     const key = JSON.stringify(query);
+    let place;
     // New records would land all over a sorted list, so it stays as it is while the user is in it.
     const mayChange = query.order === "source" || (grid.isAtStart() && wanted.enlarged === null);
     if (key !== this.query || (listing.isPartial && (mayChange || !listing.count))) {
       const next = await source.list(query);
       if (!grid.shape && next.count) grid.takeShapeFrom(await source.examples(next));
-      // Moving the slider or hiding a layer in the enlarged view keeps the user's position.
-      if (key !== this.query && wanted.enlarged === null) grid.reset();
+      if (key !== this.query && wanted.enlarged === null) {
+        // In "Worst first" the slider moves every record, so the user keeps the rank instead.
+        const followsRecord = places.shown && !wanted.showsSummary && query.order !== "errors";
+        if (followsRecord) place = await grid.placeIn(next);
+        grid.clear();
+      }
       [listing, this.query] = [next, key];
     }
     controls.showOverview();
     controls.showListing();
     if (state.showsSummary) showSummary();
     grid.arrange();
+    if (place && places.shown) grid.scrollToPlace(place);
+    places.arrive(wanted);
     const look = JSON.stringify([state, overview.aliases, overview.isScored]);
     if (look !== this.look) grid.paint();
     if (look !== this.look || viewer.isMissing) viewer.update().catch(showFailure);
@@ -79,6 +86,7 @@ function showFailure(error) {
 async function goToResults() {
   if (state.showsSummary) setFilter({});
   await updates.running;
+  if (isNarrow.matches) byId("filters").open = false;
   grid.focus(0);
 }
 
@@ -97,9 +105,9 @@ function onKey(event) {
   }
 }
 
-function onStateChange(before) {
+function onStateChange(before, { isFromHistory = false } = {}) {
+  if (before) places.leave(before, isFromHistory);
   controls.showState(before);
-  if (before && before.showsSummary !== state.showsSummary) grid.reset();
   byId("grid").ariaBusy = true;
   // Closing must not wait for the server.
   if (state.enlarged === null) viewer.close();

@@ -3,6 +3,7 @@
 const CAPTION_HEIGHT = 32;
 const OUTCOMES_HEIGHT = 22;
 const SPARE_PIXELS = 200;
+const MAX_RECORDS_FOLLOWED = 12;
 
 class Card {
   constructor(position) {
@@ -178,13 +179,33 @@ const grid = {
     return !this.layout || this.scroll.top < this.layout.rowHeight / 2;
   },
 
-  // For a new list: shows its start, and forgets the old cards.
-  reset() {
+  // For a new list: forgets the old cards.
+  clear() {
     for (const card of this.cards.values()) this.remove(card);
-    this.current = 0;
-    const start = byId("toolbar").parentNode.offsetTop;
-    if (scrollY > start) scrollTo(0, isNarrow.matches ? start : 0);
-    this.scroll.shift = 0;
+  },
+
+  // The first visible position, and how far the window is scrolled past it.
+  place() {
+    if (!this.layout || !listing.count) return undefined;
+    const position = this.firstVisible();
+    return { position, offset: this.scroll.top - this.topOf(position) };
+  },
+
+  // The place in a changed list of the first visible record that it still has.
+  async placeIn(next) {
+    const place = this.place();
+    if (!place || this.isAtStart()) return undefined;
+    for (let step = 0; step < MAX_RECORDS_FOLLOWED; step++) {
+      const id = this.cards.get(place.position + step)?.record?.id;
+      const position = id === undefined ? -1 : await next.positionOf(id);
+      if (position >= 0) return { ...place, position };
+    }
+    return place;
+  },
+
+  scrollToPlace({ position, offset }) {
+    this.scroll.scrollTo(this.topOf(clamp(position, 0, listing.count - 1)) + offset);
+    this.update();
   },
 
   setCurrent(position) {
@@ -197,7 +218,8 @@ const grid = {
     if (this.layout && listing.count) {
       position = clamp(position, 0, listing.count - 1);
       const highest = this.topOf(position) - this.coveredHeight() - 4;
-      const lowest = this.topOf(position) + this.layout.rowHeight - innerHeight;
+      const bottom = innerHeight - (isNarrow.matches ? byId("filters").offsetHeight : 0);
+      const lowest = this.topOf(position) + this.layout.rowHeight - bottom;
       const top = clamp(this.scroll.top, Math.min(lowest, highest), highest);
       if (top !== this.scroll.top) this.scroll.scrollTo(top);
       this.update();

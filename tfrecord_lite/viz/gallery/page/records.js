@@ -59,8 +59,17 @@ function isWanted(box) {
   const [name, outcome] = [className(box.class), outcomeOf(box)];
   if (classes.length && !classes.includes(name)) return false;
   if (outcomes.length && !outcomes.includes(outcome)) return false;
-  if (!cell) return true;
-  return name === cell[box.predicted ? 1 : 0] && (outcome === "correct") === (cell[0] === cell[1]);
+  return !cell || (Boolean(outcome) && cellOf(box).every((each, side) => each === cell[side]));
+}
+
+// The cell of the confusion matrix in which a scored box counts.
+function cellOf(box) {
+  const name = className(box.class);
+  if (outcomeOf(box) === "correct") return [name, name];
+  const { other, above, upTo } = box.confusion ?? {};
+  const isConfused = box.confusion && isBelowThreshold(above) && !isBelowThreshold(upTo);
+  const otherName = isConfused ? className(other) : null;
+  return box.predicted ? [otherName, name] : [name, otherName];
 }
 
 // What a frame draws. Boxes that the filters do not ask for are dimmed.

@@ -78,7 +78,7 @@ const address = {
       this.isGoingBack = false;
       if (closesEnlarged) this.save();
       this.addEntryBehindEnlarged();
-      onChange(before);
+      onChange(before, { isFromHistory: true });
     };
   },
 

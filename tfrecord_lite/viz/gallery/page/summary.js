@@ -1,8 +1,9 @@
 // The summary panel: plots of what `stats` and `evaluate` give, for all the gallery's records.
 
 const MAX_SUMMARY_CLASSES = 40;
-const MAX_MATRIX_CLASSES = 20;
-const MAX_MISTAKES = 12;
+const MAX_MISTAKES = 10;
+// Room for both classes of every confusion that is listed.
+const MAX_MATRIX_CLASSES = 2 * MAX_MISTAKES;
 const HISTOGRAM_TITLES = {
   box_sizes: ["Box size", "√(width × height), in pixels"],
   relative_box_sizes: ["Relative box size", "in % of the image's"],
@@ -25,7 +26,7 @@ function showSummary() {
   const scope = isComplete ? "all" : "the first";
   const note = `For ${scope} ${counted(done, "record")}, whatever the filters.`;
   const panels = [
-    ...(isScored ? [curvePanel(), classScoresPanel(), matrixPanel(), mistakesPanel()] : []),
+    ...(isScored ? [curvePanel(), classScoresPanel(), ...mistakePanels(), matrixPanel()] : []),
     classes.some((each) => each.images) && balancePanel(),
     ...Object.keys(HISTOGRAM_TITLES).map((name) => histogramPanel(name, histograms[name] ?? [])),
   ];
@@ -138,7 +139,8 @@ function curvePanel() {
 }
 
 // Each class's outcomes, for the classes with the most errors, in order of name.
-function worstClasses(limit) {
+// The classes in `kept` are among them, however few their errors.
+function worstClasses(limit, kept = []) {
   const classes = new Map();
   for (const [truth, predicted, count] of overview.counts.cells) {
     for (const [outcome, name] of outcomesOfCell(truth, predicted)) {
@@ -147,8 +149,10 @@ function worstClasses(limit) {
     }
   }
   const worst = [...classes.values()].sort((a, b) => b.false + b.missed - a.false - a.missed);
+  worst.sort((a, b) => kept.includes(b.name) - kept.includes(a.name));
   const shown = worst.slice(0, limit).sort((a, b) => byName(a.name, b.name));
-  return [shown, remark(limit, classes.size, "with the most errors")];
+  const which = kept.length ? "most confused or with the most errors" : "with the most errors";
+  return [shown, remark(limit, classes.size, which)];
 }
 
 function classScoresPanel() {
@@ -164,7 +168,8 @@ function classScoresPanel() {
 }
 
 function matrixPanel() {
-  const [classes, note] = worstClasses(MAX_MATRIX_CLASSES);
+  const confused = mostFrequent(isConfusion).flatMap((cell) => cell.slice(0, 2));
+  const [classes, note] = worstClasses(MAX_MATRIX_CLASSES, confused);
   const names = [...classes.map(({ name }) => name), null];
   const { cells } = overview.counts;
   const counts = new Map(cells.map((cell) => [JSON.stringify(cell.slice(0, 2)), cell[2]]));
@@ -198,12 +203,30 @@ function matrixCell(truth, predicted, count, rowTotal) {
   return button;
 }
 
-function mistakesPanel() {
-  const mistakes = overview.counts.cells.filter(([truth, predicted]) => truth !== predicted);
-  const frequent = mistakes.sort((a, b) => b[2] - a[2]).slice(0, MAX_MISTAKES);
-  const rows = frequent.map(([truth, predicted, count]) => {
-    const label = describeCell(truth, predicted);
-    return { label, count, colour: "var(--error)", filter: { cell: [truth, predicted] } };
+// The rule of `most_confused` in `detection/metrics/scores.py`.
+function isConfusion([truth, predicted]) {
+  return truth !== null && predicted !== null && truth !== predicted;
+}
+
+function mostFrequent(isWanted) {
+  const cells = overview.counts.cells.filter(isWanted);
+  cells.sort((a, b) => b[2] - a[2] || byName(a[0], b[0]) || byName(a[1], b[1]));
+  return cells.slice(0, MAX_MISTAKES);
+}
+
+// Confusions have their own list, as there are often far more misses.
+function mistakePanels() {
+  const lists = [
+    ["confused", "Most confused classes", isConfusion],
+    ["mistakes", "Most frequent other mistakes", (cell) => cell.includes(null)],
+  ];
+  return lists.map(([id, title, isWanted]) => {
+    const rows = mostFrequent(isWanted).map(([truth, predicted, count]) => {
+      const label = describeCell(truth, predicted);
+      return { label, count, colour: "var(--error)", filter: { cell: [truth, predicted] } };
+    });
+    const total = overview.counts.cells.filter(isWanted).length;
+    const part = total > rows.length ? `, top ${rows.length} of ${formatNumber(total)}` : "";
+    return rows.length && panel(id, title, `boxes${part}`, barChart(rows));
   });
-  return rows.length && panel("mistakes", "Most frequent mistakes", "boxes", barChart(rows));
 }
