@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import Any
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite.detection import Sample
@@ -14,6 +12,7 @@ from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.viz.class_labels import Colour
+from tfrecord_lite.viz.label_placement import LabelPlacer, Rectangle, Target
 from tfrecord_lite.viz.layout import (
     DARK_TEXT,
     ERROR_COLOUR,
@@ -34,10 +33,6 @@ from tfrecord_lite.viz.pixels import (
 )
 from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Box, Scene, SceneBuilder
 
-# Left, top, right and bottom, in pixels.
-Rectangle: TypeAlias = tuple[int, int, int, int]
-
-_TOP_LEFT: Rectangle = (0, 0, 0, 0)
 _SHADOW = (*DARK_TEXT, 110)
 _MIN_FONT_SIZE = 11
 _MAX_LABELS, _MAX_LABELS_IN_CROWDED_THUMBNAIL = 300, 8
@@ -96,7 +91,7 @@ def draw_scene(
     size = scale_to_side(scene.canvas_size, side) if side else _readable_size(scene, boxes)
     canvas = _blank_canvas(size) if scene.image is None else resize(scene.image, size)
     labelled, font_size = _plan_labels(boxes, size, is_thumbnail)
-    painter = _Painter(canvas, font_size, is_thumbnail)
+    painter = _Painter(canvas, font_size, boxes)
     if scene.segmentation is not None:
         painter.overlay(segmentation_layer(scene.segmentation, size))
     for box in boxes:
@@ -107,9 +102,9 @@ def draw_scene(
     for box in boxes:
         painter.keypoints(box)
     for code in dict.fromkeys(problem.code for problem in scene.problems):
-        painter.label(code, _TOP_LEFT, ERROR_COLOUR, WHITE)
+        painter.label(Target(None, code), ERROR_COLOUR, WHITE)
     if scene.category and not is_thumbnail:
-        painter.label(scene.category.name, _TOP_LEFT, scene.category.colour, DARK_TEXT)
+        painter.label(Target(None, scene.category.name), scene.category.colour, DARK_TEXT)
     for box in labelled:
         painter.box_label(box)
     return canvas
@@ -156,15 +151,14 @@ def _font_size_for(size: Size) -> int:
 class _Painter:
     """Draws on one canvas, and remembers where the labels are."""
 
-    def __init__(self, canvas: PillowImage, font_size: int, is_thumbnail: bool) -> None:
+    def __init__(self, canvas: PillowImage, font_size: int, boxes: list[Box]) -> None:
         from PIL import ImageDraw
 
         self._canvas = canvas
         self._draw = ImageDraw.Draw(canvas, "RGBA")
-        self._is_thumbnail = is_thumbnail
         self._font_size = font_size
         self._line_width = max(2, round(font_size / 7))
-        self._label_rectangles = np.empty((0, 4), np.int64)
+        self._placer = LabelPlacer(canvas.size, [self._target(box) for box in boxes])
 
     def overlay(self, layer: PillowImage) -> None:
         if bounds := layer.getbbox():
@@ -201,53 +195,22 @@ class _Painter:
             background, text_colour = DARK_TEXT, box.category.colour
         else:
             background, text_colour = box.category.colour, DARK_TEXT
-        self.label(
-            box.caption,
-            _TOP_LEFT if box.edge_error == "not finite" else self._rectangle(box),
-            background,
-            text_colour,
-            prefer_below=box.is_prediction,
-            is_optional=self._is_thumbnail and not box.has_error,
-        )
+        self.label(self._target(box), background, text_colour, is_required=box.has_error)
 
     def label(
-        self,
-        text: str,
-        anchor: Rectangle,
-        background: Colour,
-        text_colour: Colour,
-        *,
-        prefer_below: bool = False,
-        is_optional: bool = False,
+        self, target: Target, background: Colour, text_colour: Colour, *, is_required: bool = True
     ) -> None:
-        """Put `text` at the corner of `anchor` where it overlaps other labels the least.
-
-        An optional label is left out unless it overlaps none. Others may move further away.
-        """
         margin = max(2, self._font_size // 4)
-        mask = render_text(text, self._font_size, self._canvas.width - 2 * margin)
+        mask = render_text(target.caption, self._font_size, self._canvas.width - 2 * margin)
         width, height = mask.width + 2 * margin, line_height(self._font_size)
-        left, top, right, bottom = anchor
-        rows = [top - height, top, bottom - height, bottom]
-        if prefer_below:
-            rows.reverse()
-        if not is_optional:
-            rows += [y for n in range(1, 8) for y in (top + n * height, top - (n + 1) * height)]
-        corners = np.array([(x, y) for y in rows for x in (left, right - width)])
-        last_corner = max(self._canvas.width - width, 0), max(self._canvas.height - height, 0)
-        corners = corners.clip(0, last_corner)
-        candidates = np.hstack([corners, np.add(corners, (width, height))])
-        starts = np.maximum(candidates[:, None, :2], self._label_rectangles[:, :2])
-        ends = np.minimum(candidates[:, None, 2:], self._label_rectangles[:, 2:])
-        overlaps = (ends - starts).clip(0).prod(axis=2).sum(axis=1)
-        # A label that hides much of others would leave none of them readable.
-        if overlaps.min() > (0 if is_optional else width * height / 4):
-            return
-        best = candidates[overlaps.argmin()]
-        self._label_rectangles = np.vstack([self._label_rectangles, best])
-        x, y = best[:2].tolist()
-        self._draw.rectangle((x, y, x + width - 1, y + height - 1), background)
-        self._canvas.paste(text_colour, (x + margin, y), mask)
+        if rectangle := self._placer.place(target, width, height, is_required):
+            left, top, right, bottom = rectangle
+            self._draw.rectangle((left, top, right - 1, bottom - 1), background)
+            self._canvas.paste(text_colour, (left + margin, top), mask)
+
+    def _target(self, box: Box) -> Target:
+        edges = None if box.edge_error == "not finite" else self._rectangle(box)
+        return Target(edges, box.caption, box.category.name, box.is_prediction)
 
     def _to_pixels(self, x: float, y: float) -> tuple[int, int]:
         """A point far outside the image is moved to just outside it, to keep lines short."""

@@ -5,8 +5,9 @@ const MAX_LABELS = 300;
 const MAX_LABELS_IN_CROWDED_THUMBNAIL = 8;
 // If labels would cover more than this fraction of a thumbnail, only the red ones are drawn.
 const MAX_LABEL_COVERAGE = 0.18;
-// With more than this fraction of it on another box, a label would seem to name that.
-const MAX_FRACTION_ON_OTHER_BOX = 0.2;
+// A label is on a box if they share more than this fraction of the smaller one.
+const MAX_SHARED_FRACTION = 0.1;
+const ROWS_WITHOUT_BOX = 8;
 
 // Rectangles are [left, top, right, bottom].
 function overlap(a, b) {
@@ -17,6 +18,64 @@ function overlap(a, b) {
 
 const areaOf = (rectangle) => overlap(rectangle, rectangle);
 
+function insideFrame(size, x, y, width, height) {
+  x = Math.max(Math.min(x, size.width - width), 0);
+  y = Math.max(Math.min(y, size.height - height), 0);
+  return [x, y, x + width, y + height];
+}
+
+// The rule of `viz/label_placement.py`. A target has `edges`, `caption`, `class` and `predicted`.
+class LabelPlacer {
+  constructor(size, targets, taken = []) {
+    Object.assign(this, { size, boxes: targets.filter(({ edges }) => edges), taken });
+  }
+
+  // The first good position, or null. A required label takes the least bad one.
+  place(target, width, height, isRequired) {
+    let [best, least] = [null, Infinity];
+    for (const [x, y] of this.corners(target, width, height)) {
+      const label = insideFrame(this.size, x, y, width, height);
+      if (least === 0 || this.taken.some((other) => overlap(label, other))) continue;
+      const area = this.areaOnOtherObjects(label, target);
+      if (area < least && (area === 0 || isRequired)) [best, least] = [label, area];
+    }
+    if (best) this.taken.push(best);
+    return best;
+  }
+
+  // At the top and bottom edges, and then at the sides. A prediction prefers the bottom.
+  corners({ edges, predicted }, width, height) {
+    if (!edges) return Array.from({ length: ROWS_WITHOUT_BOX }, (_, row) => [0, row * height]);
+    const [left, top, right, bottom] = edges;
+    const [above, atBottom] = [top - height, bottom - height];
+    const rows = predicted ? [bottom, above, atBottom, top] : [above, top, bottom, atBottom];
+    return [
+      ...rows.flatMap((y) => [[left, y], [right - width, y]]),
+      ...[top, atBottom].flatMap((y) => [[right, y], [left - width, y]]),
+    ];
+  }
+
+  // A label may lie on a box that is around its own, or if it is mostly on its own too.
+  areaOnOtherObjects(label, target) {
+    const own = target.edges ?? [0, 0, 0, 0];
+    const isOnOwn = overlap(label, own) > 0.75 * areaOf(label);
+    let total = 0;
+    for (const other of this.boxes) {
+      const [shared, area] = [overlap(label, other.edges), areaOf(other.edges)];
+      if (shared <= MAX_SHARED_FRACTION * Math.min(areaOf(label), area)) continue;
+      const isAround = overlap(own, other.edges) > 0.6 * areaOf(own);
+      if (other.caption === target.caption || (isAround && other.class === target.class)) continue;
+      if (shared > 0.3 * area || !(isAround || isOnOwn)) total += shared;
+    }
+    return total;
+  }
+}
+
+function isInFrame(box, frame) {
+  const [left, top, right, bottom] = frame.edges(box) ?? [];
+  return right > 0 && bottom > 0 && left < frame.size.width && top < frame.size.height;
+}
+
 class Labeller {
   constructor(context, frame) {
     Object.assign(this, { context, frame, taken: [] });
@@ -25,18 +84,23 @@ class Labeller {
   }
 
   paint({ boxes, isDimmed, highlighted }) {
-    const { width, height } = this.frame.size;
-    this.edges = new Map(boxes.map((box) => [box, this.frame.edges(box)]));
-    // Zooming moves boxes out of the frame. One that is faulty may always have been outside it.
-    const isInFrame = (box) =>
-      box.hasError || overlap(this.edges.get(box), [0, 0, width, height]) > 0;
-    const isWorthMarking = (box) => !isDimmed(box) && isInFrame(box) && !this.isRepeated(box);
-    const shown = highlighted ? [highlighted] : boxes.filter(isWorthMarking);
+    this.targets = new Map(boxes.map((box) => [box, this.targetOf(box)]));
+    this.placer = new LabelPlacer(this.frame.size, [...this.targets.values()], this.taken);
+    const isWorthMarking = (box) => !isDimmed(box) && !this.isRepeated(box);
+    // Unless the view is zoomed, a faulty box that is outside it gets its label at the edge.
+    const shown = (highlighted ? [highlighted] : boxes.filter(isWorthMarking)).filter(
+      (box) => isInFrame(box, this.frame) || (box.hasError && this.frame.zoom === 1),
+    );
     if (isShown("marks")) for (const box of shown) this.paintMark(box);
     if (!isShown("labels")) return;
     this.context.font = `600 ${this.fontSize}px system-ui, sans-serif`;
     this.context.textBaseline = "middle";
     for (const box of this.boxesToLabel(shown)) this.paintLabel(box, box === highlighted);
+  }
+
+  targetOf(box) {
+    const [edges, caption] = [this.frame.edges(box), captionOf(box)];
+    return { edges, caption, class: className(box.class), predicted: box.predicted };
   }
 
   // In a thumbnail, a correct prediction stands for its true box too.
@@ -46,13 +110,13 @@ class Labeller {
   }
 
   paintMark(box) {
-    const [outcome, edges] = [outcomeOf(box), this.edges.get(box)];
+    const [outcome, edges] = [outcomeOf(box), this.targets.get(box).edges];
     if (!outcome || !edges) return;
     const { context } = this;
     const side = this.isSmall ? 12 : 18;
     // On the right edge, at the other end from the label.
     const y = box.predicted ? edges[1] : edges[3] - side;
-    const rectangle = this.insideFrame(edges[2] - side / 2, y, side, side);
+    const rectangle = insideFrame(this.frame.size, edges[2] - side / 2, y, side, side);
     this.taken.push(rectangle);
     const { colour, shape, symbol } = OUTCOMES[outcome];
     context.save();
@@ -82,13 +146,10 @@ class Labeller {
   paintLabel(box, isHighlighted) {
     const { context } = this;
     const text = this.fitted(captionOf(box));
-    const candidates = this.positions(box, context.measureText(text).width + 8);
-    const free = candidates.filter((label) => this.taken.every((other) => !overlap(label, other)));
-    let label = free.find((each) => !this.isOnAnotherObject(each, box));
-    if (box.hasError || isHighlighted) label ??= free[0];
-    if (isHighlighted) label ??= candidates[0];
+    const width = context.measureText(text).width + 8;
+    const isRequired = box.hasError || isHighlighted;
+    const label = this.placer.place(this.targets.get(box), width, this.height, isRequired);
     if (!label) return;
-    this.taken.push(label);
     const usual = box.predicted ? [DARK_TEXT, box.colour] : [box.colour, DARK_TEXT];
     const [background, textColour] = box.hasError ? [ERROR_COLOUR, "#fff"] : usual;
     context.fillStyle = background;
@@ -106,41 +167,5 @@ class Labeller {
       text = [...letters.slice(0, kept), "…", ...letters.slice(-kept)].join("");
     }
     return text;
-  }
-
-  // Outside and inside the top and bottom edges. A prediction prefers the bottom.
-  positions(box, width) {
-    const corner = this.frame.point(0, 0);
-    const [left, top, right, bottom] = this.edges.get(box) ?? [...corner, ...corner];
-    const [above, atTop, atBottom] = [top - this.height, top, bottom - this.height];
-    const rows = box.predicted
-      ? [bottom, above, atBottom, atTop]
-      : [above, atTop, bottom, atBottom];
-    return rows.flatMap((y) =>
-      [left, right - width].map((x) => this.insideFrame(x, y, width, this.height)),
-    );
-  }
-
-  insideFrame(x, y, width, height) {
-    const { size } = this.frame;
-    [x, y] = [clamp(x, 0, size.width - width), clamp(y, 0, size.height - height)];
-    return [x, y, x + width, y + height];
-  }
-
-  // A label may lie on another box if it is mostly on its own too, or that box is around its own.
-  isOnAnotherObject(label, box) {
-    const own = this.edges.get(box);
-    if (!own) return false;
-    const caption = captionOf(box);
-    const onOwn = overlap(label, own) / areaOf(label);
-    for (const [other, edges] of this.edges) {
-      if (!edges || overlap(label, edges) <= MAX_FRACTION_ON_OTHER_BOX * areaOf(label)) continue;
-      if (captionOf(other) === caption) continue;
-      const isAround = overlap(own, edges) > 0.6 * areaOf(own);
-      const isCovered = overlap(label, edges) > 0.3 * areaOf(edges);
-      if (isAround && className(other.class) === className(box.class)) continue;
-      if (isCovered || !(isAround || onOwn > 0.75)) return true;
-    }
-    return false;
   }
 }

@@ -216,7 +216,8 @@ const viewer = {
     row.tabIndex = -1;
     // Not `pointerenter`, which also fires when a row scrolls under a pointer that rests.
     row.onpointermove = (event) => event.pointerType === "mouse" && this.point(box);
-    row.onclick = () => this.hold(box === this.held && getSelection().isCollapsed ? null : box);
+    row.onclick = () =>
+      box === this.held && getSelection().isCollapsed ? this.hold(null) : this.choose(box);
     return row;
   },
 
@@ -237,14 +238,19 @@ const viewer = {
   stepBox(by) {
     const at = this.boxes.indexOf(this.held ?? this.pointed);
     const next = at < 0 && by < 0 ? this.boxes.length - 1 : at + by;
-    this.hold(this.boxes[clamp(next, 0, this.boxes.length - 1)]);
+    this.choose(this.boxes[clamp(next, 0, this.boxes.length - 1)]);
     this.rows.get(this.held).focus({ preventScroll: true });
-    const [left, top, right, bottom] = this.held.edges;
-    const { area, size } = this.frame;
-    const x = area.left + ((left + right) / 2) * area.width;
-    const y = area.top + ((top + bottom) / 2) * area.height;
-    if (Number.isFinite(x + y)) this.frame.moveBy(size.width / 2 - x, size.height / 2 - y);
-    this.paint();
+  },
+
+  // Holds a box and moves the view to it. One that is outside the image needs the whole image.
+  choose(box) {
+    const { frame } = this;
+    const [left, top, right, bottom] = box.edges.map((edge) => clamp(edge, 0, 1));
+    const x = frame.area.left + ((left + right) / 2) * frame.area.width;
+    const y = frame.area.top + ((top + bottom) / 2) * frame.area.height;
+    if (Number.isFinite(x + y)) frame.moveBy(frame.size.width / 2 - x, frame.size.height / 2 - y);
+    if (!isInFrame(box, frame)) frame.zoomBy(0);
+    this.hold(box);
   },
 
   showRow(box) {
