@@ -140,7 +140,7 @@ def test_masks_and_keypoints_are_drawn(show):
 def test_a_file_of_thousands_of_records_holds_only_the_cards_near_the_window(show_file, expect):
     image = encoded(noise(8, 8, 3))
     page = show_file([{"x": image, "label": 1 + n % 2} for n in range(2010)])
-    assert "left out: 10 of 2,010" in page.inner_text("#notices")
+    assert "left out: 10 of 2,010" in page.inner_text("#status")
     assert counts(page, "classes") == {"cat": "1,000", "dog": "1,000"}
     page.keyboard.press("End")
     expect(card(page, 1999).locator("img")).to_have_js_property("naturalWidth", 8)

@@ -25,7 +25,7 @@ from tfrecord_lite import viz
 
 BOX = (0.25, 0.4, 0.75, 0.9)
 EVERYTHING = {
-    **dict.fromkeys(["search", "where"], ""),
+    **{"search": "", "where": []},
     **dict.fromkeys(["classes", "codes", "outcomes", "hidden"], ()),
     "cell": None,
     "step": 0,
@@ -120,7 +120,7 @@ def test_it_takes_plain_compressed_and_streamed_sources_together(path):
         assert titles(server.url) == names(*range(6)) * 3
         record = ask(server.url, "record", id=8)
         assert (record["path"], record["index"]) == (str(packed), 2)
-        assert listing(server.url, where="label = 1")["ids"] == list(range(1, 18, 2))
+        assert listing(server.url, where=["label = 1"])["ids"] == list(range(1, 18, 2))
 
 
 @pytest.mark.extras
@@ -145,7 +145,7 @@ def test_a_damaged_record_is_a_marked_tile(path, index, is_compressed):
         wanted[index] = f"record {index}"
         assert titles(server.url) == wanted
         assert listing(server.url, codes=["unreadable-record"])["ids"] == [index]
-        assert index not in listing(server.url, where="label != 7")["ids"]
+        assert index not in listing(server.url, where=["label != 7"])["ids"]
     with viz.serve(path, where="label >= 0") as server:
         assert titles(server.url) == [name for name in wanted if name.startswith("p")]
         assert f"record {index} at byte" in overview_when(server.url)["notices"][0]["message"]
@@ -157,7 +157,7 @@ def test_a_file_that_is_rewritten_is_not_misread(path):
         records = [record | {"name": b"q0"} for record in tfr.read(path)]
         tfr.write(path, records)
         (finding,) = ask(server.url, "record", id=3)["findings"]
-        assert finding["code"] == "unreadable-record" and "Start again" in finding["message"]
+        assert finding["code"] == "file-changed" and "Start again" in finding["message"]
 
 
 @pytest.mark.parametrize(
@@ -176,10 +176,10 @@ def test_both_forms_select_what_copy_selects(path, tmp_path, selection):
 def test_a_condition_passes_over_other_payloads_and_explains_its_mistakes(path):
     tfr.write(path, [*tfr.read_records(path), b"\xff no Example", *tfr.read_records(path)])
     with viz.serve(path) as server:
-        assert listing(server.url, where="name = p5")["ids"] == [5, 12]
-        assert "'label'" in listing(server.url, where="lable = 1")["problem"]
-        assert "not a number" in listing(server.url, where="label = cat")["problem"]
-        assert "^" in listing(server.url, where="label =")["problem"]
+        assert listing(server.url, where=["name = p5"])["ids"] == [5, 12]
+        assert "'label'" in listing(server.url, where=["lable = 1"])["problem"]
+        assert "not a number" in listing(server.url, where=["label = cat"])["problem"]
+        assert "^" in listing(server.url, where=["label ="])["problem"]
 
 
 def test_the_enlarged_image_has_every_pixel(tmp_path):

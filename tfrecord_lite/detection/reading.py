@@ -17,7 +17,7 @@ from tfrecord_lite.detection.box_formats import BoxFormats
 from tfrecord_lite.detection.classes import map_for_labels_of
 from tfrecord_lite.detection.image_lookup import ImageFolder
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
-from tfrecord_lite.detection.parse import parse_sample
+from tfrecord_lite.detection.parse import Fault, parse_sample
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import decode, decoder_for
@@ -83,6 +83,15 @@ def each_decoded(blocks: Iterable[Block]) -> Iterator[tuple[dict[str, Any], str,
         yield from zip(rows, block.paths.tolist(), block.indexes.tolist(), strict=True)
 
 
+def fatal_error(faults: Iterable[Fault], path: str | None, index: int | None) -> DecodeError | None:
+    """The error for the first fault that keeps a record from being read as a sample."""
+    for fault in faults:
+        if fault.fatal:
+            problem = f"{fault.problem}. `tfrecord-lite check` lists all such records."
+            return DecodeError(problem, path=path, index=index, key=fault.key)
+    return None
+
+
 class SampleMaker:
     """Makes samples with one label map and one folder of images. It can be pickled.
 
@@ -125,10 +134,8 @@ class SampleMaker:
     ) -> Sample:
         """From a dict such as `tfrecord_lite.read` gives without a schema."""
         sample, faults = parse_sample(features, self.box_formats.of(path, features))
-        for fault in faults:
-            if fault.fatal:
-                problem = f"{fault.problem}. `tfrecord-lite check` lists all such records."
-                raise DecodeError(problem, path=path, index=index, key=fault.key)
+        if error := fatal_error(faults, path, index):
+            raise error
         return self.completed(sample, path, index)
 
     def completed(self, sample: Sample, path: str | None, index: int | None) -> Sample:

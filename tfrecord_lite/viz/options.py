@@ -72,6 +72,24 @@ class ViewOptions:
         return replace(self.builder, maker=maker, decodes_images=False)
 
 
+def selection_note(selection: Selection, start: int, limit: int | None = None) -> str:
+    """A sentence that names the arguments which select the records, or "" if there are none."""
+    given = [argument("where", condition.text) for condition in selection.conditions]
+    numbers = {"start": start, "limit": limit, "sample_size": selection.sample_size}
+    given += [argument(name, number) for name, number in numbers.items() if number]
+    return f"Only the records selected by {' '.join(given)} are shown and counted." if given else ""
+
+
+def without_pixels_note(records: int | None, *, has_folder: bool) -> str:
+    """What to say of records that are drawn on a blank canvas. None is an unknown number."""
+    if has_folder:
+        advice = f"No image in {argument('images')} matches their file names or source ids."
+    else:
+        advice = f"{argument('images', 'DIR')} takes the images from a folder."
+    which = "Some records" if records is None else counted(records, "record")
+    return f"{which} had no pixels. {advice}"
+
+
 def is_viewable(scene: Scene) -> bool:
     """Whether the record has an image or boxes."""
     codes = {problem.code for problem in scene.problems}

@@ -7,6 +7,7 @@ copied to a temporary file. A row is a record's position in the store.
 
 from __future__ import annotations
 
+import os
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -16,12 +17,13 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite._arrays import Positions, offsets_of
+from tfrecord_lite._wording import listed
 from tfrecord_lite.datasets.random_access import IndexedFile, read_merged
 from tfrecord_lite.datasets.read_options import Event, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.views import ViewFiles
-from tfrecord_lite.errors import CorruptRecordError
+from tfrecord_lite.errors import CorruptRecordError, TFRecordError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.checksums import (
     FOOTER_BYTES,
@@ -29,11 +31,28 @@ from tfrecord_lite.framing.checksums import (
     HEADER_BYTES,
     payload_matches,
 )
-from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.spool import Spool
 from tfrecord_lite.viz.scene import RawRecord
 
 _MAX_BYTES_PER_READ = 4 << 20
+
+
+class FileChangedError(TFRecordError):
+    """A record is no longer where the scan found it."""
+
+
+def changed_note(paths: list[str]) -> str:
+    verb = "has" if len(paths) == 1 else "have"
+    return f"{listed(paths, 3)} {verb} changed since reading began. Start again to see the change."
+
+
+def _version(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 def is_one_file(files: list[RecordFile]) -> bool:
@@ -82,6 +101,8 @@ class RecordStore:
         self._numbers = {file.name: number for number, file in enumerate(files)}
         self._indexed: dict[str, IndexedFile | None] = {}
         self._spool = Spool()
+        local = [file for file in files if isinstance(file, LocalFile) and file.is_repeatable]
+        self._versions = {(file.name, file.path): _version(file.path) for file in local}
         self._damage: dict[int, CorruptRecordError] = {}
         # Per row. `_ends` is filled last, so its length is the number of complete rows.
         self._file_numbers, self._indexes = array("q"), array("q")
@@ -95,6 +116,10 @@ class RecordStore:
         for block in self._reader.blocks():
             self._add(block)
             yield block
+
+    def changed_files(self) -> list[str]:
+        """The local files that were written or removed since the store was made."""
+        return [name for (name, path), old in self._versions.items() if _version(path) != old]
 
     def stop_scan(self) -> None:
         self._reader.is_stopped = True
@@ -170,26 +195,20 @@ class RecordStore:
         compression = self._reader.options.compression
         return (file.compression() if compression == "auto" else compression) is None
 
-    def _read(self, path: str, rows: list[int]) -> Iterator[bytes | CorruptRecordError]:
+    def _read(self, path: str, rows: list[int]) -> Iterator[bytes]:
         starts, ends = [self._starts[row] for row in rows], [self._ends[row] for row in rows]
         if (file := self._indexed.get(path)) is None:
             yield from map(self._spool.read, starts, ends)
             return
+        if isinstance(file.plain, LocalFile) and _version(file.plain.path) is None:
+            raise FileChangedError(changed_note([path]))
         if starts == sorted(set(starts)):
             frames = read_merged(file.plain, starts, ends)
         else:  # The file is listed twice.
             frames = file.plain.read_ranges(starts, ends)
         is_replaced = file.is_replaced()
-        for position, (row, start, end) in enumerate(zip(rows, starts, ends, strict=True)):
+        for position, (start, end) in enumerate(zip(starts, ends, strict=True)):
             frame = memoryview(frames[position])
-            if not is_replaced and len(frame) == end - start and payload_matches(frame):
-                yield bytes(frame[HEADER_BYTES:-FOOTER_BYTES])
-            else:
-                yield CorruptRecordError(
-                    "the file has changed since it was scanned",
-                    path=path,
-                    index=self._indexes[row],
-                    offset=start,
-                    length=end - start,
-                    advice="Start again.",
-                )
+            if is_replaced or len(frame) != end - start or not payload_matches(frame):
+                raise FileChangedError(changed_note([path]))
+            yield bytes(frame[HEADER_BYTES:-FOOTER_BYTES])

@@ -24,6 +24,8 @@ from tfrecord_lite.viz.options import (
     first_problem,
     is_viewable,
     nothing_to_show,
+    selection_note,
+    without_pixels_note,
 )
 from tfrecord_lite.viz.record_store import RecordStore, is_one_file
 from tfrecord_lite.viz.scene import RawRecord, Scene
@@ -152,6 +154,14 @@ class ShownRecords:
             return f"Reading stopped at damage: {self._damage}"
         return left_out_note(self.result())
 
+    def status(self) -> list[str]:
+        """The sentences for a gallery's status line."""
+        notes = [selection_note(self.options.selection, self._start), self.remark()]
+        if self._without_pixels:
+            has_folder = self.options.images is not None
+            notes.append(without_pixels_note(self._without_pixels, has_folder=has_folder))
+        return list(filter(None, notes))
+
     @property
     def is_whole_source(self) -> bool:
         """Whether all records were shown, in their order."""
@@ -206,10 +216,7 @@ class ShownRecords:
             self._total = len(rows)
             self._has_more = len(rows) > (self._limit or len(rows))
             for row in rows[: self._limit].tolist():
-                content, *_ = record = store.record(row)
-                if isinstance(content, CorruptRecordError):
-                    raise content
-                yield store.id_of(row), record
+                yield store.id_of(row), store.record(row)
 
     def _errors(self, records: Iterator[RawRecord]) -> array[int]:
         """Each record's number of false and missed boxes."""

@@ -10,6 +10,7 @@ import argparse
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tfrecord_lite._wording import and_more, counted, printable
@@ -20,7 +21,6 @@ from tfrecord_lite.cli.arguments import (
     reading_options,
     sources,
 )
-from tfrecord_lite.cli.detection.suggested_fixes import FixCommands, merge_options
 from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json
 from tfrecord_lite.datasets.read_options import ReadOptions
 
@@ -66,19 +66,19 @@ def run(arguments: argparse.Namespace) -> int:
     options = ReadOptions(**reading_options(arguments))
     checked = CheckRun(options, decode=arguments.decode, progress=True)
     findings = checked.findings(sources(arguments) or None, arguments.label_map, config)
-    report = _print_as_json if arguments.json else _print_report
-    return OK if report(checked, findings, arguments) else DATA_FAULT
+    report = _print_as_json if arguments.json else partial(_print_report, shown=arguments.n)
+    return OK if report(checked, findings) else DATA_FAULT
 
 
-def _print_as_json(
-    checked: CheckRun, findings: Iterable[Finding], arguments: argparse.Namespace
-) -> bool:
+def _print_as_json(checked: CheckRun, findings: Iterable[Finding]) -> bool:
     """Print every finding, and return whether none is an error."""
+    from tfrecord_lite.detection.suggested_fixes import merge_options
+
     findings = list(findings)
     options_by_code: dict[str, dict[str, Any]] = {}
     for finding in findings:
         merge_options(options_by_code.setdefault(finding.code, {}), finding.fix_options)
-    commands = FixCommands(checked, options_by_code, arguments)
+    commands = checked.fix_commands(options_by_code)
     repeated: dict[str, str | None] = {}
     listed = []
     for finding in findings:
@@ -95,11 +95,10 @@ def _print_as_json(
     return is_ok
 
 
-def _print_report(
-    checked: CheckRun, findings: Iterable[Finding], arguments: argparse.Namespace
-) -> bool:
+def _print_report(checked: CheckRun, findings: Iterable[Finding], shown: int) -> bool:
     """Print the findings by severity and code, and return whether none is an error."""
     from tfrecord_lite.detection.checks.findings import CODES, SEVERITIES
+    from tfrecord_lite.detection.suggested_fixes import merge_options
 
     sizes: Counter[tuple[str, str]] = Counter()
     fixable: Counter[tuple[str, str]] = Counter()
@@ -110,10 +109,10 @@ def _print_report(
         sizes[group] += 1
         fixable[group] += bool(finding.fix_options)
         merge_options(options_by_code.setdefault(finding.code, {}), finding.fix_options)
-        if sizes[group] <= arguments.n:
+        if sizes[group] <= shown:
             examples.setdefault(group, []).append(finding)
 
-    commands = FixCommands(checked, options_by_code, arguments)
+    commands = checked.fix_commands(options_by_code)
     counts: Counter[str] = Counter()
     for group in ((severity, code) for severity in SEVERITIES for code in CODES):
         if size := sizes[group]:
@@ -122,8 +121,8 @@ def _print_report(
             print(f"{severity} {code} ({size:,})")
             for finding in examples.get(group, ()):
                 print(f"  {printable(str(finding))}")
-            if size > arguments.n > 0:
-                print(f"  ...{and_more(size - arguments.n)}")
+            if size > shown > 0:
+                print(f"  ...{and_more(size - shown)}")
             print(f"  Fix: {CODES[code].fix}")
             if fixable[group] and (command := commands.for_finding(code, options_by_code[code])):
                 which = "this" if fixable[group] == size else f"{fixable[group]:,} of these"

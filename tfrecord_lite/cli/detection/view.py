@@ -93,6 +93,7 @@ def _serve(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
 
 def _write(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
     from tfrecord_lite.viz import view
+    from tfrecord_lite.viz.options import without_pixels_note
     from tfrecord_lite.viz.shown_records import left_out_note
 
     if arguments.port is not None:
@@ -116,11 +117,7 @@ def _write(arguments: argparse.Namespace, options: dict[str, Any]) -> int:
         if result.with_problems:
             print(f"{counted(result.with_problems, 'record')} could not be shown in full.")
         if result.without_pixels:
-            if arguments.images:
-                advice = "No image in --images matches their file names or source ids."
-            else:
-                advice = "--images DIR takes the images from a folder."
-            print(f"{counted(result.without_pixels, 'record')} had no pixels. {advice}")
+            print(without_pixels_note(result.without_pixels, has_folder=bool(arguments.images)))
     if result.damage:
         raise result.damage
     return OK

@@ -35,6 +35,7 @@ from tfrecord_lite.detection.pipeline import (
 )
 from tfrecord_lite.detection.reading import each_decoded, parts_of
 from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
+from tfrecord_lite.detection.suggested_fixes import FixCommands
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
 from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.images.pixels import pillow
@@ -135,6 +136,11 @@ class CheckRun:
                     if finding.index is None:
                         reported.add(finding)
         yield from self._split_classes.findings()
+
+    def fix_commands(self, options_by_code: Mapping[str, Mapping[str, Any]]) -> FixCommands:
+        return FixCommands(
+            self.files, self._options, self.label_maps, self.unswapped_files, options_by_code
+        )
 
     def _check_source(self, source: SampleSource, label_map: LabelMap | None) -> Iterator[Finding]:
         unfinished: list[UnfinishedWriteError] = []

@@ -32,7 +32,7 @@ from tfrecord_lite.detection.metrics.matching import (
     match,
 )
 from tfrecord_lite.detection.metrics.objects import with_class_names, without_padding
-from tfrecord_lite.detection.metrics.refusals import EvaluationChecks
+from tfrecord_lite.detection.metrics.refusals import EvaluationChecks, no_truth_error
 from tfrecord_lite.detection.metrics.scores import (
     ClassScores,
     Confusion,
@@ -150,10 +150,7 @@ def evaluate(
         if not images:
             raise EvaluationError("the predictions mention no image, so none is left to score")
     if not any(image.truth.classes for image in images):
-        raise EvaluationError(
-            "there is no true box (image/object/bbox/* keys) to compare with. Give the records "
-            f"that have them {'as the source' if results else 'with ' + argument('truth')}."
-        )
+        raise no_truth_error(has_results=bool(results))
     for boxes in [each.truth for each in truths] + [each.predictions for each in predicted]:
         if boxes is not None:
             names.learn(box_classes(boxes))

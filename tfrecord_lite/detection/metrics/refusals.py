@@ -205,6 +205,13 @@ class EvaluationChecks:
         return self._refused_sample
 
 
+def no_truth_error(*, has_results: bool = False) -> EvaluationError:
+    return EvaluationError(
+        "there is no true box (image/object/bbox/* keys) to compare with. Give the records "
+        f"that have them {'as the source' if has_results else 'with ' + argument('truth')}."
+    )
+
+
 def _check_numbering(
     true: set[ClassKey], predicted: set[ClassKey], stored: _Pairs, names: ClassNames
 ) -> None:

@@ -12,7 +12,7 @@ from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from tfrecord_lite._threads import start_thread
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import location
 from tfrecord_lite.detection.checks.findings import Finding
+from tfrecord_lite.detection.image_lookup import ImageFolder
 from tfrecord_lite.errors import CorruptRecordError, TFRecordError
 from tfrecord_lite.storage.spool import Spool
 from tfrecord_lite.viz.gallery.cards import add_findings, render_card, title_of
@@ -32,8 +33,11 @@ from tfrecord_lite.viz.options import (
     ViewOptions,
     is_viewable,
     nothing_to_show,
+    selection_note,
+    without_pixels_note,
 )
-from tfrecord_lite.viz.record_store import RecordStore
+from tfrecord_lite.viz.record_store import FileChangedError, RecordStore, changed_note
+from tfrecord_lite.viz.scene import Scene
 
 _THUMBNAIL_SIDE = 512
 _RECORDS_PER_READ = 256
@@ -48,7 +52,7 @@ class ServedRecords:
     """Starts the passes. Its other methods may be called from any thread."""
 
     def __init__(self, options: ViewOptions) -> None:
-        self._builder = options.builder
+        self._options, self._builder = options, options.builder
         self._counting_builder = options.counting_builder()
         self._overview = Overview(options)
         self._is_whole_source = options.selection.is_everything
@@ -60,14 +64,17 @@ class ServedRecords:
         self._notices: list[Finding] = []
         self._damaged_ranges = 0
         self._failure: Exception | None = None
+        self._failure_note = self._pixels_note = ""
         self._is_started = self._is_read = self._is_counted = self._is_closed = False
         self._requests = 0
         self._changed = threading.Condition()
         self._counts_lock, self._list_lock = threading.Lock(), threading.Lock()
         self._listed_rows = lru_cache(_CACHED_LISTS)(self._find_rows)
-        self._condition = lru_cache(_CACHED_LISTS)(lambda text: ConditionPass(text, self._store))
+        self._condition = lru_cache(_CACHED_LISTS)(lambda texts: ConditionPass(texts, self._store))
         start_thread(self._read)
         self._counter = start_thread(self._count)
+        if options.images is not None:
+            start_thread(partial(self._count_missing_images, ImageFolder(options.images)))
 
     def check_start(self, seconds: float) -> None:
         """Raise if the first records show within this time that there is nothing to view."""
@@ -112,7 +119,19 @@ class ServedRecords:
             data = self._overview.data(notices, is_whole_source=is_whole_source)
             data["counts"] = self._overview.counts(step)
         data["lastCountedId"] = self._store.id_of(data["counted"] - 1) if data["counted"] else -1
+        data["status"] = self.status()
         return data | {"records": len(self._store), "isRead": is_read, "isComplete": is_counted}
+
+    def status(self) -> list[str]:
+        """The sentences for the status line, which can change after the counts are complete."""
+        selection, changed = self._options.selection, self._store.changed_files()
+        notes = [
+            changed_note(changed) if changed else "",
+            self._failure_note,
+            selection_note(selection, selection.start, selection.limit),
+            self._pixels_note,
+        ]
+        return list(filter(None, notes))
 
     def listing(
         self, query_text: str, *, size: int | None, start: int, limit: int, find: int | None
@@ -123,14 +142,18 @@ class ServedRecords:
         """
         query = Query(**json.loads(query_text))
         is_final = self._is_counted if query.needs_facts else self._is_read
-        is_testing = False
+        is_testing, warnings = False, []
         with self._list_lock:
             if size is None:
                 size = self._counted if query.needs_facts else len(self._store)
                 if query.where:
                     try:
-                        tested = self._advance_condition(query.where)
-                    except ValueError as error:
+                        condition = self._condition(tuple(query.where))
+                        condition.advance(_CONDITION_SECONDS_PER_REQUEST)
+                        tested = len(condition.matches)
+                        is_tested = self._is_read and tested == len(self._store)
+                        warnings = condition.warnings(is_tested, self._is_whole_source)
+                    except (ValueError, FileChangedError) as error:
                         return {"count": 0, "isPartial": False, "ids": [], "problem": str(error)}
                     size, is_testing = min(size, tested), tested < size
             rows = self._listed_rows(query_text, size)
@@ -139,6 +162,7 @@ class ServedRecords:
             "rows": size,
             "isPartial": is_testing or not is_final,
             "isTestingCondition": is_testing,
+            "warnings": warnings,
             "ids": list(map(self._store.id_of, rows[start : start + limit].tolist())),
         }
         if find is not None:
@@ -151,8 +175,18 @@ class ServedRecords:
         if (row := self._store.row_of(id)) is None:
             return None
         side = None if is_full_size else _THUMBNAIL_SIDE
-        scene = replace(self._builder, max_side=side).from_record(self._store.record(row))
-        checked = self._stored_findings(row) if row < self._counted else None
+        checked: list[Finding] | None
+        try:
+            record = self._store.record(row)
+        except FileChangedError as error:
+            scene, checked = Scene(index=id, max_side=side), []
+            scene.add_problem("file-changed", str(error))
+        else:
+            scene = replace(self._builder, max_side=side).from_record(record)
+            checked = self._stored_findings(row) if row < self._counted else None
+        if scene.image is None and not (scene.problems or self._pixels_note):
+            has_folder = self._options.images is not None
+            self._pixels_note = without_pixels_note(None, has_folder=has_folder)
         findings = self._overview.findings(scene, checked)
         card = render_card(scene, scene.boxes)
         add_findings(card, findings)
@@ -206,6 +240,22 @@ class ServedRecords:
                         self._store_findings(findings)
         self._is_counted = True
 
+    def _count_missing_images(self, folder: ImageFolder) -> None:
+        """It comes last, as until then the tiles show whether some are missing."""
+        self._counter.join()
+        row = missing = 0
+        with self._reporting_failure("Looking for images"):
+            while row < len(self._store) and not (self._is_closed or self._failure):
+                stop = min(row + _RECORDS_PER_READ, len(self._store))
+                for record in self._store.records(row, stop):
+                    self._pause()
+                    row += 1
+                    scene = self._counting_builder.from_record(record)
+                    if (sample := scene.sample) and not (sample.encoded or scene.problems):
+                        missing += folder.find(sample.filename, sample.source_id) is None
+            if missing and not self._failure:
+                self._pixels_note = without_pixels_note(missing, has_folder=True)
+
     def _wait_for_records(self) -> bool:
         """Whether there are more records to count."""
         with self._changed:
@@ -228,8 +278,7 @@ class ServedRecords:
             if self._is_closed:
                 return
             self._failure = error
-            message = f"{activity} stopped, so records are left out: {error}"
-            self._notices.append(note(message, "error"))
+            self._failure_note = message = f"{activity} stopped, so records are left out: {error}"
             if not isinstance(error, TFRecordError | OSError | ValueError):
                 raise
             if self._is_started or len(self._store):
@@ -248,19 +297,14 @@ class ServedRecords:
             for code, severity, problem, box in json.loads(text or "[]")
         ]
 
-    def _advance_condition(self, text: str) -> int:
-        """Returns the number of rows that have been tested."""
-        condition = self._condition(text)
-        condition.advance(_CONDITION_SECONDS_PER_REQUEST, is_store_complete=self._is_read)
-        return len(condition.matches)
-
     def _find_rows(self, query_text: str, size: int) -> Positions:
         query = Query(**json.loads(query_text))
         ids = self._store.ids(min(size, len(self._store)))
         with self._counts_lock:
             rows = self._index.rows(query, ids, self._overview.aliases())
         if query.where:
-            while len(self._condition(query.where).matches) < len(ids):
-                self._advance_condition(query.where)
-            rows = rows[np.frombuffer(bytes(self._condition(query.where).matches), bool)[rows]]
+            condition = self._condition(tuple(query.where))
+            while len(condition.matches) < len(ids):
+                condition.advance(_CONDITION_SECONDS_PER_REQUEST)
+            rows = rows[np.frombuffer(bytes(condition.matches), bool)[rows]]
         return rows

@@ -9,22 +9,26 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tfrecord_lite.datasets.views import ViewFiles
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.checks.findings import SEVERITIES, Finding
 from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.checks.records import Checker
 from tfrecord_lite.detection.classes import ClassKey, ClassNames, with_ids_of_map
 from tfrecord_lite.detection.metrics.matching import MatchTotals
-from tfrecord_lite.detection.metrics.refusals import EvaluationChecks
+from tfrecord_lite.detection.metrics.refusals import EvaluationChecks, no_truth_error
 from tfrecord_lite.detection.metrics.stats import ClassStats, Stats, StatsCounter
+from tfrecord_lite.detection.reading import fatal_error
+from tfrecord_lite.detection.suggested_fixes import FixCommands, merge_options
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.viz.class_labels import Colour, css_colour, display_name
-from tfrecord_lite.viz.options import ViewOptions
+from tfrecord_lite.viz.options import ViewOptions, first_problem
 from tfrecord_lite.viz.scene import Scene
 
 _MAX_CLASSES = 5000
@@ -84,7 +88,9 @@ class Overview:
         self._unmatched = 0
         self._max_score = 0.0
         self._is_checked = self._has_truth = self._has_masks = self._has_more_classes = False
-        self._stats_problem = ""
+        self._stats_problem = self._unreadable = ""
+        self._options = options
+        self._fix_options: dict[str, dict[str, Any]] = {}
 
     @property
     def _has_both_sides(self) -> bool:
@@ -99,6 +105,7 @@ class Overview:
         self._has_masks |= any(key in (scene.features or ()) for key in _MASK_KEYS)
         self._add_classes(scene)
         self._add_findings(findings)
+        self._unreadable = self._unreadable or _why_unreadable(scene)
         if scene.matching:
             self._matches.add(scene.matching)
         elif scene.boxes:
@@ -139,7 +146,7 @@ class Overview:
         classes = self._class_data(stats)
         mapped = self._stats.names.in_order([]) if classes else []
         findings = self._checker.finish(complete=is_whole_source) if self._is_checked else []
-        refusal = self._evaluation_checks.refusal() if self._has_both_sides else ""
+        refusal = self._refusal()
         is_scored = self._has_both_sides and not refusal
         return {
             "counted": self.records,
@@ -158,6 +165,7 @@ class Overview:
             ],
             "histograms": {name: list(getattr(stats, name).items()) for name in _HISTOGRAMS},
             "curve": self._matches.curve() if is_scored else [],
+            "commands": self._commands(findings) if is_whole_source else {},
             "notices": [
                 *map(finding_data, [*notices, *map(note, self._limits(refusal))]),
                 *_first_of_each_code(findings),
@@ -207,6 +215,7 @@ class Overview:
     def _add_findings(self, findings: list[Finding]) -> None:
         self._codes.update({finding.code for finding in findings})
         for finding in findings:
+            merge_options(self._fix_options.setdefault(finding.code, {}), finding.fix_options)
             worst = self._severities.get(finding.code, finding.severity)
             self._severities[finding.code] = min(worst, finding.severity, key=SEVERITIES.index)
 
@@ -218,6 +227,26 @@ class Overview:
             counts = stats.classes.get(self._stats.names.name(key), ClassStats(0, 0))
             classes.setdefault(name, {"name": name, "colour": css_colour(colour), **vars(counts)})
         return classes
+
+    def _refusal(self) -> str:
+        """Why `evaluate` would refuse the records so far, or "". Without predictions it is ""."""
+        if not self._predictions:
+            return ""
+        if self._unreadable or self._has_truth:
+            return self._unreadable or self._evaluation_checks.refusal()
+        return str(no_truth_error())
+
+    def _commands(self, final_findings: Sequence[Finding]) -> dict[str, str | None]:
+        """The `fix` command for each code. One finding can change another's, so it needs all."""
+        options, by_code = self._options, deepcopy(self._fix_options)
+        if isinstance(options.files, ViewFiles):  # A command cannot name a view or samples.
+            return {}
+        for finding in final_findings:
+            merge_options(by_code.setdefault(finding.code, {}), finding.fix_options)
+        label_map, unswapped = self._checker.label_map, self._checker.axes.unaffected_files()
+        label_maps = [] if label_map is None else [label_map]
+        commands = FixCommands(options.files, options.reading, label_maps, unswapped, by_code)
+        return {code: commands.for_finding(code, merged) for code, merged in by_code.items()}
 
     def _limits(self, refusal: str) -> Iterator[str]:
         if self._has_more_classes:
@@ -253,6 +282,12 @@ def _check(scene: Scene, checker: Checker) -> list[Finding]:
     if scene.features is None or not scene.is_detection:
         return []
     return checker.add(scene.path, scene.index, scene.features, scene.parsed)
+
+
+def _why_unreadable(scene: Scene) -> str:
+    if scene.parsed is None:
+        return first_problem(scene)
+    return str(fatal_error(scene.parsed[1], scene.path, scene.index) or "")
 
 
 def _first_of_each_code(findings: Sequence[Finding]) -> Iterator[dict[str, str]]:

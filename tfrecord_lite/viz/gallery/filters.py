@@ -9,7 +9,7 @@ if it passes every kind of filter that is in use:
 - `outcomes`: it has a box with one of these outcomes, and of one of `classes` if there are any.
 - `classes`, without `outcomes`: one of them is visible in it.
 - `cell`: it counts in this cell of the confusion matrix.
-- `where`: it meets this condition. Only a served gallery has conditions.
+- `where`: it meets all these conditions. Only a served gallery has conditions.
 """
 
 from __future__ import annotations
@@ -86,7 +86,7 @@ class Query(NamedTuple):
     """What the page asks for. `hidden` has "truth" or "predictions" if those are switched off."""
 
     search: str
-    where: str
+    where: list[str]
     classes: list[str]
     codes: list[str]
     outcomes: list[str]
@@ -212,7 +212,7 @@ class FactIndex:
 
 
 class ConditionPass:
-    """Tests the records of a store against a condition, for a short time at each call.
+    """Tests the records of a store against conditions, for a short time at each call.
 
     A record that is damaged, or is not an Example, does not match.
 
@@ -220,13 +220,13 @@ class ConditionPass:
         matches: A byte for each row that has been tested.
     """
 
-    def __init__(self, condition: str, store: RecordStore) -> None:
+    def __init__(self, conditions: Iterable[str], store: RecordStore) -> None:
         self.matches = bytearray()
-        self._matcher = Matcher(parse_conditions(condition))
+        self._matcher = Matcher(parse_conditions(conditions))
         self._store = store
 
-    def advance(self, seconds: float, *, is_store_complete: bool) -> None:
-        """Raises `ValueError` for a misspelt key, or a value of the wrong kind."""
+    def advance(self, seconds: float) -> None:
+        """Raises `ValueError` for a value of the wrong kind."""
         deadline, size = time.monotonic() + seconds, len(self._store)
         while (start := len(self.matches)) < size and time.monotonic() < deadline:
             records = self._store.records(start, min(start + _RECORDS_PER_TEST, size))
@@ -235,10 +235,14 @@ class ConditionPass:
             payloads = Payloads.of([each if isinstance(each, bytes) else b"" for each in contents])
             block = Block(payloads, np.array(paths, object), np.array(indexes))
             self.matches += (self._test(block) & is_intact).tobytes()
-        if is_store_complete and len(self.matches) == size:
-            for typo in self._matcher.likely_typos(is_whole_source=True):
-                if typo.is_error:
-                    raise ValueError(typo.message)
+
+    def warnings(self, is_finished: bool, is_whole_source: bool) -> list[str]:
+        """Likely typos, such as an unknown key. At the end, one that is an error is raised."""
+        typos = self._matcher.likely_typos(is_whole_source=is_finished and is_whole_source)
+        for typo in typos:
+            if typo.is_error and is_finished:
+                raise ValueError(typo.message)
+        return [typo.message for typo in typos]
 
     def _test(self, block: Block) -> Array:
         try:

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from tfrecord_lite.detection.checks.findings import CODES
 from tfrecord_lite.viz.gallery.cards import EncodedImage, add_findings, render_card, to_json
-from tfrecord_lite.viz.gallery.counts import Overview, Thresholds, note
+from tfrecord_lite.viz.gallery.counts import Overview, Thresholds
 from tfrecord_lite.viz.gallery.filters import facts_of
 from tfrecord_lite.viz.options import ViewOptions
 from tfrecord_lite.viz.scene import Box, Scene
@@ -19,7 +19,7 @@ _STYLES = ("gallery.css", "viewer.css", "summary.css")
 _SCRIPTS = (
     *("elements.js", "state.js", "records.js", "offline.js", "served.js"),
     *("labels.js", "frames.js", "scrolling.js", "grid.js", "places.js", "viewer.js"),
-    *("controls.js", "summary.js", "gallery.js"),
+    *("controls.js", "summary.js", "status.js", "gallery.js"),
 )
 # Images shrink as their number grows, so that the squares of their longer sides sum to about this.
 _PIXEL_BUDGET = 400_000_000
@@ -69,9 +69,9 @@ def write_gallery(stream: IO[bytes], records: ShownRecords) -> None:
         add_findings(card, findings)
         card |= {"id": id, "facts": facts_of(scene, findings, overview.thresholds)}
         cards[id] = to_json(card, store)
-    notices = [note(remark)] if (remark := records.remark()) else []
-    data = overview.data(notices, is_whole_source=records.is_whole_source)
+    data = overview.data([], is_whole_source=records.is_whole_source)
     data |= {"records": len(cards), "isRead": True, "isComplete": True}
+    data["status"] = records.status()
     data["counts"] = overview.counts_per_step()
     stream.writelines(page_html(options, _elements(images, to_json(data), cards)))
 

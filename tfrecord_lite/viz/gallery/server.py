@@ -2,7 +2,7 @@
 
 The server listens on 127.0.0.1 and only reads. The token in its URL keeps out other users of the
 machine, and the check of the Host header keeps out web pages that point a name of theirs at this
-address. No request names a file: there are four fixed paths, and records go by number.
+address. No request names a file: there are five fixed paths, and records go by number.
 """
 
 from __future__ import annotations
@@ -212,7 +212,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.FOUND, "", Location=f"/{self.server.token}/")
         elif not name:
             self._send(HTTPStatus.OK, self.server.page, "text/html")
-        elif name in ("overview", "list", "record"):
+        elif name in ("overview", "status", "list", "record"):
             self._send_data(name, dict(parse_qsl(query)))
         else:
             self._send(HTTPStatus.NOT_FOUND, "There is no such page.")
@@ -235,6 +235,8 @@ class _Handler(BaseHTTPRequestHandler):
         records = self.server.records
         if name == "overview":
             return records.overview(number("step") or 0)
+        if name == "status":
+            return records.status()
         if name == "record":
             is_full_size = parameters.get("size") == "full"
             return records.record(int(parameters["id"]), is_full_size=is_full_size)

@@ -67,8 +67,7 @@ const controls = {
       stateAfterTyping = null;
       goToResults();
     };
-    onSubmit("where-form", () => setFilter({ where: byId("where").value }));
-    byId("where").oninput = (event) => event.target.value || setFilter({ where: "" });
+    onSubmit("where-form", () => this.addCondition(byId("where")));
     byId("score").oninput = ({ target }) =>
       address.change({ score: config.thresholds[stepOf(target.valueAsNumber)] });
     for (const layer of LAYERS) {
@@ -91,6 +90,15 @@ const controls = {
     };
   },
 
+  // A condition that was refused is replaced by the next one.
+  addCondition(input) {
+    const text = input.value.trim();
+    if (!text) return;
+    const kept = listing.problem ? state.where.slice(0, -1) : state.where;
+    input.value = "";
+    setFilter({ where: [...new Set([...kept, text])] });
+  },
+
   jump(input) {
     const digits = input.value.replace(/[#,\s_]/g, "");
     if (/^\d{1,15}$/.test(digits)) {
@@ -102,10 +110,8 @@ const controls = {
     }
   },
 
-  showState(before) {
+  showState() {
     if (byId("search").value !== state.search) byId("search").value = state.search;
-    // A condition that is being typed is not yet in the state.
-    if (before?.where !== state.where) byId("where").value = state.where;
     const { score } = state;
     byId("score").value = score;
     setText(byId("score-value"), score === +score.toFixed(2) ? score.toFixed(2) : String(score));
@@ -121,13 +127,12 @@ const controls = {
 
   // For each filter in use: its text, and the change that removes it.
   chips() {
-    const { search, where, cell } = state;
-    const chosen = ["outcomes", "codes", "classes"].flatMap((field) =>
+    const { search, cell } = state;
+    const chosen = ["where", "outcomes", "codes", "classes"].flatMap((field) =>
       state[field].map((name) => [name, { [field]: toggled(state[field], name) }]),
     );
     return [
       search.trim() && [`“${search.trim()}”`, { search: "" }],
-      where.trim() && [where, { where: "" }],
       cell && [describeCell(...cell), { cell: null }],
       ...chosen,
     ].filter(Boolean);
@@ -154,11 +159,14 @@ const controls = {
     setText(byId("filtered-text"), `Matching${soFar}: ${formatNumber(count)} of ${total}`);
     byId("empty").hidden = count > 0 || Boolean(problem);
     setText(byId("empty"), isPartial ? "Reading…" : "No record matches.");
-    showProblem(problem);
+    showText("problem", problem);
+    // A refused condition goes back into the field, to be corrected.
+    if (problem && problem !== this.problem) byId("where").value ||= state.where.at(-1);
+    this.problem = problem;
   },
 
   showOverview() {
-    const { records, counted: done, boxes, predictions, classes, isRead, isComplete } = overview;
+    const { records, boxes, predictions, classes, isRead, isComplete } = overview;
     const totals = [
       [boxes, "box", "boxes"],
       [predictions, "prediction"],
@@ -166,16 +174,18 @@ const controls = {
     ].filter(([count]) => count);
     const phrases = [[records, "record"], ...totals].map((total) => counted(...total));
     if (!isRead) phrases[0] = `at least ${phrases[0]}`;
+    if (!isComplete && totals.length) phrases[1] = `so far ${phrases[1]}`;
     const parts = phrases.flatMap((phrase) => [" · ", element("span", "", phrase)]);
     byId("totals").replaceChildren(...parts.slice(1));
-    byId("partial").hidden = isComplete;
-    if (isRead) byId("progress").value = done / (records || 1);
-    setText(byId("partial-text"), `Counts are partial: ${counted(done, "record")} so far`);
-    const notices = JSON.stringify(overview.notices);
-    if (notices !== this.shownNotices) {
-      byId("notices").replaceChildren(...findingLines(overview.notices));
-    }
-    this.shownNotices = notices;
+    setText(byId("no-findings"), isComplete ? "None in these records" : "None so far");
+    const chosen = overview.codes.filter(({ code }) => state.codes.includes(code));
+    const notices = [
+      ...overview.notices,
+      ...chosen.map((each) => ({ ...each, message: `in ${counted(each.records, "record")}` })),
+    ];
+    const shown = JSON.stringify([notices, overview.commands]);
+    if (shown !== this.shownNotices) byId("notices").replaceChildren(...findingLines(notices));
+    this.shownNotices = shown;
     this.showSettings();
     this.showCounts();
   },
@@ -237,9 +247,4 @@ function onSubmit(id, action) {
     event.preventDefault();
     action();
   };
-}
-
-function showProblem(message) {
-  byId("problem").hidden = !message;
-  setText(byId("problem"), message ?? "");
 }

@@ -83,7 +83,9 @@ function findingLines(findings) {
     const block = element("div", `finding ${severity}`, message);
     if (!code) return block;
     block.prepend(element("b", "", code), " ");
-    block.append(element("small", "", config.fixes[code]));
+    block.append(element("small", "", config.fixes[code] ?? ""));
+    const command = overview.commands[code];
+    if (command) block.append(element("code", "command", command));
     if (others.length) {
       const heading = element("summary", "", `${formatNumber(others.length)} more like it`);
       const lines = others.map((other) => element("p", "", other.message));

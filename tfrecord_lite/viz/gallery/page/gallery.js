@@ -27,12 +27,16 @@ const updates = {
         this.isRequested = false;
         await this.run(state);
       }
+      statusLine.setFailure(this, null);
       if (!overview.isComplete || listing.isPartial) {
         const delay = listing.isTestingCondition ? CONDITION_POLL_MS : POLL_MS;
         this.timer = setTimeout(() => this.request(), delay);
       }
     } catch (error) {
-      showFailure(error);
+      if (error instanceof RequestError) {
+        statusLine.setFailure(this, error.message);
+        this.timer = setTimeout(() => this.request(), RETRY_MS);
+      } else showFailure(error);
     }
     this.running = null;
     byId("grid").ariaBusy = false;
@@ -48,8 +52,10 @@ const updates = {
     const query = queryOf(wanted);
     const key = JSON.stringify(query);
     let place;
-    // New records would land all over a sorted list, so it stays as it is while the user is in it.
-    const mayChange = query.order === "source" || (grid.isAtStart() && wanted.enlarged === null);
+    // New records land all over a sorted list, so it waits while the user is in the middle of it.
+    const isAtEitherEnd = grid.isAtStart() || grid.cards.has(listing.count - 1);
+    const mayReorder = wanted.enlarged === null && (isAtEitherEnd || overview.isComplete);
+    const mayChange = query.order === "source" || mayReorder;
     if (key !== this.query || (listing.isPartial && (mayChange || !listing.count))) {
       const next = await source.list(query);
       if (!grid.shape && next.count) grid.takeShapeFrom(await source.examples(next));
@@ -63,6 +69,7 @@ const updates = {
     }
     controls.showOverview();
     controls.showListing();
+    statusLine.show();
     if (state.showsSummary) showSummary();
     grid.arrange();
     if (place && places.shown) grid.scrollToPlace(place);
@@ -77,10 +84,8 @@ const updates = {
 
 function showFailure(error) {
   if (error.name === "AbortError") return;
-  const isUnreachable = error instanceof TypeError && /fetch|load failed/i.test(error.message);
-  const advice = "The server does not answer. Start it again, and open its new address.";
-  showProblem(isUnreachable ? advice : error.message);
-  if (!isUnreachable) console.error(error);
+  showText("problem", error.message);
+  console.error(error);
 }
 
 async function goToResults() {
@@ -107,7 +112,7 @@ function onKey(event) {
 
 function onStateChange(before, { isFromHistory = false } = {}) {
   if (before) places.leave(before, isFromHistory);
-  controls.showState(before);
+  controls.showState();
   byId("grid").ariaBusy = true;
   // Closing must not wait for the server.
   if (state.enlarged === null) viewer.close();
@@ -120,3 +125,4 @@ viewer.start();
 address.start(onStateChange);
 document.onkeydown = onKey;
 onStateChange();
+source.watch?.();

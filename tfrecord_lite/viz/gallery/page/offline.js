@@ -2,7 +2,7 @@
 //
 // A source has these methods. `served.js` is the other one.
 //   overview(step)        the counts of the whole dataset, at that score threshold
-//   list(query)           {count, isPartial, problem, idAt(position), positionOf(id)}
+//   list(query)           {count, isPartial, problem, warnings, idAt(position), positionOf(id)}
 //   record(id, options)   one record, or null if there is none with that id
 //   examples(listing)     some records, from which the grid takes the shape of its tiles
 //   imageUrl(image)       the URL of an image or a mask of a record

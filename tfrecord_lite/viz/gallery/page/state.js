@@ -1,7 +1,7 @@
 // What the user has chosen, and its copy in the URL. The controls only ever show this state.
 
 const LAYERS = ["truth", "predictions", "masks", "labels", "marks"];
-const NO_FILTERS = { search: "", where: "", classes: [], codes: [], outcomes: [], cell: null };
+const NO_FILTERS = { search: "", where: [], classes: [], codes: [], outcomes: [], cell: null };
 
 let state = stateFromUrl();
 
@@ -14,7 +14,7 @@ function stateFromUrl() {
   const cell = [parameters.get("truth"), parameters.get("predicted")];
   return {
     search: parameters.get("search") ?? "",
-    where: (config.isServed && parameters.get("where")) || "",
+    where: config.isServed ? parameters.getAll("where").filter(Boolean) : [],
     classes: parameters.getAll("class"),
     codes: parameters.getAll("finding"),
     outcomes: parameters.getAll("outcome").filter((name) => Object.hasOwn(OUTCOMES, name)),
@@ -32,7 +32,7 @@ function stateFromUrl() {
 function urlOf({ search, where, classes, codes, outcomes, cell, ...view }) {
   const parameters = [
     ["search", search || null],
-    ["where", where || null],
+    ...where.map((text) => ["where", text]),
     ...classes.map((name) => ["class", name]),
     ...codes.map((code) => ["finding", code]),
     ...outcomes.map((outcome) => ["outcome", outcome]),
@@ -125,7 +125,7 @@ function queryOf({ search, where, classes, codes, outcomes, cell, score, hidden,
   const usesScore = usesBoxes || outcomes.length || cell || order === "errors";
   return {
     search: search.trim(),
-    where: where.trim(),
+    where,
     classes,
     codes,
     outcomes,

@@ -1,25 +1,23 @@
-"""The `fix` commands that `check` prints, quoted so that they can be pasted into a POSIX shell."""
+"""The `fix` commands that `check` and the gallery show, quoted for pasting into a POSIX shell."""
 
 from __future__ import annotations
 
-import argparse
 import glob
 import os
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tfrecord_lite.cli.arguments import as_flag
+from tfrecord_lite.datasets.read_options import ReadOptions
+from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
+from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.shards import dataset_of, shard_names
 from tfrecord_lite.storage.sources import find_files
-
-if TYPE_CHECKING:
-    from tfrecord_lite.detection.checks.check import CheckRun
 
 _MAX_SOURCES_LISTED = 10
 # Among the merged options of a code, this key says that `fix` cannot correct all its findings.
@@ -50,21 +48,23 @@ class FixCommands:
 
     def __init__(
         self,
-        checked: CheckRun,
+        files: Sequence[RecordFile],
+        reading: ReadOptions,
+        label_maps: Iterable[LabelMap],
+        unswapped_files: Container[str | None],
         options_by_code: Mapping[str, Mapping[str, Any]],
-        arguments: argparse.Namespace,
     ) -> None:
         self._options_by_code = options_by_code
-        is_repeatable = all(file.is_repeatable for file in checked.files)
-        self._files = [*dict.fromkeys(file.name for file in checked.files)] if is_repeatable else []
-        self._swapped = [name for name in self._files if name not in checked.unswapped_files]
-        paths = {label_map.path for label_map in checked.label_maps}
+        is_repeatable = all(file.is_repeatable for file in files)
+        self._files = [*dict.fromkeys(file.name for file in files)] if is_repeatable else []
+        self._swapped = [name for name in self._files if name not in unswapped_files]
+        paths = {label_map.path for label_map in label_maps}
         self._label_map = paths.pop() if len(paths) == 1 else None
         self._reading = []
-        if arguments.input_compression != "auto":
-            self._reading += ["--input-compression", arguments.input_compression]
-        if arguments.max_record_bytes != MAX_RECORD_BYTES:
-            self._reading += ["--max-record-bytes", str(arguments.max_record_bytes)]
+        if reading.compression != "auto":
+            self._reading += ["--input-compression", reading.compression or "none"]
+        if reading.max_record_bytes != MAX_RECORD_BYTES:
+            self._reading += ["--max-record-bytes", str(reading.max_record_bytes)]
         if "unreadable-record" in options_by_code:
             self._reading.append("--skip-corrupt")
         folders = ("fixed" if number == 1 else f"fixed-{number}" for number in count(1))
@@ -127,7 +127,7 @@ class FixCommands:
             words += ["--label-map", _as_argument(self._label_map)]
         for option, value in options.items():
             if option != "rename":
-                words.append(as_flag(option, True))
+                words.append("--" + option.replace("_", "-"))
                 continue
             for old, new in value.items():
                 # A shell cannot pass NUL, and --rename splits at the last equals sign.
