@@ -42,6 +42,10 @@ def test_confusions_are_not_lost_among_the_misses_of_80_classes(show, tmp_path):
     for truth, predicted, count in [(50, 60, 2), (79, 80, 23), *((n, n + 1, 1) for n in (61, 71))]:
         guess = Boxes(BOXES[:1], labels=[predicted], scores=[0.9])
         samples += [small(BOXES[0], labels=[truth], predictions=guess)] * count
+    # Without correct boxes, `evaluate` would take the classes to be numbered differently.
+    for id in (50, 61, 71, 79):
+        right = Boxes(BOXES * 6, labels=[id] * 30, scores=[0.9] * 30)
+        samples.append(small(*BOXES * 6, labels=[id] * 30, predictions=right))
     page = show(samples, label_map=names)
     page.click("#show-summary")
     pairs = detection.evaluate(tmp_path / "a.record", label_map=names).most_confused
