@@ -197,6 +197,14 @@ class LabelMap(Mapping[int, str]):
             item.id -= 1
         return LabelMap._from_items(items)
 
+    @cached_property
+    def _keypoint_names(self) -> dict[str, dict[int, str]]:
+        """For each class's name, the names of its keypoints in order of id."""
+        return {
+            self[item.id]: dict(sorted((point.id, point.label) for point in item.keypoints))
+            for item in reversed(self._message.item)
+        }
+
     def _text(self) -> str:
         return text_format.MessageToString(self._message, as_utf8=True)
 

@@ -13,7 +13,9 @@ from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.viz.class_labels import Category
+from tfrecord_lite.viz.class_masks import MaskClass
 from tfrecord_lite.viz.drawing import draw_scene
+from tfrecord_lite.viz.keypoints import SIDE_COLOURS
 from tfrecord_lite.viz.layout import Caption, Tile, add_legend, arrange_tiles
 from tfrecord_lite.viz.pixels import PillowImage
 from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Box, Scene, SceneBuilder
@@ -76,6 +78,7 @@ def grid(
 class Thumbnail(NamedTuple):
     tile: Tile
     boxes: list[Box]
+    mask_classes: list[MaskClass]
 
 
 class Sheet:
@@ -85,8 +88,9 @@ class Sheet:
         self._min_score = min_score
         self._side = side
         self._tiles: list[Tile] = []
-        self._box_counts: Counter[Category] = Counter()
+        self._class_counts: Counter[Category] = Counter()
         self._has_predictions = False
+        self._sides: set[str] = set()
 
     def render(self, scene: Scene) -> Thumbnail:
         boxes = scene.visible_boxes(self._min_score)
@@ -94,20 +98,25 @@ class Sheet:
         side = self._side or (_SMALL_THUMBNAIL_SIDE if is_small else THUMBNAIL_SIDE)
         image = draw_scene(scene, boxes, side, is_thumbnail=True)
         caption = Caption(*scene.category) if scene.category else Caption(scene.title)
-        return Thumbnail(Tile(image, caption, f"#{scene.index}"), boxes)
+        return Thumbnail(Tile(image, caption, f"#{scene.index}"), boxes, scene.mask_classes)
 
     def add(self, thumbnail: Thumbnail) -> None:
         self._tiles.append(thumbnail.tile)
-        self._box_counts.update(box.category for box in thumbnail.boxes)
+        self._class_counts.update(box.category for box in thumbnail.boxes)
+        self._class_counts.update(each.category for each in thumbnail.mask_classes)
+        self._sides.update(point.side for box in thumbnail.boxes for point in box.keypoints)
         self._has_predictions |= any(box.is_prediction for box in thumbnail.boxes)
 
     def to_image(self, columns: int | None = None, note: str = "") -> PillowImage:
         if not self._tiles:
             raise ValueError("there are no samples to draw")
-        common = sorted(dict(self._box_counts.most_common(_MAX_LEGEND_CLASSES)))
+        common = sorted(dict(self._class_counts.most_common(_MAX_LEGEND_CLASSES)))
         legend = [Caption(*category) for category in common]
-        if others := len(self._box_counts) - len(common):
+        if others := len(self._class_counts) - len(common):
             legend.append(Caption(and_more(others).strip()))
+        for side, colour in SIDE_COLOURS.items():
+            if side in self._sides:
+                legend.append(Caption(f"{side} keypoints", colour))
         if self._has_predictions:
             legend.append(Caption("dashed: predicted"))
         if note:

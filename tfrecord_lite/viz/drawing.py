@@ -12,6 +12,7 @@ from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.viz.class_labels import Colour
+from tfrecord_lite.viz.keypoints import SIDE_COLOURS, skeleton
 from tfrecord_lite.viz.label_placement import LabelPlacer, Rectangle, Target
 from tfrecord_lite.viz.layout import (
     DARK_TEXT,
@@ -29,7 +30,7 @@ from tfrecord_lite.viz.pixels import (
     mask_layer,
     resize,
     scale_to_side,
-    segmentation_layer,
+    tint,
 )
 from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Box, Scene, SceneBuilder
 
@@ -92,11 +93,11 @@ def draw_scene(
     canvas = _blank_canvas(size) if scene.image is None else resize(scene.image, size)
     labelled, font_size = _plan_labels(boxes, size, is_thumbnail)
     painter = _Painter(canvas, font_size, boxes)
-    if scene.segmentation is not None:
-        painter.overlay(segmentation_layer(scene.segmentation, size))
+    if scene.class_mask:
+        tint(canvas, scene.class_mask.layer(size))
     for box in boxes:
         if box.mask is not None:
-            painter.overlay(mask_layer(box.mask, box.category.colour, size))
+            tint(canvas, mask_layer(box.mask, box.category.colour, size))
     for box in boxes:
         painter.outline(box)
     for box in boxes:
@@ -160,11 +161,6 @@ class _Painter:
         self._line_width = max(2, round(font_size / 7))
         self._placer = LabelPlacer(canvas.size, [self._target(box) for box in boxes])
 
-    def overlay(self, layer: PillowImage) -> None:
-        if bounds := layer.getbbox():
-            part = layer.crop(bounds).convert("RGBA")
-            self._canvas.paste(part, bounds[:2], part)
-
     def outline(self, box: Box) -> None:
         """Draw the outline inside the box, so that it also shows at the very edge of the image."""
         if box.edge_error == "not finite":
@@ -180,10 +176,14 @@ class _Painter:
                 self._draw.line(ends, box.category.colour, self._line_width // 2)
 
     def keypoints(self, box: Box) -> None:
-        """Draw visible keypoints filled, and hidden ones hollow."""
-        radius, colour = 2 * self._line_width, box.category.colour
-        for keypoint in box.keypoints:
-            x, y = self._to_pixels(keypoint.x, keypoint.y)
+        """Draw the skeleton, visible keypoints filled, and hidden ones hollow."""
+        radius = 2 * self._line_width
+        points = [self._to_pixels(keypoint.x, keypoint.y) for keypoint in box.keypoints]
+        for start, end, side in skeleton(box.keypoints):
+            colour = SIDE_COLOURS.get(side, box.category.colour)
+            self._draw.line([points[start], points[end]], colour, self._line_width)
+        for (x, y), keypoint in zip(points, box.keypoints, strict=True):
+            colour = SIDE_COLOURS.get(keypoint.side, box.category.colour)
             fill, edge = (colour, DARK_TEXT) if keypoint.is_visible else (DARK_TEXT, colour)
             circle = (x - radius, y - radius, x + radius, y + radius)
             self._draw.ellipse(circle, fill, edge, self._line_width // 2)

@@ -11,7 +11,7 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.features.images import pixels as images
 from tfrecord_lite.features.images.search import Frame
-from tfrecord_lite.viz.class_labels import Colour, colour_of
+from tfrecord_lite.viz.class_labels import Colour
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -27,8 +27,6 @@ else:
 Size: TypeAlias = tuple[int, int]
 
 _FILL_OPACITY, _EDGE_OPACITY = 105, 235
-# Pascal VOC and DeepLab: 0 is the background, and 255 is not labelled.
-_TRANSPARENT_CLASSES = (0, 255)
 
 
 def to_rgb(frame: Frame, side: int | None = None) -> tuple[PillowImage, Size]:
@@ -86,12 +84,18 @@ def mask_layer(mask: Array, colour: Colour, size: Size) -> PillowImage:
     return _palette_image(indexes, [colour] * 3, [0, _EDGE_OPACITY, _FILL_OPACITY])
 
 
-def segmentation_layer(classes: Array, size: Size) -> PillowImage:
-    """A mask of class ids as a translucent palette image."""
-    colours = [colour_of(label) for label in range(256)]
-    opacities = [0 if label in _TRANSPARENT_CLASSES else _FILL_OPACITY for label in range(256)]
-    indexes = images.resize_array(classes.astype(np.uint8), size, "nearest")
-    return _palette_image(indexes, colours, opacities)
+def palette_layer(indexes: Array, colours: list[Colour | None]) -> PillowImage:
+    """A translucent palette image, which is clear where the colour is None."""
+    opacities = [_FILL_OPACITY if colour else 0 for colour in colours]
+    return _palette_image(indexes, [colour or (0, 0, 0) for colour in colours], opacities)
+
+
+def tint(image: PillowImage, layer: PillowImage) -> None:
+    """Draw a translucent layer of the same size on `image`."""
+    layer = layer.convert("RGBA")
+    if bounds := layer.getbbox():
+        part = layer.crop(bounds)
+        image.paste(part, bounds[:2], part)
 
 
 def _palette_image(indexes: Array, colours: list[Colour], opacities: list[int]) -> PillowImage:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -31,7 +31,6 @@ from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
 from tfrecord_lite.features.decoder import decode
-from tfrecord_lite.features.images.pixels import decode_image
 from tfrecord_lite.features.images.search import FoundImages, Shape, find_images
 from tfrecord_lite.features.values import BytesList, FeatureList
 from tfrecord_lite.viz.class_labels import (
@@ -41,8 +40,10 @@ from tfrecord_lite.viz.class_labels import (
     image_class,
     joined_classes,
 )
+from tfrecord_lite.viz.class_masks import ClassMask, MaskClass, deeplab_mask, find_masks
+from tfrecord_lite.viz.keypoints import Keypoint, keypoints_of
 from tfrecord_lite.viz.layout import NO_IMAGE_COLOUR, Caption, Tile, arrange_tiles, new_canvas
-from tfrecord_lite.viz.pixels import PillowImage, Size, resize, scale_to_side, to_rgb
+from tfrecord_lite.viz.pixels import PillowImage, Size, resize, scale_to_side, tint, to_rgb
 
 DEFAULT_MIN_SCORE = 0.5
 
@@ -50,20 +51,12 @@ DEFAULT_MIN_SCORE = 0.5
 _TRUTH_TOLERANCE, _PREDICTION_TOLERANCE = 0.01, 1
 _DEFAULT_BLANK_SIZE, _MAX_BLANK_SIDE = (640, 480), 4096
 _BOX_PREFIXES = (keys.TRUTH.prefix, keys.PREDICTIONS.prefix)
-# Keypoint visibility, as in COCO.
-_UNLABELLED, _HIDDEN = 0, 1
 
 _MAX_MONTAGE_KEYS, _MAX_FRAMES_PER_KEY, _MAX_FRAMES_OF_ONLY_KEY = 6, 5, 12
 _MIN_FRAME_SIDE, _MAX_FRAME_SIDE = 128, 384
 
 # A payload, or the damage in its place, with the name of its file and its index there.
 RawRecord: TypeAlias = tuple[bytes | CorruptRecordError, str, int]
-
-
-class Keypoint(NamedTuple):
-    x: float
-    y: float
-    is_visible: bool
 
 
 @dataclass
@@ -121,7 +114,7 @@ class Scene:
         size: The stored width and height.
         max_side: The longest side at which it will be displayed, or None for its full size.
         classes: The classes of the whole image.
-        segmentation: A class id per pixel.
+        class_mask: The mask that is drawn over the image.
         details: Lines of text for the gallery's enlarged view.
         problems: Why parts of it cannot be shown, under the codes that `check` gives them.
         is_detection: Whether it is a detection record, to which `check` applies.
@@ -136,7 +129,7 @@ class Scene:
     max_side: int | None = None
     boxes: list[Box] = field(default_factory=list)
     classes: list[Category] = field(default_factory=list)
-    segmentation: Array | None = None
+    class_mask: ClassMask | None = None
     details: list[str] = field(default_factory=list)
     problems: list[Finding] = field(default_factory=list)
     is_detection: bool = False
@@ -149,6 +142,13 @@ class Scene:
     @property
     def category(self) -> Category | None:
         return joined_classes(self.classes)
+
+    @property
+    def mask_classes(self) -> list[MaskClass]:
+        """The classes in the mask, without the background."""
+        return (
+            [each for each in self.class_mask.classes if each.is_tinted] if self.class_mask else []
+        )
 
     @property
     def canvas_size(self) -> Size:
@@ -189,7 +189,8 @@ class SceneBuilder:
 
     Attributes:
         max_side: The longest side to be displayed, which can save decoding.
-        decodes_images: False for scenes that are only counted. They have no image and no masks.
+        decodes_images: False for scenes that are only counted. They have no image, and their boxes
+            have no masks.
     """
 
     maker: SampleMaker
@@ -294,12 +295,12 @@ class SceneBuilder:
         except DecodeError as error:
             scene.add_problem("image-missing", error.problem)
             found = []
+        found, montage_masks = _separate_masks(scene, features, found, label_map)
         if self.decodes_images:
             if sum(len(images.frames) for images in found) > 1:
-                _add_montage(scene, found)
+                _add_montage(scene, found, montage_masks)
             elif found:
                 _add_image(scene, found[0])
-            _add_segmentation(scene, features.get(keys.CLASS_MASK))
         return scene
 
     def _find_images(
@@ -358,27 +359,42 @@ def _boxes(
         text = "" if boxes.names is None else boxes.names[number]
         if text and label == UNKNOWN_LABEL:
             label = None
+        category, name = box_class(text, label, label_map)
         yield Box(
             number,
             tuple(edges),
-            *box_class(text, label, label_map),
+            category,
+            name,
             key=text or (NO_CLASS if label is None else label),
             label=label,
             score=None if boxes.scores is None else float(boxes.scores[number]),
             is_prediction=are_predictions,
             mask=masks[number] if masks is not None and masks.size else None,
-            keypoints=list(_keypoints(boxes, number)),
+            keypoints=keypoints_of(boxes, number, category.name, label_map),
         )
 
 
-def _keypoints(boxes: Boxes, number: int) -> Iterator[Keypoint]:
-    if boxes.keypoints is None:
-        return
-    points = np.asarray(boxes.keypoints[number]).tolist()
-    states = [None] * len(points) if boxes.visibility is None else list(boxes.visibility[number])
-    for (x, y), state in zip(points, states, strict=True):
-        if state != _UNLABELLED and math.isfinite(x) and math.isfinite(y):
-            yield Keypoint(x, y, is_visible=bool(state != _HIDDEN))
+def _separate_masks(
+    scene: Scene, features: Mapping[str, Any], found: list[FoundImages], label_map: LabelMap | None
+) -> tuple[list[FoundImages], list[ClassMask]]:
+    """Set the scene's class mask. Returns the images to show, and the masks among them."""
+    try:
+        scene.class_mask = deeplab_mask(features, label_map)
+    except DecodeError as error:
+        scene.add_problem("mask-mismatch", f"{keys.CLASS_MASK}: {error.problem}")
+    masks = [] if keys.CLASS_MASK in features else find_masks(features, found, label_map)
+    if not masks:
+        return found, []
+    mask_keys = [mask.key for mask in masks]
+    pictures = [images for images in found if images.key not in mask_keys]
+    if not pictures and found:  # A mask without an image is drawn over itself.
+        masks = [mask for mask in masks if mask.key == found[0].key]
+        pictures = found[:1]
+    if sum(len(images.frames) for images in pictures) > 1:
+        return found, masks
+    scene.class_mask = masks[0]
+    scene.details += [f"Another mask, which is not drawn: {mask.key}" for mask in masks[1:]]
+    return pictures, []
 
 
 def _add_image(scene: Scene, found: FoundImages) -> None:
@@ -395,7 +411,7 @@ def _add_image(scene: Scene, found: FoundImages) -> None:
     scene.details.append(detail)
 
 
-def _add_montage(scene: Scene, found: list[FoundImages]) -> None:
+def _add_montage(scene: Scene, found: list[FoundImages], masks: list[ClassMask]) -> None:
     """Show several images as one: for each key, frames evenly spaced from first to last."""
     shown = found[:_MAX_MONTAGE_KEYS]
     max_frames = _MAX_FRAMES_PER_KEY if len(shown) > 1 else _MAX_FRAMES_OF_ONLY_KEY
@@ -406,6 +422,9 @@ def _add_montage(scene: Scene, found: list[FoundImages]) -> None:
     tiles = []
     for images, name in zip(shown, names, strict=True):
         tiles += _montage_tiles(scene, images, name, frames_per_key)
+        for mask in masks:
+            if mask.key == images.key:
+                tint(tiles[-1].image, mask.layer(tiles[-1].image.size))
     if len(found) > len(shown):
         scene.details.append(
             f"Keys left out: {len(found) - len(shown):,}. Choose one with {argument('image_key')}."
@@ -431,11 +450,3 @@ def _montage_tiles(scene: Scene, images: FoundImages, name: str, max_frames: int
     counts = f"{len(tiles)} of {total:,} images, " if total > 1 else ""
     scene.details.append(f"{images.key}: {counts}{size[0]} x {size[1]} pixels")
     return tiles
-
-
-def _add_segmentation(scene: Scene, feature: Any) -> None:
-    if isinstance(feature, list) and feature and isinstance(feature[0], bytes) and feature[0]:
-        try:
-            scene.segmentation = np.atleast_3d(decode_image(feature[0], None))[..., 0]
-        except DecodeError as error:
-            scene.add_problem("mask-mismatch", f"{keys.CLASS_MASK}: {error.problem}")

@@ -123,7 +123,7 @@ def find_images(
         raise DecodeError(f"{key!r} holds no image, or its shape is unknown")
     strongest = max((images.evidence for images in found), default=None)
     best = [images for images in found if images.evidence == strongest]
-    return sorted(best, key=lambda images: not _is_image_name(images.key))
+    return sorted(best, key=lambda images: not is_image_name(images.key))
 
 
 def images_by_key(features: Mapping[str, Any]) -> dict[str, FoundImages]:
@@ -245,10 +245,10 @@ class _Search(NamedTuple):
         best = max(filter(None, found), key=_strength, default=None)
         if best is None:
             return None
-        if floats and best.is_guess and not (self.key_was_given or _is_image_name(key)):
+        if floats and best.is_guess and not (self.key_was_given or is_image_name(key)):
             return None  # An embedding: 768 float32 take as many bytes as 32x32x3 pixels.
         # Text can have a matching length by chance: a 64-character hash is a square.
-        is_trusted = self.key_was_given or (_is_image_name(key) and not best.is_guess)
+        is_trusted = self.key_was_given or (is_image_name(key) and not best.is_guess)
         if not is_trusted and (utf8_text(data) or utf32_text(data)):
             return None
         return best._replace(storage="raw")
@@ -258,7 +258,7 @@ class _Search(NamedTuple):
             return self.in_feature(key, array.ravel().tolist())
         if array.dtype.kind == "c" or not array.size:
             return None
-        is_likely = self.key_was_given or _is_image_name(key)
+        is_likely = self.key_was_given or is_image_name(key)
         if array.ndim > 1 and self.may_guess:
             frames = _split_frames(array)
             if is_likely or min(frames[0].shape[:2]) >= _MIN_SIDE:
@@ -297,7 +297,7 @@ def _as_square(key: str, array: Array) -> FoundImages | None:
     return None
 
 
-def _is_image_name(key: str) -> bool:
+def is_image_name(key: str) -> bool:
     return bool(_IMAGE_NAME.search(key)) and not _OTHER_NAME.search(key)
 
 

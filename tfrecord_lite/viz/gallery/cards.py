@@ -16,15 +16,17 @@ import numpy as np
 
 from tfrecord_lite.detection.checks.findings import ERROR, Finding
 from tfrecord_lite.detection.metrics.matching import NO_BOX, Matching
+from tfrecord_lite.features.images.pixels import pillow
 from tfrecord_lite.viz.class_labels import css_colour
+from tfrecord_lite.viz.class_masks import MaskClass
 from tfrecord_lite.viz.gallery.counts import finding_data
+from tfrecord_lite.viz.keypoints import SIDE_COLOURS, skeleton
 from tfrecord_lite.viz.pixels import (
     PillowImage,
     Size,
     mask_layer,
     resize,
     scale_to_side,
-    segmentation_layer,
     to_bytes,
 )
 from tfrecord_lite.viz.scene import Box, Scene
@@ -70,8 +72,10 @@ def render_card(scene: Scene, boxes: list[Box]) -> dict[str, Any]:
     elif scene.image is not None:
         resized = resize(scene.image, scale_to_side(scene.canvas_size, int(side)))
         card["image"] = _encode(resized, "png" if side <= _MAX_LOSSLESS_SIDE else "jpeg")
-    if scene.segmentation is not None:
-        card["segmentation"] = _encode(segmentation_layer(scene.segmentation, mask_size), "png")
+    if mask := scene.class_mask:
+        card["classMask"] = _encode(pillow().fromarray(mask.positions(mask_size)), "png")
+        card["maskClasses"] = [_mask_class_data(each) for each in mask.classes]
+        details.append(f"Mask: {mask.ids.shape[1]} x {mask.ids.shape[0]} pixels, under {mask.key}")
     if category := scene.category:
         card |= {"class": category.name, "colour": css_colour(category.colour)}
     return card
@@ -100,8 +104,27 @@ def to_json(value: Any, store: Callable[[EncodedImage], int | str] = EncodedImag
     return text.replace("<", "\\u003c")
 
 
+def _mask_class_data(mask_class: MaskClass) -> dict[str, Any]:
+    label, (name, colour), share, is_tinted = mask_class
+    tint = css_colour(colour) if is_tinted else None
+    return {"label": str(label), "name": name, "colour": tint, "share": round(share, 5)}
+
+
 def _box_data(box: Box, mask_size: Size) -> dict[str, Any]:
-    keypoints = [(round(x, 5), round(y, 5), is_visible) for x, y, is_visible in box.keypoints]
+    def colour(side: str) -> str:
+        return css_colour(SIDE_COLOURS.get(side, box.category.colour))
+
+    keypoints = [
+        {
+            "x": round(x, 5),
+            "y": round(y, 5),
+            "isVisible": is_visible,
+            "name": name,
+            "colour": colour(side),
+        }
+        for x, y, is_visible, name, side in box.keypoints
+    ]
+    lines = [(start, end, colour(side)) for start, end, side in skeleton(box.keypoints)]
     data: dict[str, Any] = {
         "number": box.number,
         "class": box.category.name,
@@ -115,6 +138,7 @@ def _box_data(box: Box, mask_size: Size) -> dict[str, Any]:
         "edgeError": box.edge_error or None,
         "hasError": box.has_error or None,
         "keypoints": keypoints or None,
+        "skeleton": lines or None,
     }
     if box.mask is not None:
         data["mask"] = _encode(mask_layer(box.mask, box.category.colour, mask_size), "png")

@@ -20,7 +20,7 @@ from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.checks.findings import SEVERITIES, Finding
 from tfrecord_lite.detection.checks.images import Duplicates
 from tfrecord_lite.detection.checks.records import Checker
-from tfrecord_lite.detection.classes import ClassKey, ClassNames, with_ids_of_map
+from tfrecord_lite.detection.classes import ClassKey, ClassNames, StoredClass, with_ids_of_map
 from tfrecord_lite.detection.metrics.matching import MatchTotals
 from tfrecord_lite.detection.metrics.refusals import EvaluationChecks, no_truth_error
 from tfrecord_lite.detection.metrics.stats import ClassStats, Stats, StatsCounter
@@ -103,6 +103,7 @@ class Overview:
         self.records += 1
         self._is_checked |= scene.is_detection
         self._has_masks |= any(key in (scene.features or ()) for key in _MASK_KEYS)
+        self._has_masks |= scene.class_mask is not None
         self._add_classes(scene)
         self._add_findings(findings)
         self._unreadable = self._unreadable or _why_unreadable(scene)
@@ -111,9 +112,12 @@ class Overview:
         elif scene.boxes:
             self._unmatched += 1
         if scene.sample is not None and not self._stats_problem:
-            names = [name for name, _ in scene.classes if name in self.classes]
+            stored: list[StoredClass] = [
+                *((name, None) for name, _ in scene.classes if name in self.classes),
+                *(("", each.label) for each in scene.mask_classes),
+            ]
             try:
-                self._stats.add(scene.sample, image_classes=[(name, None) for name in names])
+                self._stats.add(scene.sample, image_classes=stored)
             except DecodeError as error:
                 self._stats_problem = f"The counts of classes and sizes end at {error}."
         if scene.sample is not None:
@@ -196,6 +200,8 @@ class Overview:
     def _add_classes(self, scene: Scene) -> None:
         for name, colour in scene.classes:
             self._list_class(name, name, colour)
+        for label, (name, colour), *_ in scene.mask_classes:
+            self._list_class(name, label, colour)
         for box in scene.boxes:
             name, colour = box.category
             self._list_class(name, box.key, colour)

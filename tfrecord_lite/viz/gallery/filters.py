@@ -64,7 +64,7 @@ class Fact(NamedTuple):
 def facts_of(scene: Scene, findings: Iterable[Finding], thresholds: Thresholds) -> list[Fact]:
     always = len(thresholds)
     found: Counter[tuple[Kind, str | None, str | None, int, int]] = Counter()
-    for category in scene.classes:
+    for category in (*scene.classes, *(each.category for each in scene.mask_classes)):
         found["class", category.name, None, 0, always] += 1
     for finding in findings:
         found["finding", finding.code, None, 0, always] += 1

@@ -18,6 +18,7 @@ from tfrecord_lite.viz.shown_records import ShownRecords
 _STYLES = ("gallery.css", "viewer.css", "summary.css")
 _SCRIPTS = (
     *("elements.js", "state.js", "records.js", "offline.js", "served.js"),
+    *("masks.js", "keypoints.js"),
     *("labels.js", "frames.js", "scrolling.js", "grid.js", "places.js", "viewer.js"),
     *("controls.js", "summary.js", "status.js", "gallery.js"),
 )

@@ -219,7 +219,8 @@ const controls = {
         fraction: sum(columns(each)) / largest,
       })),
     );
-    const heading = boxes ? ["boxes", "truth / predicted"] : ["records", "predicted"];
+    const unit = classes.some((each) => each.images && !each.boxes) ? "boxes, or records" : "boxes";
+    const heading = boxes ? [unit, "truth / predicted"] : ["records", "predicted"];
     setText(byId("count-heading"), heading[predictions ? 1 : 0]);
     this.findings.show(
       [...codes].sort(bySeverity).map(({ code, severity, records }) => ({

@@ -60,24 +60,46 @@ class Frame {
     const context = this.canvas.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
     this.display = display;
-    if (isShown("masks")) this.paintMask(context, this.record.segmentation);
+    if (isShown("masks")) this.paintClassMask(context);
     for (const box of display.boxes) {
       context.globalAlpha = display.isDimmed(box) ? 0.2 : 1;
-      if (isShown("masks")) this.paintMask(context, box.mask);
+      if (isShown("masks")) this.paintMask(context, this.loaded(box.mask));
       this.paintBox(context, box);
     }
     context.globalAlpha = 1;
-    new Labeller(context, this).paint(display);
+    const labeller = new Labeller(context, this);
+    labeller.paint(display);
+    if (!this.isThumbnail && isShown("labels")) paintKeypointNames(context, this, labeller.taken);
   }
 
-  paintMask(context, image) {
-    if (image === undefined) return;
+  // A mask's image, if it has loaded. When it does, the frame is painted again.
+  loaded(image) {
+    if (image === undefined) return null;
     if (!this.masks.has(image)) this.masks.set(image, storedImage(image));
     const mask = this.masks.get(image);
+    if (mask.complete && mask.naturalWidth) return mask;
+    mask.onload = () => this.paintSoon();
+    return null;
+  }
+
+  paintMask(context, mask) {
+    if (!mask) return;
     const { left, top, width, height } = this.area;
-    context.imageSmoothingEnabled = width < 3 * mask.naturalWidth;
-    if (mask.complete) context.drawImage(mask, left, top, width, height);
-    else mask.onload = () => this.paintSoon();
+    context.imageSmoothingEnabled = width < 3 * mask.width;
+    context.drawImage(mask, left, top, width, height);
+  }
+
+  paintClassMask(context) {
+    const image = this.loaded(this.record.classMask);
+    if (image) this.classMask ??= new ClassMask(image, this.record.maskClasses);
+    this.paintMask(context, this.classMask?.tinted());
+  }
+
+  // The name of the keypoint, or else of the mask's class, at this point of the frame.
+  nameAt(x, y) {
+    const { left, top, width, height } = this.area;
+    const found = isShown("masks") && this.classMask?.classAt((x - left) / width, (y - top) / height);
+    return keypointAt(this, x, y)?.name ?? (found ? maskClassName(found) : "");
   }
 
   paintSoon() {
@@ -122,14 +144,7 @@ class Frame {
       }
       context.setLineDash([]);
     }
-    for (const [x, y, isSeen] of box.keypoints ?? []) {
-      const [fill, edge] = isSeen ? [box.colour, DARK_TEXT] : [DARK_TEXT, box.colour];
-      Object.assign(context, { fillStyle: fill, strokeStyle: edge, lineWidth: lineWidth / 2 });
-      context.beginPath();
-      context.arc(...this.point(x, y), lineWidth * 1.8, 0, 2 * Math.PI);
-      context.fill();
-      context.stroke();
-    }
+    paintKeypoints(context, this, box, lineWidth);
   }
 
   // The drawn boxes within `reach` of this point of the frame, the smallest first.

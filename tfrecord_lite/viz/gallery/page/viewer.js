@@ -41,6 +41,11 @@ const viewer = {
       const { left, top } = stage.getBoundingClientRect();
       return [event.clientX - left, event.clientY - top];
     };
+    const nameUnder = (event) => {
+      setText(byId("pointed"), this.record ? this.frame.nameAt(...pointOf(event)) : "");
+      const left = Math.min(event.clientX + 14, innerWidth - byId("pointed").offsetWidth);
+      Object.assign(byId("pointed").style, { left: `${left}px`, top: `${event.clientY + 14}px` });
+    };
     let last = null;
     let isDragging = false;
     stage.onpointerdown = (event) => {
@@ -50,6 +55,7 @@ const viewer = {
     stage.onpointermove = (event) => {
       if (!this.record) return;
       const [x, y] = pointOf(event);
+      nameUnder(event);
       if (event.buttons && last) {
         isDragging ||= Math.hypot(x - last[0], y - last[1]) > MIN_DRAG_PIXELS;
         if (!isDragging || !event.isPrimary) return;
@@ -61,10 +67,14 @@ const viewer = {
         if (this.point(box)) this.showRow(box);
       }
     };
-    stage.onpointerleave = () => this.point(null);
+    stage.onpointerleave = () => {
+      setText(byId("pointed"), "");
+      this.point(null);
+    };
     // Further clicks go through the boxes that overlap there, and then let go.
     stage.onclick = (event) => {
       if (isDragging || !this.record) return;
+      nameUnder(event);
       let boxes = this.frame.boxesAt(...pointOf(event));
       if (!boxes.length) boxes = this.frame.boxesAt(...pointOf(event), TOUCH_REACH_PIXELS);
       this.hold(boxes[boxes.indexOf(this.held) + 1] ?? null);
@@ -164,6 +174,9 @@ const viewer = {
     const findings = [...(record?.findings ?? [])];
     findings.sort((a, b) => bySeverity(a, b) || byName(a.code, b.code));
     byId("viewer-findings").replaceChildren(...findingLines(findings));
+    setText(byId("pointed"), "");
+    byId("keypoints").hidden = true;
+    showMaskLegend(record);
     this.showBoxes();
     byId("details").scrollTop = 0;
   },
@@ -280,5 +293,6 @@ const viewer = {
     stage.classList.toggle("zoomed", this.frame.zoom > 1);
     this.frame.resize(stage.clientWidth, stage.clientHeight);
     this.frame.paint(display);
+    showKeypointTable(this.record, boxWithNamedKeypoints(display));
   },
 };
