@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+import tfrecord_lite as tfr
 from tests.viz.helpers import LABELS, sample_with
 from tests.viz.test_serve import overview_when
 from tfrecord_lite import detection, viz
@@ -80,3 +81,29 @@ def test_scores_are_shown_unless_evaluate_refuses(overview_of, tmp_path, predict
         with pytest.raises(detection.EvaluationError, match=reason) as refusal:
             detection.evaluate(path, label_map=LABELS)
         assert any(str(refusal.value) in each["message"] for each in overview["notices"])
+
+
+@pytest.mark.parametrize("overview_of", ["serve"], indirect=True)
+def test_records_counted_together_keep_their_own_sizes_and_faults(overview_of, tmp_path):
+    """There are several groups of records, and one that is not an Example in the middle."""
+    samples = [
+        detection.Sample(
+            truth=Boxes([BOX, INVERTED, OTHER_BOX][: n % 4], labels=[1, 2, 1][: n % 4]),
+            filename=f"{n}.jpg",
+            width=(40, 400, None)[n % 3],
+            height=(40, 400, None)[n % 3],
+        )
+        for n in range(840)
+    ]
+    detection.write(tmp_path / "a.record", samples)
+    payloads = list(tfr.read_records(tmp_path / "a.record"))
+    tfr.write(tmp_path / "b.record", [*payloads[:300], b"\xff\xff", *payloads[300:]])
+    stats = detection.stats(tmp_path / "a.record")
+    overview = overview_of(tmp_path / "b.record", None)
+
+    assert (overview["counted"], overview["boxes"], stats.invalid_boxes) == (841, 1260, 420)
+    sizes = {"under 8": 70, "16 to 32": 210, "64 to 128": 70, "128 to 256": 210}
+    assert {label: count for label, count in stats.box_sizes.items() if count} == sizes
+    assert dict(overview["histograms"]["box_sizes"]) == stats.box_sizes
+    records = {each["code"]: each["records"] for each in overview["codes"]}
+    assert (records["unreadable-record"], records["box-inverted"]) == (1, 420)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from operator import methodcaller
 
+from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.classes import class_keys
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.features.encoding.encoder import encode
@@ -21,14 +21,17 @@ def annotation_hash(sample: Sample) -> int | None:
         arrays = [boxes.xyxyn, boxes.scores, boxes.keypoints, boxes.visibility, boxes._stored_masks]
         # Each copy of an object has an id of its own.
         arrays += [boxes.extras[name] for name in sorted(boxes.extras) if name != "id"]
-        columns = [
-            map(repr if array.dtype == object else methodcaller("tobytes"), array)
-            for array in arrays
-            if array is not None
-        ]
+        columns = [_rows(array) for array in arrays if array is not None]
         classes = class_keys(boxes) or [""] * len(boxes)
-        parts.update((group, *row) for row in zip(classes, *columns, strict=True))
+        parts.update(zip([group] * len(classes), classes, *columns, strict=True))
     for key, values in sample.features.items():
         if _ANNOTATION_KEY.search(key) and values is not None and len(values):
             parts.add(encode({key: values}))
     return hash(frozenset(parts)) if parts else None
+
+
+def _rows(array: Array) -> list[str] | list[bytes]:
+    if array.dtype == object:
+        return [*map(repr, array)]
+    data, size = array.tobytes(), array.nbytes // len(array)
+    return [data[row * size : (row + 1) * size] for row in range(len(array))]

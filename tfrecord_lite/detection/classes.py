@@ -167,6 +167,8 @@ class ClassNames:
 
     def learn(self, classes: Iterable[StoredClass]) -> None:
         for text, label in classes:
+            if (label, text) in self.pairs:
+                continue
             if text and label is not None and label != UNKNOWN_LABEL:
                 self.pairs[label, text] = None
                 self._texts.setdefault(label, text)

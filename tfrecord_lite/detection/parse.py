@@ -180,10 +180,12 @@ class _BoxesParser:
             self._fault("list-lengths", shortest, f"the corner lists differ in length: {shown}")
             return Boxes()
         texts = self._per_box(self._group.text, BYTES)
-        keypoints, visibility = self._keypoints()
-        stored_masks = self._masks()
+        # Most records have only corners and classes.
+        has_more = not self._record.remaining.keys() <= {prefix + self._group.label}
+        keypoints, visibility = self._keypoints() if has_more else (None, None)
+        stored_masks = self._masks() if has_more else None
         labels = self._per_box(self._group.label, INT)
-        scores = self._per_box(keys.SCORE, FLOAT)
+        scores = self._per_box(keys.SCORE, FLOAT) if has_more else None
         # The arrays are copies, so that writing can tell whether they were edited.
         boxes = Boxes._unchecked(
             np.array(corners, np.float32).T.copy(),
@@ -192,7 +194,7 @@ class _BoxesParser:
             None if scores is None else np.array(scores, np.float32),
             keypoints,
             visibility,
-            self._extras(),
+            self._extras() if has_more else {},
         )
         if stored_masks is not None:
             boxes._set_stored_masks(stored_masks)

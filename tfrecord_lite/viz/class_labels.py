@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import colorsys
 import zlib
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from tfrecord_lite.detection.classes import MAX_GUESSED_CLASSES, NO_CLASS, ClassKey, class_id
@@ -28,6 +29,7 @@ class Category(NamedTuple):
     colour: Colour
 
 
+@lru_cache(maxsize=4096)
 def colour_of(label: int | None, name: str = "") -> Colour:
     """A class's colour, from its id or else its name. It is the same in every output."""
     if label is None:

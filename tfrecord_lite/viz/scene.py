@@ -6,9 +6,10 @@ Every output draws scenes. Bad data never raises here: it becomes one of the sce
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -27,12 +28,15 @@ from tfrecord_lite.detection.classes import (
     map_for_labels_of,
 )
 from tfrecord_lite.detection.metrics.matching import Matching, match_sample
+from tfrecord_lite.detection.metrics.objects import Objects, true_objects_of
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.detection.samples import size_of
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
-from tfrecord_lite.features.decoder import decode
+from tfrecord_lite.features.decoder import decode, decoder_for
 from tfrecord_lite.features.images.search import FoundImages, Shape, find_images
 from tfrecord_lite.features.values import BytesList, FeatureList
+from tfrecord_lite.framing.blocks import Payloads
 from tfrecord_lite.viz.class_labels import (
     Category,
     box_class,
@@ -161,13 +165,15 @@ class Scene:
     @cached_property
     def matching(self) -> Matching | None:
         """The matching that `evaluate` makes, with its classes named as the gallery shows them."""
-        if self.sample is None or not self.boxes or not (matching := match_sample(self.sample)):
+        return self._match()
+
+    def _match(self, truth: Objects | None = None) -> Matching | None:
+        if self.sample is None or not self.boxes:
             return None
-        return replace(
-            matching,
-            truth_classes=list(map(display_name, matching.truth_classes)),
-            predicted_classes=list(map(display_name, matching.predicted_classes)),
-        )
+        if matching := match_sample(self.sample, truth=truth):
+            matching.truth_classes = list(map(display_name, matching.truth_classes))
+            matching.predicted_classes = list(map(display_name, matching.predicted_classes))
+        return matching
 
     def add_problem(self, code: str, message: str) -> None:
         self.problems.append(Finding(code, ERROR, message))
@@ -181,6 +187,16 @@ class Scene:
             for box in self.boxes
             if not (box.is_prediction and box.score is not None and box.score < threshold)
         ]
+
+
+def match_all(scenes: Sequence[Scene]) -> Iterator[Scene]:
+    """Each scene with its `matching` made, which is faster for many at once."""
+    samples = [scene.sample for scene in scenes if scene.sample is not None]
+    truths = iter(true_objects_of([(sample.truth, size_of(sample)) for sample in samples]))
+    for scene in scenes:
+        if scene.sample is not None:
+            scene.matching = scene._match(next(truths))
+        yield scene
 
 
 @dataclass(frozen=True)
@@ -214,6 +230,17 @@ class SceneBuilder:
         scene = Scene(path=path, index=index, max_side=self.max_side)
         scene.add_problem("unreadable-record", problem)
         return scene
+
+    def from_records(self, records: Sequence[RawRecord]) -> Iterator[Scene]:
+        """`from_record` of each. They are decoded together, up to the first that is unreadable."""
+        payloads = [content for content, _, _ in records if isinstance(content, bytes)]
+        rows: list[dict[str, Any]] = []
+        if len(payloads) == len(records):
+            with suppress(DecodeError):
+                rows.extend(decoder_for(None).rows(Payloads.of(payloads)))
+        for features, (_, path, index) in zip(rows, records, strict=False):
+            yield self.from_features(features, path, index)
+        yield from map(self.from_record, records[len(rows) :])
 
     def from_argument(self, sample: Sample | Mapping[str, Any]) -> Scene:
         """From what a user passed: a `Sample`, or a record read with or without a schema."""

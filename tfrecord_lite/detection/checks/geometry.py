@@ -165,10 +165,11 @@ class SwappedAxes:
                 against_swap += not would_fit
             elif would_fit:
                 for_swap.append(box)
+        count = len(boxes)
         for evidence in (self._overall, self._by_file[subject.path]):
             if for_swap and not evidence.for_swap:
                 evidence.first = subject, for_swap[0]
-            evidence.boxes += len(boxes)
+            evidence.boxes += count
             evidence.for_swap += len(for_swap)
             evidence.against_swap += against_swap
             evidence.images_for_swap += bool(for_swap)

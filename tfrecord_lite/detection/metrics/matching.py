@@ -12,7 +12,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -58,16 +58,9 @@ class Counts(NamedTuple):
         return self.correct / (self.correct + self.missed) if self.correct + self.missed else None
 
 
-class Cell(NamedTuple):
-    """One count in the confusion matrix, for the thresholds with `above < threshold <= up_to`.
-
-    `truth` is None for a prediction on the background, and `predicted` for a box with none.
-    """
-
-    truth: ClassKey | None
-    predicted: ClassKey | None
-    above: float
-    up_to: float
+# One count in the confusion matrix: the true class, the predicted class, and two scores. It holds
+# for thresholds above the first score, and up to the second. None is the background.
+Cell: TypeAlias = tuple[ClassKey | None, ClassKey | None, float, float]
 
 
 @dataclass
@@ -117,16 +110,16 @@ class Matching:
         for row, score, matched, confused in self._counted(min_score) if len(self.scores) else ():
             predicted = self.predicted_classes[row]
             if matched != NO_BOX:
-                yield Cell(predicted, predicted, -math.inf, score)
+                yield predicted, predicted, -math.inf, score
             elif confused == NO_BOX:
-                yield Cell(None, predicted, -math.inf, score)
+                yield None, predicted, -math.inf, score
             else:
                 covered_at[confused] = score
-                yield Cell(self.truth_classes[confused], predicted, found_at[confused], score)
-                yield Cell(None, predicted, -math.inf, found_at[confused])
+                yield self.truth_classes[confused], predicted, found_at[confused], score
+                yield None, predicted, -math.inf, found_at[confused]
         for box, is_ignored in enumerate(self.is_truth_ignored.tolist()):
             if not is_ignored:
-                yield Cell(self.truth_classes[box], None, covered_at[box], math.inf)
+                yield self.truth_classes[box], None, covered_at[box], math.inf
 
     def _counted(self, min_score: float) -> Iterator[tuple[int, float, int, int]]:
         """The index, score, matched box and confused box of each prediction that counts."""

@@ -37,10 +37,12 @@ from tfrecord_lite.viz.options import (
     without_pixels_note,
 )
 from tfrecord_lite.viz.record_store import FileChangedError, RecordStore, changed_note
-from tfrecord_lite.viz.scene import Scene
+from tfrecord_lite.viz.scene import Scene, match_all
 
 _THUMBNAIL_SIDE = 512
 _RECORDS_PER_READ = 256
+# A request for the counts may have to wait for this many.
+_RECORDS_PER_COUNT = 32
 _CACHED_LISTS = 3
 _MAX_DAMAGE_MESSAGES = 5
 _CONDITION_SECONDS_PER_REQUEST = 0.3
@@ -230,15 +232,23 @@ class ServedRecords:
         with self._reporting_failure("Counting"):
             while self._wait_for_records():
                 stop = min(self._counted + _RECORDS_PER_READ, len(self._store))
-                for record in self._store.records(self._counted, stop):
-                    self._pause()
-                    scene = self._counting_builder.from_record(record)
-                    with self._counts_lock:
-                        findings = self._overview.add(scene)
-                        facts = facts_of(scene, findings, self._overview.thresholds)
-                        self._index.add(title_of(scene), facts, self._overview.classes)
-                        self._store_findings(findings)
+                records = self._store.records(self._counted, stop)
+                scenes = self._counting_builder.from_records(records)
+                while group := _next_group(self._pausing(scenes)):
+                    self._add_counts(list(self._pausing(match_all(group))))
         self._is_counted = True
+
+    def _add_counts(self, scenes: list[Scene]) -> None:
+        with self._counts_lock:
+            for scene, findings in zip(scenes, self._overview.add_all(scenes), strict=True):
+                facts = facts_of(scene, findings, self._overview.thresholds)
+                self._index.add(title_of(scene), facts, self._overview.classes)
+                self._store_findings(findings)
+
+    def _pausing(self, scenes: Iterator[Scene]) -> Iterator[Scene]:
+        for scene in scenes:
+            self._pause()
+            yield scene
 
     def _count_missing_images(self, folder: ImageFolder) -> None:
         """It comes last, as until then the tiles show whether some are missing."""
@@ -308,3 +318,13 @@ class ServedRecords:
                 condition.advance(_CONDITION_SECONDS_PER_REQUEST)
             rows = rows[np.frombuffer(bytes(condition.matches), bool)[rows]]
         return rows
+
+
+def _next_group(scenes: Iterator[Scene]) -> list[Scene]:
+    """The scenes to count together. A decoded mask ends the group, as it may be large."""
+    group = []
+    for scene in scenes:
+        group.append(scene)
+        if len(group) == _RECORDS_PER_COUNT or scene.class_mask:
+            break
+    return group

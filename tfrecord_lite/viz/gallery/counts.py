@@ -63,7 +63,7 @@ class Thresholds:
 
 
 class Overview:
-    """Takes one scene at a time. It is not thread-safe, except for `findings`.
+    """Takes a few scenes at a time. It is not thread-safe, except for `findings`.
 
     Attributes:
         records: The number of scenes so far.
@@ -97,9 +97,21 @@ class Overview:
         """Whether there are both true and predicted boxes."""
         return self._has_truth and bool(self._predictions)
 
-    def add(self, scene: Scene) -> list[Finding]:
-        """Returns the record's findings."""
-        findings = self.findings(scene, _check(scene, self._checker))
+    def add_all(self, scenes: Sequence[Scene]) -> list[list[Finding]]:
+        """Returns each record's findings."""
+        # One job for all scenes, and then the next, is faster than all jobs for each scene.
+        findings = [self.findings(scene, _check(scene, self._checker)) for scene in scenes]
+        for scene, found in zip(scenes, findings, strict=True):
+            self._add_totals(scene, found)
+        for scene in scenes:
+            self._add_stats(scene)
+        for scene in scenes:
+            if scene.sample is not None:
+                sample = with_ids_of_map(scene.sample, self._stats.names.label_map)
+                self._evaluation_checks.add_sample(sample, scene.matching)
+        return findings
+
+    def _add_totals(self, scene: Scene, findings: list[Finding]) -> None:
         self.records += 1
         self._is_checked |= scene.is_detection
         self._has_masks |= any(key in (scene.features or ()) for key in _MASK_KEYS)
@@ -111,6 +123,8 @@ class Overview:
             self._matches.add(scene.matching)
         elif scene.boxes:
             self._unmatched += 1
+
+    def _add_stats(self, scene: Scene) -> None:
         if scene.sample is not None and not self._stats_problem:
             stored: list[StoredClass] = [
                 *((name, None) for name, _ in scene.classes if name in self.classes),
@@ -120,10 +134,6 @@ class Overview:
                 self._stats.add(scene.sample, image_classes=stored)
             except DecodeError as error:
                 self._stats_problem = f"The counts of classes and sizes end at {error}."
-        if scene.sample is not None:
-            sample = with_ids_of_map(scene.sample, self._stats.names.label_map)
-            self._evaluation_checks.add_sample(sample, scene.matching)
-        return findings
 
     def findings(self, scene: Scene, checked: list[Finding] | None) -> list[Finding]:
         """The checker's findings, and the scene's problems that it did not report.
@@ -133,6 +143,8 @@ class Overview:
         """
         if checked is None:
             checked = _check(scene, self._new_checker())
+        if not (checked or scene.problems):
+            return []
         codes = {finding.code for finding in checked}
         merged = [problem for problem in scene.problems if problem.code not in codes] + checked
         firsts = {finding.code: finding for finding in reversed(merged)}
@@ -207,10 +219,11 @@ class Overview:
             self._list_class(name, box.key, colour)
             if not box.is_prediction:
                 self._has_truth = True
-            elif name in self.classes:
+                continue
+            if box.score and self._max_score < box.score < math.inf:
+                self._max_score = box.score
+            if name in self.classes:
                 self._predictions[name, self.thresholds.passed_by(box.score)] += 1
-        scores = (box.score for box in scene.boxes if box.is_prediction and box.score)
-        self._max_score = max([self._max_score, *filter(math.isfinite, scores)])
 
     def _list_class(self, name: str, key: ClassKey, colour: Colour) -> None:
         if len(self.classes) < _MAX_CLASSES:
@@ -219,7 +232,8 @@ class Overview:
             self._has_more_classes = True
 
     def _add_findings(self, findings: list[Finding]) -> None:
-        self._codes.update({finding.code for finding in findings})
+        for code in {finding.code for finding in findings}:
+            self._codes[code] += 1
         for finding in findings:
             merge_options(self._fix_options.setdefault(finding.code, {}), finding.fix_options)
             worst = self._severities.get(finding.code, finding.severity)

@@ -17,7 +17,7 @@ from __future__ import annotations
 import re
 import time
 import unicodedata
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -43,27 +43,19 @@ _STORED_FACT = np.dtype(
 )
 _RECORDS_PER_WRITE, _FACTS_PER_READ, _RECORDS_PER_TEST = 1024, 1 << 18, 8192
 _MAX_TITLE_LENGTH = 4096
+_SEPARATORS = re.compile(r"[\s_-]+")
 
 
-class Fact(NamedTuple):
-    """Something that a record has `times` times, at the steps from `start` up to before `stop`.
-
-    `name` is a finding's code, or the class of the image, of true boxes or of predictions. For a
-    cell of the confusion matrix, `name` is the true class and `other` the predicted one, and None
-    is the background.
-    """
-
-    kind: Kind
-    name: str | None
-    other: str | None
-    start: int
-    stop: int
-    times: int
+# Kind, name, other name, start, stop and times: something that a record has so many times, at the
+# steps from start up to before stop. The name is a finding's code, or the class of the image, of
+# true boxes or of predictions. For a cell of the confusion matrix, it is the true class and the
+# other name is the predicted one, and None is the background.
+Fact: TypeAlias = tuple[Kind, str | None, str | None, int, int, int]
 
 
 def facts_of(scene: Scene, findings: Iterable[Finding], thresholds: Thresholds) -> list[Fact]:
     always = len(thresholds)
-    found: Counter[tuple[Kind, str | None, str | None, int, int]] = Counter()
+    found: dict[tuple[Kind, str | None, str | None, int, int], int] = defaultdict(int)
     for category in (*scene.classes, *(each.category for each in scene.mask_classes)):
         found["class", category.name, None, 0, always] += 1
     for finding in findings:
@@ -74,12 +66,13 @@ def facts_of(scene: Scene, findings: Iterable[Finding], thresholds: Thresholds) 
         else:
             found["truth", box.category.name, None, 0, always] += 1
     cells = scene.matching.cells(thresholds.scores[0]) if scene.matching else []
-    for cell in cells:
-        truth, predicted = (key if key is None else str(key) for key in cell[:2])
-        start, stop = thresholds.passed_by(cell.above), thresholds.passed_by(cell.up_to)
+    for truth, predicted, above, up_to in cells:
+        start, stop = thresholds.passed_by(above), thresholds.passed_by(up_to)
         if start < stop:
-            found["cell", truth, predicted, start, stop] += 1
-    return [Fact(*key, times) for key, times in found.items()]
+            true_name = None if truth is None else str(truth)
+            predicted_name = None if predicted is None else str(predicted)
+            found["cell", true_name, predicted_name, start, stop] += 1
+    return [(*key, times) for key, times in found.items()]
 
 
 class Query(NamedTuple):
@@ -256,7 +249,7 @@ class ConditionPass:
 
 def _search_text(text: str) -> str:
     """Spaces, hyphens and underscores are alike, so that "white queen" finds "white-queen"."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", text).lower())
+    return _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", text).lower())
 
 
 def _outcomes_of_cell(truth: str | None, predicted: str | None) -> list[tuple[str, str | None]]:

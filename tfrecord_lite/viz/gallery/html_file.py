@@ -66,7 +66,7 @@ def write_gallery(stream: IO[bytes], records: ShownRecords) -> None:
         return len(images) - 1
 
     for id, scene, card in records.render(render, max_side):
-        findings = overview.add(scene)
+        [findings] = overview.add_all([scene])
         add_findings(card, findings)
         card |= {"id": id, "facts": facts_of(scene, findings, overview.thresholds)}
         cards[id] = to_json(card, store)
