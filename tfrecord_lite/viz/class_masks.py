@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,6 +113,7 @@ def _may_hold_mask(key: str, feature: Any) -> bool:
     return isinstance(feature[0], bytes) and len(feature[0]) >= _MIN_PIXELS
 
 
+@lru_cache(maxsize=1024)
 def _is_mask_name(key: str) -> bool:
     return bool(_MASK_NAME.search(key)) and not _OTHER_NAME.search(key)
 
