@@ -65,7 +65,7 @@ def named(**functions):
     return [pytest.param(function, id=name) for name, function in functions.items()]
 
 
-WRITERS = [copy, jsonl, table, extra(parquet, "parquet")]
+WRITERS = [copy, jsonl, extra(table, "table"), extra(parquet, "parquet")]
 # Each gives the ids that it read.
 READERS = [
     *WRITERS,
