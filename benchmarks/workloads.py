@@ -182,7 +182,7 @@ def prepare(name: str, folder: Path) -> dict[str, Any]:
     """Write the workload's files unless they are there, and return what a contender needs."""
     workload = WORKLOADS[name]
     stem = folder / workload.make.__name__
-    path = stem.with_suffix(".tfrecord.gz" if workload.compressed else ".tfrecord")
+    path = Path(f"{stem}-compressed.tfrecord.gz" if workload.compressed else f"{stem}.tfrecord")
     short = path.with_name(f"short-{path.name}")
     if not short.exists():
         rng = np.random.default_rng(0)

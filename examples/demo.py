@@ -73,7 +73,7 @@ def main(folder):
     command("check", faulty, *labelled, status=1)
 
     step("7. Fix it")
-    command("fix", faulty, "-o", fixed, *labelled, "--relabel")
+    command("fix", faulty, "-o", fixed, *labelled, "--relabel", "--overwrite")
     command("check", fixed, *labelled)
 
     step("8. Look at a model's detections")

@@ -19,6 +19,7 @@ def run(script, *arguments):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
+    run("demo.py", folder)  # People run it twice.
     return folder, run("demo.py", folder)
 
 
