@@ -8,7 +8,7 @@ import json
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +17,12 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from tfrecord_lite import detection
+from tfrecord_lite.detection.metrics.coco import CocoScores
 
 IMAGES, PREDICTIONS, CLASSES = 5_000, 100, 80
 WIDTH, HEIGHT = 640, 480
 # COCO's validation set has about seven objects per image, of about three classes.
 MAX_OBJECTS, CLASSES_PER_IMAGE = 14, 3
-# A round takes minutes.
 MAX_ROUNDS = 3
 
 
@@ -30,33 +30,38 @@ def rows(data: Path, rounds: int) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory(dir=data) as name:
         folder = Path(name)
         write_inputs(folder, IMAGES)
-        times: dict[str, list[float]] = {"ours": [], "theirs": []}
-        for _ in range(min(rounds, MAX_ROUNDS)):
-            maps = {}
-            for side, job in (("ours", with_evaluate), ("theirs", with_pycocotools)):
-                start = time.perf_counter()
-                maps[side] = job(folder)
-                times[side].append(time.perf_counter() - start)
-            if abs(maps["ours"] - maps["theirs"]) > 1e-9:
-                raise SystemExit(f"evaluate and pycocotools give different mAPs: {maps}")
-    ours, theirs = (statistics.median(each) for each in times.values())
+        # pycocotools takes over a minute, so it runs once.
+        theirs, expected = timed(with_pycocotools, folder)
+        runs = [timed(with_evaluate, folder) for _ in range(min(rounds, MAX_ROUNDS))]
+    for _, numbers in runs:
+        if not np.allclose(numbers, expected, rtol=0, atol=1e-9):
+            raise SystemExit(f"evaluate gives {numbers}, but pycocotools gives {expected}")
+    ours = statistics.median(seconds for seconds, _ in runs)
     size = f"{IMAGES:,} images with {PREDICTIONS} predictions each"
     yield [f"pycocotools alone on {size}, from JSON", f"{theirs:.1f} s"]
-    yield ["`evaluate` on the same, from records", f"{ours:.1f} s, {ours / theirs:.2f} times that"]
+    ratio = f"{theirs / ours:.1f} times as fast"
+    yield ["`evaluate` on the same, from records", f"{ours:.1f} s, {ratio}"]
 
 
-def with_evaluate(folder: Path) -> float:
-    return detection.evaluate(folder / "detections.record").map
+def timed(job: Callable[[Path], list[float]], folder: Path) -> tuple[float, list[float]]:
+    start = time.perf_counter()
+    numbers = job(folder)
+    return time.perf_counter() - start, numbers
 
 
-def with_pycocotools(folder: Path) -> float:
+def with_evaluate(folder: Path) -> list[float]:
+    result = detection.evaluate(folder / "detections.record")
+    return [getattr(result, name) for name in CocoScores._fields]
+
+
+def with_pycocotools(folder: Path) -> list[float]:
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO(str(folder / "annotations.json"))
         evaluation = COCOeval(truth, truth.loadRes(str(folder / "results.json")), "bbox")
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
-    return float(evaluation.stats[0])
+    return evaluation.stats.tolist()
 
 
 def write_inputs(folder: Path, images: int) -> None:

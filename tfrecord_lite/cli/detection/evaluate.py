@@ -1,7 +1,7 @@
 """Score a model's predicted boxes against the true ones.
 
 Prints COCO's mAP, precision and recall per class, the confusion matrix, the most confused classes,
-and the records with the most errors. It needs pycocotools.
+and the records with the most errors. It needs faster-coco-eval.
 """
 
 from __future__ import annotations

@@ -1,15 +1,15 @@
-"""COCO's average precision and recall, from pycocotools.
+"""COCO's average precision and recall, from faster-coco-eval.
 
-Classes do not affect each other, so pycocotools is run on one class at a time, with only the images
-that have it. The numbers are the same, and only one class's boxes are held as Python objects.
+Classes do not affect each other, so it is run on one class at a time, with only the images that have
+it. The numbers are the same, and only one class's boxes are held as Python objects.
+
+hotcoco is faster still, but it hangs in a process that was forked after its first use.
 """
 
 from __future__ import annotations
 
-import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,13 +41,8 @@ class CocoScores(NamedTuple):
         return self._replace(**dict.fromkeys(ranges))
 
 
-def require_pycocotools() -> tuple[Any, Any]:
-    """The classes `COCO` and `COCOeval`."""
-    coco, cocoeval = (
-        require(f"pycocotools.{name}", package="pycocotools", purpose="evaluate")
-        for name in ("coco", "cocoeval")
-    )
-    return coco.COCO, cocoeval.COCOeval
+def require_evaluator() -> Any:
+    return require("faster_coco_eval", package="faster-coco-eval", purpose="evaluate")
 
 
 def scores_by_class(
@@ -85,7 +80,7 @@ class _BoxesByClass:
     def annotations(self, key: ClassKey) -> Iterator[dict[str, Any]]:
         rows = np.array(self.rows.get(key, []), np.int64)
         boxes = zip(*(column[rows].tolist() for column in self._columns), strict=True)
-        # pycocotools takes the annotation id 0 for "unmatched".
+        # In COCO, the annotation id 0 stands for "unmatched".
         for number, (image, box, area, is_crowd, score) in enumerate(boxes, 1):
             yield {
                 "id": number,
@@ -99,16 +94,15 @@ class _BoxesByClass:
 
 
 def _run(truth: list[dict[str, Any]], predictions: list[dict[str, Any]]) -> CocoScores:
-    make_dataset, make_evaluation = require_pycocotools()
+    evaluator = require_evaluator()
     images = [{"id": image} for image in {box["image_id"] for box in truth + predictions}]
-    # pycocotools prints its progress, and has no switch for that.
-    with redirect_stdout(io.StringIO()):
-        datasets = make_dataset(), make_dataset()
-        for dataset, boxes in zip(datasets, (truth, predictions), strict=True):
-            dataset.dataset = {"images": images, "categories": [{"id": 1}], "annotations": boxes}
-            dataset.createIndex()
-        evaluation = make_evaluation(*datasets, "bbox")
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
+    datasets = (
+        evaluator.COCO({"images": images, "categories": [{"id": 1}], "annotations": boxes})
+        for boxes in (truth, predictions)
+    )
+    # By default it logs a summary of each class, which would fill a training run's log.
+    evaluation = evaluator.COCOeval_faster(*datasets, "bbox", print_function=lambda *_: None)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
     return CocoScores(*(None if value == -1 else value for value in evaluation.stats.tolist()))

@@ -2,7 +2,7 @@
 
 1. `inputs.py` reads the boxes, and `joining.py` pairs each image's two sides.
 2. `refusals.py` refuses what would give a misleading score.
-3. `coco.py` gets AP from pycocotools, and `matching.py` the counts at one score and IoU.
+3. `coco.py` gets AP from faster-coco-eval, and `matching.py` the counts at one score and IoU.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ def evaluate(
     max_record_bytes: int = MAX_RECORD_BYTES,
     storage_options: StorageOptions = None,
 ) -> Evaluation:
-    """Score predicted boxes against the true ones, as COCO does. It needs pycocotools.
+    """Score predicted boxes against the true ones, as COCO does. It needs faster-coco-eval.
 
     Args:
         source: Records with both predictions and truth. With `truth` they need only predictions,
@@ -94,7 +94,7 @@ def evaluate(
         EvaluationError: One side is absent, cannot be joined, has other coordinates, covers
             only a part of the images, or numbers or names its classes differently.
         DecodeError: A record's lists differ in length, or a key has the wrong kind.
-        ImportError: pycocotools is not installed.
+        ImportError: faster-coco-eval is not installed.
 
     Example:
         result = detection.evaluate("detections.record", label_map="label_map.pbtxt")
@@ -111,7 +111,7 @@ def evaluate(
         raise ValueError(f"{argument('min_score')} must be a finite number, not {min_score}")
     if absent not in ("auto", "missed", "skip"):
         raise ValueError(f"{argument('absent')} must be auto, missed or skip, not {absent!r}")
-    coco.require_pycocotools()
+    coco.require_evaluator()
     given, selection = as_label_map(label_map, storage_options), Selection(where)
     options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)
     by_image = None if results is None else read_results(results, storage_options)
