@@ -188,7 +188,7 @@ class ClassNames:
 
     def resolve_all(self, keys: Sequence[ClassKey]) -> list[ClassKey]:
         if not self.label_map:
-            return [*map(self.resolve, keys)]
+            return [*map(self.resolve, keys)] if self._texts else list(keys)
         resolved = {key: self.resolve(key) for key in set(keys)}
         return [resolved[key] for key in keys]
 

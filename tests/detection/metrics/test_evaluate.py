@@ -1,8 +1,12 @@
 """The numbers, against pycocotools run directly on the same boxes and against worked examples."""
 
 import json
+import logging
+import multiprocessing
+import sys
 import tracemalloc
 
+import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
@@ -39,9 +43,10 @@ def assert_agrees(result, scenes, names=LABELS):
     expected = [None if value == -1 else value for value in run.stats]
     assert [getattr(result, name) for name in SUMMARY] == pytest.approx(expected, abs=1e-12)
     for position, label in enumerate(run.params.catIds):
-        ap = run.eval["precision"][:, :, position, 0, -1].mean()
+        by_iou = run.eval["precision"][:, :, position, 0, -1].mean(axis=1)
+        expected = [None if ap == -1 else ap for ap in (by_iou.mean(), by_iou[0], by_iou[5])]
         scores = result.classes[names.get(label, str(label))]
-        assert scores.ap == pytest.approx(None if ap == -1 else ap, abs=1e-12)
+        assert [scores.ap, scores.ap50, scores.ap75] == pytest.approx(expected, abs=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -52,6 +57,38 @@ def test_the_numbers_are_those_of_pycocotools(tmp_path, capfd, seed):
     assert capfd.readouterr() == ("", "")
     assert 0.05 < result.map < 0.95 and result.classes["9"].ap is None
     assert_agrees(result, scenes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_false_predictions_with_tied_scores_in_images_without_truth(tmp_path, seed):
+    scenes, rng = random_scenes(seed, count=40), np.random.default_rng(seed)
+    for scene in scenes:
+        if scene.id % 5:
+            scores = rng.integers(1, 11, rng.choice([0, 1, 40, 60, 100, 130])) / 10
+            scene.truth = []
+            scene.predictions = [found(1, [BOX, THIRD][n % 2], s) for n, s in enumerate(scores)]
+    with pytest.warns(UserWarning, match="100 best"):
+        assert_agrees(evaluate(write(tmp_path / "a", scenes), check_classes=False), scenes)
+
+
+def test_scoring_logs_nothing(tmp_path, caplog):
+    with caplog.at_level(logging.INFO):
+        evaluate(write(tmp_path / "a", WORKED))
+    assert not caplog.records
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_process_that_is_forked_after_scoring_can_score(tmp_path):
+    path = write(tmp_path / "a", random_scenes(0))
+    expected = evaluate(path)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(evaluate, [path]).get(60) == expected
+
+
+def test_without_the_evaluator_the_error_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "faster_coco_eval", None)
+    with pytest.raises(ImportError, match="pip install faster-coco-eval"):
+        evaluate(write(tmp_path / "a", WORKED))
 
 
 def test_class_id_0_and_text_ids(tmp_path):

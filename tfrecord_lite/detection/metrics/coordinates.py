@@ -181,10 +181,16 @@ def _corners(xywh: Array) -> Array:
     return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
 
 
+def _areas(corners: Array) -> Array:
+    return np.asarray((corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1]))
+
+
 def _ious(a: Array, b: Array) -> Array:
     """Of each row of corners in `a` with the same row in `b`."""
     with np.errstate(all="ignore"):
-        sides = np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])
-        common = sides.clip(0).prod(axis=1)
-        areas = (a[:, 2:] - a[:, :2]).prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1)
+        across, down = (
+            (np.minimum(a[:, n + 2], b[:, n + 2]) - np.maximum(a[:, n], b[:, n])).clip(0)
+            for n in (0, 1)
+        )
+        common, areas = across * down, _areas(a) + _areas(b)
         return np.where(common > 0, common / (areas - common), 0)

@@ -152,7 +152,7 @@ def evaluate(
     if not any(image.truth.classes for image in images):
         raise no_truth_error(has_results=bool(results))
     for boxes in [each.truth for each in truths] + [each.predictions for each in predicted]:
-        if boxes is not None:
+        if boxes is not None and boxes.names:
             names.learn(box_classes(boxes))
 
     checks = EvaluationChecks(names, check_classes=check_classes)

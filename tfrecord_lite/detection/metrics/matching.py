@@ -191,16 +191,25 @@ def match(truth: Objects, predictions: Objects, iou: float) -> Matching:
     covered: set[int] = set()
     overlapping = list(overlaps(truth, predictions, order[~is_ignored[order]], iou))
     for row, boxes in overlapping:
-        own = {box for box in boxes if truth.classes[box] == predictions.classes[row]}
-        free = [box for box in boxes if not is_crowd[box] and box not in found]
-        if (box := next((box for box in free if box in own), None)) is not None:
-            matched[row], found_at[box] = box, scores[row]
-            found.add(box)
-        elif any(is_crowd[box] for box in own):
-            is_ignored[row] = True
-        elif (box := next((box for box in free if box not in covered), None)) is not None:
-            confused[row] = box
-            covered.add(box)
+        is_on_crowd, other = False, NO_BOX
+        for box in boxes:
+            if box in found:
+                continue
+            is_own = truth.classes[box] == predictions.classes[row]
+            if is_crowd[box]:
+                is_on_crowd |= is_own
+            elif is_own:
+                matched[row], found_at[box] = box, scores[row]
+                found.add(box)
+                break
+            elif other == NO_BOX and box not in covered:
+                other = box
+        else:
+            if is_on_crowd:
+                is_ignored[row] = True
+            elif other != NO_BOX:
+                confused[row] = other
+                covered.add(other)
     matching.scores, matching.matched, matching.confused = scores, matched, confused
     matching.is_ignored, matching.overlapping = is_ignored, overlapping
     return matching

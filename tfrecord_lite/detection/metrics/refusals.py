@@ -346,9 +346,12 @@ def _classes_on_same_boxes(
         order = np.argsort(-predictions.scores, kind="stable")
         overlapping = overlaps(truth, predictions, order, _SAME_OBJECT_IOU)
     guesses: dict[int, ClassKey] = {}
+    is_crowd = truth.is_crowd.tolist()
     for row, boxes in overlapping:
-        if (box := next((box for box in boxes if not truth.is_crowd[box]), None)) is not None:
-            guesses.setdefault(box, predictions.classes[row])
+        for box in boxes:
+            if not is_crowd[box]:
+                guesses.setdefault(box, predictions.classes[row])
+                break
     return [(truth.classes[box], guess) for box, guess in guesses.items()]
 
 
