@@ -8,7 +8,18 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-OPTIONAL = {"PIL", "isal", "fsspec", "pyarrow", "torch", "dask", "tqdm", "yaml", "pycocotools"}
+OPTIONAL = {
+    "PIL",
+    "isal",
+    "cykooz_resizer",
+    "fsspec",
+    "pyarrow",
+    "torch",
+    "dask",
+    "tqdm",
+    "yaml",
+    "pycocotools",
+}
 
 
 def output_of(*command, **options):

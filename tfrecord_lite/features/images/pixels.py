@@ -36,6 +36,7 @@ from tfrecord_lite.features.images.placement import (
     place,
     place_randomly,
 )
+from tfrecord_lite.features.images.simd import has_simd, resize_into, simd_library
 from tfrecord_lite.features.numbers import first_out_of_range
 from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, Resample, height_and_width
 
@@ -132,7 +133,9 @@ def decode_resized(
     `size` is a width and a height. `placement_of` takes an image's number and its own size.
     """
     module = pillow()
-    module.init()  # Load the format plugins now, and not on several threads at once.
+    # Import the format plugins and the resizer now, and not on several threads at once.
+    module.init()
+    simd_library()
     pixel = np.asarray(module.new(mode, (1, 1)))
     batch = np.zeros((len(images), *size[::-1], *pixel.shape[2:]), pixel.dtype)
 
@@ -142,7 +145,8 @@ def decode_resized(
             if image.format == "TIFF":  # Older Pillow gives the rotated size only after loading.
                 image.load()
             placement = placement_of(row, image.size)
-            batch[row][placement.area] = np.asarray(scaled_part(image, placement, resample, mode))
+            part = scaled_part(image, placement, resample, mode, fast=True)
+            batch[row][placement.area] = np.asarray(part)
 
     list(thread_map(decode, range(len(images)), threads=decoding_threads(images)))
     return batch
@@ -339,20 +343,35 @@ def resize(
     *,
     box: Box | None = None,
     reducing_gap: float | None = None,
+    fast: bool = False,
 ) -> Image:
-    """A copy of this width and height. All resizing is done here. The options are Pillow's."""
+    """A copy of this width and height. All resizing is done here.
+
+    `box` and `reducing_gap` are Pillow's. `fast` allows the SIMD resizer, which rounds differently,
+    so it is not for pixels that will be stored.
+    """
     if image.mode in ("LA", "RGBA") and resample != "nearest":
         # Band by band, because Pillow would weight the colours by their alpha, and so blacken
         # transparent pixels, whose colours training still sees.
-        bands = [resize(band, size, resample, box=box) for band in image.split()]
+        bands = [resize(band, size, resample, box=box, fast=fast) for band in image.split()]
         return cast("Image", pillow().merge(image.mode, bands))
+    # The sharper filters overshoot, and the two resizers clip that differently, by tens of levels.
+    if fast and resample == "bilinear" and has_simd(image.mode):
+        result: Image = pillow().new(image.mode, size, None)
+        resize_into(image, result, box)
+        return result
     if image.mode == "I;16":  # Older Pillow cannot resize this mode.
         image = image.convert("I")
     return image.resize(size, pillow().Resampling[resample.upper()], box, reducing_gap)
 
 
 def scaled_part(
-    image: Image, placement: Placement, resample: Resample, mode: str | None = None
+    image: Image,
+    placement: Placement,
+    resample: Resample,
+    mode: str | None = None,
+    *,
+    fast: bool = False,
 ) -> Image:
     """The part of an image that is kept, at its new size and in `mode`, without the padding."""
     draft = None
@@ -362,7 +381,7 @@ def scaled_part(
         needed = width / (right - left), height / (bottom - top)
         draft = image.draft(None, _whole_pixels(*needed))
     box = placement.box(*(draft[1][2:] if draft else image.size))
-    return resize(_convert(image, mode), placement.scaled, resample, box=box)
+    return resize(_convert(image, mode), placement.scaled, resample, box=box, fast=fast)
 
 
 def _whole_pixels(width: float, height: float) -> Size:
@@ -371,7 +390,12 @@ def _whole_pixels(width: float, height: float) -> Size:
 
 
 def resize_array(
-    array: Array, size: Size, resample: Resample = "bilinear", box: Box | None = None
+    array: Array,
+    size: Size,
+    resample: Resample = "bilinear",
+    box: Box | None = None,
+    *,
+    fast: bool = False,
 ) -> Array:
     """`resize` for an array `[height, width(, channels)]`. Types but uint8 go through float32."""
     left, top, right, bottom = (round(edge, 6) for edge in box or (0, 0, *array.shape[1::-1]))
@@ -379,7 +403,7 @@ def resize_array(
         return array[int(top) : int(bottom), int(left) : int(right)]
 
     def resized(plane: Array) -> Array:
-        return np.asarray(resize(pillow().fromarray(plane), size, resample, box=box))
+        return np.asarray(resize(pillow().fromarray(plane), size, resample, box=box, fast=fast))
 
     if array.dtype == np.uint8 and array.shape[2:] in ((), (3,)):
         return resized(array)
@@ -388,11 +412,13 @@ def resize_array(
     return (result if array.dtype.kind == "f" else np.rint(result)).astype(array.dtype, copy=False)
 
 
-def place_array(array: Array, placement: Placement, resample: Resample = "bilinear") -> Array:
+def place_array(
+    array: Array, placement: Placement, resample: Resample = "bilinear", *, fast: bool = False
+) -> Array:
     """A new array in which this one is cropped, scaled and padded."""
     placed = np.zeros(placement.size[::-1] + array.shape[2:], array.dtype)
     box = placement.box(array.shape[1], array.shape[0])
-    placed[placement.area] = resize_array(array, placement.scaled, resample, box)
+    placed[placement.area] = resize_array(array, placement.scaled, resample, box, fast=fast)
     return placed
 
 
@@ -466,5 +492,6 @@ def fit_images(
                 f"image {number} is {array.dtype} {array.shape}, but image 0 is "
                 f"{first.dtype} {first.shape}: all need the same type and channels"
             )
-        fitted[number] = place_array(array, placement_of(number, (array.shape[1], len(array))))
+        placement = placement_of(number, (array.shape[1], len(array)))
+        fitted[number] = place_array(array, placement, fast=True)
     return fitted
