@@ -39,7 +39,7 @@ protos: .venvs/protoc/ready
 		--python_out=. --pyi_out=. $(wildcard protos/*.proto)
 
 benchmark: .venvs/benchmark/ready .venvs/tensorflow/ready .venvs/tfrecord/ready \
-		.venvs/free-threaded/ready
+		.venvs/torchvision/ready .venvs/free-threaded/ready
 	.venvs/benchmark/bin/python benchmarks/run.py $(ARGS)
 
 MINUTES ?= 20
@@ -52,8 +52,9 @@ CONDA = micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel cond
 # PyPI has the oldest PyTorch only with several gigabytes of CUDA libraries.
 .venvs/oldest-extras/ready: CREATE = $(CONDA) python=3.10 pytorch-cpu=2.1 'torchvision=0.16=cpu*' \
 	numpy=1.26.0
+.venvs/torchvision/ready: CREATE = $(CONDA) python=3.11 pytorch-cpu=2.13 'torchvision=0.28=cpu*'
 .venvs/free-threaded/ready: CREATE = $(CONDA) python=3.14 python-freethreading
 .venvs/%/ready: requirements/%.txt requirements/test.txt pyproject.toml
 	$(CREATE)
-	$(@D)/bin/pip install --quiet --requirement $< $(if $(filter protoc tfrecord,$*),,--editable .)
+	$(@D)/bin/pip install --quiet --requirement $< $(if $(filter protoc tfrecord torchvision,$*),,--editable .)
 	touch $@

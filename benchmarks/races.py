@@ -11,11 +11,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 HERE = Path(__file__).parent
-ENVIRONMENTS = {"tfrecord_lite": "benchmark", "tensorflow": "tensorflow", "tfrecord": "tfrecord"}
+# No one setting of a peer is the fastest on all data, so a race tries each. A pass can also end
+# before tf.data's autotuner has settled.
+_THREADS = [{"threads": "auto"}, {"threads": "cores"}]
+SETTINGS: dict[tuple[str, str], list[dict[str, Any]]] = {
+    ("tensorflow", "read_batches"): [*_THREADS, {"threads": "one"}],
+    ("tensorflow", "read_images"): _THREADS,
+    ("tensorflow", "random_crops"): _THREADS,
+    ("torchvision", "random_crops"): [{"decoder": "torchvision"}, {"decoder": "pillow"}],
+}
 
 
 def python_of(name: str) -> Path:
-    return HERE.parent / ".venvs" / ENVIRONMENTS[name] / "bin" / "python"
+    environment = "benchmark" if name == "tfrecord_lite" else name
+    return HERE.parent / ".venvs" / environment / "bin" / "python"
 
 
 class Contender:
@@ -50,6 +59,14 @@ class Contender:
             raise RuntimeError(f"{self.name} failed at {task['job']}:\n{self._log.read()}")
         return json.loads(answer)
 
+    def at_its_best(self, task: dict[str, Any]) -> dict[str, Any]:
+        """The task with the fastest of the settings that this contender has for it."""
+        tasks = [task | each for each in SETTINGS.get((self.name, task["job"]), [])]
+        # Twice, because the first pass builds the pipeline.
+        return min(
+            tasks, key=lambda each: min(self.ask(each)["seconds"] for _ in range(2)), default=task
+        )
+
     def __enter__(self) -> Contender:
         return self
 
@@ -73,7 +90,7 @@ def race(
     ours: Contender, job: str, peer: Contender, peer_job: str, task: dict[str, Any], rounds: int
 ) -> Result:
     """Both sides first show that they produce the same values, which also warms them up."""
-    sides = [(ours, task | {"job": job}), (peer, task | {"job": peer_job})]
+    sides = [(ours, task | {"job": job}), (peer, peer.at_its_best(task | {"job": peer_job}))]
     digests = {_digest(ours, contender, each) for contender, each in sides}
     if len(digests) != 1:
         raise RuntimeError(f"{job} and {peer.name} disagree on {task['path']}")

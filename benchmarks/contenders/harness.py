@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import pickle
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,24 @@ def serve(jobs: dict[str, Callable[[Task], Any]], flatten: Callable[[Task, Any],
         else:
             answer = {"seconds": _timed(lambda: _drain(job(task)))}  # noqa: B023
         print(json.dumps(answer | {"peak_bytes": _peak_bytes()}), flush=True)
+
+
+def built_once(build: Callable[[Task], Any]) -> Callable[[Task], Any]:
+    """Keep a task's pipeline for its later passes, as a training loop does between epochs."""
+    built: dict[str, Any] = {}
+
+    @wraps(build)
+    def job(task: Task) -> Any:
+        key = json.dumps(task)
+        if key not in built:
+            built[key] = build(task)
+        return built[key]
+
+    return job
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def values_to_write(task: Task) -> list[dict[str, Any]]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import wraps
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from harness import Task, serve, values_to_write
+from harness import Task, built_once, cores, serve, values_to_write
 
 TYPES = {"int": tf.int64, "float": tf.float32, "bytes": tf.string}
 
@@ -26,7 +27,18 @@ def compression(task: Task) -> str:
     return "GZIP" if task["compressed"] else ""
 
 
-def read_batches(task: Task) -> Iterator[Any]:
+def threads(task: Task) -> int | None:
+    return {"auto": tf.data.AUTOTUNE, "cores": cores(), "one": None}[task.get("threads", "auto")]
+
+
+def to_numpy(build: Callable[[Task], Any]) -> Callable[[Task], Iterator[Any]]:
+    """A job that reads the dataset from `build`. Only the first pass traces its functions."""
+    dataset_of = built_once(lambda task: build(task).prefetch(tf.data.AUTOTUNE))
+    return wraps(build)(lambda task: dataset_of(task).as_numpy_iterator())
+
+
+@to_numpy
+def read_batches(task: Task) -> Any:
     specs = {key: spec(*entry) for key, entry in task["schema"].items()}
     lists = {key: specs.pop(key) for key, (_, n) in task["schema"].items() if isinstance(n, list)}
 
@@ -40,19 +52,45 @@ def read_batches(task: Task) -> Iterator[Any]:
         }
 
     records = tf.data.TFRecordDataset(task["path"], compression(task))
-    batches = records.batch(task["batch_size"]).map(parse, num_parallel_calls=tf.data.AUTOTUNE)
-    return batches.prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
+    return records.batch(task["batch_size"]).map(parse, threads(task))
 
 
-def read_images(task: Task) -> Iterator[Any]:
+def jpeg_of(payload: Any) -> Any:
+    specs = {"image": tf.io.FixedLenFeature([], tf.string)}
+    return tf.io.parse_single_example(payload, specs)["image"]
+
+
+def resized(image: Any, task: Task) -> Any:
+    return tf.cast(tf.image.resize(image, (224, 224), antialias=task["antialias"]), tf.uint8)
+
+
+@to_numpy
+def read_images(task: Task) -> Any:
     def decode(payload: Any) -> Any:
-        specs = {"image": tf.io.FixedLenFeature([], tf.string)}
-        image = tf.io.decode_jpeg(tf.io.parse_single_example(payload, specs)["image"], channels=3)
-        resized = tf.image.resize(image, (224, 224), antialias=task["antialias"])
-        return tf.cast(resized, tf.uint8)
+        return resized(tf.io.decode_jpeg(jpeg_of(payload), channels=3), task)
 
-    images = tf.data.TFRecordDataset(task["path"]).map(decode, num_parallel_calls=tf.data.AUTOTUNE)
-    return images.batch(32).prefetch(tf.data.AUTOTUNE).as_numpy_iterator()
+    return tf.data.TFRecordDataset(task["path"]).map(decode, threads(task)).batch(32)
+
+
+@to_numpy
+def random_crops(task: Task) -> Any:
+    def crop(payload: Any) -> Any:
+        jpeg = jpeg_of(payload)
+        start, size, _ = tf.image.sample_distorted_bounding_box(
+            tf.io.extract_jpeg_shape(jpeg),
+            tf.zeros([1, 0, 4]),
+            min_object_covered=0,
+            aspect_ratio_range=(3 / 4, 4 / 3),
+            area_range=(0.08, 1),
+            max_attempts=10,
+            use_image_if_no_bounding_boxes=True,
+        )
+        # This decodes only the part that is kept.
+        window = tf.concat([start[:2], size[:2]], 0)
+        return resized(tf.io.decode_and_crop_jpeg(jpeg, window, channels=3), task)
+
+    records = tf.data.TFRecordDataset(task["path"]).shuffle(10_000)
+    return records.map(crop, threads(task), deterministic=False).batch(32)
 
 
 def stream_labels(task: Task) -> Iterator[Any]:
@@ -107,5 +145,5 @@ def _values(column: Any) -> Any:
 
 
 if __name__ == "__main__":
-    jobs = (read_batches, read_images, stream_labels, read_records, write)
+    jobs = (read_batches, read_images, random_crops, stream_labels, read_records, write)
     serve({job.__name__: job for job in jobs}, flatten)

@@ -61,6 +61,12 @@ def read_images(task: Task) -> Iterator[Any]:
     return (batch["image"] for batch in tfr.read_batches(task["path"], specs, batch_size=32))
 
 
+def random_crops(task: Task) -> Iterator[Any]:
+    rng = np.random.default_rng(0)
+    for batch in tfr.Dataset(task["path"], {"image": bytes}).shuffle(0).batches(32):
+        yield tfr.fit_images(batch["image"], (224, 224), how="random", rng=rng)
+
+
 def shuffled_stream(task: Task) -> Iterator[Any]:
     return tfr.read_batches(task["path"], schema(task, defaults=True), shuffle=tfr.Shuffle(0))
 
@@ -116,6 +122,7 @@ def flatten(task: Task, item: Any) -> dict[str, Any]:
 JOBS = {
     "read_batches": read_batches,
     "read_images": read_images,
+    "random_crops": random_crops,
     "shuffled_stream": shuffled_stream,
     "shuffled_dataset": shuffled_dataset,
     "stream_labels": stream_labels,
