@@ -71,6 +71,22 @@ def test_many_false_predictions_with_tied_scores_in_images_without_truth(tmp_pat
         assert_agrees(evaluate(write(tmp_path / "a", scenes), check_classes=False), scenes)
 
 
+def test_unusual_results_are_scored_as_by_pycocotools(tmp_path):
+    scenes = random_scenes(7, count=40)
+    for n, box in enumerate(box for scene in scenes for box in scene.predictions):
+        # Scores below 0 and above 1, which differ by less than float32 can hold.
+        box["score"] = 4 * box["score"] - 2 + n % 3 * 1e-12
+        if n % 10 == 0:
+            box["bbox"][2:] = [[0, 8], [-8, 8], [-8, -8], [2e5, 2e5]][n // 10 % 4]
+    scenes[0].truth += [true(1, [5, 5, 0, 0]), true(4, THIRD)]
+    results = write_results(tmp_path / "results.json", scenes)
+    with pytest.warns(UserWarning, match="negative width"):
+        result = evaluate(
+            write(tmp_path / "a", scenes, names=None), results=results, absent="missed"
+        )
+    assert_agrees(result, scenes, {})
+
+
 def test_scoring_logs_nothing(tmp_path, caplog):
     with caplog.at_level(logging.INFO):
         evaluate(write(tmp_path / "a", WORKED))

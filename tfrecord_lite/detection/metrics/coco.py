@@ -1,7 +1,7 @@
 """COCO's average precision and recall, from faster-coco-eval.
 
-Classes do not affect each other, so it is run on one class at a time, with only the images that have
-it. The numbers are the same, and only one class's boxes are held as Python objects.
+Classes do not affect each other, so it is run on one class at a time, with only the images that
+have it. The numbers are the same, and only one class's boxes are held as Python objects.
 
 hotcoco is faster still, but it hangs in a process that was forked after its first use.
 """
