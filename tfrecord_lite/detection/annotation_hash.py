@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
+
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.classes import class_keys
 from tfrecord_lite.detection.samples import Sample
@@ -33,5 +35,7 @@ def annotation_hash(sample: Sample) -> int | None:
 def _rows(array: Array) -> list[str] | list[bytes]:
     if array.dtype == object:
         return [*map(repr, array)]
-    data, size = array.tobytes(), array.nbytes // len(array)
-    return [data[row * size : (row + 1) * size] for row in range(len(array))]
+    if not array.size:
+        return [b""] * len(array)
+    rows: list[bytes] = np.frombuffer(array.tobytes(), f"V{array.nbytes // len(array)}").tolist()
+    return rows

@@ -57,14 +57,16 @@ def display_name(key: ClassKey) -> str:
 
 def box_class(text: str, label: int | None, label_map: LabelMap | None) -> tuple[Category, str]:
     """A box's class, and the text for its label, which says if the label map disagrees."""
+    if label_map is None:
+        return _class_without_map(text, label)
     mapped_id = class_id(text, label, label_map) if label_map else None
     if label_map and mapped_id is not None:
         category = Category(display_name(label_map[mapped_id]), colour_of(mapped_id))
     else:
         # The label map's colour for this id belongs to another class.
-        colour = colour_of(None if text and label_map is not None else label, text)
+        colour = colour_of(None if text else label, text)
         category = Category(display_name(text or (NO_CLASS if label is None else label)), colour)
-    if label_map is None or (label is None and not text):
+    if label is None and not text:
         return category, category.name
     if mapped_id is not None and label in (None, mapped_id):
         return category, category.name
@@ -73,6 +75,12 @@ def box_class(text: str, label: int | None, label_map: LabelMap | None) -> tuple
     if mapped_id is not None:
         return category, f"{_shorten(text)}, but id {label} is not in the map"
     return category, f"{_shorten(category.name)} (not in the map)"
+
+
+@lru_cache(maxsize=4096)
+def _class_without_map(text: str, label: int | None) -> tuple[Category, str]:
+    name = display_name(text or (NO_CLASS if label is None else label))
+    return Category(name, colour_of(label, text)), name
 
 
 def image_class(text: str, label: int | None, label_map: LabelMap | None) -> Category:

@@ -381,8 +381,9 @@ def _boxes(
     boxes: Boxes, masks: Array | None, label_map: LabelMap | None, are_predictions: bool
 ) -> Iterator[Box]:
     # The user may have assigned lists or arrays of any type to the attributes.
+    labels = None if boxes.labels is None else np.asarray(boxes.labels).tolist()
     for number, edges in enumerate(np.asarray(boxes.xyxyn).tolist()):
-        label = None if boxes.labels is None else int(boxes.labels[number])
+        label = None if labels is None else int(labels[number])
         text = "" if boxes.names is None else boxes.names[number]
         if text and label == UNKNOWN_LABEL:
             label = None

@@ -194,7 +194,7 @@ class CheckRun:
         formats = BoxFormats(files)
 
         def inspect(item: _Decoded | Inspection | Finding) -> Inspection | Finding:
-            if isinstance(item, Inspection | Finding):
+            if isinstance(item, (Inspection, Finding)):
                 return item
             path, index, features = item
             try:

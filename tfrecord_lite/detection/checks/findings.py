@@ -46,7 +46,8 @@ class Finding:
     )
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "problem", self.problem or self.message)
+        if not self.problem:
+            object.__setattr__(self, "problem", self.message)
 
     @property
     def fix(self) -> str:
@@ -105,7 +106,7 @@ class Subject(NamedTuple):
             box,
             self.image,
             problem=problem,
-            fix_options=dict(fix_options or {}),
+            fix_options={**fix_options} if fix_options else {},
         )
 
     def __str__(self) -> str:

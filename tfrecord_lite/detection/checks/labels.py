@@ -80,9 +80,10 @@ class Labels:
         self._first_seen: dict[StoredClass, Subject] = {}
 
     def add(self, subject: Subject, boxes: Boxes) -> Iterator[Finding]:
+        # An empty text is a mistake, but a record may have no texts at all.
+        has_texts = bool(boxes.names)
         for box, (text, label) in enumerate(box_classes(boxes)):
-            # An empty text is a mistake, but a record may have no texts at all.
-            name = text if boxes.names else None
+            name = text if has_texts else None
             if self._map is None:
                 for code, problem in self._without_map(subject, label, name):
                     yield subject.finding(code, problem, box=box)

@@ -107,8 +107,10 @@ class Checker:
             problem = f"the boxes have no classes: {' and '.join(_CLASS_KEYS)} hold nothing"
             findings.append(subject.finding("list-lengths", problem))
         findings += check_boxes(subject, truth, size)
-        findings += check_masks(subject, truth, size, decode=self._decode)
-        findings += check_class_mask(subject, features, size, decode=self._decode)
+        if truth._stored_masks is not None:
+            findings += check_masks(subject, truth, size, decode=self._decode)
+        if keys.CLASS_MASK in features:
+            findings += check_class_mask(subject, features, size, decode=self._decode)
         if sample.predictions is not None:
             findings += check_predictions(subject, sample.predictions, size)
         return Inspection(subject, findings, sample, size, is_tfds)
