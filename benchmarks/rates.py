@@ -44,8 +44,8 @@ def rows(data: Path, rounds: int) -> Iterator[list[str]]:
         sparse, table = Path(folder, "sparse"), Path(folder, "sparse.parquet")
         for count in (1500, 5000):
             tfr.write(sparse, ({f"key{n}": n} for n in range(count)))
-            unpacking = seconds(lambda: parquet.unpack(sparse, table))
-            packing = seconds(lambda: parquet.pack(table, sparse))
+            unpacking = seconds(lambda: parquet.unpack(sparse, table, overwrite=True))
+            packing = seconds(lambda: parquet.pack(table, sparse, overwrite=True))
             title = f"{count:,} records with a key of their own, to Parquet and back"
             yield [title, f"{unpacking:.1f} s and {packing:.1f} s"]
 

@@ -56,8 +56,8 @@ def rows(data: Path, rounds: int) -> Iterator[list[str]]:
         yield [title, "`read`", "det", ratio(job, lambda: _drain(tfr.read(det)))]
 
     tab, lines, packed = prepare("tab", data)["short_path"], data / "tab.jsonl", data / "packed"
-    jsonl.unpack(tab, lines)
-    jobs = (lambda: jsonl.pack(lines, packed)), (lambda: _drain(tfr.read(tab)))
+    jsonl.unpack(tab, lines, overwrite=True)
+    jobs = (lambda: jsonl.pack(lines, packed, overwrite=True)), (lambda: _drain(tfr.read(tab)))
     yield ["`pack jsonl`", "`read`", "tab", ratio(*jobs)]
 
 
