@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from itertools import islice
@@ -108,9 +108,44 @@ def thread_map(
     if len(items) < 2 or threads < 2:
         yield from map(function, items)
         return
-    context = copy_context()
-    with ThreadPoolExecutor(threads, "tfrecord_lite") as pool:
-        yield from pool.map(lambda item: context.copy().run(function, item), items)
+    # Importing `concurrent.futures` for this would load `logging` into every program.
+    slots: list[SimpleQueue[tuple[Any, BaseException | None]]] = [SimpleQueue() for _ in items]
+    waiting = deque(zip(items, slots, strict=True))
+
+    def run() -> None:
+        while True:
+            try:
+                item, slot = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                slot.put((function(item), None))
+            except BaseException as error:
+                slot.put((None, error))
+
+    started = []
+    try:
+        for _ in range(min(threads, len(items))):
+            started.append(start_thread(run))
+        for slot in slots:
+            result, error = slot.get()
+            if error is not None:
+                raise error
+            yield result
+    finally:
+        waiting.clear()
+        _join(started)
+
+
+def _join(threads: list[threading.Thread]) -> bool:
+    """Wait for the threads to end, if that is possible here."""
+    # The garbage collector may end an iterator on one of its own threads, or at exit.
+    if sys.is_finalizing() or threading.current_thread() in threads:
+        return False
+    for thread in threads:
+        if thread.is_alive():
+            thread.join()
+    return True
 
 
 class _Workers(Generic[Item, Result]):
@@ -145,11 +180,7 @@ class _Workers(Generic[Item, Result]):
     def stop(self) -> None:
         self._is_stopped = True
         self._free_slots.release(len(self._threads) + 1)
-        # The garbage collector may end an iterator on one of its own threads, or at exit.
-        if not sys.is_finalizing() and threading.current_thread() not in self._threads:
-            for thread in self._threads:
-                if thread.is_alive():
-                    thread.join()
+        if _join(self._threads):
             self._items = iter(())
 
     def _run(self) -> None:

@@ -1,6 +1,7 @@
 import contextvars
 import os
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -86,3 +87,19 @@ def test_our_threads_name_arguments_as_their_starter_does_and_no_others_do():
         start_thread(lambda: ours.append(name())).join()
         others.append(contextvars.Context().run(name))
     assert (ours, others) == (["--shards"] * 13, ["shards="])
+
+
+def test_thread_map_keeps_the_order_and_leaves_no_call_running_after_an_error():
+    running = set()
+
+    def work(number):
+        running.add(number)
+        time.sleep(0.002 * (number % 3))
+        running.remove(number)
+        return 12 // (3 - number)
+
+    results = thread_map(work, range(1000), threads=4)
+    assert [next(results) for _ in range(3)] == [4, 6, 12]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert not running
