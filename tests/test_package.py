@@ -19,6 +19,7 @@ OPTIONAL = {
     "tqdm",
     "yaml",
     "pycocotools",
+    "faster_coco_eval",
 }
 
 
