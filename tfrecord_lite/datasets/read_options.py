@@ -20,7 +20,7 @@ from tfrecord_lite.errors import (
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import compression_named
 from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES, scan
-from tfrecord_lite.storage.files import RecordFile
+from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.urls import StorageOptions
 
 OnCorrupt: TypeAlias = Literal["raise", "skip"] | Callable[[CorruptRecordError], object]
@@ -107,6 +107,7 @@ class ReadOptions:
             block_bytes=block_bytes,
             offset=start.offset,
             index=start.record,
+            may_grow=isinstance(file, LocalFile),
         )
 
     def handle(self, error: CorruptRecordError) -> None:

@@ -52,12 +52,16 @@ def scan(
     block_bytes: int = BLOCK_BYTES,
     offset: int = 0,
     index: int = 0,
+    may_grow: bool = False,
 ) -> Iterator[Block | CorruptRecordError]:
     """Scan `stream` from its current position. Give `size` only for a stream with `readinto`.
 
-    In the middle of a plain file, `offset` and `index` are those of the next record.
+    In the middle of a plain file, `offset` and `index` are those of the next record. With
+    `may_grow`, the stream is measured again before a record is found to be cut.
     """
-    source = ByteSource(stream, path=path, size=size, compression=compression, salvage=salvage)
+    source = ByteSource(
+        stream, path=path, size=size, compression=compression, salvage=salvage, may_grow=may_grow
+    )
     scanner = _Scanner(Window(source, block_bytes, offset), path, index, max_record_bytes, salvage)
     for item in scanner:
         yield item

@@ -5,6 +5,7 @@ The stream need not be seekable, and may return fewer bytes than were asked for.
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,8 +29,16 @@ class ByteSource:
     """
 
     def __init__(
-        self, stream: Any, *, path: str, size: int | None, compression: str | None, salvage: bool
+        self,
+        stream: Any,
+        *,
+        path: str,
+        size: int | None,
+        compression: str | None,
+        salvage: bool,
+        may_grow: bool = False,
     ) -> None:
+        self._may_grow = may_grow
         self._stream = stream
         self._seekable = bool(getattr(stream, "seekable", bool)())
         self._origin = stream.tell() if self._seekable else 0
@@ -69,6 +78,13 @@ class ByteSource:
             self._pending = self._pending[count:]
             filled += count
         return filled
+
+    def measure_again(self) -> None:
+        """Update `size`, since a writer may be adding to the file."""
+        if self._may_grow and self._chunks is None:
+            position = self._stream.tell()
+            self.size = self._stream.seek(0, io.SEEK_END)
+            self._stream.seek(position)
 
     def _read_head(self) -> bytes:
         head = b""
@@ -110,6 +126,7 @@ class Window:
         self.data: Bytes = np.empty(PADDING, np.uint8)
         self.start = self.end = self.keep = offset
         self.ended = False
+        self._is_size_final = False
         self._block_bytes = block_bytes
         self._step = min(_FIRST_STEP, block_bytes)
 
@@ -118,7 +135,10 @@ class Window:
         while self.end < stop and not self.ended:
             if self.end - self.start == len(self.data) - PADDING:
                 self._new_buffer(stop)
-            count = self.source.fill(self.data.data[self.end - self.start : -PADDING])
+            free = self.data.data[self.end - self.start : -PADDING]
+            if self._is_size_final:
+                free = free[: (self.source.size or 0) - self.end]
+            count = self.source.fill(free) if free else 0
             self.end += count
             self.ended = count == 0
         return self.end >= stop
@@ -128,8 +148,17 @@ class Window:
         return not self.is_past_the_end(stop) and self.reach(stop)
 
     def is_past_the_end(self, stop: int) -> bool:
-        size = self.source.size
-        return size is not None and self.end <= size < stop
+        """Whether the file ends before `stop`. Once it does, what a writer adds is not read.
+
+        Otherwise a record that was found to be cut could then be whole, and be taken for damage.
+        """
+        source = self.source
+        if source.size is None or stop <= max(source.size, self.end):
+            return False
+        if not self._is_size_final:
+            source.measure_again()
+            self._is_size_final = self.end <= source.size < stop
+        return self._is_size_final
 
     def view(self, start: int, stop: int) -> memoryview:
         """The bytes between two offsets, as far as they are in memory."""

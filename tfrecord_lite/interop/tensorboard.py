@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError as ProtobufError
@@ -22,7 +22,7 @@ from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.protos.event_pb2 import Event, Summary
-from tfrecord_lite.storage.files import LocalFile, RecordFile, StreamFile
+from tfrecord_lite.storage.files import RecordFile, StreamFile
 from tfrecord_lite.storage.folders import LocalStore, NoRecordFilesError, without_companions
 from tfrecord_lite.storage.paths import resolve_path
 from tfrecord_lite.storage.sources import RecordView, Source, find_files
@@ -142,35 +142,19 @@ def read_scalars(
     }
 
 
-class _FirstBytes:
-    """A stream that ends after `size` bytes, even if its file grows."""
-
-    def __init__(self, stream: IO[bytes], size: int) -> None:
-        self._stream, self._left = stream, size
-
-    def read(self, size: int) -> bytes:
-        data = self._stream.read(min(size, self._left))
-        self._left -= len(data)
-        return data
-
-
 def _complete_blocks(file: RecordFile, options: ReadOptions) -> Iterator[Block]:
     """Half a record is damage only if something follows it."""
     cut = None
-    with file.open() as opened:
-        # A record that is completed during the scan would look like damage.
-        size = file.size() if isinstance(file, LocalFile) else None
-        stream: Any = opened if size is None else _FirstBytes(opened, size)
-        for event in replace(options, on_corrupt="skip").scan_open(file, stream):
-            if cut:
-                options.handle(cut)
-                cut = None
-            if isinstance(event, Block):
-                yield event
-            elif isinstance(event, TruncatedRecordError):
-                cut = event
-            else:
-                options.handle(event)
+    for event in replace(options, on_corrupt="skip").scan(file):
+        if cut:
+            options.handle(cut)
+            cut = None
+        if isinstance(event, Block):
+            yield event
+        elif isinstance(event, TruncatedRecordError):
+            cut = event
+        else:
+            options.handle(event)
 
 
 def _parse_event(payload: bytes, *, is_first: bool) -> Event:
