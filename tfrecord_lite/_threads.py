@@ -10,7 +10,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from itertools import islice
 from queue import SimpleQueue
@@ -56,6 +56,34 @@ def start_thread(job: Callable[[], object]) -> threading.Thread:
     thread = _new_thread(job)
     thread.start()
     return thread
+
+
+class BackgroundCall:
+    """One call on a thread of its own, or in the caller's if there is no core or thread for it."""
+
+    def __init__(self, job: Callable[[], object]) -> None:
+        self._error: BaseException | None = None
+        self._thread = None
+        if available_cores() > 1:
+            # No thread can start while the interpreter exits.
+            with suppress(RuntimeError):
+                self._thread = start_thread(lambda: self._run(job))
+        if self._thread is None:
+            job()
+
+    def wait(self) -> None:
+        """Return when the call has ended, or raise its error."""
+        # The garbage collector may run a finalizer, which waits, on the call's own thread.
+        if self._thread and self._thread is not threading.current_thread():
+            self._thread.join()
+        if self._error:
+            raise self._error
+
+    def _run(self, job: Callable[[], object]) -> None:
+        try:
+            job()
+        except BaseException as error:
+            self._error = error
 
 
 def _new_thread(job: Callable[[], object]) -> threading.Thread:

@@ -12,6 +12,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.frames import framed
 from tfrecord_lite import _threads
+from tfrecord_lite.framing.diagnosis import Diagnosis
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -199,3 +200,50 @@ def test_an_open_file_may_grow_and_then_be_deleted(tmp_path):
     assert list(islice(numbers, 50)) == list(range(1, 51))
     os.remove(tmp_path / "a")
     assert list(numbers) == list(range(51, 110))
+
+
+@pytest.mark.parametrize("size", [100, 200_000])
+def test_a_record_that_is_completed_during_a_pass_is_read(tmp_path, size):
+    content = data(range(3)) + data(range(3, 6), size)
+    cut = len(data(range(3))) + 50
+    (tmp_path / "a").write_bytes(content[:cut])
+    numbers = READERS["read"](tmp_path)
+    assert next(numbers) == 0
+    with open(tmp_path / "a", "ab") as file:
+        file.write(content[cut:])
+    assert list(numbers) == [1, 2, 3, 4, 5]
+
+
+def test_a_record_that_is_completed_just_too_late_is_cut_and_not_damaged(tmp_path, monkeypatch):
+    content = data(range(6), 100)
+    cut = len(content) // 2 + 50
+    (tmp_path / "a").write_bytes(content[:cut])
+    fault_at = Diagnosis.fault_at
+
+    def complete_first(*arguments):
+        with open(tmp_path / "a", "ab") as file:
+            file.write(content[cut:])
+        return fault_at(*arguments)
+
+    monkeypatch.setattr(Diagnosis, "fault_at", complete_first)
+    with pytest.raises(tfr.TruncatedRecordError, match="record 3"):
+        list(tfr.read(tmp_path))
+
+
+@needs_fork
+def test_large_records_are_read_ahead_in_order(tmp_path, two_cores):
+    content = bytearray(data(range(250), 90_000))
+    content[-100] ^= 1
+    (tmp_path / "a").write_bytes(content)
+    before = set(threading.enumerate())
+    numbers = READERS["read"](tmp_path)
+    assert list(islice(numbers, 20)) == list(range(20))
+    assert set(threading.enumerate()) - before
+
+    def finish():
+        assert list(islice(numbers, 229)) == list(range(20, 249))
+        with pytest.raises(tfr.CorruptRecordError, match="record 249"):
+            next(numbers)
+
+    in_child(finish)
+    finish()

@@ -302,3 +302,30 @@ def test_shards_are_readable_after_a_write_without_permission_to_delete(tmp_path
 
     monkeypatch.setattr(MemoryFileSystem, "rm_file", refuse)
     assert tfr.count(tfr.write(f"memory://{tmp_path.name}/a", [b""] * 2, shards=2)) == 2
+
+
+@pytest.mark.parametrize("records", [12, 60], ids=["at close", "at a later write"])
+def test_a_write_that_fails_in_the_background_is_reported(path, records):
+    printed, _ = run(
+        path,
+        f"""
+        import threading
+        from tfrecord_lite import _threads
+        _threads.usable_cores = lambda: 2
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, hard))
+        with tfr.Writer(path) as writer:
+            for _ in range(12):
+                writer.write(bytes(90_000))
+            for thread in set(threading.enumerate()) - {{threading.main_thread()}}:
+                thread.join()
+            # The disk has room again, so only the background write fails.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
+            for _ in range({records} - 12):
+                writer.write(bytes(90_000))
+        """,
+    )
+    assert "OSError" in printed
+    assert os.listdir(path.parent) == ["data"]
+    assert list(tfr.read_records(path)) == [b"earlier"]

@@ -27,7 +27,7 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._imports import deferred_import
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite._threads import prefetch_map
+from tfrecord_lite._threads import available_cores, prefetch_map
 from tfrecord_lite.datasets.batching import LARGE_RECORD_BYTES, decode_batches, located
 from tfrecord_lite.datasets.index import indexed_bounds
 from tfrecord_lite.datasets.key_edits import KeyEdits
@@ -418,11 +418,14 @@ class RecordReader:
 
     def _decoding_block_bytes(self) -> int:
         """A block holds few large records, so a larger block spreads the decoder's fixed costs."""
-        first, first_length = self.files[0], 0
-        is_scanned_in_order = self._view is None and not self.options.shuffle
-        if self.is_repeatable and isinstance(first, LocalFile) and is_scanned_in_order:
-            first_length = first.first_length() or 0
-        return 2 * BLOCK_BYTES if first_length >= LARGE_RECORD_BYTES else BLOCK_BYTES
+        return 2 * BLOCK_BYTES if self._first_length() >= LARGE_RECORD_BYTES else BLOCK_BYTES
+
+    def _first_length(self) -> int:
+        """The first payload's length, for plain local files that are scanned in order. Else 0."""
+        if self._view is not None or self.options.shuffle or not self.is_repeatable:
+            return 0
+        first = self.files[0]
+        return (first.first_length() or 0) if isinstance(first, LocalFile) else 0
 
     def _scan(self, shard: FileShard, block_bytes: int, start: RecordStart) -> Iterator[Event]:
         for event in self.options.scan(shard.file, block_bytes, start):
@@ -434,9 +437,13 @@ class RecordReader:
                 yield own
 
     def _needs_prefetch(self) -> bool:
-        """The system prefetches an uncompressed local file itself, faster than a thread does."""
+        """Whether much of the scan runs without the GIL: fetching, inflating or large records."""
         if not self.is_repeatable:
             return False
+        # Reading ahead of records that are larger than a block would multiply the memory.
+        has_spare_core = self.options.threads != 0 and available_cores() > 1
+        if has_spare_core and LARGE_RECORD_BYTES <= self._first_length() <= BLOCK_BYTES:
+            return True
         is_local = all(isinstance(file, LocalFile) for file in self.files)
         return not is_local or (self._view is None and self.files[0].compression() is not None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import threading
@@ -14,6 +15,7 @@ from typing import Any, Literal, TypeAlias
 
 from google.protobuf.message import Message
 
+from tfrecord_lite._threads import BackgroundCall
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import and_more
 from tfrecord_lite.errors import argument
@@ -48,7 +50,10 @@ from tfrecord_lite.storage.urls import StorageOptions
 Record: TypeAlias = Mapping[str, Any] | Message | bytes | bytearray | memoryview
 
 _BUFFER_BYTES_PER_SHARD = 1 << 19
+_MIN_BUFFER_BYTES = 1 << 20
 _MAX_BUFFER_BYTES = 64 << 20
+# A shorter write is not worth a thread. A longer one would stay in memory beside the next record.
+_BACKGROUND_BYTES = range(1 << 19, 16 << 20)
 # Readers take `name@4` for four shards.
 _LIKE_SHARD_SET = re.compile(r"@[0-9]+$")
 # The paths that a writer has opened, and that none has closed or discarded since.
@@ -156,7 +161,8 @@ class Writer:
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._records = self._buffered_bytes = 0
-        self._buffer_limit = min((shards or 1) * _BUFFER_BYTES_PER_SHARD, _MAX_BUFFER_BYTES)
+        buffer_bytes = (shards or 1) * _BUFFER_BYTES_PER_SHARD
+        self._buffer_limit = min(max(buffer_bytes, _MIN_BUFFER_BYTES), _MAX_BUFFER_BYTES)
         self._state: Literal["open", "closed", "discarded"] = "open"
         self._partials: list[_PartialFile] = []
         self._if_never_closed = weakref.finalize(
@@ -243,7 +249,8 @@ class Writer:
                 if self._buffered_bytes > self._buffer_limit:
                     self._buffered_bytes = 0
                     for partial in self._partials if self._shards else self._partials[-1:]:
-                        partial.flush()
+                        # Many shards would each hold a thread and a file descriptor.
+                        partial.flush(in_background=not self._shards)
         except BaseException:
             # Some records may be missing or half written now, so nothing may be published.
             self._discard()
@@ -382,33 +389,67 @@ class _PartialFile:
         self.payloads: list[bytes] = []
         self._deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
         self._is_finished = False
+        self._writing: BackgroundCall | None = None
         os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
 
-    def flush(self) -> None:
-        if self.payloads:
-            data, self.payloads = frames_of(self.payloads), []
-            self._append(self._deflater.compress(data) if self._deflater else data)
+    def flush(self, *, in_background: bool) -> None:
+        """Write the buffer. In the background, the next `flush` or `finish` raises a failure."""
+        if not self.payloads:
+            return
+        data = self._take_buffer()
+        file = self._open_for(data)
+        if in_background and len(data) in _BACKGROUND_BYTES:
+            self._writing = BackgroundCall(lambda: _write_and_close(file, data))
+        else:
+            _write_and_close(file, data)
 
     def finish(self) -> None:
         """Write what is left, and sync the file to disk."""
         if not self._is_finished:
-            self.flush()
-            self._append(self._deflater.flush() if self._deflater else b"", sync=True)
+            data = self._take_buffer() + (self._deflater.flush() if self._deflater else b"")
+            _write_and_close(self._open_for(data), data, sync=True)
             self._deflater, self._is_finished = None, True
 
     def remove(self) -> None:
-        with suppress(OSError):
-            os.remove(self.path)
+        try:
+            # Windows cannot remove a file that is open. A failed write no longer matters.
+            with suppress(Exception):
+                self._wait()
+        finally:
+            with suppress(OSError):
+                os.remove(self.path)
 
-    def _append(self, data: bytes, *, sync: bool = False) -> None:
-        # "r+b" fails if the file was deleted. "ab" would recreate it without its first records.
-        with open(self.path, "r+b") as file:
-            file.seek(self._stored_bytes)
-            file.write(data)
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
+    def _take_buffer(self) -> bytes:
+        data, self.payloads = frames_of(self.payloads), []
+        return self._deflater.compress(data) if self._deflater else data
+
+    def _open_for(self, data: bytes) -> io.FileIO:
+        """The file, at the position for `data`, once everything before that is written."""
+        self._wait()
+        # "r+" fails if the file was deleted. "a" would recreate it without its first records.
+        # It has no buffer, which a child that is forked during a write could flush again.
+        file = io.FileIO(self.path, "r+")
+        file.seek(self._stored_bytes)
         self._stored_bytes += len(data)
+        return file
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.wait()
+
+
+def _write_and_close(file: io.FileIO, data: bytes, *, sync: bool = False) -> None:
+    with file:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[file.write(rest) :]
+        if sync:
+            os.fsync(file.fileno())
+        elif len(data) >= _BUFFER_BYTES_PER_SHARD and hasattr(os, "posix_fadvise"):
+            # Linux starts to write these pages to disk, which leaves less for the final sync.
+            with suppress(OSError):
+                start = file.tell() - len(data)
+                os.posix_fadvise(file.fileno(), start, len(data), os.POSIX_FADV_DONTNEED)
 
 
 def _never_closed(
