@@ -49,6 +49,7 @@ def test_any_number_of_threads_gives_the_same_batches(path, started, batches, th
 def test_no_threads_holds_for_images_too(tmp_path, started, spec):
     noise = np.random.default_rng(0).integers(256, size=(32, 128, 128, 3), dtype=np.uint8)
     tfr.write(tmp_path / "a", ({"image": image} for image in noise), {"image": tfr.Image()})
+    started.clear()  # The writer had one.
     list(tfr.read_batches(tmp_path / "a", {"image": spec}, threads=0))
     assert started == []
     list(tfr.read_batches(tmp_path / "a", {"image": spec}))
