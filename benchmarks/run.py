@@ -39,6 +39,7 @@ RACES = {
 }
 TABLES = {
     "images": ("Images per second, resized to 224 x 224", images.HEADING, images.rows),
+    "crops": (images.CROPS_TITLE, images.CROPS_HEADING, images.crop_rows),
     "mapping": (mapping.TITLE, mapping.HEADING, mapping.rows),
     "mixing": (mixing.TITLE, mixing.HEADING, mixing.rows),
     "relative": ("Times as fast as another of our jobs", relative.HEADING, relative.rows),
@@ -64,7 +65,7 @@ def results_of(
     ):
         for name in names:
             task = prepare(name, DATA)
-            task["output"] = f"{folder}/written{'.gz' if task['compressed'] else ''}"
+            task["output"] = f"{folder}/{'compressed.gz' if task['compressed'] else 'written'}"
             is_short = job in ("read", "write", "write_batch")
             task["path"] = task["short_path" if is_short else "path"]
             records = WORKLOADS[name].records // (SHORT_DIVISOR if is_short else 1)
@@ -123,7 +124,8 @@ def core_rows(names: list[str], rounds: int) -> Iterable[list[str]]:
             stack.enter_context(side)
         for name in names:
             task = prepare(name, DATA) | {"job": "read_batches"}
-            times = [[side.ask(task)["seconds"] for side in sides] for _ in range(rounds)]
+            tasks = {side: side.at_its_best(task) for side in sides}
+            times = [[side.ask(tasks[side])["seconds"] for side in sides] for _ in range(rounds)]
             medians = map(statistics.median, zip(*times, strict=True))
             yield [name, *(f"{WORKLOADS[name].records / each / 1000:,.1f}" for each in medians)]
 
