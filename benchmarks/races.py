@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 HERE = Path(__file__).parent
-# No one setting of a peer is the fastest on all data, so a race tries each. A pass can also end
-# before tf.data's autotuner has settled.
+# No one setting of a peer is the fastest on all data, so a race tries each.
 _THREADS = [{"threads": "auto"}, {"threads": "cores"}]
 SETTINGS: dict[tuple[str, str], list[dict[str, Any]]] = {
     ("tensorflow", "read_batches"): [*_THREADS, {"threads": "one"}],

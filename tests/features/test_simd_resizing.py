@@ -55,6 +55,7 @@ def difference(monkeypatch):
     return measure
 
 
+@pytest.mark.newest
 @pytest.mark.parametrize("fit", ["cover", "pad", "stretch"])
 @pytest.mark.parametrize("mode", ["RGB", "L", "LA", "RGBA", "CMYK"])
 def test_bilinear_is_within_the_bound(difference, mode, fit):
@@ -63,6 +64,7 @@ def test_bilinear_is_within_the_bound(difference, mode, fit):
     assert 0 < difference(lambda: decoded(files, mode, fit=fit)) <= BOUND
 
 
+@pytest.mark.newest
 @pytest.mark.parametrize("how", ["crop", "cover", "random"])
 @pytest.mark.parametrize("format", [None, "jpeg"])
 def test_crops_are_within_the_bound(difference, how, format):
@@ -76,6 +78,7 @@ def test_crops_are_within_the_bound(difference, how, format):
     assert 0 < difference(job) <= BOUND
 
 
+@pytest.mark.newest
 @pytest.mark.parametrize(
     ("mode", "resample"),
     [("L", "nearest"), ("RGB", "bicubic"), ("RGB", "lanczos"), ("F", "bilinear")],
@@ -85,6 +88,7 @@ def test_other_filters_and_modes_do_not_depend_on_the_extra(difference, mode, re
     assert difference(lambda: decoded(files, mode, resample=resample)) == 0
 
 
+@pytest.mark.newest
 def test_stored_pixels_do_not_depend_on_the_extra(difference):
     pixels, placement = noise((75, 100, 3)), place((100, 75), (32, 24), "cover")
 
@@ -95,8 +99,9 @@ def test_stored_pixels_do_not_depend_on_the_extra(difference):
     assert difference(lambda: place_array(pixels, placement)) == 0
 
 
-def test_an_untested_major_version_of_pillow_resizes_by_itself(monkeypatch):
-    monkeypatch.setattr("PIL.__version__", "99.0.0")
+@pytest.mark.parametrize("version", ["10.4.0", "99.0.0"])
+def test_an_unsuitable_pillow_resizes_by_itself(monkeypatch, version):
+    monkeypatch.setattr("PIL.__version__", version)
     assert simd_library.__wrapped__() is None
 
 

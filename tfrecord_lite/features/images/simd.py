@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _MODES = ("L", "RGB", "CMYK")
-# The resizer reads Pillow's private C structures in place, and a new major version may move them.
-_NEWEST_PILLOW = 13
+# The resizer reads Pillow's private C structures in place. It does not know those of Pillow 10, and
+# a new major version may move them.
+_PILLOW_VERSIONS = ("11", "12", "13")
 
 
 # Cached, because a process that forks while a thread holds an import lock can deadlock.
@@ -27,7 +28,7 @@ def simd_library() -> Any:
         import PIL
     except ImportError:
         return None
-    return cykooz_resizer if int(PIL.__version__.split(".")[0]) <= _NEWEST_PILLOW else None
+    return cykooz_resizer if PIL.__version__.split(".")[0] in _PILLOW_VERSIONS else None
 
 
 def has_simd(mode: str) -> bool:
