@@ -89,7 +89,7 @@ def test_other_filters_and_modes_do_not_depend_on_the_extra(difference, mode, re
 
 
 @pytest.mark.newest
-def test_stored_pixels_do_not_depend_on_the_extra(difference):
+def test_the_resizing_that_fix_calls_does_not_depend_on_the_extra(difference):
     pixels, placement = noise((75, 100, 3)), place((100, 75), (32, 24), "cover")
 
     def edited():

@@ -199,11 +199,13 @@ class Sample:
             placement = place(old, new, fit)
 
             def change(image: bytes, is_mask: bool = False) -> bytes:
-                return place_encoded(image, placement, "nearest" if is_mask else "bilinear")
+                return place_encoded(
+                    image, placement, "nearest" if is_mask else "bilinear", fast=True
+                )
 
             resized.features = self.features | changed_layers(self.features, change)
             if raw is not None:
-                resized._encoded = place_array(raw, placement).tobytes()
+                resized._encoded = place_array(raw, placement, fast=True).tobytes()
             elif old != new:
                 resized._encoded = change(data)
         except DecodeError as error:

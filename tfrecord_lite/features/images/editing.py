@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 _QUALITY = 95
 
 
-def place_encoded(data: bytes, placement: Placement, resample: Resample) -> bytes:
+def place_encoded(
+    data: bytes, placement: Placement, resample: Resample, *, fast: bool = False
+) -> bytes:
     """Crop, scale and pad an image, keeping any EXIF orientation."""
     (left, top), (width, height) = placement.offset, placement.size
 
@@ -42,7 +44,7 @@ def place_encoded(data: bytes, placement: Placement, resample: Resample) -> byte
             mode = "RGB"
         # Cropping beyond the edges pads with zeros, and keeps a palette.
         edges = -left, -top, width - left, height - top
-        return scaled_part(image, placement, resample, mode).crop(edges)
+        return scaled_part(image, placement, resample, mode, fast=fast).crop(edges)
 
     return edit_image(data, change, orientation=exif_orientation(data))
 

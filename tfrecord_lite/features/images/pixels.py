@@ -348,7 +348,7 @@ def resize(
     """A copy of this width and height. All resizing is done here.
 
     `box` and `reducing_gap` are Pillow's. `fast` allows the SIMD resizer, which rounds differently,
-    so it is not for pixels that will be stored.
+    so results then depend on whether the extra is installed.
     """
     if image.mode in ("LA", "RGBA") and resample != "nearest":
         # Band by band, because Pillow would weight the colours by their alpha, and so blacken
