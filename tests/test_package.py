@@ -47,51 +47,6 @@ def test_the_tools_detection_and_viz_load_on_first_use():
     assert (names, flags) == ("copy check draw", "False True")
 
 
-def test_a_plain_read_loads_no_writer_or_costly_standard_module():
-    code = f"""if True:
-        import sys, numpy, crc32c, google.protobuf.empty_pb2
-        before = set(sys.modules)
-        import tfrecord_lite as tfr
-        list(tfr.read({str(ROOT / "tests/fixtures/plain.tfrecord")!r}))
-        print(*set(sys.modules) - before)
-        [getattr(tfr, name) for name in tfr.__all__ if name != "copy"]
-        print("logging" in set(sys.modules) - before)
-    """
-    modules, loads_logging = output_of(sys.executable, "-c", code).splitlines()
-    costly = r"\b(?:hashlib|decimal|difflib|concurrent|writer|atomic|dataset|parser)\b"
-    assert re.findall(costly, modules) == []
-    assert loads_logging == "False"
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
-@pytest.mark.parametrize(
-    ("module", "use"),
-    [
-        ("tfrecord_lite.storage.append", "tfr.write"),
-        ("tfrecord_lite.datasets.where.parser", "tfr.count(path, where='len(a) = 0')"),
-    ],
-)
-def test_a_child_forked_during_a_first_use_does_not_hang(module, use):
-    code = f"""if True:
-        import os, signal, sys, threading, time, tfrecord_lite as tfr
-        path = {str(ROOT / "tests/fixtures/plain.tfrecord")!r}
-        is_loading = threading.Event()
-        def pause(event, arguments):
-            if event == "exec" and {module.replace(".", "/")!r} in str(arguments[0]):
-                is_loading.set()
-                time.sleep(0.3)
-        sys.addaudithook(pause)
-        threading.Thread(target=lambda: {use}).start()
-        assert is_loading.wait(30)
-        if os.fork() == 0:
-            signal.alarm(10)
-            {use}
-            os._exit(0)
-        print(os.wait()[1])
-    """
-    assert output_of(sys.executable, "-c", code) == "0\n"
-
-
 def test_a_local_read_loads_nothing_remote():
     path = str(ROOT / "tests/fixtures/plain.tfrecord")
     code = f"import sys, tfrecord_lite as tfr; list(tfr.read({path!r})); print(*sys.modules)"

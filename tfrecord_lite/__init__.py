@@ -3,9 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tfrecord_lite._imports import deferred_import
+from tfrecord_lite.datasets.dataset import Dataset
+from tfrecord_lite.datasets.order.mixing import mix
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.reader import count, read, read_batches, read_records
+from tfrecord_lite.datasets.splits import Written
+from tfrecord_lite.datasets.writer import Writer, write
 from tfrecord_lite.errors import (
     CorruptRecordError,
     CorruptRecordWarning,
@@ -17,19 +20,15 @@ from tfrecord_lite.errors import (
     TruncatedRecordError,
 )
 from tfrecord_lite.features.decoder import decode, decode_batch
+from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.features.images.pixels import fit_images
 from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.specs import FixedLen, Image, Raw, Steps, Tensor, Text, VarLen
 from tfrecord_lite.features.values import BytesList, FeatureList
 from tfrecord_lite.protos.example_pb2 import Example, SequenceExample
 
-# These load on first use, since reading does not need them.
+# These load on first use, since reading and writing do not need them.
 _LAZY_MODULES = {
-    "datasets.dataset": ("Dataset",),
-    "datasets.order.mixing": ("mix",),
-    "datasets.splits": ("Written",),
-    "datasets.writer": ("Writer", "write"),
-    "features.encoding.encoder": ("encode",),
     "tools.copy.copy": ("copy",),
     "tools.describe.describe": (
         "Description",
@@ -45,11 +44,6 @@ _LAZY_MODULES = {
 if TYPE_CHECKING:
     from tfrecord_lite import detection as detection
     from tfrecord_lite import viz as viz
-    from tfrecord_lite.datasets.dataset import Dataset
-    from tfrecord_lite.datasets.order.mixing import mix
-    from tfrecord_lite.datasets.splits import Written
-    from tfrecord_lite.datasets.writer import Writer, write
-    from tfrecord_lite.features.encoding.encoder import encode
     from tfrecord_lite.tools.copy.copy import copy
     from tfrecord_lite.tools.describe.describe import (
         Description,
@@ -65,13 +59,9 @@ else:
     def __getattr__(name: str) -> object:
         if name in ("detection", "viz"):
             return import_module(f"{__name__}.{name}")
-        if name == "copy":
-            import_module("concurrent.futures")  # It uses `logging`: see `deferred_import`.
         for module, names in _LAZY_MODULES.items():
             if name in names:
-                with deferred_import:
-                    globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
-                return globals()[name]
+                return getattr(import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import zlib
@@ -9,13 +10,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tfrecord_lite._arrays import Positions
-from tfrecord_lite._imports import deferred_import
 from tfrecord_lite.datasets.index import bounds_from_headers, raise_first_error
 from tfrecord_lite.errors import TFRecordError
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, length_in
 from tfrecord_lite.framing.compression import WINDOW_BITS, StreamFault
 from tfrecord_lite.framing.scanner import hop
 from tfrecord_lite.framing.streams import ByteSource
+from tfrecord_lite.storage.atomic import atomic_file
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 
 _CHUNK_BYTES = 1 << 20
@@ -26,9 +27,6 @@ _TOLERANCE = 0.2
 
 def cached_copy(file: RecordFile, cache_dir: str) -> tuple[LocalFile, Positions]:
     """The file's inflated copy and its record bounds. It is made unless a valid one exists."""
-    with deferred_import:
-        from tfrecord_lite.storage.atomic import atomic_file
-
     os.makedirs(cache_dir, exist_ok=True)
     path = os.path.join(cache_dir, _copy_name(file, cache_dir))
     with suppress(FileNotFoundError, TFRecordError):
@@ -58,9 +56,6 @@ def inflated_size(file: RecordFile) -> int | None:
 
 
 def _copy_name(file: RecordFile, cache_dir: str) -> str:
-    with deferred_import:
-        import hashlib
-
     key = hashlib.sha256(os.fsencode(file.stamp())).hexdigest()[:24]
     stem = re.sub(r"[^\w-]+", "_", os.path.basename(file.name), flags=re.ASCII)
     name = f"{stem[:80]}.{key}.inflated"

@@ -15,13 +15,13 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from tfrecord_lite._arrays import Positions, offsets_of
-from tfrecord_lite._imports import deferred_import
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for
 from tfrecord_lite.framing.offsets import find_bounds
+from tfrecord_lite.storage.atomic import already_exists, publish_bytes
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.paths import path_beside
 from tfrecord_lite.storage.sources import Source, find_files, refuse_to_overwrite
@@ -124,9 +124,6 @@ def write_indexes(
                 f"{file.name} is {compression}-compressed, and an index needs an uncompressed "
                 f"file. Make one with `tfrecord-lite copy {file.name} -o plain.tfrecord`."
             )
-    with deferred_import:
-        from tfrecord_lite.storage.atomic import already_exists, publish_bytes
-
     for file in progress_bar(files, shown=progress, unit=" files"):
         bounds = bounds_from_headers(file)
         content = b"".join(_lines(bounds))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
 import operator
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from tfrecord_lite._imports import deferred_import
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.errors import DecodeError
@@ -88,9 +88,6 @@ class SeenKeys:
         near = advice.near_match(key, self._keys)
         hint = advice.other_keys(key, self._keys, heading="The keys")
         short_keys = [other for other in self._keys if len(other) <= _MAX_COMPARED_CHARACTERS]
-        with deferred_import:
-            import difflib
-
         if not near and (nearest := difflib.get_close_matches(key, short_keys, 1, cutoff=0.1)):
             hint = f"The nearest is {nearest[0]!r}. {hint}"
         which = "no record" if is_whole_source else f"no record of the {self.records:,} read"

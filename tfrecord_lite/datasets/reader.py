@@ -18,14 +18,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 from google.protobuf.message import Message
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array
-from tfrecord_lite._imports import deferred_import
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._threads import available_cores, prefetch_map
 from tfrecord_lite.datasets.batching import LARGE_RECORD_BYTES, decode_batches, located
@@ -45,6 +44,7 @@ from tfrecord_lite.datasets.read_options import (
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.where.conditions import Where
+from tfrecord_lite.datasets.where.matcher import Matcher
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
@@ -53,9 +53,6 @@ from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES
 from tfrecord_lite.storage.files import LocalFile, take_fingerprints
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
-
-if TYPE_CHECKING:
-    from tfrecord_lite.datasets.where.matcher import Matcher
 
 MessageT = TypeVar("MessageT", bound=Message)
 
@@ -334,7 +331,7 @@ class RecordReader:
         """Blocks of the selected records, with `on_corrupt` applied to the errors between them."""
         selection = self._selection
         if selection.conditions:
-            matcher = self._new_matcher()
+            matcher = Matcher(selection.conditions, self.search)
             blocks = selection.cut_matches(
                 matcher, self._matches(matcher), is_whole_source=self.is_whole_source
             )
@@ -356,7 +353,7 @@ class RecordReader:
         """The number of selected records."""
         if not self._selection.conditions or self._selection.is_cut:
             return sum(map(len, self.blocks()))
-        matcher = self._new_matcher()
+        matcher = Matcher(self._selection.conditions, self.search)
         total = sum(int(np.count_nonzero(mask)) for _, mask in self._matches(matcher))
         matcher.finish(is_whole_source=self.is_whole_source)
         return total
@@ -388,12 +385,6 @@ class RecordReader:
                 yield event
             else:
                 self.options.handle(event)
-
-    def _new_matcher(self) -> Matcher:
-        with deferred_import:
-            from tfrecord_lite.datasets.where.matcher import Matcher
-
-        return Matcher(self._selection.conditions, self.search)
 
     def _matches(self, matcher: Matcher) -> Iterator[tuple[Block, Array]]:
         make_events = self._restartable(self._decoding_block_bytes())

@@ -7,7 +7,6 @@ It works on blocks, so selected records keep their bytes, their order, and their
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,12 +15,10 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.where.conditions import Where, parse_conditions
+from tfrecord_lite.datasets.where.matcher import Matcher
 from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.storage.spool import BlockSpool
-
-if TYPE_CHECKING:
-    from tfrecord_lite.datasets.where.matcher import Matcher
 
 
 class Selection:

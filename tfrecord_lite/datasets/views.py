@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.datasets.order.positions import RecordNumbers, concatenated, sharded, shuffled
+from tfrecord_lite.datasets.random_access import RecordIndex
 from tfrecord_lite.datasets.read_options import Event, ReadOptions
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.shards import UnfinishedWriteError
 from tfrecord_lite.storage.sources import RecordView, Source, find_files
 from tfrecord_lite.storage.urls import StorageOptions
-
-if TYPE_CHECKING:
-    from tfrecord_lite.datasets.random_access import RecordIndex
 
 
 class ViewFiles(list[RecordFile], RecordView):

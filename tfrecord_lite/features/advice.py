@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Collection
 
-from tfrecord_lite._imports import deferred_import
 from tfrecord_lite._wording import listed, shortened
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.tensors import is_tensor
@@ -62,9 +62,6 @@ def other_keys(key: str, keys: Collection[str], *, heading: str = "Its keys") ->
 
 def near_match(key: str, keys: Collection[str]) -> str | None:
     by_lower = {other.lower(): other for other in sorted(keys) if len(other) < 256}
-    with deferred_import:
-        import difflib
-
     close = difflib.get_close_matches(key.lower(), by_lower, n=1, cutoff=0.8)
     close = close or [other for other in by_lower if other.endswith("/" + key.lower())]
     return by_lower[close[0]] if close else None

@@ -16,12 +16,13 @@ WEB_SCHEMES = ("http", "https")
 # A scheme has two letters or more, so `C://data` is a path. `::` chains file systems in fsspec.
 _START = re.compile(r"((?:\w+::)*)([a-z][a-z0-9+._-]+)://", re.IGNORECASE | re.ASCII)
 # The `::` in an IPv6 address does not count.
-_NEXT_IN_CHAIN = r"(?i)::(?![0-9a-f:.]*\])"
+_NEXT_IN_CHAIN = re.compile(r"::(?![0-9a-f:.]*\])", re.IGNORECASE)
 # A password may contain an unescaped slash. Digits alone after the colon are a port.
-_LOGIN = r"[^/@:\[\s]*:(?!\d*(?:/|$))[^@]*@(?:[^/@]*@)*"
-_WEB_LOGIN = rf"{_LOGIN}|[^/]*@"
-_QUERY = r"\?[\w.-]+="
-_WEB_QUERY = r"[?#]"
+_USER_AND_PASSWORD = r"[^/@:\[\s]*:(?!\d*(?:/|$))[^@]*@(?:[^/@]*@)*"
+_LOGIN = re.compile(_USER_AND_PASSWORD)
+_WEB_LOGIN = re.compile(rf"{_USER_AND_PASSWORD}|[^/]*@")
+_QUERY = re.compile(r"\?[\w.-]+=")
+_WEB_QUERY = re.compile(r"[?#]")
 
 
 class UrlParts(NamedTuple):
@@ -63,11 +64,11 @@ def split_url(url: str) -> tuple[str, UrlParts]:
     is_web = scheme in WEB_SCHEMES
     rest, chain_after = (rest, "") if is_web else _split_before(rest, _NEXT_IN_CHAIN)
     rest, query = _split_before(rest, _WEB_QUERY if is_web else _QUERY)
-    found = re.match(_WEB_LOGIN if is_web else _LOGIN, rest)
+    found = (_WEB_LOGIN if is_web else _LOGIN).match(rest)
     login = found[0] if found and scheme != "memory" else ""
     return f"{scheme}://{rest[len(login) :]}", UrlParts(scheme, start[1], login, query, chain_after)
 
 
-def _split_before(text: str, separator: str) -> tuple[str, str]:
-    found = re.search(separator, text)
+def _split_before(text: str, separator: re.Pattern[str]) -> tuple[str, str]:
+    found = separator.search(text)
     return (text[: found.start()], text[found.start() :]) if found else (text, "")

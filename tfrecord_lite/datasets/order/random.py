@@ -6,10 +6,11 @@ arithmetic. Users rely on the resulting orders: never change a constant or a lab
 
 from __future__ import annotations
 
+import hashlib
+
 import numpy as np
 
 from tfrecord_lite._arrays import Array, Positions
-from tfrecord_lite._imports import deferred_import
 
 # This many numbers fit in the processor's cache.
 _CHUNK_SIZE = 1 << 15
@@ -33,9 +34,6 @@ class SplitMix64:
     """
 
     def __init__(self, purpose: str, *labels: int) -> None:
-        with deferred_import:
-            import hashlib
-
         digest = hashlib.sha256(" ".join([purpose, *map(str, labels)]).encode()).digest()
         self._key = int.from_bytes(digest[:8], "little")
         self._taken = 0

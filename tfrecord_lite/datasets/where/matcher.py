@@ -18,7 +18,7 @@ from tfrecord_lite._wording import location, shortened
 from tfrecord_lite.datasets.batching import decoding_chunks, located, thread_count
 from tfrecord_lite.datasets.missing_keys import KeySearch, LikelyTypo, SeenKeys, report
 from tfrecord_lite.datasets.read_options import Event, ReadOptions
-from tfrecord_lite.datasets.where.parser import Condition, is_number
+from tfrecord_lite.datasets.where.conditions import Condition, is_number
 from tfrecord_lite.errors import CorruptRecordError, DecodeError
 from tfrecord_lite.features.decoder import stored_table
 from tfrecord_lite.features.stored_columns import Column, Table

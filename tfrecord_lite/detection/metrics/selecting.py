@@ -12,8 +12,8 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader, with_progress
+from tfrecord_lite.datasets.where.conditions import Condition
 from tfrecord_lite.datasets.where.matcher import Matcher
-from tfrecord_lite.datasets.where.parser import Condition
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.classes import with_ids_of_map
 from tfrecord_lite.detection.label_maps import LabelMap
