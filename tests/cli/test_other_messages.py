@@ -219,7 +219,7 @@ def test_the_inside_of_an_any_is_not_lost_in_silence():
         value = any_pb2.Any(type_url=f"types/{name}", value=field(90, 1))
         return [type_pb2.Option(value=value).SerializeToString()]
 
-    with pytest.raises(tfr.DecodeError, match="value.90"):
+    with pytest.raises(tfr.DecodeError, match=r"value.90"):
         unpacked(option("google.protobuf.Type"), type_pb2.Option)
     with pytest.raises(tfr.DecodeError, match=r"record 0: .*no\.Such"):
         unpacked(option("no.Such"), type_pb2.Option)

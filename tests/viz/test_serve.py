@@ -25,7 +25,8 @@ from tfrecord_lite import viz
 
 BOX = (0.25, 0.4, 0.75, 0.9)
 EVERYTHING = {
-    **{"search": "", "where": []},
+    "search": "",
+    "where": [],
     **dict.fromkeys(["classes", "codes", "outcomes", "hidden"], ()),
     "cell": None,
     "step": 0,
