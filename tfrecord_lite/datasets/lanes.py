@@ -8,6 +8,7 @@ the `Shuffle`.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import IO, NamedTuple, cast
@@ -34,13 +35,14 @@ from tfrecord_lite.framing.scanner import BLOCK_BYTES
 from tfrecord_lite.storage.files import LocalFile, RangeStream, RecordFile
 
 # This much memory is divided among the lanes, in proportion to their sizes.
-_TOTAL_BLOCK_BYTES = 16 << 20
+_TOTAL_BLOCK_BYTES = 32 << 20
 _MIN_BLOCK_BYTES = 32 << 10
 # With more lanes than this, a local file is open only during each read.
 _MAX_OPEN_FILES = 64
 
 # The constants below affect the order.
 _MANY_FILES = 32
+_MAX_SEEKING_LANES = 256
 _BLOCKS_PER_LANE = 4
 # Each lane of a URL holds a request's data, and each lane of any file holds a record or two.
 _MAX_REMOTE_LANES = 256
@@ -155,7 +157,10 @@ class ShuffledPass:
             layout = _Layout(first.weight, size, self._bounds(first.shard.file, total))
             lanes = int((max_lanes - len(files)) * share) + 1
             if may_cut and layout.bounds is not None:
-                yield from self._seeking_lanes(first.shard, layout, lanes, random)
+                # Each lane costs time, and fewer are needed the more the buffer holds of the file.
+                held = self._fraction_held(layout.size, len(layout.bounds) - 1) * share
+                needed = math.ceil(_MAX_SEEKING_LANES * share * max(1 - held, 0)) + 1
+                yield from self._seeking_lanes(first.shard, layout, min(lanes, needed), random)
                 continue
             lanes = min(lanes, _MAX_SKIPPING_LANES, int(_MAX_SKIPPED_BYTES * share / size))
             lanes = max(lanes, 1) if may_cut else 1
@@ -166,6 +171,9 @@ class ShuffledPass:
                     layout.piece(first.shard, *ends) for ends in [(cut, high), (low, cut)]
                 )
                 yield [piece for piece in (tail, *rest, head) if piece.weight]
+
+    def _fraction_held(self, size: int, records: int) -> float:
+        return min(self._shuffle.buffer_bytes / size, self._shuffle.buffer_records / records)
 
     def _seeking_lanes(
         self, shard: FileShard, layout: _Layout, max_lanes: int, random: SplitMix64

@@ -26,7 +26,7 @@ from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.scanner import BLOCK_BYTES
 
 # This much memory is divided among the lanes, in proportion to their sizes.
-_TOTAL_READ_AHEAD_BYTES = 8 << 20
+_TOTAL_READ_AHEAD_BYTES = 16 << 20
 
 # The constants below affect the order.
 # A full buffer releases half of its records. If they are large, it releases only about this many
