@@ -17,9 +17,20 @@ def values_of(row):
     return [values_of(item) if hasattr(item, "shape") else repr(item) for item in items]
 
 
+def read_stream(payloads, names):
+    """A stream ends with a refusal if it lacks a named key, and has a very similar one."""
+    try:
+        yield from tfr.read(io.BytesIO(framed(payloads)), names)
+    except tfr.TFRecordError:
+        raise
+    except ValueError as refusal:
+        absent = set(names).difference(*map(tfr.decode, payloads))
+        assert any(f"No record has the key {key!r}" in str(refusal) for key in absent)
+
+
 def assert_paths_agree(payloads, names=None):
     records, fault = until_error(tfr.decode(payload, names) for payload in payloads)
-    streamed, error = until_error(tfr.read(io.BytesIO(framed(payloads)), names))
+    streamed, error = until_error(read_stream(payloads, names))
     assert plain(streamed) == plain(records)
     assert (error and error.index) == (fault and len(records))
 

@@ -11,7 +11,6 @@ from tests.features.wire_forms import ODDITIES, datasets, expected, payload, pla
 from tests.frames import framed, until_error
 from tfrecord_lite.features.vectorised import reader as vectorised
 
-pytestmark = pytest.mark.filterwarnings("ignore:No record has the key")
 TYPES = {"int": int, "float": float, "bytes": bytes}
 
 
