@@ -300,13 +300,13 @@ class RecordReader:
         self.files = find_source(source, options.storage_options)
         self.is_repeatable = all(file.is_repeatable for file in self.files)
         self.is_whole_source = world == 1
-        self.search = KeySearch.of_files(self.files, options)
         self._shuffled = self._view = None
         if isinstance(self.files, ViewFiles):
             self._view = self.files.arranged(options)
             self.is_whole_source &= self.files.is_whole()
-            self.search = self.files.search(options)
+            self.search: KeySearch | None = self.files.search(options)
             return
+        self.search = KeySearch.of_files(self.files, options)
         if options.shuffle:
             self._shuffled = ShuffledPass(self.files, options, options.shuffle, may_stop=may_stop)
             self._shards = self._shuffled.shards
@@ -446,12 +446,13 @@ class RecordReader:
 
         def make_events() -> Iterator[Event]:
             nonlocal has_started
-            for file in self.files if self._view is None else ():
-                if has_started and isinstance(file, LocalFile) and file.has_grown():
-                    raise OSError(
-                        f"a forked process cannot go on reading, because {file.name} has grown "
-                        "since its parent began. Start reading after the fork."
-                    )
+            if has_started and self._view is None:
+                for file in self.files:
+                    if isinstance(file, LocalFile) and file.has_grown():
+                        raise OSError(
+                            f"a forked process cannot go on reading, because {file.name} has grown "
+                            "since its parent began. Start reading after the fork."
+                        )
             has_started = True
             return self.events(block_bytes, start)
 
