@@ -9,7 +9,7 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import Any, TypeAlias
 
@@ -59,7 +59,9 @@ class Workers:
         self._pool = ProcessPoolExecutor(count, initializer=_start, initargs=(job, self._status))
         # The pool has no public way to stop a worker, or to tell which one died.
         self._processes = self._pool._processes
-        self._call_queue = self._pool._call_queue  # type: ignore[attr-defined]
+        if sys.version_info < (3, 11, 5):
+            # Or the pool waits forever to send a block to a dead worker.
+            self._pool._call_queue.cancel_join_thread()
 
     def __enter__(self) -> Workers:
         return self
@@ -70,13 +72,6 @@ class Workers:
         for pid in self._status.pids[:]:
             if pid:
                 self._processes[pid].kill()
-        self._shut_down()
-
-    def _shut_down(self) -> None:
-        wait([future for _, _, future in self._pending])
-        if sys.version_info < (3, 11, 5):
-            # Or the pool waits forever to send a block to a dead worker.
-            self._call_queue._reader.close()
         self._pool.shutdown()
 
     def map(self, blocks: Iterable[Block]) -> Iterator[Any]:
@@ -100,7 +95,7 @@ class Workers:
             while self._pending:
                 yield self._next_result()
         except BrokenProcessPool:
-            self._shut_down()
+            self._pool.shutdown()
             raise RuntimeError(self._death()) from None
 
     def _next_result(self) -> Any:
