@@ -1,4 +1,4 @@
-"""Writes `docs/api.md` from the signatures and docstrings of the public names: `make docs`."""
+"""Writes the API reference from the signatures and docstrings of the public names: `make docs`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-PAGE = Path(__file__).with_name("api.md")
+DOCS = Path(__file__).parent
 MODULES = [
     "tfrecord_lite",
     "tfrecord_lite.detection",
@@ -23,8 +23,14 @@ MODULES = [
 _INTRODUCTION = """\
 # API reference
 
-Every public name. `make docs` writes this page from the docstrings, so change those.
+Every public name, by module. `make docs` writes these pages from the docstrings, so change those.
+
+| Module | For |
+|---|---|
 """
+_SEE_ALSO = (
+    "See also the [other modules](../api.md) and the [type aliases](../api.md#type-aliases)."
+)
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises|Warns|Examples?):\n", re.MULTILINE)
 _LIST_SECTIONS = ("Args", "Attributes", "Raises", "Warns")
 _LINE_LENGTH = 100
@@ -114,39 +120,43 @@ def _markdown(docstring: str) -> Iterator[str]:
 
 
 def _entry(name: str, value: Any) -> Iterator[str]:
-    yield f"{'####' if '.' in name else '###'} `{name}`"
+    yield f"{'###' if '.' in name else '##'} `{name}`"
     if is_generated(value):
         yield f"The protobuf message with the fields and wire format of `tf.train.{name}`."
         return
     if signature := signature_of(value):
-        yield f"```text\n{_signature_text(name, value, signature)}\n```"
+        yield f"```\n{_signature_text(name, value, signature)}\n```"
     yield from _markdown(inspect.getdoc(value) or "")
 
 
 def _aliases(text: str) -> str:
     """The definitions of the type aliases that the signatures in `text` use."""
-    used = set(re.findall(r"\w+", "".join(re.findall(r"```text(.*?)```", text, re.DOTALL))))
+    used = set(re.findall(r"\w+", "".join(re.findall(r"```(.*?)```", text, re.DOTALL))))
     found: dict[str, str] = {}
-    for path in sorted((PAGE.parents[1] / MODULES[0]).rglob("*.py")):
+    for path in sorted((DOCS.parent / MODULES[0]).rglob("*.py")):
         for node in ast.parse(path.read_text(encoding="utf-8")).body:
             if isinstance(node, ast.AnnAssign) and ast.unparse(node.annotation) == "TypeAlias":
                 found.setdefault(ast.unparse(node.target), ast.unparse(node.value))
     used |= {word for name in used & found.keys() for word in re.findall(r"\w+", found[name])}
     lines = "\n".join(f"{name} = {found[name]}" for name in sorted(used & found.keys()))
     about = "The signatures use these names for short. They are not exported."
-    return f"## Type aliases\n\n{about}\n\n```text\n{lines}\n```\n"
+    return f"## Type aliases\n\n{about}\n\n```\n{lines}\n```\n"
 
 
-def page() -> str:
-    blocks = [_INTRODUCTION.strip()]
-    blocks.append("\n".join(f"- [`{name}`](#{name.replace('.', '')})" for name in MODULES))
+def pages() -> dict[Path, str]:
+    """A page for each module, and `api.md`, which lists them."""
+    written, index = {}, _INTRODUCTION
     for module_name in MODULES:
-        blocks += [f"## `{module_name}`", inspect.getdoc(importlib.import_module(module_name))]
+        about = inspect.getdoc(importlib.import_module(module_name)) or ""
+        blocks = [f"# `{module_name}`", about, _SEE_ALSO]
         for name, value in public_names(module_name):
             blocks += _entry(name, value)
-    text = "\n\n".join(filter(None, blocks))
-    return f"{text}\n\n{_aliases(text)}"
+        page = f"api/{module_name.rpartition('.')[2]}.md"
+        written[DOCS / page] = "\n\n".join(filter(None, blocks)) + "\n"
+        index += f"| [`{module_name}`]({page}) | {about.splitlines()[0]} |\n"
+    return written | {DOCS / "api.md": f"{index}\n{_aliases(''.join(written.values()))}"}
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

@@ -42,7 +42,9 @@ def classes_in(hint):
 
 
 def test_the_reference_is_up_to_date():
-    assert make_api.PAGE.read_text(encoding="utf-8") == make_api.page(), "run `make docs`"
+    paths = [make_api.DOCS / "api.md", *make_api.DOCS.glob("api/*")]
+    found = {path: path.read_text(encoding="utf-8") for path in paths}
+    assert found == make_api.pages(), "run `make docs`"
 
 
 def test_the_reference_lists_every_exported_name(public):
