@@ -127,11 +127,14 @@ class Image(Spec):
         mode: The Pillow mode to convert to, such as "RGB" or "L". None keeps the stored channels
             and bit depth, so a 16-bit image gives uint16.
         size: The height and width to resize to when reading, with antialiasing. A batch is then
-            one array, such as uint8 `[n, height, width, 3]`. Writing does not resize.
+            one array, such as uint8 `[n, height, width, 3]`. Writing does not resize. A large JPEG
+            is decoded at a reduced size, so its values differ slightly from a full decode's.
         fit: How an image gets that size. "cover" scales it until it fills the size, and takes the
             centre. "pad" scales it to fit, and centres it on zeros. "stretch" distorts it.
         resample: The filter for resizing. "nearest" makes no new values, as a class mask needs.
         format: How arrays and Pillow images are written. Encoded bytes are written unchanged.
+            PNG holds uint8 and uint16, and TIFF also int32, float32 and CMYK. An array that `mode`
+            or `format` would not give back, apart from JPEG's compression, is refused.
         max_bytes: The limit on the size of a decoded image, before any resizing.
 
     Attributes:

@@ -20,6 +20,8 @@ KIND_DTYPES: dict[int, Any] = {NO_KIND: np.float64, BYTES: object, FLOAT: np.flo
 class BytesList(list[bytes]):
     """A feature that holds bytes. Unlike a plain list, it keeps that kind when it is empty.
 
+    Only its first values are printed: `list(value)` shows all of them.
+
     Example:
         tfr.encode({"names": tfr.BytesList()})  # an empty bytes list
     """
