@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 import sys
 from typing import Any
 
+from tfrecord_lite._wording import shell_word
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import check_expanded_glob
 
@@ -28,7 +28,8 @@ def as_flag(name: str, value: object) -> str:
         return f"--no{flag[1:]}"
     if value is ... or value is True or name == "on_corrupt":
         return flag
-    return f"{flag} {shlex.quote(str(value))}"
+    word = shell_word(str(value))
+    return f"{flag} {word}" if word else f"{flag} (its value is {value!r}: quote it for your shell)"
 
 
 def add_sources(
@@ -65,8 +66,8 @@ def add_where(parser: argparse.ArgumentParser) -> None:
         "--where",
         action="append",
         metavar="CONDITION",
-        help="keep the records that match, as in 'label = 3', 'name in cat,dog', 'file ~ ^val' "
-        "or 'len(tokens) > 10'; !=, 'not in' and !~ negate; repeat it for conditions that "
+        help='keep the records that match, as in "label = 3", "name in cat,dog", "file ~ ^val" '
+        'or "len(tokens) > 10"; !=, "not in" and !~ negate; repeat it for conditions that '
         "must all hold",
     )
 

@@ -1,10 +1,9 @@
-"""The `fix` commands that `check` and the gallery show, quoted for pasting into a POSIX shell."""
+"""The `fix` commands that `check` and the gallery show."""
 
 from __future__ import annotations
 
 import glob
 import os
-import shlex
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
+from tfrecord_lite._wording import shell_command
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
@@ -135,7 +135,7 @@ class FixCommands:
                     return None
                 pair = f"{old}={new}"
                 words += [f"--rename={pair}"] if old.startswith("-") else ["--rename", pair]
-        return " ".join(map(_quote, [*words, *self._reading]))
+        return shell_command([*words, *self._reading])
 
 
 def _sources(files: Sequence[str]) -> list[str]:
@@ -159,16 +159,3 @@ def _sources(files: Sequence[str]) -> list[str]:
 
 def _as_argument(path: str) -> str:
     return f"./{path}" if path.startswith("-") else path
-
-
-def _quote(word: str) -> str:
-    if word.isprintable():
-        return shlex.quote(word)
-    # In $'...' the shell turns escapes into bytes, so no control character reaches the terminal.
-    escaped = (
-        character
-        if character.isprintable() and character not in "'\\"
-        else "".join(f"\\x{byte:02x}" for byte in os.fsencode(character))
-        for character in word
-    )
-    return f"$'{''.join(escaped)}'"
