@@ -73,7 +73,9 @@ def read_records(
 ) -> Iterator[bytes]:
     """Read each record's payload as bytes, whatever it holds.
 
-    Both checksums of every record are verified.
+    Both checksums of every record are verified. Threads may read ahead, and end with the iterator.
+    After a fork, parent and child can both continue it, and each gets all the remaining records.
+    The child gets an `OSError` instead on a pipe or an open stream, or if a file has grown.
 
     Args:
         source: A path, glob, folder, `name@10`, URL or binary stream, or a list of these.

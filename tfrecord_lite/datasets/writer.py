@@ -106,6 +106,7 @@ class Writer:
         compression: `None`, `"gzip"` or `"zlib"`. `"auto"` chooses by the suffix `.gz` or `.zlib`.
         shards: Assign the records round-robin to this many files, `path-00000-of-00010` and so on.
         max_shard_bytes: Instead, start a new shard before one exceeds this size, uncompressed.
+            Any old shards of `path` are then refused, since the new total is not known yet.
         append: Add to the end of one local plain or gzip file, after verifying it.
         storage_options: Settings for the file system of a URL, such as credentials.
 
