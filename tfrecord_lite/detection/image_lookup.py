@@ -16,6 +16,7 @@ from urllib.parse import unquote, unquote_plus
 
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.folders import files_under
+from tfrecord_lite.storage.paths import expand_home
 
 # Includes formats that cannot be stored, so that they are reported rather than overlooked.
 IMAGE_SUFFIXES = (
@@ -126,7 +127,7 @@ class ImageFolder(ImageSearch):
     """Finds the images of records that hold no pixels."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        super().__init__(Path(folder).expanduser().absolute(), depth=_MAX_PATH_PARTS)
+        super().__init__(Path(expand_home(os.fspath(folder))).absolute(), depth=_MAX_PATH_PARTS)
         if not self.top.is_dir():
             raise FileNotFoundError(
                 f"{argument('images')} must be a folder, and {os.fspath(folder)!r} is not one"

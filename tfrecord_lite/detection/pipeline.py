@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import math
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -157,9 +158,8 @@ class PipelineInput:
             ValueError: The weights do not match the paths.
         """
         files_by_path = [self._files_for(path) for path in self._input_paths]
-        maker = SampleMaker(
-            self.label_map, files=[file for files in files_by_path for file in files]
-        )
+        all_files = [file for files in files_by_path for file in files]
+        maker = SampleMaker(self.label_map, files=all_files)
         seed, epoch = check_int("seed", seed), check_int("epoch", epoch, 0)
         options = ReadOptions(compression, on_corrupt, max_record_bytes, shard=shard)
 
@@ -177,7 +177,7 @@ class PipelineInput:
             return RecordReader(files, ordered).records()
 
         if self.weights is None:
-            records = stream([file for files in files_by_path for file in files], 1, seed)
+            records = stream(all_files, 1, seed)
         elif problem := self._weights_problem():
             raise ValueError(f"{self._config}: {problem}")
         else:
@@ -219,7 +219,7 @@ class PipelineInput:
     def _look_up(self, key: str, path: str, load: Callable[[str], _Loaded]) -> _Loaded:
         """Load `path`, which is the value of `key`, from the first root that has it."""
         is_relative = "://" not in path and not os.path.isabs(path) and not path.startswith("~")
-        candidates = [os.path.join(root, path) for root in self._roots] if is_relative else [path]
+        candidates = [_joined(root, path) for root in (self._roots if is_relative else [""])]
         placeholder = _PLACEHOLDER.search(path)
         if placeholder and "://" in path:
             # Send no request to a bucket whose name has not been filled in.
@@ -342,6 +342,12 @@ def parse_pipeline(
         [make_input(each, "eval_input_reader") for each in config.eval_input_reader],
         backslashed,
     )
+
+
+def _joined(root: str, path: str) -> str:
+    """A config's `path` from `root`, with forward slashes in a URL and the system's otherwise."""
+    joined = posixpath.join(root, path) if is_url(root) else os.path.join(root, path)
+    return joined if "://" in joined else joined.replace("/", os.sep)
 
 
 def _derive_seed(*parts: object) -> int:

@@ -18,7 +18,7 @@ from tfrecord_lite.detection.classes import map_for_labels_of
 from tfrecord_lite.detection.image_lookup import ImageFolder
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import Fault, parse_sample
-from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.samples import Sample, box_groups
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import decode, decoder_for
 from tfrecord_lite.framing.blocks import Block
@@ -142,11 +142,10 @@ class SampleMaker:
         """Add to a parsed sample its location, the label map's classes and the folder's image."""
         sample.path, sample.index, sample.label_map = path, index, self.label_map
         label_map = map_for_labels_of(sample, self.label_map)
-        for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
-            if boxes is not None:
-                boxes._place = {"path": path, "index": index, "key": group.prefix + keys.MASK}
-                if label_map is not None:
-                    boxes._fill_classes(label_map)
+        for group, boxes in box_groups(sample):
+            boxes._place = {"path": path, "index": index, "key": group.prefix + keys.MASK}
+            if label_map is not None:
+                boxes._fill_classes(label_map)
         if sample.encoded is None and self._folder is not None:
             stored_size = sample.width, sample.height
             sample.image = self._folder.find(sample.filename, sample.source_id)

@@ -98,7 +98,7 @@ class Sample:
         self.truth = Boxes() if truth is None else truth
         self.predictions = predictions
         self.filename = filename
-        if image is not None and not filename and isinstance(image, str | os.PathLike):
+        if not filename and isinstance(image, str | os.PathLike):
             self.filename = os.path.basename(image)
         self.source_id = source_id
         self.features = dict(features or {})
@@ -247,6 +247,12 @@ class Sample:
         if image_header(data) is None:
             raise DecodeError(why_not_an_image(data, self.width, self.height))
         return decode_image(data)
+
+
+def box_groups(sample: Sample) -> list[tuple[keys.Group, Boxes]]:
+    """The true boxes, and the predicted ones if there are any, each with the group of its keys."""
+    groups = (keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)
+    return [(group, boxes) for group, boxes in groups if boxes is not None]
 
 
 def size_of(sample: Sample) -> tuple[int, int] | None:

@@ -16,11 +16,11 @@ from tfrecord_lite.datasets.writer import Writer
 from tfrecord_lite.detection import keys, parse
 from tfrecord_lite.detection.box_formats import from_xyxyn
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, UNKNOWN_NAME, Boxes
-from tfrecord_lite.detection.classes import counted_from_one, map_for_labels_of
+from tfrecord_lite.detection.classes import box_classes, counted_from_one, map_for_labels_of
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.masks import mask_size
 from tfrecord_lite.detection.parse import parse_sample
-from tfrecord_lite.detection.samples import Sample, image_size, size_of
+from tfrecord_lite.detection.samples import Sample, box_groups, image_size, size_of
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.features.encoding.packing import pack_inferred
@@ -103,25 +103,26 @@ def _refuse_masks_of_another_image(sample: Sample) -> None:
         return
     class_masks = parse.values_under(sample.features, keys.CLASS_MASK, BYTES) if stored else []
     layers = {keys.CLASS_MASK: object_array(class_masks)}
-    for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
+    for group, boxes in box_groups(sample):
+        masks = boxes._stored_masks if boxes._masks is None else boxes._masks
         # Only boxes that were read have a place. A wholly new sample is stored as it is given.
-        if boxes is not None and (stored or boxes._place):
-            masks = boxes._stored_masks if boxes._masks is None else boxes._masks
-            if masks is not None:
-                layers[group.prefix + keys.MASK] = masks
+        if masks is not None and (stored or boxes._place):
+            layers[group.prefix + keys.MASK] = masks
     for key, masks in layers.items():
-        if (found := mask_size(masks)) is None or found == size:
-            continue
-        # A record that was stored like this is copied as it is.
-        old = None if stored is None else parse_sample(stored)[0]
-        if old is None or size != (
-            image_size(old.encoded) if old.encoded else size_of(old) or size
-        ):
+        if (found := mask_size(masks)) and found != size and not _was_stored_at(sample, size):
             raise EncodeError(
                 f"the masks are {found[0]}x{found[1]}, but the new image is {size[0]}x{size[1]}. "
                 "Use Sample.resize, which changes both, or assign masks of the new size.",
                 key=key,
             )
+
+
+def _was_stored_at(sample: Sample, size: tuple[int, int]) -> bool:
+    """A record that was stored with masks of another size than its image is copied as it is."""
+    if sample._stored is None:
+        return False
+    old = parse_sample(sample._stored)[0]
+    return size == (image_size(old.encoded) if old.encoded else size_of(old) or size)
 
 
 def features_of(sample: Sample, label_map: LabelMap | None = None) -> dict[str, Any]:
@@ -150,11 +151,10 @@ def features_in_stored_layout(sample: Sample) -> dict[str, Any]:
         features[keys.FORMAT] = stored[keys.FORMAT]
     kept = {*stored, *sample.features}
     aliased = parse.aliases_in(stored).values()
-    for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
-        if boxes is not None:
-            _remove_keypoint_padding(features, group, boxes)
-            if len(boxes) and group.prefix + group.label not in aliased:
-                kept.add(group.prefix + group.label)
+    for group, boxes in box_groups(sample):
+        _remove_keypoint_padding(features, group, boxes)
+        if len(boxes) and group.prefix + group.label not in aliased:
+            kept.add(group.prefix + group.label)
     return {key: value for key, value in features.items() if key in kept}
 
 
@@ -186,48 +186,47 @@ def _values(sample: Sample, label_map: LabelMap | None) -> dict[str, Any]:
         values[keys.ENCODED] = sample.encoded
         values[keys.FORMAT] = sample.format or ""
         values[keys.SHA256] = hashlib.sha256(sample.encoded).hexdigest()
-    for group, boxes in ((keys.TRUTH, sample.truth), (keys.PREDICTIONS, sample.predictions)):
-        if boxes is not None:
-            # Attributes may have been assigned since the boxes were made.
-            checked = copy.copy(boxes)
-            checked._validate()
-            is_strict = sample._stored is None and label_map is not None
-            _complete_classes(checked, group, label_map, is_strict=is_strict)
-            lists = _lists(checked, group)
-            values.update({group.prefix + name: value for name, value in lists.items()})
+    for group, boxes in box_groups(sample):
+        # Attributes may have been assigned since the boxes were made.
+        checked = copy.copy(boxes)
+        checked._validate()
+        _complete_classes(checked, group, label_map, is_new=sample._stored is None)
+        values |= {group.prefix + name: value for name, value in _lists(checked, group).items()}
     return values
 
 
 def _complete_classes(
-    boxes: Boxes, group: keys.Group, label_map: LabelMap | None, *, is_strict: bool
+    boxes: Boxes, group: keys.Group, label_map: LabelMap | None, *, is_new: bool
 ) -> None:
     """Fill in the labels or the names, unless the label map lacks one of the classes."""
     # A list that was filled in on reading is out of date if the other one has changed since.
     read_with = boxes._clear_filled_classes()
-    label_map = read_with if label_map is None else label_map
+    if label_map is None:
+        label_map = read_with
+    elif is_new:
+        _refuse_unknown(boxes, group, label_map)
     filled = None if label_map is None else boxes._fill_classes(label_map)
-    if filled and label_map is not None and boxes.labels is not None and boxes.names is not None:
-        if is_strict and filled == "labels":
-            _refuse_unknown(boxes.names, label_map, group.prefix + group.text)
-        elif is_strict:
-            _refuse_unknown(boxes.labels.tolist(), label_map, group.prefix + group.label)
-        if filled == "labels" and UNKNOWN_LABEL in boxes.labels:
-            boxes.labels = None
-        elif filled == "names" and UNKNOWN_NAME in boxes.names:
-            boxes.names = None
+    if filled == "labels" and boxes.labels is not None and UNKNOWN_LABEL in boxes.labels:
+        boxes.labels = None
+    elif filled == "names" and UNKNOWN_NAME in (boxes.names or ()):
+        boxes.names = None
     # The Object Detection API stores no text with its predictions.
     if group is keys.PREDICTIONS and (filled == "names" or not len(boxes)):
         boxes.names = None
 
 
-def _refuse_unknown(stored: Iterable[str | int], label_map: LabelMap, key: str) -> None:
-    for each in stored:
-        if isinstance(each, int) and each not in label_map:
-            raise EncodeError(f"the label map has no id {each}. Add it, or drop the box.", key=key)
-        if isinstance(each, str) and label_map.id_of(each) is None:
-            near = label_map._nearest_name(each)
-            hint = f"Did you mean {near!r}?" if near else "Add it, or drop the box."
-            raise EncodeError(f"the label map has no class {each!r}. {hint}", key=key)
+def _refuse_unknown(boxes: Boxes, group: keys.Group, label_map: LabelMap) -> None:
+    """Labels and names that are both given are stored as they are."""
+    advice = "Add it, or drop the box."
+    for name, label in box_classes(boxes):
+        if boxes.names is None and label is not None and label not in label_map:
+            problem = f"the label map has no id {label}. {advice}"
+            raise EncodeError(problem, key=group.prefix + group.label)
+        if boxes.names and label is None and label_map.id_of(name) is None:
+            near = label_map._nearest_name(name)
+            hint = f"Did you mean {near!r}?" if near else advice
+            problem = f"the label map has no class {name!r}. {hint}"
+            raise EncodeError(problem, key=group.prefix + group.text)
 
 
 def _lists(boxes: Boxes, group: keys.Group) -> dict[str, Any]:
