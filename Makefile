@@ -5,7 +5,8 @@ PYTHON_OLDEST ?= python3.10
 # Compiling every module anew for each command would slow the tests and falsify the import time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-extras test-tensorflow test-oldest test-oldest-extras lint docs protos benchmark fuzz
+.PHONY: demo test test-extras test-tensorflow test-oldest test-oldest-extras test-windows \
+	test-windows-files lint docs protos benchmark fuzz
 
 demo: .venvs/test/ready
 	.venvs/test/bin/python examples/demo.py demo-output
@@ -24,6 +25,16 @@ test-oldest: .venvs/oldest/ready
 
 test-oldest-extras: .venvs/oldest-extras/ready
 	.venvs/oldest-extras/bin/pytest -q -m "extras and not newest"
+
+# The tests that touch files, paths, processes and the console.
+WINDOWS_FILE_TESTS = tests/cli tests/storage/test_atomic.py
+WINDOWS_PYTEST = tests/wine.sh python -m pytest -q
+
+test-windows-files: .venvs/windows/ready
+	$(WINDOWS_PYTEST) -m "not tensorflow" $(WINDOWS_FILE_TESTS)
+
+test-windows: test-windows-files
+	$(WINDOWS_PYTEST) -m "not extras and not tensorflow" $(addprefix --ignore=,$(WINDOWS_FILE_TESTS))
 
 docs: .venvs/extras/ready
 	.venvs/extras/bin/python docs/make_api.py
@@ -57,4 +68,21 @@ CONDA = micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel cond
 .venvs/%/ready: requirements/%.txt requirements/test.txt pyproject.toml
 	$(CREATE)
 	$(@D)/bin/pip install --quiet --requirement $< $(if $(filter protoc tfrecord torchvision,$*),,--editable .)
+	touch $@
+
+# Wine 8 lacks a function that Python 3.12 calls in `platform`.
+WINDOWS_PYTHON_VERSION = 3.11
+# micromamba puts pure Python packages where Linux has them, and Wine would confuse lib with Lib.
+.venvs/windows/ready: requirements/windows.txt requirements/test.txt pyproject.toml
+	@command -v wine >/dev/null || { echo "Install Wine. On Debian: apt-get install wine wine64"; exit 1; }
+	@command -v micromamba >/dev/null || { echo "Install micromamba, to fetch Python for Windows."; exit 1; }
+	rm -rf $(@D)
+	CONDA_OVERRIDE_WIN=10 micromamba create --yes --quiet --prefix $(abspath $(@D))/python \
+		--platform win-64 --override-channels --channel conda-forge python=$(WINDOWS_PYTHON_VERSION)
+	rm -rf $(@D)/python/lib
+	$(PYTHON) -m pip install --quiet --platform win_amd64 --python-version $(WINDOWS_PYTHON_VERSION) \
+		--only-binary=:all: --no-compile --target $(@D)/python/Lib/site-packages --requirement $<
+	tests/wine.sh winecfg -v win10
+	tests/wine.sh python -m pip --isolated install --quiet --no-index --no-deps --no-build-isolation \
+		--no-warn-script-location --editable .
 	touch $@

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Runs a Windows program in the environment of `make test-windows`, such as:
+#     tests/wine.sh python -m pytest tests/cli
+set -euo pipefail
+environment="$(cd "$(dirname "$0")/.." && pwd)/.venvs/windows"
+
+export LC_ALL=C.UTF-8 WINEDEBUG=-all WINEPREFIX="$environment/wine" WINEPATH="Z:$environment/python"
+# Wine must not fetch Mono or Gecko, add menu entries or open a debugger. Its own C library lacks
+# functions that NumPy 2 calls, so it uses Microsoft's, which comes with Python.
+export WINEDLLOVERRIDES="mscoree,mshtml,winemenubuilder.exe,winedbg.exe=;ucrtbase=n,b"
+if [ -n "${TFRECORD_LITE_CORPUS:-}" ]; then
+    TFRECORD_LITE_CORPUS="Z:$(realpath "$TFRECORD_LITE_CORPUS")"
+fi
+
+# Python does not start under Wine if one of its standard streams is a Linux file.
+true | wine "$@" 2>&1 | cat
