@@ -14,8 +14,8 @@ demo: .venvs/test/ready
 test: .venvs/test/ready
 	.venvs/test/bin/pytest -q -m "not extras and not tensorflow"
 
-test-extras: .venvs/extras/ready
-	.venvs/extras/bin/pytest -q -m extras
+test-extras: .venvs/extras/ready .venvs/powershell/bin/pwsh
+	PWSH=$(abspath .venvs/powershell/bin/pwsh) .venvs/extras/bin/pytest -q -m extras
 
 test-tensorflow: .venvs/tensorflow/ready
 	.venvs/tensorflow/bin/pytest -q -m tensorflow
@@ -69,6 +69,10 @@ CONDA = micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel cond
 	$(CREATE)
 	$(@D)/bin/pip install --quiet --requirement $< $(if $(filter protoc tfrecord torchvision,$*),,--editable .)
 	touch $@
+
+# The commands that we print are tried in PowerShell too.
+.venvs/powershell/bin/pwsh:
+	micromamba create --yes --quiet --prefix $(abspath .venvs/powershell) --channel conda-forge powershell
 
 # Wine 8 lacks a function that Python 3.12 calls in `platform`.
 WINDOWS_PYTHON_VERSION = 3.11

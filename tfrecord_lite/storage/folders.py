@@ -151,8 +151,8 @@ def record_files_in(store: Store, folder: str) -> list[RecordFile] | None:
     files, below = without_companions(store, listed), _record_files_below(store, folder)
     if files:
         # Beside record files, a subfolder often holds something else, such as the source images.
-        checked = zip(below, store.each(_may_hold_records, below), strict=True)
-        below = [file for file, may_hold_records in checked if may_hold_records]
+        checked = zip(below, store.each(may_hold_records, below), strict=True)
+        below = [file for file, may_hold in checked if may_hold]
     if not files and not below:
         raise NoRecordFilesError(
             f"the folder {folder!r} holds no record files",
@@ -171,7 +171,8 @@ def without_companions(store: Store, files: list[RecordFile]) -> list[RecordFile
     return _sorted([file for file, is_companion in checked if not is_companion])
 
 
-def _may_hold_records(file: RecordFile) -> bool:
+def may_hold_records(file: RecordFile) -> bool:
+    """By its name, or else by its first bytes."""
     name = os.path.basename(file.name).lower()
     if name.endswith(_MEDIA_SUFFIXES) or not file.is_repeatable:
         return False

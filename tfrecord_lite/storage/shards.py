@@ -7,7 +7,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from fnmatch import fnmatch
 
 from tfrecord_lite._wording import location
 from tfrecord_lite.errors import CorruptRecordError
@@ -69,6 +69,9 @@ def pattern_for_copy(name: str) -> str:
 
 def check_no_gaps(names: Iterable[str], pattern: str = "*") -> None:
     """Raise `FileNotFoundError` if a `-of-N` set lacks a shard whose file name fits `pattern`."""
+    # A pattern such as "train-[0-9]*" chooses shards by number, so it takes those that exist.
+    if re.search(r"\[\d", pattern):
+        return
     sets: dict[tuple[str, str, str], dict[int, str]] = {}
     in_any_folder: dict[tuple[str, str, str], list[int]] = {}
     for match in filter(None, map(_SHARD.fullmatch, names)):
@@ -86,7 +89,7 @@ def check_no_gaps(names: Iterable[str], pattern: str = "*") -> None:
         width = len(min(numbers.values(), key=len))
         for number in range(first, first + min(total, len(numbers) + MAX_SHARDS)):
             name = f"{base}-{number:0{width}d}-of-{total_text}{suffix}"
-            if number not in numbers and fnmatchcase(os.path.basename(name), pattern):
+            if number not in numbers and fnmatch(os.path.basename(name), pattern):
                 raise FileNotFoundError(
                     f"{name} is missing: only {len(numbers)} of {total} shards are there. "
                     + advice_on_gap(base, total_text, suffix)

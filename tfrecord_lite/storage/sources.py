@@ -21,7 +21,7 @@ from tfrecord_lite.storage.folders import (
     without_companions,
 )
 from tfrecord_lite.storage.mixed_folders import refuse_copies, refuse_several_splits
-from tfrecord_lite.storage.paths import OutputPath, is_opened_by_fsspec, resolve_path
+from tfrecord_lite.storage.paths import Location, OutputPath, is_opened_by_fsspec, resolve_path
 from tfrecord_lite.storage.shards import (
     MARKER_TEXT,
     MAX_SHARDS,
@@ -88,6 +88,10 @@ def find_files(
                 refuse_several_splits(folder, paths)
     _warn_of_duplicates(entries)
     return [file for entry in entries for file in entry.files]
+
+
+def store_and_name(path: str | Location) -> tuple[Store, str]:
+    return (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
 
 
 def check_expanded_glob(names: list[str]) -> None:
@@ -163,8 +167,7 @@ def _find_entries(source: Source, storage_options: StorageOptions) -> list[_Foun
         return [_Found([source])]
     if isinstance(source, str | os.PathLike) or is_opened_by_fsspec(source):
         path = resolve_path(source, storage_options)  # type: ignore[arg-type]
-        store, name = (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
-        return [_find(store, name)]
+        return [_find(*store_and_name(path))]
     if isinstance(source, io.TextIOBase):
         raise TypeError("the stream is in text mode: open it with 'rb'")
     if hasattr(source, "read"):
@@ -201,9 +204,7 @@ def _find(store: Store, name: str) -> _Found:
     if (match := _SHARD_SET.fullmatch(name)) and 0 < int(match[2]) <= MAX_SHARDS:
         return _Found(_shard_set(store, match[1], int(match[2]), match[3] or ""), store)
     if files := without_companions(store, store.glob(name)):
-        # A pattern such as "train-[0-9]*" chooses shards by number, so it takes those that exist.
-        if not re.search(r"\[\d", pattern := os.path.basename(name)):
-            _check_no_gaps(store, [file.name for file in files], pattern)
+        _check_no_gaps(store, [file.name for file in files], os.path.basename(name))
         return _Found(files, store)
     if any(character in name for character in "*?["):
         raise NoRecordFilesError(f"no record file matches {name!r}")
