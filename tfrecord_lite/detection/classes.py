@@ -142,13 +142,22 @@ def box_classes(boxes: Boxes) -> list[StoredClass]:
     return list(zip(boxes.names or [""] * len(boxes), labels, strict=True))
 
 
+def class_key(text: str, label: int | None) -> ClassKey:
+    return text or (NO_CLASS if label is None else label)
+
+
 def class_keys(boxes: Boxes) -> Sequence[ClassKey]:
     """The text of each box, or else its id. Empty if the boxes have neither list."""
     if not boxes.names:
         return [] if boxes.labels is None else boxes.labels.tolist()
     if all(boxes.names):
         return boxes.names
-    return [text or (NO_CLASS if label is None else label) for text, label in box_classes(boxes)]
+    return [class_key(text, label) for text, label in box_classes(boxes)]
+
+
+def classes_of(boxes: Boxes) -> Sequence[ClassKey]:
+    """`class_keys`, with one for each box in any case."""
+    return class_keys(boxes) or [NO_CLASS] * len(boxes)
 
 
 class ClassNames:

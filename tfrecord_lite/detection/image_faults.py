@@ -56,10 +56,10 @@ def why_not_an_image(data: bytes, width: int | None = None, height: int | None =
     return f"the {len(data):,} bytes are not an image file: {found}. {_STORE_THE_FILE}"
 
 
-def why_rejected(data: bytes, *, decode: bool = False) -> str | None:
+def why_rejected(data: bytes) -> str | None:
     """Why `check` reports this encoded image as an error, or None."""
     header = image_header(data)
-    return why_undecodable(data, header, decode=decode) or why_unsupported(data, header)
+    return why_undecodable(data, header) or why_unsupported(data, header)
 
 
 def why_undecodable(data: bytes, header: ImageHeader | None, *, decode: bool = False) -> str | None:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite._threads import prefetch_map, usable_cores
+from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite.datasets.read_options import ReadOptions, with_final_error
 from tfrecord_lite.datasets.reader import RecordReader, each_record
 from tfrecord_lite.detection.box_formats import BoxFormats
@@ -27,12 +27,7 @@ from tfrecord_lite.detection.checks.records import Checker, Inspection
 from tfrecord_lite.detection.checks.splits import SplitClasses
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import parse_sample
-from tfrecord_lite.detection.pipeline import (
-    Pipeline,
-    PipelineInput,
-    UnmatchedPathError,
-    parse_pipeline,
-)
+from tfrecord_lite.detection.pipeline import Pipeline, UnmatchedPathError, parse_pipeline
 from tfrecord_lite.detection.reading import each_decoded, parts_of
 from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
 from tfrecord_lite.detection.suggested_fixes import FixCommands
@@ -49,8 +44,8 @@ from tfrecord_lite.storage.urls import StorageOptions
 
 _MAX_THREADS = 8
 
-# A record's file, its index and its features.
-_Decoded: TypeAlias = tuple[str, int, Mapping[str, Any]]
+# A record's features or else its payload, its file and its index.
+_Record: TypeAlias = tuple[Mapping[str, Any] | bytes, str, int]
 
 
 def check(
@@ -145,10 +140,7 @@ class CheckRun:
     def _check_source(self, source: SampleSource, label_map: LabelMap | None) -> Iterator[Finding]:
         unfinished: list[UnfinishedWriteError] = []
         files, own_map, _ = find_samples(
-            source,
-            self._options.storage_options,
-            on_unfinished=unfinished.append,
-            inspecting=True,
+            source, self._options.storage_options, on_unfinished=unfinished.append, inspecting=True
         )
         yield from map(damage_finding, unfinished)
         checker = self._new_checker(own_map if label_map is None else label_map)
@@ -171,17 +163,12 @@ class CheckRun:
                 first_map = first_map or label_map
                 yield from configs.check_num_classes(pipeline, label_map)
                 yield from configs.check_maps_agree(first_map, label_map)
-            yield from self._check_input(pipeline, reader, label_map)
-
-    def _check_input(
-        self, pipeline: Pipeline, reader: PipelineInput, label_map: LabelMap | None
-    ) -> Iterator[Finding]:
-        files = yield from configs.check_input_paths(pipeline, reader)
-        is_training = reader is pipeline.train
-        checker = self._new_checker(label_map, num_classes=pipeline.num_classes)
-        splits = [TRAIN if is_training else "eval"] * len(files)
-        yield from self._check_files(files, splits, checker, must_be_uncompressed=True)
-        yield from checker.finish(reader, complete=is_training)
+            files = yield from configs.check_input_paths(pipeline, reader)
+            is_training = reader is pipeline.train
+            checker = self._new_checker(label_map, num_classes=pipeline.num_classes)
+            splits = [TRAIN if is_training else "eval"] * len(files)
+            yield from self._check_files(files, splits, checker, must_be_uncompressed=True)
+            yield from checker.finish(reader, complete=is_training)
 
     def _check_files(
         self,
@@ -193,11 +180,12 @@ class CheckRun:
     ) -> Iterator[Finding]:
         formats = BoxFormats(files)
 
-        def inspect(item: _Decoded | Inspection | Finding) -> Inspection | Finding:
-            if isinstance(item, (Inspection, Finding)):
+        def inspect(item: _Record | Finding) -> Inspection | Finding:
+            if isinstance(item, Finding):
                 return item
-            path, index, features = item
+            record, path, index = item
             try:
+                features = decode(record) if isinstance(record, bytes) else record
                 box_format = formats.of(path, features)
             except DecodeError as error:
                 subject = Subject(path, index)
@@ -206,7 +194,7 @@ class CheckRun:
 
         if checker.label_map is not None:
             self.label_maps.append(checker.label_map)
-        threads = min(usable_cores(), _MAX_THREADS) if self._decode else 0
+        threads = _MAX_THREADS if self._decode else 0
         split_of: dict[str | None, str | None]
         split_of = {file.name: split for file, split in zip(files, splits, strict=True)}
         empty = []
@@ -239,7 +227,7 @@ class CheckRun:
             severity = None if len(empty) == len(parts_of(files)) else WARNING
             yield Subject(file.name).finding("no-records", "it holds no records", severity=severity)
 
-    def _contents(self, files: list[RecordFile]) -> Iterator[_Decoded | Inspection | Finding]:
+    def _contents(self, files: list[RecordFile]) -> Iterator[_Record | Finding]:
         for event in with_final_error(RecordReader(files, self._options).events()):
             if isinstance(event, Block):
                 yield from _records(event)
@@ -254,16 +242,11 @@ class CheckRun:
                 yield Subject(event.path, event.index).finding("unreadable-record", problem)
 
 
-def _records(block: Block) -> Iterator[_Decoded | Inspection]:
-    """From the first record that fails to decode, each is decoded alone, to report them all."""
+def _records(block: Block) -> Iterator[_Record]:
+    """From the first record that fails to decode, each is left as a payload, to report them all."""
     done = 0
     with suppress(DecodeError):
-        for features, path, index in each_decoded([block]):
-            yield path, index, features
+        for record in each_decoded([block]):
+            yield record
             done += 1
-    for payload, path, index in each_record([block[done:]]):
-        try:
-            yield path, index, decode(payload)
-        except DecodeError as error:
-            subject = Subject(path, index)
-            yield Inspection(subject, [subject.finding("unreadable-record", str(error))])
+    yield from each_record([block[done:]])

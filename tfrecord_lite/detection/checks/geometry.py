@@ -7,15 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
+from tfrecord_lite.detection.box_faults import MAX_OVERHANG, first_in_pixels, repeats
 from tfrecord_lite.detection.boxes import Boxes, is_in_pixels
 from tfrecord_lite.detection.checks.findings import NOTE, WARNING, Finding, Subject
-from tfrecord_lite.detection.classes import class_keys
+from tfrecord_lite.features.images.placement import Size
 
 _ROUNDING_ERROR = 1e-5
-# TensorFlow's own range check fails beyond this.
-MAX_OVERHANG = 0.1
 _TINY_PIXELS, _TINY_FRACTION = 4, 0.03
 _TINY_FRACTION_WITHOUT_SIZE = 0.002
 # Careless labelling leaves a box this far out, which says nothing about the axes.
@@ -23,41 +20,18 @@ _EDGE_WITH_MARGIN = 1.02
 _IN_PIXELS = "looks like pixels, not fractions of the image from 0 to 1"
 _DROP = {"drop_bad_boxes": True}
 
-Size = tuple[int, int]
-
-
-def first_in_pixels(boxes: Boxes) -> list[float] | None:
-    """The corners of the first box that is in pixels and not in fractions of the image."""
-    if not np.count_nonzero(boxes.xyxyn > 1):
-        return None
-    large = boxes.xyxyn[(boxes.xyxyn > 1).any(axis=1)]
-    return next(filter(is_in_pixels, large.tolist()), None)
-
 
 def check_boxes(subject: Subject, boxes: Boxes, size: Size | None) -> Iterator[Finding]:
-    rows = [*map(tuple, boxes.xyxyn.tolist())]
-    has_repeats = len(set(rows)) < len(rows)
-    classes = (class_keys(boxes) or [""] * len(rows)) if has_repeats else []
-    first_at: dict[tuple[float, ...], int] = {}
-    first_of_class: dict[tuple[object, ...], int] = {}
-    for box, corners in enumerate(rows):
+    for box, corners in enumerate(boxes.xyxyn.tolist()):
         for code, problem, severity in _faults(corners, size):
-            yield subject.finding(
-                code,
-                f"{_shown(corners)} {problem}",
-                box=box,
-                severity=severity,
-                fix_options=_fix_options(code, corners, size),
-            )
-        if not has_repeats:
-            continue
-        same_class = first_of_class.setdefault((*corners, classes[box]), box)
-        same_corners = first_at.setdefault(corners, box)
-        if same_class != box:
-            problem = f"it repeats box {same_class}"
+            problem, options = f"{_shown(corners)} {problem}", _fix_options(code, corners, size)
+            yield subject.finding(code, problem, box=box, severity=severity, fix_options=options)
+    for box, earlier, is_same_class in repeats(boxes):
+        if is_same_class:
+            problem = f"it repeats box {earlier}"
             yield subject.finding("box-duplicate", problem, box=box, fix_options=_DROP)
-        elif same_corners != box:
-            problem = f"it has the corners of box {same_corners}, with another class"
+        else:
+            problem = f"it has the corners of box {earlier}, with another class"
             yield subject.finding("box-duplicate", problem, box=box, severity=NOTE)
 
 
@@ -77,7 +51,7 @@ def check_predictions(subject: Subject, boxes: Boxes, size: Size | None) -> Iter
             yield subject.finding("score-out-of-range", problem)
 
 
-def _faults(corners: tuple[float, ...], size: Size | None) -> Iterator[tuple[str, str, str | None]]:
+def _faults(corners: Sequence[float], size: Size | None) -> Iterator[tuple[str, str, str | None]]:
     xmin, ymin, xmax, ymax = corners
     if not (0 <= xmin <= 1 and 0 <= ymin <= 1 and 0 <= xmax <= 1 and 0 <= ymax <= 1):
         if not all(map(math.isfinite, corners)):

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from crc32c import crc32c
-
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotation_hash import annotation_hash
 from tfrecord_lite.detection.checks.findings import ERROR, NOTE, WARNING, Finding, Subject
+from tfrecord_lite.detection.duplicates import annotation_hash, image_digest
 from tfrecord_lite.detection.image_faults import why_undecodable, why_unsupported
 from tfrecord_lite.detection.parse import text_of, values_under
 from tfrecord_lite.detection.samples import Sample
@@ -103,14 +100,6 @@ def _check_mode(subject: Subject, header: ImageHeader) -> Iterator[Finding]:
     elif header.mode in ("L", "P"):
         mode = "has a palette" if header.mode == "P" else "is greyscale"
         yield subject.finding("image-mode", f"the image {mode}, and is read as RGB", severity=NOTE)
-
-
-def image_digest(encoded: bytes) -> bytes:
-    """Equal for identical images, within this process. One is kept per record, so it is short.
-
-    Python's keyed hash and a CRC give 96 bits. SHA-256 can take as long as all the checks together.
-    """
-    return struct.pack("<qI", hash(bytes(encoded)), crc32c(encoded))
 
 
 class Duplicates:

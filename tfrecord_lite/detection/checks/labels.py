@@ -85,15 +85,18 @@ class Labels:
         for box, (text, label) in enumerate(box_classes(boxes)):
             name = text if has_texts else None
             if self._map is None:
-                for code, problem in self._without_map(subject, label, name):
-                    yield subject.finding(code, problem, box=box)
+                if mistake := self._without_map(subject, label, name):
+                    yield subject.finding(*mistake, box=box)
             elif (label, name, self.counts_from_zero) not in self._valid:
-                mistakes = [*self._with_map(self._map, label, name)]
+                by_text = None if name is None else self._map.id_of(name)
+                mistakes = [*self._with_map(self._map, label, name, by_text)]
                 for code, problem, options in mistakes:
                     yield subject.finding(code, problem, box=box, fix_options=options)
                 if not mistakes:
                     self._valid.add((label, name, self.counts_from_zero))
-                self._count(self._map, subject, box, label, name)
+                self._used.add(class_id(text, label, self._map))
+                if label is not None:
+                    self._count_shift(self._map, label, by_text, (subject, box))
             elif label is not None and name is not None:
                 self._shifts[0] += 1
 
@@ -112,10 +115,9 @@ class Labels:
                 yield subject.finding("label-unknown", problem, severity=WARNING)
 
     def _with_map(
-        self, label_map: LabelMap, label: int | None, name: str | None
+        self, label_map: LabelMap, label: int | None, name: str | None, by_text: int | None
     ) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        """Each mistake's code, problem and options for `fix`."""
-        by_text = None if name is None else label_map.id_of(name)
+        """Each mistake's code, problem and options for `fix`. `by_text` is the id of `name`."""
         if name is not None and by_text is None:
             problem, options = f"the label map has no class {shortened(name, 100)}", {}
             if not name:
@@ -144,38 +146,35 @@ class Labels:
 
     def _without_map(
         self, subject: Subject, label: int | None, name: str | None
-    ) -> Iterator[tuple[str, str]]:
+    ) -> tuple[str, str] | None:
         if label is None:
-            return
+            return None
         if label == 0 and not self.counts_from_zero:
-            yield "label-zero", "its label is 0, which selects no class"
-        elif label < 0:
-            yield "label-unknown", f"its label is {label}"
-        elif self._num_classes is not None and label > self._num_classes:
-            yield "num-classes", f"its label is {label}, but num_classes is {self._num_classes}"
-        elif name and (text := name[:100], label) not in self._first_seen:
+            return "label-zero", "its label is 0, which selects no class"
+        if label < 0:
+            return "label-unknown", f"its label is {label}"
+        if self._num_classes is not None and label > self._num_classes:
+            return "num-classes", f"its label is {label}, but num_classes is {self._num_classes}"
+        if name and (text := name[:100], label) not in self._first_seen:
             if earlier := self._names.conflict(text, label):
                 there = f"{earlier[0]!r} has label {earlier[1]} in {self._first_seen[earlier]}"
-                yield "label-text-mismatch", f"{text!r} has label {label} here, but {there}"
-            elif len(self._first_seen) < MAX_CLASSES:
+                return "label-text-mismatch", f"{text!r} has label {label} here, but {there}"
+            if len(self._first_seen) < MAX_CLASSES:
                 self._names.learn([(text, label)])
                 self._first_seen[text, label] = subject
+        return None
 
-    def _count(
-        self, label_map: LabelMap, subject: Subject, box: int, label: int | None, name: str | None
+    def _count_shift(
+        self, label_map: LabelMap, label: int, by_text: int | None, place: tuple[Subject, int]
     ) -> None:
-        by_text = None if name is None else label_map.id_of(name)
-        self._used.add(class_id(name or "", label, label_map))
-        if label is None:
-            return
         if by_text is not None:
             shift = max(-2, min(label - by_text, 2))
             self._shifts[shift] += 1
-            self._first_shift.setdefault(shift, (subject, box))
+            self._first_shift.setdefault(shift, place)
         elif len(self._labels_without_text) < MAX_CLASSES:
             self._labels_without_text.add(label)
             if label not in label_map or label == 0:
-                self._first_shift.setdefault(-1 if label < 1 else 1, (subject, box))
+                self._first_shift.setdefault(-1 if label < 1 else 1, place)
 
     def off_by_one(self) -> Iterator[Finding]:
         ids = {label for label in self._map or () if label or self.counts_from_zero}

@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.box_faults import keypoints_in_pixels
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.findings import WARNING, Finding, Subject
-from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.image_faults import why_undecodable
 from tfrecord_lite.detection.parse import values_under
 from tfrecord_lite.detection.samples import image_size
 from tfrecord_lite.features.images.headers import image_header
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.features.values import BYTES
-
-# A keypoint may lie outside the image, but not by more than the image's own size.
-_MAX_KEYPOINT_COORDINATE = 2
 
 
 def check_masks(
-    subject: Subject, boxes: Boxes, size: Size | None, *, decode: bool
+    subject: Subject, boxes: Boxes, features: Mapping[str, Any], size: Size | None, *, decode: bool
 ) -> Iterator[Finding]:
+    for data in values_under(features, keys.CLASS_MASK, BYTES):
+        if data and (fault := _mask_fault(data, size, decode=decode)):
+            yield subject.finding("mask-mismatch", f"the class mask {fault}")
     stored = boxes._stored_masks
     # CVAT writes empty bytes for every object when there are no masks.
     if stored is None or stored.dtype != object or not any(stored):
@@ -40,14 +40,6 @@ def check_masks(
             yield subject.finding("mask-mismatch", f"its mask {fault}", box=box)
 
 
-def check_class_mask(
-    subject: Subject, features: Mapping[str, Any], size: Size | None, *, decode: bool
-) -> Iterator[Finding]:
-    for data in values_under(features, keys.CLASS_MASK, BYTES):
-        if data and (fault := _mask_fault(data, size, decode=decode)):
-            yield subject.finding("mask-mismatch", f"the class mask {fault}")
-
-
 def _mask_fault(data: bytes, size: Size | None, *, decode: bool) -> str | None:
     header = image_header(data)
     # TensorFlow decodes no other format to one channel.
@@ -57,14 +49,6 @@ def _mask_fault(data: bytes, size: Size | None, *, decode: bool) -> str | None:
         return f"is {found[0]}x{found[1]}, not {size[0]}x{size[1]}"
     problem = why_undecodable(data, header, decode=decode)
     return problem and f"cannot be decoded: {problem}"
-
-
-def keypoints_in_pixels(boxes: Boxes) -> Array:
-    """bool `[n, k]`: the labelled keypoints that are too far out to be fractions of the image."""
-    if boxes.keypoints is None:
-        return np.zeros((len(boxes), 0), bool)
-    is_far = np.asarray((np.abs(boxes.keypoints) > _MAX_KEYPOINT_COORDINATE).any(axis=2))
-    return is_far if boxes.visibility is None else is_far & (boxes.visibility != 0)
 
 
 class Keypoints:

@@ -9,25 +9,17 @@ from typing import Any, NamedTuple, TypeAlias
 from tfrecord_lite.detection import keys, parse
 from tfrecord_lite.detection.checks.class_order import ClassRuns
 from tfrecord_lite.detection.checks.findings import Finding, Subject
-from tfrecord_lite.detection.checks.geometry import (
-    Size,
-    SwappedAxes,
-    check_boxes,
-    check_predictions,
-)
+from tfrecord_lite.detection.checks.geometry import SwappedAxes, check_boxes, check_predictions
 from tfrecord_lite.detection.checks.images import Duplicates, check_image
 from tfrecord_lite.detection.checks.labels import Labels, check_label_map
-from tfrecord_lite.detection.checks.masks_and_keypoints import (
-    Keypoints,
-    check_class_mask,
-    check_masks,
-)
+from tfrecord_lite.detection.checks.masks_and_keypoints import Keypoints, check_masks
 from tfrecord_lite.detection.classes import ClassKey, ClassNames, class_keys, with_ids_of_map
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import Fault, image_classes, parse_sample
 from tfrecord_lite.detection.pipeline import PipelineInput
 from tfrecord_lite.detection.samples import Sample, size_of
 from tfrecord_lite.features.images.headers import image_header
+from tfrecord_lite.features.images.placement import Size
 
 Parsed: TypeAlias = tuple[Sample, list[Fault]]
 
@@ -107,10 +99,8 @@ class Checker:
             problem = f"the boxes have no classes: {' and '.join(_CLASS_KEYS)} hold nothing"
             findings.append(subject.finding("list-lengths", problem))
         findings += check_boxes(subject, truth, size)
-        if truth._stored_masks is not None:
-            findings += check_masks(subject, truth, size, decode=self._decode)
-        if keys.CLASS_MASK in features:
-            findings += check_class_mask(subject, features, size, decode=self._decode)
+        if truth._stored_masks is not None or keys.CLASS_MASK in features:
+            findings += check_masks(subject, truth, features, size, decode=self._decode)
         if sample.predictions is not None:
             findings += check_predictions(subject, sample.predictions, size)
         return Inspection(subject, findings, sample, size, is_tfds)

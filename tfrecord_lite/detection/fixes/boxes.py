@@ -5,11 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.detection.boxes import Boxes, is_in_pixels
-from tfrecord_lite.detection.checks.geometry import MAX_OVERHANG, Size
-from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
-from tfrecord_lite.detection.classes import class_keys
+from tfrecord_lite.detection.box_faults import (
+    MAX_OVERHANG,
+    first_in_pixels,
+    has_area,
+    keypoints_in_pixels,
+    repeats,
+)
+from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.resizing import areas_of, set_areas
+from tfrecord_lite.features.images.placement import Size
 
 
 def clip(boxes: Boxes, size: Size | None) -> Array:
@@ -19,7 +24,7 @@ def clip(boxes: Boxes, size: Size | None) -> Array:
     A box that lies wholly outside ends up empty. An area equal to the box's is updated.
     """
     before = boxes.xyxyn
-    can_clip = np.isfinite(before).all(axis=1) & ~rows_in_pixels(boxes)
+    can_clip = np.isfinite(before).all(axis=1) & ~rows_to_normalize(boxes)
     changed: Array = can_clip & ((before < 0) | (before > 1)).any(axis=1)
     boxes.xyxyn = np.where(changed[:, None], before.clip(0, 1), before)
     if changed.any() and (areas := areas_of(boxes)) is not None:
@@ -33,7 +38,7 @@ def clip(boxes: Boxes, size: Size | None) -> Array:
 
 def scale_pixels(boxes: Boxes, x_factor: float, y_factor: float) -> Array:
     """Multiply the corners and keypoints that are in pixels."""
-    corner_rows = rows_in_pixels(boxes)
+    corner_rows = rows_to_normalize(boxes)
     keypoint_rows = np.asarray(keypoints_in_pixels(boxes).any(axis=1))
     _scale(boxes, corner_rows, keypoint_rows, x_factor, y_factor)
     return np.asarray(corner_rows | keypoint_rows)
@@ -50,18 +55,15 @@ def swap_xy(boxes: Boxes) -> Array:
 def swap_divisors(boxes: Boxes, size: Size) -> Array:
     """Correct x that was divided by the height, and y that was divided by the width."""
     width, height = size
-    changed: Array = ~rows_in_pixels(boxes) & (width != height)
+    changed: Array = ~rows_to_normalize(boxes) & (width != height)
     _scale(boxes, changed, changed, height / width, width / height)
     return changed
 
 
 def bad_rows(boxes: Boxes) -> Array:
     """The boxes that are inverted, empty or not finite, or repeat an earlier box of their class."""
-    is_bad: Array = ~(np.isfinite(boxes.xyxyn).all(axis=1) & has_area(boxes))
-    classes = class_keys(boxes) or [""] * len(boxes)
-    first: dict[tuple[object, ...], int] = {}
-    for row, corners in enumerate(boxes.xyxyn.tolist()):
-        is_bad[row] |= first.setdefault((*corners, classes[row]), row) != row
+    is_bad = ~has_area(boxes.xyxyn)
+    is_bad[[box for box, _, is_same_class in repeats(boxes) if is_same_class]] = True
     return is_bad
 
 
@@ -71,15 +73,12 @@ def finite_rows(boxes: Boxes) -> Array:
     return is_finite if boxes.scores is None else is_finite & np.isfinite(boxes.scores)
 
 
-def has_area(boxes: Boxes) -> Array:
-    return np.asarray((boxes.xyxyn[:, 2:] > boxes.xyxyn[:, :2]).all(axis=1))
-
-
-def rows_in_pixels(boxes: Boxes) -> Array:
+def rows_to_normalize(boxes: Boxes) -> Array:
     """The boxes that are too large to be fractions, if at least one is clearly in pixels."""
-    is_large = np.asarray((boxes.xyxyn > 1 + MAX_OVERHANG).any(axis=1))
-    is_large &= np.isfinite(boxes.xyxyn).all(axis=1)
-    return is_large & any(map(is_in_pixels, boxes.xyxyn[is_large].tolist()))
+    if not first_in_pixels(boxes):
+        return np.zeros(len(boxes), bool)
+    is_large = (boxes.xyxyn > 1 + MAX_OVERHANG).any(axis=1)
+    return np.asarray(is_large & np.isfinite(boxes.xyxyn).all(axis=1))
 
 
 def _scale(

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,9 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.box_faults import first_in_pixels, has_area, keypoints_in_pixels
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.findings import Subject
-from tfrecord_lite.detection.checks.geometry import Size
-from tfrecord_lite.detection.checks.masks_and_keypoints import keypoints_in_pixels
 from tfrecord_lite.detection.classes import box_classes, map_for_labels_of
 from tfrecord_lite.detection.fixes import boxes as box_fixes
 from tfrecord_lite.detection.fixes import images as image_fixes
@@ -26,6 +25,7 @@ from tfrecord_lite.detection.fixes.related_keys import (
     cannot_follow,
     follow_size,
     keep_boxes,
+    kept_values,
     refuse_outlines,
 )
 from tfrecord_lite.detection.label_maps import LabelMap
@@ -36,7 +36,7 @@ from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.images.editing import place_encoded
 from tfrecord_lite.features.images.headers import exif_orientation
 from tfrecord_lite.features.images.pixels import place_array
-from tfrecord_lite.features.images.placement import place
+from tfrecord_lite.features.images.placement import Size, place
 from tfrecord_lite.features.values import BYTES, BytesList, object_array
 
 _IMAGE_CONFIDENCE = "image/class/confidence"
@@ -47,7 +47,7 @@ class Outcome:
     """What happened to one record.
 
     Attributes:
-        file_number, subject: Where it was read.
+        subject: Where it was read.
         payload: The record, which is replaced if its sample changes.
         counts: By option, and by the name of a field of `Change`.
         warnings: What the user must be told about the record.
@@ -56,7 +56,6 @@ class Outcome:
         without_text: Each label that it could not look up, with the key of its list.
     """
 
-    file_number: int
     subject: Subject
     payload: bytes
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -134,7 +133,7 @@ class SampleFixer:
             outcome.count("swap_divisors", "boxes_changed", changed.sum())
         if self.asked.normalize:
             for boxes in _all_boxes(sample):
-                if box_fixes.rows_in_pixels(boxes).any() or keypoints_in_pixels(boxes).any():
+                if first_in_pixels(boxes) or keypoints_in_pixels(boxes).any():
                     size = _required_size(sample, "normalize")
                     changed = box_fixes.scale_pixels(boxes, 1 / size[0], 1 / size[1])
                     outcome.count("normalize", "boxes_changed", changed.sum())
@@ -161,9 +160,9 @@ class SampleFixer:
 
     def _clip(self, sample: Sample, outcome: Outcome) -> None:
         truth = sample.truth
-        had_area = box_fixes.has_area(truth)
+        had_area = has_area(truth.xyxyn)
         outcome.count("clip", "boxes_changed", box_fixes.clip(truth, _size(sample)).sum())
-        if box_fixes.rows_in_pixels(truth).any():
+        if first_in_pixels(truth):
             if not self.asked.normalize:
                 raise DecodeError(
                     f"boxes in pixels cannot be clipped: add {argument('normalize', True)}"
@@ -171,7 +170,7 @@ class SampleFixer:
             outcome.warnings.append(
                 "a box is still several times the size of its image, so it was not clipped"
             )
-        if not self.asked.drop_bad_boxes and (had_area & ~box_fixes.has_area(truth)).any():
+        if not self.asked.drop_bad_boxes and (had_area & ~has_area(truth.xyxyn)).any():
             raise DecodeError(
                 "a box lies wholly outside its image, and would be empty after clipping: add "
                 f"{argument('drop_bad_boxes', True)}"
@@ -224,8 +223,7 @@ class SampleFixer:
             lists[keys.IMAGE_LABEL] = np.array(labels, np.int64)
         for key in (keys.IMAGE_TEXT, keys.IMAGE_LABEL, _IMAGE_CONFIDENCE):
             if (values := lists.get(key)) is not None and len(values) == len(keep):
-                is_array = isinstance(values, np.ndarray)
-                lists[key] = values[keep] if is_array else type(values)(compress(values, keep))
+                lists[key] = kept_values(values, keep)
 
     def _edited_lists(
         self, edits: ClassEdits, names: list[str] | None, labels: list[int] | None
@@ -298,7 +296,6 @@ def _refuse_class_mask(sample: Sample) -> None:
 
 
 def _all_boxes(sample: Sample) -> list[Boxes]:
-    """The truth, and the predictions if there are any."""
     return [boxes for boxes in (sample.truth, sample.predictions) if boxes is not None]
 
 
@@ -363,7 +360,7 @@ def _limit_size(sample: Sample, max_side: int, outcome: Outcome) -> None:
     old_size = _size(sample)
     if not sample.encoded or old_size is None or max(old_size) <= max_side:
         return
-    size = width, height = image_fixes.size_within(old_size, max_side)
+    size = width, height = place(old_size, (max_side, max_side), "pad").scaled
     placement = place(old_size, size, "stretch")
 
     def resize(data: bytes, is_mask: bool = False) -> bytes:

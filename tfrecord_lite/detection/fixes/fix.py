@@ -12,7 +12,7 @@ from itertools import compress
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._reports import Table, as_html, number
-from tfrecord_lite._threads import prefetch_map, usable_cores
+from tfrecord_lite._threads import prefetch_map
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import and_more
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
@@ -21,16 +21,10 @@ from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assig
 from tfrecord_lite.datasets.views import find_source
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotation_hash import annotation_hash
 from tfrecord_lite.detection.box_formats import DEFAULT_FORMAT, BoxFormats
 from tfrecord_lite.detection.checks.findings import Subject
-from tfrecord_lite.detection.checks.images import image_digest
-from tfrecord_lite.detection.classes import (
-    MAX_CLASSES,
-    StoredClass,
-    box_classes,
-    paired,
-)
+from tfrecord_lite.detection.classes import MAX_CLASSES, StoredClass, box_classes, paired
+from tfrecord_lite.detection.duplicates import annotation_hash, image_digest
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits, label_map_from_pairs
 from tfrecord_lite.detection.fixes.corrections import Corrections, Outcome, SampleFixer
 from tfrecord_lite.detection.fixes.outputs import is_folder, plan_outputs
@@ -38,7 +32,6 @@ from tfrecord_lite.detection.fixes.payloads import corrected_payload
 from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.parse import counts_from_zero, image_classes, parse_sample
-from tfrecord_lite.detection.reading import parts_of
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.decoder import decode
@@ -223,7 +216,8 @@ def fix(
     fixer = SampleFixer(
         asked, edits, old_map, old_map if new_map is None else new_map, is_classification
     )
-    run = _Run(fixer, options, _image_digests(excluded, options), progress=progress)
+    digests = _image_digests(excluded, options) if excluded else set()
+    run = _Run(fixer, options, digests, progress=progress)
 
     written: list[Written] = []
     map_file = None
@@ -277,7 +271,8 @@ class _Run:
 
     def payloads(self, files: list[RecordFile], *, is_merged: bool = True) -> AssignedPayloads:
         """The corrected records in order, each with the number of its output."""
-        threads = min(usable_cores(), _MAX_THREADS) if self._fixer.asked.changes_pixels else 0
+        threads = _MAX_THREADS if self._fixer.asked.changes_pixels else 0
+        numbers: dict[str | None, int] = {file.name: at for at, file in enumerate(files)}
         with progress_bar(shown=self._progress) as bar:
             for record in prefetch_map(lambda: self._select(files), self._edit, threads=threads):
                 bar.update()
@@ -291,7 +286,7 @@ class _Run:
                     self._without_text.setdefault(label, (key, record.subject))
                 if not record.is_dropped:
                     self.records_kept += 1
-                    yield 0 if is_merged else record.file_number, record.payload
+                    yield 0 if is_merged else numbers[record.subject.path], record.payload
         self._refuse_stale_labels()
 
     def _refuse_stale_labels(self) -> None:
@@ -306,7 +301,7 @@ class _Run:
                     "label_map=old_map)`."
                     if is_truth
                     else "Remove the predictions first, with `tfrecord-lite copy --drop "
-                    f"'{keys.PREDICTIONS.prefix}*'`."
+                    f'"{keys.PREDICTIONS.prefix}*"`.'
                 )
                 raise DecodeError(
                     f"the label {label} has no class text, so its new id is unknown. {cure}",
@@ -326,35 +321,31 @@ class _Run:
 
     def _select(self, files: list[RecordFile]) -> Iterator[tuple[Sample | None, Outcome]]:
         """Parse each record, and drop it if its image is excluded or repeated."""
-        splits, formats = split_names([file.name for file in files]), BoxFormats(files)
-        numbers = {file.name: number for number, file in enumerate(files)}
-        for part in parts_of(files):
-            for payload, path, index in RecordReader(part, self._options).records():
-                file_number = numbers[path]
-                outcome = Outcome(file_number, Subject(path, index), payload)
-                sample, is_valid = _parse(payload)
-                stored = {} if sample is None else sample._stored or {}
-                box_format = formats.of(path, stored)
-                with _naming(outcome.subject):
-                    if box_format != DEFAULT_FORMAT:
+        names, formats = [file.name for file in files], BoxFormats(files)
+        splits = dict(zip(names, split_names(names), strict=True))
+        for payload, path, index in RecordReader(files, self._options).records():
+            outcome = Outcome(Subject(path, index), payload)
+            sample, is_valid = _parse(payload)
+            box_format = formats.of(path, {} if sample is None else sample._stored or {})
+            with _naming(outcome.subject):
+                if box_format != DEFAULT_FORMAT:
+                    raise DecodeError(
+                        f"features.json declares the boxes as {box_format}, which a copy would "
+                        "lose. Convert them first: `detection.write(path, detection.read(source))`."
+                    )
+                if sample is not None and (self._dedupe or self._excluded):
+                    self._drop_if_unwanted(sample, outcome, splits[path])
+                if not (is_valid or outcome.is_dropped):
+                    problem = "the record cannot be read as a sample"
+                    if self._fixer.asked.changes_meaning:
                         raise DecodeError(
-                            f"features.json declares the boxes as {box_format}, which a copy would "
-                            "lose. Convert them first: `detection.write(path, "
-                            "detection.read(source))`."
+                            f"{problem}, so it cannot change with the others. Correct it first: "
+                            "`tfrecord-lite check` says how."
                         )
-                    if sample is not None and (self._dedupe or self._excluded):
-                        self._drop_if_unwanted(sample, outcome, splits[file_number])
-                    if not (is_valid or outcome.is_dropped):
-                        problem = "the record cannot be read as a sample"
-                        if self._fixer.asked.changes_meaning:
-                            raise DecodeError(
-                                f"{problem}, so it cannot change with the others. Correct it "
-                                "first: `tfrecord-lite check` says how."
-                            )
-                        outcome.warnings.append(
-                            f"{problem}, so it was copied unchanged. `tfrecord-lite check` says why"
-                        )
-                yield sample if is_valid else None, outcome
+                    outcome.warnings.append(
+                        f"{problem}, so it was copied unchanged. `tfrecord-lite check` says why"
+                    )
+            yield sample if is_valid else None, outcome
 
     def _drop_if_unwanted(self, sample: Sample, outcome: Outcome, split: str | None) -> None:
         if sample.encoded is None:
@@ -408,15 +399,14 @@ def _parse(payload: bytes) -> tuple[Sample | None, bool]:
 
 
 def _samples(files: list[RecordFile], options: ReadOptions) -> Iterator[Sample]:
-    for part in parts_of(files):
-        for payload, _, _ in RecordReader(part, options).records():
-            if (sample := _parse(payload)[0]) is not None:
-                yield sample
+    for payload, _, _ in RecordReader(files, options).records():
+        if (sample := _parse(payload)[0]) is not None:
+            yield sample
 
 
 def _image_digests(files: list[RecordFile], options: ReadOptions) -> set[bytes]:
     digests = {image_digest(each.encoded) for each in _samples(files, options) if each.encoded}
-    if files and not digests:
+    if not digests:
         raise ValueError(f"{argument('exclude')} compares images, but {files[0].name} holds none")
     return digests
 

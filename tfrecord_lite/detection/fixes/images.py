@@ -1,4 +1,4 @@
-"""Rotating encoded images and masks, and the size that a large image is reduced to."""
+"""Rotating encoded images and masks as an EXIF orientation says."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.features.images.editing import edit_image
 from tfrecord_lite.features.images.headers import ORIENTATION_TAG, exif_orientation
 from tfrecord_lite.features.images.pixels import pillow
@@ -35,12 +34,6 @@ def orient_array(masks: Array, orientation: int) -> Array:
     """`orient` for float masks `[n, height, width]`."""
     planes = map(pillow().fromarray, masks)
     return np.stack([np.asarray(_upright(plane, orientation)) for plane in planes])
-
-
-def size_within(size: Size, max_side: int) -> Size:
-    """`size`, scaled down so that its longer side is at most `max_side`."""
-    scale = min(max_side / max(size), 1)
-    return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
 
 
 def _upright(image: Image, orientation: int) -> Image:

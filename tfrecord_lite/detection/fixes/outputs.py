@@ -86,7 +86,7 @@ def _refuse_pooling(files: Sequence[RecordFile]) -> None:
         raise ValueError(
             f"one file would pool the {' and '.join(splits)} splits. To keep them apart, give a "
             "folder as the output, with a / at its end. To pool them, use a source such as "
-            "'folder/**', or join them first with `tfrecord-lite copy`."
+            '"folder/**", or join them first with `tfrecord-lite copy`.'
         )
 
 

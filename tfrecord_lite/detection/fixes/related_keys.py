@@ -11,11 +11,12 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
+from tfrecord_lite.detection.box_faults import MAX_OVERHANG
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.geometry import MAX_OVERHANG, Size
 from tfrecord_lite.detection.parse import FLAT_CORNERS, aliases_in, values_under
 from tfrecord_lite.detection.samples import Sample, image_size
 from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.features.values import INT, BytesList, object_array
 
 _BOX_COUNTS = ("count", "num", "num_boxes", "num_objects", "num_detections")
@@ -27,6 +28,11 @@ def cannot_follow(key: str, problem: str) -> DecodeError:
     return DecodeError(
         f"{problem}. Remove this key first, with `tfrecord-lite copy --drop`.", key=key
     )
+
+
+def kept_values(values: Any, keep: Array | list[bool]) -> Any:
+    """A feature with only the values to keep, and still of its kind."""
+    return values[keep] if isinstance(values, np.ndarray) else type(values)(compress(values, keep))
 
 
 def keep_boxes(sample: Sample, boxes: Boxes, keep: Array) -> None:
@@ -52,11 +58,7 @@ def keep_boxes(sample: Sample, boxes: Boxes, keep: Array) -> None:
                 f"belong to each of the {len(boxes):,} boxes",
             )
         if rows is None:
-            is_kept = np.repeat(keep, counts)
-            is_array = isinstance(values, np.ndarray)
-            sample.features[key] = (
-                values[is_kept] if is_array else type(values)(compress(values, is_kept))
-            )
+            sample.features[key] = kept_values(values, np.repeat(keep, counts))
         elif (counts != 1).any():
             kept.extras[name] = object_array(np.split(values, np.cumsum(counts)[:-1]))[keep]
     if boxes is sample.truth:

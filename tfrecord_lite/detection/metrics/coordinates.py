@@ -10,7 +10,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.metrics.inputs import Image
-from tfrecord_lite.detection.metrics.objects import ASSUMED_SIZE
+from tfrecord_lite.detection.metrics.objects import ASSUMED_SIZE, ious
 from tfrecord_lite.errors import argument
 
 # A mistake in the coordinates affects every image, so the first ones are enough.
@@ -35,7 +35,7 @@ _EXCHANGED = (
 
 
 class _Boxes(NamedTuple):
-    """Corners in pixels of one image's first true boxes, and of its best predictions."""
+    """One image's first true boxes and its best predictions, as `xywh` in pixels."""
 
     true: Array
     predicted: Array
@@ -64,7 +64,7 @@ class _Pairs(NamedTuple):
     def fit(self, true: Array, predicted: Array) -> float:
         """The sum over the true boxes of their best overlap: 0 up to an IoU of 0.5, and 1 at 1."""
         best = np.zeros(self.box[-1] + 1)
-        np.maximum.at(best, self.box, 2 * _ious(true, predicted) - 1)
+        np.maximum.at(best, self.box, 2 * ious(predicted, true) - 1)
         return float(best.sum())
 
 
@@ -83,7 +83,7 @@ class CoordinateCheck:
         best = np.argsort(-predictions.scores, kind="stable")[: 2 * len(true)]
         if len(best):
             size = np.array(record.size or ASSUMED_SIZE, np.float64)
-            self._images.append(_Boxes(_corners(true), _corners(predictions.xywh[best]), size))
+            self._images.append(_Boxes(true, predictions.xywh[best], size))
 
     def mistake(self) -> str:
         """What is wrong with the coordinates and how to correct it, or ""."""
@@ -124,9 +124,9 @@ class CoordinateCheck:
 
 
 def _other_readings(pairs: _Pairs) -> Iterator[tuple[Array, str]]:
-    """The predictions' corners if their four numbers mean something else, and the message."""
+    """The predictions if their four numbers mean something else, and the message."""
     predicted, exchanged = pairs.predicted, [1, 0, 3, 2]
-    start, extent = predicted[:, :2], predicted[:, 2:] - predicted[:, :2]
+    start, extent = predicted[:, :2], predicted[:, 2:]
     message = _EXCHANGED.format(truth=argument("truth"))
     yield predicted[:, exchanged], message
     yield (predicted / pairs.size)[:, exchanged] * pairs.size, message
@@ -136,22 +136,22 @@ def _other_readings(pairs: _Pairs) -> Iterator[tuple[Array, str]]:
         "fix --swap-divisors` corrects that.",
     )
     yield (
-        np.hstack([start, extent]),
+        np.hstack([start, extent - start]),
         "the predictions have xmax and ymax in place of the width and height. Subtract xmin and "
         "ymin from them.",
     )
     yield (
-        predicted - np.tile(extent / 2, 2),
+        np.hstack([start - extent / 2, extent]),
         "the predictions have the box's centre in place of its top left corner. Move them left by "
         "half their width, and up by half their height.",
     )
 
 
 def _resized(pairs: _Pairs) -> Iterator[tuple[Array, str]]:
-    """The true corners in each usual kind of model input, but for its scale `x` and `y`."""
+    """The true boxes in each usual kind of model input, but for its scale `x` and `y`."""
     true, size = pairs.true, pairs.size
     longer, shorter = size.max(axis=1, keepdims=True), size.min(axis=1, keepdims=True)
-    padded = true + (longer - size) / 2
+    padded = true + (longer - size) / 2 * [1, 1, 0, 0]
     yield true, "about {x:.3g} times the size of the stored image"
     yield true / size, "stretched to about {x:.0f}x{y:.0f} pixels"
     yield true / longer, "with a longer side of about {x:.0f} pixels"
@@ -165,32 +165,13 @@ def _resized(pairs: _Pairs) -> Iterator[tuple[Array, str]]:
 def _common_scale(true: Array, predicted: Array, *, is_uniform: bool) -> Array:
     """The factors for the four coordinates that bring the most true boxes onto a prediction."""
     with np.errstate(all="ignore"):
-        ends = predicted[:, 2:], true[:, 2:]
+        ends = predicted[:, :2] + predicted[:, 2:], true[:, :2] + true[:, 2:]
         if is_uniform:
             ends = ends[0].sum(axis=1, keepdims=True), ends[1].sum(axis=1, keepdims=True)
         scales = np.tile(ends[0] / ends[1], 4 if is_uniform else 2)
-        scales = scales[(_ious(true * scales, predicted) >= _SUGGESTING_IOU) & (scales > 0).all(1)]
+        scales = scales[(ious(predicted, true * scales) >= _SUGGESTING_IOU) & (scales > 0).all(1)]
     if not len(scales):
         return np.ones(4)
     steps = np.log(scales) / _SCALE_STEP
     values, counts = np.unique(steps.round(), axis=0, return_counts=True)
     return np.asarray(np.median(scales[(abs(steps - values[counts.argmax()]) <= 1).all(1)], axis=0))
-
-
-def _corners(xywh: Array) -> Array:
-    return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
-
-
-def _areas(corners: Array) -> Array:
-    return np.asarray((corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1]))
-
-
-def _ious(a: Array, b: Array) -> Array:
-    """Of each row of corners in `a` with the same row in `b`."""
-    with np.errstate(all="ignore"):
-        across, down = (
-            (np.minimum(a[:, n + 2], b[:, n + 2]) - np.maximum(a[:, n], b[:, n])).clip(0)
-            for n in (0, 1)
-        )
-        common, areas = across * down, _areas(a) + _areas(b)
-        return np.where(common > 0, common / (areas - common), 0)

@@ -20,17 +20,8 @@ from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.detection.classes import ClassNames, box_classes
 from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
 from tfrecord_lite.detection.metrics import coco, joining
-from tfrecord_lite.detection.metrics.inputs import (
-    EvaluationError,
-    Image,
-    read_results,
-)
-from tfrecord_lite.detection.metrics.matching import (
-    MAX_PREDICTIONS,
-    Counts,
-    MatchTotals,
-    match,
-)
+from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, read_results
+from tfrecord_lite.detection.metrics.matching import MAX_PREDICTIONS, Counts, Matching, MatchTotals
 from tfrecord_lite.detection.metrics.objects import with_class_names, without_padding
 from tfrecord_lite.detection.metrics.refusals import EvaluationChecks, no_truth_error
 from tfrecord_lite.detection.metrics.scores import (
@@ -209,7 +200,7 @@ def _score(
     totals = MatchTotals(names, [min_score])
     worst = []
     for record, truth, predictions, _ in images:
-        matching = match(truth, predictions, iou)
+        matching = Matching(truth, predictions, iou)
         totals.add(matching)
         if (counts := matching.counts(min_score)).errors:
             name = record.filename or record.source_id

@@ -16,12 +16,12 @@ import numpy as np
 from tfrecord_lite._wording import location
 from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.geometry import Size
 from tfrecord_lite.detection.image_ids import image_id
 from tfrecord_lite.detection.metrics.objects import Objects
 from tfrecord_lite.detection.parse import values_under
 from tfrecord_lite.detection.samples import Sample, size_of
 from tfrecord_lite.errors import TFRecordError
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.features.values import INT
 from tfrecord_lite.storage.paths import name_of, read_text, resolve_path
 from tfrecord_lite.storage.urls import StorageOptions

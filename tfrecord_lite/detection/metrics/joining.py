@@ -10,8 +10,8 @@ from typing import TypeAlias
 import numpy as np
 
 from tfrecord_lite.detection.annotations.problems import brief
+from tfrecord_lite.detection.box_faults import first_in_pixels
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.geometry import first_in_pixels
 from tfrecord_lite.detection.image_lookup import path_parts
 from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes, Selected
 from tfrecord_lite.detection.metrics.objects import Objects, predicted_objects, true_objects

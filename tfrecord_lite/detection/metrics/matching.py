@@ -10,19 +10,19 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.detection.checks.geometry import first_in_pixels
+from tfrecord_lite.detection.box_faults import first_in_pixels
 from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames, box_classes
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.metrics.objects import (
     NO_OBJECTS,
     Objects,
+    ious,
     is_padding,
     predicted_objects,
     true_objects,
@@ -35,7 +35,6 @@ MAX_PREDICTIONS = 100
 NO_BOX = -1
 _PERCENT_STEPS = tuple(step / 100 for step in range(101))
 _IOUS_PER_CHUNK = 1 << 18
-_NO_INDEXES = np.empty(0, np.int64)
 
 
 class Counts(NamedTuple):
@@ -63,9 +62,10 @@ class Counts(NamedTuple):
 Cell: TypeAlias = tuple[ClassKey | None, ClassKey | None, float, float]
 
 
-@dataclass
 class Matching:
     """The outcome for each box of one image, in the boxes' own order.
+
+    The classes must be named alike on both sides.
 
     At a threshold, a prediction with `score >= threshold` is correct if it has a `matched` box and
     otherwise false. A true box is missed if `found_at < threshold`. Ignored boxes are neither.
@@ -84,17 +84,54 @@ class Matching:
         overlapping: What `overlaps` gave for them.
     """
 
-    truth_classes: Sequence[ClassKey]
-    predicted_classes: Sequence[ClassKey]
-    scores: Array
-    matched: Array
-    confused: Array
-    is_ignored: Array
-    found_at: Array
-    is_truth_ignored: Array
-    truth: Objects
-    predictions: Objects
-    overlapping: list[tuple[int, list[int]]]
+    # An image without predictions keeps these.
+    scores, is_ignored = NO_OBJECTS.scores, NO_OBJECTS.is_crowd
+    matched = confused = np.empty(0, np.int64)
+    overlapping: Sequence[tuple[int, list[int]]] = ()
+
+    def __init__(self, truth: Objects, predictions: Objects, iou: float) -> None:
+        self.truth, self.predictions = truth, predictions
+        self.truth_classes, self.predicted_classes = truth.classes, predictions.classes
+        self.found_at = np.array([-math.inf] * len(truth.classes), np.float32)
+        self.is_truth_ignored = truth.is_crowd | (truth.areas < 0)
+        if not predictions.classes:
+            return
+        order = np.argsort(-predictions.scores, kind="stable")
+        self.is_ignored = (predictions.areas < 0) | is_padding(predictions)
+        if len(order) > MAX_PREDICTIONS:
+            ranks: Counter[ClassKey] = Counter()
+            for row in order.tolist():
+                ranks[predictions.classes[row]] += 1
+                self.is_ignored[row] |= ranks[predictions.classes[row]] > MAX_PREDICTIONS
+        self.scores = predictions.scores.astype(np.float32)
+        self.matched, self.confused = np.full((2, len(order)), NO_BOX)
+        self.overlapping = list(overlaps(truth, predictions, order[~self.is_ignored[order]], iou))
+        self._choose_boxes()
+
+    def _choose_boxes(self) -> None:
+        is_crowd = self.truth.is_crowd.tolist()
+        found: set[int] = set()
+        covered: set[int] = set()
+        for row, boxes in self.overlapping:
+            is_on_crowd, other = False, NO_BOX
+            for box in boxes:
+                if box in found:
+                    continue
+                is_own = self.truth_classes[box] == self.predicted_classes[row]
+                if is_crowd[box]:
+                    is_on_crowd |= is_own
+                elif is_own:
+                    self.matched[row], self.found_at[box] = box, self.scores[row]
+                    found.add(box)
+                    break
+                elif other == NO_BOX and box not in covered:
+                    other = box
+            else:
+                if is_on_crowd:
+                    self.is_ignored[row] = True
+                elif other != NO_BOX:
+                    self.confused[row] = other
+                    covered.add(other)
 
     def counts(self, min_score: float) -> Counts:
         # Scores are float32, in which 0.7 is a little less than Python's 0.7.
@@ -107,7 +144,7 @@ class Matching:
         """The image's cells of the confusion matrix, for thresholds of at least `min_score`."""
         found_at = self.found_at.tolist()
         covered_at = found_at.copy()
-        for row, score, matched, confused in self._counted(min_score) if len(self.scores) else ():
+        for row, score, matched, confused in self._counted(min_score):
             predicted = self.predicted_classes[row]
             if matched != NO_BOX:
                 yield predicted, predicted, -math.inf, score
@@ -121,8 +158,10 @@ class Matching:
             if not is_ignored:
                 yield self.truth_classes[box], None, covered_at[box], math.inf
 
-    def _counted(self, min_score: float) -> Iterator[tuple[int, float, int, int]]:
+    def _counted(self, min_score: float) -> Iterable[tuple[int, float, int, int]]:
         """The index, score, matched box and confused box of each prediction that counts."""
+        if not self.predicted_classes:
+            return ()
         [rows] = ((self.scores >= np.float32(min_score)) & ~self.is_ignored).nonzero()
         columns = (rows, self.scores[rows], self.matched[rows], self.confused[rows])
         return zip(*(column.tolist() for column in columns), strict=True)
@@ -147,72 +186,14 @@ def match_sample(
         names.learn(box_classes(boxes))
     truth = truth or true_objects(sample.truth, size_of(sample))
     if not sample.predictions:
-        return match(with_class_names(truth, names), NO_OBJECTS, iou)
+        return Matching(with_class_names(truth, names), NO_OBJECTS, iou)
     predicted = predicted_objects(sample.predictions, size_of(sample))
     if truth.classes:
         firsts = truth.classes[0], predicted.classes[0]
         kinds = {None if key == NO_CLASS else type(key) for key in firsts}
         if len(kinds) > 1 and (None in kinds or not (names.label_map or names.pairs)):
             return None
-    return match(with_class_names(truth, names), with_class_names(predicted, names), iou)
-
-
-def match(truth: Objects, predictions: Objects, iou: float) -> Matching:
-    """Match boxes whose classes are named alike on both sides."""
-    found_at = np.array([-math.inf] * len(truth.classes), np.float32)
-    matching = Matching(
-        truth_classes=truth.classes,
-        predicted_classes=predictions.classes,
-        scores=NO_OBJECTS.scores,
-        matched=_NO_INDEXES,
-        confused=_NO_INDEXES,
-        is_ignored=NO_OBJECTS.is_crowd,
-        found_at=found_at,
-        is_truth_ignored=truth.is_crowd | (truth.areas < 0),
-        truth=truth,
-        predictions=predictions,
-        overlapping=[],
-    )
-    if not predictions.classes:
-        return matching
-
-    order = np.argsort(-predictions.scores, kind="stable")
-    is_ignored = (predictions.areas < 0) | is_padding(predictions)
-    if len(order) > MAX_PREDICTIONS:
-        ranks: Counter[ClassKey] = Counter()
-        for row in order.tolist():
-            ranks[predictions.classes[row]] += 1
-            is_ignored[row] |= ranks[predictions.classes[row]] > MAX_PREDICTIONS
-
-    scores = predictions.scores.astype(np.float32)
-    matched, confused = np.full((2, len(order)), NO_BOX)
-    is_crowd = truth.is_crowd.tolist()
-    found: set[int] = set()
-    covered: set[int] = set()
-    overlapping = list(overlaps(truth, predictions, order[~is_ignored[order]], iou))
-    for row, boxes in overlapping:
-        is_on_crowd, other = False, NO_BOX
-        for box in boxes:
-            if box in found:
-                continue
-            is_own = truth.classes[box] == predictions.classes[row]
-            if is_crowd[box]:
-                is_on_crowd |= is_own
-            elif is_own:
-                matched[row], found_at[box] = box, scores[row]
-                found.add(box)
-                break
-            elif other == NO_BOX and box not in covered:
-                other = box
-        else:
-            if is_on_crowd:
-                is_ignored[row] = True
-            elif other != NO_BOX:
-                confused[row] = other
-                covered.add(other)
-    matching.scores, matching.matched, matching.confused = scores, matched, confused
-    matching.is_ignored, matching.overlapping = is_ignored, overlapping
-    return matching
+    return Matching(with_class_names(truth, names), with_class_names(predicted, names), iou)
 
 
 def overlaps(
@@ -224,26 +205,14 @@ def overlaps(
     step = max(_IOUS_PER_CHUNK // len(truth.classes), 1)
     for start in range(0, len(rows), step):
         chunk = rows[start : start + step]
-        ious = _ious(predictions.xywh[chunk], truth.xywh, truth.is_crowd)
-        positions, boxes = np.nonzero(ious >= min(iou, 1 - 1e-10))
+        table = ious(predictions.xywh[chunk, None], truth.xywh, truth.is_crowd)
+        positions, boxes = np.nonzero(table >= min(iou, 1 - 1e-10))
         # Of two equal overlaps, pycocotools takes the later box.
-        order = np.lexsort((-boxes, -ious[positions, boxes], positions))
+        order = np.lexsort((-boxes, -table[positions, boxes], positions))
         by_row: dict[int, list[int]] = {}
         for row, box in zip(chunk[positions[order]].tolist(), boxes[order].tolist(), strict=True):
             by_row.setdefault(row, []).append(box)
         yield from by_row.items()
-
-
-def _ious(predicted: Array, true: Array, is_crowd: Array) -> Array:
-    """`[predictions, true boxes]`. For a crowd, it is the fraction of the prediction inside it."""
-    x, y, width, height = predicted.T[:, :, None]
-    true_x, true_y, true_width, true_height = true.T
-    with np.errstate(invalid="ignore", divide="ignore"):
-        across = np.minimum(x + width, true_x + true_width) - np.maximum(x, true_x)
-        down = np.minimum(y + height, true_y + true_height) - np.maximum(y, true_y)
-        common, area = across * down, width * height
-        union = np.where(is_crowd, area, area + true_width * true_height - common)
-        return np.where((across > 0) & (down > 0), common / union, 0)
 
 
 class MatchTotals:

@@ -10,8 +10,8 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.checks.geometry import Size
-from tfrecord_lite.detection.classes import NO_CLASS, ClassKey, ClassNames, class_keys
+from tfrecord_lite.detection.classes import ClassKey, ClassNames, classes_of
+from tfrecord_lite.features.images.placement import Size
 
 # IoU does not depend on scale, so any size will do for an image whose size is unknown.
 ASSUMED_SIZE = (1000, 1000)
@@ -25,7 +25,7 @@ class Objects(NamedTuple):
     Attributes:
         xywh: float64 `[n, 4]`, in pixels.
         classes: The class of each box.
-        scores: 1 where none is stored.
+        scores: 1 for truth, and where none is stored.
         areas: In pixels. For truth the stored area, which is usually the mask's.
         is_crowd: bool `[n]`.
     """
@@ -43,10 +43,6 @@ class Objects(NamedTuple):
 NO_OBJECTS = Objects(np.empty((0, 4)), (), np.empty(0, np.float32), np.empty(0), np.empty(0, bool))
 
 
-def classes_of(boxes: Boxes) -> Sequence[ClassKey]:
-    return class_keys(boxes) or [NO_CLASS] * len(boxes)
-
-
 def predicted_objects(boxes: Boxes, size: Size | None) -> Objects:
     xywh = _in_pixels(boxes.xyxyn, np.array((size or ASSUMED_SIZE) * 2, np.float64))
     scores = np.ones(len(boxes), np.float32) if boxes.scores is None else boxes.scores
@@ -55,7 +51,7 @@ def predicted_objects(boxes: Boxes, size: Size | None) -> Objects:
 
 
 def true_objects(boxes: Boxes, size: Size | None) -> Objects:
-    return _with_stored_extras(predicted_objects(boxes, size), boxes, size)
+    return true_objects_of([(boxes, size)])[0]
 
 
 def true_objects_of(images: Sequence[tuple[Boxes, Size | None]]) -> list[Objects]:
@@ -66,26 +62,33 @@ def true_objects_of(images: Sequence[tuple[Boxes, Size | None]]) -> list[Objects
     scales = np.array([(size or ASSUMED_SIZE) * 2 for _, size in images], np.float64)
     xyxyn = np.concatenate([boxes.xyxyn for boxes, _ in images])
     xywh = _in_pixels(xyxyn, scales.repeat(counts, axis=0))
-    areas = xywh[:, 2] * xywh[:, 3]
+    box_areas = xywh[:, 2] * xywh[:, 3]
     ones, is_crowd = np.ones(len(xywh), np.float32), np.zeros(len(xywh), bool)
     result = []
     for (boxes, size), count, end in zip(images, counts, accumulate(counts), strict=True):
         rows = slice(end - count, end)
-        scores = ones[rows] if boxes.scores is None else boxes.scores
-        objects = Objects(xywh[rows], classes_of(boxes), scores, areas[rows], is_crowd[rows])
-        result.append(_with_stored_extras(objects, boxes, size) if boxes.extras else objects)
+        areas = box_areas[rows]
+        if (flags := _numbers(boxes, "is_crowd")) is not None:
+            is_crowd[rows] = flags != 0
+        if size and (stored := _numbers(boxes, "area")) is not None:
+            # Some writers store the area as a fraction of the image, and others store 0.
+            scaled = stored * size[0] * size[1]
+            stored = np.where(scaled <= 1.01 * areas, scaled, stored)
+            areas = np.where(stored > 0, stored, areas)
+        result.append(Objects(xywh[rows], classes_of(boxes), ones[rows], areas, is_crowd[rows]))
     return result
 
 
-def _with_stored_extras(objects: Objects, boxes: Boxes, size: Size | None) -> Objects:
-    if (is_crowd := _numbers(boxes, "is_crowd")) is not None:
-        objects = objects._replace(is_crowd=is_crowd != 0)
-    if size and (stored := _numbers(boxes, "area")) is not None:
-        # Some writers store the area as a fraction of the image, and others store 0.
-        scaled = stored * size[0] * size[1]
-        stored = np.where(scaled <= 1.01 * objects.areas, scaled, stored)
-        objects = objects._replace(areas=np.where(stored > 0, stored, objects.areas))
-    return objects
+def ious(predicted: Array, true: Array, is_crowd: Array | bool = False) -> Array:
+    """Of `xywh` boxes that broadcast. For a crowd, the fraction of the prediction inside it."""
+    x, y, width, height = (predicted[..., at] for at in range(4))
+    true_x, true_y, true_width, true_height = true.T
+    with np.errstate(all="ignore"):
+        across = np.minimum(x + width, true_x + true_width) - np.maximum(x, true_x)
+        down = np.minimum(y + height, true_y + true_height) - np.maximum(y, true_y)
+        common, area = across * down, width * height
+        union = np.where(is_crowd, area, area + true_width * true_height - common)
+        return np.where((across > 0) & (down > 0), common / union, 0)
 
 
 def is_padding(predictions: Objects) -> Array:

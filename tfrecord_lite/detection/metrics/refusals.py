@@ -12,12 +12,19 @@ from typing import TypeAlias
 import numpy as np
 
 from tfrecord_lite._wording import listed
-from tfrecord_lite.detection.classes import MAX_CLASSES, NO_CLASS, ClassKey, ClassNames, box_classes
+from tfrecord_lite.detection.classes import (
+    MAX_CLASSES,
+    NO_CLASS,
+    ClassKey,
+    ClassNames,
+    box_classes,
+    classes_of,
+)
 from tfrecord_lite.detection.metrics.coordinates import CoordinateCheck
 from tfrecord_lite.detection.metrics.inputs import EvaluationError, Image, RecordBoxes
 from tfrecord_lite.detection.metrics.joining import check_boxes, join_pair
 from tfrecord_lite.detection.metrics.matching import Matching, overlaps
-from tfrecord_lite.detection.metrics.objects import Objects, classes_of, without_padding
+from tfrecord_lite.detection.metrics.objects import Objects, without_padding
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import argument
 
@@ -276,9 +283,8 @@ def _renamed(
     for pair, count in _consistent_confusions(pairs, 0.5).most_common():
         # A label map that lists both says that they are two classes.
         are_two = names.label_map and all(names.id_of(key) in names.label_map for key in pair)
-        if count >= _FEW_BOXES and pair[0] in only_true and pair[1] in only_predicted:
-            if are_two:
-                continue
+        is_one_sided = pair[0] in only_true and pair[1] in only_predicted
+        if count >= _FEW_BOXES and is_one_sided and not are_two:
             return pair
     return None
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
-import math
 import os
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -20,23 +19,27 @@ from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.where.conditions import Where
-from tfrecord_lite.detection.boxes import Boxes, is_in_pixels
+from tfrecord_lite.detection.box_faults import rows_in_pixels
+from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.classes import (
     MAX_CLASSES,
     ClassKey,
     ClassNames,
     StoredClass,
     box_classes,
+    class_key,
     class_keys,
+    classes_of,
     find_classes,
     with_ids_of_map,
 )
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
-from tfrecord_lite.detection.metrics.objects import classes_of, true_objects_of
+from tfrecord_lite.detection.metrics.objects import true_objects_of
 from tfrecord_lite.detection.reading import SampleMaker, each_decoded
 from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
 from tfrecord_lite.detection.samples import Sample, size_of
 from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.split_names import split_names
@@ -44,6 +47,15 @@ from tfrecord_lite.storage.urls import StorageOptions
 
 _SPLIT_ORDER = ("train", "val", "test", "other")
 _MAX_WAITING_BOXES = 1024
+# The fields of `Stats` that are single counts, with their titles.
+_TOTALS = {
+    "records": "records",
+    "records_without_size": "records without a size",
+    "boxes": "boxes",
+    "crowd_boxes": "crowd boxes",
+    "invalid_boxes": "invalid boxes",
+    "predictions": "predictions",
+}
 
 
 class _Bins:
@@ -189,19 +201,19 @@ def _splits_of(paths: list[str]) -> dict[str, str | None]:
 class _Tally:
     """The running counts of one split. `bins` is keyed by histogram and range."""
 
-    totals: Counter[str] = dataclasses.field(default_factory=Counter)
-    boxes: Counter[ClassKey] = dataclasses.field(default_factory=Counter)
-    images: Counter[ClassKey] = dataclasses.field(default_factory=Counter)
-    bins: Counter[tuple[str, int]] = dataclasses.field(default_factory=Counter)
-    widths: set[int] = dataclasses.field(default_factory=set)
-    heights: set[int] = dataclasses.field(default_factory=set)
-    waiting: list[tuple[Boxes, tuple[int, int] | None]] = dataclasses.field(default_factory=list)
+    totals: Counter[str] = field(default_factory=Counter)
+    boxes: Counter[ClassKey] = field(default_factory=Counter)
+    images: Counter[ClassKey] = field(default_factory=Counter)
+    bins: Counter[tuple[str, int]] = field(default_factory=Counter)
+    widths: set[int] = field(default_factory=set)
+    heights: set[int] = field(default_factory=set)
+    waiting: list[tuple[Boxes, Size | None]] = field(default_factory=list)
     waiting_boxes: int = 0
 
     def count(self, histogram: str, value: float) -> None:
         self.bins[histogram, bisect_right(_HISTOGRAMS[histogram].edges, value)] += 1
 
-    def add_boxes(self, boxes: Boxes, size: tuple[int, int] | None) -> None:
+    def add_boxes(self, boxes: Boxes, size: Size | None) -> None:
         """The boxes wait, without their masks, because many are measured faster than a few."""
         corners = Boxes._unchecked(boxes.xyxyn, None, None, None, None, None, boxes.extras)
         self.waiting.append((corners, size))
@@ -216,9 +228,8 @@ class _Tally:
         objects = true_objects_of(images)
         corners = np.concatenate([boxes.xyxyn for boxes, _ in images], dtype=np.float64)
         sides = np.concatenate([each.xywh for each in objects])[:, 2:]
-        is_valid = np.asarray(((sides > 0) & (sides < math.inf)).all(axis=1))
-        is_large = is_valid & (corners > 1).any(axis=1)
-        is_valid[is_large] = [not is_in_pixels(row) for row in corners[is_large].tolist()]
+        is_valid = ((sides > 0) & (sides < np.inf)).all(axis=1) & ~rows_in_pixels(corners)
+        self.totals["boxes"] += len(corners)
         self.totals["invalid_boxes"] += int((~is_valid).sum())
         self.totals["crowd_boxes"] += int(np.concatenate([each.is_crowd for each in objects]).sum())
         fractions = (corners[is_valid, 2:] - corners[is_valid, :2]).prod(axis=1)
@@ -273,9 +284,13 @@ class StatsCounter:
         in_image = []
         if image_classes:
             self.names.learn(image_classes)
-            in_image = self.names.resolve_all([text or label or 0 for text, label in image_classes])
+            in_image = self.names.resolve_all([class_key(*each) for each in image_classes])
         if len(sample.truth):
-            in_image += self._add_boxes(tally, sample)
+            self.names.learn(box_classes(sample.truth))
+            for key in self.names.resolve_all(classes_of(sample.truth)):
+                tally.boxes[key] += 1
+                in_image.append(key)
+            tally.add_boxes(sample.truth, size)
         for key in set(in_image):
             tally.images[key] += 1
         if max(len(tally.images), len(self.names.pairs)) > MAX_CLASSES:
@@ -295,15 +310,6 @@ class StatsCounter:
         }
         return self._stats(list(tallies.values()), classes, splits)
 
-    def _add_boxes(self, tally: _Tally, sample: Sample) -> list[ClassKey]:
-        """Count the true boxes, and return their classes."""
-        self.names.learn(box_classes(sample.truth))
-        classes = self.names.resolve_all(classes_of(sample.truth))
-        for key in classes:
-            tally.boxes[key] += 1
-        tally.add_boxes(sample.truth, size_of(sample))
-        return classes
-
     def _stats(self, tallies: list[_Tally], classes: list[str], splits: dict[str, Stats]) -> Stats:
         totals: Counter[str] = sum((tally.totals for tally in tallies), Counter())
         bins: Counter[tuple[str, int]] = sum((tally.bins for tally in tallies), Counter())
@@ -313,22 +319,15 @@ class StatsCounter:
             for key, count in tally.images.items():
                 boxes[self.names.name(key)] += tally.boxes[key]
                 images[self.names.name(key)] += count
-        histograms = {
-            name: {label: bins[name, position] for position, label in enumerate(each.labels)}
-            for name, each in _HISTOGRAMS.items()
-        }
+        counts: dict[str, Any] = {name: totals[name] for name in _TOTALS}
+        for name, each in _HISTOGRAMS.items():
+            counts[name] = {label: bins[name, at] for at, label in enumerate(each.labels)}
         return Stats(
-            records=totals["records"],
-            boxes=boxes.total(),
-            crowd_boxes=totals["crowd_boxes"],
-            invalid_boxes=totals["invalid_boxes"],
-            predictions=totals["predictions"],
-            records_without_size=totals["records_without_size"],
             classes={name: ClassStats(boxes[name], images[name]) for name in classes},
             widths=_extremes([width for tally in tallies for width in tally.widths]),
             heights=_extremes([height for tally in tallies for height in tally.heights]),
             splits=splits,
-            **histograms,
+            **counts,
         )
 
 
@@ -344,12 +343,15 @@ def stats_tables(result: Stats) -> list[Table]:
         rows = [[label, *(number(each[label]) for each in counts)] for label in labels]
         return Table([[title, *columns], *rows])
 
-    totals = [_totals(column) for column in columns.values()]
-    labels = [label for label, count in _totals(result).items() if count or label == "records"]
-    tables = [table("", totals, labels)]
-    for name in ("widths", "heights") if result.widths else ():
-        extremes = [_shown_range(getattr(column, name)) for column in columns.values()]
-        tables[0].rows.append([f"image {name}", *extremes])
+    totals = Table([["", *columns]])
+    for name, title in _TOTALS.items():
+        if name == "records" or getattr(result, name):
+            totals.rows.append([title, *(number(getattr(c, name)) for c in columns.values())])
+    if result.widths:
+        for name in ("widths", "heights"):
+            extremes = [_shown_range(getattr(column, name)) for column in columns.values()]
+            totals.rows.append([f"image {name}", *extremes])
+    tables = [totals]
     for name in ("boxes", "images"):
         if any(getattr(each, name) for each in result.classes.values()):
             counts = [
@@ -363,17 +365,6 @@ def stats_tables(result: Stats) -> list[Table]:
             shown = bins.labels if name == "coco_sizes" else bins.labels[used[0] : used[-1] + 1]
             tables.append(table(bins.title, [getattr(c, name) for c in columns.values()], shown))
     return tables
-
-
-def _totals(result: Stats) -> dict[str, int]:
-    return {
-        "records": result.records,
-        "records without a size": result.records_without_size,
-        "boxes": result.boxes,
-        "crowd boxes": result.crowd_boxes,
-        "invalid boxes": result.invalid_boxes,
-        "predictions": result.predictions,
-    }
 
 
 def _shown_range(extremes: tuple[int, int] | None) -> str:
