@@ -130,6 +130,17 @@ def test_repair_reports_what_it_kept_and_lost(folder):
     assert sorted(os.listdir()) == ["in", "new"]
 
 
+@pytest.mark.parametrize("tool", [tfr.copy, tfr.repair])
+def test_a_source_folder_never_gets_its_records_twice(tool):
+    os.mkdir("data")
+    write_numbers("data/a", 10)
+    with pytest.raises(ValueError, match="inside the source folder"):
+        tool("data", "data/b")
+    assert os.listdir("data") == ["a"]
+    tool("data/a", "data/b")
+    assert tfr.count("data/b") == 10
+
+
 @pytest.mark.extras
 def test_from_a_url_to_a_url(folder):
     base = f"memory://{folder.name}"

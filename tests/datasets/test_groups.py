@@ -95,6 +95,12 @@ def test_shared_values_join_groups(copied):
     assert sorted(parts) == [[0, 1, 4, 5], [2, 3, 6, 7]]
 
 
+def test_a_whole_float_is_in_the_group_of_its_integer(copied):
+    values = [0, -0.0, "0", 1_234_567, 1_234_567.0, "1234567"]
+    with pytest.raises(ValueError, match="only 2 groups"):
+        copied([{"video": value} for value in values], splits="a=.4,b=.3,c=.3", group="video")
+
+
 @pytest.mark.parametrize(
     ("records", "options", "message"),
     [
@@ -102,6 +108,7 @@ def test_shared_values_join_groups(copied):
         (videos([2, 2]), {"unique": "vidoe"}, "no record has the key 'vidoe'.*'video'"),
         (videos([2, 2]), {"unique": "zzz", "limit": 3}, "has the key 'zzz'"),
         (videos([2, 2]), {"group": "video", "stratify": "zzz"}, "no record has the key 'zzz'"),
+        ([{}, *videos([2])], {"group": "video", "limit": 1}, "no record of the 1 read has the key"),
         (videos([2, 2]), {"group": "video", "splits": None}, "group= needs splits="),
         (videos([4]), {"group": "video"}, "only 1 group, too few for 2 splits"),
         ([*videos([2, 2]), {}], {"group": "video"}, "record 4 has no value for 'video'"),

@@ -5,11 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, TypeAlias
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrecord_lite._wording import location
+from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.missing_keys import KeySearch, SeenKeys
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.reference_decoder import parse_example
@@ -28,6 +30,7 @@ class KeyEdits:
         keep: Keep only these keys.
         drop: Of those, remove these.
         rename: The new name of each of these keys. All three arguments name the source's keys.
+        always_kept: A key that stays, whatever `keep` and `drop` say.
     """
 
     def __init__(
@@ -36,7 +39,9 @@ class KeyEdits:
         keep: KeyPatterns = None,
         drop: KeyPatterns = None,
         rename: Mapping[str, str] | None = None,
+        always_kept: str | None = None,
     ) -> None:
+        self._always_kept = always_kept
         self._keep = None if keep is None else _patterns("keep", keep)
         self._drop = [] if drop is None else _patterns("drop", drop)
         if self._keep == []:
@@ -49,6 +54,15 @@ class KeyEdits:
                     f"{argument('drop')} take the names that the source has."
                 )
         self._old_names = {new: old for old, new in self._rename.items()}
+        # The names that no key has matched yet, each with its argument and its test of a key.
+        self._unused: list[tuple[str, str, Callable[[str, str], bool]]] = []
+        self._unused += [("keep", name, _matches) for name in self._keep or ()]
+        self._unused += [("drop", name, _matches) for name in self._drop]
+        self._unused += [("rename", name, operator.eq) for name in self._rename]
+        self._seen = SeenKeys()
+        # Each key is looked up once. Those that change get a new name, or None if they are removed.
+        self._known: set[str] = set()
+        self._changes: dict[str, str | None] = {}
 
     def __bool__(self) -> bool:
         return bool(self._keep or self._drop or self._rename)
@@ -64,68 +78,38 @@ class KeyEdits:
             DecodeError: A payload is not an Example.
             ValueError: A new name is in use, or a name is in no record.
         """
-        if not self:
-            yield from blocks
-            return
-        editor = KeyEditor(self)
-        for block in blocks:
-            yield editor.edit(block)
-        editor.finish(is_whole_source, search)
-
-    def names(self) -> list[tuple[str, str]]:
-        """Each pattern or key that was given, after the name of its argument."""
-        given = {"keep": self._keep or [], "drop": self._drop, "rename": self._rename}
-        return [(option, name) for option, names in given.items() for name in names]
-
-    def new_name(self, key: str) -> str | None:
-        """The key's name after the edits, or None if it is removed."""
-        if not self._is_kept(key):
-            return None
-        if key in self._old_names and key not in self._rename:
-            raise ValueError(
-                f"cannot rename {self._old_names[key]!r} to {key!r}, because that key exists. "
-                f"Choose another name, or replace it by adding {argument('drop', key)}."
-            )
-        return self._rename.get(key, key)
-
-    def _is_kept(self, key: str) -> bool:
-        is_listed = self._keep is None or any(_matches(key, pattern) for pattern in self._keep)
-        return is_listed and not any(_matches(key, pattern) for pattern in self._drop)
-
-
-class KeyEditor:
-    """One pass of `KeyEdits`. Each key is looked up once, when it first occurs."""
-
-    def __init__(self, edits: KeyEdits) -> None:
-        self._edits = edits
-        self._unused = edits.names()
-        self._seen = SeenKeys()
-        self._known: set[str] = set()
-        # The keys that change, and their new names. None means removed.
-        self._changes: dict[str, str | None] = {}
+        yield from map(self.edit, blocks)
+        self.refuse_unused_names(is_whole_source=is_whole_source, search=search)
 
     def edit(self, block: Block) -> Block:
+        """One step of `apply`. Call `refuse_unused_names` after the last block."""
+        if not self:
+            return block
         if len(self._known) > _MAX_REMEMBERED_KEYS:
             self._known, self._changes = set(), {}
         payloads: list[bytes] = []
         try:
             for payload in block.payloads:
                 payloads.append(self._edit_payload(payload))
+        except DecodeError as error:
+            error.index = len(payloads)
+            raise located(error, block) from None
         except ValueError as error:
-            path, index = block.paths[len(payloads)], int(block.indexes[len(payloads)])
-            if isinstance(error, DecodeError):
-                raise DecodeError(error.problem, path=path, index=index) from None
-            raise ValueError(f"{location(path, index)}: {error}") from None
+            row = len(payloads)
+            raise ValueError(f"{location(block.paths[row], block.indexes[row])}: {error}") from None
         self._seen.add(len(block))
         return Block(Payloads.of(payloads), block.paths, block.indexes)
 
-    def finish(self, is_whole_source: bool, search: KeySearch | None) -> None:
-        for option, name in self._unused if self._seen.records else ():
-            if search and not is_whole_source and search(name, _comparison(option)):
-                continue
-            is_certain = is_whole_source or search is not None
-            [typo] = self._seen.missing(name, argument(option), is_whole_source=is_certain)
-            raise ValueError(f"{typo.message} Correct the name, or leave it out.")
+    def refuse_unused_names(
+        self, *, is_whole_source: bool, search: KeySearch | None = None
+    ) -> None:
+        for option, name, matches in self._unused:
+            search_name = partial(search, matches=matches) if search else None
+            typos = self._seen.missing(
+                name, argument(option), is_whole_source=is_whole_source, search=search_name
+            )
+            if typos:
+                raise ValueError(f"{typos[0].message} Correct the name, or leave it out.")
 
     def _edit_payload(self, payload: bytes) -> bytes:
         message = parse_example(payload)
@@ -158,18 +142,29 @@ class KeyEditor:
     def _learn(self, keys: set[str]) -> None:
         self._seen.add(0, keys)
         for key in sorted(keys):
-            if (new := self._edits.new_name(key)) != key:
+            if (new := self._new_name(key)) != key:
                 self._changes[key] = new
             self._unused = [
-                (option, name)
-                for option, name in self._unused
-                if not _comparison(option)(key, name)
+                (option, name, matches)
+                for option, name, matches in self._unused
+                if not matches(key, name)
             ]
         self._known |= keys
 
+    def _new_name(self, key: str) -> str | None:
+        if not self._is_kept(key):
+            return None
+        if key in self._old_names and key not in self._rename:
+            raise ValueError(
+                f"cannot rename {self._old_names[key]!r} to {key!r}, because that key exists. "
+                f"Choose another name, or replace it by adding {argument('drop', key)}."
+            )
+        return self._rename.get(key, key)
 
-def _comparison(option: str) -> Callable[[str, str], bool]:
-    return operator.eq if option == "rename" else _matches
+    def _is_kept(self, key: str) -> bool:
+        is_listed = self._keep is None or any(_matches(key, pattern) for pattern in self._keep)
+        is_dropped = any(_matches(key, pattern) for pattern in self._drop)
+        return key == self._always_kept or (is_listed and not is_dropped)
 
 
 def _matches(key: str, pattern: str) -> bool:

@@ -63,28 +63,44 @@ def _events(files: list[RecordFile], options: ReadOptions) -> Iterable[object]:
 
 
 class SeenKeys:
-    """The keys that occur in one pass over some records."""
+    """The keys that occur in one pass over some records.
 
-    def __init__(self) -> None:
+    Attributes:
+        unseen: Those of the `wanted` keys that have not occurred.
+    """
+
+    def __init__(self, wanted: Iterable[str] = ()) -> None:
         self.records = 0
+        self.unseen = set(wanted)
         self._keys: set[str] = set()
 
     def add(self, records: int, *sections: Collection[str]) -> None:
         self.records += records
         for keys in sections:
+            self.unseen.difference_update(keys)
             if len(self._keys) < _MAX_REMEMBERED_KEYS:
                 self._keys.update(keys)
 
     def missing(
-        self, key: str, named_by: str, *, is_whole_source: bool, is_required: bool = True
+        self,
+        key: str,
+        named_by: str,
+        *,
+        is_whole_source: bool,
+        search: Callable[[str], bool] | None = None,
+        is_required: bool = True,
     ) -> list[LikelyTypo]:
         """What to say of a key that did not occur. There is nothing to say without records.
 
-        It is an error if a key is similar, or if the request needs the key and no record of the
-        whole source has it.
+        If the pass covered only part of the source, `search` looks for the key in the rest. It is
+        an error if a key is similar, or if the request needs the key and the whole source lacks it.
         """
         if not self.records:
             return []
+        if search and not is_whole_source:
+            if search(key):
+                return []
+            is_whole_source = True
         near = advice.near_match(key, self._keys)
         hint = advice.other_keys(key, self._keys, heading="The keys")
         short_keys = [other for other in self._keys if len(other) <= _MAX_COMPARED_CHARACTERS]

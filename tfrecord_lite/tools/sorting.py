@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,14 +12,14 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.features.values import object_array
 from tfrecord_lite.storage.spool import ItemSpool
 
+# A record's key, its number in the input, and its payload.
+Entry: TypeAlias = tuple[int, int, bytes]
+
 MEMORY_BYTES = 256 << 20
 # Below this, sorting would make a temporary file for every few records.
 _MIN_MEMORY_BYTES = 64_000
 # 64 files per level: three levels sort 262,144 times the memory, within macOS's 256 open files.
 _BITS_PER_LEVEL = 6
-# Several of these sorters are open at once, so each gets fewer files.
-_KEYED_BITS_PER_LEVEL = 4
-_KEY_BYTES = 8
 # A record's bytes object, key and number, and their copies while they are sorted.
 _OVERHEAD_BYTES = 128
 
@@ -39,9 +39,12 @@ class SortChunk(NamedTuple):
     def take(self, rows: Array | slice) -> SortChunk:
         return SortChunk(*(column[rows] for column in self))
 
+    def entries(self) -> Iterator[Entry]:
+        return zip(self.keys.data, self.numbers.data, self.payloads, strict=True)
+
 
 class Sorter(ExitStack):
-    """Sorts more records than fit in memory: `add` every chunk, then iterate `sorted` once.
+    """Sorts more records than fit in memory: `add` all of them, then iterate `sorted` once.
 
     Records are buffered in memory. Once they exceed `memory_bytes`, they are spread over temporary
     files by the leading bits of their keys, and each file is sorted the same way by the next bits.
@@ -63,31 +66,36 @@ class Sorter(ExitStack):
         self._shift = unused_bits - bits_per_level
         self._buffered: list[SortChunk] = []
         self._buffered_bytes = 0
+        self._single: list[Entry] = []
+        self._single_bytes = 0
         self._files: dict[int, ItemSpool[SortChunk]] = {}
         # Up to two of each file's keys, to know whether they are all equal.
         self._some_keys: dict[int, set[int]] = {}
 
     def add(self, chunk: SortChunk) -> None:
-        self._buffered.append(chunk)
-        self._buffered_bytes += sum(map(len, chunk.payloads)) + _OVERHEAD_BYTES * len(chunk.keys)
         self.records += len(chunk.keys)
-        if self._buffered_bytes > self._memory_bytes and self.records > 1 and self._shift >= 0:
-            self._spill()
+        self._buffer(chunk)
 
-    def sorted(self) -> Generator[tuple[int, bytes], None, None]:
-        """Each record's number and payload, by ascending key. Equal keys keep their order."""
-        if not self._files:
-            if self._buffered:
-                chunk = self._take_buffered()
-                yield from zip(chunk.numbers.data, chunk.payloads, strict=True)
-            return
-        if self._buffered:
+    def add_one(self, key: int, number: int, payload: bytes = b"") -> None:
+        self.records += 1
+        self._single.append((key, number, payload))
+        self._single_bytes += len(payload) + _OVERHEAD_BYTES
+        if self._single_bytes > self._memory_bytes // 8:
+            self._buffer_single()
+
+    def sorted(self) -> Generator[Entry, None, None]:
+        """The records by ascending key. Those with equal keys keep their order."""
+        if self._single:
+            self._buffer_single()
+        if self._buffered and self._files:
             self._spill()
+        elif self._buffered:
+            yield from self._take_buffered().entries()
         for digit, file in sorted(self._files.items()):
             if len(self._some_keys[digit]) == 1:
                 with file:
                     for chunk in file:
-                        yield from zip(chunk.numbers.data, chunk.payloads, strict=True)
+                        yield from chunk.entries()
                 continue
             with Sorter(self._memory_bytes, self._folder, self._bits, self._shift) as part:
                 # Closing the file first frees its disk space before the next level spills.
@@ -95,6 +103,18 @@ class Sorter(ExitStack):
                     for chunk in file:
                         part.add(chunk)
                 yield from part.sorted()
+
+    def _buffer_single(self) -> None:
+        keys, numbers, payloads = zip(*self._single, strict=True)
+        self._single, self._single_bytes = [], 0
+        arrays = np.array(keys, np.uint64), np.array(numbers, np.int64), object_array(payloads)
+        self._buffer(SortChunk(*arrays))
+
+    def _buffer(self, chunk: SortChunk) -> None:
+        self._buffered.append(chunk)
+        self._buffered_bytes += sum(map(len, chunk.payloads)) + _OVERHEAD_BYTES * len(chunk.keys)
+        if self._buffered_bytes > self._memory_bytes and self.records > 1 and self._shift >= 0:
+            self._spill()
 
     def _take_buffered(self) -> SortChunk:
         chunk = SortChunk(*map(np.concatenate, zip(*self._buffered, strict=True)))
@@ -112,41 +132,3 @@ class Sorter(ExitStack):
             self._files[digit].add(part)
             if len(keys := self._some_keys.setdefault(digit, set())) < 2:
                 keys.update(part.keys[[0, -1]].tolist())
-
-
-class Entry(NamedTuple):
-    key: int
-    number: int
-    data: bytes
-
-
-class KeyedSorter(ExitStack):
-    """A `Sorter` that takes one entry at a time, and gives the keys back."""
-
-    def __init__(self, memory_bytes: int, folder: str | None) -> None:
-        super().__init__()
-        self.records = 0
-        self._sorter = self.enter_context(Sorter(memory_bytes, folder, _KEYED_BITS_PER_LEVEL))
-        self._max_pending_bytes = memory_bytes // 8
-        self._pending: list[tuple[int, int, bytes]] = []
-        self._pending_bytes = 0
-
-    def add(self, key: int, number: int, data: bytes = b"") -> None:
-        self._pending.append((key, number, key.to_bytes(_KEY_BYTES, "big") + data))
-        self._pending_bytes += len(data) + _OVERHEAD_BYTES
-        self.records += 1
-        if self._pending_bytes > self._max_pending_bytes:
-            self._flush()
-
-    def sorted(self) -> Iterator[Entry]:
-        self._flush()
-        for number, data in self._sorter.sorted():
-            yield Entry(int.from_bytes(data[:_KEY_BYTES], "big"), number, data[_KEY_BYTES:])
-
-    def _flush(self) -> None:
-        if self._pending:
-            keys, numbers, data = zip(*self._pending, strict=True)
-            self._pending, self._pending_bytes = [], 0
-            self._sorter.add(
-                SortChunk(np.array(keys, np.uint64), np.array(numbers), object_array(data))
-            )

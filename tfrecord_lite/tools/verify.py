@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite.datasets.read_options import ReadOptions, with_final_error
+from tfrecord_lite.datasets.read_options import Event, ReadOptions, with_final_error
+from tfrecord_lite.datasets.splits import refuse_output_in_source
 from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.writer import Writer
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
@@ -53,6 +54,12 @@ class Report:
         """How many times the start of the next record after damage had to be guessed."""
         return sum(error.guessed for error in self._damage())
 
+    def _add(self, event: Event | RecordTooLargeError) -> None:
+        if isinstance(event, Block):
+            self.records += len(event)
+        else:
+            self.errors.append(event)
+
     def _damage(self) -> list[CorruptRecordError]:
         return [error for error in self.errors if isinstance(error, CorruptRecordError)]
 
@@ -93,7 +100,8 @@ def verify(
     """
     options = ReadOptions(compression, "skip", max_record_bytes)
     files, report = files_to_verify(source, storage_options)
-    _scan_all(files, options, report, progress, on_block=lambda _: None)
+    for event in _events(files, options, progress):
+        report._add(event)
     return report
 
 
@@ -141,7 +149,7 @@ def repair(
 
     Raises:
         FileExistsError: The output exists, and `overwrite` is False.
-        ValueError: The output would overwrite an input.
+        ValueError: The output would overwrite an input, or is inside a source folder.
         CorruptRecordError: A killed writer left the files half replaced. Repair cannot fix that.
 
     Example:
@@ -152,40 +160,29 @@ def repair(
     files = find_source(source, storage_options)
     path = resolve_path(output, storage_options)
     refuse_to_overwrite(files, [path])
+    refuse_output_in_source(source, path, storage_options)
     refuse_existing(path, overwrite=overwrite)
     make_parent_folder(path)
     report = Report(len(files))
     with suppress(_NoIntactRecords), Writer(path, compression=compression) as writer:
-
-        def keep(block: Block) -> None:
-            for payload in block.payloads.tolist():
-                writer.write(payload)
-
-        _scan_all(files, options, report, progress, on_block=keep)
+        for event in _events(files, options, progress):
+            report._add(event)
+            if isinstance(event, Block):
+                for payload in event.payloads.tolist():
+                    writer.write(payload)
         if report.errors and not report.records:
             raise _NoIntactRecords
         report.output = name_of(path)
     return report
 
 
-def _scan_all(
-    files: list[RecordFile],
-    options: ReadOptions,
-    report: Report,
-    progress: bool,
-    on_block: Callable[[Block], None],
-) -> None:
-    def add(event: Block | CorruptRecordError | RecordTooLargeError) -> None:
-        if isinstance(event, Block):
-            report.records += len(event)
-            on_block(event)
-        else:
-            report.errors.append(event)
-
+def _events(
+    files: list[RecordFile], options: ReadOptions, progress: bool
+) -> Iterator[Event | RecordTooLargeError]:
     if isinstance(files, ViewFiles):
         with progress_bar(shown=progress, total=len(files.numbers)) as bar:
             for event in with_final_error(files.events(options)):
-                add(event)
+                yield event
                 bar.update(len(event) if isinstance(event, Block) else 1)
         return
     sizes = [file.size() or 0 for file in files]
@@ -194,7 +191,7 @@ def _scan_all(
             shown = 0
             with file.open() as stream:
                 for event in with_final_error(options.scan_open(file, stream)):
-                    add(event)
+                    yield event
                     position = max(stream.tell(), shown) if size else 0
                     bar.update(position - shown)
                     shown = position

@@ -58,8 +58,7 @@ class Matcher:
         self._search = search
         self._tests = [_Test(condition) for condition in conditions]
         self._wanted = frozenset(condition.key for condition in conditions)
-        self._unseen = set(self._wanted)
-        self._seen = SeenKeys()
+        self._seen = SeenKeys(self._wanted)
 
     def matches(
         self,
@@ -103,13 +102,12 @@ class Matcher:
         typos = []
         for test in self._tests:
             condition = test.condition
-            if condition.key in self._unseen:
-                if self._search and not is_whole_source and self._search(condition.key):
-                    continue
+            if condition.key in self._seen.unseen:
                 typos += self._seen.missing(
                     condition.key,
                     f"the condition {condition.text!r:.200}",
-                    is_whole_source=is_whole_source or self._search is not None,
+                    is_whole_source=is_whole_source,
+                    search=self._search,
                     is_required=not (condition.is_length and test.holds_without_key()),
                 )
             elif problem := test.number_against_text():
@@ -117,9 +115,8 @@ class Matcher:
         return typos
 
     def _note_keys(self, table: Table) -> None:
-        if self._unseen:
+        if self._seen.unseen:
             self._seen.add(table.size, table.context_keys, table.list_keys)
-            self._unseen.difference_update(table.context, table.lists)
 
     def _test(self, block: Block) -> _Tested:
         try:

@@ -80,6 +80,8 @@ class Backend:
     is_object_store = False
     # Whether look-ups and listings give the `Content-Encoding`. If not, `with_encoding` does.
     reports_encoding = True
+    # Whether the client itself retries look-ups and listings, as those of the clouds do.
+    retries_by_itself = True
 
     def __init__(self, filesystem: Any, parts: UrlParts) -> None:
         self.parts = parts
@@ -201,8 +203,15 @@ class Backend:
         return filesystem
 
     def _ask(self, action: str, request: Callable[[], Result]) -> Result:
-        """Run a look-up or a listing. Cloud clients retry these by themselves."""
-        return self.requester.once(action, request)
+        """Run a look-up or a listing."""
+        run = self.requester.once if self.retries_by_itself else self.requester.retry
+        return run(action, request)
+
+    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Await `function(*arguments)` on fsspec's event loop."""
+        from fsspec.asyn import sync
+
+        return sync(self.filesystem.loop, function, *arguments)
 
     def _look_up(self, name: str) -> Entry:
         filesystem, path = self.filesystem, self.path(name)

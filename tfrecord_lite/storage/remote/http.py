@@ -7,11 +7,10 @@ a whole file in place of a range, and discard the bytes of a response that is cu
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from typing import Any
 
-from tfrecord_lite._threads import Result
 from tfrecord_lite.storage.remote.backends import (
     Backend,
     Entry,
@@ -31,12 +30,11 @@ _ACCEPTED_STATUSES = (200, 203, _PARTIAL_CONTENT, _RANGE_NOT_SATISFIABLE)
 
 
 class HttpBackend(Backend):
+    retries_by_itself = False
+
     def __init__(self, filesystem: Any, parts: UrlParts) -> None:
         super().__init__(filesystem, parts)
         self._options.setdefault("get_client", _new_session)
-
-    def _ask(self, action: str, request: Callable[[], Result]) -> Result:
-        return self.requester.retry(action, request)
 
     def _look_up(self, name: str) -> Entry:
         async def probe(method: str, byte_range: str | None) -> Entry:
@@ -147,12 +145,6 @@ class HttpBackend(Backend):
             response.release()
             raise StatusError(response.status, response.reason or "", response.headers)
         return response
-
-    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Await `function(*arguments)` on fsspec's event loop."""
-        from fsspec.asyn import sync
-
-        return sync(self.filesystem.loop, function, *arguments)
 
 
 async def _new_session(**options: Any) -> Any:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import importlib
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
+from operator import methodcaller
 from typing import Any, ClassVar
 
-from tfrecord_lite._threads import Result
 from tfrecord_lite.storage.remote.backends import (
     Backend,
     Entry,
@@ -79,12 +79,10 @@ class S3Backend(ObjectStoreBackend):
 class GcsBackend(ObjectStoreBackend):
     def try_upload(self, name: str) -> None:
         """Start an upload and abandon it, since we may lack permission to delete a trial file."""
-        from fsspec.asyn import sync
         from gcsfs.core import initiate_upload
 
-        filesystem = self.filesystem
         bucket, _, key = self.path(name).partition("/")
-        sync(filesystem.loop, initiate_upload, filesystem, bucket, key)
+        self._run(initiate_upload, self.filesystem, bucket, key)
 
     def _list_prefix(self, folder: str, prefix: str) -> Iterable[str]:
         return self._list(folder, prefix=prefix)
@@ -101,19 +99,20 @@ class AzureBackend(ObjectStoreBackend):
     def copy(self, source: str, target: str) -> None:
         """Azure copies in the background, and adlfs does not wait. Meanwhile `target` is empty."""
         super().copy(source, target)
-        blob = self._blob_call(target, "get_blob_properties")
+        properties = methodcaller("get_blob_properties")
+        blob = self._with_blob(target, properties)
         last_progress = time.monotonic()
         while blob.copy.status == "pending":
             if time.monotonic() - last_progress > _COPY_TIMEOUT_SECONDS:
                 # A pending copy blocks every other write to its target.
                 with suppress(Exception):
-                    self._blob_call(target, "abort_copy", blob.copy.id)
+                    self._with_blob(target, methodcaller("abort_copy", blob.copy.id))
                 raise PermanentError(
                     f"cannot write {target}: Azure's copy made no progress for "
                     f"{_COPY_TIMEOUT_SECONDS} seconds. Try again later."
                 )
             time.sleep(_COPY_POLL_SECONDS)
-            before, blob = blob, self._blob_call(target, "get_blob_properties")
+            before, blob = blob, self._with_blob(target, properties)
             if blob.copy.progress != before.copy.progress:
                 last_progress = time.monotonic()
         if blob.copy.status in ("failed", "aborted") or blob.size != self._look_up(source).size:
@@ -121,7 +120,7 @@ class AzureBackend(ObjectStoreBackend):
 
     def delete(self, name: str) -> None:
         """Old versions of adlfs have no working `rm_file`."""
-        self._blob_call(name, "delete_blob")
+        self._with_blob(name, methodcaller("delete_blob"))
 
     def _look_up(self, name: str) -> Entry:
         # adlfs drops a final "?" and anything after a "#", which would find another blob.
@@ -141,8 +140,6 @@ class AzureBackend(ObjectStoreBackend):
 
     def _list_blobs(self, folder: str, prefix: str) -> list[dict[str, Any]]:
         """If a blob has the folder's own name, adlfs lists that blob and nothing else."""
-        from fsspec.asyn import sync
-
         filesystem = self.filesystem
         container, start = self._bucket_and_prefix(folder, prefix)
 
@@ -162,49 +159,41 @@ class AzureBackend(ObjectStoreBackend):
                 blobs = client.walk_blobs(name_starts_with=start, include=["metadata"])
                 return [info_of(blob) async for blob in blobs]
 
-        return list(sync(filesystem.loop, list_blobs))
+        return list(self._run(list_blobs))
 
     def _fetch(self, name: str, entry: Entry, start: int, end: int) -> bytes:
         if not entry.is_gzip_encoded:
             return super()._fetch(name, entry, start, end)
-        from fsspec.asyn import sync
-
-        filesystem = self.filesystem
-        container, _, blob = self.path(name).partition("/")
 
         # Through adlfs, the client would try to decompress each range by itself.
-        async def download() -> Any:
-            async with filesystem.service_client.get_blob_client(container, blob) as client:
-                stream = await client.download_blob(start, end - start, decompress=False)
-                return await stream.readall()
+        async def download(client: Any) -> Any:
+            stream = await client.download_blob(start, end - start, decompress=False)
+            return await stream.readall()
 
-        return bytes(sync(filesystem.loop, download))
+        return bytes(self._with_blob(name, download))
 
-    def _blob_call(self, name: str, method: str, *arguments: Any) -> Any:
-        """Call a method of Azure's own `BlobClient`, for what adlfs does not offer."""
-        from fsspec.asyn import sync
-
-        filesystem = self.filesystem
+    def _with_blob(self, name: str, request: Callable[[Any], Awaitable[Any]]) -> Any:
+        """Make a request with Azure's own `BlobClient`, for what adlfs does not offer."""
+        service = self.filesystem.service_client
         container, _, blob = self.path(name).partition("/")
 
         async def call() -> Any:
-            async with filesystem.service_client.get_blob_client(container, blob) as client:
-                return await getattr(client, method)(*arguments)
+            async with service.get_blob_client(container, blob) as client:
+                return await request(client)
 
-        return sync(filesystem.loop, call)
+        return self._run(call)
 
 
 class HubBackend(Backend):
     """The Hugging Face Hub, where listing a folder is slow and counts against a rate limit."""
 
+    # The client does not wait when a look-up meets the rate limit.
+    retries_by_itself = False
+
     def __init__(self, filesystem: Any, parts: UrlParts) -> None:
         super().__init__(filesystem, parts)
         # The client's cached listings of these folders date from this call, so they are current.
         self._listed: set[str] = set()
-
-    def _ask(self, action: str, request: Callable[[], Result]) -> Result:
-        """The client does not wait when a look-up meets the rate limit."""
-        return self.requester.retry(action, request)
 
     def _look_up(self, name: str) -> Entry:
         if folder_of(name) in self._listed:

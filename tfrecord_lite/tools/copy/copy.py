@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +42,7 @@ from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.spool import check_temp_dir, scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.tools.copy.groups import Groups
+from tfrecord_lite.tools.copy.key_values import NamedKey
 from tfrecord_lite.tools.copy.mapping import MapFunction, Mapper
 from tfrecord_lite.tools.copy.stratify import Strata
 from tfrecord_lite.tools.copy.unique import first_of_each
@@ -141,13 +142,11 @@ def copy(
     seed = check_int("seed", seed)
     check_memory(memory_bytes)
     fractions = None if splits is None else parse_splits(splits)
-    scratch = scratch_folder(output_names(output, fractions)[0])
-    scratch = check_temp_dir(temp_dir) or scratch
+    names = output_names(output, fractions)
+    scratch = check_temp_dir(temp_dir) or scratch_folder(names[0])
     for option, key in (("stratify", stratify), ("group", group)):
         if key is not None and fractions is None:
             raise ValueError(f"{argument(option)} needs {argument('splits')}")
-    classes = None if stratify is None else Strata(stratify)
-    strata = classes if group is None else Groups(group, classes)
     if map is None and (schema is not None or output_schema is not None or workers):
         raise ValueError("schema=, output_schema= and workers= need map=")
     mapper = None if map is None else Mapper(map, schema, output_schema, workers)
@@ -160,79 +159,70 @@ def copy(
         compression, shards, max_shard_bytes, storage_options=storage_options, overwrite=overwrite
     )
     reader = RecordReader(source, reading, selection=selection)
-    for name in output_names(output, fractions):
+    for name in names:
         refuse_output_in_source(source, resolve_path(name, storage_options), storage_options)
+    is_whole = selection.is_everything and reader.is_whole_source
+    stays_whole = is_whole and unique is None and map is None
+
+    strata: Strata | None = None
+    if stratify is not None:
+        strata = Strata(NamedKey("stratify", stratify, is_whole_source=stays_whole))
+    divider: Strata | Groups | None = strata
+    if group is not None:
+        divider = Groups(NamedKey("group", group, is_whole_source=stays_whole), strata)
     assign = None
     if fractions is not None:
-        assign = partial(strata.assign if strata else assign_splits, fractions, seed)
-    is_whole_source = selection.is_everything and reader.is_whole_source
-    job = _Copy(reader, edits, is_whole_source, assign, strata, seed, progress, unique)
-    with ExitStack() as stack:
+        assign = partial(divider.assign if divider else assign_splits, fractions, seed)
+
+    def selected(blocks: Iterator[Block]) -> Iterator[Block]:
+        return blocks if unique is None else first_of_each(blocks, unique, is_whole_source=is_whole)
+
+    def observed(blocks: Iterator[Block]) -> Iterator[Block]:
+        return divider.observe(blocks) if divider else blocks
+
+    def assigned(stack: ExitStack) -> AssignedPayloads:
+        blocks, total = selected(reader.blocks()), None
         if mapper:
-            mapped = mapper.apply(job.selected(reader), search=reader.search, progress=progress)
-            job = job._replace(mapped=stack.enter_context(closing(mapped)))
-        assigned = job.shuffled(Sorter(memory_bytes, scratch)) if shuffle else job.in_order(scratch)
-        return write_assigned(output, fractions, assigned, writing, inputs=reader.files)
-
-
-class _Copy(NamedTuple):
-    """Reads and edits the records, and decides each one's split."""
-
-    reader: RecordReader
-    edits: KeyEdits
-    is_whole_source: bool
-    assign: Callable[[int], Array] | None
-    strata: Strata | Groups | None
-    seed: int
-    progress: bool
-    unique: str | None
-    # The records after `map`. They are made only once, and have a progress bar of their own.
-    mapped: Iterator[Block] | None = None
-
-    def in_order(self, scratch: str | None) -> AssignedPayloads:
-        """Splits are decided once all records are known. So they are read twice, or saved."""
-        if self.assign and self.reader.is_repeatable and not self.mapped:
+            mapped = mapper.apply(blocks, search=reader.search, progress=progress)
+            blocks = stack.enter_context(closing(mapped))
+        # Splits are decided once all records are known. So they are read twice, or else saved.
+        if assign and reader.is_repeatable and not (shuffle or mapper):
             # Damage that is skipped is reported once, by the pass that copies.
-            blocks = self._observed(self.selected(self.reader.without_damage_reports()))
-            total = sum(map(len, with_progress(blocks, shown=self.progress, label="counting")))
-            blocks = self._edited(self.selected(self.reader), "copying", total)
+            first_pass = observed(selected(reader.without_damage_reports().blocks()))
+            total = sum(len(b) for b in with_progress(first_pass, shown=progress, label="counting"))
         else:
-            total, label = None, "reading" if self.assign else "copying"
-            blocks = self._edited(self._observed(self._blocks()), label)
-        yield from assign_in_order(each_payload(blocks), self.assign, total, scratch)
+            blocks = observed(blocks)
+        blocks = edits.apply(blocks, is_whole_source=stays_whole, search=reader.search)
+        label = "reading" if shuffle or (assign and total is None) else "copying"
+        # `mapper` has a bar of its own.
+        blocks = with_progress(blocks, shown=progress and not mapper, label=label, total=total)
+        if shuffle:
+            yield from _shuffled(blocks, Sorter(memory_bytes, scratch), seed, assign, progress)
+        else:
+            yield from assign_in_order(each_payload(blocks), assign, total, scratch)
 
-    def shuffled(self, sorter: Sorter) -> AssignedPayloads:
-        """Sorting by random 64-bit keys gives a uniform shuffle."""
-        keys = SplitMix64("copy", self.seed)
-        with sorter:
-            for block in self._edited(self._observed(self._blocks()), "reading"):
-                numbers = np.arange(sorter.records, sorter.records + len(block))
-                payloads = object_array(block.payloads.tolist())
-                sorter.add(SortChunk(keys.take(len(block)), numbers, payloads))
-            total = sorter.records
-            split_of = self.assign(total).data if self.assign else None
-            with (
-                closing(sorter.sorted()) as records,
-                progress_bar(records, shown=self.progress, total=total, label="writing") as bar,
-            ):
-                for number, payload in bar:
-                    yield (0 if split_of is None else split_of[number]), payload
+    with ExitStack() as stack:
+        return write_assigned(output, fractions, assigned(stack), writing, inputs=reader.files)
 
-    def _blocks(self) -> Iterator[Block]:
-        return self.mapped or self.selected(self.reader)
 
-    def selected(self, reader: RecordReader) -> Iterator[Block]:
-        if self.unique is None:
-            return reader.blocks()
-        return first_of_each(reader.blocks(), self.unique, is_whole_source=self.is_whole_source)
-
-    def _observed(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        return self.strata.observe(blocks) if self.strata else blocks
-
-    def _edited(
-        self, blocks: Iterator[Block], label: str, total: int | None = None
-    ) -> Iterator[Block]:
-        is_whole = self.is_whole_source and not self.mapped and self.unique is None
-        edited = self.edits.apply(blocks, is_whole_source=is_whole, search=self.reader.search)
-        shown = self.progress and not self.mapped
-        return with_progress(edited, shown=shown, label=label, total=total)
+def _shuffled(
+    blocks: Iterable[Block],
+    sorter: Sorter,
+    seed: int,
+    assign: Callable[[int], Array] | None,
+    progress: bool,
+) -> AssignedPayloads:
+    """Sorting by random 64-bit keys gives a uniform shuffle."""
+    keys = SplitMix64("copy", seed)
+    with sorter:
+        for block in blocks:
+            numbers = np.arange(sorter.records, sorter.records + len(block))
+            payloads = object_array(block.payloads.tolist())
+            sorter.add(SortChunk(keys.take(len(block)), numbers, payloads))
+        split_of = assign(sorter.records).data if assign else None
+        with (
+            closing(sorter.sorted()) as records,
+            progress_bar(records, shown=progress, total=sorter.records, label="writing") as bar,
+        ):
+            for _, number, payload in bar:
+                yield (0 if split_of is None else split_of[number]), payload

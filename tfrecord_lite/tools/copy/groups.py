@@ -27,8 +27,8 @@ class Groups:
     A record with several values joins their groups into one, so that no value is in two splits.
     """
 
-    def __init__(self, key: str, strata: Strata | None) -> None:
-        self._key, self._strata = NamedKey("group", key), strata
+    def __init__(self, key: NamedKey, strata: Strata | None) -> None:
+        self._key, self._strata = key, strata
         self._numbers: dict[bytes, int] = {}
         # For each value, an earlier value of its group, or itself if it is the first.
         self._parents = array("q")
@@ -76,7 +76,7 @@ class Groups:
         self._key.refuse_if_missing()
         if self._first_without_value:
             key, lacking = self._key.name, total - len(self._value_of_record)
-            cure = argument("where", f'len("{key}") > 0')
+            cure = argument("where", f"len({key!r}) > 0")
             raise ValueError(
                 f"{self._first_without_value} has no value for {key!r}, so its group is not known "
                 f"({lacking:,} of {counted(total, 'record')}). Choose a key that every record "
@@ -84,8 +84,10 @@ class Groups:
             )
 
     def _number_of(self, value: int | str | bytes) -> int:
-        # Merged files may store one id as 7, 7.0 and "7".
-        text = value if isinstance(value, bytes) else str(value).removesuffix(".0").encode()
+        # Merged files may store one id as 7, 7.0 and "7". A float may be spelt 1e+06.
+        if isinstance(value, str) and (whole := float(np.float32(value))).is_integer():
+            value = int(whole)
+        text = value if isinstance(value, bytes) else str(value).encode()
         if len(text) >= _DIGEST_BYTES:
             text = hashlib.sha256(text).digest()
         number = self._numbers.setdefault(text, len(self._numbers))

@@ -18,12 +18,11 @@ from tfrecord_lite.framing.blocks import Block
 class NamedKey:
     """Reads the key that `option` names, and notes whether any record has it."""
 
-    def __init__(self, option: str, key: str) -> None:
+    def __init__(self, option: str, key: str, *, is_whole_source: bool) -> None:
         if not isinstance(key, str):
             raise TypeError(f"{option} takes one key, not {key!r:.80}")
-        self.name, self._option = key, option
-        self._seen = SeenKeys()
-        self._is_found = False
+        self.name, self._option, self._is_whole_source = key, option, is_whole_source
+        self._seen = SeenKeys([key])
 
     def read(self, block: Block) -> Table:
         try:
@@ -31,14 +30,13 @@ class NamedKey:
         except DecodeError as error:
             raise located(error, block) from None
         self._seen.add(table.size, table.context_keys, table.list_keys)
-        self._is_found |= bool(table.context or table.lists)
         return table
 
-    def refuse_if_missing(self, *, is_whole_source: bool = True) -> None:
-        if self._seen.records and not self._is_found:
-            option = argument(self._option)
-            [typo] = self._seen.missing(self.name, option, is_whole_source=is_whole_source)
-            raise ValueError(typo.message)
+    def refuse_if_missing(self) -> None:
+        option = argument(self._option)
+        for key in self._seen.unseen:
+            if typos := self._seen.missing(key, option, is_whole_source=self._is_whole_source):
+                raise ValueError(typos[0].message)
 
 
 def values_of_records(table: Table) -> list[list[Any]]:

@@ -37,8 +37,8 @@ class Strata:
     If all are vectors of zeros and ones, of one length, the values are the positions of the ones.
     """
 
-    def __init__(self, key: str) -> None:
-        self._key = NamedKey("stratify", key)
+    def __init__(self, key: NamedKey) -> None:
+        self._key = key
         # Values and groups are numbered in the order in which they first occur.
         self._values: dict[Any, int] = {}
         self._groups: dict[tuple[int, ...], int] = {}
@@ -50,7 +50,9 @@ class Strata:
     def observe(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Note the values of the blocks as they pass."""
         for block in blocks:
-            self._add(values_of_records(self._key.read(block)))
+            for values in values_of_records(self._key.read(block)):
+                self._add_positions(values)
+                self._add_record(values)
             yield block
 
     def checked(self) -> Strata:
@@ -90,19 +92,18 @@ class Strata:
         self.warn_of_absent_values(splits, plan.assigned, "records")
         return numbers
 
-    def _add(self, records: list[list[Any]]) -> None:
-        for own in records:
-            if own and not self._width:
-                self._width = len(own)
-                self._by_position = Strata(self._key.name)
-                for _ in self._group_of_record:
-                    self._by_position._add_record([])
-            if self._by_position:
-                if not own or (len(own) == self._width > 1 and _ZERO_AND_ONE.issuperset(own)):
-                    self._by_position._add_record([n for n, v in enumerate(own) if v in (1, "1.0")])
-                else:
-                    self._by_position = None
-            self._add_record(own)
+    def _add_positions(self, values: list[Any]) -> None:
+        if values and not self._width:
+            self._width = len(values)
+            self._by_position = Strata(self._key)
+            for _ in self._group_of_record:
+                self._by_position._add_record([])
+        if not self._by_position:
+            return
+        if not values or (len(values) == self._width > 1 and _ZERO_AND_ONE.issuperset(values)):
+            self._by_position._add_record([n for n, v in enumerate(values) if v in (1, "1.0")])
+        else:
+            self._by_position = None
 
     def _add_record(self, values: list[Any]) -> None:
         group = tuple(sorted({self._number_of(value) for value in values or [_NO_VALUE]}))

@@ -20,7 +20,7 @@ _MARSHAL_VERSION = 2
 
 def first_of_each(blocks: Iterable[Block], name: str, *, is_whole_source: bool) -> Iterator[Block]:
     """The records whose whole list of values is new, and those that have no value."""
-    key = NamedKey("unique", name)
+    key = NamedKey("unique", name, is_whole_source=is_whole_source)
     seen: set[bytes] = set()
     for block in blocks:
         table = key.read(block)
@@ -37,4 +37,4 @@ def first_of_each(blocks: Iterable[Block], name: str, *, is_whole_source: bool) 
                 seen.add(digest)
         if is_kept.any():
             yield selected_rows(block, is_kept)
-    key.refuse_if_missing(is_whole_source=is_whole_source)
+    key.refuse_if_missing()

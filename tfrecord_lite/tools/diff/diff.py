@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -26,7 +26,7 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite._reports import Table, as_html, first_rows
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import listed, location
-from tfrecord_lite.datasets.key_edits import KeyEditor, KeyEdits, KeyPatterns
+from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.missing_keys import SeenKeys, report
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader, each_record, with_progress
@@ -40,11 +40,12 @@ from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.spool import BlockSpool, check_temp_dir
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.tools.diff import equality
-from tfrecord_lite.tools.sorting import MEMORY_BYTES, Entry, KeyedSorter, check_memory
+from tfrecord_lite.tools.sorting import MEMORY_BYTES, Sorter, check_memory
 
 _MAX_KEYS = 100_000
-# The most sorters that hold records at one time.
+# The most sorters that hold records at one time. They share the memory, and the open files.
 _SORTERS = 4
+_BITS_PER_LEVEL = 4
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,8 @@ def diff(
             f"cannot apply {argument('atol')}. Pair them by an id with {argument('by')}, or leave "
             f"out the keys that hold floats with {argument('drop')}."
         )
-    keys = _ComparedKeys(keep, drop, by)
+    # One for both sources, since a key may be in only one of them.
+    edits = KeyEdits(keep=keep, drop=drop, always_kept=by)
     tally = _Tally(by, float(atol), check_int("max_listed", max_listed, minimum=0))
     check_memory(memory_bytes)
     scratch = check_temp_dir(temp_dir)
@@ -198,34 +200,20 @@ def diff(
     if not first.is_repeatable and a == b:
         raise ValueError("a stream can be read only once, so it cannot be compared with itself")
     if by is None and not unordered:
-        blocks = with_progress(keys.of(first), shown=progress, label="comparing")
-        for pair in zip_longest(_numbered(blocks), _numbered(keys.of(second))):
+        blocks = with_progress(map(edits.edit, first.blocks()), shown=progress, label="comparing")
+        for pair in zip_longest(_numbered(blocks), _numbered(map(edits.edit, second.blocks()))):
             tally.add(*pair)
     else:
-        with ExitStack() as stack:
-            comparison = _AnyOrder(tally, keys, stack, memory_bytes // _SORTERS, scratch, progress)
+        with _AnyOrder(tally, edits, memory_bytes // _SORTERS, scratch, progress) as comparison:
             comparison.run(first, second)
-    keys.refuse_unused_names()
+    edits.refuse_unused_names(is_whole_source=True)
     return tally.result()
 
 
-class _ComparedKeys(KeyEdits):
-    """`keep` and `drop` for both sources at once, since a key may be in only one. `by` stays."""
-
-    def __init__(self, keep: KeyPatterns, drop: KeyPatterns, by: str | None) -> None:
-        super().__init__(keep=keep, drop=drop)
-        self._by = by
-        self._editor = KeyEditor(self)
-
-    def new_name(self, key: str) -> str | None:
-        return key if key == self._by else super().new_name(key)
-
-    def of(self, reader: RecordReader) -> Iterator[Block]:
-        for block in reader.blocks():
-            yield self._editor.edit(block) if self else block
-
-    def refuse_unused_names(self) -> None:
-        self._editor.finish(is_whole_source=True, search=None)
+class _Sorted(NamedTuple):
+    key: int
+    number: int
+    payload: bytes
 
 
 class _NumberedRecord(NamedTuple):
@@ -309,63 +297,54 @@ class _Tally:
         self._listed = sorted(self._listed, key=lambda entry: entry[0])[: self._max_listed]
 
 
-class _AnyOrder:
-    """The comparison with `by` or `unordered`. `stack` removes its temporary files."""
+class _AnyOrder(ExitStack):
+    """The comparison with `by` or `unordered`. Leaving `with` removes its temporary files."""
 
     def __init__(
-        self,
-        tally: _Tally,
-        keys: _ComparedKeys,
-        stack: ExitStack,
-        memory_bytes: int,
-        scratch: str | None,
-        progress: bool,
+        self, tally: _Tally, edits: KeyEdits, memory_bytes: int, scratch: str | None, progress: bool
     ) -> None:
-        self._tally, self._stack, self._progress = tally, stack, progress
+        super().__init__()
+        self._tally, self._edits, self._progress = tally, edits, progress
         self._memory_bytes, self._scratch = memory_bytes, scratch
-        self._keys = keys
-        self._seen = SeenKeys()
-        self._has_key = False
+        self._seen = SeenKeys([] if tally.by is None else [tally.by])
 
     def run(self, a: RecordReader, b: RecordReader) -> None:
         (digests_a, blocks_a), (digests_b, blocks_b) = self._read(a, "A"), self._read(b, "B")
-        by = self._tally.by
-        if by is not None and not self._has_key:
-            report(self._seen.missing(by, argument("by"), is_whole_source=True))
+        for key in self._seen.unseen:
+            report(self._seen.missing(key, argument("by"), is_whole_source=True))
 
         # Sorting by position needs keys that differ in their leading bits.
         shift = 64 - max(digests_a.records, digests_b.records).bit_length()
         left_a, left_b = self._sorter(), self._sorter()
-        for first, second in _join(digests_a.sorted(), digests_b.sorted()):
+        for first, second in _join(digests_a, digests_b):
             if first and second:
                 self._tally.same += 1
             elif first:
-                left_a.add(first.number << shift, first.number)
+                left_a.add_one(first.number << shift, first.number)
             elif second:
-                left_b.add(second.number << shift, second.number)
+                left_b.add_one(second.number << shift, second.number)
 
         rest_a, rest_b = _fetch(left_a, blocks_a), _fetch(left_b, blocks_b)
-        if by is None:
-            self._list_unpaired(
-                rest_a, rest_b, compares_keys=bool(left_a.records and left_b.records)
-            )
+        if self._tally.by is None:
+            compares_keys = bool(left_a.records and left_b.records)
+            self._list_unpaired(rest_a, rest_b, compares_keys=compares_keys)
         else:
-            self._pair_by_key(by, rest_a, rest_b)
+            self._pair_by_key(self._tally.by, rest_a, rest_b)
 
-    def _read(self, reader: RecordReader, name: str) -> tuple[KeyedSorter, Iterator[Block]]:
+    def _read(self, reader: RecordReader, name: str) -> tuple[Sorter, Iterator[Block]]:
         """The first pass: the records' digests, and the blocks for a second pass."""
         digests = self._sorter()
-        spool = self._stack.enter_context(BlockSpool(self._scratch))
-        blocks = self._keys.of(reader)
+        spool = self.enter_context(BlockSpool(self._scratch))
+        blocks = map(self._edits.edit, reader.blocks())
         for block in with_progress(blocks, shown=self._progress, label=f"reading {name}"):
             has_other_nans = self._examine(block)
             for payload in block.payloads:
                 form = equality.canonical(payload, may_have_other_nans=has_other_nans)
-                digests.add(_digest(form), digests.records)
+                digests.add_one(_digest(form), digests.records)
             if not reader.is_repeatable:
                 spool.add(block)
         if reader.is_repeatable:
-            return digests, self._keys.of(reader.without_damage_reports())
+            return digests, map(self._edits.edit, reader.without_damage_reports().blocks())
         return digests, (block for block, _ in spool)
 
     def _examine(self, block: Block) -> bool:
@@ -373,19 +352,15 @@ class _AnyOrder:
         has_other_nans = False
         try:
             for table in stored_tables(block.payloads):
-                self._note_keys(table.size, [*table.context_keys, *table.list_keys])
+                self._seen.add(table.size, table.context_keys, table.list_keys)
                 has_other_nans |= equality.has_other_nans(table)
         except DecodeError:
-            if self._tally.by and not self._has_key:
+            if self._seen.unseen:
                 for payload in block.payloads:
                     features = equality.serialized_features(payload) or {}
-                    self._note_keys(1, [key.key for key in features])
+                    self._seen.add(1, [key.key for key in features])
             return True
         return has_other_nans
-
-    def _note_keys(self, records: int, keys: list[str]) -> None:
-        self._seen.add(records, keys)
-        self._has_key = self._has_key or self._tally.by in keys
 
     def _list_unpaired(
         self, a: Iterable[_NumberedRecord], b: Iterable[_NumberedRecord], *, compares_keys: bool
@@ -414,13 +389,13 @@ class _AnyOrder:
                     without_key += 1
                     self._tally.add_unpaired(record, is_in_a=records is a)
                 else:
-                    sorter.add(_digest(values), record.number, pickle.dumps(record))
+                    sorter.add_one(_digest(values), record.number, pickle.dumps(record))
         repeats, last_paired = 0, None
-        for pair in _join(sorters[0].sorted(), sorters[1].sorted()):
+        for pair in _join(*sorters):
             key = next(entry.key for entry in pair if entry)
             repeats += key == last_paired
             last_paired = key if all(pair) else last_paired
-            self._tally.add(*(pickle.loads(entry.data) if entry else None for entry in pair))
+            self._tally.add(*(pickle.loads(entry.payload) if entry else None for entry in pair))
         if without_key:
             warn_caller(
                 f"Records that differ and have no key {by!r} cannot be paired: {without_key:,}. "
@@ -432,8 +407,8 @@ class _AnyOrder:
                 "were paired in their order."
             )
 
-    def _sorter(self) -> KeyedSorter:
-        return self._stack.enter_context(KeyedSorter(self._memory_bytes, self._scratch))
+    def _sorter(self) -> Sorter:
+        return self.enter_context(Sorter(self._memory_bytes, self._scratch, _BITS_PER_LEVEL))
 
 
 def _numbered(blocks: Iterable[Block]) -> Iterator[_NumberedRecord]:
@@ -444,8 +419,9 @@ def _digest(data: bytes) -> int:
     return int.from_bytes(hashlib.sha256(data).digest()[:8], "big")
 
 
-def _join(a: Iterator[Entry], b: Iterator[Entry]) -> Iterator[tuple[Entry | None, Entry | None]]:
-    """Pair the entries of two sorted sequences that have equal keys. Others get None."""
+def _join(sorter_a: Sorter, sorter_b: Sorter) -> Iterator[tuple[_Sorted | None, _Sorted | None]]:
+    """Pair the entries that have equal keys. Others get None."""
+    a, b = (map(_Sorted._make, sorter.sorted()) for sorter in (sorter_a, sorter_b))
     first, second = next(a, None), next(b, None)
     while first or second:
         if first and second and first.key == second.key:
@@ -459,16 +435,14 @@ def _join(a: Iterator[Entry], b: Iterator[Entry]) -> Iterator[tuple[Entry | None
             second = next(b, None)
 
 
-def _fetch(numbers: KeyedSorter, blocks: Iterator[Block]) -> Iterator[_NumberedRecord]:
+def _fetch(numbers: Sorter, blocks: Iterator[Block]) -> Iterator[_NumberedRecord]:
     """The records at the positions in `numbers`. Reading stops after the last one."""
-    start = end = 0
-    for entry in numbers.sorted():
-        while entry.number >= end:
-            if (block := next(blocks, None)) is None:
-                raise ValueError(
-                    "a source changed while it was being compared. Try again when nothing is "
-                    "writing to it."
-                )
-            start, end = end, end + len(block)
-            records = [*each_record([block])]
-        yield _NumberedRecord(entry.number, *records[entry.number - start])
+    records, position = each_record(blocks), 0
+    for _, number, _ in numbers.sorted():
+        if (record := next(islice(records, number - position, None), None)) is None:
+            raise ValueError(
+                "a source changed while it was being compared. Try again when nothing is writing "
+                "to it."
+            )
+        position = number + 1
+        yield _NumberedRecord(number, *record)
