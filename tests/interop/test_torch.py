@@ -130,6 +130,14 @@ def test_set_epoch_does_not_shuffle_an_unshuffled_view(dataset):
     assert flat(ids(iterable)) == [*range(RECORDS)]
 
 
+def test_a_list_of_shuffled_views_is_shuffled_in_each_epoch_like_their_sum(dataset):
+    first, second = dataset[:30].shuffle(7), dataset[50:].shuffle(7)
+    for both in (first + second, tfr.Dataset([first, second], {"id": int})):
+        iterable = tfrt.Batches(both, 10)
+        iterable.set_epoch(1)
+        assert ids(iterable) == ids((first + second).shuffle(7, epoch=1).batches(10))
+
+
 def test_held_out_records_stay_out_in_every_epoch(dataset):
     iterable = tfrt.Batches(dataset.shuffle(7)[:80], 10)
     first = flat(ids(iterable))

@@ -205,6 +205,13 @@ def test_a_key_that_only_other_records_have_is_no_typo():
         assert tfr.copy(view, "out", drop=["rare"])[0].records == 1
 
 
+def test_damage_outside_a_view_does_not_stop_the_search_for_a_key():
+    damage_record_13()
+    tfr.write("rare", [{"id": 20, "rare": 1}])
+    view = tfr.Dataset([*FILES, "rare"])[:5]
+    assert len(view.where("rare = 1")) == tfr.count(view, where="rare = 1") == 0
+
+
 def test_a_view_is_refused_among_files():
     with pytest.raises(TypeError, match="first write its records"):
         tfr.count([both()[:2], FILES[0]])

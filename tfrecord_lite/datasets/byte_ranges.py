@@ -8,17 +8,24 @@ there. Together the ranges then give exactly what one scan of the file gives.
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrecord_lite._threads import thread_map
-from tfrecord_lite.datasets.read_options import FILE_START, Event, ReadOptions, RecordStart
+from tfrecord_lite.datasets.read_options import (
+    FILE_START,
+    Event,
+    ReadOptions,
+    RecordStart,
+    with_bounds,
+    with_final_error,
+)
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, find_headers
+from tfrecord_lite.framing.checksums import HEADER_BYTES, find_headers
 from tfrecord_lite.storage.files import RecordFile
 
 MAX_RANGES = 1_000_000
@@ -72,47 +79,37 @@ class ByteRange(NamedTuple):
         for event in self._events(previous.following, salvage=self.options.on_corrupt != "raise"):
             if isinstance(event, Block):
                 yield event
-            else:
+            elif isinstance(event, CorruptRecordError):
                 self.options.handle(event)
 
     def _scan(self, first: RecordStart | None, *, salvage: bool) -> RangeScan:
-        events, records = self._events(first, salvage=salvage), 0
-        errors: list[CorruptRecordError | RecordTooLargeError] = []
-        try:
-            while True:
-                event = next(events)
-                if isinstance(event, Block):
-                    records += len(event)
-                else:
-                    errors.append(event)
-        except StopIteration as stop:
-            return RangeScan(first, records, errors, stop.value)
-        except (CorruptRecordError, RecordTooLargeError) as error:
-            return RangeScan(first, records, [*errors, error.with_traceback(None)], None)
+        records, errors, following = 0, [], None
+        for event in with_final_error(self._events(first, salvage=salvage)):
+            if isinstance(event, Block):
+                records += len(event)
+            elif isinstance(event, RecordStart):
+                following = event
+            else:
+                errors.append(event)
+        return RangeScan(first, records, errors, following)
 
-    def _events(
-        self, first: RecordStart | None, *, salvage: bool
-    ) -> Generator[Event, None, RecordStart | None]:
-        """Yield the range's blocks and errors, and return the first intact record after it."""
-        if first is None or (self.end is not None and first.offset >= self.end):
-            return first
-        offset = first.offset
+    def _events(self, first: RecordStart | None, *, salvage: bool) -> Iterator[Event | RecordStart]:
+        """The range's blocks and errors, and then the first intact record after it, if any."""
+        if first is None:
+            return
+        end = np.inf if self.end is None else self.end
+        if first.offset >= end:
+            yield first
+            return
         options = replace(self.options, on_corrupt="skip" if salvage else "raise")
-        with self.file.open() as stream:
-            for event in options.scan_open(self.file, stream, start=first):
-                if not isinstance(event, Block):
-                    offset = event.offset + event.length
-                    yield event
-                    continue
-                payloads = event.payloads
-                offsets = payloads.starts + (offset - payloads.starts[0])
-                inside = len(event) if self.end is None else int(offsets.searchsorted(self.end))
+        for event, bounds in with_bounds(options.scan(self.file, start=first), first.offset):
+            if isinstance(event, Block) and bounds[-2] >= end:
+                inside = int(bounds.searchsorted(end))
                 if inside:
                     yield event[:inside]
-                if inside < len(event):
-                    return RecordStart(int(offsets[inside]), int(event.indexes[inside]))
-                offset = int(offsets[-1] + payloads.ends[-1] - payloads.starts[-1]) + FRAME_BYTES
-        return None
+                yield RecordStart(bounds.item(inside), event.indexes.item(inside))
+                return
+            yield event
 
     def _first_header(self) -> int | None:
         with self.file.open() as stream:
@@ -136,7 +133,8 @@ def byte_ranges(
 
     def starts_in(file: RecordFile) -> range:
         size = file.size() or 0
-        if max_bytes is None or size <= max_bytes or not _can_be_split(file):
+        # Only an uncompressed file has a first length.
+        if not (max_bytes and size > max_bytes and file.has_ranges) or file.first_length() is None:
             return range(1)
         count = -(-size // max_bytes)
         return range(0, size, -(-size // count))
@@ -149,8 +147,3 @@ def byte_ranges(
         for file, starts in zip(files, starts_by_file, strict=True)
         for start, end in zip(starts, [*starts[1:], None], strict=True)
     ]
-
-
-def _can_be_split(file: RecordFile) -> bool:
-    """Only an uncompressed file starts with a valid header."""
-    return file.has_ranges and file.first_length() is not None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeVar, overload
@@ -105,13 +106,11 @@ class Dataset(Sequence[Any], RecordView):
             index = RecordIndex(files, cache)
             files = ViewFiles(index, range(len(index)))
         self._index, self._selection = files.records, files.numbers
-        self._start_decoding()
         self._functions: tuple[Callable[[Any], Any], ...] = ()
         # The last `shard` and `shuffle` calls behind this view, for the PyTorch adapters.
         self._shard = files.shard
-        self._last_shuffle: _LastShuffle | None = (
-            source._last_shuffle if isinstance(source, Dataset) else None
-        )
+        self._last_shuffle = _last_shuffle_of(source, files.numbers)
+        self._start_decoding()
 
     def __len__(self) -> int:
         return len(self._selection)
@@ -141,11 +140,12 @@ class Dataset(Sequence[Any], RecordView):
         files = self._stored().followed_by(other._stored())
         both = self._with(
             _index=files.records,
+            _selection=files.numbers,
             _shard=files.shard,
-            _last_shuffle=self._last_shuffle or other._last_shuffle,
+            _last_shuffle=_last_shuffle_of([self, other], files.numbers),
         )
         both._start_decoding()
-        return both._view(files.numbers)
+        return both
 
     def __repr__(self) -> str:
         files = self._index.files
@@ -172,8 +172,7 @@ class Dataset(Sequence[Any], RecordView):
         return self._stored()
 
     def _start_decoding(self) -> None:
-        index = self._index
-        self._search = KeySearch(lambda: index.blocks(range(len(index))))
+        self._search = self._stored().search(ReadOptions(max_record_bytes=sys.maxsize))
         self._decoder = decoder_for(self._schema, search=self._search)
 
     def record(self, position: int) -> bytes:
@@ -182,9 +181,6 @@ class Dataset(Sequence[Any], RecordView):
         Args:
             position: The record's position in this view. A negative one counts from the end.
 
-        Returns:
-            The payload.
-
         Raises:
             IndexError: There is no such position.
             CorruptRecordError: The record is damaged.
@@ -192,29 +188,23 @@ class Dataset(Sequence[Any], RecordView):
         return self._record_at(position)[0]
 
     def map(self: View, function: Callable[[Any], Any]) -> View:
-        """Apply a function to each item, whenever it is read.
+        """A view that applies a function to each item, whenever it is read.
 
         Args:
             function: Takes an item and returns the new item. It must be picklable for workers that
                 are spawned.
-
-        Returns:
-            A view of the results.
         """
         if not callable(function):
             raise TypeError(f"map takes a function, not {function!r}")
         return self._with(_functions=(*self._functions, function))
 
     def where(self: View, *conditions: str | Iterable[str]) -> View:
-        """Keep the records that meet all the conditions. This reads the view once.
+        """A view of the records that meet all the conditions, in order. This reads them all once.
 
         Conditions test what is stored, whatever the schema and `map` make of it.
 
         Args:
             *conditions: Text such as `"label = 3"` or `"len(tokens) > 0"`, or lists of those.
-
-        Returns:
-            A view of the records that match, in this view's order.
 
         Raises:
             ValueError: A condition cannot be parsed, does not suit the kind of its key, or names a
@@ -242,15 +232,12 @@ class Dataset(Sequence[Any], RecordView):
         return self._picked(np.flatnonzero(matches if rows is None else matches[rows]))
 
     def filter(self: View, predicate: Callable[[Any], object]) -> View:
-        """Keep the items for which a function is true. This decodes the view once.
+        """A view of the items for which a function is true, in order. This decodes them all once.
 
         `where` is much faster, if a condition can express the test.
 
         Args:
             predicate: Called now, once per item. It is not kept, so it need not be picklable.
-
-        Returns:
-            A view of those items, in this view's order.
 
         Example:
             wide = ds.filter(lambda item: item["width"] > item["height"])
@@ -262,14 +249,11 @@ class Dataset(Sequence[Any], RecordView):
         return self._picked(np.flatnonzero(matches))
 
     def shuffle(self: View, seed: int, epoch: int = 0) -> View:
-        """Put the records in a random order, which depends only on the length and the arguments.
+        """A view in a random order, which depends only on the length and the arguments.
 
         Args:
             seed: Any integer.
             epoch: Gives another order for each pass over the data.
-
-        Returns:
-            A view of the same records.
         """
         return self._with(
             _selection=shuffled(self._selection, seed, epoch),
@@ -279,7 +263,7 @@ class Dataset(Sequence[Any], RecordView):
     def shard(
         self: View, rank: int, world: int, remainder: Literal["keep", "drop", "pad"] = "keep"
     ) -> View:
-        """Take every `world`-th record, starting at position `rank`.
+        """A view of every `world`-th record, starting at position `rank`.
 
         Args:
             rank: Which shard to take, from 0 to `world - 1`.
@@ -287,9 +271,6 @@ class Dataset(Sequence[Any], RecordView):
             remainder: What to do if the records do not divide evenly. With `"keep"`, shards differ
                 by one record at most. To make them equal, `"drop"` leaves out the last records
                 and `"pad"` repeats the first ones.
-
-        Returns:
-            A view of the shard.
 
         Raises:
             ValueError: `rank` is out of range, or `remainder` is unknown.
@@ -423,6 +404,16 @@ class Dataset(Sequence[Any], RecordView):
         view = object.__new__(type(self))
         vars(view).update(vars(self), **changes)
         return view
+
+
+def _last_shuffle_of(source: object, selection: RecordNumbers) -> _LastShuffle | None:
+    """Views in a row count as shuffled if any is, and another epoch shuffles them all together."""
+    if isinstance(source, Dataset):
+        return source._last_shuffle
+    for view in source if isinstance(source, list | tuple) else ():
+        if isinstance(view, Dataset) and view._last_shuffle:
+            return view._last_shuffle._replace(before=selection)
+    return None
 
 
 class DatasetInternals:

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tfrecord_lite._arrays import Positions
-from tfrecord_lite.datasets.index import bounds_from_headers, raise_first_error
-from tfrecord_lite.errors import TFRecordError
+from tfrecord_lite.datasets.index import header_bounds, raise_first_error
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, length_in
 from tfrecord_lite.framing.compression import WINDOW_BITS, StreamFault
 from tfrecord_lite.framing.scanner import hop
@@ -29,15 +28,13 @@ def cached_copy(file: RecordFile, cache_dir: str) -> tuple[LocalFile, Positions]
     """The file's inflated copy and its record bounds. It is made unless a valid one exists."""
     os.makedirs(cache_dir, exist_ok=True)
     path = os.path.join(cache_dir, _copy_name(file, cache_dir))
-    with suppress(FileNotFoundError, TFRecordError):
-        return LocalFile(path), bounds_from_headers(LocalFile(path))
+    with suppress(FileNotFoundError):
+        if (bounds := header_bounds(LocalFile(path))) is not None:
+            return LocalFile(path), bounds
     with atomic_file(path) as output:
         output.writelines(_checked_chunks(file))
         output.flush()
-        bounds = None
-        with suppress(TFRecordError):
-            bounds = bounds_from_headers(LocalFile(output.name))
-        if bounds is None:
+        if (bounds := header_bounds(LocalFile(output.name))) is None:
             # The error must name the user's file, not the copy.
             raise_first_error(file)
     return LocalFile(path), bounds
@@ -45,8 +42,7 @@ def cached_copy(file: RecordFile, cache_dir: str) -> tuple[LocalFile, Positions]
 
 def inflated_size(file: RecordFile) -> int | None:
     """The uncompressed size, up to any damage to the compression. None for a stream."""
-    stored = file.size() if file.is_repeatable else None
-    compression = file.compression() if stored else None
+    stored, compression = file.size(), file.compression()
     if not stored or not compression:
         return stored
     can_read_trailer = compression == "gzip" and file.has_ranges and stored > _SAMPLE_BYTES

@@ -17,6 +17,7 @@ import numpy as np
 from tfrecord_lite._arrays import Positions, offsets_of
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite._wording import shell_command
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.errors import CorruptRecordError
 from tfrecord_lite.framing.checksums import FRAME_BYTES, HEADER_BYTES, header_for
@@ -51,19 +52,18 @@ def find_records(file: RecordFile) -> RecordBounds:
     """The file's bounds, from its index if that can be trusted, and otherwise from its headers."""
     index = file.sibling(SUFFIX)
     if index is None:
-        return RecordBounds(bounds_from_headers(file))
+        return RecordBounds(_checked_bounds(file))
     indexed = _read_index(index, file.size() or 0)
     if indexed is not None and _can_trust(indexed, index, file):
         return RecordBounds(indexed, trusted_index=index.name)
-    bounds = bounds_from_headers(file)
+    bounds = _checked_bounds(file)
     fits = indexed is not None and np.array_equal(indexed, bounds)
     return RecordBounds(bounds, stale_index=None if fits else index.name)
 
 
 def indexed_bounds(file: RecordFile) -> Positions | None:
     """The bounds of an uncompressed file that has an index. None if it must be scanned instead."""
-    has_index = file.is_repeatable and file.size() is not None and file.sibling(SUFFIX)
-    if not has_index or not file.has_ranges or file.compression():
+    if file.size() is None or not file.sibling(SUFFIX) or not file.has_ranges or file.compression():
         return None
     try:
         found = find_records(file)
@@ -82,11 +82,13 @@ def warn_of_stale_indexes(names: list[str]) -> None:
         )
 
 
-def bounds_from_headers(file: RecordFile) -> Positions:
-    bounds = find_bounds(file.read_range, file.size() or 0, file.seek_bytes)
-    if bounds is None:
-        raise_first_error(file)
-    return bounds
+def header_bounds(file: RecordFile) -> Positions | None:
+    """The bounds that the headers give. None if one is damaged, or the file is truncated."""
+    return find_bounds(file.read_range, file.size() or 0, file.seek_bytes)
+
+
+def _checked_bounds(file: RecordFile) -> Positions:
+    return raise_first_error(file) if (bounds := header_bounds(file)) is None else bounds
 
 
 def raise_first_error(file: RecordFile) -> NoReturn:
@@ -117,15 +119,16 @@ def write_indexes(
     files = [file for file in files if file.name not in outputs or file.first_length() is not None]
     refuse_to_overwrite(files, outputs)
     for file in files:
-        if not file.is_repeatable or file.size() is None:
+        if file.size() is None:
             raise ValueError(f"{file.name} is not seekable: save it as a file to index it")
         if compression := file.compression():
+            command = shell_command(["tfrecord-lite", "copy", file.name, "-o", "plain.tfrecord"])
             raise ValueError(
                 f"{file.name} is {compression}-compressed, and an index needs an uncompressed "
-                f"file. Make one with `tfrecord-lite copy {file.name} -o plain.tfrecord`."
+                f"file. Make one with `{command}`."
             )
     for file in progress_bar(files, shown=progress, unit=" files"):
-        bounds = bounds_from_headers(file)
+        bounds = _checked_bounds(file)
         content = b"".join(_lines(bounds))
         existing = None if overwrite else file.sibling(SUFFIX)
         if existing is None:

@@ -9,7 +9,7 @@ the `Shuffle`.
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, NamedTuple, cast
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite.datasets.decompress import inflated_size
-from tfrecord_lite.datasets.index import indexed_bounds
+from tfrecord_lite.datasets.index import header_bounds, indexed_bounds
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.order.sharding import (
     FileShard,
@@ -25,12 +25,18 @@ from tfrecord_lite.datasets.order.sharding import (
     assign_lanes,
     shard_sets,
 )
-from tfrecord_lite.datasets.order.shuffling import Shuffle, TimedBlock, shuffled_events
-from tfrecord_lite.datasets.read_options import FILE_START, Event, ReadOptions, RecordStart
-from tfrecord_lite.errors import CorruptRecordError, TFRecordError
+from tfrecord_lite.datasets.order.shuffling import LaneEvents, Shuffle, TimedBlock, shuffled_events
+from tfrecord_lite.datasets.read_options import (
+    FILE_START,
+    Event,
+    ReadOptions,
+    RecordStart,
+    all_local,
+    with_bounds,
+)
+from tfrecord_lite.errors import TFRecordError
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.checksums import FRAME_BYTES
-from tfrecord_lite.framing.offsets import find_bounds
 from tfrecord_lite.framing.scanner import BLOCK_BYTES
 from tfrecord_lite.storage.files import LocalFile, RangeStream, RecordFile
 
@@ -202,7 +208,7 @@ class ShuffledPass:
         lanes = self._shuffle.readers
         if not all(file.is_repeatable for file in files):
             return min(lanes, _MAX_OPEN_FILES)
-        if not all(isinstance(file, LocalFile) for file in files):
+        if not all_local(files):
             lanes = min(lanes, _MAX_REMOTE_LANES)
         record_bytes = max(self._first_record_bytes(files[0]), 1)
         return min(lanes, max(_TOTAL_RECORD_BYTES // record_bytes, min(len(files), 16)))
@@ -216,7 +222,7 @@ class ShuffledPass:
         """0 if the file does not start with a record. Reading it reports why."""
         with suppress(TFRecordError):
             for event in self._options.scan(file, 1 << 10):
-                return event.payloads[:1].nbytes + FRAME_BYTES if isinstance(event, Block) else 0
+                return event.payloads.frame_sizes.item(0) if isinstance(event, Block) else 0
         return 0
 
     def _measure(self, file: RecordFile) -> int | None:
@@ -230,12 +236,12 @@ class ShuffledPass:
             return None
         bounds = indexed_bounds(file)
         if bounds is None and (isinstance(file, LocalFile) or total_bytes <= _MAX_SKIPPED_BYTES):
-            return find_bounds(file.read_range, file.size() or 0, file.seek_bytes)
+            return header_bounds(file)
         return bounds
 
     def _read_lane(
         self, pieces: list[_Piece], share: float, lanes: int, random: SplitMix64
-    ) -> Generator[TimedBlock | CorruptRecordError, None, None]:
+    ) -> LaneEvents:
         total, start_time = sum(piece.weight for piece in pieces), 0.0
         block_bytes = min(max(int(share * _TOTAL_BLOCK_BYTES), _MIN_BLOCK_BYTES), BLOCK_BYTES)
         for piece in pieces:
@@ -250,7 +256,7 @@ class ShuffledPass:
                         yield event
                     done += event.length
                     continue
-                frames = event.payloads.ends - event.payloads.starts + FRAME_BYTES
+                frames = event.payloads.frame_sizes
                 ends = done + np.cumsum(frames)
                 # Without a random point in each frame, lanes of equal records would alternate.
                 times = start_time + (ends - frames * random.fractions(len(frames))) * time_per_byte
@@ -262,7 +268,7 @@ class ShuffledPass:
 
     def _scan(self, piece: _Piece, block_bytes: int, *, keep_open: bool) -> Iterator[Event]:
         """Raises an error that stops the reading, so that the shuffle empties its buffer first."""
-        file, offset = piece.shard.file, piece.entry.offset
+        file = piece.shard.file
         stop = np.inf if piece.stop is None else piece.stop
         if piece.can_seek or (isinstance(file, LocalFile) and not keep_open):
             stream = cast(IO[bytes], RangeStream(file, piece.stop if piece.can_seek else None))
@@ -270,19 +276,14 @@ class ShuffledPass:
             events = self._options.scan_open(file, stream, block_bytes, piece.entry)
         else:
             events = self._options.scan(file, block_bytes)
-        for event in events:
+        for event, bounds in with_bounds(events, piece.entry.offset):
             if isinstance(event, Block):
-                frames = event.payloads.ends - event.payloads.starts + FRAME_BYTES
-                ends = offset + np.cumsum(frames)
-                first, last = (ends - frames).searchsorted([piece.start, stop]).tolist()
+                first, last = bounds[:-1].searchsorted([piece.start, stop]).tolist()
                 if first < last:
                     yield event[first:last]
-                offset = int(ends[-1])
             elif self._options.on_corrupt == "raise":
                 raise event
-            else:
-                if offset >= piece.start:
-                    yield event
-                offset += event.length
-            if offset >= stop:
+            elif bounds[0] >= piece.start:
+                yield event
+            if bounds[-1] >= stop:
                 return

@@ -30,6 +30,7 @@ from tfrecord_lite.datasets.index import (
     warn_of_stale_indexes,
 )
 from tfrecord_lite.datasets.order.positions import RecordNumbers, as_array
+from tfrecord_lite.datasets.read_options import Event, all_local
 from tfrecord_lite.errors import CorruptRecordError, TruncatedRecordError, argument
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import (
@@ -102,7 +103,7 @@ class RecordIndex:
         self._bounds = bounds
         self._first_array = np.array(self._firsts)
         self._names = np.array([file.name for file in self.files], object)
-        self._is_local = all(isinstance(file.plain, LocalFile) for file in self.files)
+        self._is_local = all_local(file.plain for file in self.files)
 
     def __len__(self) -> int:
         return self._firsts[-1]
@@ -156,9 +157,7 @@ class RecordIndex:
         finally:
             maps.release()
 
-    def events(
-        self, selection: RecordNumbers, max_record_bytes: int
-    ) -> Iterator[Block | CorruptRecordError]:
+    def events(self, selection: RecordNumbers, max_record_bytes: int) -> Iterator[Event]:
         """Like `blocks`, but for any thread, and a damaged record's error is yielded."""
         for numbers in self._groups(selection, 1):
             lengths = self.sizes(numbers) - FRAME_BYTES
@@ -205,7 +204,7 @@ class RecordIndex:
                 raise event
             yield event
 
-    def _read(self, numbers: Positions, read: ReadRanges) -> Iterator[Block | CorruptRecordError]:
+    def _read(self, numbers: Positions, read: ReadRanges) -> Iterator[Event]:
         if len(numbers) == 1:
             file, index, start, end = self._place(int(numbers[0]))
             try:
@@ -237,7 +236,7 @@ class RecordIndex:
         bounds = offsets_of(ends - starts)
         if len(data) != bounds[-1] + PADDING or count_intact(data, bounds) < len(numbers):
             return None
-        payloads = Payloads(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES)
+        payloads = Payloads.in_frames(data, bounds)
         return Block(payloads, self._names[file_numbers], numbers - firsts)[rows]
 
     def _read_frames(
@@ -321,7 +320,7 @@ class IndexedFile:
 
 def _open(file: RecordFile, cache_dir: str | None) -> tuple[IndexedFile, RecordBounds]:
     """Find a file's records, inflating it into `cache_dir` if it is compressed."""
-    if not file.is_repeatable or file.size() is None:
+    if file.size() is None:
         raise ValueError(
             f"{file.name} is not seekable, and a Dataset needs random access. Save it as a file, "
             "or stream it with `read` or `read_batches`."
@@ -347,7 +346,7 @@ def _open(file: RecordFile, cache_dir: str | None) -> tuple[IndexedFile, RecordB
 
 def _threads_for(files: list[RecordFile]) -> int:
     """Threads pay off only where they wait for a network."""
-    return 0 if all(isinstance(file, LocalFile) for file in files) else _REMOTE_FILES_AT_ONCE
+    return 0 if all_local(files) else _REMOTE_FILES_AT_ONCE
 
 
 def read_merged(file: RecordFile, starts: list[int], ends: list[int]) -> Ranges:

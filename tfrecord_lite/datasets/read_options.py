@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import IO, Literal, NamedTuple, TypeAlias
+from typing import IO, Literal, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
 
 from tfrecord_lite._arguments import check_int, check_shard
+from tfrecord_lite._arrays import Positions, offsets_of
 from tfrecord_lite._wording import location
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.errors import (
@@ -26,6 +29,7 @@ from tfrecord_lite.storage.urls import StorageOptions
 OnCorrupt: TypeAlias = Literal["raise", "skip"] | Callable[[CorruptRecordError], object]
 # A scan yields errors as values, so that `on_corrupt` runs in the caller's thread, in file order.
 Event: TypeAlias = Block | CorruptRecordError
+Item = TypeVar("Item")
 
 
 class RecordStart(NamedTuple):
@@ -122,7 +126,22 @@ class ReadOptions:
             raise error
 
 
-def with_final_error(events: Iterator[Event]) -> Iterator[Event | RecordTooLargeError]:
+def all_local(files: Iterable[RecordFile]) -> bool:
+    return all(isinstance(file, LocalFile) for file in files)
+
+
+def with_bounds(events: Iterable[Event], offset: int) -> Iterator[tuple[Event, Positions]]:
+    """Each event of a scan from `offset`, with where its records start, and where the last ends."""
+    for event in events:
+        sizes = event.payloads.frame_sizes if isinstance(event, Block) else np.array([event.length])
+        bounds = offset + offsets_of(sizes)
+        yield event, bounds
+        offset = bounds.item(-1)
+
+
+def with_final_error(
+    events: Iterator[Item],
+) -> Iterator[Item | CorruptRecordError | RecordTooLargeError]:
     """Yield the error that ends a file instead of raising it, so the other files are checked."""
     try:
         yield from events

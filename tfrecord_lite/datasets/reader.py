@@ -2,11 +2,9 @@
 
 A record's way from disk to array:
 
-1. `storage/sources.py` turns the source into a list of files. For a `Dataset`, `views.py`
-   does, and the records are then fetched by number and not scanned.
-2. `RecordReader` scans them with `framing/scanner.py`, into blocks of verified payloads. With
-   `shard` or `shuffle`, `order/` divides and reorders the records. With `where`, `where/`
-   tests them.
+1. `storage/sources.py` turns the source into a list of files. For a `Dataset`, `views.py` does.
+2. `passes.py` gives one rank's records, in order or shuffled, as blocks of verified payloads.
+   `RecordReader` handles the damage between them, and applies the selection.
 3. `features/decoder.py` turns a block into dicts, or into columns, which `batching.py` cuts into
    batches.
 
@@ -17,8 +15,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from itertools import chain
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from google.protobuf.message import Message
@@ -26,21 +23,12 @@ from google.protobuf.message import Message
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite._threads import available_cores, prefetch_map
-from tfrecord_lite.datasets.batching import LARGE_RECORD_BYTES, decode_batches, located
-from tfrecord_lite.datasets.index import indexed_bounds
+from tfrecord_lite._threads import prefetch_map
+from tfrecord_lite.datasets.batching import decode_batches, located
 from tfrecord_lite.datasets.key_edits import KeyEdits
-from tfrecord_lite.datasets.lanes import ShuffledPass
-from tfrecord_lite.datasets.missing_keys import KeySearch
-from tfrecord_lite.datasets.order.sharding import FileShard, assign_files
 from tfrecord_lite.datasets.order.shuffling import Shuffle
-from tfrecord_lite.datasets.read_options import (
-    FILE_START,
-    Event,
-    OnCorrupt,
-    ReadOptions,
-    RecordStart,
-)
+from tfrecord_lite.datasets.passes import SOURCE_START, FilePass, Start, ViewPass
+from tfrecord_lite.datasets.read_options import Event, OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.where.conditions import Where
@@ -49,8 +37,7 @@ from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.decoder import Decoder, Schema, decoder_for
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
-from tfrecord_lite.framing.scanner import BLOCK_BYTES, MAX_RECORD_BYTES
-from tfrecord_lite.storage.files import LocalFile, take_fingerprints
+from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -260,22 +247,11 @@ def count(
     return reader.count()
 
 
-class _Start(NamedTuple):
-    """Where a scan starts: a file's number, a record in it, and how many records come before."""
-
-    file: int
-    record: RecordStart
-    skipped: int
-
-
-_SOURCE_START = _Start(0, FILE_START, 0)
-
-
 class RecordReader:
     """The files of a source and the options to read them with. Every streaming reader uses it.
 
-    `events` scans this rank's files, in order or shuffled. `blocks` applies `on_corrupt`, then
-    `selection` and then `edits` to them. The other methods give the same records in other forms.
+    `events` reads this rank's records. `blocks` applies `on_corrupt`, then `selection` and then
+    `edits` to them. The other methods give the same records in other forms.
 
     Attributes:
         files: All files of the source, including those that `shard` assigns to other ranks. For a
@@ -283,6 +259,7 @@ class RecordReader:
         is_whole_source: Whether `shard` and the view, if any, leave out no record of the files.
         options: How each file is scanned.
         is_repeatable: Whether the source can be read more than once.
+        search: Looks for a key in the whole source. None unless that is repeatable.
     """
 
     def __init__(
@@ -297,37 +274,22 @@ class RecordReader:
         """`may_stop` says that only the start of a shuffled pass may be used."""
         self._selection = selection or Selection()
         self._edits = edits
-        self._rank, world = options.shard or (0, 1)
         self.options = options
-        self.files = find_source(source, options.storage_options)
-        self.is_repeatable = all(file.is_repeatable for file in self.files)
-        self.is_whole_source = world == 1
-        self._shuffled = self._view = None
-        if isinstance(self.files, ViewFiles):
-            self._view = self.files.arranged(options)
-            self.is_whole_source &= self.files.is_whole()
-            self.search: KeySearch | None = self.files.search(options)
-            return
-        self.search = KeySearch.of_files(self.files, options)
-        if options.shuffle:
-            self._shuffled = ShuffledPass(self.files, options, options.shuffle, may_stop=may_stop)
-            self._shards = self._shuffled.shards
-        else:
-            self._shards = assign_files(self.files, self._rank, world)
-        take_fingerprints(shard.file for shard in self._shards)
-
-    def events(
-        self, block_bytes: int = BLOCK_BYTES, start: _Start = _SOURCE_START
-    ) -> Iterator[Event]:
-        """Blocks of valid records, and the errors between them. `on_corrupt` is not applied."""
-        if self._view is not None:
-            return self._view.between(start.skipped).events(self.options)
-        if self._shuffled:
-            return self._shuffled.events()
-        return chain.from_iterable(
-            self._scan(shard, block_bytes, start.record if number == 0 else FILE_START)
-            for number, shard in enumerate(self._shards[start.file :])
+        self.files = files = find_source(source, options.storage_options)
+        self.is_repeatable = all(file.is_repeatable for file in files)
+        self._pass = (
+            ViewPass(files, options)
+            if isinstance(files, ViewFiles)
+            else FilePass(files, options, may_stop=may_stop)
         )
+        self.is_whole_source, self.search = self._pass.is_whole, self._pass.search
+
+    def events(self, start: Start = SOURCE_START, *, to_decode: bool = False) -> Iterator[Event]:
+        """Blocks of valid records, and the errors between them. `on_corrupt` is not applied.
+
+        `to_decode` asks for blocks of the size that is best for decoding them as columns.
+        """
+        return self._pass.events(start, to_decode=to_decode)
 
     def blocks(self) -> Iterator[Block]:
         """Blocks of the selected records, with `on_corrupt` applied to the errors between them."""
@@ -338,7 +300,10 @@ class RecordReader:
                 matcher, self._matches(matcher), is_whole_source=self.is_whole_source
             )
         else:
-            start = self._start_from_indexes(selection.start)
+            # An index also counts the damaged records that would be skipped.
+            options = self.options
+            can_jump = options.on_corrupt == "raise" and options.compression in ("auto", None)
+            start = self._pass.start_near(selection.start) if can_jump else SOURCE_START
             blocks = selection.cut(self._valid_blocks(start), start.skipped)
         if self._edits:
             is_whole_source = selection.is_everything and self.is_whole_source
@@ -371,7 +336,7 @@ class RecordReader:
         # A selection has threads of its own, and may take very long to find its next record.
         is_plain = self._selection.is_everything and not self._edits
         yield from decode_batches(
-            self._restartable(self._decoding_block_bytes()) if is_plain else self.blocks,
+            self._restartable(to_decode=True) if is_plain else self.blocks,
             decoder,
             self.options,
             batch_size=batch_size,
@@ -379,84 +344,30 @@ class RecordReader:
             is_repeatable=self.is_repeatable and is_plain,
         )
 
-    def _valid_blocks(self, start: _Start) -> Iterator[Block]:
-        threads = 1 if self._needs_prefetch() else 0
-        make_events = self._restartable(BLOCK_BYTES, start)
-        for event in prefetch_map(make_events, lambda event: event, threads=threads):
+    def _valid_blocks(self, start: Start) -> Iterator[Block]:
+        threads = 1 if self.is_repeatable and self._pass.needs_prefetch() else 0
+        for event in prefetch_map(self._restartable(start), lambda event: event, threads=threads):
             if isinstance(event, Block):
                 yield event
             else:
                 self.options.handle(event)
 
     def _matches(self, matcher: Matcher) -> Iterator[tuple[Block, Array]]:
-        make_events = self._restartable(self._decoding_block_bytes())
+        make_events = self._restartable(to_decode=True)
         return matcher.matches(make_events, self.options, is_repeatable=self.is_repeatable)
 
-    def _start_from_indexes(self, wanted: int) -> _Start:
-        """The nearest point to record number `wanted` that the files' indexes lead to."""
-        # An index also counts damaged records, and those of other ranks.
-        is_plain = self.options.on_corrupt == "raise" and self.options.compression in ("auto", None)
-        if self._view is not None:
-            return _Start(0, FILE_START, min(wanted, len(self._view.numbers)) if is_plain else 0)
-        if self.options.shuffle or not (is_plain and self.is_whole_source):
-            return _SOURCE_START
-        skipped = 0
-        for number, file in enumerate(self.files):
-            if skipped == wanted or (bounds := indexed_bounds(file)) is None:
-                return _Start(number, FILE_START, skipped)
-            if (index := wanted - skipped) < len(bounds) - 1:
-                return _Start(number, RecordStart(int(bounds[index]), index), wanted)
-            skipped += len(bounds) - 1
-        return _Start(len(self.files), FILE_START, skipped)
-
-    def _decoding_block_bytes(self) -> int:
-        """A block holds few large records, so a larger block spreads the decoder's fixed costs."""
-        return 2 * BLOCK_BYTES if self._first_length() >= LARGE_RECORD_BYTES else BLOCK_BYTES
-
-    def _first_length(self) -> int:
-        """The first payload's length, for plain local files that are scanned in order. Else 0."""
-        if self._view is not None or self.options.shuffle or not self.is_repeatable:
-            return 0
-        first = self.files[0]
-        return (first.first_length() or 0) if isinstance(first, LocalFile) else 0
-
-    def _scan(self, shard: FileShard, block_bytes: int, start: RecordStart) -> Iterator[Event]:
-        for event in self.options.scan(shard.file, block_bytes, start):
-            if not isinstance(event, Block):
-                # An error that stops the reading goes to every rank that reads the file.
-                if self.options.on_corrupt == "raise" or shard.owns(event.index):
-                    yield event
-            elif own := shard.select(event):
-                yield own
-
-    def _needs_prefetch(self) -> bool:
-        """Whether much of the scan runs without the GIL: fetching, inflating or large records."""
-        if not self.is_repeatable:
-            return False
-        # Reading ahead of records that are larger than a block would multiply the memory.
-        has_spare_core = self.options.threads != 0 and available_cores() > 1
-        if has_spare_core and LARGE_RECORD_BYTES <= self._first_length() <= BLOCK_BYTES:
-            return True
-        is_local = all(isinstance(file, LocalFile) for file in self.files)
-        return not is_local or (self._view is None and self.files[0].compression() is not None)
-
     def _restartable(
-        self, block_bytes: int, start: _Start = _SOURCE_START
+        self, start: Start = SOURCE_START, *, to_decode: bool = False
     ) -> Callable[[], Iterator[Event]]:
         """`events` for `prefetch_map`, which calls it again after a fork to find its position."""
         has_started = False
 
         def make_events() -> Iterator[Event]:
             nonlocal has_started
-            if has_started and self._view is None:
-                for file in self.files:
-                    if isinstance(file, LocalFile) and file.has_grown():
-                        raise OSError(
-                            f"a forked process cannot go on reading, because {file.name} has grown "
-                            "since its parent began. Start reading after the fork."
-                        )
+            if has_started:
+                self._pass.check_restart()
             has_started = True
-            return self.events(block_bytes, start)
+            return self.events(start, to_decode=to_decode)
 
         return make_events
 

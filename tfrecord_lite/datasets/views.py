@@ -8,7 +8,7 @@ from functools import partial, reduce
 import numpy as np
 
 from tfrecord_lite.datasets.missing_keys import KeySearch
-from tfrecord_lite.datasets.order.positions import RecordNumbers, concatenated, sharded, shuffled
+from tfrecord_lite.datasets.order.positions import RecordNumbers, concatenated
 from tfrecord_lite.datasets.random_access import RecordIndex
 from tfrecord_lite.datasets.read_options import Event, ReadOptions
 from tfrecord_lite.storage.files import RecordFile
@@ -46,15 +46,6 @@ class ViewFiles(list[RecordFile], RecordView):
         shards = {self.shard, other.shard} - {None}
         numbers = concatenated(self.numbers, other.numbers, shift)
         return ViewFiles(records, numbers, shards.pop() if len(shards) == 1 else None)
-
-    def arranged(self, options: ReadOptions) -> ViewFiles:
-        """The view after the `shuffle` and `shard` of `options`."""
-        numbers = self.numbers
-        if options.shuffle:
-            numbers = shuffled(numbers, options.shuffle.seed, options.shuffle.epoch)
-        if options.shard:
-            numbers = sharded(numbers, *options.shard, "keep")
-        return ViewFiles(self.records, numbers, self.shard)
 
     def is_whole(self) -> bool:
         """Whether the view has every record of its files."""

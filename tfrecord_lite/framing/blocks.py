@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,22 +17,26 @@ from tfrecord_lite._arrays import (
     offsets_of,
     padded,
 )
+from tfrecord_lite.framing.checksums import FOOTER_BYTES, FRAME_BYTES, HEADER_BYTES
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Payloads:
     """Payload `i` is `data[starts[i]:ends[i]]`. `data` is padded, and shared: never change it."""
 
-    __slots__ = ("data", "ends", "starts")
-
-    def __init__(self, data: Bytes, starts: Positions, ends: Positions) -> None:
-        self.data = data
-        self.starts = starts
-        self.ends = ends
+    data: Bytes
+    starts: Positions
+    ends: Positions
 
     @classmethod
     def of(cls, payloads: Sequence[bytes]) -> Payloads:
         offsets = offsets_of(np.fromiter(map(len, payloads), np.int64, len(payloads)))
         return cls(padded(payloads), offsets[:-1], offsets[1:])
+
+    @classmethod
+    def in_frames(cls, data: Bytes, bounds: Positions) -> Payloads:
+        """The payloads of the frames between consecutive `bounds`."""
+        return cls(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES)
 
     @classmethod
     def join(cls, parts: Sequence[Payloads]) -> Payloads:
@@ -58,22 +63,29 @@ class Payloads:
         return each_span(self.data, self.starts, self.ends)
 
     @property
+    def sizes(self) -> Positions:
+        return self.ends - self.starts
+
+    @property
+    def frame_sizes(self) -> Positions:
+        """The bytes that each record takes in an uncompressed file."""
+        return self.sizes + FRAME_BYTES
+
+    @property
     def nbytes(self) -> int:
-        return int((self.ends - self.starts).sum())
+        return int(self.sizes.sum())
 
     def tolist(self) -> list[bytes]:
         return cut_spans(self.data, self.starts, self.ends)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Block:
     """Verified payloads, with the file and the record number that each came from."""
 
-    __slots__ = ("indexes", "paths", "payloads")
-
-    def __init__(self, payloads: Payloads, paths: Array, indexes: Positions) -> None:
-        self.payloads = payloads
-        self.paths = paths
-        self.indexes = indexes
+    payloads: Payloads
+    paths: Array
+    indexes: Positions
 
     @classmethod
     def from_file(cls, payloads: Payloads, path: str, first_index: int) -> Block:
@@ -95,3 +107,7 @@ class Block:
 
     def __getitem__(self, rows: slice | Positions) -> Block:
         return Block(self.payloads[rows], self.paths[rows], self.indexes[rows])
+
+    def compacted(self) -> Block:
+        """A copy with a buffer of its own, so that the other records of this one can be freed."""
+        return Block(Payloads.of(self.payloads.tolist()), self.paths, self.indexes)

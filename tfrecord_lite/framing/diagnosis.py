@@ -41,14 +41,14 @@ class Diagnosis:
         """
         window = self._window
         self._faults += 1
-        other_format = None
-        if offset == 0 and length is None:
+        has_no_first_header, other_format = offset == 0 and length is None, None
+        if has_no_first_header:
             window.reach(causes.HEAD_BYTES)
             other_format = causes.instead_of_records(bytes(window.view(0, causes.HEAD_BYTES)))
         sample, missing = self._sample(offset, length)
 
         kind, reason, resume = self._find_extent(offset, length)
-        if offset == 0 and length is None and not resume.found and not other_format:
+        if has_no_first_header and not resume.found and not other_format:
             self._refuse_if_search_gave_up(resume, sample)
         advice = (
             "Fetch the file again if you can. To use its intact records, run `tfrecord-lite "
@@ -68,7 +68,7 @@ class Diagnosis:
             reason += (
                 f"; damage inside a {window.source.compression} stream may lose the rest of it"
             )
-        elif offset == 0 and length is None and not resume.found:
+        elif has_no_first_header and not resume.found:
             kind, advice = NotTFRecordError, "Check the path, and how the file was written."
             reason = (
                 f"this is not a TFRecord file: no record is in its first {resume.offset:,} bytes, "

@@ -19,13 +19,7 @@ from tfrecord_lite._arrays import Positions
 from tfrecord_lite._wording import location
 from tfrecord_lite.errors import CorruptRecordError, RecordTooLargeError, argument
 from tfrecord_lite.framing.blocks import Block, Payloads
-from tfrecord_lite.framing.checksums import (
-    FOOTER_BYTES,
-    FRAME_BYTES,
-    HEADER_BYTES,
-    LENGTH,
-    count_intact,
-)
+from tfrecord_lite.framing.checksums import FRAME_BYTES, LENGTH, count_intact
 from tfrecord_lite.framing.diagnosis import Diagnosis
 from tfrecord_lite.framing.resync import Resync
 from tfrecord_lite.framing.streams import ByteSource, Window
@@ -62,11 +56,8 @@ def scan(
     source = ByteSource(
         stream, path=path, size=size, compression=compression, salvage=salvage, may_grow=may_grow
     )
-    scanner = _Scanner(Window(source, block_bytes, offset), path, index, max_record_bytes, salvage)
-    for item in scanner:
-        yield item
-        if isinstance(item, CorruptRecordError) and not salvage:
-            return
+    window = Window(source, block_bytes, offset)
+    yield from _Scanner(window, path, index, max_record_bytes, salvage)
 
 
 class _Scanner:
@@ -101,6 +92,8 @@ class _Scanner:
             self._index += error.length > 0
             run_bytes = _RUN_BYTES_AFTER_FAULT
             yield error
+            if not self._salvage:
+                return
 
     def _intact_run(self, first_length: int, run_bytes: int) -> Positions | None:
         """The bounds, in the window's buffer, of the intact frames from here on, if any."""
@@ -110,7 +103,9 @@ class _Scanner:
             # A length beyond the end of the file is damage, which `salvage` skips.
             if self._salvage and window.is_past_the_end(first_end):
                 return None
-            raise self._too_large(first_length)
+            raise too_large_error(
+                self._path, self._index, self._offset, first_length, self._max_record_bytes
+            )
         if first_end - self._offset > run_bytes:
             if not self._resync.is_intact(self._offset, first_length):
                 return None
@@ -128,16 +123,10 @@ class _Scanner:
 
     def _take(self, bounds: Positions) -> Block:
         window = self._window
-        payloads = Payloads(window.data, bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES)
-        block = Block.from_file(payloads, self._path, self._index)
+        block = Block.from_file(Payloads.in_frames(window.data, bounds), self._path, self._index)
         self._offset = window.start + int(bounds[-1])
         self._index += len(block)
         return block
-
-    def _too_large(self, length: int) -> RecordTooLargeError:
-        return too_large_error(
-            self._path, self._index, self._offset, length, self._max_record_bytes
-        )
 
 
 def hop(buffer: memoryview, position: int, stop: int) -> list[int]:

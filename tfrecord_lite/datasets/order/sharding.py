@@ -17,7 +17,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite.datasets.order.random import SplitMix64, numbers_at
-from tfrecord_lite.framing.blocks import Block, Payloads
+from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.storage.files import RecordFile
 
 _SHARD_NUMBER = re.compile(r"\d+(?:[-_]of[-_]\d+)?", re.ASCII)
@@ -52,10 +52,7 @@ class FileShard(NamedTuple):
 
     def select(self, block: Block) -> Block:
         """This shard's records, copied so that those of other ranks can be freed."""
-        if self.step == 1:
-            return block
-        own = block[self.rows_in(block)]
-        return Block(Payloads.of(own.payloads.tolist()), own.paths, own.indexes)
+        return block if self.step == 1 else block[self.rows_in(block)].compacted()
 
 
 def assign_files(

@@ -14,7 +14,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Shuffle:
         buffer_records: The most records that the buffer holds. With 1, the files are only
             interleaved.
         buffer_bytes: The most payload bytes that the buffer holds.
-        readers: The most places that are read at once. At most 64 local files are kept open.
+        readers: The most places that are read at once.
 
     Raises:
         TypeError: An argument is not an integer.
@@ -80,23 +80,28 @@ class TimedBlock(NamedTuple):
     bytes_read: int
 
 
+LaneEvents: TypeAlias = Generator[TimedBlock | CorruptRecordError, None, None]
+
+
 def shuffled_events(
-    lanes: Sequence[tuple[Generator[TimedBlock | CorruptRecordError, None, None], float]],
-    total_bytes: float,
-    shuffle: Shuffle,
-    rank: int,
+    readers: Sequence[tuple[LaneEvents, float]], total_bytes: float, shuffle: Shuffle, rank: int
 ) -> Iterator[Block | CorruptRecordError]:
     """Blocks of shuffled records, and the errors to skip. The buffer is emptied before a raise.
 
-    Each lane comes with its share of `total_bytes`.
+    Each lane's events come with its share of `total_bytes`.
     """
     buffer = _Buffer(shuffle, SplitMix64("buffer", shuffle.seed, shuffle.epoch, rank))
     try:
-        for event in _interleave(lanes, total_bytes):
-            if isinstance(event, RecordArray):
-                yield from buffer.push(event)
-            else:
-                yield event
+        with ExitStack() as stack:
+            lanes = [
+                _Lane(stack.enter_context(closing(events)), share * _TOTAL_READ_AHEAD_BYTES)
+                for events, share in readers
+            ]
+            for event in _merge(lanes, _TOTAL_READ_AHEAD_BYTES / max(total_bytes, 1)):
+                if isinstance(event, RecordArray):
+                    yield from buffer.push(event)
+                else:
+                    yield event
     except Exception:
         yield from buffer.drain()
         raise
@@ -118,7 +123,7 @@ class RecordArray:
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> RecordArray:
-        sizes = np.concatenate([block.payloads.ends - block.payloads.starts for block in blocks])
+        sizes = np.concatenate([block.payloads.sizes for block in blocks])
         payloads = chain.from_iterable(block.payloads.tolist() for block in blocks)
         return cls(
             np.fromiter(payloads, object, len(sizes)),
@@ -130,7 +135,7 @@ class RecordArray:
     @classmethod
     def join(cls, parts: Sequence[RecordArray]) -> RecordArray:
         """The payloads are moved out of `parts`, so that only the result keeps them in memory."""
-        columns = zip(*(part._columns() for part in parts), strict=True)
+        columns = zip(*((p.payloads, p.sizes, p.paths, p.indexes) for p in parts), strict=True)
         joined = cls(*map(np.concatenate, columns))
         for part in parts:
             part.payloads.fill(None)
@@ -157,28 +162,11 @@ class RecordArray:
             self.payloads[start:stop] = None
             yield Block(payloads, self.paths[start:stop], self.indexes[start:stop])
 
-    def _columns(self) -> tuple[Array, ...]:
-        return self.payloads, self.sizes, self.paths, self.indexes
-
-
-def _interleave(
-    readers: Sequence[tuple[Generator[TimedBlock | CorruptRecordError, None, None], float]],
-    total_bytes: float,
-) -> Iterator[RecordArray | CorruptRecordError]:
-    with ExitStack() as stack:
-        lanes = [
-            _Lane(stack.enter_context(closing(events)), share * _TOTAL_READ_AHEAD_BYTES)
-            for events, share in readers
-        ]
-        yield from _merge(lanes, _TOTAL_READ_AHEAD_BYTES / max(total_bytes, 1))
-
 
 class _Lane:
     """The blocks of one lane that have been read but not yet merged."""
 
-    def __init__(
-        self, events: Iterator[TimedBlock | CorruptRecordError], read_ahead_bytes: float
-    ) -> None:
+    def __init__(self, events: LaneEvents, read_ahead_bytes: float) -> None:
         self._events = events
         self._read_ahead_bytes = read_ahead_bytes
         self._waiting: deque[TimedBlock] = deque()
