@@ -61,7 +61,7 @@ def test_what_matches_nothing_fails_at_the_call(reader, source):
 
 def test_the_base_name_of_shards_gets_advice_that_survives_pickling():
     make("a-00000-of-00001")
-    with pytest.raises(FileNotFoundError, match=r"use 'a-\*'") as caught:
+    with pytest.raises(FileNotFoundError, match=r'use "a-\*"') as caught:
         tfr.read("a")
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
@@ -72,7 +72,7 @@ def test_a_missing_shard_is_an_error_and_the_suggested_glob_reads_the_rest(reade
     make("d/s-00000-of-00003.gz", "d/s-00002-of-00003.gz")
     with pytest.raises(FileNotFoundError, match="00001-of-00003") as caught:
         reader(source)
-    assert tfr.count(str(caught.value).split("'")[-2]) == 2
+    assert tfr.count(str(caught.value).split('"')[-2]) == 2
 
 
 def test_shards_may_be_chosen_or_spread_over_folders():
@@ -197,7 +197,7 @@ def test_folders_that_are_nested_too_deeply_are_refused():
 def test_several_splits_or_versions_are_refused_and_the_suggested_source_selects_one(tree, names):
     with pytest.raises(ValueError, match=r"splits|versions") as caught:
         tfr.read(tree(*names))
-    suggested = str(caught.value).split("such as '")[1].split("'")[0]
+    suggested = str(caught.value).split('such as "')[1].split('"')[0]
     assert len(names_in(suggested)) == 1
 
 
@@ -221,7 +221,7 @@ def test_a_dataset_that_is_present_twice_is_refused_in_a_folder(tree, names):
     root = tree(*names)
     with pytest.raises(ValueError, match="present twice") as caught:
         tfr.read(root)
-    assert len(names_in(str(caught.value).split("'")[1])) == 1
+    assert len(names_in(str(caught.value).split('"')[1])) == 1
     for source in (root, root + "/a*", [f"{root}/{name}" for name in names]):
         with pytest.warns(UserWarning, match="present twice") as caught:
             assert tfr.count(source) == len(names)
@@ -253,7 +253,7 @@ def test_a_source_of_the_wrong_type(source, advice):
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 def test_a_wrong_shard_total_is_answered_with_the_right_one(suffix):
     make(f"s-00000-of-00002{suffix}", f"s-00001-of-00002{suffix}", "s-other-00000-of-00009")
-    with pytest.raises(FileNotFoundError, match=f"use 's@2{suffix}'"):
+    with pytest.raises(FileNotFoundError, match=f'use "s@2{suffix}"'):
         tfr.count(f"s@3{suffix}")
     assert tfr.count(f"s@2{suffix}") == 2
 

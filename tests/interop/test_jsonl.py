@@ -303,7 +303,7 @@ def test_a_folder_of_splits_is_pooled_only_by_a_glob(tmp_path):
     (tmp_path / "in").mkdir()
     for name in ("train.jsonl", "test.jsonl", "train.md"):
         (tmp_path / "in" / name).write_text('{"x": 1}')
-    with pytest.raises(ValueError, match=r"in/\*train\*'.*in/\*\*'"):
+    with pytest.raises(ValueError, match=r'in/\*train\*".*in/\*\*"'):
         jsonl.pack(tmp_path / "in", tmp_path / "out")
     assert jsonl.pack(tmp_path / "in/*train*", tmp_path / "one")[0].records == 1
     assert jsonl.pack(tmp_path / "in/**", tmp_path / "both")[0].records == 2

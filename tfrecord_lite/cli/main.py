@@ -34,8 +34,11 @@ _OUT_OF_MEMORY = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    # Redirected output on Windows would be in a code page, which lacks most of the world's letters.
+    encoding = "utf-8" if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     arguments = _parser().parse_args(argv)
     # Other commands run to their end when the pipe closes, as their status must report any fault.
     prints_records = arguments.command == "head" or getattr(arguments, "output", None) == "-"

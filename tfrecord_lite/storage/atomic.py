@@ -21,6 +21,7 @@ from typing import IO
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import is_hidden
+from tfrecord_lite.storage.locks import locked, replace_file
 from tfrecord_lite.storage.paths import Location, OutputPath, name_of, resolve_path
 from tfrecord_lite.storage.publishing import (
     Destination,
@@ -35,6 +36,8 @@ from tfrecord_lite.storage.urls import StorageOptions
 # Every writer looks at its folder, so without a limit many writes would take quadratic time.
 _MAX_NAMES_SEARCHED = 5000
 _COMPRESSION_SUFFIX = re.compile(r"\.(gz|zlib)$")
+# In a name with a colon, Windows would write to a hidden stream of another file.
+_FORBIDDEN_ON_WINDOWS = re.compile(r'[<>:"|?*\x00-\x1f]')
 # The sorted names in each local folder that was listed inside `listing_folders_once`.
 _listings: ContextVar[dict[str, list[str]] | None] = ContextVar("listings", default=None)
 
@@ -112,6 +115,7 @@ def atomic_folder(
         raise NotADirectoryError(
             f"{os.fspath(output)} is a file, but the output is a folder. Choose another name."
         )
+    _check_name(os.fspath(output))
     folder = Path(output).resolve()
     # An existing folder may be a mount point, or the only place where we may write.
     parent = folder if folder.is_dir() else folder.parent
@@ -121,7 +125,7 @@ def atomic_folder(
     try:
         yield staging
         if not folder.exists():
-            staging.rename(folder)
+            replace_file(str(staging), str(folder), shown=os.fspath(output))
             return
         names = sorted(os.listdir(staging))
         refuse_to_overwrite(inputs, [folder / name for name in names])
@@ -154,7 +158,18 @@ def publish_bytes(output: OutputPath, data: bytes, storage_options: StorageOptio
 def make_parent_folder(path: str | Location) -> None:
     """Create the folder of a local file. Uploads create their own."""
     if isinstance(path, str):
+        _check_name(path)
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+
+
+def _check_name(path: str) -> None:
+    if sys.platform != "win32":
+        return
+    if found := _FORBIDDEN_ON_WINDOWS.search(os.path.splitdrive(path)[1]):
+        raise ValueError(f"cannot write {path}: Windows allows no {found[0]!r} in a name")
+    # Which names are devices, such as CON or aux.txt, depends on the version of Windows.
+    if os.path.abspath(path).startswith("\\\\.\\"):
+        raise ValueError(f"cannot write {path}: that names a device on Windows. Choose another.")
 
 
 def destination_for(path: str | Location) -> Destination:
@@ -236,30 +251,9 @@ def exclusively(destinations: Iterable[Destination]) -> Iterator[None]:
     with ExitStack() as locks:
         # Locking in sorted order prevents deadlock.
         for folder in sorted(folders):
-            locks.enter_context(_locked(folder))
+            locks.enter_context(locked(folder))
         with listing_folders_once():
             yield
-
-
-@contextmanager
-def _locked(path: str) -> Iterator[None]:
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        # Some network file systems can neither lock a folder nor sync it.
-        with suppress(OSError):
-            fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
-        with suppress(OSError):
-            os.fsync(folder)
-    finally:
-        with suppress(OSError):
-            fcntl.flock(folder, fcntl.LOCK_UN)
-        os.close(folder)
 
 
 class LocalDestination(Destination):
@@ -268,6 +262,7 @@ class LocalDestination(Destination):
     folder: str
 
     def __init__(self, path: str) -> None:
+        _check_name(path)
         self._working_folder = os.getcwd()
         self.folder = os.path.dirname(os.path.join(self._working_folder, path))
         if not os.path.isdir(self.folder):
@@ -280,21 +275,31 @@ class LocalDestination(Destination):
         if listings is None:
             return os.listdir(self.folder)
         if self.folder not in listings:
-            listings[self.folder] = sorted(os.listdir(self.folder))
+            listings[self.folder] = sorted(os.listdir(self.folder), key=str.casefold)
         return listings[self.folder]
 
     def shards_of(self, base: str) -> dict[str, int]:
-        if _listings.get() is None:
-            return super().shards_of(base)
-        return shards_named(base, self.names_starting_with(base + "-"))
+        return shards_named(base, self.names_starting_with(base + "-", limit=None))
 
-    def names_starting_with(self, prefix: str) -> list[str]:
-        if _listings.get() is not None:
-            listed = self.neighbours()
-            return listed[bisect_left(listed, prefix) : bisect_left(listed, prefix + "\U0010ffff")]
-        with os.scandir(self.folder) as entries:
-            names = (entry.name for entry in islice(entries, _MAX_NAMES_SEARCHED))
-            return [name for name in names if name.startswith(prefix)]
+    def names_starting_with(
+        self, prefix: str, limit: int | None = _MAX_NAMES_SEARCHED
+    ) -> list[str]:
+        """Where the file system ignores letter case, a name is respelt to start with `prefix`."""
+        start = prefix.casefold()
+        if _listings.get() is None:
+            with os.scandir(self.folder) as entries:
+                names = [
+                    e.name for e in islice(entries, limit) if e.name.casefold().startswith(start)
+                ]
+        else:
+            names = self.neighbours()
+            first, stop = (
+                bisect_left(names, at, key=str.casefold) for at in (start, start + "\U0010ffff")
+            )
+            names = names[first:stop]
+        respelt = {prefix + name[len(prefix) :] for name in names}
+        others = respelt.difference(names)
+        return sorted(respelt - {n for n in others if not os.path.lexists(Path(self.folder, n))})
 
     def staging_path(self, name: str) -> str:
         target = self._real_path(name)
@@ -312,31 +317,39 @@ class LocalDestination(Destination):
 
     def replace_all(self, hidden: Sequence[str], names: Sequence[str]) -> None:
         for source, name in zip(hidden, names, strict=True):
-            if os.path.isfile(name) and not os.path.islink(name):
-                with suppress(OSError):
-                    shutil.copymode(name, source)
+            if not os.path.isfile(name) or os.path.islink(name):
+                continue
+            # Windows can neither replace nor delete such a file.
+            if sys.platform == "win32" and not os.access(name, os.W_OK):
+                raise PermissionError(
+                    f"cannot write {name}: it is read-only. Change that, or choose another output."
+                )
+            with suppress(OSError):
+                shutil.copymode(name, source)
         super().replace_all(hidden, names)
 
     def move(self, source: str, name: str) -> None:
-        os.replace(source, name)
+        replace_file(source, name, shown=name)
 
     def back_up(self, name: str) -> str | None:
         if not os.path.lexists(name):
             return None
         backup = hidden_beside(name, "earlier")
-        try:
-            # With a hard link, the old file also keeps its name until the new one takes it.
-            os.link(name, backup, follow_symlinks=False)
-        except (OSError, NotImplementedError):
-            os.replace(name, backup)
+        # With a hard link, the old file also keeps its name until the new one takes it. But on
+        # Windows, a link to a file that is open could not be removed again.
+        if sys.platform != "win32":
+            with suppress(OSError, NotImplementedError):
+                os.link(name, backup, follow_symlinks=False)
+                return backup
+        replace_file(name, backup, shown=name)
         return backup
 
     def restore(self, source: str, name: str, backup: str | None) -> None:
         was_moved, is_present = not os.path.lexists(source), os.path.lexists(name)
         if backup and (was_moved or not is_present):
-            os.replace(backup, name)
+            replace_file(backup, name, shown=name)
         elif was_moved and is_present:
-            os.replace(name, source)
+            replace_file(name, source, shown=name)
 
     def markers(self, names: Iterable[str]) -> list[str]:
         return super().markers(map(self._real_path, names))

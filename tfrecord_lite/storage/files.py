@@ -148,7 +148,7 @@ class LocalFile(RecordFile):
         return LocalFile(self.path + suffix) if os.path.isfile(self.path + suffix) else None
 
     def identity(self) -> Hashable:
-        return inode_of(self.path)
+        return identity_of(self.path)
 
     def stamp(self) -> str:
         status = os.stat(self.path)
@@ -315,7 +315,7 @@ class NamedFile(RecordFile):
         self.name = name
 
     def identity(self) -> Hashable:
-        return inode_of(self.name) if os.path.exists(self.name) else self.name
+        return identity_of(self.name)
 
 
 def take_fingerprints(files: Iterable[RecordFile]) -> None:
@@ -330,8 +330,14 @@ def take_fingerprints(files: Iterable[RecordFile]) -> None:
     list(thread_map(take, local, threads=16 if len(local) >= _MIN_FILES_FOR_THREADS else 0))
 
 
-def inode_of(file: str | int) -> tuple[int, int]:
+def identity_of(file: str | int) -> Hashable:
+    """Equal for all paths and descriptors of one file. A path that names nothing is itself."""
+    if isinstance(file, str) and not os.path.exists(file):
+        return file
     status = os.stat(file)
+    # Some network and cloud drives on Windows give every file the number 0.
+    if not status.st_ino and isinstance(file, str):
+        return os.path.normcase(os.path.realpath(file))
     return status.st_dev, status.st_ino
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 
+from tfrecord_lite.storage.paths import quoted_source
 from tfrecord_lite.storage.shards import find_duplicates, pattern_for_copy
 from tfrecord_lite.storage.split_names import SPLIT_WORDS, TRAIN, split_kind, split_words
 
@@ -25,7 +26,7 @@ def refuse_several_splits(folder: str, paths: list[list[str]]) -> None:
     example = next(path for path, own in zip(paths, words, strict=True) if word in own)
     raise ValueError(
         f"the folder {folder!r} holds both {found} splits. To read one split, use a source such "
-        f"as '{folder}/{_pattern_for(word, example)}'. To pool them, use '{folder}/**'."
+        f"as {_below(folder, _pattern_for(word, example))}. To pool them, use {_below(folder)}."
     )
 
 
@@ -51,17 +52,24 @@ def refuse_copies(folder: str, paths: list[list[str]]) -> None:
             if first != version:
                 raise ValueError(
                     f"the folder {folder!r} holds the versions {first} and {version} of one "
-                    f"dataset. To read one, use a source such as '{folder}/{'/'.join(path[:-1])}'."
+                    "dataset. To read one, use a source such as "
+                    f"{_below(folder, '/'.join(path[:-1]))}."
                 )
     for one, other in find_duplicates("/".join([folder, *path]) for path in paths):
         raise ValueError(
             f"one dataset is present twice, as {one} and as {other}. Remove one copy, or use a "
-            f"source such as '{pattern_for_copy(one)}'. If they differ, '{folder}/**' reads both."
+            f"source such as {quoted_source(pattern_for_copy(one))}. If they differ, "
+            f"{_below(folder)} reads both."
         )
     # Such a subfolder may be more data, but as often it is a backup or an edited copy.
     below = next((path for path in paths if len(path) > 1), None)
     if below and any(len(path) == 1 for path in paths):
         raise ValueError(
             f"the folder {folder!r} holds record files, and so does its subfolder {below[0]!r}. "
-            f"Use '{folder}/*' for its own files, or '{folder}/**' for those of subfolders too."
+            f"Use {_below(folder, '*')} for its own files, or {_below(folder)} for those of "
+            "subfolders too."
         )
+
+
+def _below(folder: str, pattern: str = "**") -> str:
+    return quoted_source(f"{folder}/{pattern}")

@@ -15,7 +15,7 @@ from tfrecord_lite.storage.shards import MARKER_TEXT, marker_for, shards_named
 
 # File systems allow 255 bytes per name, and a character takes up to four.
 _MAX_NAME_CHARACTERS = 50
-_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 class MixedFilesError(OSError):

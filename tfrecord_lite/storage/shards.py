@@ -11,6 +11,7 @@ from fnmatch import fnmatch
 
 from tfrecord_lite._wording import location
 from tfrecord_lite.errors import CorruptRecordError
+from tfrecord_lite.storage.paths import quoted_source
 
 MAX_SHARDS = 99_999
 MARKER_TEXT = b"tfrecord_lite began to replace the files of this name, and has not finished.\n"
@@ -101,7 +102,7 @@ def advice_on_gap(base: str, total: str, suffix: str) -> str:
     start = base[:folder_length] + glob.escape(base[folder_length:])
     return (
         "Fetch the rest. To read only the shards that you have, choose them by number, with "
-        f"the quotes: '{start}-[0-9]*-of-{total}{suffix}'."
+        f"the quotes: {quoted_source(f'{start}-[0-9]*-of-{total}{suffix}')}."
     )
 
 

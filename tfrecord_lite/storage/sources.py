@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
-from tfrecord_lite.storage.files import RecordFile, StreamFile, inode_of
+from tfrecord_lite.storage.files import RecordFile, StreamFile, identity_of
 from tfrecord_lite.storage.folders import (
     LocalStore,
     NoRecordFilesError,
@@ -21,7 +21,13 @@ from tfrecord_lite.storage.folders import (
     without_companions,
 )
 from tfrecord_lite.storage.mixed_folders import refuse_copies, refuse_several_splits
-from tfrecord_lite.storage.paths import Location, OutputPath, is_opened_by_fsspec, resolve_path
+from tfrecord_lite.storage.paths import (
+    Location,
+    OutputPath,
+    is_opened_by_fsspec,
+    quoted_source,
+    resolve_path,
+)
 from tfrecord_lite.storage.shards import (
     MARKER_TEXT,
     MAX_SHARDS,
@@ -141,16 +147,14 @@ def refuse_to_overwrite(files: Iterable[RecordFile], outputs: Iterable[OutputPat
 def _identity(output: OutputPath) -> Hashable:
     """What `RecordFile.identity` gives for the file at `output`."""
     path = resolve_path(output)
-    if isinstance(path, str):
-        return inode_of(path) if os.path.exists(path) else path
-    return path.backend.identity(path.name)
+    return identity_of(path) if isinstance(path, str) else path.backend.identity(path.name)
 
 
 def _identities_of_stream(stream: Any) -> set[Hashable]:
     """Identify the file behind a stream, such as redirected standard input, where possible."""
     found: set[Hashable] = set()
     with suppress(AttributeError, OSError, ValueError):
-        found.add(inode_of(stream.fileno()))
+        found.add(identity_of(stream.fileno()))
     with suppress(AttributeError, OSError):
         # fsspec's streams know their file system and path.
         found.add(_identity(SimpleNamespace(fs=stream.fs, path=stream.path)))
@@ -206,12 +210,13 @@ def _find(store: Store, name: str) -> _Found:
     if files := without_companions(store, store.glob(name)):
         _check_no_gaps(store, [file.name for file in files], os.path.basename(name))
         return _Found(files, store)
+    # cmd.exe passes single quotes on.
+    advice = "Use double quotes, not single ones" if name.startswith("'") else ""
     if any(character in name for character in "*?["):
-        raise NoRecordFilesError(f"no record file matches {name!r}")
-    advice = ""
+        raise NoRecordFilesError(f"no record file matches {name!r}", advice=advice)
     with suppress(OSError):
         if shards := without_companions(store, store.glob(name + "-*-of-*")):
-            advice = f"For the shards such as {shards[0].name}, use '{name}-*'"
+            advice = f"For the shards such as {shards[0].name}, use {quoted_source(name + '-*')}"
     if re.match(r"\w\w+:[/\\](?!/)", name):
         advice = "If it is a URL, give it as a str: pathlib drops one of its two slashes"
     raise NoRecordFilesError(f"no such file or folder: {name!r}", advice=advice)
@@ -224,9 +229,8 @@ def _shard_set(store: Store, base: str, total: int, suffix: str) -> list[RecordF
         if file is None:
             advice = advice_on_gap(base, f"{total:05d}", suffix)
             if not files and (actual := _other_total(store, base, total, suffix)):
-                advice = (
-                    f"The shards of that name have another total: use '{base}@{actual}{suffix}'."
-                )
+                source = quoted_source(f"{base}@{actual}{suffix}")
+                advice = f"The shards of that name have another total: use {source}."
             gap = FileNotFoundError(
                 f"{name} is missing from the set {base}@{total}{suffix}. {advice}"
             )

@@ -1,4 +1,4 @@
-"""Temporary files. They have no name on disk, so they are gone even if the process is killed."""
+"""Temporary files. The system deletes them even if the process is killed."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import footer_for, header_for
 from tfrecord_lite.framing.scanner import scan
 from tfrecord_lite.storage.files import LocalStream, RecordFile
+from tfrecord_lite.storage.paths import expand_home
 from tfrecord_lite.storage.urls import is_url
 
 Item = TypeVar("Item")
@@ -27,7 +28,7 @@ _BLOCK_MEMORY_BYTES = 16 << 20
 def check_temp_dir(temp_dir: str | os.PathLike[str] | None) -> str | None:
     if temp_dir is None:
         return None
-    if not os.path.isdir(folder := os.fspath(temp_dir)):
+    if not os.path.isdir(folder := expand_home(os.fspath(temp_dir))):
         raise FileNotFoundError(f"there is no folder {folder!r} for temporary files. Create it.")
     return folder
 

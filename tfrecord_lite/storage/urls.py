@@ -52,7 +52,12 @@ def as_local(name: str) -> str:
     match = re.fullmatch(r"file://(?:localhost(?=/))?(.*)", name, re.IGNORECASE | re.DOTALL)
     if match is None:
         return name
-    path = re.sub(r"^/(?=[A-Za-z]:)", "", match[1]) if os.name == "nt" else match[1]
+    path = match[1]
+    if os.name == "nt":
+        path = re.sub(r"^/(?=[A-Za-z]:)", "", path)
+        # file://server/share is a network path.
+        if (host := re.match(r"([^/\\:]+)/", path)) and not os.path.isdir(host[1]):
+            path = "//" + path
     return path if os.path.lexists(path) else unquote(path)
 
 

@@ -72,7 +72,7 @@ def test_a_folder_without_record_files_is_searched_below(readable):
     ("source", "message"),
     [
         ("d/y", "no such file"),
-        ("d/x", "use '.*/d/x-\\*'"),
+        ("d/x", 'use ".*/d/x-\\*"'),
         ("e/*", "no record file matches"),
         ("d/x@3", "x-00001-of-00003 is missing"),
         ("d", "x-00001-of-00003 is missing"),
