@@ -17,13 +17,18 @@ _NUMBER = re.compile("[0-9]{1,18}")
 _HASH_BITS = 53
 
 
+def source_id_of(sample: Sample) -> str:
+    """The source id, or else TFDS's id, or else empty."""
+    tfds_ids = values_under(sample.features, _TFDS_ID, INT)
+    return str(sample.source_id or (tfds_ids[0] if tfds_ids else ""))
+
+
 def image_id(sample: Sample) -> int:
     """The source id or TFDS's id if that is a number, else a hash of the source id and filename.
 
     It depends on no other record. Only an image without either name is known by its bytes.
     """
-    tfds_ids = values_under(sample.features, _TFDS_ID, INT)
-    source_id = str(sample.source_id or (tfds_ids[0] if tfds_ids else ""))
+    source_id = source_id_of(sample)
     if _NUMBER.fullmatch(source_id):
         return int(source_id)
     if source_id or sample.filename:

@@ -200,10 +200,16 @@ class LabelMap(Mapping[int, str]):
     @cached_property
     def _keypoint_names(self) -> dict[str, dict[int, str]]:
         """For each class's name, the names of its keypoints in order of id."""
-        return {
-            self[item.id]: dict(sorted((point.id, point.label) for point in item.keypoints))
-            for item in reversed(self._message.item)
-        }
+        names = {}
+        for item in reversed(self._message.item):
+            points = sorted(item.keypoints, key=lambda point: point.id)
+            by_id = {point.id: point.label for point in points}
+            # Keypoints that were written without ids all have id 0.
+            is_numbered = len(by_id) == len(points)
+            names[self[item.id]] = (
+                by_id if is_numbered else dict(enumerate(p.label for p in points))
+            )
+        return names
 
     def _text(self) -> str:
         return text_format.MessageToString(self._message, as_utf8=True)

@@ -12,26 +12,15 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotations.class_ids import ClassTable
-from tfrecord_lite.detection.annotations.conversion import FORMATS
 from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, stem_of
-from tfrecord_lite.detection.annotations.entries import Annotation, Converted, Entry, UnpackOptions
+from tfrecord_lite.detection.annotations.entries import Annotation, Entry
+from tfrecord_lite.detection.annotations.export import Converted, Export
 from tfrecord_lite.detection.annotations.formats import voc
-from tfrecord_lite.detection.annotations.image_files import (
-    ImageFile,
-    file_for,
-    for_ultralytics,
-    without_rotation,
-)
-from tfrecord_lite.detection.annotations.problems import (
-    AnnotationError,
-    Invalid,
-    Notices,
-    brief,
-)
+from tfrecord_lite.detection.annotations.image_files import file_for, for_boxes
+from tfrecord_lite.detection.annotations.problems import AnnotationError, Invalid, brief
 from tfrecord_lite.detection.annotations.segmentation import as_voc_mask, encode_segmentation
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.classes import StoredClass, box_classes, with_ids_of_map
+from tfrecord_lite.detection.classes import box_classes, with_ids_of_map
 from tfrecord_lite.detection.image_ids import image_id
 from tfrecord_lite.detection.parse import counts_from_zero, text_of, values_under
 from tfrecord_lite.detection.reading import SampleMaker
@@ -58,20 +47,13 @@ _SUPPORTED_LISTS = {
 class BoxExporter:
     """Gives boxes in pixels, and classes as the records store them."""
 
-    def __init__(
-        self,
-        options: UnpackOptions,
-        table: ClassTable,
-        notices: Notices,
-        files: Sequence[RecordFile],
-    ) -> None:
-        self.options, self.table, self.notices = options, table, notices
-        self._maker = SampleMaker(None, options.images, files=files)
+    def __init__(self, export: Export, files: Sequence[RecordFile]) -> None:
+        self.export, self.format = export, export.format
+        self.table, self.notices = export.classes, export.notices
+        self._maker = SampleMaker(None, export.images, files=files)
         # YOLO would take labels/classes.txt for the list of classes.
         self._names: dict[Path, UniqueNames] = defaultdict(lambda: UniqueNames(["classes"]))
-        self._keypoint_names: dict[StoredClass, list[str]] = {}
         self._first_uses: dict[bytes, tuple[str, str]] = {}
-        self._count = 0
         self._has_truth = self._has_box_keys = self._has_predictions = False
 
     def convert(
@@ -79,27 +61,28 @@ class BoxExporter:
     ) -> Converted:
         sample = self._maker.from_features(features, path)
         name = sample.filename.strip() or sample.source_id
-        file = self._image_file(sample, name, origin)
-        if split and file.data and self.options.format == "yolo" and not self.options.predictions:
+        frame = sample.image if sample.format == "raw" else sample.encoded
+        file = file_for(b"" if frame is None else frame, name, origin, self.notices)
+        file = for_boxes(file, origin, self.notices, is_yolo=self.format == "yolo")
+        if split and file.data and self.format == "yolo" and not self.export.predictions:
             self._refuse_leak(file.data, origin, split)
-        if counts_from_zero(sample):
-            self.table.first_id = 0
+        self.table.is_zero_based |= counts_from_zero(sample)
         entry = Entry(origin, source_id=sample.source_id, image_id=image_id(sample))
         self._has_box_keys |= any("bbox" in key for key in sample._stored or ())
         sample = with_ids_of_map(sample, self.table.given)
         entry.size = size = self._size(sample, file.data)
         truth, predictions = sample.truth, sample.predictions
-        if not self.options.predictions:
+        if not self.export.predictions:
             entry.objects = self._objects(truth, size, keys.TRUTH, origin)
-        elif self.options.format == "coco":
+        elif self.format == "coco":
             entry.truth = self._objects(truth, size, keys.TRUTH, origin)
         elif truth.names and truth.labels is not None:
             # Predictions have only ids, and the ground truth may have their names.
             for stored in box_classes(truth):
                 self.table.add(stored)
-        if self.options.predictions and predictions is not None:
+        if self.export.predictions and predictions is not None:
             if predictions.scores is not None:
-                predictions = predictions[~(predictions.scores < self.options.min_score)]
+                predictions = predictions[~(predictions.scores < self.export.min_score)]
             entry.objects = self._objects(predictions, size, keys.PREDICTIONS, origin)
         for key, values in sample.features.items():
             if key not in _UNREPORTED_KEYS and values is not None and len(values):
@@ -107,46 +90,34 @@ class BoxExporter:
         class_mask = self._class_mask(sample)
 
         # Annotation files are named after the stem, so stems must differ too.
-        folder = FORMATS[self.options.format].image_folder(split)
-        wanted = stem_of(name) or f"{self._count:06d}"
+        folder = self.export.image_folder(split)
+        wanted = stem_of(name) or f"{self.export.records:06d}"
         stem = self._names[folder].add(wanted)
         if stem != wanted:
             notice = "renamed, since the name is taken or unsafe"
             self.notices.add(notice, f"{brief(name)} (now {stem}{file.suffix})")
         entry.image = folder / (stem + file.suffix)
         files = {entry.image: file.data} if file.data else {}
-        if not file.data and not self.options.predictions:
+        if not file.data and not self.export.predictions:
             self.notices.add(f"it has no image to write: give {argument('images')}", origin)
         if class_mask:
             entry.class_mask = Path(voc.MASK_FOLDER, f"{stem}.png")
             files[entry.class_mask] = class_mask
-        self._count += 1
         self._has_truth |= bool(len(truth) or class_mask)
         self._has_predictions |= predictions is not None
         return [entry], files
 
-    def finish(self) -> dict[str, list[str]]:
-        """Report on the records as a whole. Returns each class's keypoint names."""
-        table, flag = self.table, argument("predictions", True)
-        if self.options.predictions and not self._has_predictions:
+    def refuse_missing_boxes(self) -> None:
+        """Call this after the last record."""
+        flag = argument("predictions", True)
+        if self.export.predictions and not self._has_predictions:
             raise AnnotationError(
                 f"no record holds predictions, under {keys.PREDICTIONS.prefix}: leave out {flag}"
             )
         is_background = self._has_box_keys and not self._has_predictions
-        if not (self.options.predictions or self._has_truth or is_background):
+        if not (self.export.predictions or self._has_truth or is_background):
             advice = f"give {flag}" if self._has_predictions else "unpack them as folders or images"
             raise AnnotationError(f"the records hold no ground truth boxes: {advice}")
-        items = table.given._items() if table.given else []
-        by_id = {item.id: [point.label for point in item.keypoints] for item in items}
-        by_id |= {table.ids[stored]: names for stored, names in self._keypoint_names.items()}
-        return {table.names[label]: names for label, names in by_id.items() if names}
-
-    def _image_file(self, sample: Sample, name: str, origin: str) -> ImageFile:
-        frame = sample.image if sample.format == "raw" else sample.encoded
-        file = file_for(b"" if frame is None else frame, name, origin, self.notices)
-        file = without_rotation(file, origin, self.notices)
-        is_yolo = self.options.format == "yolo"
-        return for_ultralytics(file, origin, self.notices) if is_yolo else file
 
     def _refuse_leak(self, data: bytes, origin: str, split: str) -> None:
         digest = hashlib.sha256(data).digest()
@@ -159,7 +130,7 @@ class BoxExporter:
         width, height = (header and header.size) or (sample.width or 0, sample.height or 0)
         if width > 0 and height > 0:
             return width, height
-        if self.options.format == "yolo":
+        if self.format == "yolo":
             return 1, 1
         raise Invalid(
             f"it has neither an image nor a size, so its boxes cannot be given in pixels: "
@@ -169,15 +140,15 @@ class BoxExporter:
     def _class_mask(self, sample: Sample) -> bytes | None:
         """The record's class mask as a VOC file, if it has one that is to be written."""
         stored = values_under(sample.features, keys.CLASS_MASK, BYTES)
-        if not (self.options.masks and len(stored)):
+        if not (self.export.masks and len(stored)):
             return None
-        if self.options.format != "voc" or len(stored) > 1:
+        if self.format != "voc" or len(stored) > 1:
             self._report_left_out(keys.CLASS_MASK)
             return None
         return as_voc_mask(stored[0]) if stored[0] else None
 
     def _report_left_out(self, key: str) -> None:
-        notice = f"left out, since {self.options.format} cannot hold this key"
+        notice = f"left out, since {self.format} cannot hold this key"
         if key == keys.CLASS_MASK:
             notice = "left out, since only voc holds class masks"
         elif key.endswith(("/mask", "/keypoint/x")):
@@ -188,7 +159,7 @@ class BoxExporter:
         self, boxes: Boxes, size: tuple[int, int], group: keys.Group, origin: str
     ) -> list[Annotation]:
         objects = _annotations_of(boxes, size)
-        if self.options.masks and self.options.format == "coco":
+        if self.export.masks and self.format == "coco":
             self._add_masks(objects, boxes, size, origin)
         for annotation in objects:
             self.table.add((annotation.name, annotation.label))
@@ -196,21 +167,21 @@ class BoxExporter:
         if texts is not None and texts.ndim == 2 and texts.dtype == object:
             for annotation, row in zip(objects, texts, strict=True):
                 if names := [text_of(text) for text in row if text]:
-                    self._keypoint_names[annotation.name, annotation.label] = names
+                    self.table.stored_keypoint_names[annotation.name, annotation.label] = names
 
         # Leaving out a list of default values loses nothing, so it gives no warning.
         used = [name for name, values in boxes.extras.items() if not _is_default(name, values)]
         masks = boxes._stored_masks
-        if self.options.masks and masks is not None and any(map(len, masks)):
+        if self.export.masks and masks is not None and any(map(len, masks)):
             used.append("mask")
         if any(annotation.keypoints for annotation in objects):
             used.append("keypoint/x")
         if group is keys.TRUTH and boxes.scores is not None and len(boxes):
             used.append("score")
         for name in used:
-            if name not in _SUPPORTED_LISTS[self.options.format]:
+            if name not in _SUPPORTED_LISTS[self.format]:
                 self._report_left_out(group.prefix + name)
-        if self.options.format == "yolo" and any(each.is_crowd for each in objects):
+        if self.format == "yolo" and any(each.is_crowd for each in objects):
             self.notices.add("its crowds are left out, since YOLO has only single objects", origin)
             return [each for each in objects if not each.is_crowd]
         return objects

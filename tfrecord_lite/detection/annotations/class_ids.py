@@ -85,9 +85,8 @@ def edit_classes(listing: Listing, edits: ClassEdits) -> None:
             entry.changes["rename", "boxes_changed"] += len(renamed)
         if entry.class_name is not None and (name := edits(entry.class_name)) != entry.class_name:
             entry.class_name = name
-            entry.changes[
-                ("rename", "images_changed") if name else ("classes", "records_dropped")
-            ] = 1
+            change = ("rename", "images_changed") if name else ("classes", "records_dropped")
+            entry.changes[change] = 1
     listing.classes = list(filter(None, map(edits, listing.classes)))
     # A merge changes ids on request, so those classes need not keep their numbers.
     sources = Counter(map(edits, {old for old, _ in listing.numbering}))
@@ -186,11 +185,25 @@ class ClassTable:
     """Collects the classes of unpacked records, and then gives each one id and one name."""
 
     given: LabelMap | None
+    # Whether a record is of TFDS, which counts from 0 even if no record has class 0.
+    is_zero_based: bool = False
+    stored_keypoint_names: dict[StoredClass, list[str]] = field(default_factory=dict)
     ids: dict[StoredClass, int] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
     # The classes whose id depends on which other classes the records have.
     unnumbered: list[str] = field(default_factory=list)
-    first_id: int = 1
+
+    @property
+    def first_id(self) -> int:
+        """The id that the records count their classes from."""
+        return min([0 if self.is_zero_based and not self.given else 1, *self.ids.values()])
+
+    def keypoint_names(self) -> dict[str, list[str]]:
+        """By class. The records' own take priority over the label map's."""
+        in_map = self.given._keypoint_names if self.given else {}
+        names = {name: list(points.values()) for name, points in in_map.items() if points}
+        stored = self.stored_keypoint_names
+        return names | {self.names[self.ids[each]]: stored[each] for each in stored}
 
     def add(self, stored: StoredClass) -> None:
         self.ids.setdefault(stored, 0)
@@ -221,9 +234,8 @@ class ClassTable:
                 notices.add(notice, f"{name!r} with id {stored}")
             self.ids[name, stored] = assigned
         self.names = dict(sorted(names.items()))
-        self.first_id = min([1 if self.given else self.first_id, *self.ids.values()])
 
-    def to_text(self, keypoints: Mapping[str, Sequence[str]], notices: Notices) -> str:
+    def to_text(self, notices: Notices) -> str:
         """The label map for packing again, in which ids start at 1 as training requires."""
         given, names = self.given, dict(self.names)
         low = sorted({label for label in self.ids.values() if label < 1})
@@ -239,4 +251,4 @@ class ClassTable:
                 notices.add(notice, f"class {label}")
         base = given if given and all(label in names for label in given) else None
         added = {label: name for label, name in names.items() if label not in (base or ())}
-        return _label_map(base, added, keypoints)._text()
+        return _label_map(base, added, self.keypoint_names())._text()

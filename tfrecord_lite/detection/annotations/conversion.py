@@ -14,7 +14,7 @@ from tfrecord_lite.detection.fixes.fix import Change
 PackFormat: TypeAlias = Literal["coco", "voc", "yolo", "csv", "folders"]
 UnpackFormat: TypeAlias = Literal["coco", "voc", "yolo", "csv", "folders", "images"]
 
-# Each module has `read(request)`, `write(export)` and `image_folder(split)`.
+# Each module has `read(request)` and `write(export, folder)`.
 FORMATS: dict[str, ModuleType] = {
     "coco": coco,
     "voc": voc,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
-from tfrecord_lite.detection.annotations.entries import Entry
-from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
+from tfrecord_lite.detection.annotations.entries import Entry, Request
+from tfrecord_lite.detection.annotations.problems import Invalid, brief
 from tfrecord_lite.detection.image_lookup import (
     IMAGE_SUFFIXES,
     ImageSearch,
@@ -60,10 +61,9 @@ def dataset_root(input: Path) -> Path:
     return folder
 
 
-def split_of_folder(file: Path, root: Path) -> str | None:
-    """The split that a folder between `root` and `file` is named after."""
-    folders = Path(os.path.relpath(file.parent, root)).parts
-    return next(filter(SPLIT.fullmatch, folders), None)
+def split_of_folder(folder: Path, root: Path) -> str | None:
+    """The split that `folder`, or a folder between it and `root`, is named after."""
+    return next(filter(SPLIT.fullmatch, Path(os.path.relpath(folder, root)).parts), None)
 
 
 def splits_agree(one: str | None, other: str | None) -> bool:
@@ -74,7 +74,7 @@ def with_splits(files: Sequence[Path], root: Path, kind: str) -> list[tuple[Path
     """Each file with its split. Files that are not one per split are refused, not merged."""
     if not files:
         raise FileNotFoundError(f"there is no {kind} file in {root}. Name the file itself.")
-    splits = [split_of_folder(file, root) or split_in_name(file.stem) for file in files]
+    splits = [split_of_folder(file.parent, root) or split_in_name(file.stem) for file in files]
     distinct = {fold_name(split) for split in splits if split}
     if len(files) > 1 and len(distinct) < len(files):
         raise ValueError(
@@ -99,42 +99,27 @@ def reject_false_backgrounds(unlabelled: Iterable[Entry], orphans: Sequence[Entr
 
 
 class ImageFinder(ImageSearch):
-    """Finds the image that an annotation names: in `images` if given, or else in the dataset."""
+    """Finds the image that an annotation names: in `images` if given, or else in the dataset.
 
-    def __init__(self, root: Path, images: Path | None, notices: Notices) -> None:
-        super().__init__(images or root, depth=4)
-        self._root = root
-        self._images = images
-        self.notices = notices
+    `here` is always the folder of the annotation's file.
+    """
 
-    def folders_for(self, annotation_file: Path, split: str | None) -> list[Path]:
-        """The usual folders for this file's images, the most likely first."""
-        here, root = annotation_file.parent, self._root
-        if self._images:
-            own = [self._images / Path(os.path.relpath(here, root)).name]
-            shared = [self._images]
-        else:
-            own = _parallel_image_folders(here) + [here / name for name in (*_IMAGE_FOLDERS, "")]
-            shared = [root / name for name in (*_IMAGE_FOLDERS, "")] + [parent(root) / "images"]
-        names = path_parts(split or "")[-1:]
-        of_split = [folder / name for folder in own + shared for name in names]
-        ordered = own + of_split if split_of_folder(annotation_file, root) else of_split + own
-        return [folder for folder in dict.fromkeys(ordered + shared) if os.path.isdir(folder)]
+    def __init__(self, root: Path, request: Request) -> None:
+        super().__init__(request.images or root, depth=4)
+        self._root, self._input, self._images = root, request.input, request.images
+        self.notices = request.notices
+        self._folders_for = cache(self._usual_folders)
 
-    def with_stem(self, stem: str, folders: Iterable[Path]) -> list[Path]:
-        """The images of this name, with any suffix, in the first folder that has some."""
-        found = (self.images_in(folder).with_stem(stem) for folder in folders)
+    def with_stem(self, stem: str, here: Path, split: str | None) -> list[Path]:
+        """The images of this name, with any suffix, in the first usual folder that has some."""
+        found = (self.images_in(each).with_stem(stem) for each in self._folders_for(here, split))
         return next(filter(None, found), [])
 
-    def find(self, name: str, folders: Sequence[Path], split: str | None) -> Path:
-        found = self._candidates(name, folders, split)
-        if not found and self._images:
-            raise Invalid(f"the image {brief(name)} is missing from {self._images}")
+    def find(self, name: str, here: Path, split: str | None) -> Path:
+        found = self._candidates(name, self._folders_for(here, split), split)
         if not found:
-            raise Invalid(
-                f"the image {brief(name)} is missing from {self._root} "
-                f"(if it is elsewhere, give {argument('images')})"
-            )
+            advice = "" if self._images else f" (if it is elsewhere, give {argument('images')})"
+            raise Invalid(f"the image {brief(name)} is missing from {self.top}{advice}")
         if len(found) > 1:
             raise Invalid(
                 f"the image {brief(name)} may be {found[0]} or {found[1]}: "
@@ -143,11 +128,28 @@ class ImageFinder(ImageSearch):
         return found[0]
 
     def report_unused(self, entries: Sequence[Entry]) -> None:
+        """Nothing is reported for one annotation file, which may name only some of the images."""
+        if not self._input.is_dir():
+            return
         used = dict.fromkeys(entry.image for entry in entries if entry.image)
         for folder in dict.fromkeys(image.parent for image in used):
             for path in self.images_in(folder):
                 if path not in used:
                     self.notices.add("left out, since no annotation names the image", path)
+
+    def _usual_folders(self, here: Path, split: str | None) -> list[Path]:
+        """The most likely comes first."""
+        root = self._root
+        if self._images:
+            own = [self._images / Path(os.path.relpath(here, root)).name]
+            shared = [self._images]
+        else:
+            own = _parallel_image_folders(here) + [here / name for name in (*_IMAGE_FOLDERS, "")]
+            shared = [root / name for name in (*_IMAGE_FOLDERS, "")] + [parent(root) / "images"]
+        names = path_parts(split or "")[-1:]
+        of_split = [folder / name for folder in own + shared for name in names]
+        ordered = own + of_split if split_of_folder(here, root) else of_split + own
+        return [folder for folder in dict.fromkeys(ordered + shared) if os.path.isdir(folder)]
 
     def _candidates(self, name: str, folders: Sequence[Path], split: str | None) -> list[Path]:
         paths = possible_paths(name)
@@ -156,9 +158,9 @@ class ImageFinder(ImageSearch):
             found = self.in_folders(parts, folders) or [
                 path
                 for path in self.in_subfolders(parts)
-                if splits_agree(split, split_of_folder(path, self.top))
+                if splits_agree(split, split_of_folder(path.parent, self.top))
             ]
-            if found:
+            if found and not self._is_of_another_folder(found[0], parts, folders):
                 return found
         for parts in paths:
             original = [without_upload_prefix(parts[-1])]
@@ -166,6 +168,14 @@ class ImageFinder(ImageSearch):
                 self.notices.add("matched by ignoring the upload prefix of its name", found[0])
                 return found
         return []
+
+    def _is_of_another_folder(self, path: Path, parts: list[str], folders: Sequence[Path]) -> bool:
+        """1.png is not cam2/1.png if cam2 has other images. A split's images may have moved."""
+        wanted = "".join(parts[-2:-1])
+        if fold_name(wanted) in ("", fold_name(path.parent.name)) or SPLIT.fullmatch(wanted):
+            return False
+        others = (each for each in folders if any(self.images_in(each, wanted)))
+        return any(not path.parent.samefile(each / wanted) for each in others)
 
 
 def _parallel_image_folders(folder: Path) -> list[Path]:

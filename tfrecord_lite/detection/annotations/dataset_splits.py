@@ -18,6 +18,7 @@ from tfrecord_lite.detection.annotations.image_files import read_image_file
 from tfrecord_lite.detection.annotations.problems import Invalid, file_error
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.folders import files_under
+from tfrecord_lite.storage.paths import expand_home
 from tfrecord_lite.storage.split_names import SPLIT, split_in_name, split_kind
 
 _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".list", ".lst")
@@ -155,6 +156,6 @@ def own_splits(listing: Listing, output: str, *, is_divided: bool) -> dict[str |
     if len(splits) > 1:
         names = UniqueNames()
         return {split: names.add(split or UNLISTED) for split in valid or splits}
-    if "{split}" in output or output.endswith(("/", os.sep)) or os.path.isdir(output):
+    if "{split}" in output or output.endswith(("/", os.sep)) or os.path.isdir(expand_home(output)):
         return {split: UniqueNames().add(split or "data") for split in splits or [None]}
     return {}

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tfrecord_lite.detection.annotations.problems import Invalid, Notices
+from tfrecord_lite.detection.annotations.problems import (
+    AnnotationError,
+    Invalid,
+    Notices,
+    file_error,
+)
+from tfrecord_lite.detection.classes import is_background
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.features.images.search import Shape
 
 # The split of the images that a dataset with splits lists in none of them.
 UNLISTED = "unlisted"
@@ -70,9 +74,16 @@ class Entry:
         """The result of `step`, or None with a new fault."""
         try:
             return step(*arguments)
-        except Invalid as fault:
-            self.faults.append(f"{location}: {fault}" if location else str(fault))
+        except (Invalid, AnnotationError) as error:
+            fault = str(error) if isinstance(error, Invalid) else error.problems[0].message
+            self.faults.append(f"{location}: {fault}" if location else fault)
             return None
+
+    def add_object(self, location: str, parse: Callable[..., Any], *arguments: Any) -> None:
+        """Add the `Annotation` that `parse` gives, if any, or else its fault."""
+        if annotation := self.attempt(location, parse, *arguments):
+            annotation.location = location
+            self.objects.append(annotation)
 
     @property
     def is_located(self) -> bool:
@@ -104,20 +115,6 @@ class Request:
     skip_invalid: bool
 
 
-@dataclass(frozen=True)
-class UnpackOptions:
-    """The options of `unpack`, apart from those for reading records."""
-
-    format: str
-    images: str | os.PathLike[str] | None
-    predictions: bool
-    min_score: float
-    masks: bool
-    label_key: str | None
-    image_key: str | None
-    shape: Shape | None
-
-
 @dataclass
 class Listing:
     """A dataset as it was read.
@@ -144,34 +141,17 @@ class Listing:
     mask_colours: dict[tuple[int, ...], int] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
 
+    def class_names(self) -> set[str]:
+        """Declared classes count even if unused, so that all parts of a dataset share their ids."""
+        names = {name for entry in self.entries for name in entry.class_names()}
+        names.update(name for name in self.classes if not is_background(name))
+        if invalid := [name for name in names if valid_text(name) != name]:
+            raise file_error(self.root, f"the class name {min(invalid)!r} is not valid Unicode")
+        return names
 
-# One unpacked record: its entries, and the files to write.
-Converted = tuple[list[Entry], dict[Path, bytes]]
 
-
-@dataclass(frozen=True)
-class Export:
-    """Records whose annotations are to be written. Their images are already in `folder`.
-
-    Attributes:
-        splits: The names of the splits, or just None if there is one output.
-        entries: Iterates over one split's entries, whose paths are relative to `folder`.
-        classes: Class names by id.
-        label_map_ids: The ids of the label map that was given, in order.
-        first_id: The id that the records count their classes from.
-        lone_split: "train", "val" or "test", if the one output holds only that split.
-    """
-
-    folder: Path
-    splits: Sequence[str | None]
-    entries: Callable[[str | None], Iterable[Entry]]
-    classes: Mapping[int, str]
-    label_map_ids: Sequence[int]
-    first_id: int
-    lone_split: str | None
-    keypoint_names: Mapping[str, Sequence[str]]
-    is_predictions: bool
-    notices: Notices
+def valid_text(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def resolve_duplicate_names(names: Mapping[Any, str], request: Request) -> dict[Any, str]:

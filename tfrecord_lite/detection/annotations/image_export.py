@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotations.class_ids import ClassTable
 from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, safe_name, stem_of
-from tfrecord_lite.detection.annotations.entries import Converted, Entry, UnpackOptions
-from tfrecord_lite.detection.annotations.formats import class_folders
+from tfrecord_lite.detection.annotations.entries import Entry
+from tfrecord_lite.detection.annotations.export import Converted, Export
 from tfrecord_lite.detection.annotations.image_files import file_for
-from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief
+from tfrecord_lite.detection.annotations.problems import Invalid, brief
 from tfrecord_lite.detection.classes import (
     StoredClass,
     box_classes,
@@ -39,11 +38,10 @@ _NUMBER = re.compile("[0-9]+")
 class ImageExporter:
     """Finds the images of any record, for the formats "folders" and "images"."""
 
-    def __init__(self, options: UnpackOptions, table: ClassTable, notices: Notices) -> None:
-        self.options, self.table, self.notices = options, table, notices
-        self._folder = None if options.images is None else ImageFolder(options.images)
+    def __init__(self, export: Export) -> None:
+        self.export, self.table, self.notices = export, export.classes, export.notices
+        self._folder = None if export.images is None else ImageFolder(export.images)
         self._names: dict[Path, UniqueNames] = defaultdict(UniqueNames)
-        self._count = 0
 
     def convert(
         self, features: Mapping[str, Any], path: str, origin: str, split: str | None
@@ -51,8 +49,8 @@ class ImageExporter:
         name = find_name(features)
         found = self._find(features, name)
         image_class = None
-        if self.options.format == "folders":
-            image_class = _class_of_image(features, self.options.label_key, self.table.given)
+        if self.export.format == "folders":
+            image_class = _class_of_image(features, self.export.label_key, self.table.given)
             for other in found[1:]:
                 notice = f"left out. To export this key instead, give {argument('image_key')}"
                 self.notices.add_name(notice, other.key)
@@ -63,29 +61,27 @@ class ImageExporter:
         series = Counter(_NUMBER.sub("0", images.key) for images in found)
         digits = max((len(n) for each in found for n in _NUMBER.findall(each.key)), default=0)
         for images in found:
-            stem = safe_name(stem_of(name) or f"{self._count:06d}")
+            stem = safe_name(stem_of(name) or f"{self.export.records:06d}")
             if series[_NUMBER.sub("0", images.key)] > 1:
                 stem += f"-{_padded(images.key, digits)}"
             elif images is not found[0]:
                 stem += f"-{images.key}"
-            _refuse_guess(images, self.options.shape)
+            _refuse_guess(images, self.export.shape)
             width = max(4, len(str(len(images.frames) - 1)))
+            filename = name if images.key in _IMAGE_KEYS else ""
             for number, frame in enumerate(images.frames):
-                file = file_for(
-                    frame, name if images.key in _IMAGE_KEYS else "", origin, self.notices
-                )
+                file = file_for(frame, filename, origin, self.notices)
                 files[stem if len(images.frames) == 1 else f"{stem}-{number:0{width}d}"] = file
 
-        folder = class_folders.image_folder(split) if image_class else Path(split or "")
+        folder = self.export.image_folder(split)
         written: dict[Path, bytes] = {}
         for wanted, file in files.items():
             if image_class:
                 # The final name is chosen once the class's folder is known.
-                stem = f"{self._count}_{len(written)}-{safe_name(wanted)}"
+                stem = f"{self.export.records}_{len(written)}-{safe_name(wanted)}"
             elif (stem := self._names[folder].add(wanted)) != safe_name(wanted):
                 self.notices.add("renamed, since the name is taken", f"{wanted} (now {stem})")
             written[folder / (stem + file.suffix)] = file.data
-        self._count += 1
         if not image_class:
             return [], written
         self.table.add(image_class)
@@ -94,10 +90,10 @@ class ImageExporter:
         return entries, written
 
     def _find(self, features: Mapping[str, Any], name: str) -> list[FoundImages]:
-        found = find_images(features, self.options.image_key, self.options.shape)
+        found = find_images(features, self.export.image_key, self.export.shape)
         # The usual key comes first, even if it holds a format that is unknown here.
         encoded = values_under(features, keys.ENCODED, BYTES)
-        if not (found or self.options.shape) and any(encoded):
+        if not (found or self.export.shape) and any(encoded):
             is_raw = b"raw" in map(bytes.lower, values_under(features, keys.FORMAT, BYTES))
             found = [] if is_raw else [FoundImages(keys.ENCODED, encoded)]
         if self._folder and (not found or found[0].is_guess):

@@ -70,8 +70,7 @@ def load_image(entry: Entry, request: Request) -> tuple[bytes, Size]:
                 entry.changes["auto_orient", "images_changed"] = 1
             elif entry.is_located:
                 # Otherwise, tools that apply EXIF would turn the image away from its boxes.
-                if header.format == "JPEG":
-                    data = _reset_orientation(data, orientation)
+                data = _reset_orientation(data)
                 needs_png = needs_png or exif_orientation(data) != 1
                 entry.changes["ignore_exif", "images_changed"] = 1
         if needs_png:
@@ -131,13 +130,6 @@ def _has_several_frames(data: bytes) -> bool:
         return bool(getattr(open_image(data), "is_animated", False))
 
 
-def as_png(data: bytes, origin: object, notices: Notices) -> bytes:
-    """The same pixels as a PNG, without metadata."""
-    if _has_several_frames(data):
-        notices.add("it has several frames or pages, and only the first is kept", origin)
-    return encode_image(frame_pixels(data))
-
-
 def file_for(frame: Frame, filename: str, origin: str, notices: Notices) -> ImageFile:
     """An encoded image as it is, or raw pixels as a PNG. `filename` may supply the suffix."""
     if not isinstance(frame, bytes):
@@ -177,33 +169,27 @@ def _file_for_pixels(pixels: Array, origin: str, notices: Notices) -> ImageFile:
     return ImageFile(stream.getvalue(), ".npy")
 
 
-def without_rotation(file: ImageFile, origin: str, notices: Notices) -> ImageFile:
+def for_boxes(file: ImageFile, origin: str, notices: Notices, *, is_yolo: bool) -> ImageFile:
     """The same pixels without an EXIF rotation, which would turn them away from their boxes."""
-    data, suffix = file
-    if (orientation := exif_orientation(data)) != 1 and data.startswith(b"\xff\xd8"):
-        data = _reset_orientation(data, orientation)
-    if exif_orientation(data) != 1:
-        return ImageFile(as_png(data, origin, notices), ".png")
-    return ImageFile(data, suffix)
+    data, suffix = _reset_orientation(file.data), file.suffix
+    needs_png = exif_orientation(data) != 1
+    if is_yolo and not needs_png and (header := image_header(data)):
+        if needs_png := _usual_suffix(header.format) not in _ULTRALYTICS_SUFFIXES:
+            notices.add("converted to PNG, with the same pixels, for Ultralytics", origin)
+        elif suffix.lower() not in _ULTRALYTICS_SUFFIXES:
+            notices.add("its suffix is changed to one that Ultralytics looks for", origin)
+            suffix = _usual_suffix(header.format)
+    if not needs_png:
+        return ImageFile(data, suffix)
+    if _has_several_frames(data):
+        notices.add("it has several frames or pages, and only the first is kept", origin)
+    return ImageFile(encode_image(frame_pixels(data)), ".png")
 
 
-def for_ultralytics(file: ImageFile, origin: str, notices: Notices) -> ImageFile:
-    """A file that Ultralytics finds."""
-    data, suffix = file
-    header = image_header(data)
-    if header is None:
-        return file
-    if _usual_suffix(header.format) not in _ULTRALYTICS_SUFFIXES:
-        notices.add("converted to PNG, with the same pixels, for Ultralytics", origin)
-        return ImageFile(as_png(data, origin, notices), ".png")
-    if suffix.lower() not in _ULTRALYTICS_SUFFIXES:
-        notices.add("its suffix is changed to one that Ultralytics looks for", origin)
-        suffix = _usual_suffix(header.format)
-    return ImageFile(data, suffix)
-
-
-def _reset_orientation(jpeg: bytes, orientation: int) -> bytes:
-    """Set the EXIF orientation to 1 in place, so that the image is not compressed again."""
+def _reset_orientation(jpeg: bytes) -> bytes:
+    """Set a JPEG's EXIF orientation to 1 without compressing it again. Other formats stay."""
+    if not jpeg.startswith(b"\xff\xd8") or (orientation := exif_orientation(jpeg)) == 1:
+        return jpeg
     start = jpeg.find(b"Exif\0\0")
     # A field is its tag, its type (16-bit integer), its count and its value.
     layout = "<HHIH" if jpeg.startswith(b"II", start + 6) else ">HHIH"

@@ -46,7 +46,7 @@ from tfrecord_lite.detection.annotations.dataset_splits import (
     refuse_unsupported_splits,
     reject_shared_images,
 )
-from tfrecord_lite.detection.annotations.entries import Entry, Listing, Request
+from tfrecord_lite.detection.annotations.entries import Entry, Listing, Request, valid_text
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Notices,
@@ -55,7 +55,7 @@ from tfrecord_lite.detection.annotations.problems import (
     invalid_images_error,
 )
 from tfrecord_lite.detection.annotations.sample_builder import SampleBuilder
-from tfrecord_lite.detection.classes import is_background, without_background
+from tfrecord_lite.detection.classes import without_background
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits
 from tfrecord_lite.detection.fixes.fix import Change
 from tfrecord_lite.detection.image_lookup import fold_name
@@ -67,7 +67,7 @@ from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.folders import files_under
-from tfrecord_lite.storage.paths import name_of, resolve_path
+from tfrecord_lite.storage.paths import expand_home, name_of, resolve_path
 from tfrecord_lite.storage.spool import scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -206,14 +206,15 @@ def pack(
         listing.entries = [e for e in listing.entries if e.class_name is not None or e.faults]
 
     split_outputs = own_splits(listing, os.fspath(output), is_divided=splits is not None)
-    outputs = output_names(output, fractions or split_outputs.values() or None)
+    named_splits = fractions or split_outputs.values() or None
+    outputs = output_names(output, named_splits)
     paths = [resolve_path(name, storage_options) for name in outputs]
     if ids is not None:
         refuse_other_ids(ids, outputs)
     beside = LabelMapOutput("pack", paths, given, append=append, overwrite=overwrite)
-    labels, label_file = choose_label_map(
-        _class_names(listing, notices), ids, listing, beside, request
-    )
+    names = listing.class_names()
+    _report_similar_names(names, notices)
+    labels, label_file = choose_label_map(names, ids, listing, beside, request)
     report.label_map = name_of(label_file.path) if label_file else None
 
     entries = listing.entries
@@ -222,37 +223,34 @@ def pack(
         # They are listed class by class, which is a bad order to train in.
         order = SplitMix64("pack", check_int("seed", seed)).permutation(len(entries)).tolist()
     records = _records(SampleBuilder(listing, labels, request), order, report, progress)
+
+    def divide(total: int) -> Array:
+        """An image's split follows from its place in the listing, not in the output."""
+        assert fractions
+        firsts = first_copies(entries)
+        kept = [firsts[n] for n in order if not (skip_invalid and entries[n].faults)]
+        distinct, positions = np.unique(kept, return_inverse=True)
+        return assign_splits(fractions, seed, len(distinct))[positions]
+
+    if split_outputs:
+        numbers = {split: number for number, split in enumerate(split_outputs)}
+        assigned = ((numbers[entry.split], payload) for entry, payload in records)
+    else:
+        assigned = assign_in_order(
+            (payload for _, payload in records),
+            divide if fractions else None,
+            None if skip_invalid else len(entries),
+            scratch_folder(outputs[0]),
+        )
     inputs = _input_files(listing, given)
     with label_file.writing() if label_file else nullcontext():
-        if split_outputs:
-            numbers = {split: number for number, split in enumerate(split_outputs)}
-            assigned = ((numbers[entry.split], payload) for entry, payload in records)
-            report.outputs = write_assigned(
-                output, split_outputs.values(), assigned, options, inputs=inputs
-            )
-        else:
-
-            def assign(total: int) -> Array:
-                """An image's split follows from its place in the listing, not in the output."""
-                assert fractions
-                firsts = first_copies(entries)
-                kept = [firsts[n] for n in order if not (skip_invalid and entries[n].faults)]
-                distinct, positions = np.unique(kept, return_inverse=True)
-                return assign_splits(fractions, seed, len(distinct))[positions]
-
-            assigned = assign_in_order(
-                (payload for _, payload in records),
-                assign if fractions else None,
-                None if skip_invalid else len(entries),
-                scratch_folder(outputs[0]),
-            )
-            report.outputs = write_assigned(output, fractions, assigned, options, inputs=inputs)
+        report.outputs = write_assigned(output, named_splits, assigned, options, inputs=inputs)
     notices.warn()
     return report
 
 
 def _existing_path(name: str | os.PathLike[str]) -> Path:
-    path = Path(name).expanduser()
+    path = Path(expand_home(os.fspath(name)))
     if not path.exists():
         raise FileNotFoundError(f"no such local file or folder: {os.fspath(name)!r}")
     return path
@@ -293,7 +291,7 @@ def _classes_of_other_splits(format: str, request: Request) -> list[str]:
         for path in other_splits(request.input):
             with suppress(ValueError, OSError):
                 other = FORMATS[format].read(replace(request, input=path, notices=Notices()))
-                names |= _class_names(other, Notices())
+                names |= other.class_names()
     return sorted(names)
 
 
@@ -333,7 +331,7 @@ def _apply_class_options(
     classes: Iterable[str] | None,
 ) -> LabelMap | None:
     """Apply `keep_ids`, `rename` and `classes`, and return the given label map after them."""
-    names = _class_names(listing, Notices())
+    names = listing.class_names()
     if request.keep_ids and given is None and listing.label_map is None:
         listing.label_map = dataset_ids(listing, names, request.notices)
     if not rename and classes is None:
@@ -348,21 +346,11 @@ def _apply_class_options(
     return None if given is None else edits.new_label_map()
 
 
-def _class_names(listing: Listing, notices: Notices) -> set[str]:
-    """Declared classes count even if unused, so that every part of a dataset has the same ids."""
-    names = {name for entry in listing.entries for name in entry.class_names()}
-    names.update(name for name in listing.classes if not is_background(name))
+def _report_similar_names(names: Iterable[str], notices: Notices) -> None:
     spellings: dict[str, str] = {}
     for name in sorted(names):
-        if _valid_text(name) != name:
-            raise file_error(listing.root, f"the class name {name!r} is not valid Unicode")
         if (other := spellings.setdefault(" ".join(fold_name(name).split()), name)) != name:
             notices.add("these are two classes, though spelt alike", f"{other!r} with {name!r}")
-    return names
-
-
-def _valid_text(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _input_files(listing: Listing, given: LabelMap | None) -> list[LocalFile]:
@@ -383,7 +371,7 @@ def _records(
         for position in bar:
             entry = entries[position]
             relative = entry.image and os.path.relpath(entry.image, tops[entry.split])
-            filename = relative and _valid_text(relative.replace(os.sep, "/"))
+            filename = relative and valid_text(relative.replace(os.sep, "/"))
             sample = builder.build(entry, filename or "")
             if sample is None:
                 report.skipped += 1

@@ -147,9 +147,8 @@ def decode_class_mask(data: bytes, colours: Mapping[tuple[int, ...], int]) -> Ar
             f"the class mask has the colour {unknown[0]}, which belongs to no class. List each "
             "class in labelmap.txt, as in cat:255,0,0"
         )
-    table = np.array([known[colour] for colour in found])
-    table = table.astype(np.uint8 if table.max() <= IGNORED else np.uint16)
-    return np.asarray(table[inverse].reshape(pixels.shape[:2]))
+    table, shape = np.array([known[colour] for colour in found]), pixels.shape[:2]
+    return np.asarray(table.astype(np.min_scalar_type(table.max()))[inverse.reshape(shape)])
 
 
 def renumber_class_mask(numbers: Array, id_of: Callable[[int], int]) -> Array:
@@ -159,7 +158,7 @@ def renumber_class_mask(numbers: Array, id_of: Callable[[int], int]) -> Array:
         table[number] = id_of(number)
     if table.max() > np.iinfo(np.uint16).max:
         raise Invalid(f"the id {table.max()} is too large for a class mask")
-    return np.asarray(table.astype(np.uint8 if table.max() <= IGNORED else np.uint16)[numbers])
+    return np.asarray(table.astype(np.min_scalar_type(table.max()))[numbers])
 
 
 def as_voc_mask(data: bytes) -> bytes:

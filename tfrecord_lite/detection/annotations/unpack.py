@@ -7,9 +7,8 @@ classes are known only at the end. Everything is written in a hidden folder, and
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import get_args
 
@@ -30,13 +29,12 @@ from tfrecord_lite.detection.annotations.conversion import (
     UnpackFormat,
 )
 from tfrecord_lite.detection.annotations.dataset_layout import safe_name
-from tfrecord_lite.detection.annotations.entries import Entry, Export, UnpackOptions
+from tfrecord_lite.detection.annotations.export import Export
 from tfrecord_lite.detection.annotations.formats import coco
 from tfrecord_lite.detection.annotations.image_export import ImageExporter
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Invalid,
-    Notices,
     Problem,
     brief,
     invalid_images_error,
@@ -52,6 +50,7 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.atomic import atomic_folder, check_folder_entry
 from tfrecord_lite.storage.files import LocalFile
+from tfrecord_lite.storage.paths import expand_home
 from tfrecord_lite.storage.shards import dataset_of
 from tfrecord_lite.storage.split_names import SPLIT, split_names
 from tfrecord_lite.storage.spool import ItemSpool
@@ -126,10 +125,8 @@ def unpack(
     Example:
         detection.unpack("yolo", ["train.record", "val.record"], "yolo")
     """
-    if format not in get_args(UnpackFormat):
-        raise ValueError(
-            f"format must be one of {', '.join(get_args(UnpackFormat))}, not {format!r}"
-        )
+    if format not in (formats := get_args(UnpackFormat)):
+        raise ValueError(f"format must be one of {', '.join(formats)}, not {format!r}")
     if is_url(os.fspath(output)):
         raise ValueError("unpack writes to a local folder. Upload that afterwards.")
     has_boxes = format in BOX_FORMATS
@@ -137,7 +134,7 @@ def unpack(
         raise ValueError("predictions are boxes: unpack them as coco, voc, yolo or csv")
     if has_boxes and (image_key or shape):
         raise ValueError(f"{argument('image_key')} and {argument('shape')} are not for {format}")
-    target = Path(output).expanduser()
+    target = Path(expand_home(os.fspath(output)))
     is_results = predictions and format == "coco" and target.suffix.lower() == ".json"
     folder = target.parent if is_results else target
 
@@ -150,7 +147,18 @@ def unpack(
     found = find_samples(source, storage_options, reach, progress=progress, keeps_splits=True)
     given = found.label_map if given is None else given
     images = found.images if images is None else images
-    options = UnpackOptions(
+    options = ReadOptions(
+        compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
+    )
+    reader = RecordReader(found.files, options, selection=selection)
+    names = [file.name for file in reader.files]
+    splits = _splits_of(names, keep_splits)
+    if is_results and any(splits.values()):
+        raise ValueError(
+            "a results file holds one split. Give a folder as the output, or pool the splits with "
+            f"{argument('keep_splits', False)}"
+        )
+    export = Export(
         format,
         images,
         predictions,
@@ -159,30 +167,11 @@ def unpack(
         label_key,
         image_key,
         parse_shape(shape),
+        ClassTable(given),
+        _lone_split(names),
     )
-    notices, report = Notices(), Conversion()
-    table = ClassTable(given)
-    reader = RecordReader(
-        found.files,
-        ReadOptions(
-            compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
-        ),
-        selection=selection,
-    )
-    names = [file.name for file in reader.files]
-    splits = _splits_of(names, keep_splits)
-    if is_results and any(splits.values()):
-        raise ValueError(
-            "a results file holds one split. Give a folder as the output, or pool the splits with "
-            f"{argument('keep_splits', False)}"
-        )
-    lone_split = _lone_split(names)
-    exporter = (
-        BoxExporter(options, table, notices, reader.files)
-        if has_boxes
-        else ImageExporter(options, table, notices)
-    )
-    image_folders = {_image_folder(format, split) for split in splits.values()}
+    exporter = BoxExporter(export, reader.files) if has_boxes else ImageExporter(export)
+    image_folders = set(map(export.image_folder, splits.values()))
     # Fail early. `atomic_folder` checks the other names, but only at the end.
     for needed in [target] if is_results else [folder / each for each in image_folders]:
         if needed != folder:
@@ -193,74 +182,64 @@ def unpack(
     if given and given.path and os.path.isfile(given.path):
         inputs.append(LocalFile(given.path))
 
+    report = Conversion()
     with atomic_folder(folder, inputs=inputs, overwrite=overwrite) as staging, ExitStack() as stack:
-        spools = {
-            split: stack.enter_context(ItemSpool[list[Entry]](staging))
-            for split in dict.fromkeys(splits.values())
-        }
-        if not is_results:
-            for each in image_folders:
-                (staging / each).mkdir(parents=True, exist_ok=True)
+        for split in dict.fromkeys(splits.values()):
+            export.splits[split] = stack.enter_context(ItemSpool(staging))
+            if not is_results:
+                (staging / export.image_folder(split)).mkdir(parents=True, exist_ok=True)
         with progress_bar(reader.records(), shown=progress) as bar:
             for payload, path, index in bar:
                 origin = location(path, index)
                 try:
                     entries, files = exporter.convert(decode(payload), path, origin, splits[path])
                 except (Invalid, DecodeError, EncodeError) as fault:
-                    report.skipped += 1
                     report.problems.append(Problem(origin, None, _describe(fault)))
                     continue
                 if not is_results:
                     for name, data in files.items():
                         (staging / name).parent.mkdir(exist_ok=True)
                         (staging / name).write_bytes(data)
-                spools[splits[path]].add(entries)
-                report.records += 1
+                export.splits[splits[path]].add(entries)
+                export.records += 1
                 report.objects += sum(len(entry.objects) for entry in entries)
+        report.records, report.skipped = export.records, len(report.problems)
         if report.skipped and not (skip_invalid and report.records):
             total = report.skipped + report.records
             raise invalid_images_error(report.problems, report.skipped, total)
         if not report.records:
             raise AnnotationError("there are no records to unpack")
-
-        counts_from_one = table.first_id == 1
-        table.assign_ids(notices)
-        keypoint_names = {}
         if isinstance(exporter, BoxExporter):
-            keypoint_names = exporter.finish()
-        if lone_split and table.unnumbered and format in ("coco", "yolo"):
-            raise unstable_numbers_error(
-                f"the class {brief(table.unnumbered[0])} has no id of its own"
-            )
-        # A split that lacks class 0 would seem to count from 1.
-        if lone_split and format == "yolo" and counts_from_one and table.first_id < 1 and not given:
-            raise unstable_numbers_error(f"the records count classes from {table.first_id}")
-        export = Export(
-            folder=staging,
-            splits=list(spools),
-            entries=lambda split: _with_classes(spools[split], table),
-            classes=table.names,
-            label_map_ids=list(table.given or ()),
-            first_id=table.first_id,
-            lone_split=lone_split,
-            keypoint_names=keypoint_names,
-            is_predictions=predictions,
-            notices=notices,
-        )
+            exporter.refuse_missing_boxes()
+
         if format in FORMATS:
-            FORMATS[format].write(export)
+            _assign_ids(export)
+            FORMATS[format].write(export, staging)
         if is_results:
             (staging / coco.ANNOTATIONS_NAME).unlink()
             (staging / coco.RESULTS_NAME).rename(staging / target.name)
         # Ids that were made up for one split would bind `pack`, and differ from another split's.
-        elif table.names and format in FORMATS and not (lone_split and table.unnumbered):
-            (staging / LABEL_MAP_NAME).write_bytes(table.to_text(keypoint_names, notices).encode())
+        elif export.classes.names and not (export.lone_split and export.classes.unnumbered):
+            (staging / LABEL_MAP_NAME).write_bytes(export.classes.to_text(export.notices).encode())
             report.label_map = os.fspath(folder / LABEL_MAP_NAME)
     report.outputs = [
-        Written(split, [os.fspath(target)], len(spool)) for split, spool in spools.items()
+        Written(split, [os.fspath(target)], len(spool)) for split, spool in export.splits.items()
     ]
-    notices.warn()
+    export.notices.warn()
     return report
+
+
+def _assign_ids(export: Export) -> None:
+    """A split that is unpacked by itself must get the class numbers that the others get."""
+    table, format = export.classes, export.format
+    table.assign_ids(export.notices)
+    if not export.lone_split:
+        return
+    if table.unnumbered and format in ("coco", "yolo"):
+        raise unstable_numbers_error(f"the class {brief(table.unnumbered[0])} has no id of its own")
+    # A split that lacks class 0 would seem to count from 1.
+    if format == "yolo" and table.first_id < 1 and not (table.is_zero_based or table.given):
+        raise unstable_numbers_error(f"the records count classes from {table.first_id}")
 
 
 def _splits_of(names: Sequence[str], keep_splits: bool | None) -> dict[str, str | None]:
@@ -288,22 +267,7 @@ def _lone_split(names: Sequence[str]) -> str | None:
     return kinds.pop() if len(kinds) == 1 else None
 
 
-def _image_folder(format: str, split: str | None) -> Path:
-    return FORMATS[format].image_folder(split) if format in FORMATS else Path(split or "")
-
-
 def _describe(fault: Exception) -> str:
     problem = fault.problem if isinstance(fault, DecodeError) else str(fault.args[0])
     key = getattr(fault, "key", None)
     return f"key {key!r}: {problem}" if key else problem
-
-
-def _with_classes(spool: ItemSpool[list[Entry]], table: ClassTable) -> Iterator[Entry]:
-    """The spooled entries, now that their classes have ids and names."""
-    for entry in chain.from_iterable(spool):
-        for annotation in entry.objects + entry.truth:
-            annotation.label = table.ids[annotation.name, annotation.label]
-            annotation.name = table.names[annotation.label]
-        if entry.class_name is not None:
-            entry.class_name = table.names[table.ids[entry.class_name, entry.class_label]]
-        yield entry

@@ -8,15 +8,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames
-from tfrecord_lite.detection.annotations.entries import Entry, Export, Listing, Request
+from tfrecord_lite.detection.annotations.entries import Entry, Listing, Request
+from tfrecord_lite.detection.annotations.export import Export
 from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES
 from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.storage.folders import files_under, is_hidden
 from tfrecord_lite.storage.split_names import SPLIT, split_in_name, split_kind
 
-# Images stay here until all records are read, since only then has every class its name.
-_TEMPORARY_FOLDER = ".images"
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 
 
@@ -69,12 +68,8 @@ def _folder_names(classes: Iterable[str]) -> dict[str, str]:
     return {name: names.add(name) for name in dict.fromkeys(classes)}
 
 
-def image_folder(split: str | None) -> Path:
-    return Path(_TEMPORARY_FOLDER)
-
-
-def write(export: Export) -> None:
-    folders = _folder_names(export.classes.values())
+def write(export: Export, root: Path) -> None:
+    folders = _folder_names(export.classes.names.values())
     for name, folder_name in folders.items():
         if name != folder_name:
             export.notices.add_name("no folder can have this name, so it was changed", name)
@@ -82,12 +77,12 @@ def write(export: Export) -> None:
         names: dict[str, UniqueNames] = defaultdict(UniqueNames)
         for entry in export.entries(split):
             assert entry.image and entry.class_name is not None
-            folder = Path(export.folder, split or "", folders[entry.class_name])
+            folder = Path(root, split or "", folders[entry.class_name])
             folder.mkdir(parents=True, exist_ok=True)
             # In the temporary folder, each name has a number in front to make it unique.
             wanted = entry.image.stem.partition("-")[2]
             stem = names[entry.class_name].add(wanted)
             if stem != wanted:
                 export.notices.add("renamed, since the name is taken", f"{wanted} (now {stem})")
-            (export.folder / entry.image).rename(folder / (stem + entry.image.suffix))
-    shutil.rmtree(export.folder / _TEMPORARY_FOLDER)
+            (root / entry.image).rename(folder / (stem + entry.image.suffix))
+    shutil.rmtree(root / export.image_folder(None))

@@ -8,7 +8,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,11 +31,11 @@ from tfrecord_lite.detection.annotations.dataset_layout import (
 from tfrecord_lite.detection.annotations.entries import (
     Annotation,
     Entry,
-    Export,
     Listing,
     Request,
     resolve_duplicate_names,
 )
+from tfrecord_lite.detection.annotations.export import Export
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief, file_error
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.folders import files_under
@@ -55,13 +54,12 @@ _Objects = list[dict[str, Any]]
 
 def read(request: Request) -> Listing:
     listing = Listing(dataset_root(request.input))
-    finder = ImageFinder(listing.root, request.images, request.notices)
+    finder = ImageFinder(listing.root, request)
     is_folder = request.input.is_dir()
     files = _json_files(request.input, request.notices) if is_folder else [request.input]
     for file, split in with_splits(files, listing.root, "COCO"):
         listing.entries += _read_split(file, split, request, listing, finder)
-    if is_folder:
-        finder.report_unused(listing.entries)
+    finder.report_unused(listing.entries)
     return listing
 
 
@@ -93,7 +91,6 @@ def _read_split(
     file, document, results = _load_with_results(file, request, listing)
     images, annotations, categories = _sections(file, document)
     names = _read_categories(file, categories, annotations + (results or []), request, listing)
-    folders = cache(partial(finder.folders_for, file))
     entries: list[Entry] = []
     by_id: dict[str, Entry] = {}
     for position, image in enumerate(images):
@@ -107,12 +104,10 @@ def _read_split(
                 each.faults = ["the image has no unique id, so its annotations cannot be matched"]
         # LVIS gives only the URL.
         name = image.get("file_name") or image.get("coco_url")
-        try:
-            if not isinstance(name, str):
-                raise Invalid("it has no file_name")
-            entry.image = finder.find(name, folders(entry.split), entry.split)
-        except Invalid as fault:
-            entry.faults.append(str(fault))
+        if isinstance(name, str):
+            entry.image = entry.attempt("", finder.find, name, file.parent, entry.split)
+        else:
+            entry.faults.append("it has no file_name")
 
     orphans = _add_objects(annotations, "annotation", by_id, names, file, request)
     reject_false_backgrounds([entry for entry in entries if not entry.objects], orphans)
@@ -251,17 +246,13 @@ def _add_objects(
             orphans[key] = Entry(f"{file}, image {key or None}", faults=[message])
             continue
         entry, location = by_id[key], f"{noun} {_key(item.get('id')) or f'number {position}'}"
-        if not (annotation := entry.attempt(location, _annotation, item, names, location)):
-            continue
-        if request.masks:
-            where = f"{file}, {location}"
-            annotation.segmentation = _segmentation(item, where, request.notices)
-        entry.objects.append(annotation)
-        _report_other_fields(item, request.notices)
+        entry.add_object(location, _annotation, item, names, f"{file}, {location}", request)
     return list(orphans.values())
 
 
-def _annotation(item: dict[str, Any], names: dict[str, str], location: str) -> Annotation:
+def _annotation(
+    item: dict[str, Any], names: dict[str, str], where: str, request: Request
+) -> Annotation:
     category = item.get("category_id")
     if category is None:
         raise Invalid(f"it has no category_id, only {brief(list(item))}")
@@ -278,16 +269,18 @@ def _annotation(item: dict[str, Any], names: dict[str, str], location: str) -> A
     # Some tools call the score confidence, and CVAT keeps it among the attributes.
     attributes = item.get("attributes")
     in_attributes = attributes.get("score") if isinstance(attributes, dict) else None
-    return Annotation(
+    annotation = Annotation(
         names[_key(category)],
         (x, y, x + width, y + height),
-        location,
         score=parse_score(item.get("score", item.get("confidence", in_attributes))),
         is_crowd=parse_flag(item.get("iscrowd", 0), "iscrowd"),
         difficult=parse_flag(item.get("difficult"), "difficult"),
         area=None if item.get("area") is None else parse_number(item["area"], "area"),
         keypoints=[parse_number(value, "a keypoint") for value in points],
+        segmentation=_segmentation(item, where, request.notices) if request.masks else None,
     )
+    _report_other_fields(item, request.notices)
+    return annotation
 
 
 def _segmentation(item: dict[str, Any], where: str, notices: Notices) -> Any:
@@ -317,22 +310,18 @@ def _report_other_fields(item: dict[str, Any], notices: Notices) -> None:
             notices.add_name(_NOT_STORED, field)
 
 
-def image_folder(split: str | None) -> Path:
-    return Path(split or "", "images")
-
-
-def write(export: Export) -> None:
+def write(export: Export, root: Path) -> None:
     """Predictions go to a results file, and the annotation file beside it gets the truth."""
-    categories = []
-    for label, name in export.classes.items():
+    categories, keypoint_names = [], export.classes.keypoint_names()
+    for label, name in export.classes.names.items():
         category = {"id": label, "name": name, "supercategory": ""}
-        if points := export.keypoint_names.get(name):
+        if points := keypoint_names.get(name):
             category |= {"keypoints": points, "skeleton": []}
         categories.append(category)
     for split in export.splits:
-        folder = export.folder / (split or "")
+        folder = root / (split or "")
         truth = export.entries(split)
-        if export.is_predictions:
+        if export.predictions:
             with open(folder / RESULTS_NAME, "w", encoding="ascii") as file:
                 _write_list(file, _objects(export.entries(split), as_results=True))
             truth = (replace(entry, objects=entry.truth) for entry in truth)

@@ -17,6 +17,7 @@ from tfrecord_lite.detection.annotations.annotation_files import (
     parse_number,
     parse_score,
     parse_size,
+    read_bytes,
     round_pixels,
 )
 from tfrecord_lite.detection.annotations.dataset_layout import (
@@ -24,7 +25,8 @@ from tfrecord_lite.detection.annotations.dataset_layout import (
     dataset_root,
     with_splits,
 )
-from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Export, Listing, Request
+from tfrecord_lite.detection.annotations.entries import Annotation, Entry, Listing, Request
+from tfrecord_lite.detection.annotations.export import Export
 from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief, file_error
 from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES
 from tfrecord_lite.errors import DecodeError, argument
@@ -38,7 +40,6 @@ from tfrecord_lite.storage.csv_rows import (
     unescape_formula,
 )
 from tfrecord_lite.storage.folders import files_under
-from tfrecord_lite.storage.paths import UnreadableFileError, read_bytes
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _CORNER_AND_SIZE = ("xmin", "ymin", "box_width", "box_height")
@@ -94,14 +95,13 @@ class _Table(NamedTuple):
 
 def read(request: Request) -> Listing:
     listing = Listing(dataset_root(request.input))
-    finder = ImageFinder(listing.root, request.images, request.notices)
+    finder = ImageFinder(listing.root, request)
     listing.files = [request.input]
     if request.input.is_dir():
         listing.files = list(files_under(request.input, (".csv", ".tsv"), depth=2))
     for file, split in with_splits(listing.files, listing.root, "CSV"):
         listing.entries += _read_file(file, split, request, finder)
-    if request.input.is_dir():
-        finder.report_unused(listing.entries)
+    finder.report_unused(listing.entries)
     return listing
 
 
@@ -122,37 +122,29 @@ def _read_file(
 
     entries: list[Entry] = []
     by_name: dict[tuple[str, str | None], Entry] = {}
-    folders: dict[str | None, list[Path]] = {}
     entry = None
     for line, row in rows:
         name, split = row["filename"], row.get("split", "").lower() or file_split
+        location = f"line {line}"
         if not name:
             # A spreadsheet's merged cells are saved like this, so the image above is incomplete.
             if entry is None:
                 entries.append(entry := Entry(str(file), split=split))
-            entry.faults.append(f"line {line}: the filename is missing")
+            entry.faults.append(f"{location}: the filename is missing")
             continue
         if (entry := by_name.get((name, split))) is None:
             entries.append(entry := Entry(str(file), split=split))
             by_name[name, split] = entry
-            if split not in folders:
-                folders[split] = finder.folders_for(file, split)
-            try:
-                entry.image = finder.find(name, folders[split], split)
-            except Invalid as fault:
-                entry.faults.append(f"line {line}: {fault}")
+            entry.image = entry.attempt(location, finder.find, name, file.parent, split)
         sides = (row.get(side, "") for side in ("image_width", "image_height"))
         size = parse_size(*map(_without_thousands, sides))
         entry.size = entry.size or size
         if size and size != entry.size:
             entry.faults.append(
-                f"line {line}: an earlier row gives this filename another size. If they are two "
+                f"{location}: an earlier row gives this filename another size. If they are two "
                 "images, give them different names; otherwise correct the size"
             )
-        try:
-            entry.objects += _annotations(row, f"line {line}", table.box_columns, marks)
-        except Invalid as fault:
-            entry.faults.append(f"line {line}: {fault}")
+        entry.add_object(location, _annotation, row, table.box_columns, marks)
 
     # If every coordinate in the file is below 2, they run from 0 to 1 and are not pixels.
     corners = [value for entry in entries for each in entry.objects for value in each.box]
@@ -163,12 +155,10 @@ def _read_file(
 
 
 def _read_text(file: Path, encoding: str | None) -> str:
+    data = io.BytesIO(read_bytes(file, MAX_LARGE_FILE_BYTES))
     try:
-        data = io.BytesIO(read_bytes(file, limit=MAX_LARGE_FILE_BYTES))
         with decoded(io.TextIOWrapper(data, "utf-8-sig"), str(file), encoding) as text:
             return text.read()
-    except UnreadableFileError as error:
-        raise file_error(file, error.problem) from None
     except DecodeError as error:
         cause, line = error.__context__, ""
         if isinstance(cause, UnicodeDecodeError):
@@ -384,9 +374,9 @@ def _coordinate(cell: str, column: str, marks: dict[str, str]) -> float:
     return parse_number(cell, column)
 
 
-def _annotations(
-    row: dict[str, str], location: str, box_columns: tuple[str, ...], marks: dict[str, str]
-) -> list[Annotation]:
+def _annotation(
+    row: dict[str, str], box_columns: tuple[str, ...], marks: dict[str, str]
+) -> Annotation | None:
     """The row's box. A row with only a filename stands for an image without objects."""
     if row[""]:
         raise Invalid(
@@ -394,7 +384,7 @@ def _annotations(
             "hold commas"
         )
     if all(row.get(column, "").lower() in _NO_VALUE for column in ("class", *box_columns)):
-        return []
+        return None
     if not (name := row.get("class", "object")):
         raise Invalid("the class is missing")
     box = [_coordinate(row[column], column, marks) for column in box_columns]
@@ -403,30 +393,23 @@ def _annotations(
         if box_columns == _CENTRE_AND_SIZE:
             x, y = x - width / 2, y - height / 2
         box = [x, y, x + width, y + height]
-    return [
-        Annotation(
-            name,
-            box,
-            location,
-            score=parse_score(row.get("score")),
-            is_crowd=parse_flag(row.get("iscrowd"), "iscrowd"),
-            difficult=parse_flag(row.get("difficult"), "difficult"),
-        )
-    ]
+    return Annotation(
+        name,
+        box,
+        score=parse_score(row.get("score")),
+        is_crowd=parse_flag(row.get("iscrowd"), "iscrowd"),
+        difficult=parse_flag(row.get("difficult"), "difficult"),
+    )
 
 
-def image_folder(split: str | None) -> Path:
-    return Path(split or "", "images")
-
-
-def write(export: Export) -> None:
+def write(export: Export, root: Path) -> None:
     rows = (row for split in export.splits for row in _rows_to_write(export.entries(split)))
     flags = {column for row in rows for column in ("difficult", "iscrowd") if row.get(column)}
     headings = ["filename", "width", "height", "class", *_CORNERS, *sorted(flags)]
-    if export.is_predictions:
+    if export.predictions:
         headings.append("score")
     for split in export.splits:
-        path = Path(export.folder, split or "", "annotations.csv")
+        path = Path(root, split or "", "annotations.csv")
         with open(path, "w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, headings, extrasaction="ignore")
             writer.writeheader()

@@ -34,18 +34,12 @@ from tfrecord_lite.detection.annotations.entries import (
     UNLISTED,
     Annotation,
     Entry,
-    Export,
     Listing,
     Request,
     resolve_duplicate_names,
 )
-from tfrecord_lite.detection.annotations.problems import (
-    AnnotationError,
-    Invalid,
-    Notices,
-    brief,
-    file_error,
-)
+from tfrecord_lite.detection.annotations.export import Export
+from tfrecord_lite.detection.annotations.problems import Invalid, Notices, brief, file_error
 from tfrecord_lite.detection.annotations.segmentation import IGNORED
 from tfrecord_lite.detection.image_lookup import fold_name, path_parts, spellings
 from tfrecord_lite.storage.folders import files_under
@@ -68,7 +62,7 @@ def read(request: Request) -> Listing:
     is_list = input.is_file() and input.suffix.lower() == ".txt"
     # A list is in ImageSets/Main or ImageSets/Segmentation.
     listing = Listing(parent(parent(input.parent)) if is_list else dataset_root(input))
-    finder = ImageFinder(listing.root, request.images, request.notices)
+    finder = ImageFinder(listing.root, request)
     searched = listing.root / "Annotations" if is_list else input
     listing.files = [input] if searched.is_file() else list(files_under(searched, (".xml",)))
 
@@ -82,13 +76,12 @@ def read(request: Request) -> Listing:
         raise FileNotFoundError(f"there is no VOC annotation (.xml) in {searched}.")
 
     for folder, files in by_folder.items():
-        split = split_of_folder(folder / "_", listing.root)
-        image_folders = finder.folders_for(folder / "_", split)
-        entries = {file.stem: _entry(file, finder, image_folders, split) for file in files}
+        split = split_of_folder(folder, listing.root)
+        entries = {file.stem: _entry(file, split, finder) for file in files}
         mask_folder = parent(folder) / MASK_FOLDER
         if request.masks and folder.name.lower() == "annotations" and mask_folder.is_dir():
             if not searched.is_file():
-                _add_masks(mask_folder, entries, finder, image_folders, split)
+                _add_masks(folder, split, entries, finder)
             elif (mask := mask_folder / f"{input.stem}.png").is_file():
                 entries[input.stem].class_mask = mask
             _read_mask_classes(parent(folder), request, listing)
@@ -105,20 +98,15 @@ def read(request: Request) -> Listing:
             listing.entries += listed + [replace(entry, split=UNLISTED) for entry in rest]
         else:
             listing.entries += entries.values()
-    if input.is_dir():
-        finder.report_unused(listing.entries)
+    finder.report_unused(listing.entries)
     return listing
 
 
 def _add_masks(
-    folder: Path,
-    entries: dict[str, Entry],
-    finder: ImageFinder,
-    image_folders: Sequence[Path],
-    split: str | None,
+    annotations: Path, split: str | None, entries: dict[str, Entry], finder: ImageFinder
 ) -> None:
     """Give entries their class masks. Where there is no XML at all, each mask makes an entry."""
-    has_xml = bool(entries)
+    folder, has_xml = parent(annotations) / MASK_FOLDER, bool(entries)
     for mask in files_under(folder, (".png",), depth=0):
         if mask.stem in entries:
             entries[mask.stem].class_mask = mask
@@ -127,7 +115,7 @@ def _add_masks(
             finder.notices.add("left out, since its image has no XML file", mask)
         else:
             entry = entries[mask.stem] = Entry(str(mask), class_mask=mask, split=split)
-            images = finder.with_stem(mask.stem, image_folders)
+            images = finder.with_stem(mask.stem, annotations, split)
             if len(images) == 1:
                 entry.image = images[0]
             else:
@@ -211,36 +199,33 @@ def _names_in_line(line: str) -> list[str]:
     return [key for name in names for key in (name, fold_name(name))] + names[-1:]
 
 
-def _entry(file: Path, finder: ImageFinder, folders: Sequence[Path], split: str | None) -> Entry:
+def _entry(file: Path, split: str | None, finder: ImageFinder) -> Entry:
     entry = Entry(str(file), split=split)
-    try:
-        root = _parse_xml(file)
+    if (root := entry.attempt("", _parse_xml, file)) is not None:
         entry.size = parse_size(root.findtext("size/width"), root.findtext("size/height"))
-        # Only direct children: an object's <part>, such as a hand, has a name and a box too.
-        elements = root.findall("object") + root.findall("objects/object")
-        if not elements and root.find(".//bndbox") is not None:
-            raise Invalid("it has a <bndbox>, but no <object> directly inside <annotation>")
-        for number, element in enumerate(elements, 1):
-            where = f"object {number}"
-            if annotation := entry.attempt(where, _annotation, element, where, finder.notices):
-                entry.objects.append(annotation)
-        # <filename> is not updated when files are renamed, so the file's own name comes first.
-        found = finder.with_stem(file.stem, folders)
-        if len(found) == 1:
-            entry.image = found[0]
-        else:
-            name = root.findtext("filename", "").strip()
-            if "?" not in name:
-                name = (path_parts(name) or [""])[-1] or file.stem
-            is_stale = found and fold_name(stem_of(name)) != fold_name(file.stem)
-            entry.image = finder.find(file.stem if is_stale else name, folders, split)
-    except Invalid as fault:
-        entry.faults.append(str(fault))
-    except AnnotationError as error:
-        entry.faults.append(error.problems[0].message)
+        for number, element in enumerate(_objects_in(root), 1):
+            entry.add_object(f"object {number}", _annotation, element, finder.notices)
+        entry.image = entry.attempt("", _find_image, file, root, split, finder)
     if entry.faults and (kind := identify_file(file)) and kind[0] != "voc":
         entry.faults = [f"this is {kind[1]}"]
     return entry
+
+
+def _objects_in(root: Element) -> list[Element]:
+    """Only direct children: an object's <part>, such as a hand, has a name and a box too."""
+    return root.findall("object") + root.findall("objects/object")
+
+
+def _find_image(file: Path, root: Element, split: str | None, finder: ImageFinder) -> Path:
+    """<filename> is not updated when files are renamed, so the file's own name comes first."""
+    found = finder.with_stem(file.stem, file.parent, split)
+    if len(found) == 1:
+        return found[0]
+    name = root.findtext("filename", "").strip()
+    if "?" not in name:
+        name = (path_parts(name) or [""])[-1] or file.stem
+    is_stale = found and fold_name(stem_of(name)) != fold_name(file.stem)
+    return finder.find(file.stem if is_stale else name, file.parent, split)
 
 
 def _parse_xml(file: Path) -> Element:
@@ -259,10 +244,12 @@ def _parse_xml(file: Path) -> Element:
             f"it is not VOC: its root is {brief(root.tag)}, not 'annotation'. For another format, "
             "export it as COCO"
         )
+    if not _objects_in(root) and root.find(".//bndbox") is not None:
+        raise Invalid("it has a <bndbox>, but no <object> directly inside <annotation>")
     return root
 
 
-def _annotation(element: Element, location: str, notices: Notices) -> Annotation:
+def _annotation(element: Element, notices: Notices) -> Annotation:
     name = element.findtext("name", "").strip()
     if not name:
         raise Invalid("it has no <name>")
@@ -282,7 +269,6 @@ def _annotation(element: Element, location: str, notices: Notices) -> Annotation
     return Annotation(
         name,
         [parse_number(element.findtext(f"bndbox/{tag}"), f"<{tag}>") for tag in _CORNERS],
-        location,
         score=parse_score(score.strip()),
         is_crowd=parse_flag(element.findtext("iscrowd"), "<iscrowd>"),
         difficult=parse_flag(element.findtext("difficult", "0"), "<difficult>"),
@@ -291,25 +277,21 @@ def _annotation(element: Element, location: str, notices: Notices) -> Annotation
     )
 
 
-def image_folder(split: str | None) -> Path:
-    return Path("JPEGImages")
-
-
-def write(export: Export) -> None:
-    (export.folder / "Annotations").mkdir()
-    for name in filter(_NOT_IN_XML.search, export.classes.values()):
+def write(export: Export, root: Path) -> None:
+    (root / "Annotations").mkdir()
+    for name in filter(_NOT_IN_XML.search, export.classes.names.values()):
         export.notices.add_name("its control characters are replaced, since XML has none", name)
     for split in export.splits:
         lists: dict[str, list[str]] = {"Main": [], "Segmentation": []}
         for entry in export.entries(split):
             assert entry.image
-            (export.folder / "Annotations" / f"{entry.image.stem}.xml").write_bytes(_xml(entry))
+            (root / "Annotations" / f"{entry.image.stem}.xml").write_bytes(_xml(entry))
             lists["Main"].append(entry.image.stem)
             if entry.class_mask:
                 lists["Segmentation"].append(entry.image.stem)
         for task, lines in lists.items():
             if lines:
-                folder = export.folder / "ImageSets" / task
+                folder = root / "ImageSets" / task
                 folder.mkdir(parents=True, exist_ok=True)
                 write_lines(folder / f"{split or 'default'}.txt", lines)
 

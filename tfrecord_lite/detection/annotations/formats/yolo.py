@@ -23,11 +23,11 @@ from tfrecord_lite.detection.annotations.dataset_layout import (
 )
 from tfrecord_lite.detection.annotations.entries import (
     Entry,
-    Export,
     Listing,
     Request,
     resolve_duplicate_names,
 )
+from tfrecord_lite.detection.annotations.export import Export
 from tfrecord_lite.detection.annotations.formats.yolo_config import (
     NAME_FILES,
     declared_root,
@@ -100,7 +100,9 @@ def read(request: Request) -> Listing:
             fault = "its image is missing"
             if not entries:
                 fault += f" (if it is elsewhere, give {argument('images')})"
-            orphans.append(Entry(str(file), split=split_of_folder(file, root), faults=[fault]))
+            orphans.append(
+                Entry(str(file), split=split_of_folder(file.parent, root), faults=[fault])
+            )
         elif missing and not is_part:
             raise _missing_split_error(root, missing)
         else:
@@ -128,7 +130,7 @@ def _missing_split_error(root: Path, missing: list[str]) -> Exception:
 
 
 def _listed_images(sources: dict[str, list[Path]], request: Request, root: Path) -> list[Entry]:
-    finder = ImageFinder(root, request.images, request.notices)
+    finder = ImageFinder(root, request)
     if request.images:
         sources = {split: list(filter(Path.is_file, paths)) for split, paths in sources.items()}
     return [
@@ -148,9 +150,8 @@ def _all_images(request: Request, root: Path) -> list[Entry]:
         for image in images
         if any(part.lower() in _IMAGE_FOLDERS for part in image.relative_to(top).parts)
     ]
-    return [
-        Entry(str(image), image, split=split_of_folder(image, top)) for image in inside or images
-    ]
+    images = inside or images
+    return [Entry(str(each), each, split=split_of_folder(each.parent, top)) for each in images]
 
 
 class _LabelFiles:
@@ -179,7 +180,7 @@ class _LabelFiles:
         """Whether the labels of this entry would be in the folder that was named as the input."""
         input = self._request.input
         if entry.image is None or self._request.images:
-            return splits_agree(split_of_folder(input / "_", self._root), entry.split)
+            return splits_agree(split_of_folder(input, self._root), entry.split)
         folders = map(os.path.abspath, self._folders_for(entry.image.parent))
         return any(Path(folder).is_relative_to(os.path.abspath(input)) for folder in folders)
 
@@ -230,16 +231,12 @@ def _holds_labels(file: Path) -> bool:
         return bool(re.match(rb"(\xef\xbb\xbf)?\s*([0-9.]+[ \t]+[-0-9.]|$)", stream.read(256)))
 
 
-def image_folder(split: str | None) -> Path:
-    return Path("images", split or "")
-
-
-def write(export: Export) -> None:
+def write(export: Export, root: Path) -> None:
     numbers = _class_numbers(export)
-    known = {numbers[label]: name for label, name in export.classes.items()}
+    known = {numbers[label]: name for label, name in export.classes.names.items()}
     names = [known.get(n, f"unused_{n}") for n in range(max(known, default=-1) + 1)]
     for split in export.splits:
-        folder = Path(export.folder, "labels", split or "")
+        folder = Path(root, "labels", split or "")
         folder.mkdir(parents=True)
         for entry in export.entries(split):
             assert entry.image
@@ -247,19 +244,19 @@ def write(export: Export) -> None:
 
     lines = [*_split_lines(export), "names:" if names else "names: []"]
     lines += [f"  {number}: {_yaml_string(name)}" for number, name in enumerate(names)]
-    write_lines(export.folder / "data.yaml", lines)
+    write_lines(root / "data.yaml", lines)
     if all(name.splitlines() == [name] for name in names):
-        write_lines(export.folder / "classes.txt", names)
+        write_lines(root / "classes.txt", names)
 
 
 def _class_numbers(export: Export) -> dict[int, int]:
     """The number for each id. It should not depend on which classes these records happen to use."""
-    ids, first = list(export.classes), export.first_id
-    if export.label_map_ids:
-        mapped = [label for label in export.label_map_ids if label in export.classes]
-        others = sorted(set(ids) - set(mapped))
+    names, given, first = export.classes.names, export.classes.given, export.classes.first_id
+    ids = list(names)
+    if given:
+        mapped, others = list(given), [label for label in ids if label not in given]
         if others and export.lone_split:
-            raise unstable_numbers_error(f"the label map lacks {brief(export.classes[others[0]])}")
+            raise unstable_numbers_error(f"the label map lacks {brief(names[others[0]])}")
         numbers = {label: number for number, label in enumerate(mapped + others)}
         for label in (label for label in mapped if numbers[label] not in (label - 1, label)):
             notice = "YOLO's numbers have no gaps, so they follow the order of the label map"
@@ -291,7 +288,7 @@ def _rows(entry: Entry, numbers: dict[int, int]) -> Iterable[str]:
 def _split_lines(export: Export) -> list[str]:
     """Ultralytics requires both train and val, so it refuses a dataset that lacks one."""
     folders = {
-        split or export.lone_split or TRAIN: image_folder(split).as_posix()
+        split or export.lone_split or TRAIN: export.image_folder(split).as_posix()
         for split in export.splits
     }
     if TRAIN in folders and "test" in folders and "val" not in folders:

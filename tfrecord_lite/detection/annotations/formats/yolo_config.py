@@ -13,7 +13,7 @@ from tfrecord_lite._extras import require
 from tfrecord_lite.detection.annotations.annotation_files import read_lines, read_text
 from tfrecord_lite.detection.annotations.dataset_layout import ImageFinder, parent
 from tfrecord_lite.detection.annotations.entries import Entry, Request
-from tfrecord_lite.detection.annotations.problems import Invalid, brief, file_error
+from tfrecord_lite.detection.annotations.problems import brief, file_error
 from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES, path_parts
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.folders import files_under
@@ -62,10 +62,9 @@ def find_config(request: Request, root: Path) -> Config:
                 config.splits, config.base = {}, ""
             return config
         if name_files:
-            return _add_darknet_lists(_from_name_files(name_files), root)
-    if request.label_names:
-        config = Config(dict(enumerate(request.label_names)), "the label map")
-        return _add_darknet_lists(config, root)
+            break
+    if name_files or request.label_names:
+        return _add_darknet_lists(_from_names(name_files, request), root)
     raise FileNotFoundError(
         f"nothing in {root} names the classes. Add a classes.txt with one name per line, or a "
         f"data.yaml, or give {argument('label_map')}, whose first class is then number 0."
@@ -89,8 +88,10 @@ def _yaml_file(folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def _from_name_files(files: list[Path]) -> Config:
-    """There may be several, since labelImg leaves a classes.txt in each folder."""
+def _from_names(files: list[Path], request: Request) -> Config:
+    """There may be several files, since labelImg leaves a classes.txt in each folder, or none."""
+    if not files:
+        return Config(dict(enumerate(request.label_names)), "the label map")
     names, *others = ([name for _, name in read_lines(file)] for file in files)
     for file, other in zip(files[1:], others, strict=True):
         if other[: len(names)] != names[: len(other)]:
@@ -130,10 +131,8 @@ def _from_yaml(file: Path, request: Request, name_files: list[Path]) -> Config:
 
     if document.get("names", "") not in _YAML_NULLS:
         config = Config(_yaml_names(file, document["names"]), str(file))
-    elif name_files:
-        config = _from_name_files(name_files)
-    elif request.label_names:
-        config = Config(dict(enumerate(request.label_names)), "the label map")
+    elif name_files or request.label_names:
+        config = _from_names(name_files, request)
     else:
         raise file_error(
             file,
@@ -241,13 +240,8 @@ def images_in(source: Path, split: str, finder: ImageFinder) -> Iterator[Entry]:
     if source.is_dir():
         yield from (Entry(str(p), p, split=split) for p in files_under(source, IMAGE_SUFFIXES))
         return
-    folders = finder.folders_for(source, split)
     for line_number, line in read_lines(source):
         entry = Entry(f"{source}, line {line_number}", split=split)
-        try:
-            entry.image = finder.find(line, folders, split)
-        except Invalid as fault:
-            if line.startswith("#"):
-                continue
-            entry.faults.append(str(fault))
-        yield entry
+        entry.image = entry.attempt("", finder.find, line, source.parent, split)
+        if entry.image or not line.startswith("#"):
+            yield entry

@@ -35,19 +35,13 @@ class RowReader:
 
     def read_into(self, entry: Entry, file: Path) -> None:
         entry.origin, entry.is_normalized = str(file), True
-        try:
-            rows = list(_rows_of(file))
-        except AnnotationError as error:
-            entry.faults.append(error.problems[0].message)
-            return
-        for line_number, cells in rows:
+        for line_number, cells in entry.attempt("", _rows_of, file) or ():
             location = f"line {line_number}"
-            if annotation := entry.attempt(location, self._annotation, cells, file, location):
-                entry.objects.append(annotation)
+            entry.add_object(location, self._annotation, cells, f"{file}, {location}")
 
-    def _annotation(self, cells: list[str], file: Path, location: str) -> Annotation:
+    def _annotation(self, cells: list[str], where: str) -> Annotation:
         number, *values = (parse_number(cell, "a value") for cell in cells)
-        names, where = self._config.names, f"{file}, {location}"
+        names = self._config.names
         if number not in names:
             raise Invalid(
                 f"class {number:g} is unknown: {self._config.origin} has only {len(names):,} names"
@@ -75,7 +69,7 @@ class RowReader:
             if self._keypoints:
                 more = f", then {self._keypoints} keypoints"
             raise Invalid(f"it has {len(cells)} values, not class, x, y, width and height{more}")
-        annotation = Annotation(names[int(number)], box, location, score=score, keypoints=keypoints)
+        annotation = Annotation(names[int(number)], box, score=score, keypoints=keypoints)
         annotation.segmentation = [values] if is_outline and self._masks else None
         return annotation
 
@@ -130,7 +124,6 @@ class RowReader:
                 yield from (cells for _, cells in _rows_of(file))
 
 
-def _rows_of(file: Path) -> Iterator[tuple[int, list[str]]]:
-    for line_number, line in read_lines(file):
-        if cells := line.partition("#")[0].split():
-            yield line_number, cells
+def _rows_of(file: Path) -> list[tuple[int, list[str]]]:
+    rows = ((number, line.partition("#")[0].split()) for number, line in read_lines(file))
+    return [(number, cells) for number, cells in rows if cells]
