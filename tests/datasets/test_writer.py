@@ -143,6 +143,12 @@ def test_impossible_options(tmp_path, name, options):
         tfr.Writer(tmp_path / name, **options)
 
 
+@pytest.mark.parametrize("shards", [2.5, True, "2"])
+def test_the_number_of_shards_is_an_integer(tmp_path, shards):
+    with pytest.raises(TypeError, match="shards must be an integer"):
+        tfr.Writer(tmp_path / "a", shards=shards)
+
+
 class Writers(RuleBasedStateMachine):
     """Writers come and go on two paths. Each file is always just what was last published."""
 

@@ -187,7 +187,7 @@ def read_batches(
     Args:
         source: See `read_records`.
         schema: A dict from key to spec, or a list of keys to select. Without a spec, a column is
-            a `Ragged`.
+            a `Ragged`, in which an absent feature looks like an empty one.
         batch_size: The number of records per batch. A batch may span several files.
         drop_last: Whether to leave out a last batch that is not full.
         threads: How many threads read and decode ahead of the consumer, up to one per core. With 0,
@@ -197,7 +197,8 @@ def read_batches(
             `read_records`.
 
     Returns:
-        An iterator of dicts from key to column, with one row per record.
+        An iterator of dicts from key to column, with one row per record. The arrays are writable,
+        and further reading never changes them.
 
     Raises:
         DecodeError: A record is not an Example, or does not match the schema. The errors of

@@ -15,6 +15,7 @@ from typing import Any, Literal, TypeAlias
 
 from google.protobuf.message import Message
 
+from tfrecord_lite._arguments import check_int
 from tfrecord_lite._threads import BackgroundCall
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import and_more
@@ -78,7 +79,7 @@ class WriteOptions:
         shards, max_bytes = self.shards, self.max_shard_bytes
         if (shards is not None) + (max_bytes is not None) + bool(self.append) > 1:
             raise ValueError("give only one of shards, max_shard_bytes and append")
-        if shards is not None and not 1 <= shards <= MAX_SHARDS:
+        if shards is not None and not 1 <= check_int("shards", shards) <= MAX_SHARDS:
             raise ValueError(f"{argument('shards')} must be from 1 to {MAX_SHARDS:,}, not {shards}")
         if max_bytes is not None and max_bytes < 1:
             raise ValueError(f"{argument('max_shard_bytes')} must be positive, not {max_bytes}")

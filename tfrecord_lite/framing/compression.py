@@ -43,14 +43,10 @@ def compression_named(name: str | None) -> str | None:
     raise ValueError(f'compression must be "auto", "gzip", "zlib" or None, not {name!r}')
 
 
-def compression_by_suffix(name: str) -> str | None:
-    return _SUFFIXES.get(os.path.splitext(name)[1].lower())
-
-
 def output_compression(name: str, compression: str | None) -> str | None:
     """What to write the file `name` with: "gzip", "zlib" or None. "auto" chooses by its suffix."""
     chosen = compression_named(compression)
-    return compression_by_suffix(name) if chosen == "auto" else chosen
+    return _SUFFIXES.get(os.path.splitext(name)[1].lower()) if chosen == "auto" else chosen
 
 
 def detect_compression(head: bytes) -> str | None:

@@ -2,7 +2,8 @@
 
 A payload may itself contain frames, so a frame that passes both checksums proves nothing. An offset
 is proven when the damaged record's own length or payload checksum shows that it ends there. Any
-other offset is a guess, and is reported as one.
+other offset is a guess, and is reported as one. One case goes unnoticed: after bytes are lost, a
+nested frame may land exactly where a record should start.
 
 Failed checksum attempts have a budget that grows with the offset, so recovery stays linear. Once
 the budget is used up, only records whose payloads contain frames are lost.

@@ -3,6 +3,7 @@
 Interleaving spreads each lane (see `datasets/lanes.py`) evenly over the pass. A record's time is
 the fraction of its lane's bytes that come before it, from 0 to 1. The lanes are merged by time.
 Times depend only on the files and the seed, so the order does not depend on how the bytes arrive.
+Since time counts bytes, a file whose records grow towards its end gives more records early.
 
 The buffer then releases a random subset of its records whenever it is full.
 """
