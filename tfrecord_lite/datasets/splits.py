@@ -25,10 +25,10 @@ from tfrecord_lite.storage.atomic import (
     refuse_existing,
 )
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.folders import LocalStore, is_hidden
+from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.paths import Location, expand_home, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import dataset_of, shards_named
-from tfrecord_lite.storage.sources import RecordView, Source, refuse_to_overwrite
+from tfrecord_lite.storage.sources import RecordView, Source, refuse_to_overwrite, store_and_name
 from tfrecord_lite.storage.split_names import SPLIT
 from tfrecord_lite.storage.spool import PayloadSpool, scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url, split_url
@@ -218,11 +218,27 @@ def write_assigned(
     *,
     inputs: Sequence[RecordFile] = (),
 ) -> list[Written]:
-    """Write each payload to its split. Missing folders are created, and `inputs` are protected.
+    """`write_to_paths`, with a path for each split."""
+    paths = [resolve_path(name, options.storage_options) for name in output_names(output, splits)]
+    if not splits:
+        return write_to_paths(paths, assigned, options, inputs=inputs)
+    if not options.append:
+        _refuse_old_splits(output, splits, options, inputs)
+    written = write_to_paths(paths, assigned, options, inputs=inputs)
+    return [each._replace(split=name) for each, name in zip(written, splits, strict=True)]
+
+
+def write_to_paths(
+    paths: Sequence[str | Location],
+    assigned: AssignedPayloads,
+    options: WriteOptions,
+    *,
+    inputs: Sequence[RecordFile] = (),
+) -> list[Written]:
+    """Write each payload to its path. Missing folders are created, and `inputs` are protected.
 
     `assigned` is started only after the outputs have been checked, and is closed at the end.
     """
-    paths = [resolve_path(name, options.storage_options) for name in output_names(output, splits)]
     for path in paths:
         make_parent_folder(path)
     old = [*chain.from_iterable(map(_old_shards, paths))] if options.is_sharded else paths
@@ -232,8 +248,6 @@ def write_assigned(
             raise already_exists(name_of(old[0]))
         for path in old:
             refuse_existing(path, overwrite=options.overwrite)
-        if splits:
-            _refuse_old_splits(output, splits, options, inputs)
     with ExitStack() as stack:
         writers = [stack.enter_context(options.writer(path)) for path in paths]
         counts = [0] * len(writers)
@@ -242,9 +256,7 @@ def write_assigned(
                 writers[number].write(payload)
                 counts[number] += 1
         close_together(writers)
-    names: Collection[str | None] = splits or [None]
-    outputs = zip(names, writers, counts, strict=True)
-    return [Written(name, writer.paths, count) for name, writer, count in outputs]
+    return [Written(None, each.paths, count) for each, count in zip(writers, counts, strict=True)]
 
 
 def _refuse_old_splits(
@@ -256,7 +268,7 @@ def _refuse_old_splits(
     """Refuse to leave a split of an earlier run, which may share records with the new splits."""
     slot = "0split0name0"
     path = resolve_path(output_names(output, [slot])[0], options.storage_options)
-    store, name = (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
+    store, name = store_and_name(path)
     pattern = re.compile(re.escape(name).replace(slot, f"({_NAME.pattern})"))
     found: dict[str, RecordFile] = {}
     # Permission to write does not imply permission to list.
@@ -285,9 +297,8 @@ def refuse_output_in_source(
     def full_name(path: str | Location) -> str:
         return os.path.realpath(path).replace(os.sep, "/") if isinstance(path, str) else path.name
 
-    for entry in (
-        source if isinstance(source, Collection) and not isinstance(source, str) else [source]
-    ):
+    entries = source if isinstance(source, Collection) and not isinstance(source, str) else [source]
+    for entry in entries:
         if isinstance(entry, str | os.PathLike):
             folder = resolve_path(entry, storage_options)
             prefix, name = full_name(folder).rstrip("/") + "/", full_name(output)
