@@ -1,5 +1,6 @@
 """What is written reads back or is refused, and no guess decides a value."""
 
+import base64
 import io
 from typing import get_args
 
@@ -77,13 +78,39 @@ def test_a_big_endian_tiff_keeps_its_values(mode):
     assert read.tolist() == [[0x102, 0xF000]] and read.dtype.isnative
 
 
-def test_an_image_keeps_the_format_that_its_record_states(tmp_path):
-    record = {"image/encoded": np.zeros((8, 8, 3), np.uint8), "image/format": "jpg"}
+@pytest.mark.parametrize("stated", ["jpg", "JPEG", ".jpg", "image/jpeg", "jfif"])
+def test_an_image_keeps_the_format_that_its_record_states(tmp_path, stated):
+    record = {"image/encoded": np.zeros((8, 8, 3), np.uint8), "image/format": stated}
     schema = {"image/encoded": tfr.Image(format="jpeg"), "image/format": str}
     tfr.write(tmp_path / "a", [record], schema)
     assert tfr.infer_schema(tmp_path / "a") == schema
     with pytest.raises(tfr.EncodeError, match="format='jpeg'"):
         tfr.encode(record, schema | {"image/encoded": tfr.Image()})
+
+
+@pytest.mark.parametrize("buffer", [bytes, bytearray, memoryview])
+def test_an_encoded_image_is_written_unchanged_in_any_format(buffer):
+    file = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(file, "JPEG")
+    record = {"image/encoded": buffer(file.getvalue()), "image/format": "jpeg"}
+    payload = tfr.encode(record, {"image/encoded": tfr.Image(), "image/format": str})
+    assert tfr.decode(payload)["image/encoded"] == [file.getvalue()]
+
+
+@pytest.mark.parametrize("format", ["png", "tiff", "webp"])
+def test_an_inferred_schema_keeps_the_alpha_channel(tmp_path, format):
+    pixels = np.arange(64, dtype=np.uint8).reshape(4, 4, 4)
+    tfr.write(tmp_path / "a", [{"x": pixels}], {"x": tfr.Image(None, format=format)})
+    [record] = tfr.read(tmp_path / "a", tfr.infer_schema(tmp_path / "a"))
+    assert np.array_equal(record["x"], pixels)
+
+
+def test_the_advice_for_base64_works_without_padding(tmp_path):
+    data = bytes(range(200))
+    value = base64.urlsafe_b64encode(data).rstrip(b"=")
+    tfr.write(tmp_path / "a", [{"x": value}])
+    advice = tfr.describe(tmp_path / "a").keys[0].values.split("; ")[-1]
+    assert eval(advice.removesuffix(" decodes it"), {"base64": base64, "value": value}) == data
 
 
 def test_a_guess_is_shown_but_is_not_in_the_schema(tmp_path):

@@ -67,8 +67,7 @@ def near_match(key: str, keys: Collection[str]) -> str | None:
     return by_lower[close[0]] if close else None
 
 
-def allow_gaps(element: str, size: int) -> str:
-    optional = f"{element} | None" if size == 1 else f"VarLen({element})"
+def allow_gaps(optional: str) -> str:
     return f"If some records have no value, use {optional}, or FixedLen with a default."
 
 

@@ -17,7 +17,7 @@ from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.ragged import Ragged, row_bounds, unchecked_ragged
 from tfrecord_lite.features.schema import Arity, Field
-from tfrecord_lite.features.stored_columns import Column, Table, absent_column, column_of
+from tfrecord_lite.features.stored_columns import Column, Table, column_of
 from tfrecord_lite.features.values import (
     ABSENT,
     KIND_DTYPES,
@@ -55,7 +55,7 @@ def _check_stored(field: Field, stored: Stored) -> None:
             f"Use VarLen({element}) for any number, or {fixed} if it is always {count}."
         )
     elif not count and field.arity is Arity.ONE and field.default is None:
-        ending = f", which is exactly {size}. {advice.allow_gaps(element, size)}"
+        ending = f", which is exactly {size}. {advice.allow_gaps(field.optional_source)}"
     else:
         return
     found = advice.found(stored)
@@ -183,7 +183,7 @@ def _as_list(elements: Array) -> list[Any]:
 
 def untyped_column(table: Table, key: str) -> Ragged:
     """The column of a batch without a schema. The key must hold values of one kind."""
-    column = table.lists.get(key) or table.context.get(key) or absent_column(table.size)
+    column = table.column(key, key in table.lists)
     features = unchecked_ragged(column.values_of(column.kind), offsets_of(column.counts))
     if column.step_counts is None:
         return features

@@ -1,7 +1,7 @@
 """Payloads to dicts and to columns, with a schema, a list of keys, or neither.
 
-Many records are decoded at once by `vectorised`. Single records go through the reference decoder
-in `messages`, and so does a batch that has a bad record, to find that record and explain it.
+Many records are decoded at once by `vectorised`. Single records go through the reference decoder,
+and so does a batch that has a bad record, to find that record and explain it.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ from tfrecord_lite.features.reference_decoder import (
     stored_value,
 )
 from tfrecord_lite.features.schema import Field, compile_schema
-from tfrecord_lite.features.stored_columns import FeatureKey, Table, absent_column, absent_steps
+from tfrecord_lite.features.stored_columns import FeatureKey, Table
 from tfrecord_lite.features.values import ABSENT, INT, KIND_NAMES, NO_KIND, FeatureList, kind_of
 from tfrecord_lite.features.vectorised.reader import (
     MIN_RECORDS,
@@ -141,29 +141,27 @@ def decoder_for(
     `search` says whether any record of the whole source has a key. With it, a misspelt optional
     key is refused at the first record that has the right spelling, and not at the end.
     """
-    decoder = _new_decoder(schema, batches)
-    decoder.search = search
-    return decoder
-
-
-def _new_decoder(schema: Schema, batches: bool) -> Decoder:
+    is_collection = isinstance(schema, Collection) and not isinstance(schema, str | bytes)
+    decoder: Decoder
     if schema is None:
-        return _UntypedDecoder(None)
-    if isinstance(schema, Mapping):
-        return _TypedDecoder(compile_schema(schema))
-    if isinstance(schema, type) and issubclass(schema, Message):
+        decoder = _UntypedDecoder(None)
+    elif isinstance(schema, Mapping):
+        decoder = _TypedDecoder(compile_schema(schema))
+    elif isinstance(schema, type) and issubclass(schema, Message):
         if batches:
             raise TypeError(
                 "protobuf messages cannot be read as columns: use read, or give a schema"
             )
-        return _MessageDecoder(schema)
-    is_names = isinstance(schema, Collection) and not isinstance(schema, str | bytes)
-    if is_names and all(isinstance(name, str) for name in schema):
-        return _UntypedDecoder(list(dict.fromkeys(schema)))
-    raise TypeError(
-        "a schema is a dict from key to spec, a list of keys or a protobuf message class, "
-        f"not {schema!r}"
-    )
+        decoder = _MessageDecoder(schema)
+    elif is_collection and all(isinstance(name, str) for name in schema):
+        decoder = _UntypedDecoder(list(dict.fromkeys(schema)))
+    else:
+        raise TypeError(
+            "a schema is a dict from key to spec, a list of keys or a protobuf message class, "
+            f"not {schema!r}"
+        )
+    decoder.search = search
+    return decoder
 
 
 class Decoder:
@@ -202,9 +200,7 @@ class Decoder:
 
     def batch(self, payloads: Payloads, table: Table | None = None) -> dict[str, Any]:
         try:
-            table = table or read_table(payloads, self._wanted)
-            self.note_keys(table.context_keys, table.list_keys)
-            return self._columns(table, payloads)
+            return self._columns(table or read_table(payloads, self._wanted), payloads)
         except _BAD_RECORD_ERRORS as error:
             cause = error
         self._raise_first_error(payloads)
@@ -335,6 +331,7 @@ class _UntypedDecoder(Decoder):
         return convert.untyped_rows(table, self._keys_in(table))
 
     def _columns(self, table: Table, payloads: Payloads) -> dict[str, Any]:
+        self.note_keys(table.context_keys, table.list_keys)
         kinds = self._kinds.copy()
         for name, column in table.columns().items():
             _check_kinds(kinds, name, np.flatnonzero(np.bincount(column.kinds)).tolist())
@@ -400,7 +397,7 @@ class _TypedDecoder(Decoder):
             raise DecodeError(
                 f"the record has no such key, but the schema asks for {field.asked}. "
                 f"{advice.other_keys(key, [*context, *lists])} "
-                f"{advice.allow_gaps(field.element_source, field.size)}"
+                f"{advice.allow_gaps(field.optional_source)}"
             )
 
         sizes = {name: _size_in(context, name) for name in field.element.dimension_keys}
@@ -420,15 +417,14 @@ class _TypedDecoder(Decoder):
     def _rows_by_column(self, payloads: Payloads) -> Iterator[Any] | None:
         if not self.can_slice_batches or not self._fields:
             return None
-        table = read_table(payloads, self._wanted)
-        self.note_keys(table.context_keys, table.list_keys)
-        columns = self._columns(table, payloads)
+        columns = self._columns(read_table(payloads, self._wanted), payloads)
         rows = zip(
             *(convert.typed_rows(field, columns[field.name]) for field in self._fields), strict=True
         )
         return (dict(zip(columns, row, strict=True)) for row in rows)
 
     def _columns(self, table: Table, payloads: Payloads) -> dict[str, Any]:
+        self.note_keys(table.context_keys, table.list_keys)
         if any(self._may_be_in_wrong_section(field, table) for field in self._fields):
             self._raise_first_error(payloads)
         return {field.name: self._column(field, table) for field in self._fields}
@@ -437,11 +433,7 @@ class _TypedDecoder(Decoder):
         if field.name in table.decoded:
             return table.decoded[field.name]
         sizes = {name: table.sizes(name) for name in field.element.dimension_keys}
-        if field.has_steps:
-            column = table.lists.get(field.key) or absent_steps(table.size)
-        else:
-            column = table.context.get(field.key) or absent_column(table.size)
-        return convert.typed_column(field, column, sizes)
+        return convert.typed_column(field, table.column(field.key, field.has_steps), sizes)
 
     def _may_be_in_wrong_section(self, field: Field, table: Table) -> bool:
         key = field.key

@@ -12,16 +12,17 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from google.protobuf import json_format, message_factory
+from google.protobuf import message_factory
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.reference_decoder import (
+    delimited_fields,
     discard_unknown_fields,
     parse_as,
     parse_example,
-    unknown_field_list,
 )
 from tfrecord_lite.features.text import utf8_text
 from tfrecord_lite.protos.example_pb2 import SequenceExample
@@ -70,7 +71,7 @@ class FieldParser:
         if len(data) > MAX_BYTES:
             return unparsed._replace(limit=f"larger than {MAX_BYTES >> 20} MiB")
         try:
-            fields = unknown_field_list(parse_as(Empty, data))
+            fields = _unknown_field_list(parse_as(Empty, data))
         except DecodeError:
             return unparsed
         if not fields or not all(field.field_number for field in fields):
@@ -131,8 +132,9 @@ def loses_content(payload: bytes, example: SequenceExample) -> bool:
     if has_values and example.ByteSize() == len(payload):
         return False
     try:
-        sections = [part for part in _parts(payload) if part[0] in (1, 2)]
-        entries = [_parts(data) for _, part in sections for n, data in _parts(part) if n == 1]
+        sections = [field for field in delimited_fields(payload) if field[0] in (1, 2)]
+        fields = [field for _, section in sections for field in delimited_fields(section)]
+        entries = [delimited_fields(data) for number, data in fields if number == 1]
     except DecodeError:
         return True
     numbers = [sorted(number for number, _ in entry) for entry in entries]
@@ -141,11 +143,6 @@ def loses_content(payload: bytes, example: SequenceExample) -> bool:
         return True
     is_divided = len(sections) != len(dict(sections))
     return not has_values and (is_divided or any(each != [1, 2] for each in numbers))
-
-
-def _parts(data: bytes) -> list[tuple[int, bytes]]:
-    fields = unknown_field_list(parse_as(Empty, data))
-    return [(f.field_number, f.data) for f in fields if f.wire_type == _LENGTH_DELIMITED]
 
 
 def fields_outside_example(payload: bytes) -> list[Field]:
@@ -178,7 +175,7 @@ def named_fields(message: Message, parser: FieldParser | None = None) -> list[Fi
         else:
             is_float32 = descriptor.type == descriptor.TYPE_FLOAT
             fields.append(Field(name, "scalar", np.float32(value) if is_float32 else value))
-    return fields + [parser.unknown_field(field, 1) for field in unknown_field_list(message)]
+    return fields + [parser.unknown_field(field, 1) for field in _unknown_field_list(message)]
 
 
 def unknown_fields(message: Message) -> list[Field]:
@@ -190,27 +187,19 @@ def unknown_fields(message: Message) -> list[Field]:
     ]
 
 
-def message_as_json(message: Message) -> Any:
-    """Protobuf's JSON form, with the names of the `.proto` file, and without unknown fields."""
-    pool: Any = message.DESCRIPTOR.file.pool
-    try:
-        return json_format.MessageToDict(
-            message, preserving_proto_field_name=True, descriptor_pool=pool
-        )
-    # Protobuf raises many types here, for example for an `Any` whose type it does not know.
-    except Exception as error:
-        raise DecodeError(
-            f"protobuf cannot write this {message.DESCRIPTOR.name} as JSON: {error}"
-        ) from None
-
-
 def _unknown(message: Message, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    for field in unknown_field_list(message):
+    for field in _unknown_field_list(message):
         yield f"{prefix}{field.field_number}", field
     for name, _, value in _set_values(message, only_messages=True):
         yield from _unknown(value, f"{prefix}{name.partition('[')[0]}.", depth)
     if depth < MAX_DEPTH and (packed := _packed_message(message)) is not None:
         yield from _unknown(packed, prefix, depth + 1)
+
+
+def _unknown_field_list(message: Message) -> list[Any]:
+    """The fields of `message` itself that its type does not have."""
+    fields: Any = UnknownFieldSet(message)
+    return list(fields)
 
 
 def _is_any(message: Message) -> bool:

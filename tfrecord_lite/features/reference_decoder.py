@@ -69,10 +69,10 @@ def _parse_wanted_values(payload: bytes, wanted: Collection[str]) -> SequenceExa
     """Parse entry by entry. The other keys are kept, without their values."""
     message = SequenceExample()
     maps: dict[int, Any] = {1: message.context.feature, 2: message.feature_lists.feature_list}
-    for number, entries in maps.items():
-        for entry in delimited_fields(b"".join(delimited_fields(payload, number)), 1):
+    for section, entries in maps.items():
+        for stored_key, entry in map_entries(payload, section):
             try:
-                key = b"".join(delimited_fields(entry, 1)[-1:]).decode()
+                key = stored_key.decode()
             except UnicodeDecodeError:
                 raise DecodeError("a key is not UTF-8") from None
             value = entries.get_or_create(key)
@@ -81,17 +81,28 @@ def _parse_wanted_values(payload: bytes, wanted: Collection[str]) -> SequenceExa
     return message
 
 
-def delimited_fields(data: bytes, number: int) -> list[bytes]:
-    """The content of a message's length-delimited fields of this number, left unparsed."""
-    fields = unknown_field_list(parse_as(Empty, data))
-    return [f.data for f in fields if (f.field_number, f.wire_type) == (number, _LENGTH_DELIMITED)]
+def map_entries(payload: bytes, section: int) -> list[tuple[bytes, bytes]]:
+    """The key and the unparsed content of each entry: of the context (1), or the lists (2)."""
+    content = b"".join(data for number, data in delimited_fields(payload) if number == section)
+    entries = (data for number, data in delimited_fields(content) if number == 1)
+    return [(dict(delimited_fields(entry)).get(1, b""), entry) for entry in entries]
+
+
+def delimited_fields(data: bytes) -> list[tuple[int, bytes]]:
+    """The number and the unparsed content of each length-delimited field of any message."""
+    return _unknown_delimited_fields(parse_as(Empty, data))
+
+
+def _unknown_delimited_fields(message: Message) -> list[tuple[int, bytes]]:
+    fields: Any = UnknownFieldSet(message)
+    return [(f.field_number, bytes(f.data)) for f in fields if f.wire_type == _LENGTH_DELIMITED]
 
 
 def _restore_hidden_entries(parent: Message, entries: Any) -> None:
     """upb treats a map entry with an unknown field as unknown itself, which hides its feature."""
-    for field in unknown_field_list(parent):
-        if (field.field_number, field.wire_type) == (1, _LENGTH_DELIMITED):
-            entry = parse_as(entries.GetEntryClass(), field.data)
+    for number, data in _unknown_delimited_fields(parent):
+        if number == 1:
+            entry = parse_as(entries.GetEntryClass(), data)
             entries[entry.key].CopyFrom(entry.value)
 
 
@@ -99,12 +110,6 @@ def _holds_examples(message: SequenceExample) -> bool:
     """Whether this is a list of Examples, as in ranking data. Its entries parse as keys."""
     keys = (key.encode() for key in message.context.feature or message.feature_lists.feature_list)
     return all(len(k) > 2 and k[0] == 0x0A and k.startswith(b"\x12", 2 + k[1]) for k in keys)
-
-
-def unknown_field_list(message: Message) -> list[Any]:
-    """The fields of `message` itself that its type does not have."""
-    fields: Any = UnknownFieldSet(message)
-    return list(fields)
 
 
 def discard_unknown_fields(message: Message) -> bool:
@@ -117,10 +122,7 @@ def discard_unknown_fields(message: Message) -> bool:
 
 def has_hidden_steps(example: Message) -> bool:
     """Whether an Example was parsed from a SequenceExample that has feature lists."""
-    return any(
-        (field.field_number, field.wire_type) == (2, _LENGTH_DELIMITED) and field.data
-        for field in unknown_field_list(example)
-    )
+    return any(number == 2 and data for number, data in _unknown_delimited_fields(example))
 
 
 def stored_value(feature: Feature) -> Stored:

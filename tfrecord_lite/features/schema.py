@@ -266,7 +266,7 @@ class Tensor(Element):
         return integer_array(array) if is_integers else array
 
 
-def element_for(spec: Any) -> Element | None:
+def _element_for(spec: Any) -> Element | None:
     """The element that `spec` names, or None if it names none."""
     if spec is bytes:
         return Element()
@@ -337,7 +337,7 @@ class Field:
         self.arity, self.shape, element_spec = _split_spec(spec)
         self.size = math.prod(self.shape)
         self.element_source = specs.source_of(element_spec)
-        element = element_for(element_spec)
+        element = _element_for(element_spec)
         if element is None:
             raise TypeError(f"schema[{name!r}]: {_not_a_spec(element_spec, self.asked)}")
         self.element: Element = element
@@ -346,6 +346,11 @@ class Field:
         if isinstance(spec, specs.FixedLen) and spec.default is not None:
             self.default = self._stored_default(spec.default)
         self.is_required = self.arity is Arity.ONE and self.default is None and not self.has_steps
+
+    @property
+    def optional_source(self) -> str:
+        """The source of a spec like this one that allows a record to have no value."""
+        return f"VarLen({self.element_source})" if self.shape else f"{self.element_source} | None"
 
     def store(self, value: Any, dimensions: dict[str, int]) -> Array | BytesList:
         """One record's value, or one step's, as it is stored."""

@@ -24,6 +24,7 @@ MAX_IMAGE_BYTES = 512 << 20
 MAX_TENSOR_BYTES = 1 << 30
 # Values of these modes cannot be interpolated.
 _NEAREST_ONLY_MODES = ("1", "P", "HSV")
+_FORMAT_SPELLINGS = {"jpg": "jpeg", "jpe": "jpeg", "jfif": "jpeg", "tif": "tiff"}
 # A quoted string, which is left as it is, or the name of a spec class.
 _SPEC_NAME = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\b([A-Z]\w+\()""")
 
@@ -162,18 +163,11 @@ class Image(Spec):
         format: ImageFormat = "png",
         max_bytes: int = MAX_IMAGE_BYTES,
     ) -> None:
-        modes = (None, *get_args(ImageMode))
-        if mode not in modes:
-            raise ValueError(f"mode must be one of {modes}, not {mode!r}")
-        self.mode = mode
-        self.format = {"jpg": "jpeg", "tif": "tiff"}.get(format.lower(), format.lower())
-        formats = get_args(ImageFormat)
-        if self.format not in formats:
-            raise ValueError(f"format must be one of {formats}, not {format!r}")
-        self.max_bytes = max_bytes
+        self.mode, self.format, self.max_bytes = mode, format_name(format), max_bytes
+        check_choice("mode", mode, (None, *get_args(ImageMode)))
+        check_choice("format", self.format, get_args(ImageFormat))
+        check_choice("resample", resample, get_args(Resample))
         check_fit(fit)
-        if resample not in get_args(Resample):
-            raise ValueError(f"resample must be one of {get_args(Resample)}, not {resample!r}")
         if size is not None:
             if mode is None:
                 raise ValueError('with a size, mode must be one such as "RGB" or "L", not None')
@@ -339,9 +333,19 @@ def _known_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
     return tuple(int(size) for size in sizes)
 
 
+def format_name(stated: str) -> str:
+    """The usual name of an image format, such as "jpeg" for "JPG", ".jpg" or "image/jpeg"."""
+    name = stated.lower().strip(". ").removeprefix("image/")
+    return _FORMAT_SPELLINGS.get(name, name)
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+
+
 def check_fit(fit: str) -> None:
-    if fit not in get_args(ImageFit):
-        raise ValueError(f"fit must be one of {get_args(ImageFit)}, not {fit!r}")
+    check_choice("fit", fit, get_args(ImageFit))
 
 
 def height_and_width(size: Any) -> tuple[int, int]:

@@ -85,6 +85,15 @@ class Table(NamedTuple):
         context = {FeatureKey(key, False): column for key, column in self.context.items()}
         return context | {FeatureKey(key, True): column for key, column in self.lists.items()}
 
+    def column(self, key: str, is_steps: bool) -> Column:
+        """A key's column in one section. It is absent throughout if no record has it there."""
+        if found := (self.lists if is_steps else self.context).get(key):
+            return found
+        zeros = np.zeros(self.size, np.int64)
+        if is_steps:
+            return column_of([])._replace(step_counts=zeros, has_list=zeros.astype(bool))
+        return Column(np.full(self.size, ABSENT, np.uint8), zeros, {})
+
     def sizes(self, key: str) -> Array:
         """Each record's value of a key in a `Raw` shape, or -1 where it is not one integer."""
         sizes = np.full(self.size, -1)
@@ -93,16 +102,6 @@ class Table(NamedTuple):
             counts = np.where(column.kinds == INT, column.counts, 0)
             sizes[counts == 1] = column.values[INT][np.repeat(counts == 1, counts)]
         return sizes
-
-
-def absent_column(size: int) -> Column:
-    return Column(np.full(size, ABSENT, np.uint8), np.zeros(size, np.int64), {})
-
-
-def absent_steps(size: int) -> Column:
-    return absent_column(0)._replace(
-        step_counts=np.zeros(size, np.int64), has_list=np.zeros(size, bool)
-    )
 
 
 def column_of(features: Sequence[Stored]) -> Column:

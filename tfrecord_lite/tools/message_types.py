@@ -10,12 +10,12 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from google.protobuf.message import Message
 
-from tfrecord_lite._wording import listed
+from tfrecord_lite._wording import listed, shell_command
 from tfrecord_lite.errors import DecodeError, argument
-from tfrecord_lite.features.field_tree import message_as_json, unknown_fields
+from tfrecord_lite.features.field_tree import unknown_fields
 from tfrecord_lite.features.reference_decoder import parse_as
 from tfrecord_lite.storage.paths import read_bytes
 from tfrecord_lite.storage.urls import StorageOptions
@@ -64,10 +64,15 @@ class MessageType:
                 "data. `tfrecord-lite head` shows these fields, and with --json exports them."
             )
             raise DecodeError(problem, path=path, index=index)
+        pool: Any = message.DESCRIPTOR.file.pool
         try:
-            return message_as_json(message)
-        except DecodeError as error:
-            raise DecodeError(error.problem, path=path, index=index) from None
+            return json_format.MessageToDict(
+                message, preserving_proto_field_name=True, descriptor_pool=pool
+            )
+        # Protobuf raises many types here, for example for an `Any` whose type it does not know.
+        except Exception as error:
+            problem = f"protobuf cannot write this {message.DESCRIPTOR.name} as JSON: {error}"
+            raise DecodeError(problem, path=path, index=index) from None
 
 
 def _is_message_class(value: object) -> bool:
@@ -77,14 +82,15 @@ def _is_message_class(value: object) -> bool:
 def _load(proto: str, storage_options: StorageOptions) -> Any:
     place, _, name = (part.strip() for part in proto.rpartition(":"))
     if file := next((part for part in (place, name) if part.endswith(".proto")), None):
+        command = shell_command([*_COMPILE.split(), file])
         raise ValueError(
-            f"{file} must be compiled first. Run `{_COMPILE} {file}`, and then give "
+            f"{file} must be compiled first. Run `{command}`, and then give "
             f"{argument('proto', 'types.desc:NAME')}, with the name of the message as NAME."
         )
     if not place or not name:
         raise ValueError(
-            f"{argument('proto')} takes MODULE:CLASS, as in 'event_pb2:Event', or FILE.desc:NAME, "
-            f"as in 'types.desc:tensorflow.Event', not {proto!r}"
+            f"{argument('proto')} takes MODULE:CLASS, as in event_pb2:Event, or FILE.desc:NAME, "
+            f"as in types.desc:tensorflow.Event, not {proto!r}"
         )
     if place.endswith(".py"):
         folder, file = os.path.split(place)

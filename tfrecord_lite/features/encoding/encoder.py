@@ -21,9 +21,9 @@ from tfrecord_lite.features.encoding.packing import (
     pack_stored,
 )
 from tfrecord_lite.features.ragged import Ragged
-from tfrecord_lite.features.reference_decoder import parse_example, stored_steps, stored_value
+from tfrecord_lite.features.reference_decoder import stored_features
 from tfrecord_lite.features.schema import Arity, Field, Image, compile_schema
-from tfrecord_lite.features.specs import ImageFormat
+from tfrecord_lite.features.specs import ImageFormat, format_name
 from tfrecord_lite.features.values import FLOAT, INT, KIND_NAMES, NO_KIND, FeatureList
 
 # Under these specs, a value of exactly that type needs no conversion.
@@ -79,7 +79,9 @@ class Encoder:
 
     def payload(self, record: Any) -> bytes:
         if type(record) is dict or isinstance(record, Mapping):
-            return self._from_values(record)
+            if self.fields is None:
+                return self._without_schema(record)
+            return self._with_schema(record, self.fields)
         if isinstance(record, bytes | bytearray | memoryview):
             return bytes(record)
         if isinstance(record, Message):
@@ -88,13 +90,9 @@ class Encoder:
             f"a record is a dict, a protobuf message or bytes, not {type(record).__name__}"
         )
 
-    def _from_values(self, values: Mapping[str, Any]) -> bytes:
+    def _without_schema(self, values: Mapping[str, Any]) -> bytes:
         context: dict[str, Packed] = {}
         lists: dict[str, list[Packed]] = {}
-        if self.fields is not None:
-            self._pack_fields(values, self.fields, context, lists)
-            return assemble(context, lists)
-
         new_kinds: dict[str, int] = {}
         known = self.kinds.get
         for key, value in values.items():
@@ -149,14 +147,10 @@ class Encoder:
                 hint = f"Did you mean {near!r}?" if near else "Add it, or drop it from the record."
                 raise EncodeError(f"the schema has no such key. {hint}", key=name)
 
-    def _pack_fields(
-        self,
-        values: Mapping[str, Any],
-        fields: dict[str, Field],
-        context: dict[str, Packed],
-        lists: dict[str, list[Packed]],
-    ) -> None:
+    def _with_schema(self, values: Mapping[str, Any], fields: dict[str, Field]) -> bytes:
         self.check_names(values.keys())
+        context: dict[str, Packed] = {}
+        lists: dict[str, list[Packed]] = {}
         sizes: dict[str, int] = {}
         for name, field in fields.items():
             value = values.get(name)
@@ -171,17 +165,7 @@ class Encoder:
                 raise
         for name, (format_key, format) in self.format_keys.items():
             _check_format(name, values.get(name), values.get(format_key), format)
-        if self.dimension_keys:
-            self._add_dimensions(values, fields, sizes, context)
-
-    def _add_dimensions(
-        self,
-        values: Mapping[str, Any],
-        fields: dict[str, Field],
-        sizes: dict[str, int],
-        context: dict[str, Packed],
-    ) -> None:
-        """Fill in the keys that `Raw` shapes name, or check the values given for them."""
+        # Fill in the keys that `Raw` shapes name, or check the values given for them.
         for key in self.dimension_keys:
             given = values.get(key)
             if not is_null(given):
@@ -194,13 +178,14 @@ class Encoder:
                 context[key] = pack_inferred(sizes[key])
             elif key in fields and fields[key].is_required:
                 raise EncodeError(_value_required(fields[key]), key=key)
+        return assemble(context, lists)
 
 
 def _check_format(key: str, image: Any, stated: Any, format: str) -> None:
     """Refuse to encode pixels in one format while their record states another."""
-    if isinstance(stated, str | bytes) and not isinstance(image, bytes | list | None):
-        name = (stated if isinstance(stated, str) else stated.decode("latin-1")).lower()
-        name = {"jpg": "jpeg", "tif": "tiff"}.get(name, name)
+    is_encoded = isinstance(image, bytes | bytearray | memoryview | list | None)
+    if isinstance(stated, str | bytes) and not is_encoded:
+        name = format_name(stated if isinstance(stated, str) else stated.decode("latin-1"))
         if name != format and name in get_args(ImageFormat):
             raise EncodeError(
                 f"it would be written as {format}, but the record says {name}. Use "
@@ -216,9 +201,7 @@ def _pack_typed(field: Field, value: Any, sizes: dict[str, int]) -> Packed:
 
 
 def _value_required(field: Field) -> str:
-    optional = (
-        f"VarLen({field.element_source})" if field.shape else f"{field.element_source} | None"
-    )
+    optional = field.optional_source
     return f"it has no value, but the schema asks for {field.asked}. Use {optional} to allow that."
 
 
@@ -246,9 +229,8 @@ def _from_message(message: Message) -> bytes:
     payload = message.SerializeToString(deterministic=True)
     if message.DESCRIPTOR.full_name not in _EXAMPLE_NAMES or len(UnknownFieldSet(message)):
         return payload
-    example = parse_example(payload)
-    context, lists = example.context.feature, example.feature_lists.feature_list
+    context, lists = stored_features(payload)
     return assemble(
-        {key: pack_stored(stored_value(context[key])) for key in context},
-        {key: [*map(pack_stored, stored_steps(lists[key]))] for key in lists},
+        {key: pack_stored(stored) for key, stored in context.items()},
+        {key: map(pack_stored, steps) for key, steps in lists.items()},
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from tfrecord_lite.features.encoding.assembly import join_entries
 from tfrecord_lite.features.encoding.wire import value_header
-from tfrecord_lite.features.reference_decoder import delimited_fields, parse_as
+from tfrecord_lite.features.reference_decoder import map_entries, parse_as
 from tfrecord_lite.protos.example_pb2 import SequenceExample
 
 
@@ -27,9 +27,6 @@ def merged(payload: bytes, new: bytes, removed: Iterable[str]) -> bytes:
 def _entries(payload: bytes) -> list[dict[bytes, bytes]]:
     """The map entries of the context and of the feature lists, by key."""
     return [
-        {
-            b"".join(delimited_fields(entry, 1)[-1:]): value_header(len(entry)) + entry
-            for entry in delimited_fields(b"".join(delimited_fields(payload, section)), 1)
-        }
+        {key: value_header(len(entry)) + entry for key, entry in map_entries(payload, section)}
         for section in (1, 2)
     ]

@@ -38,7 +38,7 @@ from tfrecord_lite.features.images.placement import (
 )
 from tfrecord_lite.features.images.simd import has_simd, resize_into, simd_library
 from tfrecord_lite.features.numbers import first_out_of_range
-from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, Resample, height_and_width
+from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, Resample, check_choice, height_and_width
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -69,6 +69,11 @@ _MIN_IMAGES_PER_THREAD, _MAX_THREADS = 4, 32
 def pillow() -> Any:
     """The `PIL.Image` module."""
     return require("PIL.Image", package="pillow", purpose="Working with images")
+
+
+def mode_dtype(mode: str) -> np.dtype[Any]:
+    """The type of the array that an image in this Pillow mode becomes."""
+    return np.dtype(_HIGH_DEPTH_TYPES.get(mode, "bool" if mode == "1" else "uint8"))
 
 
 def open_image(data: bytes, mode: str | None = None, max_bytes: int = MAX_IMAGE_BYTES) -> Image:
@@ -220,7 +225,7 @@ def _convert(image: Image, mode: str | None) -> Image:
     if image.mode in _HIGH_DEPTH_TYPES:
         values = np.asarray(image)
         if mode in _HIGH_DEPTH_TYPES:
-            dtype = np.dtype(_HIGH_DEPTH_TYPES[mode])
+            dtype = mode_dtype(mode)
             if first_out_of_range(values, dtype) is None:
                 return cast("Image", pillow().fromarray(values.astype(dtype)))
         # In other formats, "I" is Pillow's mode for unsigned 16-bit pixels.
@@ -280,9 +285,8 @@ def _check_reads_back(array: Array, format: str, mode: str | None) -> None:
     elif mode in _OTHER_COLOUR_SPACES:
         fits = (mode, channels, array.itemsize) == ("CMYK", 4, 1) and format in ("tiff", "jpeg")
     else:
-        dtype = _HIGH_DEPTH_TYPES.get(mode, "bool" if mode == "1" else "uint8")
         fits = (
-            np.can_cast(array.dtype, dtype)
+            np.can_cast(array.dtype, mode_dtype(mode))
             and (mode not in _HIGH_DEPTH_TYPES or format in ("png", "tiff"))
             and (channels < 3 or mode.startswith("RGB"))
             and (not has_alpha or mode.endswith("A"))
@@ -338,7 +342,7 @@ def _encode_16_bit_png(array: Array) -> bytes:
 
 def resize(
     image: Image,
-    size: tuple[int, int],
+    size: Size,
     resample: Resample = "bilinear",
     *,
     box: Box | None = None,
@@ -379,14 +383,11 @@ def scaled_part(
         # A JPEG can be decoded at 1/2, 1/4 or 1/8 of its size, which may be a fractional size.
         (left, top, right, bottom), (width, height) = placement.crop, placement.scaled
         needed = width / (right - left), height / (bottom - top)
-        draft = image.draft(None, _whole_pixels(*needed))
+        # Round up, but not for an error in the last digits of a float.
+        least_width, least_height = (math.ceil(round(side, 6)) for side in needed)
+        draft = image.draft(None, (least_width, least_height))
     box = placement.box(*(draft[1][2:] if draft else image.size))
     return resize(_convert(image, mode), placement.scaled, resample, box=box, fast=fast)
-
-
-def _whole_pixels(width: float, height: float) -> Size:
-    """Round up, but not for an error in the last digits of a float."""
-    return math.ceil(round(width, 6)), math.ceil(round(height, 6))
 
 
 def resize_array(
@@ -456,8 +457,7 @@ def fit_images(
     Example:
         batch = tfr.fit_images(columns["image"], (224, 224), how="random", rng=rng)
     """
-    if how not in (ways := ("crop", "cover", "pad", "stretch", "random")):
-        raise ValueError(f"how must be one of {ways}, not {how!r}")
+    check_choice("how", how, ("crop", "cover", "pad", "stretch", "random"))
     if not isinstance(rng, np.random.Generator | None):
         raise TypeError(f"rng takes a generator, such as np.random.default_rng(0), not {rng!r}")
     if np.shape(scale) != (2,) or not 0 < scale[0] <= scale[1] <= 1:

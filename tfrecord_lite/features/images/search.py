@@ -6,8 +6,6 @@ pixels get their shape from keys such as `height` and `width`, or else are guess
 
 from __future__ import annotations
 
-import base64
-import binascii
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -23,7 +21,7 @@ from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.images.headers import image_header, png_transparency
 from tfrecord_lite.features.images.pixels import decode_image
 from tfrecord_lite.features.tensors import decode_tensor, is_tensor
-from tfrecord_lite.features.text import utf8_text, utf32_text
+from tfrecord_lite.features.text import from_base64, is_base64, utf8_text, utf32_text
 from tfrecord_lite.features.values import FeatureList
 
 # Each dimension is a number, or the key of an integer feature in the same record.
@@ -32,7 +30,7 @@ Shape: TypeAlias = Sequence[int | str]
 Frame: TypeAlias = bytes | Array
 
 # What the keys for height, width and channels are called.
-SIZE_NAMES = [
+_SIZE_NAMES = [
     re.compile(rf"(^|[^a-z])(n|num)?({names})$|({long_names})$", re.IGNORECASE)
     for names, long_names in (
         ("h|rows?", "height"),
@@ -45,8 +43,6 @@ _OTHER_NAME = re.compile("embed|feature|logit|label|mask", re.IGNORECASE)
 # Unless the key's name suggests an image, a list of any other length is more likely an embedding.
 _MNIST_AND_CIFAR_LENGTHS = (28 * 28, 32 * 32 * 3)
 _MIN_SIDE = 8
-_BASE64 = re.compile(rb"[A-Za-z0-9+/_-]{24,}={0,2}")
-_HEX = re.compile(rb"[0-9a-fA-F-]*")
 _CHANNELS = (1, 3, 4)
 # Raw floats may also be vector fields, such as optical flow.
 _FLOAT_CHANNELS = (2, 6)
@@ -167,14 +163,6 @@ def parse_shape(shape: str | Shape | None) -> Shape | None:
     return sizes
 
 
-def is_base64(data: bytes) -> bool:
-    """Whether `data` is base64 text, and not a hash, a name or a path."""
-    if not _BASE64.fullmatch(data) or _HEX.fullmatch(data[:256]):
-        return False
-    # Short names and paths use the same alphabet, but have no padding.
-    return len(data) >= 256 or (len(data) % 4 == 0 and data.endswith(b"="))
-
-
 class _CandidateShape(NamedTuple):
     """A shape as numbers, and as it would be written in a `Raw` spec."""
 
@@ -208,8 +196,11 @@ class _Search(NamedTuple):
             return FoundImages(key, [value])
         if is_tensor(value):
             return self._in_tensor(key, value)
-        if is_base64(value) and (found := self._in_base64(key, value)):
-            return found._replace(is_base64=True)
+        if is_base64(value) and (data := from_base64(value)):
+            if image_header(data):
+                return FoundImages(key, [data], is_base64=True)
+            if found := self._replace(may_guess=False)._in_raw_bytes(key, data):
+                return found._replace(is_base64=True)
         return self._in_raw_bytes(key, value)
 
     def _in_tensor(self, key: str, data: bytes) -> FoundImages | None:
@@ -221,15 +212,6 @@ class _Search(NamedTuple):
             return None
         found = self._in_array(key, array)
         return found._replace(storage="tensor") if found else None
-
-    def _in_base64(self, key: str, text: bytes) -> FoundImages | None:
-        try:
-            data = base64.urlsafe_b64decode(text + b"==")
-        except binascii.Error:
-            return None
-        if image_header(data):
-            return FoundImages(key, [data])
-        return self._replace(may_guess=False)._in_raw_bytes(key, data)
 
     def _in_raw_bytes(self, key: str, data: bytes) -> FoundImages | None:
         arrays = [np.frombuffer(data, dtype) for dtype in _likely_dtypes(data)]
@@ -303,14 +285,14 @@ def is_image_name(key: str) -> bool:
 
 def _likely_dtypes(data: bytes) -> list[str]:
     """The types that raw bytes may hold, the most likely first."""
+    if len(data) % 2:
+        return ["u1"]
     sample = data[: 2**20]
     widths = [width for width in (8, 4) if len(data) % width == 0]
     floats = [f"<f{w}" for w in reversed(widths) if _are_plausible_floats(sample, w)]
     small_integers = [
         f"<i{w}" for w in widths if 0 < np.frombuffer(sample, f"<u{w}").max(initial=0) < 2**16
     ]
-    if len(data) % 2:
-        return ["u1"]
     # Small negative numbers, read as unsigned, lie far from the small positive ones.
     signed, unsigned = (np.frombuffer(sample, dtype) for dtype in ("<i2", "<u2"))
     is_signed = bool(sample) and 2 * np.ptp(signed.astype(int)) < np.ptp(unsigned)
@@ -352,7 +334,7 @@ def _stored_shapes(features: Mapping[str, Any]) -> list[_CandidateShape]:
     shape_keys = [key for key in sizes if len(sizes[key]) > 1 and "shape" in key.lower()]
     heights, widths, depths = (
         [key for key in sizes if len(sizes[key]) == 1 and name.search(key)][:_MAX_SIZE_KEYS]
-        for name in SIZE_NAMES
+        for name in _SIZE_NAMES
     )
     shapes = [_CandidateShape(sizes[key], sizes[key]) for key in shape_keys[:_MAX_SIZE_KEYS]]
     for keys in [*product(heights, widths, depths), *product(heights, widths)]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import base64
 import math
 from collections import Counter
 from collections.abc import Collection
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
@@ -15,11 +14,11 @@ from tfrecord_lite._wording import shortened
 from tfrecord_lite.features import specs
 from tfrecord_lite.features.audio import AudioHeader, audio_header
 from tfrecord_lite.features.images.headers import ImageHeader, image_header
-from tfrecord_lite.features.images.search import FoundImages, images_by_key, is_base64
+from tfrecord_lite.features.images.search import FoundImages, images_by_key
 from tfrecord_lite.features.reference_decoder import stored_features
 from tfrecord_lite.features.stored_columns import Table
 from tfrecord_lite.features.tensors import is_tensor, tensor_header, tensor_type_name
-from tfrecord_lite.features.text import utf8_text, utf32_text
+from tfrecord_lite.features.text import from_base64, is_base64, utf8_text, utf32_text
 from tfrecord_lite.features.values import INT
 from tfrecord_lite.framing.blocks import Payloads
 from tfrecord_lite.tools.describe.running_statistics import (
@@ -37,6 +36,8 @@ _FILE_CONTENTS = {"image", "audio", "tensor"}
 _SEARCHED_RECORDS = 8
 # Shorter values that are all text are taken for text, even if their length matches a shape.
 _MIN_TEXT_LIKE_PIXELS = 256
+# The name of a tensor's stored type, the type that it is read as, and its shape.
+_TensorForm: TypeAlias = tuple[str, np.dtype[Any], tuple[int, ...]]
 
 
 class PixelSearch:
@@ -71,7 +72,7 @@ class BytesSummary:
         self._headers: set[ImageHeader] = set()
         self._audio: set[AudioHeader] = set()
         self._seconds: tuple[float, float] | None = None
-        self._tensors: set[tuple[str, tuple[int, ...]]] = set()
+        self._tensors: set[_TensorForm] = set()
         self._texts: list[str] = []
         self._base64_image: ImageHeader | None = None
         self._raw: _RawPixels | None = None
@@ -143,7 +144,9 @@ class BytesSummary:
                 inside = f" of a {self._base64_image.format} image"
             elif raw and raw.is_base64:
                 inside = f" of {raw}"
-            return f"base64{inside}; {size}; base64.urlsafe_b64decode decodes it", bytes
+            # TensorFlow writes no padding, which Python demands.
+            advice = 'base64.urlsafe_b64decode(value + b"==") decodes it'
+            return f"base64{inside}; {size}; {advice}", bytes
         if raw and not raw.is_base64 and (longest >= _MIN_TEXT_LIKE_PIXELS or not is_text):
             if raw.is_certain:
                 return f"{raw}; {size}", raw.candidates[0]
@@ -180,8 +183,8 @@ class BytesSummary:
             self._audio.add(audio)
             return "audio"
         if is_tensor(value):
-            message, _, shape = tensor_header(value)
-            self._tensors.add((tensor_type_name(message), shape))
+            message, dtype, shape = tensor_header(value)
+            self._tensors.add((tensor_type_name(message), dtype, shape))
             return "tensor"
         utf32 = utf32_text(value)
         text = utf32 or utf8_text(value)
@@ -192,9 +195,7 @@ class BytesSummary:
         if not is_base64(value):
             return "utf-32" if utf32 else "utf-8"
         if not self._contents["base64"]:
-            unpadded = value.rstrip(b"=")
-            decoded = base64.urlsafe_b64decode(unpadded[: len(unpadded) // 4 * 4])
-            self._base64_image = image_header(decoded)
+            self._base64_image = image_header(from_base64(value))
         return "base64"
 
 
@@ -304,9 +305,8 @@ def _image_spec(headers: Collection[ImageHeader]) -> specs.Image:
     It writes the format that it read, if there is only one.
     """
     formats = {header.format for header in headers}
-    channels = {header.channels for header in headers}
-    is_grey = channels == {1} and formats <= {"PNG", "JPEG"}
-    has_alpha = formats == {"PNG"} and channels in ({2}, {4})
+    is_grey = all(header.channels == 1 for header in headers) and formats <= {"PNG", "JPEG"}
+    has_alpha = {header.mode for header in headers} in ({"LA"}, {"RGBA"})
     is_deep = any(header.bits in (16, 32) for header in headers)
     format: Any = " or ".join(formats).lower()
     return specs.Image(
@@ -315,10 +315,8 @@ def _image_spec(headers: Collection[ImageHeader]) -> specs.Image:
     )
 
 
-def _tensor_summary(tensors: set[tuple[str, tuple[int, ...]]]) -> tuple[str, specs.Tensor]:
-    dtypes = sorted({dtype for dtype, _ in tensors})
-    shapes = {shape for _, shape in tensors}
-    names = " or ".join(dtypes)
+def _tensor_summary(tensors: set[_TensorForm]) -> tuple[str, specs.Tensor]:
+    names, dtypes, shapes = map(set, zip(*tensors, strict=True))
     shape = str(list(*shapes)) if len(shapes) == 1 else "of several shapes"
-    read_as = {"bfloat16": "float32", "string": "object"}.get(names, names)
-    return f"TensorProto, {names} {shape}", specs.Tensor(read_as if len(dtypes) == 1 else None)
+    spec = specs.Tensor(dtypes.pop() if len(names) == 1 else None)
+    return f"TensorProto, {' or '.join(sorted(names))} {shape}", spec

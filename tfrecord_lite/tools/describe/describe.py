@@ -19,7 +19,6 @@ from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import specs
 from tfrecord_lite.features.field_tree import is_false_example
 from tfrecord_lite.features.reference_decoder import parse_example
-from tfrecord_lite.features.stored_columns import FeatureKey
 from tfrecord_lite.features.values import KIND_NAMES
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.compression import Compression
@@ -27,7 +26,7 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.tools.describe.running_statistics import format_range, widen
-from tfrecord_lite.tools.describe.totals import ExampleTotals, FieldSummary, FieldTotals, KeySummary
+from tfrecord_lite.tools.describe.totals import ExampleTotals, FieldSummary, FieldTotals
 
 _SAMPLE_BYTES = 256 << 20
 _SAMPLE_FILES = 64
@@ -393,24 +392,22 @@ def _read_selected(reader: RecordReader, totals: _Totals) -> int:
 
 
 def _described_keys(examples: ExampleTotals) -> tuple[KeyDescription, ...]:
-    return tuple(_described_key(name, examples.keys[name]) for name in sorted(examples.keys))
-
-
-def _described_key(name: FeatureKey, summary: KeySummary) -> KeyDescription:
-    profile, numbers = summary.profile, summary.numbers
-    return KeyDescription(
-        key=name.key,
-        feature_list=name.is_steps,
-        kinds=tuple(KIND_NAMES[kind] for kind in sorted(profile.kinds)),
-        present=profile.records,
-        steps=summary.steps,
-        lengths=summary.lengths,
-        range=numbers.range,
-        mean=numbers.mean,
-        std=numbers.std,
-        not_finite=summary.not_finite,
-        counts=tuple(summary.counts()) or None,
-        values=summary.text(),
+    return tuple(
+        KeyDescription(
+            key=name.key,
+            feature_list=name.is_steps,
+            kinds=tuple(KIND_NAMES[kind] for kind in sorted(summary.profile.kinds)),
+            present=summary.profile.records,
+            steps=summary.steps,
+            lengths=summary.lengths,
+            range=summary.numbers.range,
+            mean=summary.numbers.mean,
+            std=summary.numbers.std,
+            not_finite=summary.not_finite,
+            counts=tuple(summary.counts()) or None,
+            values=summary.text(),
+        )
+        for name, summary in sorted(examples.keys.items())
     )
 
 
