@@ -113,6 +113,17 @@ def test_the_advice_for_base64_works_without_padding(tmp_path):
     assert eval(advice.removesuffix(" decodes it"), {"base64": base64, "value": value}) == data
 
 
+def test_map_keeps_the_unknown_fields_beside_the_keys(tmp_path):
+    def payload(values):
+        unknown = b"\x1a\x03abc"
+        features = tfr.encode(values)[2:] + unknown
+        return bytes([0x0A, len(features)]) + features + unknown
+
+    tfr.write(tmp_path / "in", [payload({"a": 1, "c": 3})])
+    tfr.copy(tmp_path / "in", tmp_path / "out", map=lambda record: {"b": 2, "c": 4})
+    assert list(tfr.read_records(tmp_path / "out")) == [payload({"a": 1, "b": 2, "c": 4})]
+
+
 def test_a_guess_is_shown_but_is_not_in_the_schema(tmp_path):
     scan = np.arange(-32, 32, dtype="<i2").tobytes()
     vector = np.linspace(-1, 2, 768, dtype="<f4").tobytes()

@@ -15,6 +15,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.stored_columns import Column, Table, column_of
 from tfrecord_lite.features.values import ABSENT, BytesList, FeatureList, Stored
+from tfrecord_lite.protos import example_pb2
 from tfrecord_lite.protos.example_pb2 import Feature, Int64List, SequenceExample
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)
@@ -70,9 +71,9 @@ def _parse_wanted_values(payload: bytes, wanted: Collection[str]) -> SequenceExa
     message = SequenceExample()
     maps: dict[int, Any] = {1: message.context.feature, 2: message.feature_lists.feature_list}
     for section, entries in maps.items():
-        for stored_key, entry in map_entries(payload, section):
+        for entry in unparsed_section(payload, section).value:
             try:
-                key = stored_key.decode()
+                key = entry_key(entry).decode()
             except UnicodeDecodeError:
                 raise DecodeError("a key is not UTF-8") from None
             value = entries.get_or_create(key)
@@ -81,11 +82,14 @@ def _parse_wanted_values(payload: bytes, wanted: Collection[str]) -> SequenceExa
     return message
 
 
-def map_entries(payload: bytes, section: int) -> list[tuple[bytes, bytes]]:
-    """The key and the unparsed content of each entry: of the context (1), or the lists (2)."""
-    content = b"".join(data for number, data in delimited_fields(payload) if number == section)
-    entries = (data for number, data in delimited_fields(content) if number == 1)
-    return [(dict(delimited_fields(entry)).get(1, b""), entry) for entry in entries]
+def unparsed_section(payload: bytes, section: int) -> example_pb2.BytesList:
+    """The context (1) or the feature lists (2), as a message whose values are the map entries."""
+    parts = (data for number, data in delimited_fields(payload) if number == section)
+    return parse_as(example_pb2.BytesList, b"".join(parts))
+
+
+def entry_key(entry: bytes) -> bytes:
+    return dict(delimited_fields(entry)).get(1, b"")
 
 
 def delimited_fields(data: bytes) -> list[tuple[int, bytes]]:

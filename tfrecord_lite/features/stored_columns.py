@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrecord_lite._arrays import Array, Bytes
+from tfrecord_lite._arrays import Array, Bytes, offsets_of
 from tfrecord_lite.features.values import (
     ABSENT,
     BYTES,
@@ -59,6 +59,12 @@ class Column(NamedTuple):
             return kind
         kinds = self.kinds[(self.kinds != NO_KIND) & (self.kinds != ABSENT)]
         return int(kinds[0]) if len(kinds) else NO_KIND
+
+    def per_record(self, counts: Array) -> Array:
+        """`counts`, which has a number for each feature, added up over each record's steps."""
+        if self.step_counts is None:
+            return counts
+        return np.diff(offsets_of(counts)[offsets_of(self.step_counts)])
 
     def values_of(self, kind: int) -> Array:
         return self.values[kind] if kind in self.values else np.empty(0, KIND_DTYPES[kind])

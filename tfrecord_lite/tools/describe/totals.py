@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite._arrays import offsets_of
 from tfrecord_lite.features import specs
 from tfrecord_lite.features.decoder import stored_tables
 from tfrecord_lite.features.field_tree import Field, FieldParser
@@ -72,12 +71,11 @@ class KeySummary:
         for kind in column.values.keys() - {BYTES}:
             self._numbers[kind].add(column.values[kind])
         if column.values.keys() == {BYTES}:
-            counts = column.counts
-            if column.step_counts is not None:
-                counts = np.diff(offsets_of(counts)[offsets_of(column.step_counts)])
             values = column.values[BYTES].tolist()
             self._bytes.add(values)
-            self._bytes.find_pixels(self._name.key, values, counts, search)
+            self._bytes.find_pixels(
+                self._name.key, values, column.per_record(column.counts), search
+            )
 
     def text(self) -> str:
         profile = self.profile
