@@ -4,9 +4,6 @@ python examples/demo.py FOLDER
 """
 
 import argparse
-import shlex
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -14,6 +11,7 @@ from shapes import write_dataset
 
 import tfrecord_lite as tfr
 from tfrecord_lite import detection
+from tfrecord_lite.cli.main import main as run_command
 
 FAULTY_RECORD = 2
 
@@ -23,11 +21,11 @@ def step(title):
 
 
 def command(*arguments, status=0):
+    """Does what typing the command would do, without starting Python again."""
     words = [str(argument) for argument in arguments]
-    print(f"$ tfrecord-lite {shlex.join(words)}", flush=True)
-    result = subprocess.run([sys.executable, "-m", "tfrecord_lite", *words])
-    if result.returncode != status:
-        raise SystemExit(f"That should have exited with {status}, not {result.returncode}.")
+    print("$ tfrecord-lite", *(f'"{word}"' if " " in word else word for word in words), flush=True)
+    if (found := run_command(words)) != status:
+        raise SystemExit(f"That should have exited with {status}, not {found}.")
 
 
 def with_a_wrong_label(samples, label_map):

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.forked_commands import ForkedCommands
+from tests.forked_python import ForkedPython
 
 settings.register_profile(
     "quick",
@@ -33,18 +34,29 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
-def cli():
+def python():
+    """Runs Python in a process of its own: see `ForkedPython.run`."""
+    forked = ForkedPython()
+    yield forked.run
+    forked.close()
+
+
+@pytest.fixture(scope="session")
+def cli(python):
     """Runs `tfrecord-lite` in a process of its own, and checks its exit status."""
-    commands = ForkedCommands()
 
     def run(*arguments, status=0, **options):
-        result = commands.run(list(map(str, arguments)), **options)
+        result = python("-m", "tfrecord_lite", *arguments, **options)
         assert "Traceback" not in result.stderr, result.stderr
         assert result.returncode == status, result.stdout + result.stderr
         return result
 
-    yield run
-    commands.close()
+    return run
+
+
+def pytest_collection_finish():
+    """Or every full garbage collection would walk all the tests again."""
+    gc.freeze()
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -16,6 +16,7 @@ import doctest
 import io
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -35,7 +36,7 @@ BLOCK = re.compile(
     r"^(?:<!-- (not run|exits \d|raises).*-->\n+)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE
 )
 # What sh, cmd.exe and PowerShell all split into the same words.
-WORD = r"""(?:(?!@)[\w@./:=,+-]+|"[^"$%`\\\n]+")"""
+WORD = r"""(?:-[\w-]*|[\w./][\w./:=+@-]*|[a-z_][\w/=.]*(?:,[a-z_][\w/=.]*)+|"[^"$%!`\\\n]+")"""
 
 
 def _name(page):
@@ -50,23 +51,24 @@ def _runnable_pages():
             yield pytest.param(page, id=_name(page), marks=marks)
 
 
-def _run_commands(block, mark):
+def _run_command(command, python):
+    """On Windows, through cmd.exe. Elsewhere it is quicker to split the words and fork."""
+    if sys.platform != "win32":
+        program, *words = shlex.split(command)
+        return python(*{"python": [], "tfrecord-lite": ["-m", "tfrecord_lite"]}[program], *words)
     path = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable), os.environ["PATH"]]
-    variables = os.environ | {"PATH": os.pathsep.join(path), "PYTHONUNBUFFERED": "1"}
+    variables = os.environ | {"PATH": os.pathsep.join(path)}
+    return subprocess.run(command, shell=True, capture_output=True, encoding="utf-8", env=variables)
+
+
+def _run_commands(block, mark, python):
     commands, printed = block.splitlines(), ""
     for number, command in enumerate(commands, 1):
-        result = subprocess.run(
-            command,
-            shell=True,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            env=variables,
-        )
+        result = _run_command(command, python)
         expected = int(mark[-1]) if mark and number == len(commands) else 0
-        assert result.returncode == expected, f"{command}\n{result.stdout}"
-        assert "Traceback" not in result.stdout, result.stdout
-        printed += result.stdout
+        assert result.returncode == expected, f"{command}\n{result.stdout}{result.stderr}"
+        assert "Traceback" not in result.stderr, result.stderr
+        printed += result.stdout + result.stderr
     return printed
 
 
@@ -91,7 +93,7 @@ def _compare(shown, printed):
     assert is_same, f"The page shows:\n{shown}\nThe example prints:\n{printed}"
 
 
-def _run_examples(text, page_name):
+def _run_examples(text, page_name, python):
     names, printed = {"__name__": "__main__"}, ""
     with loopback_only(), made_up_accounts():
         for mark, language, block in BLOCK.findall(text):
@@ -101,16 +103,16 @@ def _run_examples(text, page_name):
             elif code:
                 printed = _run_code(code, mark, names)
             elif language == "sh":
-                printed = _run_commands(block, mark)
+                printed = _run_commands(block, mark, python)
             elif language == "text":
                 _compare(block, printed)
 
 
 @pytest.mark.parametrize("page", list(_runnable_pages()))
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, python):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    _run_examples(page.read_text(encoding="utf-8"), page.name)
+    _run_examples(page.read_text(encoding="utf-8"), page.name, python)
 
 
 @pytest.mark.parametrize(
@@ -121,17 +123,17 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     ],
     ids=["python", "sh"],
 )
-def test_an_example_that_leaves_loopback_fails(block):
+def test_an_example_that_leaves_loopback_fails(block, python):
     """Only an audit event is raised: nothing is sent."""
     with pytest.raises(AssertionError, match=r"tried to contact \['host\.invalid"):
-        _run_examples(block, "page")
+        _run_examples(block, "page", python)
 
 
-def test_an_output_that_differs_fails():
+def test_an_output_that_differs_fails(python):
     page = "```python\nprint(6 * 7, 'records')\n```\n```text\n{} ...\n```"
-    _run_examples(page.format(42), "page")
+    _run_examples(page.format(42), "page", python)
     with pytest.raises(AssertionError, match="The page shows"):
-        _run_examples(page.format(41), "page")
+        _run_examples(page.format(41), "page", python)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=_name)

@@ -39,13 +39,10 @@ def files(tmp_path, monkeypatch):
         ("unpack jsonl good -o -", 0),
     ],
 )
-def test_a_closed_pipe_does_not_change_the_status(arguments, status, unbuffered):
-    reading_end, pipe = os.pipe()
-    os.close(reading_end)
+def test_a_closed_pipe_does_not_change_the_status(arguments, status, unbuffered, python):
     environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
-    found = subprocess.call(COMMAND + arguments.split(), stdout=pipe, stderr=pipe, env=environment)
-    os.close(pipe)
-    assert found == status
+    result = python("-m", "tfrecord_lite", *arguments.split(), env=environment, closed_pipe=True)
+    assert result.returncode == status
 
 
 @pytest.mark.parametrize(("arguments", "status"), [("verify bad", 1), ("head good", 0)])

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,15 +7,18 @@ from tfrecord_lite import detection
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def run(script, *arguments):
-    command = [sys.executable, EXAMPLES / script, *arguments]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+@pytest.fixture(scope="module")
+def run(python):
+    def printed_by(script, *arguments):
+        result = python(EXAMPLES / script, *arguments)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return printed_by
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
+def demo(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     run("demo.py", folder)  # People run it twice.
     return folder, run("demo.py", folder)
@@ -40,7 +41,7 @@ def test_the_demo_fixes_its_mistake_and_scores_the_detections(demo):
     assert 0.3 < result.map < 0.9 and f"mAP  {result.map:.3f}" in printed
 
 
-def test_the_generated_data_is_clean_and_the_same_at_every_run(demo):
+def test_the_generated_data_is_clean_and_the_same_at_every_run(demo, run):
     folder, _ = demo
     before = (folder / "train.record").read_bytes()
     run("shapes.py", folder)
@@ -49,14 +50,14 @@ def test_the_generated_data_is_clean_and_the_same_at_every_run(demo):
     assert detection.check(files, label_map=folder / "label_map.pbtxt") == []
 
 
-def test_check_boxes_finds_and_draws_the_record_at_fault(demo, tmp_path):
+def test_check_boxes_finds_and_draws_the_record_at_fault(demo, run, tmp_path):
     folder, _ = demo
     sheet = tmp_path / "boxes.png"
     printed = run("check_boxes.py", folder / "faulty.record", folder / "label_map.pbtxt", sheet)
     assert "record 2, box 0" in printed and "Findings: 1" in printed and sheet.exists()
 
 
-def test_read_detections_prints_and_draws_the_predictions(demo, tmp_path):
+def test_read_detections_prints_and_draws_the_predictions(demo, run, tmp_path):
     folder, _ = demo
     inputs = [folder / name for name in ("detections.record", "label_map.pbtxt", "images")]
     lines = run("read_detections.py", *inputs, tmp_path).splitlines()

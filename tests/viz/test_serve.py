@@ -194,7 +194,7 @@ def test_the_enlarged_image_has_every_pixel(tmp_path):
 
 def test_what_cannot_be_served_is_explained(path, cli, tmp_path):
     def refusal(*arguments, status=2):
-        result = cli("view", *arguments, status=status, timeout=120)
+        result = cli("view", *arguments, status=status)
         assert result.stdout == ""
         return result.stderr
 
