@@ -35,7 +35,8 @@ def scroll_to(page, y):
 
 
 def test_confusions_are_not_lost_among_the_misses_of_80_classes(show, tmp_path):
-    names = {id: f"class {id}" for id in range(1, 81)}
+    # Ties go by id, as in `evaluate`, and not by name.
+    names = {id: f"class {id}" for id in range(1, 81)} | {71: "ant"}
     weak = Boxes(BOXES[:1], labels=[1], scores=[0.1])
     samples = [small(*BOXES * 6, labels=[id] * 30, predictions=weak) for id in range(1, 41)]
     samples.append(small(*BOXES * 8, labels=range(41, 81), predictions=weak))

@@ -29,7 +29,6 @@ class Category(NamedTuple):
     colour: Colour
 
 
-@lru_cache(maxsize=4096)
 def colour_of(label: int | None, name: str = "") -> Colour:
     """A class's colour, from its id or else its name. It is the same in every output."""
     if label is None:
@@ -58,17 +57,14 @@ def display_name(key: ClassKey) -> str:
 def box_class(text: str, label: int | None, label_map: LabelMap | None) -> tuple[Category, str]:
     """A box's class, and the text for its label, which says if the label map disagrees."""
     if label_map is None:
-        return _class_without_map(text, label)
-    mapped_id = class_id(text, label, label_map) if label_map else None
-    if label_map and mapped_id is not None:
-        category = Category(display_name(label_map[mapped_id]), colour_of(mapped_id))
-    else:
-        # The label map's colour for this id belongs to another class.
-        colour = colour_of(None if text else label, text)
-        category = Category(display_name(text or (NO_CLASS if label is None else label)), colour)
-    if label is None and not text:
+        category = _category(text, label)
         return category, category.name
-    if mapped_id is not None and label in (None, mapped_id):
+    if (mapped_id := class_id(text, label, label_map)) is not None:
+        category = _category(label_map[mapped_id], mapped_id)
+    else:  # The label map's colour for this id belongs to another class.
+        category = _category(text, None if text else label)
+    is_in_map = mapped_id is not None and label in (None, mapped_id)
+    if is_in_map or (label is None and not text):
         return category, category.name
     if label is not None and label in label_map:
         return category, f"{_shorten(text)}, but id {label} is {_shorten(label_map[label])}"
@@ -78,9 +74,9 @@ def box_class(text: str, label: int | None, label_map: LabelMap | None) -> tuple
 
 
 @lru_cache(maxsize=4096)
-def _class_without_map(text: str, label: int | None) -> tuple[Category, str]:
+def _category(text: str, label: int | None) -> Category:
     name = display_name(text or (NO_CLASS if label is None else label))
-    return Category(name, colour_of(label, text)), name
+    return Category(name, colour_of(label, text))
 
 
 def image_class(text: str, label: int | None, label_map: LabelMap | None) -> Category:
@@ -97,8 +93,7 @@ def joined_classes(classes: list[Category]) -> Category | None:
     names = [category.name for category in classes[:MAX_GUESSED_CLASSES]]
     if len(classes) > len(names):
         names.append("…")
-    name = ", ".join(names)[:_MAX_NAME_LENGTH]
-    return Category(name, colour_of(None, name))
+    return _category(", ".join(names)[:_MAX_NAME_LENGTH], None)
 
 
 def _shorten(name: str) -> str:

@@ -12,10 +12,12 @@ import numpy as np
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import LabelMap, keys
 from tfrecord_lite.detection.classes import without_background
+from tfrecord_lite.detection.parse import values_under
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import decode_image, resize_array
 from tfrecord_lite.features.images.search import FoundImages, Frame, images_by_key, is_image_name
+from tfrecord_lite.features.values import BYTES
 from tfrecord_lite.viz.class_labels import Category, box_class
 from tfrecord_lite.viz.pixels import PillowImage, Size, palette_layer
 
@@ -59,8 +61,8 @@ class ClassMask(NamedTuple):
 
 def deeplab_mask(features: Mapping[str, Any], label_map: LabelMap | None) -> ClassMask | None:
     """Raises `DecodeError` if the record has one that cannot be shown."""
-    stored = features.get(keys.CLASS_MASK)
-    if not (isinstance(stored, list) and stored and isinstance(stored[0], bytes) and stored[0]):
+    stored = values_under(features, keys.CLASS_MASK, BYTES)
+    if not (stored and stored[0]):
         return None
     ids = np.atleast_3d(decode_image(stored[0], None))[..., 0]
     if mask := _class_mask(keys.CLASS_MASK, ids, label_map, _MAX_CLASSES):

@@ -13,18 +13,19 @@ from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.viz.class_labels import Category
-from tfrecord_lite.viz.class_masks import MaskClass
 from tfrecord_lite.viz.drawing import draw_scene
 from tfrecord_lite.viz.keypoints import SIDE_COLOURS
 from tfrecord_lite.viz.layout import Caption, Tile, add_legend, arrange_tiles
 from tfrecord_lite.viz.pixels import PillowImage
-from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Box, Scene, SceneBuilder
+from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Scene, SceneBuilder
 
 MAX_THUMBNAILS = 1000
 THUMBNAIL_SIDE = 384
 # Images up to the first size, such as MNIST's, get thumbnails of the second if they have no boxes.
 _SMALL_IMAGE_SIDE, _SMALL_THUMBNAIL_SIDE = 64, 128
 _MAX_LEGEND_CLASSES = 60
+_SIDES = {side: Caption(f"{side} keypoints", colour) for side, colour in SIDE_COLOURS.items()}
+_PREDICTED = Caption("dashed: predicted")
 
 
 def grid(
@@ -49,9 +50,7 @@ def grid(
         A new Pillow image in RGB mode.
 
     Raises:
-        ImportError: Pillow is not installed.
-        TypeError: An item is neither a `Sample` nor a dict.
-        ValueError: There are no samples or more than 1,000, or `size` or `columns` is less than 1.
+        ValueError: There are no samples, or more than 1,000.
 
     Example:
         samples = itertools.islice(detection.read("train.record"), 8)
@@ -61,7 +60,7 @@ def grid(
     columns = None if columns is None else check_int("columns", columns, minimum=1)
     maker = SampleMaker(label_map, storage_options=storage_options)
     builder = SceneBuilder(maker, max_side=side or THUMBNAIL_SIDE)
-    sheet = Sheet(min_score, side)
+    thumbnails = []
     for number, sample in enumerate([samples] if isinstance(samples, Sample) else samples):
         if number == MAX_THUMBNAILS:
             raise ValueError(
@@ -71,55 +70,42 @@ def grid(
         scene = builder.from_argument(sample)
         if not scene.path:
             scene.index = number
-        sheet.add(sheet.render(scene))
-    return sheet.to_image(columns)
+        thumbnails.append(draw_thumbnail(scene, min_score, side))
+    if not thumbnails:
+        raise ValueError("there are no samples to draw")
+    return draw_sheet(thumbnails, columns)
 
 
 class Thumbnail(NamedTuple):
+    """A tile, with the class of each object in it, and its other entries for the legend."""
+
     tile: Tile
-    boxes: list[Box]
-    mask_classes: list[MaskClass]
+    classes: list[Category]
+    entries: set[Caption]
 
 
-class Sheet:
-    """Collects thumbnails. `render` may run on any thread, and `add` sets their order."""
+def draw_thumbnail(scene: Scene, min_score: float, side: int | None = None) -> Thumbnail:
+    boxes = scene.visible_boxes(min_score)
+    is_small = max(scene.canvas_size) <= _SMALL_IMAGE_SIDE and not scene.boxes
+    side = side or (_SMALL_THUMBNAIL_SIDE if is_small else THUMBNAIL_SIDE)
+    caption = Caption(*scene.category) if scene.category else Caption(scene.title)
+    tile = Tile(draw_scene(scene, boxes, side, is_thumbnail=True), caption, f"#{scene.index}")
+    entries = {_SIDES[point.side] for box in boxes for point in box.keypoints if point.side}
+    entries.update(_PREDICTED for box in boxes if box.is_prediction)
+    classes = [box.category for box in boxes] + [each.category for each in scene.mask_classes]
+    return Thumbnail(tile, classes, entries)
 
-    def __init__(self, min_score: float, side: int | None = None) -> None:
-        self._min_score = min_score
-        self._side = side
-        self._tiles: list[Tile] = []
-        self._class_counts: Counter[Category] = Counter()
-        self._has_predictions = False
-        self._sides: set[str] = set()
 
-    def render(self, scene: Scene) -> Thumbnail:
-        boxes = scene.visible_boxes(self._min_score)
-        is_small = max(scene.canvas_size) <= _SMALL_IMAGE_SIDE and not scene.boxes
-        side = self._side or (_SMALL_THUMBNAIL_SIDE if is_small else THUMBNAIL_SIDE)
-        image = draw_scene(scene, boxes, side, is_thumbnail=True)
-        caption = Caption(*scene.category) if scene.category else Caption(scene.title)
-        return Thumbnail(Tile(image, caption, f"#{scene.index}"), boxes, scene.mask_classes)
-
-    def add(self, thumbnail: Thumbnail) -> None:
-        self._tiles.append(thumbnail.tile)
-        self._class_counts.update(box.category for box in thumbnail.boxes)
-        self._class_counts.update(each.category for each in thumbnail.mask_classes)
-        self._sides.update(point.side for box in thumbnail.boxes for point in box.keypoints)
-        self._has_predictions |= any(box.is_prediction for box in thumbnail.boxes)
-
-    def to_image(self, columns: int | None = None, note: str = "") -> PillowImage:
-        if not self._tiles:
-            raise ValueError("there are no samples to draw")
-        common = sorted(dict(self._class_counts.most_common(_MAX_LEGEND_CLASSES)))
-        legend = [Caption(*category) for category in common]
-        if others := len(self._class_counts) - len(common):
-            legend.append(Caption(and_more(others).strip()))
-        for side, colour in SIDE_COLOURS.items():
-            if side in self._sides:
-                legend.append(Caption(f"{side} keypoints", colour))
-        if self._has_predictions:
-            legend.append(Caption("dashed: predicted"))
-        if note:
-            legend.append(Caption(note))
-        sheet = arrange_tiles(self._tiles, columns)
-        return add_legend(sheet, legend) if legend else sheet
+def draw_sheet(
+    thumbnails: list[Thumbnail], columns: int | None = None, note: str = ""
+) -> PillowImage:
+    counts = Counter(category for each in thumbnails for category in each.classes)
+    legend = [Caption(*each) for each in sorted(dict(counts.most_common(_MAX_LEGEND_CLASSES)))]
+    if others := len(counts) - len(legend):
+        legend.append(Caption(and_more(others).strip()))
+    used = {entry for each in thumbnails for entry in each.entries}
+    legend += [entry for entry in (*_SIDES.values(), _PREDICTED) if entry in used]
+    if note:
+        legend.append(Caption(note))
+    sheet = arrange_tiles([each.tile for each in thumbnails], columns)
+    return add_legend(sheet, legend) if legend else sheet

@@ -24,14 +24,7 @@ from tfrecord_lite.viz.layout import (
     new_canvas,
     render_text,
 )
-from tfrecord_lite.viz.pixels import (
-    PillowImage,
-    Size,
-    mask_layer,
-    resize,
-    scale_to_side,
-    tint,
-)
+from tfrecord_lite.viz.pixels import PillowImage, Size, mask_layer, rescaled, scale_to_side, tint
 from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Box, Scene, SceneBuilder
 
 _SHADOW = (*DARK_TEXT, 110)
@@ -67,11 +60,6 @@ def draw(
     Returns:
         A new Pillow image in RGB mode.
 
-    Raises:
-        ImportError: Pillow is not installed.
-        TypeError: `sample` is neither a `Sample` nor a dict.
-        ValueError: `size` is less than 1.
-
     Example:
         sample = next(detection.read("train.record", label_map="label_map.pbtxt"))
         viz.draw(sample, size=960).save("one.png")
@@ -90,7 +78,7 @@ def draw_scene(
     A thumbnail leaves out the scene's class, and labels that would crowd it.
     """
     size = scale_to_side(scene.canvas_size, side) if side else _readable_size(scene, boxes)
-    canvas = _blank_canvas(size) if scene.image is None else resize(scene.image, size)
+    canvas = _blank_canvas(size) if scene.image is None else rescaled(scene.image, size)
     labelled, font_size = _plan_labels(boxes, size, is_thumbnail)
     painter = _Painter(canvas, font_size, boxes)
     if scene.class_mask:

@@ -53,8 +53,8 @@ class ViewOptions:
         self.reading, self.selection = reading, selection
         found = find_samples(source, reading.storage_options, selection, inspecting=True)
         label_map = found.label_map if label_map is None else label_map
-        self.files, self.images = found.files, found.images if images is None else images
-        images = self.images
+        images = found.images if images is None else images
+        self.files, self.images = found.files, images
         maker = SampleMaker(label_map, images, reading.storage_options, self.files)
         self.builder = SceneBuilder(maker, image_key, label_key, parse_shape(shape))
         self.needs_pixels = images is None and image_key is None
@@ -62,9 +62,7 @@ class ViewOptions:
     @property
     def title(self) -> str:
         first, others = os.path.basename(self.files[0].name), len(self.files) - 1
-        if not others:
-            return first
-        return f"{first} and {counted(others, 'more file')}"
+        return f"{first} and {counted(others, 'more file')}" if others else first
 
     def counting_builder(self) -> SceneBuilder:
         """A builder that neither decodes images nor loads them from their folder."""
@@ -97,10 +95,11 @@ def is_viewable(scene: Scene) -> bool:
     return is_readable and "image-missing" not in codes
 
 
-def nothing_to_show(scenes: list[Scene]) -> Exception:
+def nothing_to_show(scenes: list[Scene], is_selected: bool) -> Exception:
     """The error for the first records, if none of them is viewable."""
     if not scenes:
-        return ValueError("there are no records to show")
+        none_selected = "no record is selected, so there is nothing to show"
+        return ValueError(none_selected if is_selected else "there are no records to show")
     scene = next((scene for scene in scenes if scene.features is not None), scenes[0])
     if scene.features is None:
         return DecodeError(scene.problems[0].message, path=scene.path, index=scene.index)

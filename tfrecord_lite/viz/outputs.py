@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -24,13 +25,15 @@ from tfrecord_lite.storage.folders import LocalStore
 from tfrecord_lite.storage.paths import Location, resolve_path
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
-from tfrecord_lite.viz.contact_sheet import MAX_THUMBNAILS, THUMBNAIL_SIDE, Sheet
+from tfrecord_lite.viz.contact_sheet import (
+    MAX_THUMBNAILS,
+    THUMBNAIL_SIDE,
+    draw_sheet,
+    draw_thumbnail,
+)
 from tfrecord_lite.viz.drawing import draw_scene
 from tfrecord_lite.viz.gallery.html_file import write_gallery
-from tfrecord_lite.viz.options import (
-    Sort,
-    ViewOptions,
-)
+from tfrecord_lite.viz.options import Sort, ViewOptions
 from tfrecord_lite.viz.pixels import to_bytes
 from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Scene
 from tfrecord_lite.viz.shown_records import OutputKind, ShownRecords, ViewResult
@@ -78,8 +81,7 @@ def view(
 ) -> ViewResult:
     """Write records' images and boxes as a gallery, a contact sheet or a folder of images.
 
-    A record that cannot be shown in full is marked in red, and the first five also give a warning.
-    The output appears whole or not at all, and a missing parent folder is created.
+    A record that cannot be shown in full is marked in red.
 
     Args:
         source: The records, as for `read_records`, or any iterable of samples.
@@ -88,10 +90,9 @@ def view(
         label_map: A `LabelMap`, dict, path or URL that names the classes.
         images: A folder with the images of records that have no pixels, matched by file name or
             source id.
-        where: See `read_records`.
-        start, sample_size, seed: See `copy`.
-        limit: How many records to show. Without `sample_size`, the default is 2,000 for a gallery
-            (at most 20,000), 48 for a contact sheet (at most 1,000), and all for a folder.
+        where, start, sample_size, seed: See `copy`.
+        limit: How many records to show. Without `sample_size`, the default is 2,000 for a gallery,
+            48 for a contact sheet, and all for a folder.
         sort: "errors" puts the records with the most false and missed boxes at `min_score` first.
             All selected records are scored, and `start` and `limit` then count in that order.
         min_score: Predictions with a lower score are hidden. In a gallery, the slider starts here.
@@ -105,17 +106,11 @@ def view(
             return the error as the result's `damage`.
         progress: Show a progress bar, if standard error is a terminal.
 
-    Returns:
-        The counts of what was written.
-
     Raises:
         CorruptRecordError: A file is damaged and `on_corrupt` is "raise", or the damage comes
             before any record that can be shown.
-        DecodeError: The records are not Examples.
         FileExistsError: The output would replace a file that `view` did not write.
-        ImportError: Pillow is not installed.
-        ValueError: An argument is invalid, the output would overwrite an input, or none of the
-            first 100 records has an image or a box.
+        ValueError: The output would replace an input, or the first records have no image or box.
 
     Example:
         result = viz.view("train.record", "train.html", label_map="label_map.pbtxt")
@@ -125,10 +120,9 @@ def view(
     kind = _output_kind(path)
     if sample_size is not None:
         sample_size = _check_size("sample_size", sample_size, kind)
-    if limit is None and sample_size is None:
-        limit = _DEFAULT_LIMITS.get(kind)
-    elif limit is not None:
-        limit = _check_size("limit", limit, kind if sample_size is None else "folder")
+        limit = None if limit is None else check_int(argument("limit"), limit, minimum=1)
+    else:
+        limit = _DEFAULT_LIMITS.get(kind) if limit is None else _check_size("limit", limit, kind)
     if sort:
         selection = Selection(where, sample_size=sample_size, seed=seed)
     else:
@@ -151,7 +145,7 @@ def view(
     if isinstance(label_map, str | os.PathLike) and os.path.isfile(label_map):
         input_files.append(LocalFile(os.fspath(label_map)))
     if options.images is not None:
-        _refuse_to_overwrite_images(path, options.images)
+        _refuse_to_overwrite_images(path, kind, options.images)
     target = resolve_path(path, storage_options)
     refuse_to_overwrite(input_files, [target])
     if not overwrite:
@@ -183,7 +177,6 @@ def _check_size(name: str, size: int, kind: OutputKind) -> int:
 
 
 def _output_kind(path: str) -> OutputKind:
-    """Which output the name asks for."""
     if os.path.isdir(path):
         return "folder"
     suffix = os.path.splitext(path)[1].lower()
@@ -197,10 +190,11 @@ def _output_kind(path: str) -> OutputKind:
     return "folder"
 
 
-def _refuse_to_overwrite_images(path: str, images: str | os.PathLike[str]) -> None:
-    """Raise `ValueError` if the output `path` could replace a file in the folder `images`."""
+def _refuse_to_overwrite_images(
+    path: str, kind: OutputKind, images: str | os.PathLike[str]
+) -> None:
     output, folder = Path(path).resolve(), Path(images).resolve()
-    is_image_file = _output_kind(path) == "contact sheet" and output.exists()
+    is_image_file = kind == "contact sheet" and output.exists()
     if output == folder or (is_image_file and output.is_relative_to(folder)):
         raise ValueError(
             f"the output would overwrite images in {os.fspath(images)}, the folder given as "
@@ -231,10 +225,9 @@ def _png_mark() -> Any:
 
 
 def _write_sheet(stream: IO[bytes], records: ShownRecords, *, is_png: bool) -> None:
-    sheet = Sheet(records.options.min_score)
-    for _, _, thumbnail in records.render(sheet.render, lambda number: THUMBNAIL_SIDE):
-        sheet.add(thumbnail)
-    image = sheet.to_image(note=records.remark())
+    render = partial(draw_thumbnail, min_score=records.options.min_score)
+    thumbnails = [each for _, _, each in records.render(render, lambda number: THUMBNAIL_SIDE)]
+    image = draw_sheet(thumbnails, note=records.remark())
     if is_png:
         image.save(stream, "png", pnginfo=_png_mark())
     else:

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite.features.images import pixels as images
+from tfrecord_lite.features.images.pixels import (
+    decoding_errors,
+    open_image,
+    pillow,
+    resize,
+    resize_array,
+)
 from tfrecord_lite.features.images.search import Frame
 from tfrecord_lite.viz.class_labels import Colour
 
@@ -37,15 +43,15 @@ def to_rgb(frame: Frame, side: int | None = None) -> tuple[PillowImage, Size]:
     if not isinstance(frame, bytes):
         image = _array_to_rgb(frame)
         return image, image.size
-    opened = images.open_image(frame, "RGB")
+    opened = open_image(frame, "RGB")
     size = opened.size
-    with images.decoding_errors():
+    with decoding_errors():
         if side:
             opened.draft("RGB", scale_to_side(size, side))
         if opened.mode.startswith(("I", "F")):
             # Scaling the values takes several copies as floats, so drop unneeded pixels first.
             if side and max(size) > 4 * side:
-                opened = images.resize(opened, scale_to_side(size, 4 * side), "nearest")
+                opened = resize(opened, scale_to_side(size, 4 * side), "nearest")
             return _array_to_rgb(np.asarray(opened)), size
         opened.info.pop("transparency", None)
         image = opened.convert("RGB")
@@ -65,16 +71,16 @@ def scale_to_side(size: Size, side: int) -> Size:
     return width, height
 
 
-def resize(image: PillowImage, size: Size) -> PillowImage:
+def rescaled(image: PillowImage, size: Size) -> PillowImage:
     """A resized copy. At three times the size or more, the pixels stay sharp squares."""
     if size[0] >= 3 * image.width:
-        return images.resize(image, size, "nearest")
-    return images.resize(image, size, "bicubic", reducing_gap=2.0)
+        return resize(image, size, "nearest")
+    return resize(image, size, "bicubic", reducing_gap=2.0)
 
 
 def mask_layer(mask: Array, colour: Colour, size: Size) -> PillowImage:
     """An instance mask as a translucent palette image, with a more opaque edge."""
-    inside = images.resize_array(mask.astype(np.uint8), size, "nearest") > 0
+    inside = resize_array(mask.astype(np.uint8), size, "nearest") > 0
     eroded = inside.copy()
     eroded[1:] &= inside[:-1]
     eroded[:-1] &= inside[1:]
@@ -99,7 +105,7 @@ def tint(image: PillowImage, layer: PillowImage) -> None:
 
 
 def _palette_image(indexes: Array, colours: list[Colour], opacities: list[int]) -> PillowImage:
-    image: PillowImage = images.pillow().fromarray(np.ascontiguousarray(indexes))
+    image: PillowImage = pillow().fromarray(np.ascontiguousarray(indexes))
     image.putpalette([channel for colour in colours for channel in colour])
     image.info["transparency"] = bytes(opacities)
     return image
@@ -108,7 +114,7 @@ def _palette_image(indexes: Array, colours: list[Colour], opacities: list[int]) 
 def _array_to_rgb(array: Array) -> PillowImage:
     pixels = np.atleast_3d(array)
     pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-    image: PillowImage = images.pillow().fromarray(np.ascontiguousarray(_to_uint8(pixels)))
+    image: PillowImage = pillow().fromarray(np.ascontiguousarray(_to_uint8(pixels)))
     return image.convert("RGB")
 
 

@@ -142,10 +142,11 @@ class RecordStore:
         return row if 0 <= row < size and self.id_of(row) == id else None
 
     def record(self, row: int) -> RawRecord:
-        return self.records(row, row + 1)[0]
+        return self.records(row, 1)[0]
 
-    def records(self, start: int, stop: int) -> list[RawRecord]:
-        """The records from row `start`: at least one, and fewer than asked if they are large."""
+    def records(self, start: int, limit: int) -> list[RawRecord]:
+        """The records from row `start`: at least one, and fewer than `limit` if they are large."""
+        stop = min(start + limit, len(self))
         sizes = np.subtract(self._ends[start:stop], self._starts[start:stop])
         stop = start + max(int(sizes.cumsum().searchsorted(_MAX_BYTES_PER_READ)), 1)
         records: list[RawRecord] = []

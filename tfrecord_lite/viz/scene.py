@@ -47,7 +47,7 @@ from tfrecord_lite.viz.class_labels import (
 from tfrecord_lite.viz.class_masks import ClassMask, MaskClass, deeplab_mask, find_masks
 from tfrecord_lite.viz.keypoints import Keypoint, keypoints_of
 from tfrecord_lite.viz.layout import NO_IMAGE_COLOUR, Caption, Tile, arrange_tiles, new_canvas
-from tfrecord_lite.viz.pixels import PillowImage, Size, resize, scale_to_side, tint, to_rgb
+from tfrecord_lite.viz.pixels import PillowImage, Size, rescaled, scale_to_side, tint, to_rgb
 
 DEFAULT_MIN_SCORE = 0.5
 
@@ -150,9 +150,8 @@ class Scene:
     @property
     def mask_classes(self) -> list[MaskClass]:
         """The classes in the mask, without the background."""
-        return (
-            [each for each in self.class_mask.classes if each.is_tinted] if self.class_mask else []
-        )
+        classes = self.class_mask.classes if self.class_mask else []
+        return [each for each in classes if each.is_tinted]
 
     @property
     def canvas_size(self) -> Size:
@@ -219,17 +218,16 @@ class SceneBuilder:
     def from_record(self, record: RawRecord) -> Scene:
         content, path, index = record
         if isinstance(content, CorruptRecordError):
-            problem = damage_finding(content).problem
-        else:
-            try:
-                features = decode(content)
-            except DecodeError as error:
-                problem = str(error)
-            else:
-                return self.from_features(features, path, index)
-        scene = Scene(path=path, index=index, max_side=self.max_side)
-        scene.add_problem("unreadable-record", problem)
-        return scene
+            return self.unreadable(damage_finding(content).problem, path, index)
+        try:
+            features = decode(content)
+        except DecodeError as error:
+            return self.unreadable(str(error), path, index)
+        return self.from_features(features, path, index)
+
+    def unreadable(self, why: str, path: str, index: int, code: str = "unreadable-record") -> Scene:
+        problems = [Finding(code, ERROR, why)]
+        return Scene(path=path, index=index, max_side=self.max_side, problems=problems)
 
     def from_records(self, records: Sequence[RawRecord]) -> Iterator[Scene]:
         """`from_record` of each. They are decoded together, up to the first that is unreadable."""
@@ -270,11 +268,10 @@ class SceneBuilder:
         scene = self._build(sample, features, self.maker.label_map)
         scene.parsed = parsed
         scene.problems += file_problems
-        if scene.is_detection or any(fault.code == "list-lengths" for fault in faults):
-            scene.is_detection = True
-            for fault in faults:
-                if fault.fatal:
-                    scene.add_problem(fault.code, f"{fault.key}: {fault.problem}")
+        scene.is_detection |= any(fault.code == "list-lengths" for fault in faults)
+        for fault in faults:
+            if fault.fatal and scene.is_detection:
+                scene.add_problem(fault.code, f"{fault.key}: {fault.problem}")
         return scene
 
     def _from_sample(self, sample: Sample) -> Scene:
@@ -292,19 +289,16 @@ class SceneBuilder:
     def _build(
         self, sample: Sample, features: Mapping[str, Any], label_map: LabelMap | None
     ) -> Scene:
-        scene = Scene(
-            path=sample.path or "", index=sample.index or 0, features=features, sample=sample
-        )
-        scene.max_side = self.max_side
+        scene = Scene(path=sample.path or "", index=sample.index or 0, max_side=self.max_side)
+        scene.features, scene.sample = features, sample
         scene.title = sample.filename or sample.source_id or find_name(features, guess=True)
         if sample.width and sample.height:
             scene.size = sample.width, sample.height
+        box_labels = map_for_labels_of(sample, label_map)
         for boxes, are_predictions in ((sample.truth, False), (sample.predictions, True)):
             if boxes is not None:
                 masks = _decode_masks(scene, boxes) if self.decodes_images else None
-                scene.boxes += _boxes(
-                    boxes, masks, map_for_labels_of(sample, label_map), are_predictions
-                )
+                scene.boxes += _boxes(boxes, masks, box_labels, are_predictions)
         if self.label_key is not None or not scene.boxes:
             _, stored = find_classes(features, self.label_key, guess=True)
             scene.classes = [image_class(text, label, label_map) for text, label in stored]
@@ -474,7 +468,7 @@ def _montage_tiles(scene: Scene, images: FoundImages, name: str, max_frames: int
             image, size = new_canvas((1, 1), NO_IMAGE_COLOUR), (1, 1)
         side = min(max(*size, _MIN_FRAME_SIDE), _MAX_FRAME_SIDE)
         counter = f"[{number}]" if total > 1 else ""
-        tiles.append(Tile(resize(image, scale_to_side(size, side)), Caption(name), counter))
+        tiles.append(Tile(rescaled(image, scale_to_side(size, side)), Caption(name), counter))
     counts = f"{len(tiles)} of {total:,} images, " if total > 1 else ""
     scene.details.append(f"{images.key}: {counts}{size[0]} x {size[1]} pixels")
     return tiles

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -32,6 +32,8 @@ from tfrecord_lite.viz.scene import RawRecord, Scene
 
 OutputKind: TypeAlias = Literal["gallery", "contact sheet", "folder"]
 _Rendered = TypeVar("_Rendered")
+# A record's id in a gallery, its scene, and what was rendered from it.
+_Item: TypeAlias = tuple[int, Scene, _Rendered]
 
 _MAX_WARNINGS = 5
 _THREADS = 4
@@ -111,15 +113,15 @@ class ShownRecords:
 
     def render(
         self, render: Callable[[Scene], _Rendered], max_side: Callable[[int], int | None]
-    ) -> Iterator[tuple[int, Scene, _Rendered]]:
-        """Each record's id in a gallery, its scene, and what `render` made of it on a thread.
+    ) -> Iterator[_Item[_Rendered]]:
+        """The records in order. `render` runs on other threads.
 
         `max_side` takes how many records come before one, and returns the longest side at which
         its image is needed, or None for its full size.
         """
         options = self.options
 
-        def work(item: tuple[int, tuple[int, RawRecord]]) -> tuple[int, Scene, _Rendered]:
+        def work(item: tuple[int, tuple[int, RawRecord]]) -> _Item[_Rendered]:
             number, (id, record) = item
             scene = replace(options.builder, max_side=max_side(number)).from_record(record)
             return id, scene, render(scene)
@@ -167,21 +169,14 @@ class ShownRecords:
         """Whether all records were shown, in their order."""
         return not (self._has_more or self._damage or self._is_selected or self.options.sort)
 
-    def _require_images(
-        self, items: Iterator[tuple[int, Scene, _Rendered]]
-    ) -> Iterator[tuple[int, Scene, _Rendered]]:
+    def _require_images(self, items: Iterator[_Item[_Rendered]]) -> Iterator[_Item[_Rendered]]:
         """The items, or an error if none of the first ones has an image or boxes."""
         first = []
-        for id, scene, result in islice(items, MAX_RECORDS_WITHOUT_IMAGE):
-            first.append((id, scene, result))
-            if is_viewable(scene):
-                yield from first
-                first.clear()
-                yield from items
-                return
-        if self._is_selected and not (first or self._damage):
-            raise ValueError("no record is selected, so there is nothing to show")
-        raise self._damage or nothing_to_show([scene for _, scene, _ in first])
+        for item in islice(items, MAX_RECORDS_WITHOUT_IMAGE):
+            first.append(item)
+            if is_viewable(item[1]):
+                return chain(iter(first), items)  # `iter` lets go of the list at its end.
+        raise self._damage or nothing_to_show([scene for _, scene, _ in first], self._is_selected)
 
     def _count(self, scene: Scene) -> None:
         self._shown += 1
@@ -251,8 +246,6 @@ class ShownRecords:
         if None in sizes or sum(filter(None, sizes)) > _MAX_BYTES_TO_COUNT:
             return None
         ignoring_damage = replace(self.options.reading, on_corrupt=lambda error: None)
-        try:
-            total = RecordReader(files, ignoring_damage).count()
-        except TFRecordError:
-            return None
-        return max(total - self._start, 0)
+        with suppress(TFRecordError):
+            return max(RecordReader(files, ignoring_damage).count() - self._start, 0)
+        return None

@@ -97,7 +97,7 @@ class ServedRecords:
                 return
             if isinstance(record[0], CorruptRecordError) and len(self._store) == 1:
                 raise record[0]
-        raise nothing_to_show(scenes)
+        raise nothing_to_show(scenes, not self._is_whole_source)
 
     @contextmanager
     def answering(self) -> Iterator[None]:
@@ -176,16 +176,12 @@ class ServedRecords:
     def record(self, id: int, *, is_full_size: bool) -> dict[str, Any] | None:
         if (row := self._store.row_of(id)) is None:
             return None
-        side = None if is_full_size else _THUMBNAIL_SIDE
-        checked: list[Finding] | None
+        builder = replace(self._builder, max_side=None if is_full_size else _THUMBNAIL_SIDE)
         try:
-            record = self._store.record(row)
-        except FileChangedError as error:
-            scene, checked = Scene(index=id, max_side=side), []
-            scene.add_problem("file-changed", str(error))
-        else:
-            scene = replace(self._builder, max_side=side).from_record(record)
+            scene = builder.from_record(self._store.record(row))
             checked = self._stored_findings(row) if row < self._counted else None
+        except FileChangedError as error:
+            scene, checked = builder.unreadable(str(error), "", id, "file-changed"), []
         if scene.image is None and not (scene.problems or self._pixels_note):
             has_folder = self._options.images is not None
             self._pixels_note = without_pixels_note(None, has_folder=has_folder)
@@ -231,8 +227,7 @@ class ServedRecords:
     def _count(self) -> None:
         with self._reporting_failure("Counting"):
             while self._wait_for_records():
-                stop = min(self._counted + _RECORDS_PER_READ, len(self._store))
-                records = self._store.records(self._counted, stop)
+                records = self._store.records(self._counted, _RECORDS_PER_READ)
                 scenes = self._counting_builder.from_records(records)
                 while group := _next_group(self._pausing(scenes)):
                     self._add_counts(list(self._pausing(match_all(group))))
@@ -256,8 +251,7 @@ class ServedRecords:
         row = missing = 0
         with self._reporting_failure("Looking for images"):
             while row < len(self._store) and not (self._is_closed or self._failure):
-                stop = min(row + _RECORDS_PER_READ, len(self._store))
-                for record in self._store.records(row, stop):
+                for record in self._store.records(row, _RECORDS_PER_READ):
                     self._pause()
                     row += 1
                     scene = self._counting_builder.from_record(record)

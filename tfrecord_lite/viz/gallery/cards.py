@@ -25,7 +25,7 @@ from tfrecord_lite.viz.pixels import (
     PillowImage,
     Size,
     mask_layer,
-    resize,
+    rescaled,
     scale_to_side,
     to_bytes,
 )
@@ -70,7 +70,7 @@ def render_card(scene: Scene, boxes: list[Box]) -> dict[str, Any]:
     if scene.image is not None and max_side is None:
         card["image"] = _encode_full_size(scene.image)
     elif scene.image is not None:
-        resized = resize(scene.image, scale_to_side(scene.canvas_size, int(side)))
+        resized = rescaled(scene.image, scale_to_side(scene.canvas_size, int(side)))
         card["image"] = _encode(resized, "png" if side <= _MAX_LOSSLESS_SIDE else "jpeg")
     if mask := scene.class_mask:
         card["classMask"] = _encode(pillow().fromarray(mask.positions(mask_size)), "png")
@@ -150,18 +150,14 @@ def _outcome_data(box: Box, matching: Matching | None) -> dict[str, Any]:
     """A true box that is "correct" is missed once the threshold is above its `foundAt`."""
     if matching is None:
         return {}
-    if box.is_prediction:
-        if matching.is_ignored[box.number]:
-            return {}
-        outcome = "false" if matching.matched[box.number] == NO_BOX else "correct"
-        return {"outcome": outcome} | _confusion_data(box, matching)
-    if matching.is_truth_ignored[box.number]:
+    if (matching.is_ignored if box.is_prediction else matching.is_truth_ignored)[box.number]:
         return {}
-    found_at = float(matching.found_at[box.number])
-    if found_at > -math.inf:
-        found = {"outcome": "correct", "foundAt": _json_number(found_at)}
-        return found | _confusion_data(box, matching)
-    return {"outcome": "missed"} | _confusion_data(box, matching)
+    data = _confusion_data(box, matching)
+    if box.is_prediction:
+        return {"outcome": "false" if matching.matched[box.number] == NO_BOX else "correct"} | data
+    if (found_at := float(matching.found_at[box.number])) > -math.inf:
+        return {"outcome": "correct", "foundAt": _json_number(found_at)} | data
+    return {"outcome": "missed"} | data
 
 
 def _confusion_data(box: Box, matching: Matching) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from tfrecord_lite.detection.checks.records import Checker
 from tfrecord_lite.detection.classes import ClassKey, ClassNames, StoredClass, with_ids_of_map
 from tfrecord_lite.detection.metrics.matching import MatchTotals
 from tfrecord_lite.detection.metrics.refusals import EvaluationChecks, no_truth_error
+from tfrecord_lite.detection.metrics.scores import Confusion, most_confused
 from tfrecord_lite.detection.metrics.stats import ClassStats, Stats, StatsCounter
 from tfrecord_lite.detection.reading import fatal_error
 from tfrecord_lite.detection.suggested_fixes import FixCommands, merge_options
@@ -195,14 +196,25 @@ class Overview:
         for (name, steps), count in self._predictions.items():
             if step < steps:
                 predicted[aliases.get(name, name)] += count
-        cells: Counter[tuple[str | None, ...]] = Counter()
-        if self._has_both_sides:
-            for names, count in self._matches.confusion(step).items():
-                cells[tuple(aliases.get(name, name) for name in names)] += count
+        cells = self._cells(step, aliases) if self._has_both_sides else []
+        confused = most_confused(cells)
         return {
             "predicted": list(predicted.items()),
-            "cells": [(*names, count) for names, count in cells.items()],
+            # The page lists the first `confusions` of them as the most confused classes.
+            "cells": [(c.truth, c.predicted, c.count) for c in dict.fromkeys(confused + cells)],
+            "confusions": len(confused),
         }
+
+    def _cells(self, step: int, aliases: dict[Any, str]) -> list[Confusion]:
+        """The confusion matrix, in the order that `evaluate` gives it."""
+        cells: Counter[tuple[str | None, str | None]] = Counter()
+        for (truth, predicted), count in self._matches.confusion(step).items():
+            cells[aliases.get(truth, truth), aliases.get(predicted, predicted)] += count
+        names, class_keys = self._stats.names, {n: key for n, (key, _) in self.classes.items()}
+        position = {name: at for at, name in enumerate(names.in_order(class_keys.values()))}
+        ranks: dict[Any, float] = {n: position[names.name(key)] for n, key in class_keys.items()}
+        in_order = sorted(cells, key=lambda cell: [ranks.get(name, math.inf) for name in cell])
+        return [Confusion(*cell, cells[cell]) for cell in in_order]
 
     def counts_per_step(self) -> list[dict[str, Any]]:
         """`counts` of each step, up to the first at which no score passes. Later ones equal it."""

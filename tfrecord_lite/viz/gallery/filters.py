@@ -18,7 +18,7 @@ import re
 import time
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -186,16 +186,13 @@ class FactIndex:
 
         tests = [test(kind, named(name), named(other)) for kind, name, other in self._tags]
         weights, totals = np.array(tests, np.int32), np.zeros(size, np.int32)
-        for facts in self._stored_facts():
+        read_bytes = _FACTS_PER_READ * _STORED_FACT.itemsize
+        for start in range(0, self._facts.size, read_bytes):
+            facts = np.frombuffer(self._facts.read(start, start + read_bytes), _STORED_FACT)
             facts = facts[weights[facts["tag"]] > 0]
             facts = facts[(facts["start"] <= step) & (step < facts["stop"]) & (facts["row"] < size)]
             np.add.at(totals, facts["row"], weights[facts["tag"]] * facts["times"].astype(np.int32))
         return totals
-
-    def _stored_facts(self) -> Iterator[Array]:
-        size = _FACTS_PER_READ * _STORED_FACT.itemsize
-        for start in range(0, self._facts.size, size):
-            yield np.frombuffer(self._facts.read(start, start + size), _STORED_FACT)
 
     def _titles_with(self, phrase: str, size: int) -> Array:
         wanted, found = phrase.encode(errors="replace"), bytearray()
@@ -222,7 +219,7 @@ class ConditionPass:
         """Raises `ValueError` for a value of the wrong kind."""
         deadline, size = time.monotonic() + seconds, len(self._store)
         while (start := len(self.matches)) < size and time.monotonic() < deadline:
-            records = self._store.records(start, min(start + _RECORDS_PER_TEST, size))
+            records = self._store.records(start, _RECORDS_PER_TEST)
             contents, paths, indexes = zip(*records, strict=True)
             is_intact = np.array([isinstance(content, bytes) for content in contents])
             payloads = Payloads.of([each if isinstance(each, bytes) else b"" for each in contents])

@@ -99,6 +99,4 @@ def _json_element(id: str, text: str) -> str:
 
 
 def _read_asset(name: str) -> str:
-    return (resources.files("tfrecord_lite.viz.gallery") / "page" / name).read_text(
-        encoding="utf-8"
-    )
+    return (resources.files("tfrecord_lite.viz.gallery") / "page" / name).read_text("utf-8")

@@ -80,8 +80,7 @@ def serve(
         source: The records, as for `read_records`, or any iterable of samples. Samples are all
             taken before this returns.
         port: The port to listen on. 0 takes any free one.
-        where: See `read_records`.
-        start, limit, sample_size, seed: See `copy`. By default, all records are served.
+        where, start, limit, sample_size, seed: See `copy`. By default, all records are served.
         sort: With "errors", the page opens with the worst records first.
         label_map, images, min_score, image_key, label_key, shape: See `view`.
         compression, max_record_bytes, storage_options: See `read_records`.
@@ -90,11 +89,8 @@ def serve(
         The running server. Close it, or use it in a `with` statement.
 
     Raises:
-        CorruptRecordError: The source is not a TFRecord file.
-        DecodeError: The records are not Examples.
-        ImportError: Pillow is not installed.
         OSError: The port is in use.
-        ValueError: An argument is invalid, or none of the first 100 records has an image or a box.
+        ValueError: The first records have no image or box.
 
     Example:
         with viz.serve("train@64", label_map="label_map.pbtxt") as server:

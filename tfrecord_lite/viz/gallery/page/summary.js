@@ -168,7 +168,7 @@ function classScoresPanel() {
 }
 
 function matrixPanel() {
-  const confused = mostFrequent(isConfusion).flatMap((cell) => cell.slice(0, 2));
+  const confused = mostConfused().slice(0, MAX_MISTAKES).flatMap((cell) => cell.slice(0, 2));
   const [classes, note] = worstClasses(MAX_MATRIX_CLASSES, confused);
   const names = [...classes.map(({ name }) => name), null];
   const { cells } = overview.counts;
@@ -203,29 +203,23 @@ function matrixCell(truth, predicted, count, rowTotal) {
   return button;
 }
 
-// The rule of `most_confused` in `detection/metrics/scores.py`.
-function isConfusion([truth, predicted]) {
-  return truth !== null && predicted !== null && truth !== predicted;
-}
-
-function mostFrequent(isWanted) {
-  const cells = overview.counts.cells.filter(isWanted);
-  cells.sort((a, b) => b[2] - a[2] || byName(a[0], b[0]) || byName(a[1], b[1]));
-  return cells.slice(0, MAX_MISTAKES);
+function mostConfused() {
+  return overview.counts.cells.slice(0, overview.counts.confusions);
 }
 
 // Confusions have their own list, as there are often far more misses.
 function mistakePanels() {
+  const others = overview.counts.cells.filter((cell) => cell.includes(null));
   const lists = [
-    ["confused", "Most confused classes", isConfusion],
-    ["mistakes", "Most frequent other mistakes", (cell) => cell.includes(null)],
+    ["confused", "Most confused classes", mostConfused()],
+    ["mistakes", "Most frequent other mistakes", others.sort((a, b) => b[2] - a[2])],
   ];
-  return lists.map(([id, title, isWanted]) => {
-    const rows = mostFrequent(isWanted).map(([truth, predicted, count]) => {
+  return lists.map(([id, title, cells]) => {
+    const rows = cells.slice(0, MAX_MISTAKES).map(([truth, predicted, count]) => {
       const label = describeCell(truth, predicted);
       return { label, count, colour: "var(--error)", filter: { cell: [truth, predicted] } };
     });
-    const total = overview.counts.cells.filter(isWanted).length;
+    const total = cells.length;
     const part = total > rows.length ? `, top ${rows.length} of ${formatNumber(total)}` : "";
     return rows.length && panel(id, title, `boxes${part}`, barChart(rows));
   });
