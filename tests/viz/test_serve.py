@@ -207,6 +207,8 @@ def test_what_cannot_be_served_is_explained(path, cli, tmp_path):
         viz.serve(path, port=70000)
     with pytest.raises(ValueError, match="no record has the key 'lable'"):
         viz.serve(path, where="lable = 1")
+    with pytest.raises(ValueError, match="no record is selected"):
+        viz.serve(path, start=10**6)
     tfr.write(path, [{"age": 3}])
     with pytest.raises(ValueError, match="Its keys are: age"):
         viz.serve(path)

@@ -7,7 +7,13 @@ import zlib
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from tfrecord_lite.detection.classes import MAX_GUESSED_CLASSES, NO_CLASS, ClassKey, class_id
+from tfrecord_lite.detection.classes import (
+    MAX_GUESSED_CLASSES,
+    NO_CLASS,
+    ClassKey,
+    class_id,
+    class_key,
+)
 from tfrecord_lite.detection.label_maps import LabelMap
 
 Colour: TypeAlias = tuple[int, int, int]
@@ -75,8 +81,7 @@ def box_class(text: str, label: int | None, label_map: LabelMap | None) -> tuple
 
 @lru_cache(maxsize=4096)
 def _category(text: str, label: int | None) -> Category:
-    name = display_name(text or (NO_CLASS if label is None else label))
-    return Category(name, colour_of(label, text))
+    return Category(display_name(class_key(text, label)), colour_of(label, text))
 
 
 def image_class(text: str, label: int | None, label_map: LabelMap | None) -> Category:

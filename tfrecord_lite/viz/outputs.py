@@ -21,9 +21,8 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.atomic import atomic_file, atomic_folder, refuse_existing
 from tfrecord_lite.storage.files import LocalFile
-from tfrecord_lite.storage.folders import LocalStore
 from tfrecord_lite.storage.paths import Location, resolve_path
-from tfrecord_lite.storage.sources import refuse_to_overwrite
+from tfrecord_lite.storage.sources import refuse_to_overwrite, store_and_name
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
 from tfrecord_lite.viz.contact_sheet import (
     MAX_THUMBNAILS,
@@ -209,7 +208,7 @@ def _record_images_in(folder: str) -> list[str]:
 
 
 def _is_ours(path: str | Location) -> bool:
-    store, name = (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
+    store, name = store_and_name(path)
     with suppress(OSError):
         if (file := store.file(name)) and file.is_repeatable:
             return _MARK.encode() in file.read_range(0, _MARK_WITHIN_BYTES)

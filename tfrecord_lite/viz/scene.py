@@ -21,8 +21,8 @@ from tfrecord_lite.detection.boxes import UNKNOWN_LABEL
 from tfrecord_lite.detection.checks.findings import ERROR, Finding, damage_finding
 from tfrecord_lite.detection.checks.records import Parsed
 from tfrecord_lite.detection.classes import (
-    NO_CLASS,
     ClassKey,
+    class_key,
     find_classes,
     find_name,
     map_for_labels_of,
@@ -387,7 +387,7 @@ def _boxes(
             tuple(edges),
             category,
             name,
-            key=text or (NO_CLASS if label is None else label),
+            key=class_key(text, label),
             label=label,
             score=None if boxes.scores is None else float(boxes.scores[number]),
             is_prediction=are_predictions,
