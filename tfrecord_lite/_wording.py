@@ -16,7 +16,8 @@ _ACTIVE = frozenset('$`"%!\u201c\u201d\u201e')
 
 def counted(number: int, noun: str) -> str:
     """Such as "1 record" or "1,200 records"."""
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+    ending = "" if number == 1 else "es" if noun.endswith("x") else "s"
+    return f"{number:,} {noun}{ending}"
 
 
 def and_more(others: int) -> str:

@@ -116,9 +116,13 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def values_of(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of these arguments that the command has, to pass on as keywords of the same names."""
+    return {name: getattr(arguments, name) for name in names if name in arguments}
+
+
 def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("where", "start", "limit", "sample_size", "seed")
-    return {name: getattr(arguments, name) for name in names}
+    return values_of(arguments, "where", "start", "limit", "sample_size", "seed")
 
 
 def add_key_edits(parser: argparse.ArgumentParser) -> None:

@@ -15,8 +15,13 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
-def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+def print_table(
+    rows: Sequence[Sequence[str]], indent: str = "", left_columns: int | None = None
+) -> None:
+    """Any columns after the first `left_columns` are aligned on the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print((indent + "  ".join(map(str.ljust, row, widths))).rstrip())
+        left = [*map(str.ljust, row[:left_columns], widths)]
+        right = map(str.rjust, row[len(left) :], widths[len(left) :])
+        print((indent + "  ".join([*left, *right])).rstrip())

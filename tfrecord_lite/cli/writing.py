@@ -9,11 +9,16 @@ from fractions import Fraction
 from typing import Any
 
 from tfrecord_lite._wording import counted
-from tfrecord_lite.cli.arguments import add_seed, non_negative_int
+from tfrecord_lite.cli.arguments import add_seed, non_negative_int, reading_options, values_of
 from tfrecord_lite.cli.output import print_json, print_table
 from tfrecord_lite.datasets.splits import Written
+from tfrecord_lite.tools.sorting import MEMORY_BYTES
 
 _SIZE = re.compile(r"([0-9]{0,18}\.?[0-9]{1,18}) ?(?:([kmgt])(i?))?b?", re.IGNORECASE | re.ASCII)
+
+
+def add_output(parser: argparse.ArgumentParser, about: str, metavar: str = "OUT") -> None:
+    parser.add_argument("-o", "--output", required=True, metavar=metavar, help=about)
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
@@ -59,15 +64,30 @@ def add_writing(parser: argparse.ArgumentParser) -> None:
     add_seed(parser)
 
 
+def add_memory(parser: argparse.ArgumentParser, verb: str, default_folder: str) -> None:
+    """Add `--memory` and `--temp-dir`."""
+    about = f"how much to {verb} in memory before using temporary files (default: 256MiB)"
+    parser.add_argument(
+        "--memory", type=byte_count, default=MEMORY_BYTES, metavar="SIZE", help=about
+    )
+    about = f"where temporary files go (default: {default_folder})"
+    parser.add_argument("--temp-dir", metavar="DIR", help=about)
+
+
+def input_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """`reading_options`, for a function whose `compression` is that of its output."""
+    options = reading_options(arguments)
+    options["input_compression"] = options.pop("compression")
+    return options
+
+
+def layout_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return values_of(arguments, "shards", "max_shard_bytes", "compression", "overwrite")
+
+
 def writing_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {
-        "splits": ",".join(arguments.split) if arguments.split else None,
-        "seed": arguments.seed,
-        "shards": arguments.shards,
-        "max_shard_bytes": arguments.max_shard_bytes,
-        "compression": arguments.compression,
-        "overwrite": arguments.overwrite,
-    }
+    splits = arguments.split and ",".join(arguments.split)
+    return {"splits": splits, "seed": arguments.seed, **layout_options(arguments)}
 
 
 def written_as_json(written: Sequence[Written]) -> dict[str, Any]:

@@ -10,17 +10,16 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Any, Generic
 
 from tfrecord_lite._arrays import Array
+from tfrecord_lite._threads import Item
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.checksums import footer_for, header_for
 from tfrecord_lite.framing.scanner import scan
 from tfrecord_lite.storage.files import LocalStream, RecordFile
 from tfrecord_lite.storage.paths import expand_home
 from tfrecord_lite.storage.urls import is_url
-
-Item = TypeVar("Item")
 
 _BLOCK_MEMORY_BYTES = 16 << 20
 

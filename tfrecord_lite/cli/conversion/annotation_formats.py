@@ -15,10 +15,13 @@ from tfrecord_lite.cli.arguments import (
     reading_options,
     selection_options,
     sources,
+    values_of,
 )
-from tfrecord_lite.cli.detection.common import add_shared_fixes, print_changes, shared_fixes
+from tfrecord_lite.cli.conversion.table_formats import add_encoding
+from tfrecord_lite.cli.detection import common
 from tfrecord_lite.cli.output import OK, print_json
 from tfrecord_lite.cli.writing import (
+    add_output,
     add_overwrite,
     add_writing,
     print_written,
@@ -42,12 +45,10 @@ _KEPT_IDS = {
     "yolo": "use YOLO's class numbers plus 1 as ids",
     "voc": "use the class numbers of labelmap.txt as ids",
 }
-# The flags that are passed on as keywords of the same name, where the format has them.
 _KEYWORDS = (
-    *("encoding", "as_truth"),
     *("images", "label_map", "keep_ids", "keep_splits", "predictions", "min_score", "columns"),
     *("masks", "ignore_exif", "convert_images", "label_key", "image_key", "shape", "skip_invalid"),
-    "overwrite",
+    *("encoding", "as_truth", "overwrite"),
 )
 
 
@@ -58,12 +59,8 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
         parser.set_defaults(convert=_convert, is_pack=True, format=name)
         add = parser.add_argument
         add("input", metavar="INPUT", help="the annotation file or the dataset's folder")
-        add(
-            "-o",
-            "--output",
-            required=True,
-            metavar="OUT",
-            help="the record file or a folder; a dataset with splits gets one file per split",
+        add_output(
+            parser, "the record file or a folder; a dataset with splits gets one file per split"
         )
         add(
             "--label-map",
@@ -84,7 +81,7 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
             help="write each of the dataset's splits to its own file (on by default)",
         )
         if name == "csv":
-            add("--encoding", metavar="NAME", help="the encoding, such as cp1252 (default: UTF-8)")
+            add_encoding(parser)
             add(
                 "--columns",
                 metavar="NAMES",
@@ -93,11 +90,7 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
                 "column",
             )
         if name in _BOX_FORMATS:
-            add(
-                "--images",
-                metavar="DIR",
-                help="the folder of the images, if it is outside the dataset",
-            )
+            add("--images", metavar="DIR", help="the images' folder, if it is outside the dataset")
             add(
                 "--predictions",
                 action="store_true",
@@ -116,7 +109,7 @@ def add_pack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentPar
             help="store the images that training cannot decode, such as WebP, as PNG, or else "
             "refuse them",
         )
-        add_shared_fixes(parser)
+        common.add_shared_fixes(parser)
         add_writing(parser)
         _add_common(parser, name)
 
@@ -127,13 +120,7 @@ def add_unpack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentP
         parser.set_defaults(convert=_convert, is_pack=False, format=name)
         add_sources(parser)
         add = parser.add_argument
-        add(
-            "-o",
-            "--output",
-            required=True,
-            metavar="DIR",
-            help="the folder to write into",
-        )
+        add_output(parser, "the folder to write into", "DIR")
         add("--images", metavar="DIR", help="where to find the images of records that hold none")
         add(
             "--keep-splits",
@@ -144,21 +131,16 @@ def add_unpack_formats(subparsers: argparse._SubParsersAction[argparse.ArgumentP
         if name != "images":
             add("--label-map", metavar="FILE", help="the names and ids of the classes")
         if name == "folders":
-            add("--label-key", metavar="KEY", help="the key that holds the image's class")
+            common.add_label_key(parser)
         if name in _BOX_FORMATS:
             about = "export the predictions in place of the ground truth"
             if name == "coco":
                 about += ", as DIR/results.json; with -o NAME.json, write only that file"
             add("--predictions", action="store_true", help=about)
             about = "with --predictions, leave out those that have a lower score"
-            add("--min-score", type=float, default=0.0, metavar="SCORE", help=about)
+            add("--min-score", type=common.score, default=0.0, metavar="SCORE", help=about)
         else:
-            add("--image-key", metavar="KEY", help="the key that holds the image")
-            add(
-                "--shape",
-                help="the shape of raw pixels, height before width, such as 28x28 or 3x32x32. Keys "
-                "may stand for numbers, as in rows,cols,3",
-            )
+            common.add_image_key(parser)
         add_overwrite(parser)
         add_selection(parser)
         _add_common(parser, name)
@@ -177,10 +159,10 @@ def _convert(arguments: argparse.Namespace) -> int:
     from tfrecord_lite.detection import AnnotationError, pack, unpack
 
     format, output = arguments.format, arguments.output
-    options = {name: value for name, value in vars(arguments).items() if name in _KEYWORDS}
+    options = values_of(arguments, *_KEYWORDS)
     try:
         if arguments.is_pack:
-            options |= shared_fixes(arguments) | writing_options(arguments)
+            options |= common.shared_fixes(arguments) | writing_options(arguments)
             report = pack(format, arguments.input, output, progress=True, **options)
         else:
             options |= reading_options(arguments) | selection_options(arguments)
@@ -206,7 +188,7 @@ def _print_report(report: Conversion, arguments: argparse.Namespace) -> int:
     if report.label_map:
         print(f"Label map: {printable(report.label_map)}")
     if report.changes:
-        print_changes(report.changes)
+        common.print_changes(report.changes)
     if report.skipped:
         print(f"Skipped {counted(report.skipped, 'invalid image')}")
     return OK

@@ -9,7 +9,7 @@ from typing import Any
 from tfrecord_lite.cli.arguments import add_json, add_reading, reading_options, sources
 from tfrecord_lite.cli.conversion.table_formats import output_of
 from tfrecord_lite.cli.output import OK
-from tfrecord_lite.cli.writing import add_overwrite, print_written
+from tfrecord_lite.cli.writing import add_output, add_overwrite, print_written
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.splits import Written
 
@@ -19,8 +19,9 @@ def add_unpack_format(subparsers: Any) -> None:
     parser = subparsers.add_parser("scalars", help=about, description=f"Write {about}.")
     about = "a folder of runs, or an event file, glob or URL; - for standard input"
     parser.add_argument("sources", nargs="+", metavar="LOGDIR", help=about)
-    about = "a .csv, .tsv, .jsonl or .parquet file; - for CSV on standard output"
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help=about)
+    add_output(
+        parser, "a .csv, .tsv, .jsonl or .parquet file; - for CSV on standard output", "FILE"
+    )
     add_reading(parser)
     add_overwrite(parser)
     add_json(parser)

@@ -16,10 +16,17 @@ from tfrecord_lite.cli.arguments import (
     reading_options,
     selection_options,
     sources,
+    values_of,
 )
 from tfrecord_lite.cli.output import OK
 from tfrecord_lite.cli.records.print_fields import add_proto
-from tfrecord_lite.cli.writing import add_overwrite, add_writing, print_written, writing_options
+from tfrecord_lite.cli.writing import (
+    add_output,
+    add_overwrite,
+    add_writing,
+    print_written,
+    writing_options,
+)
 from tfrecord_lite.datasets.splits import Written
 
 # Each is named as its module in `interop` is.
@@ -37,13 +44,9 @@ def add_pack_formats(subparsers: Any) -> None:
         parser = subparsers.add_parser(
             name, help=about, description=f"Write records from {about}. Types are inferred."
         )
-        parser.add_argument(
-            "sources",
-            nargs="+",
-            metavar="INPUT",
-            help="a file, glob, folder or URL; - for standard input",
-        )
-        _add_output(parser, "the record file, compressed if it ends in .gz or .zlib")
+        inputs = "a file, glob, folder or URL; - for standard input"
+        parser.add_argument("sources", nargs="+", metavar="INPUT", help=inputs)
+        add_output(parser, "the record file, compressed if it ends in .gz or .zlib")
         add_writing(parser)
         unrounded = 'keep this key\'s numbers unrounded, as bytes that Raw("float64") reads'
         _add_repeated(parser, "--float64", "KEY", unrounded)
@@ -62,7 +65,7 @@ def add_unpack_formats(subparsers: Any) -> None:
         add_selection(parser)
         add_key_edits(parser)
         file = "a file" if name == "parquet" else "a file, compressed if it ends in .gz"
-        _add_output(parser, f"{file}; - for standard output")
+        add_output(parser, f"{file}; - for standard output")
         if name == "table":
             _add_delimiter(parser, "a tab if OUT ends in .tsv, else a comma")
         if name == "jsonl":
@@ -72,8 +75,9 @@ def add_unpack_formats(subparsers: Any) -> None:
         parser.set_defaults(convert=_unpack, table_format=name)
 
 
-def _add_output(parser: argparse.ArgumentParser, about: str) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help=about)
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    about = "the encoding, such as cp1252 (default: UTF-8)"
+    parser.add_argument("--encoding", metavar="NAME", help=about)
 
 
 def _add_delimiter(parser: argparse.ArgumentParser, default: str) -> None:
@@ -89,9 +93,7 @@ def _add_csv_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--columns", metavar="NAMES", help="the keys of a file without a header, such as age,job"
     )
-    parser.add_argument(
-        "--encoding", metavar="NAME", help="the encoding, such as cp1252 (default: UTF-8)"
-    )
+    add_encoding(parser)
     parser.add_argument(
         "--decimal",
         choices=(".", ","),
@@ -109,10 +111,6 @@ def _add_repeated(parser: argparse.ArgumentParser, flag: str, metavar: str, abou
     parser.add_argument(flag, action="append", default=[], metavar=metavar, help=about)
 
 
-def _format_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in _FORMAT_OPTIONS if name in arguments}
-
-
 def _pack(arguments: argparse.Namespace) -> int:
     if arguments.output == "-":
         raise ValueError("records cannot go to standard output: give -o a file name")
@@ -122,7 +120,7 @@ def _pack(arguments: argparse.Namespace) -> int:
         float64=arguments.float64,
         progress=True,
         **writing_options(arguments),
-        **_format_options(arguments),
+        **values_of(arguments, *_FORMAT_OPTIONS),
     )
     print_written(written, arguments.json)
     return OK
@@ -146,7 +144,7 @@ def _unpack(arguments: argparse.Namespace) -> int:
         **reading_options(arguments),
         **selection_options(arguments),
         **key_edit_options(arguments),
-        **_format_options(arguments),
+        **values_of(arguments, *_FORMAT_OPTIONS),
     )
     if not to_stdout:
         print_written([Written(None, [arguments.output], records)], arguments.json)

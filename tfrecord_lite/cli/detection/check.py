@@ -134,7 +134,7 @@ def _print_report(checked: CheckRun, findings: Iterable[Finding], shown: int) ->
 
     found = ", ".join(counted(counts[name], name) for name in SEVERITIES)
     records, files = counted(checked.records, "record"), counted(len(checked.files), "file")
-    boxes = "1 box" if checked.boxes == 1 else f"{checked.boxes:,} boxes"
+    boxes = counted(checked.boxes, "box")
     verdict = "FAILED" if counts["error"] else "OK"
     print(f"{verdict}: {found}. Checked {records} with {boxes} in {files}.")
     if checked.boxes and not checked.label_maps:

@@ -25,6 +25,19 @@ def add_label_map(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--label-map", metavar="FILE", help="a .pbtxt file that names the classes")
 
 
+def add_image_key(parser: argparse.ArgumentParser) -> None:
+    """Add `--image-key` and `--shape`."""
+    parser.add_argument("--image-key", metavar="KEY", help="the key that holds the image")
+    parser.add_argument(
+        "--shape",
+        help="the shape of raw pixels, height before width: 28x28, 3x32x32, or keys: rows,cols,3",
+    )
+
+
+def add_label_key(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--label-key", metavar="KEY", help="the key that holds the image's class")
+
+
 def add_shared_fixes(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `fix` and `pack` share. `shared_fixes` gives their values."""
     parser.add_argument(
@@ -72,9 +85,7 @@ def print_tables(tables: Iterable[Table]) -> None:
             print()
         if caption:
             print(printable(caption))
-        cells = [[printable(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        print_table([[*row[:texts], *map(str.rjust, row[texts:], widths[texts:])] for row in cells])
+        print_table(rows, left_columns=texts)
 
 
 def print_changes(changes: Mapping[str, Change]) -> None:
@@ -82,7 +93,7 @@ def print_changes(changes: Mapping[str, Change]) -> None:
     rows = []
     for option, change in changes.items():
         boxes = {"changed": change.boxes_changed, "dropped": change.boxes_dropped}
-        parts = [f"{verb} {n:,} {'box' if n == 1 else 'boxes'}" for verb, n in boxes.items() if n]
+        parts = [f"{verb} {counted(n, 'box')}" for verb, n in boxes.items() if n]
         if change.images_changed:
             parts.append(f"changed {counted(change.images_changed, 'image')}")
         if parts:

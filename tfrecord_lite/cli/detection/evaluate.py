@@ -16,9 +16,11 @@ from tfrecord_lite.cli.arguments import (
     non_negative_int,
     reading_options,
     sources,
+    values_of,
 )
 from tfrecord_lite.cli.detection.common import add_label_map, print_tables, score
 from tfrecord_lite.cli.output import OK, print_json
+from tfrecord_lite.storage.sources import check_expanded_glob
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,19 +76,19 @@ def run(arguments: argparse.Namespace) -> int:
     from tfrecord_lite.detection.metrics.evaluate import evaluate
     from tfrecord_lite.detection.metrics.scores import evaluation_tables
 
-    result = evaluate(
-        sources(arguments),
-        truth=arguments.truth,
-        results=arguments.results,
-        label_map=arguments.label_map,
-        where=arguments.where,
-        iou=arguments.iou,
-        min_score=arguments.min_score,
-        check_classes=arguments.check_classes,
-        absent=arguments.absent,
-        progress=True,
-        **reading_options(arguments),
+    check_expanded_glob(arguments.truth or [])
+    names = (
+        "truth",
+        "results",
+        "label_map",
+        "where",
+        "iou",
+        "min_score",
+        "check_classes",
+        "absent",
     )
+    options = values_of(arguments, *names) | reading_options(arguments)
+    result = evaluate(sources(arguments), progress=True, **options)
     if arguments.json:
         result = dataclasses.replace(result, worst=result.worst[: arguments.worst])
         print_json(dataclasses.asdict(result))

@@ -10,7 +10,14 @@ import argparse
 import dataclasses
 
 from tfrecord_lite._wording import counted, printable
-from tfrecord_lite.cli.arguments import add_json, add_sources, as_flag, non_negative_int, sources
+from tfrecord_lite.cli.arguments import (
+    add_json,
+    add_sources,
+    as_flag,
+    non_negative_int,
+    sources,
+    values_of,
+)
 from tfrecord_lite.cli.detection.common import (
     add_label_map,
     add_shared_fixes,
@@ -18,7 +25,7 @@ from tfrecord_lite.cli.detection.common import (
     shared_fixes,
 )
 from tfrecord_lite.cli.output import OK, print_json
-from tfrecord_lite.cli.writing import add_layout, print_written
+from tfrecord_lite.cli.writing import add_layout, input_options, layout_options, print_written
 
 _SWITCHES = {
     "drop_bad_boxes": "drop boxes that are inverted, empty, not finite or repeated",
@@ -67,20 +74,11 @@ def run(arguments: argparse.Namespace) -> int:
     result = fix(
         sources(arguments),
         arguments.output,
-        label_map=arguments.label_map,
-        **shared_fixes(arguments),
-        **{name: getattr(arguments, name) for name in _SWITCHES},
-        exclude=arguments.exclude,
-        max_side=arguments.max_side,
-        dry_run=arguments.dry_run,
-        overwrite=arguments.overwrite,
         progress=True,
-        compression=arguments.compression,
-        shards=arguments.shards,
-        max_shard_bytes=arguments.max_shard_bytes,
-        input_compression=arguments.input_compression,
-        on_corrupt="skip" if arguments.skip_corrupt else "raise",
-        max_record_bytes=arguments.max_record_bytes,
+        **values_of(arguments, "label_map", "exclude", "max_side", "dry_run", *_SWITCHES),
+        **shared_fixes(arguments),
+        **input_options(arguments),
+        **layout_options(arguments),
     )
     if arguments.json:
         summary = vars(result) | {

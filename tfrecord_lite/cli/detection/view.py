@@ -16,8 +16,9 @@ from tfrecord_lite.cli.arguments import (
     reading_options,
     selection_options,
     sources,
+    values_of,
 )
-from tfrecord_lite.cli.detection.common import add_label_map, score
+from tfrecord_lite.cli.detection.common import add_image_key, add_label_key, add_label_map, score
 from tfrecord_lite.cli.output import OK, print_json
 from tfrecord_lite.cli.writing import add_overwrite
 
@@ -57,20 +58,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SCORE",
         help="hide predictions below this score; a gallery's slider starts here (default: 0.5)",
     )
-    parser.add_argument("--image-key", metavar="KEY", help="the key that holds the image")
-    parser.add_argument("--label-key", metavar="KEY", help="the key that holds the image's class")
-    parser.add_argument(
-        "--shape",
-        help="the shape of raw pixels, height before width: 28x28, 3x32x32, or keys: rows,cols,3",
-    )
+    add_image_key(parser)
+    add_label_key(parser)
     add_overwrite(parser)
     add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     names = ("label_map", "images", "sort", "min_score", "image_key", "label_key", "shape")
-    options = {name: getattr(arguments, name) for name in names}
-    options |= selection_options(arguments) | reading_options(arguments)
+    options = (
+        values_of(arguments, *names) | selection_options(arguments) | reading_options(arguments)
+    )
     return _serve(arguments, options) if arguments.serve else _write(arguments, options)
 
 

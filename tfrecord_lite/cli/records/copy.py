@@ -16,16 +16,23 @@ from tfrecord_lite.cli.arguments import (
     key_edit_options,
     selection_options,
     sources,
+    values_of,
 )
 from tfrecord_lite.cli.output import OK
-from tfrecord_lite.cli.writing import add_writing, byte_count, print_written, writing_options
+from tfrecord_lite.cli.writing import (
+    add_memory,
+    add_output,
+    add_writing,
+    input_options,
+    print_written,
+    writing_options,
+)
 from tfrecord_lite.tools.copy.copy import copy
-from tfrecord_lite.tools.sorting import MEMORY_BYTES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser)
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a path or URL")
+    add_output(parser, "a path or URL")
     add_selection(parser, has_seed=True)
     add_key_edits(parser)
     add_writing(parser)
@@ -48,16 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="shuffle all the records, even if they do not fit in memory",
     )
-    parser.add_argument(
-        "--memory",
-        type=byte_count,
-        default=MEMORY_BYTES,
-        metavar="SIZE",
-        help="how much to shuffle in memory before using temporary files (default: 256MiB)",
-    )
-    parser.add_argument(
-        "--temp-dir", metavar="DIR", help="where temporary files go (default: OUT's folder)"
-    )
+    add_memory(parser, "shuffle", "OUT's folder")
     add_json(parser)
 
 
@@ -65,16 +63,10 @@ def run(arguments: argparse.Namespace) -> int:
     written = copy(
         sources(arguments),
         arguments.output,
-        stratify=arguments.stratify,
-        group=arguments.group,
-        unique=arguments.unique,
-        shuffle=arguments.shuffle,
         memory_bytes=arguments.memory,
-        temp_dir=arguments.temp_dir,
         progress=True,
-        input_compression=arguments.input_compression,
-        on_corrupt="skip" if arguments.skip_corrupt else "raise",
-        max_record_bytes=arguments.max_record_bytes,
+        **values_of(arguments, "stratify", "group", "unique", "shuffle", "temp_dir"),
+        **input_options(arguments),
         **selection_options(arguments) | writing_options(arguments),
         **key_edit_options(arguments),
     )

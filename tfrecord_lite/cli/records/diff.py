@@ -18,11 +18,11 @@ from tfrecord_lite.cli.arguments import (
     add_reading,
     non_negative_int,
     reading_options,
+    values_of,
 )
 from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json
-from tfrecord_lite.cli.writing import byte_count
+from tfrecord_lite.cli.writing import add_memory
 from tfrecord_lite.tools.diff.diff import Diff, Difference, diff
-from tfrecord_lite.tools.sorting import MEMORY_BYTES
 
 _SHOWN_KEYS = 20
 
@@ -50,16 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many differences to describe; all are counted (default: 20)",
     )
-    parser.add_argument(
-        "--memory",
-        type=byte_count,
-        default=MEMORY_BYTES,
-        metavar="SIZE",
-        help="how much to sort in memory before using temporary files (default: 256MiB)",
-    )
-    parser.add_argument(
-        "--temp-dir", metavar="DIR", help="where temporary files go (default: the system's folder)"
-    )
+    add_memory(parser, "sort", "the system's folder")
     add_reading(parser)
     add_json(parser)
 
@@ -69,15 +60,11 @@ def run(arguments: argparse.Namespace) -> int:
     result = diff(
         a,
         b,
-        by=arguments.by,
-        unordered=arguments.unordered,
-        atol=arguments.atol,
         keep=arguments.keep and ",".join(arguments.keep),
         drop=arguments.drop and ",".join(arguments.drop),
-        max_listed=arguments.max_listed,
         memory_bytes=arguments.memory,
-        temp_dir=arguments.temp_dir,
         progress=True,
+        **values_of(arguments, "by", "unordered", "atol", "max_listed", "temp_dir"),
         **reading_options(arguments),
     )
     if arguments.json:

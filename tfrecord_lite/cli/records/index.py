@@ -16,12 +16,8 @@ from tfrecord_lite.datasets.index import write_indexes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sources",
-        nargs="+",
-        metavar="SOURCE",
-        help="a file, glob, folder, name@10 or URL; the files must be uncompressed",
-    )
+    about = "a file, glob, folder, name@10 or URL; the files must be uncompressed"
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help=about)
     add_overwrite(parser)
     add_json(parser)
 

@@ -11,15 +11,13 @@ from tfrecord_lite._wording import counted, printable
 from tfrecord_lite.cli.arguments import add_json, add_sources, sources
 from tfrecord_lite.cli.output import DATA_FAULT, OK, print_json
 from tfrecord_lite.cli.records.print_damage import print_faults, report_as_json
-from tfrecord_lite.cli.writing import add_overwrite
+from tfrecord_lite.cli.writing import add_output, add_overwrite, input_options
 from tfrecord_lite.tools.verify import Report, repair
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser, can_skip=False)
-    parser.add_argument(
-        "-o", "--output", required=True, metavar="OUT", help="compressed if it ends in .gz or .zlib"
-    )
+    add_output(parser, "compressed if it ends in .gz or .zlib")
     add_overwrite(parser)
     add_json(parser)
 
@@ -29,9 +27,8 @@ def run(arguments: argparse.Namespace) -> int:
         sources(arguments),
         arguments.output,
         overwrite=arguments.overwrite,
-        input_compression=arguments.input_compression,
-        max_record_bytes=arguments.max_record_bytes,
         progress=True,
+        **input_options(arguments),
     )
     if arguments.json:
         extra = {
