@@ -77,6 +77,13 @@ def shell_word(word: str) -> str | None:
     return f"$'{''.join(escaped)}'"
 
 
+def quoted_source(source: str) -> str:
+    """A source to suggest, spelt so that it can be pasted into Python or into a shell."""
+    source = source.replace(os.sep, "/")
+    word = shell_word(source) or repr(source)
+    return f'"{word}"' if word == source else word
+
+
 def shell_command(words: Sequence[str]) -> str:
     """A command to paste. If a word has no safe spelling, Python passes the words on instead."""
     spelt = [*filter(None, map(shell_word, words))]

@@ -160,7 +160,8 @@ class _StoredSamples(RecordIndex):
             if not taken:
                 return
             paths = np.array([self.paths[number] for number in taken], object)
-            yield Block(Payloads.of(payloads), paths, np.array([self._indexes[n] for n in taken]))
+            indexes = np.array([self._indexes[number] for number in taken], np.int64)
+            yield Block(Payloads.of(payloads), paths, indexes)
 
 
 def _features(sample: Sample, *, needs_pixels: bool) -> dict[str, Any]:

@@ -102,7 +102,7 @@ class Table(NamedTuple):
 
     def sizes(self, key: str) -> Array:
         """Each record's value of a key in a `Raw` shape, or -1 where it is not one integer."""
-        sizes = np.full(self.size, -1)
+        sizes = np.full(self.size, -1, np.int64)
         column = self.context.get(key)
         if column and INT in column.values:
             counts = np.where(column.kinds == INT, column.counts, 0)

@@ -90,7 +90,7 @@ class Block:
     @classmethod
     def from_file(cls, payloads: Payloads, path: str, first_index: int) -> Block:
         paths = np.broadcast_to(np.array(path, object), len(payloads))
-        return cls(payloads, paths, np.arange(first_index, first_index + len(payloads)))
+        return cls(payloads, paths, np.arange(len(payloads), dtype=np.int64) + first_index)
 
     @classmethod
     def join(cls, parts: Sequence[Block]) -> Block:

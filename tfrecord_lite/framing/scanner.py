@@ -109,12 +109,14 @@ class _Scanner:
         if first_end - self._offset > run_bytes:
             if not self._resync.is_intact(self._offset, first_length):
                 return None
-            return np.array([self._offset - window.start, first_end - window.start])
+            return np.array([self._offset - window.start, first_end - window.start], np.int64)
         if not window.holds(first_end):
             return None
 
         stop = min(window.end, self._offset + run_bytes)
-        bounds = np.array(hop(window.data.data, self._offset - window.start, stop - window.start))
+        found = hop(window.data.data, self._offset - window.start, stop - window.start)
+        # NumPy 1 on Windows would choose int32, which overflows once a file's offset is added.
+        bounds = np.array(found, np.int64)
         if self._max_record_bytes < run_bytes:
             too_large = np.flatnonzero(np.diff(bounds) > self._max_record_bytes + FRAME_BYTES)
             bounds = bounds[: too_large[0] + 1] if len(too_large) else bounds

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-from tfrecord_lite.storage.paths import quoted_source
+from tfrecord_lite._wording import quoted_source
 from tfrecord_lite.storage.shards import find_duplicates, pattern_for_copy
 from tfrecord_lite.storage.split_names import SPLIT_WORDS, TRAIN, split_kind, split_words
 

@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, TypeAlias
 
-from tfrecord_lite._wording import shell_word
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
 
@@ -84,13 +83,6 @@ def resolve_path(path: OutputPath, storage_options: StorageOptions = None) -> st
 def name_of(path: str | Location) -> str:
     """The name to show in messages."""
     return path if isinstance(path, str) else path.name
-
-
-def quoted_source(source: str) -> str:
-    """A source to suggest, spelt so that it can be pasted into Python or into a shell."""
-    source = source.replace(os.sep, "/")
-    word = shell_word(source) or repr(source)
-    return f'"{word}"' if word == source else word
 
 
 def with_name(path: str | Location, name: str) -> str | Location:

@@ -9,9 +9,8 @@ import zlib
 from collections.abc import Iterable
 from fnmatch import fnmatch
 
-from tfrecord_lite._wording import location
+from tfrecord_lite._wording import location, quoted_source
 from tfrecord_lite.errors import CorruptRecordError
-from tfrecord_lite.storage.paths import quoted_source
 
 MAX_SHARDS = 99_999
 MARKER_TEXT = b"tfrecord_lite began to replace the files of this name, and has not finished.\n"

@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 from tfrecord_lite._threads import thread_map
 from tfrecord_lite._warnings import warn_caller
+from tfrecord_lite._wording import quoted_source
 from tfrecord_lite.storage.files import RecordFile, StreamFile, identity_of
 from tfrecord_lite.storage.folders import (
     LocalStore,
@@ -25,7 +26,6 @@ from tfrecord_lite.storage.paths import (
     Location,
     OutputPath,
     is_opened_by_fsspec,
-    quoted_source,
     resolve_path,
 )
 from tfrecord_lite.storage.shards import (

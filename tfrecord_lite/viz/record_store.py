@@ -82,7 +82,7 @@ class _OffsetReader(RecordReader):
                 sizes = event.payloads.ends - event.payloads.starts + FRAME_BYTES
                 self._note(event.paths[0], int(event.indexes[0]), sizes)
             elif event.length:
-                self._note(event.path, event.index, np.array([event.length]))
+                self._note(event.path, event.index, np.array([event.length], np.int64))
             yield event
 
     def _note(self, path: str, index: int, sizes: Positions) -> None:

@@ -175,7 +175,7 @@ def _pack_numbers(column: Any, field: Field | None) -> PackedColumn | None:
     if is_ragged:
         offsets = column.offsets * width
     elif nulls is None:
-        offsets = np.arange(len(column) + 1) * width
+        offsets = np.arange(len(column) + 1, dtype=np.int64) * width
     else:
         offsets = offsets_of(~nulls)
     packed = pack_column(stored.reshape(-1), offsets)

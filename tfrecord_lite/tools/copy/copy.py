@@ -216,7 +216,7 @@ def _shuffled(
     keys = SplitMix64("copy", seed)
     with sorter:
         for block in blocks:
-            numbers = np.arange(sorter.records, sorter.records + len(block))
+            numbers = np.arange(len(block), dtype=np.int64) + sorter.records
             payloads = object_array(block.payloads.tolist())
             sorter.add(SortChunk(keys.take(len(block)), numbers, payloads))
         split_of = assign(sorter.records).data if assign else None

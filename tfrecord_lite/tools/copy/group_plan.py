@@ -129,7 +129,7 @@ class GroupPlan:
 
     def _costs(self, subsets: Array, values: list[int], split: int) -> Array:
         """The split's squared errors with each subset. Lacking a value altogether costs extra."""
-        totals = np.array([self._totals[value] for value in values])
+        totals = np.array([self._totals[value] for value in values], np.int64)
         counts = subsets + [self.assigned[value][split] for value in values]
         errors = counts - self._fractions[split] * totals
         costs = errors * errors + (counts == 0) * totals.astype(float) ** 2
