@@ -30,6 +30,14 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _SAMPLE = 1024
 
 
+def array_of(value: Any) -> Array:
+    """`np.asanyarray`, but Python's integers become int64 even with NumPy 1 on Windows."""
+    array: Array = np.asanyarray(value)
+    while isinstance(value, list | tuple | range) and value:
+        value = value[0]
+    return array.astype(np.int64) if array.dtype == np.int32 and isinstance(value, int) else array
+
+
 def all_true(condition: Array) -> bool:
     """`condition.all()`, but a small array keeps the GIL: see `_SMALL_ARRAY`."""
     return bool(condition.all()) if condition.size > _SMALL_ARRAY else 0 not in condition.tobytes()

@@ -31,12 +31,18 @@ def cached_copy(file: RecordFile, cache_dir: str) -> tuple[LocalFile, Positions]
     with suppress(FileNotFoundError):
         if (bounds := header_bounds(LocalFile(path))) is not None:
             return LocalFile(path), bounds
-    with atomic_file(path) as output:
-        output.writelines(_checked_chunks(file))
-        output.flush()
-        if (bounds := header_bounds(LocalFile(output.name))) is None:
-            # The error must name the user's file, not the copy.
-            raise_first_error(file)
+    bounds = None
+    try:
+        with atomic_file(path) as output:
+            output.writelines(_checked_chunks(file))
+            output.flush()
+            if (bounds := header_bounds(LocalFile(output.name))) is None:
+                # The error must name the user's file, not the copy.
+                raise_first_error(file)
+    except PermissionError:
+        # On Windows, another process may have made the same copy meanwhile, and have it open.
+        if bounds is None or not os.path.exists(path) or header_bounds(LocalFile(path)) is None:
+            raise
     return LocalFile(path), bounds
 
 

@@ -141,7 +141,8 @@ class RecordIndex:
 
     def block(self, numbers: Positions, maps: MemoryMaps) -> Block:
         """The records with these numbers, which must be at least one, in a single block."""
-        read = maps.read if self._benefits_from_maps() else read_merged
+        # These maps outlive the call, and on Windows nobody could replace their files.
+        read = maps.read if self._benefits_from_maps() and os.name != "nt" else read_merged
         return Block.join([*self._read_until_error(numbers, read)])
 
     def blocks(self, selection: RecordNumbers, batch_size: int = 1) -> Iterator[Block]:

@@ -27,7 +27,7 @@ from tfrecord_lite.storage.atomic import (
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.paths import Location, expand_home, name_of, resolve_path, with_name
-from tfrecord_lite.storage.shards import dataset_of, shards_named
+from tfrecord_lite.storage.shards import dataset_of
 from tfrecord_lite.storage.sources import RecordView, Source, refuse_to_overwrite, store_and_name
 from tfrecord_lite.storage.split_names import SPLIT
 from tfrecord_lite.storage.spool import PayloadSpool, scratch_folder
@@ -269,18 +269,20 @@ def _refuse_old_splits(
     slot = "0split0name0"
     path = resolve_path(output_names(output, [slot])[0], options.storage_options)
     store, name = store_and_name(path)
-    pattern = re.compile(re.escape(name).replace(slot, f"({_NAME.pattern})"))
+    # On Windows, a glob may give other separators and letter case than it was given.
+    pattern = re.compile(re.escape(os.path.normcase(name)).replace(slot, f"({_NAME.pattern})"))
     found: dict[str, RecordFile] = {}
     # Permission to write does not imply permission to list.
     with suppress(OSError):
         for file in store.glob(name.replace(slot, "*") + "*"):
-            if match := pattern.fullmatch(dataset_of(file.name)[0]):
+            if match := pattern.fullmatch(os.path.normcase(dataset_of(file.name)[0])):
                 found[match[1]] = file
     # Only a random division comes with fractions.
-    is_random, is_rerun = isinstance(splits, Mapping), not found.keys().isdisjoint(splits)
+    is_random, own = isinstance(splits, Mapping), {*map(os.path.normcase, splits)}
+    is_rerun = not own.isdisjoint(found)
     for split, file in sorted(found.items()):
         is_old = (is_random or is_rerun) if SPLIT.fullmatch(split) else (is_random and is_rerun)
-        if is_old and split not in splits and file.identity() not in (f.identity() for f in inputs):
+        if is_old and split not in own and file.identity() not in (f.identity() for f in inputs):
             raise FileExistsError(
                 f"{file.name} would stay beside the new splits, and may share records with them. "
                 "Remove that split, or choose another output."
@@ -313,5 +315,5 @@ def _old_shards(path: str | Location) -> list[str | Location]:
     """The shards of `path`, of any total. New ones would replace them or be read with them."""
     name = name_of(path)
     base = os.path.basename(name)
-    old = shards_named(base, destination_for(path).neighbours())
+    old = destination_for(path).shards_of(base)
     return [with_name(path, name.removesuffix(base) + shard) for shard in old]

@@ -14,7 +14,7 @@ from typing import Any, Literal, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tfrecord_lite._arrays import Array
+from tfrecord_lite._arrays import Array, array_of
 from tfrecord_lite._wording import counted
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.masks import as_booleans, decode_masks, encode_masks
@@ -371,7 +371,7 @@ def _names(names: Iterable[Any]) -> list[str]:
 
 def _extra(name: str, values: object) -> Array:
     try:
-        array = np.array(values)
+        array = np.array(array_of(values))
     except ValueError as error:
         raise ValueError(f"{name} must have even rows: {_uneven_rows(values) or error}") from None
     if array.ndim == 0:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecord_lite._arrays import Array
+from tfrecord_lite._arrays import Array, array_of
 from tfrecord_lite.errors import EncodeError
 
 # float64 holds every integer up to this one.
@@ -107,7 +107,7 @@ def numbers_from(value: Any, dtype: np.dtype[Any]) -> Array:
 
 def exact_array(value: Any) -> Array:
     """`np.asanyarray(value)`, except that integers stay exact or raise an `EncodeError`."""
-    array: Array = np.asanyarray(value)
+    array = array_of(value)
     if not array.size or not _may_be_promoted(value, array):
         return array
     objects = _as_objects(value)

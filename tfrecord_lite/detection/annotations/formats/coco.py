@@ -322,10 +322,10 @@ def write(export: Export, root: Path) -> None:
         folder = root / (split or "")
         truth = export.entries(split)
         if export.predictions:
-            with open(folder / RESULTS_NAME, "w", encoding="ascii") as file:
+            with open(folder / RESULTS_NAME, "w", encoding="ascii", newline="") as file:
                 _write_list(file, _objects(export.entries(split), as_results=True))
             truth = (replace(entry, objects=entry.truth) for entry in truth)
-        with open(folder / ANNOTATIONS_NAME, "w", encoding="ascii") as file:
+        with open(folder / ANNOTATIONS_NAME, "w", encoding="ascii", newline="") as file:
             # pycocotools copies "info" when it loads results, and fails without it.
             file.write('{"info": {}, "licenses": [],\n"categories": ')
             _write_list(file, categories)
