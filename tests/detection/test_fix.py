@@ -677,6 +677,7 @@ def test_a_stream_is_read_once():
         ({}, {"clip": True, "output": "in.record"}, "overwrite the input"),
         ({}, {"clip": True, "output": "./"}, "overwrite the input"),
         ({}, {"clip": True, "output": None}, "dry_run"),
+        ({}, {"clip": True, "output": "-"}, "a file's path or a URL"),
         ({TEXT: ...}, {"classes": ["cat"]}, "no class names: give them with label_map="),
         ({LABEL: [1, 1]}, {"classes": ["cat"]}, "label 1 is both 'cat' and 'dog'"),
         (

@@ -18,7 +18,7 @@ from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, Boxes
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import counts_from_zero, text_of, values_under
-from tfrecord_lite.detection.samples import Sample
+from tfrecord_lite.detection.samples import Sample, box_groups
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.tensors import decode_tensor, is_tensor
 from tfrecord_lite.features.text import utf8_text, utf32_text
@@ -90,8 +90,8 @@ def with_ids_of_map(sample: Sample, label_map: LabelMap | None) -> Sample:
     sample = copy.copy(sample)
     sample.truth, sample.predictions = copy.copy(sample.truth), copy.copy(sample.predictions)
     sample._stored = None  # So `counts_from_zero` is false, and nothing adds 1 again.
-    for boxes in (sample.truth, sample.predictions):
-        if boxes is not None and boxes.labels is not None:
+    for _, boxes in box_groups(sample):
+        if boxes.labels is not None:
             boxes.labels = counted_from_one(boxes.labels)
     return sample
 

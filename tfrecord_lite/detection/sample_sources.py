@@ -22,7 +22,7 @@ from tfrecord_lite.detection import keys, parse
 from tfrecord_lite.detection.box_formats import DEFAULT_FORMAT, from_xyxyn
 from tfrecord_lite.detection.dataset import Dataset
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.samples import Sample, size_of
+from tfrecord_lite.detection.samples import Sample, box_groups, size_of
 from tfrecord_lite.detection.writing import features_of, naming_sample
 from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.framing.blocks import Block, Payloads
@@ -170,9 +170,8 @@ def _features(sample: Sample, *, needs_pixels: bool) -> dict[str, Any]:
         sample = copy.copy(sample)
         sample._encoded = None
         sample.truth, sample.predictions = copy.copy(sample.truth), copy.copy(sample.predictions)
-        for boxes in (sample.truth, sample.predictions):
-            if boxes is not None:
-                boxes.masks = None
+        for _, boxes in box_groups(sample):
+            boxes.masks = None
     features = features_of(sample)
     if not needs_pixels and (size := size_of(sample)):
         features[keys.WIDTH], features[keys.HEIGHT] = map(int, size)

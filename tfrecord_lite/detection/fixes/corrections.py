@@ -15,7 +15,6 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.box_faults import first_in_pixels, has_area, keypoints_in_pixels
-from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.checks.findings import Subject
 from tfrecord_lite.detection.classes import box_classes, map_for_labels_of
 from tfrecord_lite.detection.fixes import boxes as box_fixes
@@ -31,7 +30,7 @@ from tfrecord_lite.detection.fixes.related_keys import (
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import image_classes, values_under
 from tfrecord_lite.detection.resizing import changed_layers, place_masks, scale_areas
-from tfrecord_lite.detection.samples import Sample, image_size, raw_pixels, size_of
+from tfrecord_lite.detection.samples import Sample, box_groups, image_size, raw_pixels, size_of
 from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.features.images.editing import place_encoded
 from tfrecord_lite.features.images.headers import exif_orientation
@@ -124,7 +123,7 @@ class SampleFixer:
         if self.asked.auto_orient:
             _auto_orient(sample, outcome)
         if self.asked.swap_xy:
-            for boxes in _all_boxes(sample):
+            for _, boxes in box_groups(sample):
                 refuse_outlines(sample, boxes)
                 outcome.count("swap_xy", "boxes_changed", box_fixes.swap_xy(boxes).sum())
         if self.asked.swap_divisors and len(sample.truth):
@@ -132,7 +131,7 @@ class SampleFixer:
             changed = box_fixes.swap_divisors(sample.truth, size)
             outcome.count("swap_divisors", "boxes_changed", changed.sum())
         if self.asked.normalize:
-            for boxes in _all_boxes(sample):
+            for _, boxes in box_groups(sample):
                 if first_in_pixels(boxes) or keypoints_in_pixels(boxes).any():
                     size = _required_size(sample, "normalize")
                     changed = box_fixes.scale_pixels(boxes, 1 / size[0], 1 / size[1])
@@ -186,7 +185,7 @@ class SampleFixer:
         )
 
     def _edit_classes(self, edits: ClassEdits, sample: Sample, outcome: Outcome) -> None:
-        for boxes in _all_boxes(sample):
+        for _, boxes in box_groups(sample):
             labels = None if boxes.labels is None else boxes.labels.tolist()
             names, labels, keep, renamed = self._edited_lists(edits, boxes.names, labels)
             boxes.names = names
@@ -253,7 +252,7 @@ class SampleFixer:
         return new_names, new_labels, keep, renamed
 
     def _relabel(self, sample: Sample, outcome: Outcome) -> None:
-        for boxes, group in zip(_all_boxes(sample), (keys.TRUTH, keys.PREDICTIONS), strict=False):
+        for group, boxes in box_groups(sample):
             labels = []
             for name, old in box_classes(boxes):
                 label = self._id_of(name) if name else old
@@ -295,10 +294,6 @@ def _refuse_class_mask(sample: Sample) -> None:
             raise cannot_follow(key, "class ids change, but this mask would keep the old ones")
 
 
-def _all_boxes(sample: Sample) -> list[Boxes]:
-    return [boxes for boxes in (sample.truth, sample.predictions) if boxes is not None]
-
-
 def _size(sample: Sample) -> Size | None:
     """The image's real size, or else the stored one."""
     if sample.encoded and sample.format != "raw" and (size := image_size(sample.encoded)):
@@ -324,7 +319,7 @@ def _required_size(sample: Sample, option: str) -> Size:
 
 
 def _drop_bad_boxes(sample: Sample, outcome: Outcome) -> None:
-    for boxes in _all_boxes(sample):
+    for _, boxes in box_groups(sample):
         # Dropping a model's empty or repeated predictions would improve its scores.
         keep = ~box_fixes.bad_rows(boxes) if boxes is sample.truth else box_fixes.finite_rows(boxes)
         keep_boxes(sample, boxes, keep)
@@ -378,7 +373,7 @@ def _limit_size(sample: Sample, max_side: int, outcome: Outcome) -> None:
     sample.encoded = resized
     sample.width, sample.height = size
     x_factor, y_factor = width / old_size[0], height / old_size[1]
-    for boxes in _all_boxes(sample):
+    for _, boxes in box_groups(sample):
         refuse_outlines(sample, boxes, only_in_pixels=True)
         box_fixes.scale_pixels(boxes, x_factor, y_factor)
         scale_areas(boxes, old_size, size)
@@ -398,14 +393,14 @@ def _change_masks(
         return change_encoded(data, is_mask) if image_size(data) == size else data
 
     masks = []
-    for boxes in _all_boxes(sample):
+    for _, boxes in box_groups(sample):
         stored = boxes._stored_masks
         if stored is not None and stored.dtype == object:
             stored = object_array([changed(data, True) for data in stored])
         elif stored is not None and len(stored) and stored.shape[:0:-1] == size:
             stored = change_floats(stored)
-        masks.append(stored)
+        masks.append((boxes, stored))
     layers = changed_layers(sample.features, changed)
-    for boxes, stored in zip(_all_boxes(sample), masks, strict=True):
+    for boxes, stored in masks:
         boxes._set_stored_masks(stored)
     sample.features.update(layers)

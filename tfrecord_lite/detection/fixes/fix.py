@@ -17,7 +17,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import and_more
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_assigned
+from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_to_paths
 from tfrecord_lite.datasets.views import find_source
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection import keys
@@ -27,7 +27,7 @@ from tfrecord_lite.detection.classes import MAX_CLASSES, StoredClass, box_classe
 from tfrecord_lite.detection.duplicates import annotation_hash, image_digest
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits, label_map_from_pairs
 from tfrecord_lite.detection.fixes.corrections import Corrections, Outcome, SampleFixer
-from tfrecord_lite.detection.fixes.outputs import is_folder, plan_outputs
+from tfrecord_lite.detection.fixes.outputs import is_folder, output_paths
 from tfrecord_lite.detection.fixes.payloads import corrected_payload
 from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
@@ -196,11 +196,11 @@ def fix(
 
     given_map = as_label_map(label_map, storage_options)
     options = ReadOptions(input_compression, on_corrupt, max_record_bytes)
-    keeps_splits = output is None or is_folder(output, storage_options)
-    files = find_source(source, storage_options, keeps_splits=keeps_splits)
+    to_folder = output is None or is_folder(output, storage_options)
+    files = find_source(source, storage_options, keeps_splits=to_folder)
     excluded = [] if exclude is None else find_source(exclude, storage_options, inspecting=True)
     inputs = [*files, *excluded]
-    plan = None if output is None else plan_outputs(output, source, files, inputs, storage_options)
+    paths = [] if output is None else output_paths(output, source, files, inputs, storage_options)
 
     old_map, edits, new_map, is_classification = given_map or LabelMap({}), None, None, False
     if rename or classes is not None:
@@ -221,7 +221,7 @@ def fix(
 
     written: list[Written] = []
     map_file = None
-    if plan is None or dry_run:
+    if dry_run:
         for _ in run.payloads(files):
             pass
     else:
@@ -234,18 +234,18 @@ def fix(
         )
         if new_map is not None:
             beside = LabelMapOutput(
-                "fix", plan.paths, given_map, overwrite=overwrite, is_folder=plan.is_folder
+                "fix", paths, given_map, overwrite=overwrite, is_folder=to_folder
             )
             map_file = beside.choose(new_map._text())
         with map_file.writing() if map_file else nullcontext(), listing_folders_once():
-            payloads = run.payloads(files, is_merged=not plan.is_folder)
-            written = write_assigned(plan.pattern, plan.names, payloads, layout, inputs=inputs)
+            payloads = run.payloads(files, is_merged=not to_folder)
+            written = write_to_paths(paths, payloads, layout, inputs=inputs)
     run.warn()
     return FixResult(
         records_read=run.records_read,
         records=run.records_kept,
         changes={option: run.change(option) for option in compress(asked._fields, asked)},
-        outputs=[each._replace(split=None) for each in written],
+        outputs=written,
         label_map=new_map,
         label_map_path=name_of(map_file.path) if map_file else None,
     )

@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfrecord_lite.datasets.splits import refuse_output_in_source
 from tfrecord_lite.datasets.views import ViewFiles
@@ -18,18 +18,6 @@ from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.urls import StorageOptions, is_url, split_url
 
 
-class OutputPlan(NamedTuple):
-    """A single file, or one path in a folder for each input file.
-
-    `pattern` and `names` give the same paths as `write_assigned` takes them.
-    """
-
-    pattern: str
-    names: list[str] | None
-    paths: list[str | Location]
-    is_folder: bool
-
-
 def is_folder(output: str | os.PathLike[str], storage_options: StorageOptions) -> bool:
     given = os.fsdecode(output)
     path = resolve_path(given, storage_options)
@@ -38,46 +26,38 @@ def is_folder(output: str | os.PathLike[str], storage_options: StorageOptions) -
     return path.endswith(("/", os.sep)) or os.path.isdir(path)
 
 
-def plan_outputs(
+def output_paths(
     output: str | os.PathLike[str],
     source: Source,
     files: Sequence[RecordFile],
     inputs: Sequence[RecordFile],
     storage_options: StorageOptions,
-) -> OutputPlan:
-    given = os.fsdecode(output)
-    path = resolve_path(given, storage_options)
-    name = split_url(given)[0] if isinstance(path, Location) else path
+) -> list[str | Location]:
+    """A single file, or one path in a folder for each of `files`."""
+    if os.fsdecode(output) in ("", "-"):
+        raise ValueError(f"the output must be a file's path or a URL, not {output!r}")
+    path = resolve_path(output, storage_options)
+    name = name_of(path)
     entries: Collection[Any]
     entries = source if isinstance(source, Collection) and not isinstance(source, str) else [source]
     if isinstance(files, ViewFiles):
         entries = [file.name for file in files]
-    if to_folder := is_folder(output, storage_options):
+    if is_folder(output, storage_options):
         if not all(file.is_repeatable for file in files):
             raise IsADirectoryError(f"{name!r} is a folder, and a stream has no name: name a file")
-        name = name.rstrip("/" + os.sep) + "/"
-        targets = [name + each for each in _relative_names(files)]
+        folder = name.rstrip("/" + os.sep)
+        paths = [with_name(path, f"{folder}/{each}") for each in _relative_names(files)]
     else:
-        targets = [name]
+        paths = [path]
         # `folder/**` is how every command is told to pool the splits of a folder.
         if not all(str(entry).endswith("**") for entry in entries):
             _refuse_pooling(files)
-    paths = [with_name(path, target) for target in targets]
     refuse_to_overwrite(inputs, paths)
     file_names = {file.name for file in files}
     folders: list[Any] = [entry for entry in entries if str(entry) not in file_names]
     for target in {os.path.dirname(name_of(each)): each for each in paths}.values():
         refuse_output_in_source(folders, target, storage_options)
-
-    # The pattern ends at the first brace, so that a "{split}" in the user's path stays text.
-    start, brace, _ = name.partition("{")
-    if not (to_folder or brace):
-        return OutputPlan(given, None, paths, to_folder)
-    pattern = start + brace + "{split}"
-    if isinstance(path, Location):
-        pattern = split_url(given)[1].url(pattern)
-    names = [target.removeprefix(start + brace) for target in targets]
-    return OutputPlan(pattern, names, paths, to_folder)
+    return paths
 
 
 def _refuse_pooling(files: Sequence[RecordFile]) -> None:

@@ -16,18 +16,15 @@ import numpy as np
 from tfrecord_lite._wording import location
 from tfrecord_lite.detection.annotations.problems import brief
 from tfrecord_lite.detection.boxes import Boxes
-from tfrecord_lite.detection.image_ids import image_id
+from tfrecord_lite.detection.image_ids import image_id, source_id_of
 from tfrecord_lite.detection.metrics.objects import Objects
-from tfrecord_lite.detection.parse import values_under
 from tfrecord_lite.detection.samples import Sample, size_of
 from tfrecord_lite.errors import TFRecordError
 from tfrecord_lite.features.images.placement import Size
-from tfrecord_lite.features.values import INT
 from tfrecord_lite.storage.paths import name_of, read_text, resolve_path
 from tfrecord_lite.storage.urls import StorageOptions
 
 _MAX_RESULTS_BYTES = 4 << 30
-_TFDS_ID = "image/id"
 _RESULT_FORM = '{"image_id": 7, "category_id": 1, "bbox": [x, y, width, height], "score": 0.9}'
 
 
@@ -52,11 +49,10 @@ class RecordBoxes:
 
     @classmethod
     def of(cls, sample: Sample) -> RecordBoxes:
-        tfds_ids = values_under(sample.features, _TFDS_ID, INT)
         return cls(
             sample.path,
             sample.index,
-            sample.source_id or (str(tfds_ids[0]) if tfds_ids else ""),
+            source_id_of(sample),
             sample.filename,
             size_of(sample),
             _without_masks(sample.truth),
