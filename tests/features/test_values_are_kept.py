@@ -124,6 +124,18 @@ def test_map_keeps_the_unknown_fields_beside_the_keys(tmp_path):
     assert list(tfr.read_records(tmp_path / "out")) == [payload({"a": 1, "b": 2, "c": 4})]
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint32", "int64", "uint64"])
+def test_the_extreme_integers_do_not_wrap_in_resizing(dtype):
+    for value in (np.iinfo(dtype).min, np.iinfo(dtype).max):
+        fitted = tfr.fit_images([np.full((4, 4), value, dtype)], (2, 2), "stretch")
+        assert fitted.ravel().tolist() == pytest.approx([value] * 4, rel=1e-6)
+
+
+def test_floats_do_not_become_infinite_in_resizing():
+    with pytest.raises(ValueError, match="float32, which cannot hold"):
+        tfr.fit_images([np.full((4, 4), -1e300)], (2, 2), "stretch")
+
+
 def test_a_guess_is_shown_but_is_not_in_the_schema(tmp_path):
     scan = np.arange(-32, 32, dtype="<i2").tobytes()
     vector = np.linspace(-1, 2, 768, dtype="<f4").tobytes()

@@ -124,7 +124,7 @@ def _entries(key: str, column: PackedColumn | list[Packed | None]) -> tuple[_Fra
     if isinstance(bodies, list):
         sizes, indexes = _unique(np.fromiter(map(len, bodies), np.int64, len(bodies)))
     else:
-        sizes, indexes = _unique(bodies.ends - bodies.starts)
+        sizes, indexes = _unique(bodies.sizes)
     headers = [_entry_header(key, column.kind, size) for size in sizes]
     if column.nulls is not None:
         indexes = np.where(column.nulls, len(headers), indexes)
@@ -153,7 +153,7 @@ def _rows_of(columns: list[_Fragments]) -> Iterator[tuple[bytes, ...]]:
 
 
 def _is_short(column: _Fragments) -> bool:
-    return isinstance(column, Payloads) and (column.ends - column.starts).max() <= PADDING
+    return isinstance(column, Payloads) and column.sizes.max() <= PADDING
 
 
 def _join(columns: list[Payloads]) -> list[bytes]:
@@ -161,7 +161,7 @@ def _join(columns: list[Payloads]) -> list[bytes]:
 
     The excess is overwritten by the next column, or falls into the gap after the row.
     """
-    lengths = [column.ends - column.starts for column in columns]
+    lengths = [column.sizes for column in columns]
     bounds = offsets_of(np.sum(lengths, axis=0) + PADDING)
     data = np.empty(bounds[-1], np.uint8)
     ends = bounds[:-1].copy()

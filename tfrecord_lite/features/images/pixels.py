@@ -398,7 +398,7 @@ def resize_array(
     *,
     fast: bool = False,
 ) -> Array:
-    """`resize` for an array `[height, width(, channels)]`. Types but uint8 go through float32."""
+    """`resize` for an array `[height, width(, channels)]`. Types but uint8 blend as float32."""
     left, top, right, bottom = (round(edge, 6) for edge in box or (0, 0, *array.shape[1::-1]))
     if (right - left, bottom - top) == size and left % 1 == top % 1 == 0:
         return array[int(top) : int(bottom), int(left) : int(right)]
@@ -408,8 +408,12 @@ def resize_array(
 
     if array.dtype == np.uint8 and array.shape[2:] in ((), (3,)):
         return resized(array)
+    if array.dtype == np.float64 and (bad := first_out_of_range(array, np.dtype(np.float32))):
+        raise ValueError(f"images are resized as float32, which cannot hold {bad}. Clip it first.")
     planes = np.atleast_3d(array).astype(np.float32).transpose(2, 0, 1)
     result = np.dstack([resized(plane) for plane in planes]).reshape(size[::-1] + array.shape[2:])
+    if array.dtype.kind in "iu":  # As float32, the largest integers round up, and would wrap.
+        result = result.clip(max=np.iinfo(array.dtype).max * (1 - 2**-24))
     return (result if array.dtype.kind == "f" else np.rint(result)).astype(array.dtype, copy=False)
 
 

@@ -326,7 +326,7 @@ class _Totals:
         return self.sample and used >= fraction
 
     def add(self, block: Block) -> None:
-        sizes = block.payloads.ends - block.payloads.starts
+        sizes = block.payloads.sizes
         self.records += len(block)
         self._payload_bytes += int(sizes.sum())
         self.payload_sizes = widen(self.payload_sizes, sizes)
