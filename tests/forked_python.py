@@ -52,6 +52,7 @@ class ForkedPython:
             env=env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
         )
@@ -69,7 +70,7 @@ class ForkedPython:
                 server.kill()
             else:
                 os.killpg(server.pid, signal.SIGKILL)
-            server.communicate()
+            sys.stderr.write(server.communicate()[1])
 
 
 @contextlib.contextmanager

@@ -36,7 +36,8 @@ BLOCK = re.compile(
     r"^(?:<!-- (not run|exits \d|raises).*-->\n+)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE
 )
 # What sh, cmd.exe and PowerShell all split into the same words.
-WORD = r"""(?:-[\w-]*|[\w./][\w./:=+@-]*|[a-z_][\w/=.]*(?:,[a-z_][\w/=.]*)+|"[^"$%!`\\\n]+")"""
+NAME = r"[A-Za-z_][\w/=.]*"
+WORD = rf"""(?:-[\w-]*|[\w./][\w./:=+@-]*|{NAME}(?:,{NAME})+|"[^"$%!`\\\n]+")"""
 
 
 def _name(page):
