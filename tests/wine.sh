@@ -4,7 +4,9 @@
 set -euo pipefail
 environment="$(cd "$(dirname "$0")/.." && pwd)/.venvs/windows"
 
-export LC_ALL=C.UTF-8 WINEDEBUG=-all WINEPREFIX="$environment/wine" WINEPATH="Z:$environment/python"
+export WINEDEBUG=-all WINEPREFIX="$environment/wine" WINEPATH="Z:$environment/python"
+# LC_ALL is for the names of files. The others spare argparse system calls, which are slow here.
+export LC_ALL=C.UTF-8 LANGUAGE=C COLUMNS=80 LINES=24
 # Wine must not fetch Mono or Gecko, add menu entries or open a debugger. Its own C library lacks
 # functions that NumPy 2 calls, so it uses Microsoft's, which comes with Python.
 export WINEDLLOVERRIDES="mscoree,mshtml,winemenubuilder.exe,winedbg.exe=;ucrtbase=n,b"

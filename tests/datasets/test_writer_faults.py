@@ -11,8 +11,10 @@ import textwrap
 import pytest
 
 import tfrecord_lite as tfr
+from tests.marks import needs_fork, needs_resource_limits, needs_signals, needs_symlinks
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals, limits and fork")
+# Windows has no SIGKILL. It ends a process at once on any signal, with that number as its status.
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM).name
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def earlier_files(path, options):
 
 
 def start(path, code):
-    prelude = "import os, resource, signal, sys, tfrecord_lite as tfr\npath = sys.argv[1]\n"
+    prelude = "import os, signal, sys, tfrecord_lite as tfr\npath = sys.argv[1]\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(code), path]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
@@ -47,10 +49,10 @@ def test_killed(path, options):
         with tfr.Writer(path, {options}) as writer:
             for _ in range(3000):
                 writer.write(bytes(1000))
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), signal.{KILL})
         """,
     )
-    assert status == -signal.SIGKILL
+    assert status == (signal.SIGTERM if sys.platform == "win32" else -signal.SIGKILL)
     assert list(tfr.read_records(path.parent)) == list(tfr.read_records(old)) == [b"earlier"]
 
 
@@ -58,11 +60,13 @@ def test_killed(path, options):
     ("options", "size"),
     [("", 5000), ("", 3_000_000), ("shards=2", 5000), ("append=True", 5000), ("append=True", 970)],
 )
+@needs_resource_limits
 def test_no_room_on_the_disk(path, options, size):
     old = earlier_files(path, options)
     printed, _ = run(
         path,
         f"""
+        import resource
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         tfr.write(path, [bytes({size})], {options})
@@ -118,6 +122,7 @@ def signal_during_renames(path, name, write):
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+@needs_signals
 def test_a_signal_waits_until_all_shards_are_renamed(tmp_path, name):
     tfr.write(tmp_path / "a", [b"old"] * 5, shards=5)
     handler = "signal.default_int_handler" if name == "SIGINT" else "signal.SIG_DFL"
@@ -138,9 +143,11 @@ def test_a_kill_between_renames_is_noticed_under_every_name(tmp_path, monkeypatc
     os.makedirs("top/d")
     paths = tfr.write("top/d/a", [b"old"] * 5, shards=5)
     tfr.write("top/d/other", [b"other"])
-    signal_during_renames("top/d/a", "SIGKILL", "tfr.write(path, [b'new'] * 5, shards=5)")
-    os.symlink(paths[0], "link")
-    sources = ["top", "top/d", "top/d/a@5", "top/*/a-*", paths, paths[4], "link"]
+    signal_during_renames("top/d/a", KILL, "tfr.write(path, [b'new'] * 5, shards=5)")
+    sources = ["top", "top/d", "top/d/a@5", "top/*/a-*", paths, paths[4]]
+    if sys.platform != "win32":
+        os.symlink(paths[0], "link")
+        sources.append("link")
     for source in [*sources, (tmp_path / "top").as_uri()]:
         for reader in (tfr.read_records, tfr.Dataset):
             with pytest.raises(tfr.CorruptRecordError, match="unfinished write"):
@@ -159,7 +166,7 @@ def test_a_kill_between_renames_is_noticed_under_every_name(tmp_path, monkeypatc
 
 @pytest.mark.parametrize("layout", [{"shards": 5}, {"max_shard_bytes": 1}])
 def test_a_killed_first_write_is_noticed_and_can_be_run_again(tmp_path, layout):
-    signal_during_renames(tmp_path / "a", "SIGKILL", f"tfr.write(path, [b''] * 5, **{layout})")
+    signal_during_renames(tmp_path / "a", KILL, f"tfr.write(path, [b''] * 5, **{layout})")
     for source in (tmp_path, tmp_path / "a@5", tmp_path / "a*"):
         [error] = tfr.verify(source).errors
         assert "unfinished write" in error.reason
@@ -169,7 +176,7 @@ def test_a_killed_first_write_is_noticed_and_can_be_run_again(tmp_path, layout):
 
 def test_a_kill_between_splits_is_noticed_until_each_is_written_again(path):
     write = "tfr.copy([path] * 3, path + '-{split}', splits='a=1/3,b=1/3,c=1/3')"
-    signal_during_renames(path, "SIGKILL", write)
+    signal_during_renames(path, KILL, write)
     tfr.write(f"{path}-a", [b"new"])
     assert [tfr.verify(f"{path}-{split}").ok for split in "ab"] == [True, False]
     with pytest.raises(tfr.CorruptRecordError, match="unfinished write"):
@@ -216,6 +223,7 @@ def test_never_closed_at_exit(path):
 
 
 @pytest.mark.parametrize("child", ["sys.exit()", "writer.close(); sys.exit()", "writer.write(b'')"])
+@needs_fork
 def test_a_forked_child_neither_publishes_nor_discards(path, child):
     printed, status = run(
         path,
@@ -260,6 +268,7 @@ def test_the_data_is_synced_before_the_rename(path, monkeypatch):
     assert list(tfr.read_records(path)) == [b"new"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs permission bits")
 def test_permissions_are_ordinary_and_those_of_an_earlier_file_are_kept(path):
     (path.parent / "ordinary").touch()
     assert path.stat().st_mode == (path.parent / "ordinary").stat().st_mode
@@ -268,6 +277,7 @@ def test_permissions_are_ordinary_and_those_of_an_earlier_file_are_kept(path):
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
 
 
+@needs_symlinks
 def test_a_link_is_written_through(path):
     (path.parent / "link").symlink_to(path)
     tfr.write(path.parent / "link", [b"new"])
@@ -305,11 +315,12 @@ def test_shards_are_readable_after_a_write_without_permission_to_delete(tmp_path
 
 
 @pytest.mark.parametrize("records", [12, 60], ids=["at close", "at a later write"])
+@needs_resource_limits
 def test_a_write_that_fails_in_the_background_is_reported(path, records):
     printed, _ = run(
         path,
         f"""
-        import threading
+        import resource, threading
         from tfrecord_lite import _threads
         _threads.usable_cores = lambda: 2
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
