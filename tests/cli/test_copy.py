@@ -1,11 +1,11 @@
 import json
 import os
-import sys
 
 import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import frame
+from tests.marks import needs_resource_limits
 
 # Payloads of every kind: copy never looks inside them.
 RECORDS = [b"", b"\0\0", *(b"record %d" % number for number in range(98))]
@@ -99,7 +99,7 @@ def test_mistakes_are_named_and_write_nothing(cli, options, message):
     assert os.listdir() == ["in.tfrecord"]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
+@needs_resource_limits
 @pytest.mark.parametrize(("limit", "maximum", "status"), [("NOFILE", 150, 0), ("FSIZE", 20_000, 2)])
 def test_a_shuffle_with_few_descriptors_or_a_full_disk(cli, limit, maximum, status):
     import resource

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import flipped, frame, framed
+from tests.marks import needs_symlinks
 
 RECORD = {
     "label": 3,
@@ -104,9 +106,10 @@ def test_repair_says_what_it_kept_lost_and_guessed(cli, valid, damaged, tmp_path
     assert "Lost:    nothing" in cli("repair", valid, "-o", tmp_path / "out").stdout
 
 
-def test_repair_never_overwrites_its_input(cli, damaged, tmp_path):
+@pytest.mark.parametrize("link", [os.link, pytest.param(os.symlink, marks=needs_symlinks)])
+def test_repair_never_overwrites_its_input(cli, damaged, tmp_path, link):
     before = damaged.read_bytes()
-    (tmp_path / "link").symlink_to(damaged)
+    link(damaged, tmp_path / "link")
     assert "overwrite" in cli("repair", damaged, "-o", tmp_path / "link", status=2).stderr
     assert damaged.read_bytes() == before
 

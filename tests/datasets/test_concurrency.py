@@ -11,11 +11,11 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import framed
+from tests.marks import needs_fork
 from tfrecord_lite import _threads
 from tfrecord_lite.framing.diagnosis import Diagnosis
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 SCHEMA = {"n": int}
 RECORDS = 1500

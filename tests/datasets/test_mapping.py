@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import tfrecord_lite as tfr
+from tests.marks import needs_signals
 
 SCHEMA = {"id": int, "text": str}
 any_workers = pytest.mark.parametrize("workers", [0, 2])
@@ -225,6 +226,7 @@ def test_spawned_workers():
 
 
 @pytest.mark.parametrize("send", ["kill", "killpg"])
+@needs_signals
 def test_ctrl_c_stops_busy_workers(send):
     body = """
     import signal

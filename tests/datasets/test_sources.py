@@ -9,6 +9,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import framed
+from tests.marks import needs_symlinks
 from tfrecord_lite.cli.main import main
 from tfrecord_lite.storage.atomic import publish_bytes
 
@@ -166,7 +167,7 @@ def test_a_gap_in_a_subfolder_is_an_error(tree):
         tfr.count(tree("x/a-00000-of-00002"))
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs links")
+@needs_symlinks
 def test_links_to_folders_are_followed_once(tmp_path):
     make("d/run/a", "elsewhere/b")
     for link, target in {"latest": "run", "loop": ".", "more": "../elsewhere"}.items():

@@ -18,6 +18,7 @@ from tests.detection.records import (
     stored,
     tfds_record,
 )
+from tests.marks import needs_symlinks
 from tfrecord_lite import detection
 
 
@@ -211,6 +212,7 @@ def test_a_plus_stands_for_a_space_only_in_a_url(tmp_path, name, is_found):
     assert (sample.encoded is not None) == is_found
 
 
+@needs_symlinks
 def test_an_image_of_another_folder_is_not_matched(tmp_path):
     frames = tmp_path / "frames"
     for folder in (tmp_path / "elsewhere", frames / "cam2"):

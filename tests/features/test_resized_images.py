@@ -1,7 +1,6 @@
 """`Image(size=, fit=)`."""
 
 import io
-import os
 import pickle
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import pytest
 from PIL import Image
 
 import tfrecord_lite as tfr
+from tests.marks import needs_fork
 from tfrecord_lite._threads import usable_cores
 
 SIZE = (24, 32)
@@ -151,7 +151,7 @@ def test_a_bad_image_is_located_after_the_records_before_it(tmp_path, bad, messa
     assert sum(sizes) == 41
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_fork
 def test_a_forked_child_and_its_parent_both_read_on(photos):
     path, expected = photos
     script = f"""

@@ -2,7 +2,6 @@
 
 import io
 import multiprocessing
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ import pytest
 from PIL import Image
 
 import tfrecord_lite as tfr
+from tests.marks import needs_fork
 from tfrecord_lite.features.images.editing import place_encoded
 from tfrecord_lite.features.images.pixels import place_array
 from tfrecord_lite.features.images.placement import place
@@ -109,7 +109,7 @@ def halved(pixels):
     return tfr.fit_images([pixels], (300, 400), "stretch")
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_fork
 def test_threads_and_a_forked_child_give_the_same_pixels():
     images = [noise((600 + n, 800, 3)) for n in range(8)]
     expected = [*map(halved, images)]

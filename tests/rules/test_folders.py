@@ -7,6 +7,7 @@ import pytest
 import tfrecord_lite as tfr
 from tests.detection.annotations.support import image, write_files
 from tests.frames import framed
+from tests.marks import needs_symlinks
 from tfrecord_lite import detection
 from tfrecord_lite.interop import jsonl
 
@@ -67,6 +68,7 @@ def test_which_files_are_found(count, name, is_hidden, is_left_by_a_tool):
 
 
 @pytest.mark.parametrize("count", [records, tables])
+@needs_symlinks
 def test_a_link_does_not_repeat_a_part_of_a_dataset(count):
     Path("d").mkdir()
     Path("d/latest").symlink_to("a")

@@ -19,6 +19,7 @@ import pytest
 from PIL import Image
 
 import tfrecord_lite as tfr
+from tests.marks import needs_signals
 from tests.viz.helpers import encoded, noise, sample_with
 from tests.viz.pages import card, choice, counts, enlarge, ids, settle
 from tfrecord_lite import viz
@@ -225,7 +226,7 @@ def serving_standard_input():
             process.kill()
 
 
-@pytest.mark.skipif(os.name == "nt", reason="it sends a signal")
+@needs_signals
 def test_the_command_serves_a_stream_that_has_not_ended_and_stops_at_ctrl_c(path):
     with serving_standard_input() as (process, url):
         assert ask(url, "overview")["records"] == 0

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import tfrecord_lite as tfr
+from tests.marks import needs_symlinks
 from tests.viz.helpers import ERROR_RED, GREY, LABELS, encoded, noise, sample_with, where
 from tfrecord_lite import detection, viz
 from tfrecord_lite.cli.main import main
@@ -63,6 +64,7 @@ def test_filenames_stay_in_the_folder_and_do_not_collide(run, tmp_path):
     assert len(os.listdir("out")) == 2 * len(names)
 
 
+@needs_symlinks
 def test_a_link_in_the_folder_is_not_followed(run, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/000000-p0.png").symlink_to(tmp_path / "map.pbtxt")
@@ -139,6 +141,7 @@ def test_images_come_from_a_folder_and_min_score_applies(run):
     assert where(pixels("out/000000-p.png"), GREY).all()
 
 
+@needs_symlinks
 def test_an_image_file_that_cannot_be_opened_does_not_stop_a_view(run):
     detection.write("b.record", [Sample(filename="p.png", truth=Boxes([BOX], labels=[1]))])
     os.mkdir("images")

@@ -11,6 +11,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import framed
+from tests.marks import needs_fork
 from tests.storage.remote.servers import DATA, RECORDS, large_records
 
 pytestmark = pytest.mark.extras
@@ -47,7 +48,7 @@ def test_a_cache_takes_its_own_options(private, tmp_path):
     assert [path.read_bytes() for path in (tmp_path / "cache").iterdir()] == [DATA]
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("form", ["{}/b", "simplecache::{}/b", "zip://b::{}/b.zip", "no ranges"])
 def test_options_and_open_streams_survive_a_fork(private, tmp_path, form):

@@ -6,6 +6,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import framed
+from tests.marks import needs_fork
 from tests.storage.remote.servers import DATA, FRAME, RECORDS, large_records
 
 pytestmark = pytest.mark.extras
@@ -64,7 +65,7 @@ def test_a_range_that_is_cut_or_ignored_is_an_error(web):
         tfr.Dataset(f"{web.url}/a").record(5)
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_parent_and_child_both_keep_reading_after_a_fork(readable):
     import gc
