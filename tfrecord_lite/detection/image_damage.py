@@ -47,17 +47,17 @@ def png_damage(data: bytes, header: ImageHeader) -> str | None:
     palettes: list[int] = []
     has_pixels = False
     for chunk in chunks:
-        name, body = chunk.type, chunk.body(data)
+        name = chunk.type
         # A small first letter marks a chunk that decoders may skip.
         if name.isalpha() and name[:1].islower():
             continue
         if name not in (b"PLTE", b"IDAT", b"IEND") and chunk is not chunks[0]:
             return f"it has an unexpected chunk, {name!r}"
-        if zlib.crc32(name + body) != int.from_bytes(data[chunk.end - 4 : chunk.end], "big"):
+        if not chunk.has_valid_crc(data):
             return f"its {name.decode()} chunk has a wrong checksum"
         has_pixels |= name == b"IDAT"
         if name == b"PLTE" and (palettes or not has_pixels):
-            palettes.append(len(body))
+            palettes.append(len(chunk.body(data)))
     is_usable = bool(palettes) and palettes[0] in range(3, 3 * 256 + 1, 3)
     is_empty = palettes == [0] and header.mode.startswith("RGB")
     if len(palettes) > 1 or is_empty or (header.mode == "P" and not is_usable):

@@ -15,9 +15,9 @@ from tfrecord_lite.detection.parse import text_of, values_under
 from tfrecord_lite.detection.samples import Sample
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.images.headers import ImageHeader, exif_orientation
+from tfrecord_lite.features.specs import format_name
 from tfrecord_lite.features.values import BYTES, INT
 
-_FORMAT_SPELLINGS = {"jpg": "jpeg", "jpe": "jpeg", "jfif": "jpeg", "tif": "tiff"}
 _ORIENTATIONS = {
     2: "mirrored",
     3: "upside down",
@@ -81,8 +81,7 @@ def _check_size(
 def _check_format(subject: Subject, real: str, features: Mapping[str, Any]) -> Iterator[Finding]:
     formats = values_under(features, keys.FORMAT, BYTES)
     stated = text_of(formats[0]) if formats else ""
-    spelling = stated.lower().strip(". ").removeprefix("image/")
-    if stated and _FORMAT_SPELLINGS.get(spelling, spelling) != real:
+    if stated and format_name(stated) != real:
         problem = f"image/format says {shortened(stated)}, but the image is {real.upper()}"
         yield subject.finding("image-format-mismatch", problem)
 
