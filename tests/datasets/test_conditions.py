@@ -137,7 +137,7 @@ def test_conditions_agree_with_a_loop(tmp_path, rows, sign, bound, as_steps):
     [
         ("§", "expected a key"),
         ("§= 3", "expected a key"),
-        ("label§", "put the whole condition in quotes"),
+        ("label§", "put the whole condition in double quotes"),
         ("label §=> 3", "expected one of"),
         ("label §=== 3", "expected one of"),
         ("len(name) §!~ 1", "a length is a number"),

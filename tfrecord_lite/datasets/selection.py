@@ -17,7 +17,7 @@ from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.where.conditions import Where, parse_conditions
 from tfrecord_lite.datasets.where.matcher import Matcher
 from tfrecord_lite.errors import argument
-from tfrecord_lite.framing.blocks import Block, Payloads
+from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.storage.spool import BlockSpool
 
 
@@ -159,6 +159,4 @@ class _LowestKeys:
 def selected_rows(block: Block, mask: Array) -> Block:
     """The rows where `mask` is true. If they are few, they are copied, to free the others."""
     chosen = block[np.flatnonzero(mask)]
-    if 4 * chosen.payloads.nbytes >= len(block.payloads.data):
-        return chosen
-    return Block(Payloads.of(chosen.payloads.tolist()), chosen.paths, chosen.indexes)
+    return chosen if 4 * chosen.payloads.nbytes >= len(block.payloads.data) else chosen.compacted()

@@ -125,7 +125,7 @@ class _Parser:
         if self._is_at_end():
             self._fail(
                 "expected an operator and a value, as in label = 3. In a shell, put the whole "
-                "condition in quotes."
+                "condition in double quotes."
             )
         if self._take_text("("):
             self._fail("the only function is len(KEY). Quote a key that has brackets.", start)

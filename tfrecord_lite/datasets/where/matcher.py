@@ -155,7 +155,7 @@ class _Test:
         if self.condition.is_length:
             lengths = np.zeros(table.size, np.int64)
             for column in columns:
-                lengths += _per_record(column, column.counts)
+                lengths += column.per_record(column.counts)
             found = self._test_integers(lengths)
         else:
             found = np.zeros(table.size, bool)
@@ -284,7 +284,7 @@ def _is_in(values: Array, wanted: Array) -> Array:
 def _any_per_record(column: Column, kind: int, found: Array) -> Array:
     """Whether each record has a value for which `found`, one per value of that kind, is true."""
     counts = column.counts if len(column.values) == 1 else column.counts * (column.kinds == kind)
-    counts = _per_record(column, counts)
+    counts = column.per_record(counts)
     filled = np.flatnonzero(counts)
     result = np.zeros(len(counts), bool)
     if len(filled) == len(found):
@@ -292,10 +292,3 @@ def _any_per_record(column: Column, kind: int, found: Array) -> Array:
     else:
         result[filled] = np.logical_or.reduceat(found, offsets_of(counts)[filled])
     return result
-
-
-def _per_record(column: Column, counts: Array) -> Array:
-    """`counts`, which has one number per feature, added up over each record's steps."""
-    if column.step_counts is None:
-        return counts
-    return np.diff(offsets_of(counts)[offsets_of(column.step_counts)])

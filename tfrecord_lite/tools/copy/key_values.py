@@ -44,9 +44,7 @@ def values_of_records(table: Table) -> list[list[Any]]:
     records: list[list[Any]] = [[] for _ in range(table.size)]
     for column in table.columns().values():
         for kind, values in column.values.items():
-            offsets = offsets_of(column.counts * (column.kinds == kind))
-            if column.step_counts is not None:
-                offsets = offsets[offsets_of(column.step_counts)]
+            offsets = offsets_of(column.per_record(column.counts * (column.kinds == kind)))
             items = (values.astype(str) if kind == FLOAT else values).tolist()
             for own, (start, end) in zip(records, row_bounds(offsets), strict=True):
                 own += items[start:end]

@@ -87,8 +87,7 @@ class Mapper:
     def _chunks(self, blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:
             while block:
-                chunk = block[: self._chunk_records]
-                sizes = (chunk.payloads.ends - chunk.payloads.starts).cumsum()
+                sizes = block[: self._chunk_records].payloads.sizes.cumsum()
                 count = max(int(sizes.searchsorted(_CHUNK_BYTES)), 1)
                 yield block[:count]
                 block = block[count:]
