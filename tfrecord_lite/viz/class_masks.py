@@ -16,10 +16,11 @@ from tfrecord_lite.detection.parse import values_under
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import decode_image, resize_array
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.features.images.search import FoundImages, Frame, images_by_key, is_image_name
 from tfrecord_lite.features.values import BYTES
 from tfrecord_lite.viz.class_labels import Category, box_class
-from tfrecord_lite.viz.pixels import PillowImage, Size, palette_layer
+from tfrecord_lite.viz.pixels import PillowImage, palette_layer
 
 _MASK_NAME = re.compile("(mask|seg|label|annotation|semantic|trimap)(?!l?ed|mented)", re.IGNORECASE)
 # Their values are objects or measurements, not classes.

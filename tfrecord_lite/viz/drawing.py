@@ -10,6 +10,7 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite.detection import Sample
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.reading import SampleMaker
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.viz.class_labels import Colour
 from tfrecord_lite.viz.keypoints import SIDE_COLOURS, skeleton
@@ -24,7 +25,7 @@ from tfrecord_lite.viz.layout import (
     new_canvas,
     render_text,
 )
-from tfrecord_lite.viz.pixels import PillowImage, Size, mask_layer, rescaled, scale_to_side, tint
+from tfrecord_lite.viz.pixels import PillowImage, mask_layer, rescaled, scale_to_side, tint
 from tfrecord_lite.viz.scene import DEFAULT_MIN_SCORE, Box, Scene, SceneBuilder
 
 _SHADOW = (*DARK_TEXT, 110)

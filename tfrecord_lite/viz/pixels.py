@@ -16,6 +16,7 @@ from tfrecord_lite.features.images.pixels import (
     resize,
     resize_array,
 )
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.features.images.search import Frame
 from tfrecord_lite.viz.class_labels import Colour
 
@@ -28,9 +29,6 @@ else:
         from PIL.Image import Image as PillowImage
     except ImportError:  # `pillow()` says what to install, once something is drawn.
         PillowImage = object
-
-# Width and height, as in Pillow.
-Size: TypeAlias = tuple[int, int]
 
 _FILL_OPACITY, _EDGE_OPACITY = 105, 235
 

@@ -25,12 +25,7 @@ from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.views import ViewFiles
 from tfrecord_lite.errors import CorruptRecordError, TFRecordError
 from tfrecord_lite.framing.blocks import Block
-from tfrecord_lite.framing.checksums import (
-    FOOTER_BYTES,
-    FRAME_BYTES,
-    HEADER_BYTES,
-    payload_matches,
-)
+from tfrecord_lite.framing.checksums import FOOTER_BYTES, HEADER_BYTES, payload_matches
 from tfrecord_lite.storage.files import LocalFile, RecordFile
 from tfrecord_lite.storage.spool import Spool
 from tfrecord_lite.viz.scene import RawRecord
@@ -79,8 +74,7 @@ class _OffsetReader(RecordReader):
             if isinstance(self.files, ViewFiles):
                 pass  # Its records have any order, so their sizes give no offsets.
             elif isinstance(event, Block):
-                sizes = event.payloads.ends - event.payloads.starts + FRAME_BYTES
-                self._note(event.paths[0], int(event.indexes[0]), sizes)
+                self._note(event.paths[0], int(event.indexes[0]), event.payloads.frame_sizes)
             elif event.length:
                 self._note(event.path, event.index, np.array([event.length], np.int64))
             yield event
@@ -89,7 +83,7 @@ class _OffsetReader(RecordReader):
         bounds = self.bounds.setdefault(path, array("q", [0]))
         # Otherwise the file is listed twice, and its offsets are known.
         if index == len(bounds) - 1:
-            bounds.extend((bounds[-1] + np.cumsum(sizes)).tolist())
+            bounds.extend((bounds[-1] + offsets_of(sizes)[1:]).tolist())
 
 
 class RecordStore:
@@ -169,7 +163,7 @@ class RecordStore:
             if self._indexed_file(path, bounds, indexes[-1]):
                 starts, ends = [bounds[i] for i in indexes], [bounds[i + 1] for i in indexes]
             else:
-                offsets = offsets_of(part.payloads.ends - part.payloads.starts)
+                offsets = offsets_of(part.payloads.sizes)
                 offsets += self._spool.append(b"".join(part.payloads))
                 starts, ends = offsets[:-1].tolist(), offsets[1:].tolist()
             self._add_rows(path, indexes, starts, ends)
@@ -201,7 +195,7 @@ class RecordStore:
         if (file := self._indexed.get(path)) is None:
             yield from map(self._spool.read, starts, ends)
             return
-        if isinstance(file.plain, LocalFile) and _version(file.plain.path) is None:
+        if isinstance(file.plain, LocalFile) and not os.path.exists(file.plain.path):
             raise FileChangedError(changed_note([path]))
         if starts == sorted(set(starts)):
             frames = read_merged(file.plain, starts, ends)

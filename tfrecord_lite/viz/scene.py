@@ -34,6 +34,7 @@ from tfrecord_lite.detection.reading import SampleMaker
 from tfrecord_lite.detection.samples import size_of
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
 from tfrecord_lite.features.decoder import decode, decoder_for
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.features.images.search import FoundImages, Shape, find_images
 from tfrecord_lite.features.values import BytesList, FeatureList
 from tfrecord_lite.framing.blocks import Payloads
@@ -47,7 +48,7 @@ from tfrecord_lite.viz.class_labels import (
 from tfrecord_lite.viz.class_masks import ClassMask, MaskClass, deeplab_mask, find_masks
 from tfrecord_lite.viz.keypoints import Keypoint, keypoints_of
 from tfrecord_lite.viz.layout import NO_IMAGE_COLOUR, Caption, Tile, arrange_tiles, new_canvas
-from tfrecord_lite.viz.pixels import PillowImage, Size, rescaled, scale_to_side, tint, to_rgb
+from tfrecord_lite.viz.pixels import PillowImage, rescaled, scale_to_side, tint, to_rgb
 
 DEFAULT_MIN_SCORE = 0.5
 

@@ -17,18 +17,12 @@ import numpy as np
 from tfrecord_lite.detection.checks.findings import ERROR, Finding
 from tfrecord_lite.detection.metrics.matching import NO_BOX, Matching
 from tfrecord_lite.features.images.pixels import pillow
+from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.viz.class_labels import css_colour
 from tfrecord_lite.viz.class_masks import MaskClass
 from tfrecord_lite.viz.gallery.counts import finding_data
 from tfrecord_lite.viz.keypoints import SIDE_COLOURS, skeleton
-from tfrecord_lite.viz.pixels import (
-    PillowImage,
-    Size,
-    mask_layer,
-    rescaled,
-    scale_to_side,
-    to_bytes,
-)
+from tfrecord_lite.viz.pixels import PillowImage, mask_layer, rescaled, scale_to_side, to_bytes
 from tfrecord_lite.viz.scene import Box, Scene
 
 _MAX_MASK_SIDE, _MAX_FULL_MASK_SIDE, _MAX_LOSSLESS_SIDE = 640, 2048, 96
