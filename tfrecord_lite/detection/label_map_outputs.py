@@ -7,7 +7,6 @@ it wrote itself, as its first line shows, and only along with all the records th
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
@@ -17,12 +16,12 @@ from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.textproto import MAX_TEXT_BYTES
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.atomic import already_exists, atomic_file, destination_for
-from tfrecord_lite.storage.folders import is_hidden
+from tfrecord_lite.storage.folders import is_hidden, may_hold_records
 from tfrecord_lite.storage.paths import Location, name_of, read_text, with_name
 from tfrecord_lite.storage.shards import shards_named
+from tfrecord_lite.storage.sources import store_and_name
 
 LABEL_MAP_NAME = "label_map.pbtxt"
-_RECORD_NAME = re.compile(r"\.(tfr|record)|-of-[0-9]", re.IGNORECASE)
 
 
 class LabelMapFile(NamedTuple):
@@ -137,11 +136,10 @@ class LabelMapOutput:
         names = set(destination_for(self._path).neighbours())
         for output in map(os.path.basename, self._outputs):
             names -= {output, *shards_named(output, names)}
-        return any(
-            _RECORD_NAME.search(name) and not is_hidden(name)
-            for name in names
-            if not stem or name.partition(".")[0] == stem
-        )
+        store, _ = store_and_name(self._path)
+        users = (name for name in names if not stem or name.partition(".")[0] == stem)
+        files = (store.file(self._folder + name) for name in users if not is_hidden(name))
+        return any(file is not None and may_hold_records(file) for file in files)
 
 
 def is_stored_at(label_map: LabelMap | None, name: str) -> bool:

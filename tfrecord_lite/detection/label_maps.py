@@ -16,10 +16,10 @@ from tfrecord_lite.features.advice import near_match
 from tfrecord_lite.framing.causes import HEAD_BYTES, recognise
 from tfrecord_lite.protos import label_map_pb2
 from tfrecord_lite.storage.atomic import publish_bytes
+from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.paths import (
     OutputPath,
     UnreadableFileError,
-    expand_home,
     name_of,
     read_text,
     resolve_path,
@@ -111,7 +111,7 @@ class LabelMap(Mapping[int, str]):
         try:
             text = read_text(resolved, limit=MAX_TEXT_BYTES)
         except UnreadableFileError:
-            if isinstance(resolved, str) and _is_record_file(expand_home(resolved)):
+            if os.path.isfile(name) and LocalFile(name).first_length() is not None:
                 raise ValueError(f"{name} is a TFRecord file, not a label map. {_FORM}") from None
             raise
         label_map = cls._from_text(text, name)
@@ -281,14 +281,6 @@ def _other_file(text: str) -> str | None:
         return None
     matches = (what for pattern, what in _OTHER_FILES.items() if re.search(pattern, head, re.M))
     return next(matches, None)
-
-
-def _is_record_file(path: str) -> bool:
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as stream:
-        other = recognise(stream.read(HEAD_BYTES))
-    return other is not None and other.kind == "records"
 
 
 def _advice_for_entry(label: object, name: object) -> str:

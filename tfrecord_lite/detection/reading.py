@@ -48,7 +48,8 @@ def read(
         source: See `tfrecord_lite.read_records`.
         label_map: A `LabelMap`, dict, path or URL. It fills in the labels or the names of a record
             that has only one of the two.
-        images: A folder with the images of records that hold no pixels.
+        images: A folder with the images of records that hold no pixels. They are found by filename
+            or else source id, also in subfolders. Without a clear match, `image` stays None.
         where, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
             `tfrecord_lite.read_records`.
 

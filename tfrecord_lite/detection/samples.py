@@ -255,6 +255,13 @@ def box_groups(sample: Sample) -> list[tuple[keys.Group, Boxes]]:
     return [(group, boxes) for group, boxes in groups if boxes is not None]
 
 
+def shallow_copy(sample: Sample) -> Sample:
+    """A copy whose attributes, and those of its boxes, can be assigned. Arrays are shared."""
+    sample = copy.copy(sample)
+    sample.truth, sample.predictions = copy.copy(sample.truth), copy.copy(sample.predictions)
+    return sample
+
+
 def size_of(sample: Sample) -> tuple[int, int] | None:
     return (sample.width, sample.height) if sample.width and sample.height else None
 

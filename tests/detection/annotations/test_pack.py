@@ -330,3 +330,31 @@ def test_appending_keeps_the_ids_of_the_records_that_are_there():
         report = pack("voc", _dataset("two", CAT), append=True)
     assert [sample.truth.labels[0] for sample in detection.read(report.paths)] == [1, 2]
     assert LabelMap.load(report.label_map) == {1: "dog", 2: "cat"}
+
+
+def test_a_missing_image_is_not_replaced_by_one_from_another_folder():
+    rows = "filename,class,xmin,ymin,xmax,ymax\ncam2/1.png,cat,1,2,30,40"
+    write_files("d", {"a.csv": rows, "images/1.png": None, "images/cam2/2.png": None})
+    [problem] = refusal("csv", "d/a.csv")
+    assert "'cam2/1.png' is missing" in problem
+    # A folder that the dataset lacks is one from another computer.
+    write_files("d", {"a.csv": rows.replace("cam2", "photos")})
+    assert list(packed("csv", "d/a.csv")) == ["1.png"]
+
+
+@pytest.mark.parametrize("name", ["first", "first.data", "first.gz"])
+def test_overwrite_keeps_the_ids_of_other_records_whatever_their_name(name):
+    write_files(".", {"a/1.xml": voc(DOG), "a/1.jpg": None, "b/1.xml": voc(CAT), "b/1.jpg": None})
+    detection.pack("voc", "a", f"out/{name}")
+    with warns("next free id"):
+        report = detection.pack("voc", "b", "out/second", overwrite=True)
+    assert LabelMap.load(report.label_map) == {1: "dog", 2: "cat"}
+
+
+def test_a_folder_in_the_home_folder_is_an_output_like_any_other(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    write_files(".", {"a/1.xml": voc(DOG), "a/1.jpg": None})
+    Path("out").mkdir()
+    [path] = detection.pack("voc", "~/a", "~/out").paths
+    assert Path(path) == tmp_path / "out" / "data.tfrecord"

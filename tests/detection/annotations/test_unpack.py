@@ -446,3 +446,18 @@ def test_a_minimum_score_without_predictions_is_refused():
     detection.write("a.record", [sample("a.jpg", (1, "cat"))])
     with pytest.raises(ValueError, match="needs predictions=True"):
         detection.unpack("csv", "a.record", "out", min_score=0.5)
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        'keypoints { id: 1 label: "tail" } keypoints { id: 0 label: "nose" }',
+        'keypoints { label: "nose" } keypoints { label: "tail" }',
+    ],
+)
+def test_the_keypoints_of_a_label_map_are_named_in_order_of_id(points):
+    write_files(".", {"map.pbtxt": f'item {{ id: 1 name: "cat" {points} }}'})
+    cat = sample("a.jpg", (1, "cat"), keypoints=[[[0.2, 0.3], [0.5, 0.6]]])
+    detection.unpack("coco", [cat], "coco", label_map="map.pbtxt")
+    [category] = json.loads(Path("coco/annotations.json").read_bytes())["categories"]
+    assert category["keypoints"] == ["nose", "tail"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,12 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, stem_of
+from tfrecord_lite.detection.annotations.dataset_layout import stem_of
 from tfrecord_lite.detection.annotations.entries import Annotation, Entry
 from tfrecord_lite.detection.annotations.export import Converted, Export
 from tfrecord_lite.detection.annotations.formats import voc
 from tfrecord_lite.detection.annotations.image_files import file_for, for_boxes
-from tfrecord_lite.detection.annotations.problems import AnnotationError, Invalid, brief
+from tfrecord_lite.detection.annotations.problems import AnnotationError, Invalid
 from tfrecord_lite.detection.annotations.segmentation import as_voc_mask, encode_segmentation
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.classes import box_classes, with_ids_of_map
@@ -51,8 +50,6 @@ class BoxExporter:
         self.export, self.format = export, export.format
         self.table, self.notices = export.classes, export.notices
         self._maker = SampleMaker(None, export.images, files=files)
-        # YOLO would take labels/classes.txt for the list of classes.
-        self._names: dict[Path, UniqueNames] = defaultdict(lambda: UniqueNames(["classes"]))
         self._first_uses: dict[bytes, tuple[str, str]] = {}
         self._has_truth = self._has_box_keys = self._has_predictions = False
 
@@ -91,11 +88,7 @@ class BoxExporter:
 
         # Annotation files are named after the stem, so stems must differ too.
         folder = self.export.image_folder(split)
-        wanted = stem_of(name) or f"{self.export.records:06d}"
-        stem = self._names[folder].add(wanted)
-        if stem != wanted:
-            notice = "renamed, since the name is taken or unsafe"
-            self.notices.add(notice, f"{brief(name)} (now {stem}{file.suffix})")
+        stem = self.export.new_stem(folder, stem_of(name) or f"{self.export.records:06d}", name)
         entry.image = folder / (stem + file.suffix)
         files = {entry.image: file.data} if file.data else {}
         if not file.data and not self.export.predictions:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def _label_map(
     return LabelMap._from_items(message.item)
 
 
-def dataset_ids(listing: Listing, names: Collection[str], notices: Notices) -> LabelMap | None:
+def _dataset_ids(listing: Listing, names: Collection[str], notices: Notices) -> LabelMap | None:
     """A label map with the dataset's own numbers for `names`, or None if it has no numbers."""
     numbering = [(name, n) for name, n in listing.numbering if isinstance(n, int)]
     if not numbering or len(numbering) < len(listing.numbering):
@@ -69,7 +69,30 @@ def dataset_ids(listing: Listing, names: Collection[str], notices: Notices) -> L
     return _label_map(None, dict(sorted(by_id.items())), listing.keypoint_names)
 
 
-def edit_classes(listing: Listing, edits: ClassEdits) -> None:
+def apply_class_options(
+    listing: Listing,
+    request: Request,
+    given: LabelMap | None,
+    rename: Mapping[str, str] | None,
+    classes: Iterable[str] | None,
+) -> LabelMap | None:
+    """Apply `keep_ids`, `rename` and `classes`, and return the given label map after them."""
+    names = listing.class_names()
+    if request.keep_ids and given is None and listing.label_map is None:
+        listing.label_map = _dataset_ids(listing, names, request.notices)
+    if not rename and classes is None:
+        return given
+    known = listing.label_map if given is None else given
+    edits = ClassEdits(names, rename=rename, classes=classes, label_map=known)
+    if known and not listing.mask_names:
+        listing.mask_names = {0: "background", **known}
+    _edit_classes(listing, edits)
+    if listing.label_map is not None:
+        listing.label_map = edits.new_label_map()
+    return None if given is None else edits.new_label_map()
+
+
+def _edit_classes(listing: Listing, edits: ClassEdits) -> None:
     """Rename and drop classes throughout a dataset.
 
     An image of a dropped class is left without a class. In a class mask, it becomes background.
@@ -121,7 +144,7 @@ def choose_label_map(
     text, own = output.kept_text() or "", listing.label_map
     if not text and is_stored_at(own, output.name):
         # It is from an earlier run, whose records are being replaced.
-        own = dataset_ids(listing, names, request.notices) if request.keep_ids else None
+        own = _dataset_ids(listing, names, request.notices) if request.keep_ids else None
     sources = [(str(path), LabelMap.load(path)) for path in other_splits(Path(output.name))]
     if own is not None:
         sources.append((f"the dataset {request.input}", own))

@@ -22,7 +22,6 @@ FORMATS: dict[str, ModuleType] = {
     "csv": csv,
     "folders": class_folders,
 }
-BOX_FORMATS = ("coco", "voc", "yolo", "csv")
 
 
 @dataclass

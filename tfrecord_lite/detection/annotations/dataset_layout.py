@@ -160,7 +160,7 @@ class ImageFinder(ImageSearch):
                 for path in self.in_subfolders(parts)
                 if splits_agree(split, split_of_folder(path.parent, self.top))
             ]
-            if found and not self._is_of_another_folder(found[0], parts, folders):
+            if found and not self._is_other_image(found[0], parts, folders):
                 return found
         for parts in paths:
             original = [without_upload_prefix(parts[-1])]
@@ -169,7 +169,7 @@ class ImageFinder(ImageSearch):
                 return found
         return []
 
-    def _is_of_another_folder(self, path: Path, parts: list[str], folders: Sequence[Path]) -> bool:
+    def _is_other_image(self, path: Path, parts: list[str], folders: Sequence[Path]) -> bool:
         """1.png is not cam2/1.png if cam2 has other images. A split's images may have moved."""
         wanted = "".join(parts[-2:-1])
         if fold_name(wanted) in ("", fold_name(path.parent.name)) or SPLIT.fullmatch(wanted):

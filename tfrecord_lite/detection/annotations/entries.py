@@ -17,6 +17,7 @@ from tfrecord_lite.detection.annotations.problems import (
 from tfrecord_lite.detection.classes import is_background
 from tfrecord_lite.detection.label_maps import LabelMap
 
+BOX_FORMATS = ("coco", "voc", "yolo", "csv")
 # The split of the images that a dataset with splits lists in none of them.
 UNLISTED = "unlisted"
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
-from tfrecord_lite.detection.annotations.entries import Entry
-from tfrecord_lite.detection.annotations.problems import Notices
+from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames
+from tfrecord_lite.detection.annotations.entries import BOX_FORMATS, Entry
+from tfrecord_lite.detection.annotations.problems import Notices, brief
 from tfrecord_lite.features.images.search import Shape
 from tfrecord_lite.storage.spool import ItemSpool
 
@@ -50,9 +51,21 @@ class Export:
     notices: Notices = field(default_factory=Notices)
     splits: dict[str | None, ItemSpool[list[Entry]]] = field(default_factory=dict)
     records: int = 0
+    _names: dict[Path, UniqueNames] = field(default_factory=dict)
 
     def image_folder(self, split: str | None) -> Path:
         return Path(_IMAGE_FOLDERS[self.format].format(split=split or "."))
+
+    def new_stem(self, folder: Path, wanted: str, name: str = "") -> str:
+        """A safe stem that no other image in `folder` has. `name` is the image's whole name."""
+        if folder not in self._names:
+            # YOLO would take labels/classes.txt for the list of classes.
+            self._names[folder] = UniqueNames(["classes"] if self.format in BOX_FORMATS else [])
+        stem = self._names[folder].add(wanted)
+        if stem != wanted:
+            notice = "renamed, since the name is taken or unsafe"
+            self.notices.add(notice, f"{brief(name or wanted)} (now {stem})")
+        return stem
 
     def entries(self, split: str | None) -> Iterator[Entry]:
         """A split's entries, once their classes have ids and names."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfrecord_lite.detection import keys
-from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, safe_name, stem_of
+from tfrecord_lite.detection.annotations.dataset_layout import safe_name, stem_of
 from tfrecord_lite.detection.annotations.entries import Entry
 from tfrecord_lite.detection.annotations.export import Converted, Export
 from tfrecord_lite.detection.annotations.image_files import file_for
@@ -41,7 +41,6 @@ class ImageExporter:
     def __init__(self, export: Export) -> None:
         self.export, self.table, self.notices = export, export.classes, export.notices
         self._folder = None if export.images is None else ImageFolder(export.images)
-        self._names: dict[Path, UniqueNames] = defaultdict(UniqueNames)
 
     def convert(
         self, features: Mapping[str, Any], path: str, origin: str, split: str | None
@@ -79,8 +78,8 @@ class ImageExporter:
             if image_class:
                 # The final name is chosen once the class's folder is known.
                 stem = f"{self.export.records}_{len(written)}-{safe_name(wanted)}"
-            elif (stem := self._names[folder].add(wanted)) != safe_name(wanted):
-                self.notices.add("renamed, since the name is taken", f"{wanted} (now {stem})")
+            else:
+                stem = self.export.new_stem(folder, safe_name(wanted))
             written[folder / (stem + file.suffix)] = file.data
         if not image_class:
             return [], written

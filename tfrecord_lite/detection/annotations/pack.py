@@ -27,17 +27,11 @@ from tfrecord_lite.datasets.splits import (
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection.annotations.annotation_files import identify_file
 from tfrecord_lite.detection.annotations.class_ids import (
+    apply_class_options,
     choose_label_map,
-    dataset_ids,
-    edit_classes,
     refuse_other_ids,
 )
-from tfrecord_lite.detection.annotations.conversion import (
-    BOX_FORMATS,
-    FORMATS,
-    Conversion,
-    PackFormat,
-)
+from tfrecord_lite.detection.annotations.conversion import FORMATS, Conversion, PackFormat
 from tfrecord_lite.detection.annotations.dataset_splits import (
     first_copies,
     other_splits,
@@ -46,7 +40,13 @@ from tfrecord_lite.detection.annotations.dataset_splits import (
     refuse_unsupported_splits,
     reject_shared_images,
 )
-from tfrecord_lite.detection.annotations.entries import Entry, Listing, Request, valid_text
+from tfrecord_lite.detection.annotations.entries import (
+    BOX_FORMATS,
+    Entry,
+    Listing,
+    Request,
+    valid_text,
+)
 from tfrecord_lite.detection.annotations.problems import (
     AnnotationError,
     Notices,
@@ -56,7 +56,6 @@ from tfrecord_lite.detection.annotations.problems import (
 )
 from tfrecord_lite.detection.annotations.sample_builder import SampleBuilder
 from tfrecord_lite.detection.classes import without_background
-from tfrecord_lite.detection.fixes.class_edits import ClassEdits
 from tfrecord_lite.detection.fixes.fix import Change
 from tfrecord_lite.detection.image_lookup import fold_name
 from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME, LabelMapOutput
@@ -124,7 +123,7 @@ def pack(
             names are those after `rename`.
         rename: The new name for each old one. Classes that get the same name are merged.
         clip: Clip the boxes that reach outside the image.
-        masks: False leaves out COCO's masks and VOC's class masks.
+        masks: False leaves out COCO's masks, YOLO's outlines and VOC's class masks.
         auto_orient: Rotate the pixels as their EXIF says, for boxes drawn on the rotated image.
         ignore_exif: The boxes were drawn on the pixels as stored, without their EXIF rotation.
         convert_images: Store WebP, TIFF and other images that training cannot decode as PNG.
@@ -197,7 +196,7 @@ def pack(
         listing.classes += _classes_of_other_splits(format, request)
     _report_likely_mistakes(listing, request)
 
-    ids = _apply_class_options(listing, request, given, rename, classes)
+    ids = apply_class_options(listing, request, given, rename, classes)
     report = Conversion()
     if classes is not None and format == "folders":
         for entry in listing.entries:
@@ -321,29 +320,6 @@ def _refuse_scores(listing: Listing) -> None:
                     f"{argument('predictions', True)} to store such boxes as predictions, or "
                     f"{argument('as_truth', True)} to train on all of them",
                 )
-
-
-def _apply_class_options(
-    listing: Listing,
-    request: Request,
-    given: LabelMap | None,
-    rename: Mapping[str, str] | None,
-    classes: Iterable[str] | None,
-) -> LabelMap | None:
-    """Apply `keep_ids`, `rename` and `classes`, and return the given label map after them."""
-    names = listing.class_names()
-    if request.keep_ids and given is None and listing.label_map is None:
-        listing.label_map = dataset_ids(listing, names, request.notices)
-    if not rename and classes is None:
-        return given
-    known = listing.label_map if given is None else given
-    edits = ClassEdits(names, rename=rename, classes=classes, label_map=known)
-    if known and not listing.mask_names:
-        listing.mask_names = {0: "background", **known}
-    edit_classes(listing, edits)
-    if listing.label_map is not None:
-        listing.label_map = edits.new_label_map()
-    return None if given is None else edits.new_label_map()
 
 
 def _report_similar_names(names: Iterable[str], notices: Notices) -> None:

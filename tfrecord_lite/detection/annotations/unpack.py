@@ -22,13 +22,9 @@ from tfrecord_lite.datasets.splits import MAX_SPLITS, Written
 from tfrecord_lite.datasets.where.conditions import Where
 from tfrecord_lite.detection.annotations.box_export import BoxExporter
 from tfrecord_lite.detection.annotations.class_ids import ClassTable
-from tfrecord_lite.detection.annotations.conversion import (
-    BOX_FORMATS,
-    FORMATS,
-    Conversion,
-    UnpackFormat,
-)
+from tfrecord_lite.detection.annotations.conversion import FORMATS, Conversion, UnpackFormat
 from tfrecord_lite.detection.annotations.dataset_layout import safe_name
+from tfrecord_lite.detection.annotations.entries import BOX_FORMATS
 from tfrecord_lite.detection.annotations.export import Export
 from tfrecord_lite.detection.annotations.formats import coco
 from tfrecord_lite.detection.annotations.image_export import ImageExporter

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -74,15 +73,11 @@ def write(export: Export, root: Path) -> None:
         if name != folder_name:
             export.notices.add_name("no folder can have this name, so it was changed", name)
     for split in export.splits:
-        names: dict[str, UniqueNames] = defaultdict(UniqueNames)
         for entry in export.entries(split):
             assert entry.image and entry.class_name is not None
             folder = Path(root, split or "", folders[entry.class_name])
             folder.mkdir(parents=True, exist_ok=True)
             # In the temporary folder, each name has a number in front to make it unique.
-            wanted = entry.image.stem.partition("-")[2]
-            stem = names[entry.class_name].add(wanted)
-            if stem != wanted:
-                export.notices.add("renamed, since the name is taken", f"{wanted} (now {stem})")
+            stem = export.new_stem(folder, entry.image.stem.partition("-")[2])
             (root / entry.image).rename(folder / (stem + entry.image.suffix))
     shutil.rmtree(root / export.image_folder(None))
