@@ -141,6 +141,40 @@ def test_a_failed_partition_publishes_nothing(tmp_path):
     assert list(tfr.read_records(tmp_path)) == RECORDS
 
 
+@pytest.mark.parametrize(("other", "kind"), [(0.5, "float"), ("a", "bytes")])
+def test_a_key_has_one_kind_in_all_partitions(tmp_path, other, kind):
+    records = [{"x": 1}, {"x": None}, {"x": other}]
+    with pytest.raises(tfr.EncodeError, match=f"'x': partition 2 gives {kind}.* 0 gives int64"):
+        tfrd.write(tmp_path / "x", bag_of(records, 3))
+    assert os.listdir(tmp_path) == []
+    paths = tfrd.write(tmp_path / "x", bag_of([*records[:2], {"x": 2}], 3))
+    assert [row["x"] for row in tfr.read(paths, {"x": int | None})] == [1, None, 2]
+
+
+@pytest.mark.parametrize("dtypes", [("int64", "float64"), ("timedelta64[s]", "timedelta64[ms]")])
+@pytest.mark.filterwarnings("ignore:The key 'x' holds durations")
+def test_a_column_has_one_type_in_all_partitions(tmp_path, dtypes):
+    import dask.dataframe
+    import pandas
+
+    parts = [pandas.DataFrame({"x": [1]}).astype(dtype) for dtype in dtypes]
+    frame = dask.dataframe.from_map(parts.__getitem__, [0, 1], enforce_metadata=False)
+    with pytest.raises(tfr.EncodeError, match=r"'x': partition 1 gives .* astype"):
+        tfrd.write(tmp_path / "x", frame)
+    assert os.listdir(tmp_path) == []
+    assert tfr.count(tfrd.write(tmp_path / "x", frame.astype(dtypes[1]))) == 2
+
+
+def test_a_partition_without_values_has_no_kind(tmp_path):
+    import dask.dataframe
+    import pandas
+
+    parts = [pandas.DataFrame({"x": [1]}), pandas.DataFrame({"x": [float("nan")]})]
+    frame = dask.dataframe.from_map(parts.__getitem__, [0, 1], enforce_metadata=False)
+    paths = tfrd.write(tmp_path / "x", frame)
+    assert [row["x"] for row in tfr.read(paths, {"x": int | None})] == [1, None]
+
+
 def test_dataframes_keep_their_types_in_every_partition(tmp_path):
     schema = {"n": int | None, "blob": bytes, "scores": list[float]}
     records = [

@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import math
+import sys
 import warnings
 
 import numpy as np
@@ -315,6 +316,26 @@ def test_partition_folders_give_keys(tmp_path):
         (tmp_path / f"in/year={year}/part.json").write_text('{"x": 1}')
     jsonl.pack(tmp_path / "in", tmp_path / "out")
     assert_holds(tmp_path / "out", [{"x": [1], "year": [year]} for year in (2023, 2024)])
+
+
+def test_a_pattern_finds_tables_as_it_finds_records(tmp_path, monkeypatch):
+    folder = tmp_path / "run=[2]"
+    (folder / "day1").mkdir(parents=True)
+    (folder / "day1/a.jsonl").write_text('{"x": 1}')
+    (folder / "day1/b.json").write_text('{"x": 2}')
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    for source in (folder / "*/*.json*", "~/run=[2]/*/*.json*", "~/run=[2]"):
+        jsonl.pack(source, tmp_path / "out", overwrite=True)
+        assert_holds(tmp_path / "out", [{"x": [1]}, {"x": [2]}])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_a_link_to_a_folder_repeats_no_row(tmp_path):
+    (tmp_path / "in/day1").mkdir(parents=True)
+    (tmp_path / "in/day1/a.jsonl").write_text('{"x": 1}')
+    (tmp_path / "in/latest").symlink_to("day1")
+    assert jsonl.pack(tmp_path / "in/*/*.jsonl", tmp_path / "out")[0].records == 1
 
 
 def test_a_folder_packs_as_one_dataset_into_splits(tmp_path):

@@ -20,7 +20,7 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.tables import require_pyarrow
 from tfrecord_lite.interop.tables.pack import MAX_ROWS
-from tfrecord_lite.interop.tables.profiled_records import profile_files
+from tfrecord_lite.interop.tables.profiled_records import ProfiledRecords
 from tfrecord_lite.storage.paths import OutputPath
 from tfrecord_lite.storage.sources import Source
 from tfrecord_lite.storage.urls import StorageOptions
@@ -89,7 +89,7 @@ def read(
 
     decoder_for(schema, batches=True)  # Refuses anything but a list of keys.
     keys = None if schema is None else [*dict.fromkeys(schema)]
-    records = profile_files(files, options, selection, wanted=keys)
+    records = ProfiledRecords(files, options, selection, wanted=keys)
     found, search = {each.key for each in records.profiles}, reader.search
     is_whole = selection.is_everything and (not isinstance(files, ViewFiles) or files.is_whole())
     for key in keys or ():

@@ -22,12 +22,13 @@ from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader, decode_rows, each_payload
 from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.datasets.writer import write as write_file
+from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.decoder import Schema, decoder_for
 from tfrecord_lite.features.encoding.encoder import Encoder
+from tfrecord_lite.features.values import KIND_NAMES
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression, output_compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
-from tfrecord_lite.interop import arrow
 from tfrecord_lite.interop.tables import require_pyarrow
 from tfrecord_lite.interop.tables.pack import MAX_ROWS
 from tfrecord_lite.storage.atomic import (
@@ -50,6 +51,8 @@ __all__ = ["read", "read_dataframe", "read_records", "verify", "write"]
 _BLOCKSIZE = "128MiB"
 # Makes a partition's items from its records.
 _ItemsOf: TypeAlias = Callable[[Iterator[Block]], Iterable[Any]]
+# The hidden file of a partition, and how each key is stored in it.
+_Written: TypeAlias = tuple[str, dict[str, str]]
 
 
 def read_records(
@@ -104,9 +107,6 @@ def read(
     Returns:
         A `dask.bag.Bag` of what `tfrecord_lite.read` yields.
 
-    Raises:
-        FileNotFoundError, ValueError: See `read_records`.
-
     Example:
         bag = tfrd.read("train@4", {"label": int})
         print(bag.pluck("label").frequencies().compute())
@@ -140,7 +140,6 @@ def read_dataframe(
 
     Raises:
         TypeError: The schema is not a dict.
-        FileNotFoundError, ValueError: See `read_records`.
     """
     if not isinstance(schema, Mapping):
         raise TypeError(
@@ -174,9 +173,6 @@ def verify(
 
     Returns:
         The same report as `tfrecord_lite.verify`.
-
-    Raises:
-        FileNotFoundError, ValueError: See `read_records`.
     """
     options = ReadOptions(compression, "raise", max_record_bytes)
     files, report = files_to_verify(source, storage_options)
@@ -214,7 +210,7 @@ def write(
         TypeError: The collection is neither a Bag nor a DataFrame.
         FileExistsError: There are old shards of this name with another total.
         FileNotFoundError: The workers do not share the caller's file system.
-        EncodeError: A value cannot be stored. Nothing is published.
+        EncodeError: A value cannot be stored, or a key has two kinds. Nothing is published.
     """
     dask, is_bag = _require_dask("dask"), isinstance(collection, _require_dask("dask.bag").Bag)
     if not is_bag and not (dask.is_dask_collection(collection) and hasattr(collection, "columns")):
@@ -237,9 +233,11 @@ def write(
 
     try:
         if is_bag:
-            written = partitions.map_partitions(writer.write_records).compute()
+            results = partitions.map_partitions(writer.write_records).compute()
         else:
-            written = dask.compute(*map(dask.delayed(writer.write_dataframe), partitions))
+            results = dask.compute(*map(dask.delayed(writer.write_dataframe), partitions))
+        _check_forms(results, "Give a schema." if is_bag else "Cast it to one type with astype.")
+        written = [hidden for hidden, _ in results]
         if not set(written) <= set(destination.neighbours()):
             raise FileNotFoundError(
                 f"cannot publish {name}: the files that the workers wrote are not visible here. "
@@ -250,6 +248,20 @@ def write(
         with suppress(OSError):
             leftovers = [hidden for hidden in destination.neighbours() if writer.job_id in hidden]
             destination.remove(writer.folder + hidden for hidden in leftovers)
+
+
+def _check_forms(results: Iterable[_Written], advice: str) -> None:
+    """Each worker has compared only the records of its own partition."""
+    first: dict[str, tuple[int, str]] = {}
+    for number, (_, forms) in enumerate(results):
+        for key, form in forms.items():
+            other, earlier = first.setdefault(key, (number, form))
+            if form != earlier:
+                raise EncodeError(
+                    f"partition {number} gives {form}, but partition {other} gives {earlier}, and "
+                    f"no schema could read both. {advice}",
+                    key=key,
+                )
 
 
 def _graph(
@@ -352,20 +364,24 @@ class _PartitionWriter:
         else:
             self.folder = output.name.rpartition("/")[0] + "/"
 
-    def write_records(self, records: Iterable[Any]) -> list[str]:
-        hidden, path = self._new_file()
-        write_file(path, records, self._schema, compression=self._compression)
-        return [hidden]
+    def write_records(self, records: Iterable[Any]) -> list[_Written]:
+        encoder = Encoder(self._schema)
+        hidden = self._write(map(encoder.payload, records))
+        return [(hidden, {key: KIND_NAMES[kind] for key, kind in encoder.kinds.items()})]
 
-    def write_dataframe(self, frame: Any) -> str:
-        hidden, path = self._new_file()
-        frame = frame.reset_index(drop=not any(frame.index.names))
-        arrow.write(path, frame, compression=self._compression)
-        return hidden
+    def write_dataframe(self, frame: Any) -> _Written:
+        require_pyarrow()
+        from tfrecord_lite.interop.tables.arrow.encoder import ArrowEncoder, batches_of
 
-    def _new_file(self) -> tuple[str, str | Location]:
+        encoder = ArrowEncoder(None, ())
+        batches = batches_of(frame.reset_index(drop=not any(frame.index.names)))
+        return self._write(encoder.payloads(batches, progress=False)), encoder.forms
+
+    def _write(self, payloads: Iterable[bytes]) -> str:
         hidden = hidden_name(self.job_id, "partial")
-        return hidden, with_name(self._output, self.folder + hidden)
+        path = with_name(self._output, self.folder + hidden)
+        write_file(path, payloads, compression=self._compression)
+        return hidden
 
 
 def _require_dask(module: str) -> Any:

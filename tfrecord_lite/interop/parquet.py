@@ -52,21 +52,17 @@ def unpack(
     """Write each record as a row of a Parquet file, from which `pack` restores it.
 
     Args:
-        source: See `read_records`.
         output: A path, a URL or a binary stream. A missing folder is created.
-        where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
-        overwrite: Whether to replace an existing output.
-        progress: Whether to show a progress bar on a terminal.
-        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
-            `read_records`.
+        source, where, start, limit, sample_size, seed, keep, drop, rename, overwrite, progress,
+            compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
+            `interop.jsonl.unpack`.
 
     Returns:
         The number of records.
 
     Raises:
         CorruptRecordError: A record is damaged.
-        DecodeError: A record is not an Example, or the table would be too wide: over 50,000 keys,
-            or over 10,000 keys with 500 million empty cells that are 99% of it.
+        DecodeError: A record is not an Example, or the table would be too wide.
 
     Example:
         parquet.unpack("train.tfrecord", "train.parquet")
@@ -111,15 +107,9 @@ def pack(
     """Write each row of Parquet files as a record.
 
     Args:
-        source: A file, glob, folder, URL or binary stream, or a list of these.
-        output: The record file or URL. A missing folder is created.
         schema: See `interop.arrow.write`.
-        float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
-        splits: Divides the records at random, such as `{"train": 0.8, "val": 0.2}`.
-        seed: The seed of that division.
-        overwrite: Whether to replace an existing output.
-        progress: Whether to show a progress bar on a terminal.
-        compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
+        source, output, float64, splits, seed, overwrite, progress, compression, shards,
+            max_shard_bytes, append, storage_options: See `interop.jsonl.pack`.
 
     Returns:
         The `split`, `paths` and number of `records` of each output.

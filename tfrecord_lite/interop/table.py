@@ -20,8 +20,7 @@ from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.tables import require_pyarrow
-from tfrecord_lite.interop.tables.pack import pack_files, partition_columns
-from tfrecord_lite.interop.tables.rounding import name_set
+from tfrecord_lite.interop.tables.pack import name_set, pack_files, partition_columns
 from tfrecord_lite.interop.tables.unpack import TableOutput, unpack_records
 from tfrecord_lite.storage.csv_rows import delimiter_by_suffix
 from tfrecord_lite.storage.files import RecordFile
@@ -60,15 +59,10 @@ def unpack(
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `pack` removes.
 
     Args:
-        source: See `read_records`.
-        output: A path or URL, gzipped if it ends in `.gz`, or a binary stream. A missing folder is
-            created.
         delimiter: The character between cells. The default is a tab for `.tsv`, else a comma.
-        where, start, limit, sample_size, seed, keep, drop, rename: See `copy`.
-        overwrite: Whether to replace an existing file.
-        progress: Whether to show a progress bar on a terminal.
-        compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options: See
-            `read_records`.
+        source, output, where, start, limit, sample_size, seed, keep, drop, rename, overwrite,
+            progress, compression, on_corrupt, max_record_bytes, shuffle, shard, storage_options:
+            See `interop.jsonl.unpack`.
 
     Returns:
         The number of records.
@@ -125,21 +119,15 @@ def pack(
     other is stored as text, unchanged. An empty cell leaves its key out.
 
     Args:
-        source: A file, glob, folder, URL or binary stream, or a list of these.
-        output: The record file or URL. A missing folder is created.
         delimiter: The character between cells. By default it is detected: `,`, `;`, `|` or a tab.
         columns: The keys of a file without a header, as a list or as `"a,b"`.
         encoding: The files' encoding, such as `"cp1252"`. The default is UTF-8.
         decimal: The decimal mark. By default it is detected for each column.
         null: Cells that stand for a missing value, such as `["NA"]`.
         text: Keys that are stored as text even if they look like numbers.
-        schema: A dict from key to spec, for some or all of the columns.
-        float64: Keys whose numbers are stored unrounded, for reading with `Raw("float64")`.
-        splits: Divides the records at random, such as `{"train": 0.8, "val": 0.2}`.
-        seed: The seed of that division.
-        overwrite: Whether to replace existing files.
-        progress: Whether to show a progress bar on a terminal.
-        compression, shards, max_shard_bytes, append, storage_options: See `Writer`.
+        schema: A dict from key to spec, for some or all columns. `bool` reads True and False.
+        source, output, float64, splits, seed, overwrite, progress, compression, shards,
+            max_shard_bytes, append, storage_options: See `interop.jsonl.pack`.
 
     Returns:
         The `split`, `paths` and number of `records` of each output.

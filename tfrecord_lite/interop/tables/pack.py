@@ -1,8 +1,7 @@
-"""The files that the table formats pack: finding them, and reading them twice."""
+"""What every format's `pack` shares: finding its files, reading them twice, and `float64`."""
 
 from __future__ import annotations
 
-import glob
 import gzip
 import io
 import os
@@ -16,15 +15,16 @@ from urllib.parse import unquote
 
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
 from tfrecord_lite.datasets.writer import WriteOptions
-from tfrecord_lite.errors import DecodeError
+from tfrecord_lite.errors import DecodeError, argument
 from tfrecord_lite.storage.files import LocalFile, RecordFile
-from tfrecord_lite.storage.folders import table_files_in
+from tfrecord_lite.storage.folders import LocalStore, table_files_in
 from tfrecord_lite.storage.mixed_folders import refuse_copies, refuse_several_splits
+from tfrecord_lite.storage.paths import expand_home, resolve_path
 from tfrecord_lite.storage.shards import check_no_gaps
 from tfrecord_lite.storage.sources import Source, find_files
 from tfrecord_lite.storage.split_names import SPLIT
 from tfrecord_lite.storage.spool import SpooledFile
-from tfrecord_lite.storage.urls import StorageOptions
+from tfrecord_lite.storage.urls import StorageOptions, as_local
 
 # The most records that are converted at once.
 MAX_ROWS = 8192
@@ -63,20 +63,31 @@ def pack_files(
     return write_splits(output, payloads(), options, splits=splits, seed=seed, inputs=files)
 
 
+def name_set(names: Iterable[str]) -> frozenset[str]:
+    """An argument such as `float64`, which may also be a single name."""
+    return frozenset([names] if isinstance(names, str) else names)
+
+
+def float64_advice() -> str:
+    return (
+        f"To keep such numbers, name the key in {argument('float64')}, "
+        'and read it with Raw("float64").'
+    )
+
+
 def _find_tables(
     source: Source, suffixes: tuple[str, ...], storage_options: StorageOptions
 ) -> list[RecordFile]:
     """Like `find_files`, except that a local folder gives the files that end in `suffixes`."""
     if isinstance(source, list | tuple) and source:
         return [file for entry in source for file in _find_tables(entry, suffixes, storage_options)]
-    if not isinstance(source, str | os.PathLike):
+    name = resolve_path(source, storage_options) if isinstance(source, str | os.PathLike) else None
+    if not isinstance(name, str) or (os.path.exists(name) and not os.path.isdir(name)):
         return find_files(source, storage_options)
-    name = os.fsdecode(source)
     if os.path.isdir(name):
-        paths = table_files_in(name, suffixes)
+        paths, pattern = table_files_in(name, suffixes), "*"
         if not paths and ".parquet" in suffixes:
-            below = glob.glob(os.path.join(glob.escape(name), "**", "*-of-*"), recursive=True)
-            paths = sorted(filter(TFDS_PARQUET_SHARD.search, below))
+            paths = [*filter(TFDS_PARQUET_SHARD.search, _glob(os.path.join(name, "**", "*-of-*")))]
         if not paths:
             raise FileNotFoundError(f"the folder {name!r} holds no {suffixes[0]} files")
         parts = [[*PurePath(path).relative_to(name).parts] for path in paths]
@@ -84,15 +95,19 @@ def _find_tables(
         refuse_copies(folder, parts)
         refuse_several_splits(folder, parts)
     else:
-        found = [] if os.path.exists(name) else glob.glob(name, recursive=True)
-        paths = sorted(filter(os.path.isfile, found), key=lambda path: path.split(os.sep))
+        paths, pattern = _glob(name), os.path.basename(name)
         # These patterns stand for a folder or one of its splits, so other kinds of file stay out.
-        if re.fullmatch(rf"\*({SPLIT.pattern})?\*", os.path.basename(name), re.IGNORECASE):
+        if re.fullmatch(rf"\*({SPLIT.pattern})?\*", pattern, re.IGNORECASE):
             paths = [path for path in paths if _is_table(path, suffixes)] or paths
     # A pattern such as "train-[0-9]*" chooses shards by number, so it takes those that exist.
-    if not re.search(r"\[\d", pattern := "*" if os.path.isdir(name) else os.path.basename(name)):
+    if not re.search(r"\[\d", pattern):
         check_no_gaps(paths, pattern)
     return [*map(LocalFile, paths)] or find_files(name, storage_options)
+
+
+def _glob(pattern: str) -> list[str]:
+    paths = (file.name for file in LocalStore().glob(pattern))
+    return sorted(filter(os.path.isfile, paths), key=lambda path: path.split(os.sep))
 
 
 def _is_table(path: str, suffixes: tuple[str, ...]) -> bool:
@@ -108,7 +123,8 @@ def partition_columns(source: Source, files: list[RecordFile]) -> list[dict[str,
     """
     folders = [PurePath(file.name).parts[:-1] for file in files]
     entries = source if isinstance(source, list | tuple) else [source]
-    named = [PurePath(entry).parts for entry in entries if isinstance(entry, str | os.PathLike)]
+    paths = [os.fsdecode(entry) for entry in entries if isinstance(entry, str | os.PathLike)]
+    named = [PurePath(expand_home(as_local(path))).parts for path in paths]
     levels = zip(*folders, *named, strict=False)
     shared = len([*takewhile(lambda names: len(set(names)) == 1, levels)])
     found = [

@@ -6,15 +6,14 @@ A key must have one type throughout a table. So a first pass finds the types, an
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.key_edits import KeyEdits
 from tfrecord_lite.datasets.missing_keys import SeenKeys
 from tfrecord_lite.datasets.read_options import ReadOptions
-from tfrecord_lite.datasets.reader import RecordReader
+from tfrecord_lite.datasets.reader import RecordReader, with_progress
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.views import ViewFiles
 from tfrecord_lite.errors import DecodeError
@@ -26,14 +25,12 @@ from tfrecord_lite.interop.tables.pack import MAX_ROWS, repeatable, watch
 from tfrecord_lite.storage.csv_rows import MAX_COLUMNS
 from tfrecord_lite.storage.files import RecordFile
 
-MAX_KEYS = MAX_COLUMNS
-
 
 def check_width(keys: int, path: str | None = None) -> None:
-    if keys > MAX_KEYS:
+    if keys > MAX_COLUMNS:
         raise DecodeError(
-            f"there are {keys:,} keys or more, and a table takes at most {MAX_KEYS:,}. Select "
-            "some by name, or use JSON Lines.",
+            f"there are {keys:,} keys or more, and a table takes at most {MAX_COLUMNS:,}. "
+            "Select some by name, or use JSON Lines.",
             path=path,
         )
 
@@ -50,20 +47,29 @@ class ProfiledRecords:
 
     def __init__(
         self,
-        first_pass: Iterable[Block],
-        second_pass: Iterable[Block],
-        wanted: Collection[str] | None = None,
+        files: list[RecordFile],
+        options: ReadOptions,
+        selection: Selection,
         *,
+        wanted: Collection[str] | None = None,
+        edits: KeyEdits | None = None,
         has_columns: bool = True,
-        check_unchanged: Callable[[], None] = lambda: None,
         progress: bool = False,
     ) -> None:
+        if not isinstance(files, ViewFiles):
+            files = repeatable(files)
+        first_options = options.without_damage_reports()
+        # All shards get equal types, unless a limit or a sample makes the records depend on order.
+        if not selection.is_cut:
+            first_options = replace(first_options, shuffle=None, shard=None)
+        first = RecordReader(files, first_options, selection=selection, edits=edits)
+        self._second = RecordReader(files, options, selection=selection, edits=edits)
+        self._check_unchanged, self._progress = watch(files), progress
         self.wanted = None if wanted is None else frozenset(wanted)
         self.records, self.seen = 0, SeenKeys()
-        self._second_pass, self._check_unchanged = second_pass, check_unchanged
-        self._progress = progress
         profiles: dict[FeatureKey, KeyProfile] = defaultdict(KeyProfile)
-        for table in self._tables(self._with_progress(first_pass, "Finding types", None)):
+        blocks = with_progress(first.blocks(), shown=progress, label="Finding types")
+        for table in self._tables(blocks):
             self.records += table.size
             self.seen.add(table.size, table.context_keys, table.list_keys)
             for key, column in table.columns().items():
@@ -75,8 +81,10 @@ class ProfiledRecords:
     def blocks(self) -> Iterator[Block]:
         """The second pass. New records might not fit the profiles, so a change is an error."""
         self._check_unchanged()
-        done = 0
-        for block in self._with_progress(self._second_pass, "Writing", self.records):
+        blocks, done = self._second.blocks(), 0
+        for block in with_progress(
+            blocks, shown=self._progress, label="Writing", total=self.records
+        ):
             done += len(block)
             if done > self.records:
                 self._check_unchanged()
@@ -95,40 +103,3 @@ class ProfiledRecords:
                     yield from stored_tables(part.payloads, self.wanted)
                 except DecodeError as error:
                     raise located(error, part) from None
-
-    def _with_progress(
-        self, blocks: Iterable[Block], label: str, total: int | None
-    ) -> Iterator[Block]:
-        with progress_bar(shown=self._progress, total=total, label=label) as bar:
-            for block in blocks:
-                yield block
-                bar.update(len(block))
-
-
-def profile_files(
-    files: list[RecordFile],
-    options: ReadOptions,
-    selection: Selection,
-    *,
-    wanted: Collection[str] | None = None,
-    edits: KeyEdits | None = None,
-    has_columns: bool = True,
-    progress: bool = False,
-) -> ProfiledRecords:
-    """Make the first pass over record files. It covers all shards, so that they get equal types."""
-    if not isinstance(files, ViewFiles):
-        files = repeatable(files)
-    first_options = options.without_damage_reports()
-    # A limit or a sample depends on the order.
-    if not selection.is_cut:
-        first_options = replace(first_options, shuffle=None, shard=None)
-    first = RecordReader(files, first_options, selection=selection, edits=edits)
-    second = RecordReader(files, options, selection=selection, edits=edits)
-    return ProfiledRecords(
-        first.blocks(),
-        second.blocks(),
-        wanted,
-        has_columns=has_columns,
-        check_unchanged=watch(files),
-        progress=progress,
-    )

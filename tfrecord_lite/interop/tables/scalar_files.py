@@ -12,10 +12,10 @@ from typing import IO, Any
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._wording import printable
 from tfrecord_lite.interop.tables import require_pyarrow
-from tfrecord_lite.interop.tables.jsonl.values import NOT_FINITE
+from tfrecord_lite.interop.tables.jsonl.values import NOT_FINITE_WORDS
 from tfrecord_lite.interop.tables.jsonl.writer import write_lines
 from tfrecord_lite.interop.tables.unpack import is_terminal
-from tfrecord_lite.storage.csv_rows import escape_formula
+from tfrecord_lite.storage.csv_rows import delimiter_by_suffix, escape_formula
 
 _CHUNK_ROWS = 10_000
 
@@ -28,8 +28,8 @@ def writer_for(name: str) -> Callable[[dict[str, Array], IO[bytes]], None]:
     plain = name.lower().removesuffix(".gz")
     if plain.endswith(".jsonl"):
         return _write_jsonl
-    if name == "-" or plain.endswith((".csv", ".tsv")):
-        return partial(_write_csv, delimiter="\t" if plain.endswith(".tsv") else ",")
+    if (tab := delimiter_by_suffix(name)) or name == "-" or plain.endswith(".csv"):
+        return partial(_write_csv, delimiter=tab or ",")
     raise ValueError(
         f"the name {name!r} does not say which format to write. End it in .csv, .tsv, .jsonl or "
         ".parquet."
@@ -51,11 +51,9 @@ def _write_csv(columns: dict[str, Array], stream: IO[bytes], delimiter: str) -> 
 
 
 def _write_jsonl(columns: dict[str, Array], stream: IO[bytes]) -> None:
-    words = {repr(number): word for word, number in NOT_FINITE.items()}
-
     def cell(value: Any) -> Any:
         is_word = isinstance(value, float) and not math.isfinite(value)
-        return words[repr(value)] if is_word else value
+        return NOT_FINITE_WORDS[repr(value)] if is_word else value
 
     for rows in _chunks(columns):
         write_lines([[dict(zip(columns, map(cell, row), strict=True)) for row in rows]], stream)

@@ -12,7 +12,7 @@ from tfrecord_lite.datasets.key_edits import KeyEdits
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.views import find_source
-from tfrecord_lite.interop.tables.profiled_records import ProfiledRecords, profile_files
+from tfrecord_lite.interop.tables.profiled_records import ProfiledRecords
 from tfrecord_lite.storage.atomic import atomic_file
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source
@@ -30,7 +30,7 @@ def unpack_records(
     edits: KeyEdits,
     *,
     progress: bool,
-    overwrite: bool = False,
+    overwrite: bool,
     is_text: bool = True,
     has_columns: bool = True,
 ) -> int:
@@ -39,7 +39,7 @@ def unpack_records(
     with open_output(
         output, files, options.storage_options, is_text=is_text, overwrite=overwrite
     ) as stream:
-        records = profile_files(
+        records = ProfiledRecords(
             files, options, selection, edits=edits, has_columns=has_columns, progress=progress
         )
         return write(records, stream)

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 from tfrecord_lite.features import advice
 from tfrecord_lite.features.tfds_json import Leaf, leaves_in, open_node, with_content
 from tfrecord_lite.interop.tfds.encoding import copied, is_sequence
-from tfrecord_lite.interop.tfds.folder import Folder, side_file_stem
-from tfrecord_lite.interop.tfds.inference import FeatureProfile, Node
+from tfrecord_lite.interop.tfds.folder import Folder, is_under, side_file_stem
+from tfrecord_lite.interop.tfds.inference import FeatureProfile, Node, has_values
 
 FeaturePath: TypeAlias = tuple[str, ...]
 
@@ -38,7 +38,7 @@ class FeatureEdits:
         self.profile = FeatureProfile(class_names=class_names, groups=self.groups)
         self.is_empty = not features and not class_names
         self._check_keys()
-        if not self.inferred and self._dropped and not _has_values(self.node()):
+        if not self.inferred and self._dropped and not has_values(self.node()):
             raise ValueError("features= drops every feature. Keep at least one.")
         self.kept = [leaf for leaf in leaves_in(self.node()) if not self._is_edited(leaf.key)]
 
@@ -85,7 +85,7 @@ class FeatureEdits:
             del about["supervisedKeys"]
 
     def _is_edited(self, key: str) -> bool:
-        return any(f"{key}/".startswith(f"{edited}/") for edited in self._edited)
+        return any(is_under(key, edited) for edited in self._edited)
 
     def _holds_inferred(self, key: str) -> bool:
         return any(each.startswith(f"{key}/") for each in self.inferred)
@@ -141,7 +141,7 @@ class FeatureEdits:
             if "/".join((*path, name)) not in self._edited:
                 edited = self._edit(member, (*path, name))
                 # A dict goes with its last member: TFDS cannot read an empty one in a sequence.
-                if _has_values(edited) or not _has_values(member):
+                if has_values(edited) or not has_values(member):
                     result[name] = edited
         for added in self._added:
             if added[:-1] == path:
@@ -161,7 +161,3 @@ def _opened(node: Node) -> tuple[str, dict[str, Any], bool]:
 def _members(content: dict[str, Any], is_proto: bool) -> dict[str, Node]:
     members: dict[str, Node] = content.get("features", {}) if is_proto else content
     return members
-
-
-def _has_values(node: Node) -> bool:
-    return any(leaf.category != "empty_group" for leaf in leaves_in(node))

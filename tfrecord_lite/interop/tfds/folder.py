@@ -15,7 +15,13 @@ from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.tfds_json import Leaf, leaves_in
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import LocalStore, Store, is_hidden
-from tfrecord_lite.storage.paths import UnreadableFileError, name_of, read_text, resolve_path
+from tfrecord_lite.storage.paths import (
+    UnreadableFileError,
+    expand_home,
+    name_of,
+    read_text,
+    resolve_path,
+)
 from tfrecord_lite.storage.urls import StorageOptions
 
 SHARD_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -37,7 +43,7 @@ class Split(NamedTuple):
 class Folder:
     def __init__(self, directory: str | os.PathLike[str], storage_options: StorageOptions) -> None:
         self.storage_options = storage_options
-        self.directory = os.path.expanduser(os.fspath(directory)) or "."
+        self.directory = expand_home(os.fspath(directory)) or "."
         with self._parsing("dataset_info.json") as text:
             about = self.about = json.loads(text)
             self.name, self.version = str(about["name"]), str(about.get("version", ""))
@@ -163,6 +169,11 @@ class Folder:
                 folders = ", ".join(repr(self.path(os.path.dirname(each))) for each in found[:5])
                 return f"{problem}. Give one version's folder: {folders}."
         return f"{problem}. Give the folder that holds the shards, such as 'mnist/3.0.1'."
+
+
+def is_under(key: str, outer: str) -> bool:
+    """Whether `key` is the feature `outer`, or a part of it."""
+    return f"{key}/".startswith(f"{outer}/")
 
 
 def side_file_stem(leaf: Leaf) -> str:

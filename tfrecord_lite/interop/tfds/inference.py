@@ -12,6 +12,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import EncodeError
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import encode_image
+from tfrecord_lite.features.numbers import MAX_EXACT_FLOAT64
 from tfrecord_lite.features.tfds_json import MAX_DEPTH, Leaf, leaves_in
 from tfrecord_lite.interop.tfds.decoding import stored_channels
 from tfrecord_lite.interop.tfds.encoding import (
@@ -29,7 +30,6 @@ _STEPS = ("steps",)
 _AT_ROOT = Leaf()
 _IN_STEPS = Leaf(lengths=(-1,), dataset_axes=1)
 _PYTHON_NUMBERS = {bool, int, float}
-_MAX_EXACT_INTEGER = 2**53
 # For each kind of node: the module of its class, and the member that holds its content.
 _CLASSES = {
     "FeaturesDict": ("features_dict", "featuresDict"),
@@ -93,7 +93,7 @@ class FeatureProfile:
         axes = max(self._list_axes, outer_axes, int(self._path == _STEPS))
         members = {name: member.node(axes) for name, member in self._members.items()}
         node = _node("FeaturesDict", features=members)
-        if axes > outer_axes and all(leaf.category == "empty_group" for leaf in leaves_in(node)):
+        if axes > outer_axes and not has_values(node):
             raise self._error("TFDS cannot store a list of empty dicts. Leave it out.")
         if self._path == _STEPS:
             return _node("Dataset", feature=_in_sequences(node, axes - 1), length="-1")
@@ -179,7 +179,7 @@ class FeatureProfile:
         self._add_shape(shape, len(outer))
         if array.dtype.kind in "iu" and array.itemsize == 8 and array.size:
             largest = max(int(array.max()), -int(array.min()))
-            self._has_long_integers |= largest > _MAX_EXACT_INTEGER
+            self._has_long_integers |= largest > MAX_EXACT_FLOAT64
         dtype = array.dtype
         if dtype == np.float64 and not hasattr(value, "dtype") and _is_exact_as_float32(array):
             dtype = np.dtype(np.float32)
@@ -265,6 +265,10 @@ class FeatureProfile:
 
     def _error(self, problem: str) -> EncodeError:
         return EncodeError(problem, key="/".join(self._path))
+
+
+def has_values(node: Node) -> bool:
+    return any(leaf.category != "empty_group" for leaf in leaves_in(node))
 
 
 def _is_exact_as_float32(values: Array) -> bool:

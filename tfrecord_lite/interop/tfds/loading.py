@@ -20,7 +20,7 @@ from tfrecord_lite.features.decoder import decode
 from tfrecord_lite.features.tfds_json import Leaf, public_shape
 from tfrecord_lite.framing.causes import ARRAY_RECORD_ADVICE
 from tfrecord_lite.interop.tfds.decoding import nest_features
-from tfrecord_lite.interop.tfds.folder import Folder
+from tfrecord_lite.interop.tfds.folder import Folder, is_under
 from tfrecord_lite.interop.tfds.split_strings import Part, parse_split_string
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import find_files
@@ -172,6 +172,8 @@ def load(
 
     Returns:
         A `Dataset` of nested dicts. A sequence is a dict of columns, with one row per step.
+        bfloat16 is given as float32, and a missing optional number as None. The order is that of
+        TFDS with `ReadConfig(interleave_cycle_length=1)`.
 
     Raises:
         FileNotFoundError: A metadata file or a shard is missing.
@@ -219,20 +221,16 @@ def _selected(folder: Folder, features: Iterable[str] | None) -> list[Leaf]:
     if features is not None:
         names = [features] if isinstance(features, str) else [*features]
         for name in names:
-            if not any(_is_under(leaf, name) for leaf in leaves):
+            if not any(is_under(leaf.key, name) for leaf in leaves):
                 others = advice.other_keys(name, [leaf.key for leaf in leaves])
                 raise ValueError(f"{folder.name} has no feature {name!r}. {others}")
-        leaves = [leaf for leaf in leaves if any(_is_under(leaf, name) for name in names)]
+        leaves = [leaf for leaf in leaves if any(is_under(leaf.key, name) for name in names)]
     folder.check_supported(
         leaves,
         "Select the other features with features=[...], or read what is stored with "
         "tfrecord_lite.read.",
     )
     return leaves
-
-
-def _is_under(leaf: Leaf, name: str) -> bool:
-    return f"{leaf.key}/".startswith(f"{name}/")
 
 
 def _class_names(folder: Folder, leaves: list[Leaf]) -> dict[str, list[str]]:

@@ -21,7 +21,7 @@ from tfrecord_lite.features.tfds_json import Leaf, leaves_in
 from tfrecord_lite.framing.checksums import FRAME_BYTES
 from tfrecord_lite.interop.tfds.editing import FeatureEdits
 from tfrecord_lite.interop.tfds.encoding import ExampleEncoder, FirstColumns, is_sequence
-from tfrecord_lite.interop.tfds.folder import SHARD_TEMPLATE, Folder, labels_file
+from tfrecord_lite.interop.tfds.folder import SHARD_TEMPLATE, Folder, is_under, labels_file
 from tfrecord_lite.interop.tfds.inference import FeatureProfile, Node
 from tfrecord_lite.interop.tfds.loading import Info, TfdsDataset, info
 from tfrecord_lite.storage.atomic import atomic_file, atomic_folder, publish_bytes
@@ -273,7 +273,7 @@ def _prepare_like(
     items = {split: spooled(_each(begin, splits[split], split)) for split in splits}
     leaves = _write_features(staging, edits.node(), given_names)
     for key in sorted(edits.inferred):
-        if not any(f"{leaf.key}/".startswith(f"{key}/") for leaf in leaves):
+        if not any(is_under(leaf.key, key) for leaf in leaves):
             raise ValueError(f"features= has {key!r}, but no example has a value to infer it from.")
     ExampleEncoder(leaves, {})  # Refuses a new feature that has the stored key of a kept one.
     new_encoder = ExampleEncoder([*filter(edits.is_new, leaves)], given_names, edits.groups)

@@ -75,8 +75,7 @@ class Batches(ShardedIterable):
 
     def __len__(self) -> int:
         """Each rank's steps in a whole epoch, even when resuming."""
-        world = self._shard_to_take(self._internals.shard, *self._shard())[1]
-        return self._step_count(len(self._dataset), world, self._batch_size, self._remainder)
+        return self._steps_after(0)
 
     def _steps(self, info: WorkerInfo, position: Position) -> Iterator[Any]:
         rank, world = self._shard_to_take(self._internals.shard, info.rank, info.world)
@@ -144,10 +143,13 @@ class Batches(ShardedIterable):
         )
 
     def _is_at_end(self, position: Position) -> bool:
-        world = self._shard_to_take(self._internals.shard, *self._shard())[1]
-        records = len(self._dataset) - position.earlier_records
-        steps = self._step_count(records, world, self._batch_size, self._remainder)
+        steps = self._steps_after(position.earlier_records)
         return position.steps_done == position.earlier_steps + steps
+
+    def _steps_after(self, earlier_records: int) -> int:
+        world = self._shard_to_take(self._internals.shard, *self._shard())[1]
+        records = len(self._dataset) - earlier_records
+        return self._step_count(records, world, self._batch_size, self._remainder)
 
     def _step_count(self, records: int, world: int, size: int, remainder: str) -> int:
         fewest, extra = divmod(records, world)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,11 +18,36 @@ from tfrecord_lite.features.values import short_repr
 _WIDER: dict[Any, Any] = {np.dtype(np.uint16): np.int32, np.dtype(np.uint32): np.int64}
 
 
-class Masked:
-    """A column of numbers, some of which are missing.
+_Self = TypeVar("_Self", bound="_Column")
 
-    Args:
-        values, present: See the attributes.
+
+class _Column:
+    """A column whose slots hold tensors, lists or other columns."""
+
+    __slots__: tuple[str, ...] = ()
+
+    def to(self: _Self, device: torch.device | str | int, *, non_blocking: bool = False) -> _Self:
+        """The column on another `device`. `non_blocking` is as for `torch.Tensor.to`."""
+        target = torch.device(device)
+        return self._map(lambda tensor: tensor.to(target, non_blocking=non_blocking))
+
+    def pin_memory(self: _Self) -> _Self:
+        """A copy in pinned memory, as `DataLoader(pin_memory=True)` makes it."""
+        return self._map(lambda tensor: tensor.pin_memory())
+
+    def _map(self: _Self, function: Callable[[torch.Tensor], torch.Tensor]) -> _Self:
+        def convert(value: Any) -> Any:
+            if isinstance(value, list):
+                return [*map(convert, value)]
+            if isinstance(value, _Column):
+                return value._map(function)
+            return function(value) if isinstance(value, torch.Tensor) else value
+
+        return type(self)(**{name: convert(getattr(self, name)) for name in self.__slots__})
+
+
+class Masked(_Column):
+    """A column of numbers, some of which are missing.
 
     Attributes:
         values: The numbers, with 0 for each missing one.
@@ -64,41 +90,14 @@ class Masked:
         return torch.where(self.present, self.values, fill if fill else self.values.new_zeros(()))
 
     def tolist(self) -> list[Any]:
-        """Convert the column to Python values.
-
-        Returns:
-            A list of numbers, with None for each missing one.
-        """
+        """The numbers as a list, with None for each missing one."""
         is_missing = ~self.present.cpu().numpy()
         rows: list[Any] = np.ma.MaskedArray(self.values.cpu().numpy(), is_missing).tolist()
         return rows
 
-    def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> Masked:
-        """Move the tensors to a device.
 
-        Args:
-            device, non_blocking: As for `torch.Tensor.to`.
-
-        Returns:
-            A `Masked` on that device.
-        """
-        device = torch.device(device)
-        return Masked(*(_moved(part, device, non_blocking) for part in (self.values, self.present)))
-
-    def pin_memory(self) -> Masked:
-        """Copy the tensors to pinned memory, as `DataLoader(pin_memory=True)` does.
-
-        Returns:
-            A `Masked` of the copies.
-        """
-        return Masked(self.values.pin_memory(), self.present.pin_memory())
-
-
-class Ragged:
+class Ragged(_Column):
     """A column whose rows differ in length. Row `i` is `values[offsets[i]:offsets[i + 1]]`.
-
-    Args:
-        values, offsets: See the attributes.
 
     Attributes:
         values: All rows, concatenated. It is a tensor for numbers, a list for text, bytes and
@@ -132,7 +131,7 @@ class Ragged:
         return Ragged(self.values[int(offsets[0]) : int(offsets[-1])], offsets - offsets[0])
 
     def __iter__(self) -> Iterator[Any]:
-        return (self.values[start:end] for start, end in ragged.row_bounds(self._bounds()))
+        return (self.values[start:end] for start, end in pairwise(self.offsets.tolist()))
 
     def __repr__(self) -> str:
         return f"Ragged(values={short_repr(self.values)}, offsets={short_repr(self.offsets)})"
@@ -198,36 +197,9 @@ class Ragged:
         )
 
     def tolist(self) -> list[Any]:
-        """Convert the column to Python lists.
-
-        Returns:
-            One list per row.
-        """
+        """The column as Python lists, one per row."""
         values = self.values if isinstance(self.values, list) else self.values.tolist()
-        return [values[start:end] for start, end in ragged.row_bounds(self._bounds())]
-
-    def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> Ragged:
-        """Move the tensors to a device.
-
-        Args:
-            device, non_blocking: As for `torch.Tensor.to`.
-
-        Returns:
-            A `Ragged` on that device.
-        """
-        device = torch.device(device)
-        return Ragged(*(_moved(part, device, non_blocking) for part in (self.values, self.offsets)))
-
-    def pin_memory(self) -> Ragged:
-        """Copy the tensors to pinned memory, as `DataLoader(pin_memory=True)` does.
-
-        Returns:
-            A `Ragged` of the copies.
-        """
-        return Ragged(_pinned(self.values), self.offsets.pin_memory())
-
-    def _bounds(self) -> Any:
-        return self.offsets.cpu().numpy()
+        return [values[start:end] for start, end in pairwise(self.offsets.tolist())]
 
 
 def check_transform(transform: Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:
@@ -308,18 +280,6 @@ def _stacked(values: list[Any]) -> torch.Tensor:
             "Use tolist() to get each row's tensors, or Image(size=) to give images one size."
         )
     return torch.stack(values)
-
-
-def _moved(value: Any, device: torch.device, non_blocking: bool) -> Any:
-    if isinstance(value, list):
-        return [_moved(item, device, non_blocking) for item in value]
-    return value.to(device, non_blocking=non_blocking) if hasattr(value, "to") else value
-
-
-def _pinned(value: Any) -> Any:
-    if isinstance(value, list):
-        return [*map(_pinned, value)]
-    return value.pin_memory() if hasattr(value, "pin_memory") else value
 
 
 def _check_fill(fill: float, values: torch.Tensor) -> None:

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import inspect
 import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping, Sized
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
@@ -75,9 +75,9 @@ class ShardedIterable(IterableDataset[Any]):
         shard: tuple[int, int] | None,
         transform: Callable[[Any], Any] | None,
         *,
-        augment: Callable[[Any, np.random.Generator], Any] | None = None,
-        seed: int = 0,
-        epoch: int = 0,
+        augment: Callable[[Any, np.random.Generator], Any] | None,
+        seed: int,
+        epoch: int,
     ) -> None:
         if augment is not None and not callable(augment):
             raise TypeError(f"augment must be a function of (batch, rng), not {augment!r:.60}")
@@ -277,10 +277,7 @@ class ShardedIterable(IterableDataset[Any]):
 
     def _is_at_end(self, position: Position) -> bool:
         """Whether a rank is known to have no steps left."""
-        try:
-            return position.steps_done == len(cast(Sized, self))
-        except TypeError:
-            return False
+        raise NotImplementedError
 
     def _shard(self) -> tuple[int, int]:
         """The `(rank, world)` to read."""

@@ -27,7 +27,8 @@ class Records(torch.utils.data.Dataset[Any]):
     Lightning, Accelerate and torchdata shuffle, shard and resume it by themselves.
 
     `records[i]` is one record, as a read-only mapping of tensors and without `transform`.
-    `records[[i, j]]` and `records[i:j]` are whole batches, after `transform`.
+    `records[[i, j]]` and `records[i:j]` are whole batches, after `transform`. `Subset` works, and
+    so does a `ConcatDataset` of `Records` with one schema and transform.
 
     Args:
         dataset: A `Dataset`, or a view of one. After `map`, and for a `detection.Dataset`, each

@@ -187,6 +187,9 @@ class Stream(ShardedIterable):
         part, steps_done = self._part_to_resume(info, position)
         return part + (steps_done + position.worker_steps) * info.workers
 
+    def _is_at_end(self, position: Position) -> bool:
+        return position.steps_done == self._step_count
+
     def _settings(self) -> dict[str, Any]:
         self._files_digest = self._files_digest or _digest(self._files)
         return {

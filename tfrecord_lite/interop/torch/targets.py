@@ -34,8 +34,9 @@ def to_torchvision(sample: Sample) -> tuple[torch.Tensor, dict[str, Any]]:
     Returns:
         The image, as float32 `[3, height, width]` from 0 to 1, and the target. The target has
         `boxes` in pixels, `labels`, `area`, `iscrowd` and `image_id`, and also `masks` and
-        `keypoints` if they are stored. Where torchvision is installed, the image, the boxes and the
-        masks are its `tv_tensors`, which `transforms.v2` changes together.
+        `keypoints` (x, y and COCO's visibility) if they are stored. `image_id` is the id that
+        `unpack coco` gives. Where torchvision is installed, the image, the boxes and the masks are
+        its `tv_tensors`, which `transforms.v2` changes together, unlike `keypoints` and `area`.
 
     Raises:
         ValueError: The sample has no image, or a box has no class id or a class that the label

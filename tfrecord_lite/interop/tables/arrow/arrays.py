@@ -36,9 +36,8 @@ def list_lengths(lists: ArrowArray) -> Array:
     return to_numpy(pc.call_function("list_value_length", [lists]).fill_null(0))
 
 
-def with_suffix(texts: ArrowArray, suffix: str) -> ArrowArray:
-    joined: ArrowArray = pc.call_function("binary_join_element_wise", [texts, suffix, ""])
-    return joined
+def validity(array: ArrowArray) -> Array:
+    return to_numpy(array.is_valid())
 
 
 def to_numpy(array: ArrowArray) -> Array:

@@ -34,9 +34,8 @@ from tfrecord_lite.features.encoding.packing import (
 )
 from tfrecord_lite.features.ragged import row_bounds, unchecked_ragged
 from tfrecord_lite.features.schema import Arity, Field
-from tfrecord_lite.features.stored_columns import FeatureKey
 from tfrecord_lite.features.values import FLOAT, KIND_NAMES, NO_KIND, object_array
-from tfrecord_lite.interop.tables.arrow.arrays import ArrowArray, to_numpy
+from tfrecord_lite.interop.tables.arrow.arrays import ArrowArray, to_numpy, validity
 from tfrecord_lite.interop.tables.arrow.inferred_columns import (
     KEY_METADATA,
     KINDLESS_IF_NULL,
@@ -51,11 +50,10 @@ from tfrecord_lite.interop.tables.arrow.leaves import (
     leaves_of,
     numbers_in,
     stored_values,
-    validity,
 )
-from tfrecord_lite.interop.tables.pack import MAX_ROWS, partition_columns
-from tfrecord_lite.interop.tables.profiled_records import MAX_KEYS, check_width
-from tfrecord_lite.interop.tables.rounding import name_set
+from tfrecord_lite.interop.tables.pack import MAX_ROWS, name_set, partition_columns
+from tfrecord_lite.interop.tables.profiled_records import check_width
+from tfrecord_lite.storage.csv_rows import MAX_COLUMNS
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source
 
@@ -72,7 +70,7 @@ def rows_per_batch(rows: int, size: int) -> int:
 
 def check_columns(schema: pa.Schema, path: str | None = None) -> None:
     """Apply the limit on keys. The extra columns of a key do not count."""
-    if len(schema) > MAX_KEYS:
+    if len(schema) > MAX_COLUMNS:
         check_width(sum(KEY_METADATA not in (field.metadata or ()) for field in schema), path)
 
 
@@ -132,8 +130,8 @@ class ArrowEncoder:
         self._float64 = name_set(float64)
         self._unused_float64 = set(self._float64)
         self._notes: dict[str, tuple[str, ...]] = {}
-        # Each key's kind so far, and whether it is a feature list.
-        self._forms: dict[str, tuple[int, bool]] = {}
+        # How each key has been stored so far, in words.
+        self.forms: dict[str, str] = {}
         self._file, self._row = "", 0
         # The Arrow schema of the last batch, whose names and types have all been checked.
         self._checked_schema: pa.Schema | None = None
@@ -216,22 +214,23 @@ class ArrowEncoder:
                     if leaf.key in names:
                         raise EncodeError("two columns have this name. Rename one.", key=leaf.key)
                     names.add(leaf.key)
-                self._check_meaning(leaf)
                 # Lists that hold nothing but NaN get the null type.
                 is_all_null = bool(leaf.levels) and types.is_null(leaf.values.type)
                 is_float = types.is_floating(leaf.values.type) or is_all_null
                 yield leaf, metadata, bool(is_numpy) and is_float
 
-    def _check_meaning(self, leaf: Leaf) -> None:
-        """Refuse to mix numbers that mean different things, such as seconds and nanoseconds."""
-        if pa.types.is_null(leaf.values.type):
+    def _check_form(self, leaf: Leaf, kind: str) -> None:
+        """Refuse a key's second kind, or a second meaning, such as seconds after nanoseconds."""
+        # Null single values store no kind, but an empty list of a known type does.
+        is_all_null = leaf.values.null_count == len(leaf.values)
+        if is_all_null and (not leaf.levels or pa.types.is_null(leaf.values.type)):
             return
-        earlier = self._notes.setdefault(leaf.key, leaf.notes)
-        if earlier != leaf.notes:
-            now, before = (" and ".join(each) or "plain values" for each in (leaf.notes, earlier))
+        self._notes[leaf.key] = leaf.notes
+        form = kind + "".join(f" ({note})" for note in leaf.notes)
+        if form != (earlier := self.forms.setdefault(leaf.key, form)):
             raise EncodeError(
-                f"the column holds {now}, but in an earlier file it held {before}. Cast it to one "
-                "type, or pack the files separately.",
+                f"the column gives {form}, but in an earlier file it gave {earlier}, and no schema "
+                "could read both. Cast it to one type, or pack the files separately.",
                 key=leaf.key,
             )
 
@@ -251,6 +250,7 @@ class ArrowEncoder:
             if leaf.key in leaves:
                 problem = "it has columns of several kinds, and a schema allows only one"
                 raise EncodeError(problem, key=leaf.key)
+            self._check_form(leaf, "values")
             if nulls_were_nan:
                 leaf = _restore_nans(leaf, fields.get(leaf.key))
             leaves[leaf.key] = self._apply_float64(leaf) if leaf.key in self._float64 else leaf
@@ -280,8 +280,8 @@ class ArrowEncoder:
                 _restore_nans(leaf, None) if nulls_were_nan else leaf,
                 may_be_sparse=not is_steps and kindless is None,
             )
-            if packed.kind != NO_KIND and KEY_METADATA not in metadata:
-                self._check_form(FeatureKey(leaf.key, is_steps), packed.kind)
+            if KEY_METADATA not in metadata:
+                self._check_form(leaf, KIND_NAMES[packed.kind] + (" steps" if is_steps else ""))
             if is_steps:
                 steps[leaf.key].append(_steps_per_row(packed, leaf.levels[0]))
             elif kindless == KINDLESS_IF_NULL and isinstance(packed, PackedColumn):
@@ -327,20 +327,6 @@ class ArrowEncoder:
         else:
             packed = pack_column(stored_values(leaf), offsets)
         return packed if is_valid.all() else packed._replace(nulls=~is_valid)
-
-    def _check_form(self, source: FeatureKey, kind: int) -> None:
-        form = (kind, source.is_steps)
-        earlier = self._forms.setdefault(source.key, form)
-        if earlier != form:
-            now, before = (
-                f"{KIND_NAMES[each]} steps" if is_steps else KIND_NAMES[each]
-                for each, is_steps in (form, earlier)
-            )
-            raise EncodeError(
-                f"the column gives {now}, but in an earlier file it gave {before}, and no schema "
-                "could read both. Cast it to one type, or pack the files separately.",
-                key=source.key,
-            )
 
 
 def _is_sparse(column: ArrowArray) -> bool:

@@ -20,9 +20,9 @@ from tfrecord_lite.interop.tables.arrow.arrays import (
     insert_nulls,
     list_lengths,
     to_numpy,
-    with_suffix,
+    validity,
 )
-from tfrecord_lite.interop.tables.rounding import float64_advice
+from tfrecord_lite.interop.tables.pack import float64_advice
 
 _LISTS = (
     pa.ListArray,
@@ -77,10 +77,6 @@ class Leaf(NamedTuple):
         is_valid = validity(self.values)
         values = self.values.drop_null() if self.values.null_count else self.values
         return self._replace(values=values, levels=(Level(offsets_of(is_valid), is_valid),))
-
-
-def validity(array: ArrowArray) -> Array:
-    return to_numpy(array.is_valid())
 
 
 def leaves_of(leaf: Leaf) -> Iterator[Leaf]:
@@ -181,8 +177,7 @@ def _is_long_decimal(array: ArrowArray) -> Array:
 
 
 def _inside(leaf: Leaf, lists: ArrowArray, values: ArrowArray) -> Leaf:
-    lengths = list_lengths(lists)
-    level = Level(offsets_of(lengths), validity(lists))
+    level = Level(offsets_of(list_lengths(lists)), validity(lists))
     return leaf._replace(values=values, levels=(*leaf.levels, level))
 
 
@@ -197,7 +192,8 @@ def _storable(leaf: Leaf) -> Leaf:
         # Arrow holds zoned times in UTC, so dropping the zone needs no time zone database.
         text = array.cast(pa.timestamp(arrow_type.unit)).cast(pa.string())
         array = pc.replace_substring(text, " ", "T")
-        array = with_suffix(array, "Z") if arrow_type.tz else array
+        if arrow_type.tz:
+            array = pc.call_function("binary_join_element_wise", [array, "Z", ""])
     elif types.is_date(arrow_type) or types.is_time(arrow_type):
         array = array.cast(pa.string())
     array = _as_large(array)

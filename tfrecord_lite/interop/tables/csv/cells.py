@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.features.values import BYTES, FLOAT, INT
-from tfrecord_lite.interop.tables.arrow.arrays import ArrowArray, to_numpy
+from tfrecord_lite.interop.tables.arrow.arrays import ArrowArray, to_numpy, validity
 from tfrecord_lite.storage.csv_rows import FORMULA
 
 INTEGER = r"0|-?[1-9]\d*"
@@ -117,7 +117,7 @@ class ColumnType:
     def add(self, cells: ArrowArray, delimiter: str, locate: Callable[[int], str]) -> None:
         """`locate` gives the location of a cell from its index."""
         cells = number_cells(cells)
-        is_filled = to_numpy(cells.is_valid())
+        is_filled = validity(cells)
         is_integer = matches(cells, INTEGER)
         self.cells += int(is_filled.sum())
         self._number_like += int(matches(cells, _NUMBER_LIKE).sum())

@@ -28,7 +28,7 @@ from tfrecord_lite.interop.tables.csv.cells import (
     unescape_formulas,
 )
 from tfrecord_lite.interop.tables.csv.reader import Chunk, CsvReader
-from tfrecord_lite.interop.tables.rounding import float64_advice
+from tfrecord_lite.interop.tables.pack import float64_advice
 from tfrecord_lite.storage.csv_rows import unescape_formula
 
 # pandas and R write their row labels as a first column without a heading.

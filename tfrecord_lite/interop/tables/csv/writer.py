@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import re
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
+from tfrecord_lite._wording import printable
 from tfrecord_lite.errors import argument
 from tfrecord_lite.features.numbers import shortest_decimals
 from tfrecord_lite.interop.tables.arrow.arrays import (
@@ -16,6 +18,7 @@ from tfrecord_lite.interop.tables.arrow.arrays import (
     insert_nulls,
     list_lengths,
     to_numpy,
+    validity,
 )
 from tfrecord_lite.interop.tables.arrow.inferred_columns import StoredColumns
 from tfrecord_lite.interop.tables.csv.cells import (
@@ -83,8 +86,7 @@ def _may_read_as_numbers(arrays: list[ArrowArray], delimiter: str) -> bool:
 
 def _printable(data: bytes) -> bytes:
     """With control and direction characters escaped, for a terminal."""
-    characters = (c if c.isprintable() or c in "\t\n" else ascii(c)[1:-1] for c in data.decode())
-    return "".join(characters).encode()
+    return re.sub(r"[^\t\n]+", lambda match: printable(match[0]), data.decode()).encode()
 
 
 def _check_type(field: pa.Field[Any]) -> None:
@@ -112,7 +114,7 @@ def _only_items(key: str, lists: pa.ListArray[Any]) -> ArrowArray:
 
 
 def _float_cells(floats: ArrowArray) -> ArrowArray:
-    is_valid = to_numpy(floats.is_valid())
+    is_valid = validity(floats)
     shortest = pa.array(shortest_decimals(to_numpy(floats)), mask=~is_valid)
     texts = shortest.cast(pa.string())
     if not np.array_equal(matches(texts, INTEGER), is_valid):

@@ -30,8 +30,7 @@ from tfrecord_lite.interop.tables.jsonl.values import (
     python_value,
     wrong_type,
 )
-from tfrecord_lite.interop.tables.pack import partition_columns
-from tfrecord_lite.interop.tables.rounding import name_set
+from tfrecord_lite.interop.tables.pack import name_set, partition_columns
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source
 

@@ -23,11 +23,12 @@ from tfrecord_lite.features.encoding.packing import (
 )
 from tfrecord_lite.features.numbers import MAX_EXACT_FLOAT32, float_holds, refuse_large_floats
 from tfrecord_lite.features.values import BYTES, FLOAT, INT, NO_KIND
-from tfrecord_lite.interop.tables.rounding import float64_advice
+from tfrecord_lite.interop.tables.pack import float64_advice
 
 KIND_TAGS = {INT: "$int64", FLOAT: "$float", BYTES: "$bytes"}
 BASE64, STEPS, CONTEXT = "$base64", "$steps", "$context"
 NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+NOT_FINITE_WORDS = {repr(number): word for word, number in NOT_FINITE.items()}
 # Values of these types are packed as `write` packs them.
 PLAIN_TYPES: dict[int, type] = {INT: int, FLOAT: float, BYTES: str}
 

@@ -15,11 +15,16 @@ from tfrecord_lite.features.numbers import shortest_decimals
 from tfrecord_lite.features.ragged import row_bounds
 from tfrecord_lite.features.stored_columns import Column, FeatureKey
 from tfrecord_lite.features.values import BYTES, FLOAT
-from tfrecord_lite.interop.tables.jsonl.values import BASE64, CONTEXT, KIND_TAGS, NOT_FINITE, STEPS
+from tfrecord_lite.interop.tables.jsonl.values import (
+    BASE64,
+    CONTEXT,
+    KIND_TAGS,
+    NOT_FINITE_WORDS,
+    STEPS,
+)
 from tfrecord_lite.interop.tables.profiled_records import ProfiledRecords
 from tfrecord_lite.interop.tables.unpack import is_terminal
 
-_NOT_FINITE_WORDS = {repr(number): word for word, number in NOT_FINITE.items()}
 # JSON allows these inside strings, but `str.splitlines` and some editors break lines at them.
 _LINE_BREAKS = ("\x85", "\u2028", "\u2029")
 
@@ -87,5 +92,5 @@ def _items(kind: int, values: Array, profile: KeyProfile) -> list[Any]:
         return [{BASE64: base64.b64encode(value).decode()} for value in values.tolist()]
     items: list[Any] = (shortest_decimals(values) if kind == FLOAT else values).tolist()
     for index in np.flatnonzero(~np.isfinite(values)).tolist():
-        items[index] = _NOT_FINITE_WORDS[repr(items[index])]
+        items[index] = NOT_FINITE_WORDS[repr(items[index])]
     return items
