@@ -23,9 +23,9 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.protos.event_pb2 import Event, Summary
 from tfrecord_lite.storage.files import RecordFile, StreamFile
-from tfrecord_lite.storage.folders import LocalStore, NoRecordFilesError, without_companions
+from tfrecord_lite.storage.folders import NoRecordFilesError, without_companions
 from tfrecord_lite.storage.paths import resolve_path
-from tfrecord_lite.storage.sources import RecordView, Source, find_files
+from tfrecord_lite.storage.sources import RecordView, Source, find_files, store_and_name
 from tfrecord_lite.storage.urls import StorageOptions, is_url
 
 __all__ = ["scalars"]
@@ -78,10 +78,7 @@ def find_event_files(source: Source, storage_options: StorageOptions) -> dict[Re
     roots: list[list[str]] = []
     for entry in entries:
         if isinstance(entry, str | os.PathLike):
-            path = resolve_path(entry, storage_options)
-            store, name = (
-                (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
-            )
+            store, name = store_and_name(resolve_path(entry, storage_options))
             if not store.file(name) and store.folder(name) is not None:
                 found = store.glob(name.rstrip("/") + "/**/*tfevents*")
                 if not (found := without_companions(store, found)):

@@ -99,9 +99,7 @@ def _find_tables(
         # These patterns stand for a folder or one of its splits, so other kinds of file stay out.
         if re.fullmatch(rf"\*({SPLIT.pattern})?\*", pattern, re.IGNORECASE):
             paths = [path for path in paths if _is_table(path, suffixes)] or paths
-    # A pattern such as "train-[0-9]*" chooses shards by number, so it takes those that exist.
-    if not re.search(r"\[\d", pattern):
-        check_no_gaps(paths, pattern)
+    check_no_gaps(paths, pattern)
     return [*map(LocalFile, paths)] or find_files(name, storage_options)
 
 

@@ -14,14 +14,14 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.tfds_json import Leaf, leaves_in
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.folders import LocalStore, Store, is_hidden
+from tfrecord_lite.storage.folders import Store, is_hidden
 from tfrecord_lite.storage.paths import (
     UnreadableFileError,
     expand_home,
-    name_of,
     read_text,
     resolve_path,
 )
+from tfrecord_lite.storage.sources import store_and_name
 from tfrecord_lite.storage.urls import StorageOptions
 
 SHARD_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -109,9 +109,8 @@ class Folder:
 
     def side_files(self) -> dict[str, RecordFile]:
         """All files but the shards, their indexes and `dataset_info.json`, by relative name."""
-        location = resolve_path(self.directory, self.storage_options)
-        store = LocalStore() if isinstance(location, str) else location.store()
-        root = name_of(location).rstrip("/") + "/"
+        store, directory = store_and_name(resolve_path(self.directory, self.storage_options))
+        root = directory.rstrip("/") + "/"
         files = _files_under(store, root)
         if "features.json" not in files:
             warn_caller(

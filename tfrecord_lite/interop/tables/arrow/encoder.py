@@ -226,7 +226,7 @@ class ArrowEncoder:
         if is_all_null and (not leaf.levels or pa.types.is_null(leaf.values.type)):
             return
         self._notes[leaf.key] = leaf.notes
-        form = kind + "".join(f" ({note})" for note in leaf.notes)
+        form = " for ".join([kind, *leaf.notes])
         if form != (earlier := self.forms.setdefault(leaf.key, form)):
             raise EncodeError(
                 f"the column gives {form}, but in an earlier file it gave {earlier}, and no schema "
