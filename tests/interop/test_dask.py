@@ -158,7 +158,7 @@ def test_a_column_has_one_type_in_all_partitions(tmp_path, dtypes):
     import pandas
 
     parts = [pandas.DataFrame({"x": [1]}).astype(dtype) for dtype in dtypes]
-    frame = dask.dataframe.from_map(parts.__getitem__, [0, 1], enforce_metadata=False)
+    frame = dask.dataframe.from_map(lambda n: parts[n], [0, 1], enforce_metadata=False)
     with pytest.raises(tfr.EncodeError, match=r"'x': partition 1 gives .* astype"):
         tfrd.write(tmp_path / "x", frame)
     assert os.listdir(tmp_path) == []
@@ -170,7 +170,7 @@ def test_a_partition_without_values_has_no_kind(tmp_path):
     import pandas
 
     parts = [pandas.DataFrame({"x": [1]}), pandas.DataFrame({"x": [float("nan")]})]
-    frame = dask.dataframe.from_map(parts.__getitem__, [0, 1], enforce_metadata=False)
+    frame = dask.dataframe.from_map(lambda n: parts[n], [0, 1], enforce_metadata=False)
     paths = tfrd.write(tmp_path / "x", frame)
     assert [row["x"] for row in tfr.read(paths, {"x": int | None})] == [1, None]
 

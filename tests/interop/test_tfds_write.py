@@ -253,7 +253,7 @@ def test_values_that_no_feature_holds(out, values, message):
         ({"train": NUMBERS}, {"name": "my-robot"}, "name='my-robot'"),
         ({"train": NUMBERS}, {"name": "MyRobot"}, "lower-case"),
         ({"train": NUMBERS}, {"version": "1.0"}, "version='1.0'"),
-        ({"train": NUMBERS}, {"shards": 0}, "at least 1"),
+        ({"train": NUMBERS}, {"shards": 0}, "must be from 1 to"),
         ({"all": NUMBERS}, {}, "split named 'all'"),
         ({"../a": NUMBERS}, {}, "split named"),
         ({"train": []}, {}, "no values to infer"),

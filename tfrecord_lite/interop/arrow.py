@@ -90,11 +90,15 @@ def read(
     decoder_for(schema, batches=True)  # Refuses anything but a list of keys.
     keys = None if schema is None else [*dict.fromkeys(schema)]
     records = ProfiledRecords(files, options, selection, wanted=keys)
-    found, search = {each.key for each in records.profiles}, reader.search
+    found = {each.key for each in records.profiles}
     is_whole = selection.is_everything and (not isinstance(files, ViewFiles) or files.is_whole())
     for key in keys or ():
-        if key not in found and (is_whole or not (search and search(key))):
-            report(records.seen.missing(key, "the schema", is_whole_source=is_whole))
+        if key not in found:
+            report(
+                records.seen.missing(
+                    key, "the schema", is_whole_source=is_whole, search=reader.search
+                )
+            )
     columns = StoredColumns(records, keys, lossless=False)
     return pa.RecordBatchReader.from_batches(columns.schema, columns.batches(batch_size))
 

@@ -12,7 +12,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets import writer
 from tfrecord_lite.datasets.dataset import Dataset, DatasetInternals
 from tfrecord_lite.errors import EncodeError
@@ -28,7 +27,7 @@ from tfrecord_lite.storage.atomic import atomic_file, atomic_folder, publish_byt
 from tfrecord_lite.storage.files import LocalFile
 from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.paths import resolve_path
-from tfrecord_lite.storage.shards import MAX_SHARDS, shard_names
+from tfrecord_lite.storage.shards import shard_names
 from tfrecord_lite.storage.spool import ItemSpool
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -88,7 +87,7 @@ def write(
     """
     output = _empty_folder(directory)
     _check_splits(splits)
-    _check_layout(shards, max_shard_bytes)
+    writer.WriteOptions(shards=shards, max_shard_bytes=max_shard_bytes)  # Refuses bad values now.
     _check_features(features, like)
     given_names = _checked_class_names(class_names)
     model = None if like is None else Folder(like, storage_options)
@@ -161,15 +160,6 @@ def _check_splits(splits: Mapping[str, Any]) -> None:
                 f"the split {split!r} must be an iterable of examples, not a "
                 f"{type(examples).__name__}. Put a single example in a list."
             )
-
-
-def _check_layout(shards: int | None, max_shard_bytes: int | None) -> None:
-    if shards is not None and max_shard_bytes is not None:
-        raise ValueError("give only one of shards and max_shard_bytes")
-    if shards is not None and check_int("shards", shards, minimum=1) > MAX_SHARDS:
-        raise ValueError(f"shards must be at most {MAX_SHARDS:,}, not {shards}")
-    if max_shard_bytes is not None:
-        check_int("max_shard_bytes", max_shard_bytes, minimum=1)
 
 
 def _about(model: Folder | None, name: str | None, version: str | None) -> dict[str, Any]:

@@ -14,15 +14,13 @@ from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features import schema as elements
 from tfrecord_lite.features.decoder import decode_batch, decoder_for
+from tfrecord_lite.features.images.pixels import mode_dtype
 from tfrecord_lite.features.ragged import Ragged
 from tfrecord_lite.features.schema import Field, compile_schema
 from tfrecord_lite.features.specs import Image, Raw, Tensor
 from tfrecord_lite.features.values import object_array
 from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.interop.tables.arrow.arrays import ArrowArray, insert_nulls, list_array, rebatch
-
-# The Pillow modes whose pixels are not uint8.
-_MODE_DTYPES = {"1": "bool", "I": "int32", "I;16": "uint16", "F": "float32"}
 
 
 class TypedColumns:
@@ -61,7 +59,7 @@ def _item_type(field: Field) -> pa.DataType:
     """The type of the innermost values."""
     spec, element = _element_spec(field), field.element
     if isinstance(spec, Image):
-        dtype = np.dtype(_MODE_DTYPES.get(spec.mode, "uint8")) if spec.mode else None
+        dtype = mode_dtype(spec.mode) if spec.mode else None
     elif isinstance(spec, Raw | Tensor):
         dtype = spec.dtype
     elif isinstance(element, elements.Number):

@@ -38,7 +38,7 @@ def read_objects(file: RecordFile, *, refuse_wrapper: bool) -> Iterator[tuple[in
                 if refuse_wrapper and not reader.peek() and may_hold_records(record):
                     raise DecodeError(
                         "the file is one JSON object, which may hold the records or be one. Take "
-                        "them out with jq -c '.KEY[]', or in pandas with "
+                        'them out with jq -c ".KEY[]", or in pandas with '
                         "to_json(orient='records'). If it is one record, put [ and ] around it.",
                         path=file.name,
                     )
