@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -31,7 +30,7 @@ from tfrecord_lite.detection.metrics.matching import Matching, match_sample
 from tfrecord_lite.detection.metrics.objects import Objects, true_objects_of
 from tfrecord_lite.detection.parse import parse_sample
 from tfrecord_lite.detection.reading import SampleMaker
-from tfrecord_lite.detection.samples import size_of
+from tfrecord_lite.detection.samples import shallow_copy, size_of
 from tfrecord_lite.errors import CorruptRecordError, DecodeError, argument
 from tfrecord_lite.features.decoder import decode, decoder_for
 from tfrecord_lite.features.images.placement import Size
@@ -259,8 +258,7 @@ class SceneBuilder:
     def from_features(self, features: Mapping[str, Any], path: str = "", index: int = 0) -> Scene:
         """From a record as it is read without a schema."""
         stored, faults = parsed = parse_sample(features, self.maker.box_formats.of(path, features))
-        sample = copy(stored)
-        sample.truth, sample.predictions = copy(stored.truth), copy(stored.predictions)
+        sample = shallow_copy(stored)
         file_problems = []
         try:
             self.maker.completed(sample, path, index)
