@@ -312,7 +312,7 @@ def is_in_pixels(corners: Sequence[float]) -> bool:
 
 def length_mismatch(values: int, boxes: int) -> str:
     """For messages: "1 value for 2 boxes"."""
-    return f"{counted(values, 'value')} for {boxes:,} box{'' if boxes == 1 else 'es'}"
+    return f"{counted(values, 'value')} for {counted(boxes, 'box')}"
 
 
 def _shaped(
