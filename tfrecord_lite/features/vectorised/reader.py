@@ -1,5 +1,7 @@
 """The fast path: a `Table` from many payloads, with no Python loop over records or entries.
 
+A Python statement costs as much as NumPy spends on a hundred values, so each step is done once:
+
 1. Walk all records in lockstep to find their map entries (`wire`).
 2. Number each entry's key, whatever order they come in (`keys`).
 3. Sort the wanted entries into a matrix of key by record, and decode its lines (`columns`).
