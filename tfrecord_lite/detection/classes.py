@@ -5,7 +5,6 @@ As in TensorFlow, the text takes priority over the id that is stored with it.
 
 from __future__ import annotations
 
-import copy
 import functools
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -18,7 +17,7 @@ from tfrecord_lite.detection import keys
 from tfrecord_lite.detection.boxes import UNKNOWN_LABEL, Boxes
 from tfrecord_lite.detection.label_maps import LabelMap
 from tfrecord_lite.detection.parse import counts_from_zero, text_of, values_under
-from tfrecord_lite.detection.samples import Sample, box_groups
+from tfrecord_lite.detection.samples import Sample, box_groups, shallow_copy
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.tensors import decode_tensor, is_tensor
 from tfrecord_lite.features.text import utf8_text, utf32_text
@@ -87,8 +86,7 @@ def with_ids_of_map(sample: Sample, label_map: LabelMap | None) -> Sample:
     """The reverse of `map_for_labels_of`: the sample with the map's ids. It is not for writing."""
     if map_for_labels_of(sample, label_map) is label_map:
         return sample
-    sample = copy.copy(sample)
-    sample.truth, sample.predictions = copy.copy(sample.truth), copy.copy(sample.predictions)
+    sample = shallow_copy(sample)
     sample._stored = None  # So `counts_from_zero` is false, and nothing adds 1 again.
     for _, boxes in box_groups(sample):
         if boxes.labels is not None:

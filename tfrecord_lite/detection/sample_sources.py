@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import weakref
 from array import array
@@ -22,7 +21,7 @@ from tfrecord_lite.detection import keys, parse
 from tfrecord_lite.detection.box_formats import DEFAULT_FORMAT, from_xyxyn
 from tfrecord_lite.detection.dataset import Dataset
 from tfrecord_lite.detection.label_maps import LabelMap
-from tfrecord_lite.detection.samples import Sample, box_groups, size_of
+from tfrecord_lite.detection.samples import Sample, box_groups, shallow_copy, size_of
 from tfrecord_lite.detection.writing import features_of, naming_sample
 from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.framing.blocks import Block, Payloads
@@ -167,9 +166,8 @@ class _StoredSamples(RecordIndex):
 def _features(sample: Sample, *, needs_pixels: bool) -> dict[str, Any]:
     """The record that reads back as this sample."""
     if not needs_pixels:
-        sample = copy.copy(sample)
+        sample = shallow_copy(sample)
         sample._encoded = None
-        sample.truth, sample.predictions = copy.copy(sample.truth), copy.copy(sample.predictions)
         for _, boxes in box_groups(sample):
             boxes.masks = None
     features = features_of(sample)
