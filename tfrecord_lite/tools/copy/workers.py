@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from tfrecord_lite._threads import start_thread
 from tfrecord_lite._wording import location
-from tfrecord_lite.framing.blocks import Block, Payloads
+from tfrecord_lite.framing.blocks import Block
 
 # Takes a block, and a function to call with each row before it works on that row.
 Job: TypeAlias = Callable[[Block, Callable[[int], None]], Any]
@@ -58,10 +58,11 @@ class Workers:
         self._pending: deque[tuple[int, Block, Future[Any]]] = deque()
         self._pool = ProcessPoolExecutor(count, initializer=_start, initargs=(job, self._status))
         # The pool has no public way to stop a worker, or to tell which one died.
-        self._processes = self._pool._processes
+        internals: Any = self._pool
+        self._processes = internals._processes
         if sys.version_info < (3, 11, 5):
             # Or the pool waits forever to send a block to a dead worker.
-            self._pool._call_queue.cancel_join_thread()
+            internals._call_queue.cancel_join_thread()
 
     def __enter__(self) -> Workers:
         return self
@@ -87,7 +88,7 @@ class Workers:
         try:
             for number, block in enumerate(blocks):
                 # A slice of a block would be sent with the whole buffer.
-                own = Block(Payloads.of(block.payloads.tolist()), block.paths, block.indexes)
+                own = block.compacted()
                 slot = number % self._slots
                 self._pending.append((slot, own, self._pool.submit(_run, slot, own)))
                 if len(self._pending) == self._slots:
