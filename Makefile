@@ -1,6 +1,8 @@
 # Each target sets up its own environment under .venvs/, from requirements/<name>.txt.
 PYTHON ?= python3
 PYTHON_OLDEST ?= python3.10
+# `make test PARALLEL=` runs the tests in one process.
+PARALLEL ?= --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
 # Compiling every module anew for each command would slow the tests and falsify the import time.
 unexport PYTHONDONTWRITEBYTECODE
@@ -12,7 +14,7 @@ demo: .venvs/test/ready
 	.venvs/test/bin/python examples/demo.py demo-output
 
 test: .venvs/test/ready
-	.venvs/test/bin/pytest -q -m "not extras and not tensorflow"
+	.venvs/test/bin/pytest -q $(PARALLEL) -m "not extras and not tensorflow"
 
 test-extras: .venvs/extras/ready .venvs/powershell/bin/pwsh
 	PWSH=$(abspath .venvs/powershell/bin/pwsh) .venvs/extras/bin/pytest -q -m extras
@@ -21,7 +23,7 @@ test-tensorflow: .venvs/tensorflow/ready
 	.venvs/tensorflow/bin/pytest -q -m tensorflow
 
 test-oldest: .venvs/oldest/ready
-	.venvs/oldest/bin/pytest -q -m "not extras and not tensorflow"
+	.venvs/oldest/bin/pytest -q $(PARALLEL) -m "not extras and not tensorflow"
 
 test-oldest-extras: .venvs/oldest-extras/ready
 	.venvs/oldest-extras/bin/pytest -q -m "extras and not newest"

@@ -55,8 +55,9 @@ def cli(python):
 
 
 def pytest_collection_finish():
-    """Or every full garbage collection would walk all the tests again."""
+    """Or the garbage collector would spend its time walking the collected tests."""
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -23,27 +23,35 @@ class ForkedPython:
     def __init__(self):
         self._servers = {}
 
-    def run(self, *arguments, cwd=".", env=None, closed_pipe=False, **options):
+    def run(self, *arguments, cwd=".", env=None, stdin=None, closed_pipe=False, **options):
         """Like `subprocess.run` of `python -m MODULE`, `-c CODE` or `SCRIPT`, with text captured.
 
-        With `closed_pipe`, nobody reads the output. Any further option starts a new process.
+        `stdin` is a file that was opened by name and is unread. With `closed_pipe`, nobody reads
+        the output. Any further option starts a new process.
         """
         arguments, env = [*map(str, arguments)], dict(env or os.environ)
-        is_our_command = arguments[:2] == ["-m", "tfrecord_lite"] and not closed_pipe
+        is_our_command = arguments[:2] == ["-m", "tfrecord_lite"] and not (stdin or closed_pipe)
         can_serve = sys.platform == "linux" or (sys.platform == "win32" and is_our_command)
         with tempfile.TemporaryDirectory() as folder:
             paths = [] if closed_pipe else [f"{folder}/stdout", f"{folder}/stderr"]
             if can_serve and not options:
-                status = self._ask(arguments, os.path.abspath(cwd), env, paths)
+                input_path = os.path.abspath(stdin.name) if stdin else os.devnull
+                status = self._ask(arguments, os.path.abspath(cwd), env, input_path, paths)
             else:
                 with _opened(paths) as (out, err):
-                    options |= {"cwd": cwd, "env": env, "stdout": out, "stderr": err}
+                    options |= {
+                        "cwd": cwd,
+                        "env": env,
+                        "stdin": stdin,
+                        "stdout": out,
+                        "stderr": err,
+                    }
                     command = [sys.executable, *arguments]
                     status = subprocess.run(command, encoding="utf-8", **options).returncode
             texts = [Path(path).read_text(encoding="utf-8") for path in paths]
         return subprocess.CompletedProcess(arguments, status, *texts)
 
-    def _ask(self, arguments, folder, env, paths):
+    def _ask(self, arguments, folder, env, *streams):
         # Python reads these only when it starts, so each set of them has its own server.
         key = frozenset(v for v in env.items() if v[0].startswith(("PYTHON", "LC_", "LANG")))
         server = self._servers[key] = self._servers.get(key) or subprocess.Popen(
@@ -57,7 +65,7 @@ class ForkedPython:
             start_new_session=True,
         )
         try:
-            print(json.dumps([arguments, folder, env, paths]), file=server.stdin, flush=True)
+            print(json.dumps([arguments, folder, env, *streams]), file=server.stdin, flush=True)
             return int(server.stdout.readline())
         except BaseException:
             self.close()
@@ -104,18 +112,19 @@ def _run_program(arguments, folder, env):
     sys.exit(0)
 
 
-def _run_in_fork(arguments, folder, env, paths):
+def _run_in_fork(arguments, folder, env, input_path, paths):
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    with open(os.devnull) as nothing, _opened(paths) as outputs:
-        for descriptor, file in enumerate([nothing, *outputs]):
+    with open(input_path) as stdin, _opened(paths) as outputs:
+        for descriptor, file in enumerate([stdin, *outputs]):
             os.dup2(file.fileno(), descriptor)
+    sys.stdin = open(0)  # noqa: SIM115 (the old one remembers that it was a pipe)
     _run_program(arguments, folder, env)
 
 
-def _run_here(arguments, folder, env, paths):
+def _run_here(arguments, folder, env, input_path, paths):
     home, streams = os.getcwd(), (sys.stdin, sys.stdout, sys.stderr)
-    with open(os.devnull) as sys.stdin, _opened(paths) as (sys.stdout, sys.stderr):
+    with open(input_path) as sys.stdin, _opened(paths) as (sys.stdout, sys.stderr):
         try:
             _run_program(arguments, folder, env)
         except SystemExit as stop:

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import subprocess
 import sys
 import textwrap
 import zlib
@@ -17,7 +16,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Li
 
 PRELUDE = """
 import io, resource, struct, zlib
-import PIL.PngImagePlugin, numpy as np, pytest
+import PIL.PngImagePlugin, numpy as np
 import tfrecord_lite as tfr
 from tests.frames import *
 
@@ -30,15 +29,11 @@ resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
 
 @pytest.fixture
-def capped(tmp_path):
+def capped(python, tmp_path):
     def run(code):
-        result = subprocess.run(
-            [sys.executable, "-c", PRELUDE + textwrap.dedent(code)],
-            cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
-            capture_output=True,
-            text=True,
-        )
+        program = "import pytest" * ("pytest." in code) + PRELUDE + textwrap.dedent(code)
+        variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        result = python("-c", program, cwd=tmp_path, env=variables)
         assert result.returncode == 0, result.stderr
         return result.stdout
 

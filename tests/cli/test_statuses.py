@@ -17,7 +17,7 @@ COMMAND = [sys.executable, "-m", "tfrecord_lite"]
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    tfr.write("good", ({"id": n} for n in range(6000)))
+    tfr.write("good", ({"id": n} for n in range(1000)))
     data = bytearray((tmp_path / "good").read_bytes())
     data[100::70] = bytes(byte ^ 1 for byte in data[100::70])
     (tmp_path / "bad").write_bytes(data)
@@ -35,7 +35,7 @@ def files(tmp_path, monkeypatch):
         ("count bad --skip-corrupt", 0),
         ("count missing", 2),
         ("verify good", 0),
-        ("head good -n 6000", 0),
+        ("head good -n 1000", 0),
         ("unpack jsonl good -o -", 0),
     ],
 )

@@ -74,7 +74,9 @@ def test_threads_end_with_their_iterator(large, two_cores, reader):
 @needs_fork
 @each_reader
 @pytest.mark.parametrize("name", ["plain@2", "compressed.gz@2"])
-@pytest.mark.parametrize("shuffle", [None, tfr.Shuffle(0, buffer_records=8)], ids=["", "shuffle"])
+@pytest.mark.parametrize(
+    "shuffle", [None, tfr.Shuffle(0, buffer_records=8, readers=4)], ids=["", "shuffle"]
+)
 def test_a_forked_child_takes_nothing_from_its_parent(large, two_cores, reader, name, shuffle):
     expected = list(reader(large / name, shuffle=shuffle))
     assert sorted(expected) == list(range(RECORDS))

@@ -15,6 +15,7 @@ from tests.marks import needs_fork, needs_resource_limits, needs_signals, needs_
 
 # Windows has no SIGKILL. It ends a process at once on any signal, with that number as its status.
 KILL = getattr(signal, "SIGKILL", signal.SIGTERM).name
+PRELUDE = "import os, signal, sys, tfrecord_lite as tfr\npath = sys.argv[1]\n"
 
 
 @pytest.fixture
@@ -30,18 +31,21 @@ def earlier_files(path, options):
 
 
 def start(path, code):
-    prelude = "import os, signal, sys, tfrecord_lite as tfr\npath = sys.argv[1]\n"
-    command = [sys.executable, "-c", prelude + textwrap.dedent(code), path]
+    command = [sys.executable, "-c", PRELUDE + code, path]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def run(path, code):
-    process = start(path, code)
-    return process.communicate()[0], process.returncode
+@pytest.fixture
+def run(python):
+    def printed_and_status(path, code):
+        result = python("-c", PRELUDE + textwrap.dedent(code), path)
+        return result.stdout + result.stderr, result.returncode
+
+    return printed_and_status
 
 
 @pytest.mark.parametrize("options", ["", "append=True", "shards=2"])
-def test_killed(path, options):
+def test_killed(path, options, run):
     old = earlier_files(path, options)
     _, status = run(
         path,
@@ -61,7 +65,7 @@ def test_killed(path, options):
     [("", 5000), ("", 3_000_000), ("shards=2", 5000), ("append=True", 5000), ("append=True", 970)],
 )
 @needs_resource_limits
-def test_no_room_on_the_disk(path, options, size):
+def test_no_room_on_the_disk(path, options, size, run):
     old = earlier_files(path, options)
     printed, _ = run(
         path,
@@ -69,6 +73,7 @@ def test_no_room_on_the_disk(path, options, size):
         import resource
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        sys.tracebacklimit = 0  # The limit also holds for what is printed.
         tfr.write(path, [bytes({size})], {options})
         """,
     )
@@ -104,7 +109,7 @@ def test_a_failed_rename_puts_the_earlier_shards_back(tmp_path, monkeypatch):
     assert len(os.listdir(tmp_path)) == 3
 
 
-def signal_during_renames(path, name, write):
+def signal_during_renames(run, path, name, write):
     """Runs `write` in a process that gets a signal before its third rename and each later one."""
     return run(
         path,
@@ -123,11 +128,11 @@ def signal_during_renames(path, name, write):
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 @needs_signals
-def test_a_signal_waits_until_all_shards_are_renamed(tmp_path, name):
+def test_a_signal_waits_until_all_shards_are_renamed(tmp_path, name, run):
     tfr.write(tmp_path / "a", [b"old"] * 5, shards=5)
     handler = "signal.default_int_handler" if name == "SIGINT" else "signal.SIG_DFL"
     write = f"signal.signal(signal.{name}, {handler}); tfr.write(path, [b'new'] * 5, shards=5)"
-    assert signal_during_renames(tmp_path / "a", name, write) == -getattr(signal, name)
+    assert signal_during_renames(run, tmp_path / "a", name, write) == -getattr(signal, name)
     assert list(tfr.read_records(tmp_path)) == [b"new"] * 5
     assert len(os.listdir(tmp_path)) == 5
 
@@ -138,12 +143,12 @@ def test_signal_handlers_are_restored(tmp_path):
     assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == before
 
 
-def test_a_kill_between_renames_is_noticed_under_every_name(tmp_path, monkeypatch, cli):
+def test_a_kill_between_renames_is_noticed_under_every_name(tmp_path, monkeypatch, cli, run):
     monkeypatch.chdir(tmp_path)
     os.makedirs("top/d")
     paths = tfr.write("top/d/a", [b"old"] * 5, shards=5)
     tfr.write("top/d/other", [b"other"])
-    signal_during_renames("top/d/a", KILL, "tfr.write(path, [b'new'] * 5, shards=5)")
+    signal_during_renames(run, "top/d/a", KILL, "tfr.write(path, [b'new'] * 5, shards=5)")
     sources = ["top", "top/d", "top/d/a@5", "top/*/a-*", paths, paths[4]]
     if sys.platform != "win32":
         os.symlink(paths[0], "link")
@@ -165,8 +170,8 @@ def test_a_kill_between_renames_is_noticed_under_every_name(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("layout", [{"shards": 5}, {"max_shard_bytes": 1}])
-def test_a_killed_first_write_is_noticed_and_can_be_run_again(tmp_path, layout):
-    signal_during_renames(tmp_path / "a", KILL, f"tfr.write(path, [b''] * 5, **{layout})")
+def test_a_killed_first_write_is_noticed_and_can_be_run_again(tmp_path, layout, run):
+    signal_during_renames(run, tmp_path / "a", KILL, f"tfr.write(path, [b''] * 5, **{layout})")
     for source in (tmp_path, tmp_path / "a@5", tmp_path / "a*"):
         [error] = tfr.verify(source).errors
         assert "unfinished write" in error.reason
@@ -174,9 +179,9 @@ def test_a_killed_first_write_is_noticed_and_can_be_run_again(tmp_path, layout):
     assert tfr.count(tmp_path) == 5
 
 
-def test_a_kill_between_splits_is_noticed_until_each_is_written_again(path):
+def test_a_kill_between_splits_is_noticed_until_each_is_written_again(path, run):
     write = "tfr.copy([path] * 3, path + '-{split}', splits='a=1/3,b=1/3,c=1/3')"
-    signal_during_renames(path, KILL, write)
+    signal_during_renames(run, path, KILL, write)
     tfr.write(f"{path}-a", [b"new"])
     assert [tfr.verify(f"{path}-{split}").ok for split in "ab"] == [True, False]
     with pytest.raises(tfr.CorruptRecordError, match="unfinished write"):
@@ -212,7 +217,7 @@ def test_never_closed(path):
     assert list(tfr.read_records(partial)) == [b"new"]
 
 
-def test_never_closed_at_exit(path):
+def test_never_closed_at_exit(path, run):
     printed, _ = run(path, "writer = tfr.Writer(path); writer.write(b'new')")
     [partial] = path.parent.glob(".*.partial")
     assert partial.name in printed
@@ -224,7 +229,7 @@ def test_never_closed_at_exit(path):
 
 @pytest.mark.parametrize("child", ["sys.exit()", "writer.close(); sys.exit()", "writer.write(b'')"])
 @needs_fork
-def test_a_forked_child_neither_publishes_nor_discards(path, child):
+def test_a_forked_child_neither_publishes_nor_discards(path, child, run):
     printed, status = run(
         path,
         f"""
@@ -316,7 +321,7 @@ def test_shards_are_readable_after_a_write_without_permission_to_delete(tmp_path
 
 @pytest.mark.parametrize("records", [12, 60], ids=["at close", "at a later write"])
 @needs_resource_limits
-def test_a_write_that_fails_in_the_background_is_reported(path, records):
+def test_a_write_that_fails_in_the_background_is_reported(path, records, run):
     printed, _ = run(
         path,
         f"""
