@@ -11,7 +11,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.frames import framed
-from tests.marks import needs_fork
+from tests.marks import needs_changing_open_files, needs_fork
 from tfrecord_lite import _threads
 from tfrecord_lite.framing.diagnosis import Diagnosis
 
@@ -157,15 +157,17 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+@pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("changed", ["a", "b"], ids=["open", "not yet open"])
 def test_a_file_that_changes_during_a_pass_is_an_error(tmp_path, change, changed):
+    if os.name == "nt" and changed == "a" and change.startswith("replaced"):
+        pytest.skip(needs_changing_open_files.kwargs["reason"])
     for name in "ab":
         (tmp_path / name).write_bytes(data(range(100), 100))
         os.utime(tmp_path / name, (1, 1))
     numbers = READERS["read"](tmp_path, on_corrupt="skip")
     next(numbers)
-    change(tmp_path / changed)
+    CHANGES[change](tmp_path / changed)
     with pytest.raises(OSError, match=f"{changed} was (replaced|shortened) while"):
         list(numbers)
 
@@ -193,7 +195,7 @@ def test_a_file_may_grow_or_be_touched_during_a_pass(tmp_path, compress):
     assert list(numbers) == [*range(1, 100), *range(100), *range(110)]
 
 
-@pytest.mark.skipif(os.name == "nt", reason="an open file cannot be deleted")
+@needs_changing_open_files
 def test_an_open_file_may_grow_and_then_be_deleted(tmp_path):
     tfr.write(tmp_path / "a", rows(range(100), 5000))
     numbers = READERS["read"](tmp_path)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import tfrecord_lite as tfr
 from tests.datasets.numbered import few_descriptors, records_of, write_numbered
 from tests.frames import flipped, framed, starts_of, until_error
+from tests.marks import needs_changing_open_files
 
 SCHEMA = {"n": int, "text": str}
 SIZE = 6000
@@ -227,6 +228,7 @@ def test_damage_is_found_on_reading_and_affects_only_its_record(tmp_path, byte):
 
 
 @pytest.mark.parametrize("left", [0, 50_000])
+@needs_changing_open_files
 def test_a_file_truncated_during_a_pass_is_an_error(tmp_path, left):
     batches = write_rows(tmp_path).shuffle(0).batches(64)
     next(batches)

@@ -141,7 +141,11 @@ def test_a_failure_names_the_record_and_leaves_no_output(action, error, message,
 
 
 @pytest.mark.parametrize(
-    ("action", "cause"), [(partial(os._exit, 3), "exit status 3"), (kill_self, "signal 9")]
+    ("action", "cause"),
+    [
+        (partial(os._exit, 3), "exit status 3"),
+        pytest.param(kill_self, "signal 9", marks=needs_signals),
+    ],
 )
 def test_a_worker_that_dies_names_the_record(action, cause):
     tfr.write("in", ({"id": n, "data": bytes(20_000)} for n in range(600)))

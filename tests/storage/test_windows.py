@@ -11,6 +11,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.marks import only_on_windows
+from tfrecord_lite.interop import tfds
 from tfrecord_lite.storage.atomic import atomic_folder
 from tfrecord_lite.storage.urls import as_local
 
@@ -104,6 +105,11 @@ def test_shards_that_differ_only_in_case_are_the_same_files():
     os.remove(paths[1])
     with pytest.raises(FileNotFoundError, match="00001-of-00002 is missing"):
         tfr.count("DATA-*")
+
+
+def test_tfds_splits_that_differ_only_in_case_are_refused():
+    with pytest.raises(ValueError, match="letter case"):
+        tfds.write("data", {"train": [{"n": 1}], "Train": [{"n": 2}]}, name="data")
 
 
 @pytest.mark.parametrize("output", ["out/x", "out\\x", "OUT/X"])

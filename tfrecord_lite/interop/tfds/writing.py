@@ -155,6 +155,11 @@ def _check_splits(splits: Mapping[str, Any]) -> None:
                 f"TFDS does not accept a split named {split!r}. Use letters, digits, '_' and '-', "
                 "and not 'all'."
             )
+        if sum(os.path.normcase(str(other)) == os.path.normcase(split) for other in splits) > 1:
+            raise ValueError(
+                f"two splits are named {split!r} but for letter case, which Windows ignores in "
+                "file names. Rename one."
+            )
         if not is_sequence(examples):
             raise TypeError(
                 f"the split {split!r} must be an iterable of examples, not a "
