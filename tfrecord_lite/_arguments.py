@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -13,6 +14,14 @@ def check_int(name: str, value: Any, minimum: int | None = None) -> int:
     if minimum is not None and value < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}")
     return operator.index(value)
+
+
+def check_choice(name: str, value: Any, choices: Iterable[str | None]) -> None:
+    *others, last = allowed = [*choices]
+    if value not in allowed:
+        raise ValueError(
+            f"{name} must be {', '.join(map(repr, others))} or {last!r}, not {value!r}"
+        )
 
 
 def check_shard(shard: Any) -> tuple[int, int]:

@@ -75,6 +75,9 @@ def test_old_shards_with_another_total_are_refused_before_writing(tmp_path):
         ("a", 2, "a-00000-of-00003", None),
         ("a", None, "a.gz", None),
         ("a.gz", 2, "a", 2),
+        ("a", None, "a.GZ", None),
+        ("a.gzip", None, "a", None),
+        ("a.ZLIB", 2, "a", 2),
     ],
 )
 def test_leaving_a_dataset_in_its_folder_twice_is_refused(

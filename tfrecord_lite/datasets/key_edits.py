@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tfrecord_lite._wording import location
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.missing_keys import KeySearch, SeenKeys
 from tfrecord_lite.errors import DecodeError, argument
@@ -96,7 +95,7 @@ class KeyEdits:
             raise located(error, block) from None
         except ValueError as error:
             row = len(payloads)
-            raise ValueError(f"{location(block.paths[row], block.indexes[row])}: {error}") from None
+            raise ValueError(f"{block.location(row)}: {error}") from None
         self._seen.add(len(block))
         return Block(Payloads.of(payloads), block.paths, block.indexes)
 

@@ -18,6 +18,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.datasets.order.positions import split_positions
 from tfrecord_lite.datasets.writer import WriteOptions, close_together
 from tfrecord_lite.errors import argument
+from tfrecord_lite.framing.compression import COMPRESSION_SUFFIX
 from tfrecord_lite.storage.atomic import (
     already_exists,
     destination_for,
@@ -28,7 +29,7 @@ from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.paths import Location, expand_home, name_of, resolve_path, with_name
 from tfrecord_lite.storage.shards import dataset_of
-from tfrecord_lite.storage.sources import RecordView, Source, refuse_to_overwrite, store_and_name
+from tfrecord_lite.storage.sources import refuse_to_overwrite, store_and_name
 from tfrecord_lite.storage.split_names import SPLIT
 from tfrecord_lite.storage.spool import PayloadSpool, scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url, split_url
@@ -41,14 +42,14 @@ Splits: TypeAlias = Mapping[str, Fraction]
 AssignedPayloads: TypeAlias = Generator[tuple[int, bytes], None, None]
 
 MAX_SPLITS = 256
-_PLACEHOLDER = "{split}"
+PLACEHOLDER = "{split}"
 _NAME = re.compile(r"\w[\w-]{0,63}")
 _FRACTION = re.compile(
     r"(\d{1,40}/[1-9]\d{0,39}|\d{0,18}\.?\d{1,30}(?:[eE][-+]?\d{1,2})?)\s*(%?)", re.ASCII
 )
 # A script that computes 1 - 0.9 gets 0.09999999999999998.
 _ROUNDING_ERROR = 1e-9
-_SUFFIXES = re.compile(r"(\.[a-z][a-z0-9]*)?(\.(gz|gzip|zlib))?$", re.IGNORECASE)
+_SUFFIXES = re.compile(rf"(\.[a-z][a-z0-9]*)?({COMPRESSION_SUFFIX})?$", re.IGNORECASE)
 
 
 class Written(NamedTuple):
@@ -120,33 +121,40 @@ def output_names(output: str | os.PathLike[str], splits: Collection[str] | None)
 
     Otherwise `data.tfrecord` gives `data-train.tfrecord`, and `data/` gives `data/train.tfrecord`.
     """
-    path = as_local(os.fsdecode(output))
+    path, is_folder = as_local(os.fsdecode(output)), names_folder(output)
     if is_url(path):
         name, parts = split_url(path)
-        return [*map(parts.url, _names(name, splits))]
-    return _names(expand_home(path), splits)
+        return [*map(parts.url, _names(name, splits, is_folder))]
+    return _names(expand_home(path), splits, is_folder)
 
 
-def _names(output: str, splits: Collection[str] | None) -> list[str]:
-    if output in ("", "-"):
-        raise ValueError(f"the output must be a file's path or a URL, not {output!r}")
-    is_folder = output.endswith(("/", os.sep)) or os.path.isdir(output)
+def names_folder(output: str | os.PathLike[str]) -> bool:
+    """Whether an output is a folder, and not a file. A URL is one only if it ends in a slash."""
+    path = as_local(os.fsdecode(output))
+    if path in ("", "-"):
+        raise ValueError(f"the output must be a file's path or a URL, not {path!r}")
+    if is_url(path):
+        return split_url(path)[0].endswith("/")
+    return path.endswith(("/", os.sep)) or os.path.isdir(expand_home(path))
+
+
+def _names(output: str, splits: Collection[str] | None, is_folder: bool) -> list[str]:
     if splits is None:
         if is_folder:
             example = output.rstrip("/" + os.sep) + "/data.tfrecord"
             raise IsADirectoryError(f"{output!r} is a folder: name a file, such as {example!r}")
-        if _PLACEHOLDER in output:
+        if PLACEHOLDER in output:
             raise ValueError(
-                f"{output!r} contains {_PLACEHOLDER}, but there are no splits: "
+                f"{output!r} contains {PLACEHOLDER}, but there are no splits: "
                 f"give {argument('splits')}, or remove it"
             )
         return [output]
-    if _PLACEHOLDER not in output:
+    if PLACEHOLDER not in output:
         if is_folder:
-            output = f"{output.removesuffix('/').removesuffix(os.sep)}/{_PLACEHOLDER}.tfrecord"
+            output = f"{output.removesuffix('/').removesuffix(os.sep)}/{PLACEHOLDER}.tfrecord"
         else:
-            output = _SUFFIXES.sub(rf"-{_PLACEHOLDER}\g<0>", output, count=1)
-    return [output.replace(_PLACEHOLDER, name) for name in splits]
+            output = _SUFFIXES.sub(rf"-{PLACEHOLDER}\g<0>", output, count=1)
+    return [output.replace(PLACEHOLDER, name) for name in splits]
 
 
 def assign_splits(splits: Splits, seed: int, total: int) -> Array:
@@ -290,16 +298,13 @@ def _refuse_old_splits(
 
 
 def refuse_output_in_source(
-    source: Source, output: str | Location, storage_options: StorageOptions
+    entries: Sequence[object], output: str | Location, storage_options: StorageOptions
 ) -> None:
     """A folder that is read as one dataset must not receive a copy of its own records."""
-    if isinstance(source, RecordView):
-        return
 
     def full_name(path: str | Location) -> str:
         return os.path.realpath(path).replace(os.sep, "/") if isinstance(path, str) else path.name
 
-    entries = source if isinstance(source, Collection) and not isinstance(source, str) else [source]
     for entry in entries:
         if isinstance(entry, str | os.PathLike):
             folder = resolve_path(entry, storage_options)

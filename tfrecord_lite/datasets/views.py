@@ -13,7 +13,7 @@ from tfrecord_lite.datasets.random_access import RecordIndex
 from tfrecord_lite.datasets.read_options import Event, ReadOptions
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.shards import UnfinishedWriteError
-from tfrecord_lite.storage.sources import RecordView, Source, find_files
+from tfrecord_lite.storage.sources import RecordView, Source, entries_of, find_files
 from tfrecord_lite.storage.urls import StorageOptions
 
 
@@ -80,15 +80,12 @@ def find_source(
 
     Pass the result to `RecordReader` as it is.
     """
-    if isinstance(source, RecordView):
-        files: list[RecordFile] = source._view_files()
-        return files
-    if isinstance(source, list | tuple):
-        views = [entry._view_files() for entry in source if isinstance(entry, RecordView)]
-        if views and len(views) == len(source):
-            return reduce(ViewFiles.followed_by, views)
+    entries = entries_of(source)
+    if all(isinstance(entry, RecordView) for entry in entries):
+        views: list[ViewFiles] = [entry._view_files() for entry in entries]
+        return reduce(ViewFiles.followed_by, views)
     return find_files(
-        source,
+        entries,
         storage_options,
         inspecting=inspecting,
         keeps_splits=keeps_splits,

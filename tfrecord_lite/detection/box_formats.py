@@ -11,14 +11,13 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.tfds_json import leaves_in
+from tfrecord_lite.features.tfds_json import MAX_FILE_BYTES, leaves_in
 from tfrecord_lite.storage.files import NamedFile, RecordFile, StreamFile
 from tfrecord_lite.storage.paths import Location, name_of, path_beside, read_text, with_name
 
 TFDS_BOX_KEYS = ("objects/bbox", "bobjects/bbox", "faces/bbox")
 DEFAULT_FORMAT = "REL_YXYX"
 _FORMATS = (DEFAULT_FORMAT, "REL_XYXY", "YXYX", "XYXY", "XYWH")
-_MAX_FILE_BYTES = 256 << 20
 
 
 def to_xyxyn(rows: Array, box_format: str, width: int, height: int) -> Array:
@@ -76,7 +75,7 @@ def _declared_in(path: str | Location) -> dict[str, str]:
     # A signed URL gives access to one file only.
     absent = FileNotFoundError if isinstance(path, str) else (FileNotFoundError, PermissionError)
     try:
-        leaves = [*leaves_in(json.loads(read_text(path, limit=_MAX_FILE_BYTES)))]
+        leaves = [*leaves_in(json.loads(read_text(path, limit=MAX_FILE_BYTES)))]
     except absent:
         return {}
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError):

@@ -20,15 +20,14 @@ from tfrecord_lite.datasets.views import ViewFiles, find_source
 from tfrecord_lite.detection import keys, parse
 from tfrecord_lite.detection.box_formats import DEFAULT_FORMAT, from_xyxyn
 from tfrecord_lite.detection.dataset import Dataset
-from tfrecord_lite.detection.label_maps import LabelMap
+from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
 from tfrecord_lite.detection.samples import Sample, box_groups, shallow_copy, size_of
 from tfrecord_lite.detection.writing import features_of, naming_sample
 from tfrecord_lite.features.encoding.encoder import encode
 from tfrecord_lite.framing.blocks import Block, Payloads
 from tfrecord_lite.framing.scanner import BLOCK_BYTES
 from tfrecord_lite.storage.files import NamedFile, RecordFile
-from tfrecord_lite.storage.paths import is_opened_by_fsspec
-from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.sources import Source, is_one_entry, no_entries_error
 from tfrecord_lite.storage.spool import Spool
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -41,17 +40,19 @@ _NO_FILE = "<samples>"
 
 
 class FoundSamples(NamedTuple):
-    """What to give `RecordReader`, and what a dataset or its samples were read with."""
+    """What to give `RecordReader`, and the label map and folder of images to use."""
 
     files: list[RecordFile]
-    label_map: LabelMap | None = None
-    images: str | os.PathLike[str] | None = None
+    label_map: LabelMap | None
+    images: str | os.PathLike[str] | None
 
 
 def find_samples(
     source: SampleSource,
     storage_options: StorageOptions,
     selection: Selection | None = None,
+    label_map: LabelMapLike = None,
+    images: str | os.PathLike[str] | None = None,
     *,
     needs_pixels: bool = True,
     progress: bool = False,
@@ -60,7 +61,9 @@ def find_samples(
     """Like `find_source`, which gets `finding`, but it also takes samples.
 
     They are consumed now, in the caller's thread, and only as far as `selection` may reach.
+    `label_map` and `images`, if given, take the place of those that the source was read with.
     """
+    label_map = as_label_map(label_map, storage_options)
     first, entries = _first_and_all(source)
     placed: Iterable[_Placed]
     maker = first._maker if isinstance(first, Dataset) else None
@@ -70,7 +73,10 @@ def find_samples(
         placed = ((sample, None) for sample in entries)
     else:
         files = find_source(entries, storage_options, **finding)
-        return FoundSamples(files, maker.label_map, maker.images) if maker else FoundSamples(files)
+        if maker:
+            label_map = maker.label_map if label_map is None else label_map
+            images = maker.images if images is None else images
+        return FoundSamples(files, label_map, images)
 
     selection = selection or Selection()
     if selection.limit is not None and not selection.conditions:
@@ -78,8 +84,9 @@ def find_samples(
     needs_pixels |= any(_holds_pixels(condition.key) for condition in selection.conditions)
     with progress_bar(placed, shown=progress) as counted:
         stored = _StoredSamples(counted, needs_pixels=needs_pixels)
-    view = ViewFiles(stored, range(len(stored)))
-    return FoundSamples(view, stored.label_map or (maker.label_map if maker else None))
+    if label_map is None:
+        label_map = stored.label_map or (maker.label_map if maker else None)
+    return FoundSamples(ViewFiles(stored, range(len(stored))), label_map, images)
 
 
 def left_out_of(source: SampleSource) -> ViewFiles | None:
@@ -91,18 +98,15 @@ def left_out_of(source: SampleSource) -> ViewFiles | None:
 
 
 def _first_and_all(source: Any) -> tuple[object, Any]:
-    """The first entry, if the source has entries, and the source with that entry still in it."""
-    if isinstance(source, Sample | dataset.Dataset):
+    """The first entry, and all entries with that one still among them. Samples are taken lazily."""
+    if is_one_entry(source):
         return source, [source]
-    is_one_file = isinstance(source, str | bytes | bytearray) or hasattr(source, "read")
-    if is_one_file or is_opened_by_fsspec(source) or not isinstance(source, Iterable):
-        return None, source
     if isinstance(source, list | tuple | set | frozenset):
         return next(iter(source), None), source
     rest = iter(source)
     for first in rest:
         return first, chain([first], rest) if isinstance(first, Sample) else [first, *rest]
-    raise FileNotFoundError("the source is empty. If it is a generator, it can be read only once.")
+    raise no_entries_error(source)
 
 
 def _is_mapped(entry: object) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfrecord_lite._arguments import check_int
+from tfrecord_lite._arguments import check_choice, check_int
 
 ImageMode: TypeAlias = Literal[
     "1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr", "HSV", "I", "I;16", "F"
@@ -337,11 +337,6 @@ def format_name(stated: str) -> str:
     """The usual name of an image format, such as "jpeg" for "JPG", ".jpg" or "image/jpeg"."""
     name = stated.lower().strip(". ").removeprefix("image/")
     return _FORMAT_SPELLINGS.get(name, name)
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
 
 
 def check_fit(fit: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 MAX_DEPTH = 64
+MAX_FILE_BYTES = 256 << 20
 _NUMBER_TYPES = {
     *("bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),

@@ -17,6 +17,7 @@ from tfrecord_lite._arrays import (
     offsets_of,
     padded,
 )
+from tfrecord_lite._wording import location
 from tfrecord_lite.framing.checksums import FOOTER_BYTES, FRAME_BYTES, HEADER_BYTES
 
 
@@ -107,6 +108,9 @@ class Block:
 
     def __getitem__(self, rows: slice | Positions) -> Block:
         return Block(self.payloads[rows], self.paths[rows], self.indexes[rows])
+
+    def location(self, row: int) -> str:
+        return location(self.paths[row], int(self.indexes[row]))
 
     def compacted(self) -> Block:
         """A copy with a buffer of its own, so that the other records of this one can be freed."""

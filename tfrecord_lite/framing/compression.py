@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -14,6 +15,8 @@ _GZIP_MAGIC = b"\x1f\x8b\x08"
 _TRIAL_BYTES = 64
 _CHUNK_BYTES = 1 << 20
 _SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zlib": "zlib"}
+# A regular expression for any of them. Use it without regard to letter case.
+COMPRESSION_SUFFIX = "|".join(map(re.escape, _SUFFIXES))
 
 # TensorFlow's own spellings are accepted too.
 Compression: TypeAlias = Literal["auto", "gzip", "zlib", "none", "GZIP", "ZLIB", ""] | None

@@ -163,5 +163,5 @@ def pack(
     options = WriteOptions(
         compression, shards, max_shard_bytes, append, storage_options, overwrite=overwrite
     )
-    encode = partial(JsonEncoder(schema, float64).payloads, source, progress=progress)
+    encode = partial(JsonEncoder(schema, float64).payloads, progress=progress)
     return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)

@@ -17,7 +17,7 @@ from tfrecord_lite.errors import argument
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.tables import require_pyarrow
-from tfrecord_lite.interop.tables.pack import pack_files
+from tfrecord_lite.interop.tables.pack import Partition, pack_files
 from tfrecord_lite.interop.tables.unpack import TableOutput, unpack_records
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.sources import Source
@@ -130,7 +130,7 @@ def pack(
     )
     encoder = ArrowEncoder(schema, float64)
 
-    def encode(files: list[RecordFile]) -> Iterator[bytes]:
+    def encode(files: list[RecordFile], partitions: list[Partition]) -> Iterator[bytes]:
         if all(read_tfds_shard(file) is not None for file in files):
             if schema is not None or float64:
                 raise ValueError(
@@ -138,6 +138,6 @@ def pack(
                     f"{argument('float64')} and the schema."
                 )
             return (payload for file in files for payload in read_tfds_shard(file) or ())
-        return encoder.file_payloads(source, files, map(read_parquet, files), progress)
+        return encoder.file_payloads(files, partitions, map(read_parquet, files), progress)
 
     return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal
 
+from tfrecord_lite._arguments import check_choice
 from tfrecord_lite.datasets.key_edits import KeyEdits, KeyPatterns
 from tfrecord_lite.datasets.order.shuffling import Shuffle
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
@@ -20,7 +21,7 @@ from tfrecord_lite.features.encoding.encoder import Encoder
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.interop.tables import require_pyarrow
-from tfrecord_lite.interop.tables.pack import name_set, pack_files, partition_columns
+from tfrecord_lite.interop.tables.pack import Partition, name_set, pack_files
 from tfrecord_lite.interop.tables.unpack import TableOutput, unpack_records
 from tfrecord_lite.storage.csv_rows import delimiter_by_suffix
 from tfrecord_lite.storage.files import RecordFile
@@ -145,8 +146,8 @@ def pack(
     from tfrecord_lite.interop.tables.csv.typed_batches import TypedBatches
 
     delimiter, float64 = _check_delimiter(delimiter), name_set(float64)
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"{argument('decimal')} takes '.' or ',', not {decimal!r}")
+    if decimal is not None:
+        check_choice(argument("decimal"), decimal, (".", ","))
     options = WriteOptions(
         compression, shards, max_shard_bytes, append, storage_options, overwrite=overwrite
     )
@@ -161,16 +162,15 @@ def pack(
         decimal=decimal,
     )
 
-    def encode(files: list[RecordFile]) -> Iterator[bytes]:
+    def encode(files: list[RecordFile], partitions: list[Partition]) -> Iterator[bytes]:
         readers = [CsvReader(file, delimiter, names, encoding) for file in files]
         typed.choose_types(readers, progress)
         specs: dict[str, Any] | None = None
         if schema is not None:
-            partitions = partition_columns(source, files)
             specs = {key: type(value) | None for each in partitions for key, value in each.items()}
             specs |= typed.other_specs() | {**schema}
         encoder = ArrowEncoder(specs, float64)
-        return encoder.file_payloads(source, files, map(typed.batches, readers), progress)
+        return encoder.file_payloads(files, partitions, map(typed.batches, readers), progress)
 
     return pack_files(source, output, _SUFFIXES, encode, options, splits, seed)
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError as ProtobufError
@@ -25,7 +24,7 @@ from tfrecord_lite.protos.event_pb2 import Event, Summary
 from tfrecord_lite.storage.files import RecordFile, StreamFile
 from tfrecord_lite.storage.folders import NoRecordFilesError, without_companions
 from tfrecord_lite.storage.paths import resolve_path
-from tfrecord_lite.storage.sources import RecordView, Source, find_files, store_and_name
+from tfrecord_lite.storage.sources import Source, entries_of, find_files, store_and_name
 from tfrecord_lite.storage.urls import StorageOptions, is_url
 
 __all__ = ["scalars"]
@@ -72,11 +71,9 @@ def scalars(
 
 def find_event_files(source: Source, storage_options: StorageOptions) -> dict[RecordFile, str]:
     """Each event file, with the name of its run."""
-    is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes | RecordView)
-    entries: Any = source if is_list and not hasattr(source, "read") else [source]
     files: list[RecordFile] = []
     roots: list[list[str]] = []
-    for entry in entries:
+    for entry in entries_of(source):
         if isinstance(entry, str | os.PathLike):
             store, name = store_and_name(resolve_path(entry, storage_options))
             if not store.file(name) and store.folder(name) is not None:
@@ -90,8 +87,6 @@ def find_event_files(source: Source, storage_options: StorageOptions) -> dict[Re
                 roots.append(_parts(name))
                 continue
         files += find_files(entry, storage_options, inspecting=True)
-    if not files:
-        raise FileNotFoundError("the list of sources is empty")
     folders = {file: _parts(file.name)[:-1] for file in files if not isinstance(file, StreamFile)}
     levels = zip(*roots, *folders.values(), strict=False)
     shared = len([*takewhile(lambda names: len(set(names)) == 1, levels)])

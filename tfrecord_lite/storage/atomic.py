@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO
 
 from tfrecord_lite.errors import argument
+from tfrecord_lite.framing.compression import COMPRESSION_SUFFIX
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.locks import locked, replace_file
@@ -35,7 +36,7 @@ from tfrecord_lite.storage.urls import StorageOptions
 
 # Every writer looks at its folder, so without a limit many writes would take quadratic time.
 _MAX_NAMES_SEARCHED = 5000
-_COMPRESSION_SUFFIX = re.compile(r"\.(gz|zlib)$")
+_COMPRESSED = re.compile(rf"({COMPRESSION_SUFFIX})\Z", re.IGNORECASE)
 # In a name with a colon, Windows would write to a hidden stream of another file.
 _FORBIDDEN_ON_WINDOWS = re.compile(r'[<>:"|?*\x00-\x1f]')
 # The sorted names in each local folder that was listed inside `listing_folders_once`.
@@ -232,7 +233,7 @@ def refuse_duplicates(destination: Destination, name: str, *, is_sharded: bool) 
 
 
 def _uncompressed(name: str) -> str:
-    return _COMPRESSION_SUFFIX.sub("", name)
+    return _COMPRESSED.sub("", name)
 
 
 def publish_shards(destination: Destination, name: str, hidden: Sequence[str]) -> list[str]:

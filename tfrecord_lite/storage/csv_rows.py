@@ -17,6 +17,8 @@ DELIMITERS = "\t;,|"
 SAMPLE_LINES = 20
 # A spreadsheet would run a cell that starts like this. An apostrophe in front makes it text.
 FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+# What people and programs write in a cell that has no value.
+MISSING = re.compile(r"(?i:#?n/?a|nan|null|none|[-?.])")
 
 MAX_COLUMNS = 50_000
 
@@ -24,7 +26,17 @@ _MAX_ROW_CHARACTERS = 1 << 28
 _SAMPLE_LINE_CHARACTERS = 1 << 22
 # Excel's way to declare the delimiter, on a line above the header.
 _DELIMITER_LINE = re.compile(r'"?sep=([\t;,|])"?[\t;,|]*\s*')
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _QUOTED = re.compile(r'"[^"]*(?:"|\Z)')
+
+
+def is_missing(cell: str) -> bool:
+    return not cell.strip() or bool(MISSING.fullmatch(cell.strip()))
+
+
+def is_number(cell: str) -> bool:
+    """With any decimal mark and thousands separator. This tells a row of data from a header."""
+    return bool(_NUMBER.fullmatch(cell.strip()))
 
 
 class Row(NamedTuple):

@@ -11,12 +11,15 @@ from fnmatch import fnmatch
 
 from tfrecord_lite._wording import location, quoted_source
 from tfrecord_lite.errors import CorruptRecordError
+from tfrecord_lite.framing.compression import COMPRESSION_SUFFIX
 
 MAX_SHARDS = 99_999
 MARKER_TEXT = b"tfrecord_lite began to replace the files of this name, and has not finished.\n"
 
 _SHARD = re.compile(r"(.*)-(\d{1,9})-of-(\d{1,9})(\.[^/\\]*)?", re.ASCII | re.DOTALL)
-_EXTENSIONS = re.compile(r"(\.(tfrecords?|tfrec|records?|gz|gzip|zlib|zz|z))+\Z", re.IGNORECASE)
+_EXTENSIONS = re.compile(
+    rf"(\.(tfrecords?|tfrec|records?|zz?)|{COMPRESSION_SUFFIX})+\Z", re.IGNORECASE
+)
 # File systems allow 255 bytes per name.
 _MAX_MARKER_STEM_BYTES = 200
 

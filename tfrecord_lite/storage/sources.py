@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 from typing import IO, Any, NamedTuple, TypeAlias
 
@@ -96,6 +97,27 @@ def find_files(
     return [file for entry in entries for file in entry.files]
 
 
+def is_one_entry(source: object) -> bool:
+    """False for a list, set or generator of sources. A path, stream or view is one entry."""
+    is_single = isinstance(source, str | bytes | bytearray | memoryview | os.PathLike | RecordView)
+    return is_single or hasattr(source, "read") or not isinstance(source, Iterable)
+
+
+def entries_of(source: Any) -> list[Any]:
+    """A source as a flat list. A generator is used up, so go on with the list in its place."""
+    if is_one_entry(source):
+        return [source]
+    parts = sorted(source, key=str) if isinstance(source, set | frozenset) else source
+    if not (entries := [entry for part in parts for entry in entries_of(part)]):
+        raise no_entries_error(source)
+    return entries
+
+
+def no_entries_error(source: object) -> FileNotFoundError:
+    advice = ". A generator can be read only once." if isinstance(source, Iterator) else ""
+    return FileNotFoundError(f"the list of sources is empty{advice}")
+
+
 def store_and_name(path: str | Location) -> tuple[Store, str]:
     return (LocalStore(), path) if isinstance(path, str) else (path.store(), path.name)
 
@@ -162,41 +184,32 @@ def _identities_of_stream(stream: Any) -> set[Hashable]:
 
 
 def _find_entries(source: Source, storage_options: StorageOptions) -> list[_Found]:
-    if isinstance(source, RecordView):
+    entries, find = entries_of(source), partial(_find_entry, storage_options=storage_options)
+    threads = 16 if len(entries) > 1 and all(map(is_url, entries)) else 0
+    # The first entry is found alone, so that a URL's package is imported only once.
+    return [find(entries[0]), *thread_map(find, entries[1:], threads=threads)]
+
+
+def _find_entry(entry: Any, storage_options: StorageOptions) -> _Found:
+    if isinstance(entry, RecordView):
         raise TypeError(
             "whole files are needed here, so a Dataset cannot be the source or a part of it. Give "
             "its files, or first write its records with `tfrecord_lite.copy(dataset, path)`."
         )
-    if isinstance(source, RecordFile):
-        return [_Found([source])]
-    if isinstance(source, str | os.PathLike) or is_opened_by_fsspec(source):
-        path = resolve_path(source, storage_options)  # type: ignore[arg-type]
-        return [_find(*store_and_name(path))]
-    if isinstance(source, io.TextIOBase):
+    if isinstance(entry, RecordFile):
+        return _Found([entry])
+    if isinstance(entry, str | os.PathLike) or is_opened_by_fsspec(entry):
+        return _find(*store_and_name(resolve_path(entry, storage_options)))
+    if isinstance(entry, io.TextIOBase):
         raise TypeError("the stream is in text mode: open it with 'rb'")
-    if hasattr(source, "read"):
-        return [_Found([StreamFile(source)])]
-    if isinstance(source, bytes | bytearray | memoryview):
+    if hasattr(entry, "read"):
+        return _Found([StreamFile(entry)])
+    if isinstance(entry, bytes | bytearray | memoryview):
         raise TypeError("to read records from bytes in memory, wrap them in io.BytesIO")
-    if not isinstance(source, Iterable):
-        raise TypeError(
-            "a source is a path, glob, folder, name@10, URL, binary stream or a list of these, "
-            f"not {type(source).__name__}"
-        )
-    entries: list[Any] = (
-        sorted(source, key=str) if isinstance(source, set | frozenset) else [*source]
+    raise TypeError(
+        "a source is a path, glob, folder, name@10, URL, binary stream or a list of these, "
+        f"not {type(entry).__name__}"
     )
-    if not entries:
-        raise FileNotFoundError("the list of sources is empty")
-
-    def find(entry: Source) -> list[_Found]:
-        return _find_entries(entry, storage_options)
-
-    # The first entry is found alone, so that a URL's package is imported only once.
-    found = find(entries[0])
-    for more in thread_map(find, entries[1:], threads=16 if all(map(is_url, entries)) else 0):
-        found += more
-    return found
 
 
 def _find(store: Store, name: str) -> _Found:

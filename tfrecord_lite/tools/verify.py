@@ -19,7 +19,7 @@ from tfrecord_lite.storage.atomic import make_parent_folder, refuse_existing
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import OutputPath, name_of, resolve_path
 from tfrecord_lite.storage.shards import UnfinishedWriteError
-from tfrecord_lite.storage.sources import Source, refuse_to_overwrite
+from tfrecord_lite.storage.sources import Source, entries_of, refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions
 
 
@@ -157,10 +157,11 @@ def repair(
         print(report.records, report.lost_bytes)
     """
     options = ReadOptions(input_compression, "skip", max_record_bytes)
-    files = find_source(source, storage_options)
+    entries = entries_of(source)
+    files = find_source(entries, storage_options)
     path = resolve_path(output, storage_options)
     refuse_to_overwrite(files, [path])
-    refuse_output_in_source(source, path, storage_options)
+    refuse_output_in_source(entries, path, storage_options)
     refuse_existing(path, overwrite=overwrite)
     make_parent_folder(path)
     report = Report(len(files))

@@ -13,6 +13,7 @@ from tfrecord_lite._arrays import Array
 from tfrecord_lite.detection import LabelMap, keys
 from tfrecord_lite.detection.classes import without_background
 from tfrecord_lite.detection.parse import values_under
+from tfrecord_lite.detection.samples import image_size
 from tfrecord_lite.errors import DecodeError
 from tfrecord_lite.features.images.headers import image_header
 from tfrecord_lite.features.images.pixels import decode_image, resize_array
@@ -122,10 +123,7 @@ def _is_mask_name(key: str) -> bool:
 
 
 def _size(frame: Frame) -> tuple[int, ...] | None:
-    if not isinstance(frame, bytes):
-        return tuple(frame.shape[:2])
-    header = image_header(frame)
-    return (header.height, header.width) if header else None
+    return image_size(frame) if isinstance(frame, bytes) else frame.shape[1::-1]
 
 
 def _ids(frame: Frame) -> Array | None:

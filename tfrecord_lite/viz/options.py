@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
+from tfrecord_lite._arguments import check_choice
 from tfrecord_lite._wording import counted, listed, location
 from tfrecord_lite.datasets.read_options import ReadOptions
 from tfrecord_lite.datasets.selection import Selection
@@ -47,14 +48,13 @@ class ViewOptions:
             raise ValueError(
                 f"{argument('min_score')} must be a number such as 0.5, not {min_score}"
             )
-        if sort not in (None, "errors"):
-            raise ValueError(f'{argument("sort")} must be "errors" or None, not {sort!r}')
+        check_choice(argument("sort"), sort, ("errors", None))
         self.sort, self.min_score = sort, float(min_score)
         self.reading, self.selection = reading, selection
-        found = find_samples(source, reading.storage_options, selection, inspecting=True)
-        label_map = found.label_map if label_map is None else label_map
-        images = found.images if images is None else images
-        self.files, self.images = found.files, images
+        self.files, label_map, images = find_samples(
+            source, reading.storage_options, selection, label_map, images, inspecting=True
+        )
+        self.images = images
         maker = SampleMaker(label_map, images, reading.storage_options, self.files)
         self.builder = SceneBuilder(maker, image_key, label_key, parse_shape(shape))
         self.needs_pixels = images is None and image_key is None

@@ -14,6 +14,7 @@ from tfrecord_lite._arguments import check_int
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.selection import Selection
 from tfrecord_lite.datasets.where.conditions import Where
+from tfrecord_lite.detection.image_lookup import ImageFolder
 from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.sample_sources import SampleSource
 from tfrecord_lite.errors import argument
@@ -21,7 +22,7 @@ from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.atomic import atomic_file, atomic_folder, refuse_existing
 from tfrecord_lite.storage.files import LocalFile
-from tfrecord_lite.storage.paths import Location, resolve_path
+from tfrecord_lite.storage.paths import Location, expand_home, resolve_path
 from tfrecord_lite.storage.sources import refuse_to_overwrite, store_and_name
 from tfrecord_lite.storage.urls import StorageOptions, as_local, is_url
 from tfrecord_lite.viz.contact_sheet import (
@@ -115,7 +116,7 @@ def view(
         result = viz.view("train.record", "train.html", label_map="label_map.pbtxt")
         print(result.records, result.with_problems)
     """
-    path = as_local(os.fspath(output))
+    path = expand_home(as_local(os.fspath(output)))
     kind = _output_kind(path)
     if sample_size is not None:
         sample_size = _check_size("sample_size", sample_size, kind)
@@ -192,7 +193,7 @@ def _output_kind(path: str) -> OutputKind:
 def _refuse_to_overwrite_images(
     path: str, kind: OutputKind, images: str | os.PathLike[str]
 ) -> None:
-    output, folder = Path(path).resolve(), Path(images).resolve()
+    output, folder = Path(path).resolve(), ImageFolder(images).top.resolve()
     is_image_file = kind == "contact sheet" and output.exists()
     if output == folder or (is_image_file and output.is_relative_to(folder)):
         raise ValueError(

@@ -43,6 +43,7 @@ def changed_note(paths: list[str]) -> str:
 
 
 def _version(path: str) -> tuple[int, int] | None:
+    """The page asks for this every few seconds, so unlike `LocalFile.stamp` it opens no file."""
     try:
         status = os.stat(path)
     except OSError:

@@ -11,7 +11,7 @@ from itertools import accumulate
 from operator import itemgetter, length_hint
 from typing import Literal, TypeVar
 
-from tfrecord_lite._arguments import check_int
+from tfrecord_lite._arguments import check_choice, check_int
 from tfrecord_lite.datasets.order.random import SplitMix64
 
 Item = TypeVar("Item")
@@ -62,8 +62,7 @@ def mix(
         raise ValueError(f"there are {len(sources)} iterables, but {len(rates)} weights")
     if rates and not (min(rates) >= 0 and 0 < sum(rates) < math.inf):
         raise ValueError(f"weights must be finite, not negative and not all 0, not {rates}")
-    if until not in ("all", "first", None):
-        raise ValueError(f'until must be "all" or "first", not {until!r}')
+    check_choice("until", until, ("all", "first", None))
     fractions = _fractions(SplitMix64("mix", check_int("seed", seed)))
     if weights is None and until != "first":
         lengths = [length_hint(source, -1) for source in sources]

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfrecord_lite._arguments import check_int, check_shard
+from tfrecord_lite._arguments import check_choice, check_int, check_shard
 from tfrecord_lite._arrays import Positions
 from tfrecord_lite.datasets.order.random import SplitMix64
 
@@ -90,8 +90,7 @@ def shuffled(selection: RecordNumbers, seed: int, epoch: int) -> Positions:
 
 
 def check_remainder(remainder: str) -> None:
-    if remainder not in ("keep", "drop", "pad"):
-        raise ValueError(f'remainder must be "keep", "drop" or "pad", not {remainder!r}')
+    check_choice("remainder", remainder, ("keep", "drop", "pad"))
 
 
 def sharded(selection: RecordNumbers, rank: int, world: int, remainder: str) -> RecordNumbers:

@@ -14,7 +14,7 @@ import numpy as np
 
 from tfrecord_lite._arrays import Array, offsets_of
 from tfrecord_lite._threads import prefetch_map
-from tfrecord_lite._wording import location, shortened
+from tfrecord_lite._wording import shortened
 from tfrecord_lite.datasets.batching import decoding_chunks, located, thread_count
 from tfrecord_lite.datasets.missing_keys import KeySearch, LikelyTypo, SeenKeys, report
 from tfrecord_lite.datasets.read_options import Event, ReadOptions
@@ -126,7 +126,7 @@ class Matcher:
         for test in self._tests:
             if wrong := test.first_wrong_kind(table):
                 row, problem = wrong
-                place = location(block.paths[row], block.indexes[row])
+                place = block.location(row)
                 return self._test_until(block, row, ValueError(f"{place}: {problem}"))
         matches = np.ones(len(block), bool)
         for test in self._tests:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from tfrecord_lite.detection.annotations.problems import AnnotationError, Invali
 from tfrecord_lite.detection.annotations.segmentation import as_voc_mask, encode_segmentation
 from tfrecord_lite.detection.boxes import Boxes
 from tfrecord_lite.detection.classes import box_classes, with_ids_of_map
+from tfrecord_lite.detection.duplicates import image_digest
 from tfrecord_lite.detection.image_ids import image_id
 from tfrecord_lite.detection.parse import counts_from_zero, text_of, values_under
 from tfrecord_lite.detection.reading import SampleMaker
@@ -113,8 +113,7 @@ class BoxExporter:
             raise AnnotationError(f"the records hold no ground truth boxes: {advice}")
 
     def _refuse_leak(self, data: bytes, origin: str, split: str) -> None:
-        digest = hashlib.sha256(data).digest()
-        first, its_split = self._first_uses.setdefault(digest, (origin, split))
+        first, its_split = self._first_uses.setdefault(image_digest(data), (origin, split))
         if split != its_split and TRAIN in (split, its_split):
             raise Invalid(f"it is the same image as {first}, so it would be in two splits")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from collections import Counter, defaultdict
@@ -10,15 +9,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tfrecord_lite.datasets.splits import MAX_SPLITS
+from tfrecord_lite.datasets.splits import MAX_SPLITS, PLACEHOLDER, names_folder
 from tfrecord_lite.detection.annotations.annotation_files import MAX_LARGE_FILE_BYTES, read_bytes
 from tfrecord_lite.detection.annotations.dataset_layout import UniqueNames, stem_of
 from tfrecord_lite.detection.annotations.entries import UNLISTED, Entry, Listing
 from tfrecord_lite.detection.annotations.image_files import read_image_file
 from tfrecord_lite.detection.annotations.problems import Invalid, file_error
+from tfrecord_lite.detection.duplicates import image_digest
 from tfrecord_lite.errors import argument
 from tfrecord_lite.storage.folders import files_under
-from tfrecord_lite.storage.paths import expand_home
 from tfrecord_lite.storage.split_names import SPLIT, split_in_name, split_kind
 
 _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".list", ".lst")
@@ -113,8 +112,7 @@ def first_copies(entries: Sequence[Entry]) -> list[int]:
         for position, image in images:
             # An unreadable image is reported when its record is built.
             with suppress(Invalid):
-                digest = hashlib.sha256(read_image_file(image)).digest()
-                firsts[position] = seen.setdefault(digest, position)
+                firsts[position] = seen.setdefault(image_digest(read_image_file(image)), position)
     return firsts
 
 
@@ -156,6 +154,6 @@ def own_splits(listing: Listing, output: str, *, is_divided: bool) -> dict[str |
     if len(splits) > 1:
         names = UniqueNames()
         return {split: names.add(split or UNLISTED) for split in valid or splits}
-    if "{split}" in output or output.endswith(("/", os.sep)) or os.path.isdir(expand_home(output)):
+    if PLACEHOLDER in output or names_folder(output):
         return {split: UniqueNames().add(split or "data") for split in splits or [None]}
     return {}

@@ -17,7 +17,13 @@ from tfrecord_lite.detection.fixes.images import auto_orient
 from tfrecord_lite.detection.image_faults import why_not_an_image, why_rejected, why_unsupported
 from tfrecord_lite.detection.image_lookup import IMAGE_SUFFIXES
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
-from tfrecord_lite.features.images.headers import ImageHeader, exif_orientation, image_header
+from tfrecord_lite.features.images.headers import (
+    JPEG_SIGNATURE,
+    ORIENTATION_TAG,
+    ImageHeader,
+    exif_orientation,
+    image_header,
+)
 from tfrecord_lite.features.images.pixels import decoding_errors, encode_image, open_image
 from tfrecord_lite.features.images.placement import Size
 from tfrecord_lite.features.images.search import Frame, frame_pixels
@@ -188,11 +194,11 @@ def for_boxes(file: ImageFile, origin: str, notices: Notices, *, is_yolo: bool) 
 
 def _reset_orientation(jpeg: bytes) -> bytes:
     """Set a JPEG's EXIF orientation to 1 without compressing it again. Other formats stay."""
-    if not jpeg.startswith(b"\xff\xd8") or (orientation := exif_orientation(jpeg)) == 1:
+    if not jpeg.startswith(JPEG_SIGNATURE) or (orientation := exif_orientation(jpeg)) == 1:
         return jpeg
     start = jpeg.find(b"Exif\0\0")
     # A field is its tag, its type (16-bit integer), its count and its value.
     layout = "<HHIH" if jpeg.startswith(b"II", start + 6) else ">HHIH"
-    old, new = (struct.pack(layout, 274, 3, 1, value) for value in (orientation, 1))
+    old, new = (struct.pack(layout, ORIENTATION_TAG, 3, 1, value) for value in (orientation, 1))
     at = jpeg.find(old, start, start + (1 << 16))
     return jpeg if at < 0 else jpeg[:at] + new + jpeg[at + len(new) :]

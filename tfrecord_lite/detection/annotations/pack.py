@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfrecord_lite._arguments import check_int
+from tfrecord_lite._arguments import check_choice, check_int
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite.datasets.order.random import SplitMix64
@@ -148,8 +148,7 @@ def pack(
         report = detection.pack("coco", "coco/", "records/")
         samples = detection.read(report.paths, label_map=report.label_map)
     """
-    if format not in FORMATS:
-        raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    check_choice("format", format, FORMATS)
     if predictions and as_truth:
         flags = argument("predictions", True), argument("as_truth", True)
         raise ValueError(f"give {flags[0]} or {flags[1]}, not both")

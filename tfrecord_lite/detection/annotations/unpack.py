@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import get_args
 
+from tfrecord_lite._arguments import check_choice
 from tfrecord_lite._progress import progress_bar
 from tfrecord_lite._wording import location
 from tfrecord_lite.datasets.order.shuffling import Shuffle
@@ -36,8 +37,9 @@ from tfrecord_lite.detection.annotations.problems import (
     invalid_images_error,
     unstable_numbers_error,
 )
+from tfrecord_lite.detection.image_lookup import ImageFolder
 from tfrecord_lite.detection.label_map_outputs import LABEL_MAP_NAME
-from tfrecord_lite.detection.label_maps import LabelMapLike, as_label_map
+from tfrecord_lite.detection.label_maps import LabelMapLike
 from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
 from tfrecord_lite.errors import DecodeError, EncodeError, argument
 from tfrecord_lite.features.decoder import decode
@@ -121,8 +123,7 @@ def unpack(
     Example:
         detection.unpack("yolo", ["train.record", "val.record"], "yolo")
     """
-    if format not in (formats := get_args(UnpackFormat)):
-        raise ValueError(f"format must be one of {', '.join(formats)}, not {format!r}")
+    check_choice("format", format, get_args(UnpackFormat))
     if is_url(os.fspath(output)):
         raise ValueError("unpack writes to a local folder. Upload that afterwards.")
     has_boxes = format in BOX_FORMATS
@@ -136,17 +137,16 @@ def unpack(
 
     if min_score and not predictions:
         raise ValueError(f"{argument('min_score')} needs {argument('predictions', True)}")
-    given = as_label_map(label_map, storage_options)
     selection = Selection(where, start=start, limit=limit, sample_size=sample_size, seed=seed)
     # `shuffle` and `shard` come before the selection, so any sample may then be needed.
     reach = None if shuffle or shard else selection
-    found = find_samples(source, storage_options, reach, progress=progress, keeps_splits=True)
-    given = found.label_map if given is None else given
-    images = found.images if images is None else images
+    record_files, given, images = find_samples(
+        source, storage_options, reach, label_map, images, progress=progress, keeps_splits=True
+    )
     options = ReadOptions(
         compression, on_corrupt, max_record_bytes, storage_options, shuffle=shuffle, shard=shard
     )
-    reader = RecordReader(found.files, options, selection=selection)
+    reader = RecordReader(record_files, options, selection=selection)
     names = [file.name for file in reader.files]
     splits = _splits_of(names, keep_splits)
     if is_results and any(splits.values()):
@@ -172,7 +172,7 @@ def unpack(
     for needed in [target] if is_results else [folder / each for each in image_folders]:
         if needed != folder:
             check_folder_entry(needed, is_results, overwrite=overwrite)
-    if images is not None and overwrite and Path(images).resolve() == target.resolve():
+    if images is not None and overwrite and ImageFolder(images).top.resolve() == target.resolve():
         raise ValueError(f"the output would overwrite the input {images}. Choose another output.")
     inputs = [*reader.files]
     if given and given.path and os.path.isfile(given.path):

@@ -139,11 +139,15 @@ class CheckRun:
 
     def _check_source(self, source: SampleSource, label_map: LabelMap | None) -> Iterator[Finding]:
         unfinished: list[UnfinishedWriteError] = []
-        files, own_map, _ = find_samples(
-            source, self._options.storage_options, on_unfinished=unfinished.append, inspecting=True
+        files, label_map, _ = find_samples(
+            source,
+            self._options.storage_options,
+            label_map=label_map,
+            on_unfinished=unfinished.append,
+            inspecting=True,
         )
         yield from map(damage_finding, unfinished)
-        checker = self._new_checker(own_map if label_map is None else label_map)
+        checker = self._new_checker(label_map)
         yield from self._check_files(files, split_names([file.name for file in files]), checker)
         yield from checker.finish()
 

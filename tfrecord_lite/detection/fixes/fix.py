@@ -17,7 +17,7 @@ from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import and_more
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
 from tfrecord_lite.datasets.reader import RecordReader
-from tfrecord_lite.datasets.splits import AssignedPayloads, Written, write_to_paths
+from tfrecord_lite.datasets.splits import AssignedPayloads, Written, names_folder, write_to_paths
 from tfrecord_lite.datasets.views import find_source
 from tfrecord_lite.datasets.writer import WriteOptions
 from tfrecord_lite.detection import keys
@@ -27,7 +27,7 @@ from tfrecord_lite.detection.classes import MAX_CLASSES, StoredClass, box_classe
 from tfrecord_lite.detection.duplicates import annotation_hash, image_digest
 from tfrecord_lite.detection.fixes.class_edits import ClassEdits, label_map_from_pairs
 from tfrecord_lite.detection.fixes.corrections import Corrections, Outcome, SampleFixer
-from tfrecord_lite.detection.fixes.outputs import is_folder, output_paths
+from tfrecord_lite.detection.fixes.outputs import output_paths
 from tfrecord_lite.detection.fixes.payloads import corrected_payload
 from tfrecord_lite.detection.label_map_outputs import LabelMapOutput
 from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
@@ -41,7 +41,7 @@ from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.atomic import listing_folders_once
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import name_of
-from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.sources import Source, entries_of
 from tfrecord_lite.storage.split_names import split_names
 from tfrecord_lite.storage.urls import StorageOptions
 
@@ -196,7 +196,8 @@ def fix(
 
     given_map = as_label_map(label_map, storage_options)
     options = ReadOptions(input_compression, on_corrupt, max_record_bytes)
-    to_folder = output is None or is_folder(output, storage_options)
+    to_folder = output is None or names_folder(output)
+    source = entries_of(source)
     files = find_source(source, storage_options, keeps_splits=to_folder)
     excluded = [] if exclude is None else find_source(exclude, storage_options, inspecting=True)
     inputs = [*files, *excluded]

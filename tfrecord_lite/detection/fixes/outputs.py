@@ -6,43 +6,30 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from tfrecord_lite.datasets.splits import refuse_output_in_source
+from tfrecord_lite.datasets.splits import names_folder, refuse_output_in_source
 from tfrecord_lite.datasets.views import ViewFiles
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.paths import Location, name_of, resolve_path, with_name
-from tfrecord_lite.storage.sources import Source, refuse_to_overwrite
+from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.split_names import split_names
-from tfrecord_lite.storage.urls import StorageOptions, is_url, split_url
-
-
-def is_folder(output: str | os.PathLike[str], storage_options: StorageOptions) -> bool:
-    given = os.fsdecode(output)
-    path = resolve_path(given, storage_options)
-    if isinstance(path, Location):
-        return split_url(given)[0].endswith("/")
-    return path.endswith(("/", os.sep)) or os.path.isdir(path)
+from tfrecord_lite.storage.urls import StorageOptions, is_url
 
 
 def output_paths(
     output: str | os.PathLike[str],
-    source: Source,
+    entries: Sequence[object],
     files: Sequence[RecordFile],
     inputs: Sequence[RecordFile],
     storage_options: StorageOptions,
 ) -> list[str | Location]:
     """A single file, or one path in a folder for each of `files`."""
-    if os.fsdecode(output) in ("", "-"):
-        raise ValueError(f"the output must be a file's path or a URL, not {output!r}")
     path = resolve_path(output, storage_options)
     name = name_of(path)
-    entries: Collection[Any]
-    entries = source if isinstance(source, Collection) and not isinstance(source, str) else [source]
     if isinstance(files, ViewFiles):
         entries = [file.name for file in files]
-    if is_folder(output, storage_options):
+    if names_folder(output):
         if not all(file.is_repeatable for file in files):
             raise IsADirectoryError(f"{name!r} is a folder, and a stream has no name: name a file")
         folder = name.rstrip("/" + os.sep)
@@ -54,7 +41,7 @@ def output_paths(
             _refuse_pooling(files)
     refuse_to_overwrite(inputs, paths)
     file_names = {file.name for file in files}
-    folders: list[Any] = [entry for entry in entries if str(entry) not in file_names]
+    folders = [entry for entry in entries if str(entry) not in file_names]
     for target in {os.path.dirname(name_of(each)): each for each in paths}.values():
         refuse_output_in_source(folders, target, storage_options)
     return paths

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
+from tfrecord_lite._arguments import check_choice
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite._wording import counted
 from tfrecord_lite.datasets.read_options import OnCorrupt, ReadOptions
@@ -100,8 +101,7 @@ def evaluate(
         raise ValueError(f"{argument('iou')} must be above 0 and at most 1, not {iou}")
     if not abs(min_score) < 1e30:
         raise ValueError(f"{argument('min_score')} must be a finite number, not {min_score}")
-    if absent not in ("auto", "missed", "skip"):
-        raise ValueError(f"{argument('absent')} must be auto, missed or skip, not {absent!r}")
+    check_choice(argument("absent"), absent, ("auto", "missed", "skip"))
     coco.require_evaluator()
     given, selection = as_label_map(label_map, storage_options), Selection(where)
     options = ReadOptions(compression, on_corrupt, max_record_bytes, storage_options)

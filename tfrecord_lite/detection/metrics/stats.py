@@ -33,7 +33,7 @@ from tfrecord_lite.detection.classes import (
     find_classes,
     with_ids_of_map,
 )
-from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike, as_label_map
+from tfrecord_lite.detection.label_maps import LabelMap, LabelMapLike
 from tfrecord_lite.detection.metrics.objects import true_objects_of
 from tfrecord_lite.detection.reading import SampleMaker, each_decoded
 from tfrecord_lite.detection.sample_sources import SampleSource, find_samples
@@ -176,12 +176,18 @@ def stats(
         result = detection.stats(["train.record", "val.record"], "label_map.pbtxt")
         print(result.classes["cat"].boxes, result.splits["val"].records)
     """
-    given, selection = as_label_map(label_map, storage_options), Selection(where)
+    selection = Selection(where)
     options = ReadOptions(compression, on_corrupt, max_record_bytes)
     found = find_samples(
-        source, storage_options, selection, needs_pixels=False, progress=progress, inspecting=True
+        source,
+        storage_options,
+        selection,
+        label_map,
+        needs_pixels=False,
+        progress=progress,
+        inspecting=True,
     )
-    counter = StatsCounter(found.label_map if given is None else given)
+    counter = StatsCounter(found.label_map)
     reader = RecordReader(found.files, options, selection=selection)
     splits = _splits_of([file.name for file in reader.files])
     maker = SampleMaker(files=reader.files)

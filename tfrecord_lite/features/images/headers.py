@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 from tfrecord_lite._extras import require
 
+JPEG_SIGNATURE = b"\xff\xd8\xff"
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 PNG_MODES = {0: "L", 2: "RGB", 3: "P", 4: "LA", 6: "RGBA"}
 
-_JPEG_SIGNATURE = b"\xff\xd8\xff"
 _JPEG_MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 # Start-of-frame markers: 0xC0 to 0xCF, except three that mean something else.
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -83,7 +83,7 @@ class PngChunk(NamedTuple):
 
 def image_header(data: bytes) -> ImageHeader | None:
     """The header of an encoded image, or None if `data` is something else."""
-    if data.startswith(_JPEG_SIGNATURE):
+    if data.startswith(JPEG_SIGNATURE):
         return _jpeg_header(data)
     if data.startswith(PNG_SIGNATURE) and len(data) >= 26:
         width, height, bits, colour_type = struct.unpack_from(">IIBB", data, 16)
@@ -117,7 +117,7 @@ def exif_orientation(data: bytes) -> int:
 
 def is_truncated(data: bytes) -> bool:
     """Whether a JPEG or PNG lacks its end marker. False for other formats."""
-    if data.startswith(_JPEG_SIGNATURE):
+    if data.startswith(JPEG_SIGNATURE):
         # Search after the header, where a thumbnail may have an end marker of its own.
         scans = [
             start for marker, start, _ in _jpeg_segments(data) if marker == _JPEG_START_OF_SCAN
@@ -222,7 +222,7 @@ def _header_from_pillow(data: bytes, plugin: str) -> ImageHeader | None:
 
 
 def _exif(data: bytes) -> bytes:
-    if data.startswith(_JPEG_SIGNATURE):
+    if data.startswith(JPEG_SIGNATURE):
         for marker, start, end in _jpeg_segments(data):
             if marker == _JPEG_EXIF and data.startswith(b"Exif\0\0", start):
                 return data[start:end]

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfrecord_lite._arguments import check_choice
 from tfrecord_lite._arrays import Array
 from tfrecord_lite._extras import require
 from tfrecord_lite._threads import available_cores, thread_map
@@ -38,7 +39,7 @@ from tfrecord_lite.features.images.placement import (
 )
 from tfrecord_lite.features.images.simd import has_simd, resize_into, simd_library
 from tfrecord_lite.features.numbers import first_out_of_range
-from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, Resample, check_choice, height_and_width
+from tfrecord_lite.features.specs import MAX_IMAGE_BYTES, Resample, height_and_width
 
 if TYPE_CHECKING:
     from PIL.Image import Image

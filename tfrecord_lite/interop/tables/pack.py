@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import PurePath
+from typing import TypeAlias
 from urllib.parse import unquote
 
 from tfrecord_lite.datasets.splits import SplitsLike, Written, write_splits
@@ -21,10 +22,13 @@ from tfrecord_lite.storage.folders import LocalStore, table_files_in
 from tfrecord_lite.storage.mixed_folders import refuse_copies, refuse_several_splits
 from tfrecord_lite.storage.paths import expand_home, resolve_path
 from tfrecord_lite.storage.shards import check_no_gaps
-from tfrecord_lite.storage.sources import Source, find_files
+from tfrecord_lite.storage.sources import Source, entries_of, find_files
 from tfrecord_lite.storage.split_names import SPLIT
 from tfrecord_lite.storage.spool import SpooledFile
 from tfrecord_lite.storage.urls import StorageOptions, as_local
+
+# The values that the names of a file's folders give, such as `year=2024`.
+Partition: TypeAlias = dict[str, int | str]
 
 # The most records that are converted at once.
 MAX_ROWS = 8192
@@ -39,23 +43,24 @@ def pack_files(
     source: Source,
     output: str | os.PathLike[str],
     suffixes: tuple[str, ...],
-    encode: Callable[[list[RecordFile]], Iterable[bytes]],
+    encode: Callable[[list[RecordFile], list[Partition]], Iterable[bytes]],
     options: WriteOptions,
     splits: SplitsLike | None,
     seed: int,
 ) -> list[Written]:
     """The `pack` of every table format.
 
-    `encode` gets repeatable files. It may make a first pass over them before it returns their
-    payloads, which it makes lazily.
+    `encode` gets repeatable files, and the partition of each. It may make a first pass over them
+    before it returns their payloads, which it makes lazily.
     """
-    files = _find_tables(source, suffixes, options.storage_options)
+    entries = entries_of(source)
+    files = [f for entry in entries for f in _find_tables(entry, suffixes, options.storage_options)]
 
     # As a generator, this reads nothing until the output has been checked.
     def payloads() -> Iterator[bytes]:
         inputs = repeatable(files)
         check_unchanged = watch(inputs)
-        encoded = encode(inputs)
+        encoded = encode(inputs, _partitions(entries, files))
         check_unchanged()
         yield from encoded
         check_unchanged()
@@ -78,9 +83,7 @@ def float64_advice() -> str:
 def _find_tables(
     source: Source, suffixes: tuple[str, ...], storage_options: StorageOptions
 ) -> list[RecordFile]:
-    """Like `find_files`, except that a local folder gives the files that end in `suffixes`."""
-    if isinstance(source, list | tuple) and source:
-        return [file for entry in source for file in _find_tables(entry, suffixes, storage_options)]
+    """`find_files` for one entry, but a local folder gives the files that end in `suffixes`."""
     name = resolve_path(source, storage_options) if isinstance(source, str | os.PathLike) else None
     if not isinstance(name, str) or (os.path.exists(name) and not os.path.isdir(name)):
         return find_files(source, storage_options)
@@ -114,13 +117,9 @@ def _is_table(path: str, suffixes: tuple[str, ...]) -> bool:
     return is_shard or (name.endswith(suffixes) and not name.startswith("_"))
 
 
-def partition_columns(source: Source, files: list[RecordFile]) -> list[dict[str, int | str]]:
-    """For each file, the values that the names of its folders give, such as `year=2024`.
-
-    A folder that the user named, and that holds all the files, is not a partition.
-    """
+def _partitions(entries: list[Source], files: list[RecordFile]) -> list[Partition]:
+    """A folder that the user named, and that holds all the files, is not a partition."""
     folders = [PurePath(file.name).parts[:-1] for file in files]
-    entries = source if isinstance(source, list | tuple) else [source]
     paths = [os.fsdecode(entry) for entry in entries if isinstance(entry, str | os.PathLike)]
     named = [PurePath(expand_home(as_local(path))).parts for path in paths]
     levels = zip(*folders, *named, strict=False)

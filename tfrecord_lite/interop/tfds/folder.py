@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tfrecord_lite._warnings import warn_caller
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.features.tfds_json import Leaf, leaves_in
+from tfrecord_lite.features.tfds_json import MAX_FILE_BYTES, Leaf, leaves_in
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import Store, is_hidden
 from tfrecord_lite.storage.paths import (
@@ -27,7 +27,6 @@ from tfrecord_lite.storage.urls import StorageOptions
 SHARD_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _SHARD_NUMBER = re.compile(r"-\d{5,}-of-\d{5,}")
 _MAX_SUBFOLDER_DEPTH = 8
-_MAX_FILE_BYTES = 256 << 20
 _MAX_SHARDS = _MAX_NUMBERED_CLASSES = 1_000_000
 
 
@@ -136,7 +135,7 @@ class Folder:
     def _text(self, name: str) -> str:
         try:
             return read_text(
-                self.path(name), limit=_MAX_FILE_BYTES, storage_options=self.storage_options
+                self.path(name), limit=MAX_FILE_BYTES, storage_options=self.storage_options
             )
         except UnreadableFileError as error:
             raise DecodeError(error.problem, path=error.path) from None

@@ -38,7 +38,7 @@ from tfrecord_lite.framing.blocks import Block
 from tfrecord_lite.framing.compression import Compression
 from tfrecord_lite.framing.scanner import MAX_RECORD_BYTES
 from tfrecord_lite.storage.paths import resolve_path
-from tfrecord_lite.storage.sources import Source
+from tfrecord_lite.storage.sources import Source, entries_of
 from tfrecord_lite.storage.spool import check_temp_dir, scratch_folder
 from tfrecord_lite.storage.urls import StorageOptions
 from tfrecord_lite.tools.copy.groups import Groups
@@ -158,9 +158,10 @@ def copy(
     writing = WriteOptions(
         compression, shards, max_shard_bytes, storage_options=storage_options, overwrite=overwrite
     )
-    reader = RecordReader(source, reading, selection=selection)
+    entries = entries_of(source)
+    reader = RecordReader(entries, reading, selection=selection)
     for name in names:
-        refuse_output_in_source(source, resolve_path(name, storage_options), storage_options)
+        refuse_output_in_source(entries, resolve_path(name, storage_options), storage_options)
     is_whole = selection.is_everything and reader.is_whole_source
     stays_whole = is_whole and unique is None and map is None
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tfrecord_lite._arrays import Array
-from tfrecord_lite._wording import counted, location
+from tfrecord_lite._wording import counted
 from tfrecord_lite.datasets.order.random import SplitMix64
 from tfrecord_lite.datasets.splits import Splits, assign_splits
 from tfrecord_lite.errors import argument
@@ -44,7 +44,7 @@ class Groups:
                     for group in groups:
                         self._parents[group] = first
                 elif not self._first_without_value:
-                    self._first_without_value = location(block.paths[row], block.indexes[row])
+                    self._first_without_value = block.location(row)
             yield block
 
     def assign(self, splits: Splits, seed: int, total: int) -> Array:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tfrecord_lite._arguments import check_int
 from tfrecord_lite._progress import progress_bar
-from tfrecord_lite._wording import location
 from tfrecord_lite.datasets.batching import located
 from tfrecord_lite.datasets.missing_keys import KeySearch
 from tfrecord_lite.errors import DecodeError, EncodeError
@@ -102,7 +101,7 @@ class Mapper:
         """A returned key must have one kind, even in the records for which it is not returned."""
         self._returned |= result.keys_returned
         for (key, kind), row in result.kinds.items():
-            self._kinds.setdefault(key, {}).setdefault(kind, _place(result.block, row))
+            self._kinds.setdefault(key, {}).setdefault(kind, result.block.location(row))
         for key in sorted({key for key, _ in result.kinds} | result.keys_returned):
             if key in self._returned and len(self._kinds.get(key, ())) > 1:
                 (first, first_place), (second, place), *_ = self._kinds[key].items()
@@ -156,7 +155,7 @@ class _Job:
                     new = self._encode(values, encoders)
                     payload = merged(payload, new, values)
                 except EncodeError as error:
-                    problem = f"in the result of map= for {_place(block, row)}: {error.args[0]}"
+                    problem = f"in the result of map= for {block.location(row)}: {error.args[0]}"
                     raise EncodeError(problem, key=error.key) from None
                 keys_returned.update(values)
                 example = parse_example(payload)
@@ -173,11 +172,12 @@ class _Job:
             values = self._function(record)
         except (Exception, SystemExit) as error:
             raise RuntimeError(
-                f"{_place(block, row)}: the function of map= raised {type(error).__name__}: {error}"
+                f"{block.location(row)}: the function of map= raised "
+                f"{type(error).__name__}: {error}"
             ) from error
         if values is not None and not isinstance(values, Mapping):
             raise TypeError(
-                f"{_place(block, row)}: the function of map= returned {type(values).__name__}. "
+                f"{block.location(row)}: the function of map= returned {type(values).__name__}. "
                 "Return a dict of the keys to add or replace, {} to keep the record as it is, or "
                 "None to drop it."
             )
@@ -210,7 +210,3 @@ def _kinds_in(example: Any) -> Iterator[tuple[str, str]]:
         for kind in dict.fromkeys(step.WhichOneof("kind") for step in steps.feature):
             if kind:
                 yield key, f"a feature list of {kind.removesuffix('_list')}"
-
-
-def _place(block: Block, row: int) -> str:
-    return location(block.paths[row], int(block.indexes[row]))

@@ -36,6 +36,8 @@ from tfrecord_lite.storage.csv_rows import (
     CsvFile,
     decoded,
     escape_formula,
+    is_missing,
+    is_number,
     split_line,
     unescape_formula,
 )
@@ -70,8 +72,6 @@ _HEADINGS = {
     **{name: (name,) for name in ("width", "height", "difficult")},
 }
 _EXAMPLE_COLUMNS = "filename,xmin,ymin,xmax,ymax,class"
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_NUMBER = re.compile(r"\s*[-+]?[.,]?[0-9][0-9.,]*(e[-+]?[0-9]+)?\s*", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]?([.,])[0-9]{3}")
 
 # A line number, and the cells by column name. Under "" are the cells past the last column.
@@ -244,7 +244,7 @@ def _explain_missing_headings(tables: Sequence[_Table]) -> str:
         return "the file is empty"
     best = max(tables, key=lambda table: (len(table.positions), -table.start, len(table.headings)))
     widest = max(tables, key=lambda table: len(table.headings))
-    numbers = max(sum(bool(_NUMBER.fullmatch(c)) for c in table.headings) for table in tables)
+    numbers = max(sum(map(is_number, table.headings)) for table in tables)
     other_table = "For a table without boxes, use `pack table`."
     if not best.positions and numbers >= 4 and not _is_heading_row(tables[: len(DELIMITERS)]):
         return (
@@ -273,12 +273,12 @@ def _explain_missing_headings(tables: Sequence[_Table]) -> str:
 
 def _is_heading_row(readings: Sequence[_Table]) -> bool:
     cells = max((table.headings for table in readings), key=len)
-    return not any(map(_NUMBER.fullmatch, cells))
+    return not any(map(is_number, cells))
 
 
 def _guess_columns(cells: Sequence[str]) -> str:
     """A suggestion for a row without headings, for the user to confirm."""
-    numbers = [at for at, cell in enumerate(cells) if _NUMBER.fullmatch(cell)]
+    numbers = [at for at, cell in enumerate(cells) if is_number(cell)]
     texts = [at for at, cell in enumerate(cells) if cell.strip() and at not in numbers]
     files = [at for at in texts if cells[at].strip().lower().endswith(IMAGE_SUFFIXES)]
     if len(texts) != 2 or not files or len(numbers) not in (4, 6):
@@ -322,9 +322,9 @@ def _table_from_columns(
     for number, line in enumerate(lines, 1):
         cells = split_line(line, delimiter)
         box = [cells[at] for at in box_positions if at < len(cells)]
-        if any(map(_NUMBER.fullmatch, box)):
+        if any(map(is_number, box)):
             break
-        if len(box) == 4 and not any(cell.strip().lower() in _NO_VALUE for cell in box):
+        if len(box) == 4 and not any(map(is_missing, box)):
             if not _positions(cells):
                 notices.add("taken as headings, and not as a box", f"{file}, line {number}")
             start, headings = number, cells + [""] * (len(headings) - len(cells))
@@ -383,7 +383,7 @@ def _annotation(
             f"{brief(row[''])} is past the last column: name every column, and quote cells that "
             "hold commas"
         )
-    if all(row.get(column, "").lower() in _NO_VALUE for column in ("class", *box_columns)):
+    if all(is_missing(row.get(column, "")) for column in ("class", *box_columns)):
         return None
     if not (name := row.get("class", "object")):
         raise Invalid("the class is missing")

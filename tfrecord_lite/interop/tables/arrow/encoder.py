@@ -51,11 +51,10 @@ from tfrecord_lite.interop.tables.arrow.leaves import (
     numbers_in,
     stored_values,
 )
-from tfrecord_lite.interop.tables.pack import MAX_ROWS, name_set, partition_columns
+from tfrecord_lite.interop.tables.pack import MAX_ROWS, Partition, name_set
 from tfrecord_lite.interop.tables.profiled_records import check_width
 from tfrecord_lite.storage.csv_rows import MAX_COLUMNS
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.sources import Source
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _BATCH_BYTES = 8 << 20
@@ -138,15 +137,14 @@ class ArrowEncoder:
 
     def file_payloads(
         self,
-        source: Source,
         files: list[RecordFile],
+        partitions: list[Partition],
         contents: Iterable[Iterable[pa.RecordBatch]],
         progress: bool,
     ) -> Iterator[bytes]:
         """`contents` has the batches of each file. Its partition folders add constant columns."""
 
         def batches() -> Iterator[pa.RecordBatch]:
-            partitions = partition_columns(source, files)
             for file, content, partition in zip(files, contents, partitions, strict=True):
                 # From now on, errors name this file and count its rows.
                 self._file, self._row = file.name, 0

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from tfrecord_lite._arrays import Array
 from tfrecord_lite.features.values import BYTES, FLOAT, INT
 from tfrecord_lite.interop.tables.arrow.arrays import ArrowArray, to_numpy, validity
-from tfrecord_lite.storage.csv_rows import FORMULA
+from tfrecord_lite.storage.csv_rows import FORMULA, MISSING
 
 INTEGER = r"0|-?[1-9]\d*"
 # Format version 2 quotes such floats, so their quotes do not show that they are text.
@@ -27,7 +27,6 @@ _NUMBER_LIKE = (
 )
 # Postal codes, long ids and telephone numbers.
 _CODE = r"\d+|\+\d{7,}"
-_MISSING = r"(?i)#?n/?a|null|none|[-?.]"
 # Each decimal mark, and the thousands separator that goes with it.
 THOUSANDS = {".": ",", ",": "."}
 
@@ -121,7 +120,7 @@ class ColumnType:
         is_integer = matches(cells, INTEGER)
         self.cells += int(is_filled.sum())
         self._number_like += int(matches(cells, _NUMBER_LIKE).sum())
-        self._missing += int(matches(cells, _MISSING).sum())
+        self._missing += int(matches(cells, MISSING.pattern).sum())
         self._are_codes = self._are_codes and bool(matches(cells, _CODE)[is_filled].all())
         self._has_semicolons |= delimiter == ";"
         if not self._marks:

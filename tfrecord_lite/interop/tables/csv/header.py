@@ -6,9 +6,8 @@ import re
 
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.errors import DecodeError, argument
-from tfrecord_lite.storage.csv_rows import Row
+from tfrecord_lite.storage.csv_rows import Row, is_missing, is_number
 
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _STARTS_WITH_NUMBER = re.compile(r"[-+]?\d")
 
 
@@ -28,7 +27,7 @@ def title_rows(rows: list[Row]) -> int:
             _form(heading) == "text" and forms == {"number"}
             for heading, forms in zip(row.cells, _forms(rows[count + 1 :], width), strict=False)
         )
-        is_header = all(_form(cell) != "number" for cell in row.cells)
+        is_header = not any(map(is_number, row.cells))
         is_plain = is_set_apart or is_padded or heads_numbers
         return count if is_header and is_plain else 0
     return 0
@@ -58,9 +57,8 @@ def _forms(rows: list[Row], width: int) -> list[set[str]]:
 
 
 def _form(cell: str) -> str:
-    cell = cell.strip()
-    if cell.lower() in ("", "na", "n/a", "nan", "null", "?"):
+    if is_missing(cell):
         return ""
-    if _NUMBER.fullmatch(cell):
+    if is_number(cell):
         return "number"
-    return "starts with a number" if _STARTS_WITH_NUMBER.match(cell) else "text"
+    return "starts with a number" if _STARTS_WITH_NUMBER.match(cell.strip()) else "text"

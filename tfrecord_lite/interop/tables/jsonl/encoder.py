@@ -30,9 +30,8 @@ from tfrecord_lite.interop.tables.jsonl.values import (
     python_value,
     wrong_type,
 )
-from tfrecord_lite.interop.tables.pack import name_set, partition_columns
+from tfrecord_lite.interop.tables.pack import Partition, name_set
 from tfrecord_lite.storage.files import RecordFile
-from tfrecord_lite.storage.sources import Source
 
 _Result = TypeVar("_Result")
 
@@ -108,18 +107,20 @@ class JsonEncoder:
         # For a key that needs no conversion: the type of its values.
         self._plain_types: dict[str, type] = {}
 
-    def payloads(self, source: Source, files: list[RecordFile], progress: bool) -> Iterator[bytes]:
+    def payloads(
+        self, files: list[RecordFile], partitions: list[Partition], progress: bool
+    ) -> Iterator[bytes]:
         """Make the first pass, and return the second."""
-        first_pass = self._map_objects(source, files, self._observe)
+        first_pass = self._map_objects(files, partitions, self._observe)
         with progress_bar(first_pass, shown=progress, label="Finding types") as observed:
             records = sum(1 for _ in observed)
         self._choose_kinds()
-        return self._second_pass(source, files, records, progress)
+        return self._second_pass(files, partitions, records, progress)
 
     def _second_pass(
-        self, source: Source, files: list[RecordFile], records: int, progress: bool
+        self, files: list[RecordFile], partitions: list[Partition], records: int, progress: bool
     ) -> Iterator[bytes]:
-        payloads = self._map_objects(source, files, lambda record, _: self._payload(record))
+        payloads = self._map_objects(files, partitions, lambda record, _: self._payload(record))
         with progress_bar(payloads, shown=progress, total=records, label="Writing") as bar:
             yield from bar
 
@@ -206,13 +207,13 @@ class JsonEncoder:
 
     def _map_objects(
         self,
-        source: Source,
         files: list[RecordFile],
+        partitions: list[Partition],
         function: Callable[[dict[str, Any], str], _Result],
     ) -> Iterator[_Result]:
         """Call `function` with each object and its location, and add that location to errors."""
         fields = self._encoder.fields
-        for file, partition in zip(files, partition_columns(source, files), strict=True):
+        for file, partition in zip(files, partitions, strict=True):
             of_file = f" of {file.name}" if len(files) > 1 else ""
             added = {key: partition[key] for key in partition if fields is None or key in fields}
             refuse_wrapper = len(files) == 1 and fields is None

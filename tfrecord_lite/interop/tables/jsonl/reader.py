@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from tfrecord_lite._wording import shortened
 from tfrecord_lite.errors import DecodeError
-from tfrecord_lite.interop.tables.jsonl.values import BareConstant, may_hold_records
+from tfrecord_lite.interop.tables.jsonl.values import BareConstant, looks_like_table
 from tfrecord_lite.interop.tables.pack import open_text
 from tfrecord_lite.storage.files import RecordFile
 
@@ -35,7 +35,7 @@ def read_objects(file: RecordFile, *, refuse_wrapper: bool) -> Iterator[tuple[in
         while first := reader.peek():
             if first != "[":
                 line, record = reader.next_object()
-                if refuse_wrapper and not reader.peek() and may_hold_records(record):
+                if refuse_wrapper and not reader.peek() and looks_like_table(record):
                     raise DecodeError(
                         "the file is one JSON object, which may hold the records or be one. Take "
                         'them out with jq -c ".KEY[]", or in pandas with '

@@ -73,7 +73,7 @@ def flatten(record: dict[str, Any], object_keys: set[str]) -> dict[str, Any]:
     return flat
 
 
-def may_hold_records(record: dict[str, Any]) -> bool:
+def looks_like_table(record: dict[str, Any]) -> bool:
     """Whether an object looks like a table: {"data": [{}, {}]}, or {"a": {"0": 1, "1": 2}}."""
     members = [*record.values()]
     if any(type(each) is list and len(each) > 1 and _is_object(each[0]) for each in members):
