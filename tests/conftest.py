@@ -13,9 +13,10 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=150,
+    max_examples=40,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=150)
 settings.register_profile(
     "long", settings.get_profile("quick"), derandomize=False, max_examples=5000
 )

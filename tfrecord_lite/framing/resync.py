@@ -38,6 +38,8 @@ _LOOK_AHEAD_BYTES = 16 << 20
 _CHECKSUM_BUDGET_BYTES = 1 << 30
 # Handling one header in Python takes about as long as a checksum over this many bytes.
 _BYTES_PER_VISIT = 1 << 14
+# The same for the look-ahead's budget. Tiny records would otherwise make it last for seconds.
+_LOOK_AHEAD_BYTES_PER_VISIT = 256
 
 
 class Resume(NamedTuple):
@@ -135,6 +137,7 @@ class Resync:
         if fault == 0 and checksum and window.source.compression:
             stop = min(stop, MAX_BYTES_BEFORE_FIRST_RECORD)
         guess: int | None = None
+        visits = budget = 0
         while position < stop:
             if guess is None:
                 if checksum:
@@ -156,9 +159,11 @@ class Resync:
                 budget = 2 * _LOOK_AHEAD_BYTES + header - self._failed_look_ahead_bytes
                 stop = header + (min(_LOOK_AHEAD_BYTES, budget) if checksum else 0)
             position = header + 1
+            visits += guess is not None
         if guess is None:
             return Resume(position, found=False)
-        self._failed_look_ahead_bytes += min(position, int(stop)) - guess
+        cost = min(visits * _LOOK_AHEAD_BYTES_PER_VISIT, budget) if checksum else 0
+        self._failed_look_ahead_bytes += max(cost, min(position, int(stop)) - guess)
         return Resume(guess, guessed=True)
 
 

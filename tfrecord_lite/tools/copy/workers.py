@@ -14,7 +14,6 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import Any, TypeAlias
 
 from tfrecord_lite._threads import start_thread
-from tfrecord_lite._wording import location
 from tfrecord_lite.framing.blocks import Block
 
 # Takes a block, and a function to call with each row before it works on that row.
@@ -113,7 +112,7 @@ class Workers:
         # The pool ends the other workers with SIGTERM.
         codes = {process.exitcode for process in self._processes.values()}
         code = next(iter(codes - {-signal.SIGTERM, 0, None}), None) or -signal.SIGTERM
-        places = [location(one.paths[0], int(one.indexes[0])) for own, one in busy if own == code]
+        places = [one.location(0) for own, one in busy if own == code]
         cause = f"signal {-code}" if code < 0 else f"exit status {code}"
         return (
             f"{' or '.join(places) or 'between two records'}: a worker process of map= died, with "
