@@ -412,7 +412,7 @@ def test_a_printed_command_names_many_files_with_a_glob(run, printed_commands):
     for n in range(12):
         stored(f"d/{n}.record", [record(n, second_box(0.5, 0.5, 1.5, 1))])
     command = printed_commands("d")["box-out-of-range"]
-    assert command == 'tfrecord-lite fix "d/*.record" -o fixed/ --clip'
+    assert command == f'tfrecord-lite fix "d{os.sep}*.record" -o fixed/ --clip'
     run(*shlex.split(command)[1:])
     assert tfr.count("fixed") == 12
 

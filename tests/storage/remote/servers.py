@@ -11,6 +11,7 @@ import tempfile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote, unquote, urlsplit
 
@@ -182,15 +183,17 @@ class S3:
 @contextmanager
 def loopback_only():
     """A client that has lost its endpoint must fail the test, and not reach the real service."""
-    with pytest.MonkeyPatch.context() as patch, tempfile.NamedTemporaryFile("r") as log:
-        patch.setenv(sitecustomize.LOG, log.name)
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "refused")
+        log.touch()
+        patch.setenv(sitecustomize.LOG, str(log))
         patch.setenv("PYTHONPATH", os.path.dirname(sitecustomize.__file__), prepend=os.pathsep)
         # A proxy on loopback would forward requests to any host.
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
             patch.delenv(name)
         patch.setenv("no_proxy", "*")
         yield
-        refused = log.read().split()
+        refused = log.read_text().split()
         assert not refused, f"a client tried to contact {refused}"
 
 
