@@ -110,15 +110,16 @@ def test_a_failed_rename_puts_the_earlier_shards_back(tmp_path, monkeypatch):
 
 
 def signal_during_renames(run, path, name, write):
-    """Runs `write` in a process that gets a signal before its third rename and each later one."""
+    """Runs `write` in a process that gets a signal before each rename after two files."""
     return run(
         path,
         f"""
         replace, calls = os.replace, []
         def replace_after_signal(source, target):
-            calls.append(source)
-            if len(calls) >= 3:
+            if len(calls) >= 2:
                 os.kill(os.getpid(), signal.{name})
+            if source.endswith(".partial"):
+                calls.append(source)
             replace(source, target)
         os.replace = replace_after_signal
         {write}
@@ -193,7 +194,8 @@ def test_renames_that_cannot_be_undone_stay_marked_and_keep_the_old_files(tmp_pa
     replace = os.replace
 
     def fail_after_the_first(source, target):
-        if not (source.endswith(".partial") and target.endswith("00000-of-00003")):
+        is_first = source.endswith(".partial") and target.endswith("00000-of-00003")
+        if not (is_first or target.endswith(".earlier")):
             raise OSError("the disk has gone")
         replace(source, target)
 

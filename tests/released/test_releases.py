@@ -125,7 +125,12 @@ def test_a_pickled_sample_is_whole(pickled, name, tmp_path):
         assert (boxes.xyxyn.tolist(), boxes.names) == ([[0.125, 0.25, 0.5, 0.75]], ["cat"])
         assert (boxes.masks.shape, boxes.keypoints.tolist()) == ((1, 4, 6), [[[0.25, 0.5]]])
     detection.write(tmp_path / "a", [sample])
-    assert (tmp_path / "a").read_bytes() == (STORED / "sample.tfrecord").read_bytes()
+    paths = [tmp_path / "a", STORED / "sample.tfrecord"]
+    if sys.platform == "win32":
+        # Pillow's Windows wheels compress a mask differently, so both are encoded here.
+        paths[1] = tmp_path / "b"
+        detection.write(paths[1], detection.read(STORED / "sample.tfrecord"))
+    assert paths[0].read_bytes() == paths[1].read_bytes()
 
 
 def test_stored_files_open(tmp_path, cli):
