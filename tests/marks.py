@@ -13,6 +13,6 @@ needs_resource_limits = pytest.mark.skipif(_IS_WINDOWS, reason="needs resource l
 # Windows lets only privileged users make them, and Wine only pretends to.
 needs_symlinks = pytest.mark.skipif(_IS_WINDOWS, reason="needs symbolic links")
 needs_changing_open_files = pytest.mark.skipif(
-    _IS_WINDOWS, reason="Windows does not replace or delete an open file, or shorten a mapped one"
+    _IS_WINDOWS, reason="Windows cannot go on reading a deleted file, or shorten a mapped one"
 )
 only_on_windows = pytest.mark.skipif(not _IS_WINDOWS, reason="is about Windows")

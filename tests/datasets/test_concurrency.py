@@ -157,17 +157,15 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 @pytest.mark.parametrize("changed", ["a", "b"], ids=["open", "not yet open"])
 def test_a_file_that_changes_during_a_pass_is_an_error(tmp_path, change, changed):
-    if os.name == "nt" and changed == "a" and change.startswith("replaced"):
-        pytest.skip(needs_changing_open_files.kwargs["reason"])
     for name in "ab":
         (tmp_path / name).write_bytes(data(range(100), 100))
         os.utime(tmp_path / name, (1, 1))
     numbers = READERS["read"](tmp_path, on_corrupt="skip")
     next(numbers)
-    CHANGES[change](tmp_path / changed)
+    change(tmp_path / changed)
     with pytest.raises(OSError, match=f"{changed} was (replaced|shortened) while"):
         list(numbers)
 

@@ -91,11 +91,11 @@ def test_a_record_file_is_named_as_such(tmp_path):
 
 
 def test_saving_creates_the_folder_and_replaces_the_file_whole(tmp_path):
-    path = tmp_path / "new" / "map.pbtxt"
+    path, earlier = tmp_path / "new" / "map.pbtxt", tmp_path / "earlier"
     LabelMap({1: "cat"}).save(path)
-    with path.open() as earlier:
-        LabelMap({1: "dog"}).save(path)
-        assert "cat" in earlier.read()
+    earlier.hardlink_to(path)
+    LabelMap({1: "dog"}).save(path)
+    assert "cat" in earlier.read_text()
     assert (LabelMap.load(path), [*path.parent.iterdir()]) == ({1: "dog"}, [path])
 
 

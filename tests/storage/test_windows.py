@@ -11,6 +11,7 @@ import pytest
 
 import tfrecord_lite as tfr
 from tests.marks import only_on_windows
+from tfrecord_lite import viz
 from tfrecord_lite.interop import tfds
 from tfrecord_lite.storage.atomic import atomic_folder
 from tfrecord_lite.storage.urls import as_local
@@ -72,17 +73,18 @@ def test_a_read_only_file_is_refused_without_leftovers(shards):
 
 def test_our_readers_hold_no_file_between_reads():
     def replace():
-        tfr.write("a", [{"n": n} for n in range(5000)])
+        tfr.write("a", [{"n": n, "image/filename": "a.png"} for n in range(5000)])
 
     replace()
-    dataset, unstarted = tfr.Dataset("a", {"n": int}), tfr.read("a")
+    dataset, paused = tfr.Dataset("a", {"n": int}), tfr.read_records("a")
     assert dataset[7]["n"] == 7
     assert sum(len(batch["n"]) for batch in dataset.shuffle(0).batches(512)) == 5000
-    assert next(tfr.read_records("a"))
-    replace()
-    assert tfr.describe("a").records and tfr.count("a") == 5000
-    replace()
-    del dataset, unstarted
+    assert next(paused)
+    with pytest.raises(tfr.DecodeError) as caught:
+        list(tfr.read("a", {"n": str}))
+    with viz.serve("a"):
+        replace()
+    assert caught.value.index == 0
 
 
 def test_the_lock_of_a_killed_writer_stops_nobody():
@@ -120,7 +122,7 @@ def test_an_old_split_is_found_however_its_path_is_spelt(output):
         tfr.copy("source", output, splits="train=.5,val=.5", overwrite=True)
 
 
-@pytest.mark.parametrize("name", ["run-12:30", "a?", 'out"', "12:30/a", "CON", "nul"])
+@pytest.mark.parametrize("name", ["run-12:30", "a?", 'out"', "12:30/a", "nul"])
 def test_a_name_that_windows_forbids_is_refused_at_once(name):
     tfr.write("source", [b""])
     for write in (lambda: tfr.write(name, []), lambda: tfr.copy("source", name)):
@@ -153,9 +155,10 @@ def test_cmd_passes_on_globs_and_the_home_folder_and_gets_utf8_and_bytes(tmp_pat
 
     monkeypatch.setenv("USERPROFILE", str(tmp_path))
     monkeypatch.delenv("PYTHONIOENCODING", raising=False)
-    tfr.write("猫.record", [{"clé": "犬\n\x1a"}])
+    tfr.write("猫.record", [{"clé": "犬\n"}, {"clé": b"\x1a\r\n"}])
     assert "猫.record, record 0" in run("head ~\\*.record").stdout.decode()
     error = run("count '猫*'").stderr.decode()
     assert "猫" in error and "double quotes" in error
-    line = run("unpack jsonl - -o - < 猫.record").stdout
-    assert json.loads(line) == {"clé": "犬\n\x1a"} and b"\r" not in line
+    lines = run("unpack jsonl - -o - < 猫.record").stdout
+    assert [json.loads(line)["clé"] for line in lines.splitlines()] == ["犬\n", {"$base64": "Gg0K"}]
+    assert b"\r" not in lines

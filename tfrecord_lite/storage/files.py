@@ -138,7 +138,7 @@ class LocalFile(RecordFile):
         if not self.is_repeatable:
             return io.FileIO(self.path)
         self.take_fingerprint()
-        return LocalStream(io.FileIO(self.path), self._check_version)
+        return LocalStream(lambda: io.FileIO(self.path), self._check_version)
 
     def read_ranges(self, starts: Sequence[int], ends: Sequence[int]) -> list[bytes]:
         with io.FileIO(self.path) as stream:
@@ -213,12 +213,22 @@ class LocalFile(RecordFile):
 
 
 class LocalStream(io.RawIOBase):
-    """Reads at a position of its own, since a forked child shares the descriptor's position."""
+    """Reads at a position of its own, since a forked child shares the descriptor's position.
 
-    def __init__(self, raw: io.FileIO, check_version: Callable[[], None]) -> None:
-        self._raw = raw
+    On Windows nobody can replace a file that is open, so there it is open only during each read.
+    Otherwise a paused reader, or the traceback of a failed one, would block every writer.
+    """
+
+    _raw: io.FileIO | None = None
+
+    def __init__(
+        self, open_raw: Callable[[], io.FileIO], check_version: Callable[[], None]
+    ) -> None:
+        self._open_raw = open_raw
         self._check_version = check_version
         self._position = 0
+        if hasattr(os, "preadv"):
+            self._raw = open_raw()
 
     def readable(self) -> bool:
         return True
@@ -230,16 +240,18 @@ class LocalStream(io.RawIOBase):
         if whence == io.SEEK_CUR:
             offset += self._position
         elif whence == io.SEEK_END:
-            offset += os.fstat(self._raw.fileno()).st_size
+            with nullcontext(self._raw) if self._raw else self._open_raw() as raw:
+                offset += os.fstat(raw.fileno()).st_size
         self._position = offset
         return offset
 
     def readinto(self, buffer: Any) -> int:
-        if hasattr(os, "preadv"):
+        if self._raw:
             count = os.preadv(self._raw.fileno(), [buffer], self._position)
         else:
-            self._raw.seek(self._position)
-            count = self._raw.readinto(buffer)
+            with self._open_raw() as raw:
+                raw.seek(self._position)
+                count = raw.readinto(buffer)
         # After the read, so that no byte of a newer version gets through.
         self._check_version()
         self._position += count
@@ -249,7 +261,8 @@ class LocalStream(io.RawIOBase):
         return b"".join(iter(lambda: self.read(1 << 20), b""))
 
     def close(self) -> None:
-        self._raw.close()
+        if self._raw:
+            self._raw.close()
         super().close()
 
 

@@ -169,7 +169,7 @@ class SpooledFile(RecordFile):
         return self._spool.size
 
     def open(self) -> LocalStream:
-        return LocalStream(io.FileIO(os.dup(self._spool.fileno())), lambda: None)
+        return LocalStream(lambda: io.FileIO(os.dup(self._spool.fileno())), lambda: None)
 
 
 def _close(file: IO[bytes]) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import warnings
 import zlib
 from contextlib import contextmanager
@@ -118,4 +119,4 @@ def refusal(format, input, **options):
     with pytest.raises(detection.AnnotationError) as caught:
         detection.pack(format, input, "refused/data.tfrecord", **options)
     assert list(Path("refused").glob("*")) == []
-    return [str(problem) for problem in caught.value.problems]
+    return [str(problem).replace(os.sep, "/") for problem in caught.value.problems]
