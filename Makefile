@@ -29,11 +29,22 @@ test-oldest-extras: .venvs/oldest-extras/ready
 	.venvs/oldest-extras/bin/pytest -q -m "extras and not newest"
 
 # The tests that touch files, paths, processes and the console.
-WINDOWS_FILE_TESTS = tests/cli tests/storage/test_atomic.py
-WINDOWS_PYTEST = tests/wine.sh python -m pytest -q
+WINDOWS_FILE_TESTS = $(addprefix tests/,cli storage released test_docs.py detection/annotations \
+	$(patsubst %,datasets/test_%.py,concurrency copying indexes mapping sources writer writer_faults) \
+	$(patsubst %,detection/test_%.py,fix label_maps pipeline) \
+	$(patsubst %,rules/test_%.py,finding_images folders label_map_outputs overwriting replacing \
+		shell_quoting sources writing_splits) \
+	viz/test_serve.py viz/test_view.py)
+# Those whose `extras` tests need only what requirements/windows.txt has.
+WINDOWS_EXTRAS_TESTS = $(addprefix tests/,cli storage/test_atomic.py detection/annotations \
+	datasets/test_sources.py interop/test_parquet.py interop/test_table.py \
+	$(patsubst %,rules/test_%.py,csv_rows folders overwriting replacing))
+WINDOWS_PYTEST = tests/wine.sh python -m pytest -q --color=no
 
 test-windows-files: .venvs/windows/ready
-	$(WINDOWS_PYTEST) -m "not tensorflow" $(WINDOWS_FILE_TESTS)
+	$(WINDOWS_PYTEST) -m "not extras and not tensorflow" $(WINDOWS_FILE_TESTS)
+	$(WINDOWS_PYTEST) -m extras $(WINDOWS_EXTRAS_TESTS)
+	PYTHONPATH=.venvs/windows/numpy-1 $(WINDOWS_PYTEST) tests/rules/test_integer_width.py
 
 test-windows: test-windows-files
 	$(WINDOWS_PYTEST) -m "not extras and not tensorflow" $(addprefix --ignore=,$(WINDOWS_FILE_TESTS))
@@ -78,6 +89,8 @@ CONDA = micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel cond
 
 # Wine 8 lacks a function that Python 3.12 calls in `platform`.
 WINDOWS_PYTHON_VERSION = 3.11
+WINDOWS_PIP = $(PYTHON) -m pip install --quiet --platform win_amd64 --only-binary=:all: \
+	--python-version $(WINDOWS_PYTHON_VERSION) --no-compile
 # micromamba puts pure Python packages where Linux has them, and Wine would confuse lib with Lib.
 .venvs/windows/ready: requirements/windows.txt requirements/test.txt pyproject.toml
 	@command -v wine >/dev/null || { echo "Install Wine. On Debian: apt-get install wine wine64"; exit 1; }
@@ -86,8 +99,8 @@ WINDOWS_PYTHON_VERSION = 3.11
 	CONDA_OVERRIDE_WIN=10 micromamba create --yes --quiet --prefix $(abspath $(@D))/python \
 		--platform win-64 --override-channels --channel conda-forge python=$(WINDOWS_PYTHON_VERSION)
 	rm -rf $(@D)/python/lib
-	$(PYTHON) -m pip install --quiet --platform win_amd64 --python-version $(WINDOWS_PYTHON_VERSION) \
-		--only-binary=:all: --no-compile --target $(@D)/python/Lib/site-packages --requirement $<
+	$(WINDOWS_PIP) --target $(@D)/python/Lib/site-packages --requirement $<
+	$(WINDOWS_PIP) --target $(@D)/numpy-1 "numpy<2"
 	tests/wine.sh winecfg -v win10
 	tests/wine.sh python -m pip --isolated install --quiet --no-index --no-deps --no-build-isolation \
 		--no-warn-script-location --editable .

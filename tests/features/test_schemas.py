@@ -48,19 +48,19 @@ READINGS = [
     (str | None, "a", "a"),
     (Image() | None, None, None),
     (FixedLen(int), 3, 3),
-    (FixedLen(int, (1,)), 3, np.array([3])),
+    (FixedLen(int, (1,)), 3, np.int64([3])),
     (FixedLen(np.int8, (2, 2)), [1, 2, 3, 4], np.array([[1, 2], [3, 4]], np.int8)),
     (FixedLen(float, (2,), default=9), None, np.array([9, 9], np.float32)),
     (FixedLen(str, default="?"), tfr.BytesList(), "?"),
     (FixedLen(str, (2,)), ["a", "b"], objects("a", "b")),
-    (list[int], 3, np.array([3])),
+    (list[int], 3, np.int64([3])),
     (list[str], ["a", ""], ["a", ""]),
     (VarLen(float, (4,)), None, np.empty((0, 4), np.float32)),
-    (VarLen(int, (2,)), [1, 2, 3, 4], np.array([[1, 2], [3, 4]])),
+    (VarLen(int, (2,)), [1, 2, 3, 4], np.int64([[1, 2], [3, 4]])),
     (VarLen(Image()), [encoded(PIXELS)] * 2, [PIXELS, PIXELS]),
-    (Steps(int), FeatureList([1, 2]), np.array([1, 2])),
-    (Steps(FixedLen(int, (2,))), FeatureList([[1, 2]]), np.array([[1, 2]])),
-    (Steps(VarLen(int)), FeatureList([[1], []]), [np.array([1]), np.array([], np.int64)]),
+    (Steps(int), FeatureList([1, 2]), np.int64([1, 2])),
+    (Steps(FixedLen(int, (2,))), FeatureList([[1, 2]]), np.int64([[1, 2]])),
+    (Steps(VarLen(int)), FeatureList([[1], []]), [np.int64([1]), np.array([], np.int64)]),
     (Steps(str), FeatureList(["a"]), ["a"]),
 ]
 
@@ -113,7 +113,7 @@ def test_keys_in_a_raw_shape_are_filled_in_and_read_back():
 def test_a_name_in_both_sections_needs_steps_with_a_key():
     schema = {"x": int, "x_steps": Steps(int, key="x")}
     payload = tfr.encode({"x": 1, "x_steps": [2, 3]}, schema)
-    assert plain(tfr.decode(payload, schema)) == plain({"x": 1, "x_steps": np.array([2, 3])})
+    assert plain(tfr.decode(payload, schema)) == plain({"x": 1, "x_steps": np.int64([2, 3])})
     with pytest.raises(tfr.DecodeError, match=r"Steps\(\.\.\., key='x'\)"):
         tfr.decode(payload)
 

@@ -126,11 +126,12 @@ def test_a_pickled_sample_is_whole(pickled, name, tmp_path):
         assert (boxes.masks.shape, boxes.keypoints.tolist()) == ((1, 4, 6), [[[0.25, 0.5]]])
     detection.write(tmp_path / "a", [sample])
     paths = [tmp_path / "a", STORED / "sample.tfrecord"]
-    if sys.platform == "win32":
-        # Pillow's Windows wheels compress a mask differently, so both are encoded here.
-        paths[1] = tmp_path / "b"
-        detection.write(paths[1], detection.read(STORED / "sample.tfrecord"))
-    assert paths[0].read_bytes() == paths[1].read_bytes()
+    if sys.platform != "win32":
+        assert paths[0].read_bytes() == paths[1].read_bytes()
+    # Pillow's Windows wheels compress a mask's pixels to other bytes.
+    new, old = (next(tfr.read(path)) | {"image/object/mask": None} for path in paths)
+    assert tfr.encode(new) == tfr.encode(old)
+    np.testing.assert_array_equal(*(next(detection.read(path)).truth.masks for path in paths))
 
 
 def test_stored_files_open(tmp_path, cli):

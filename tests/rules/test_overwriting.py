@@ -94,7 +94,9 @@ def test_view_replaces_what_it_wrote(line):
 @pytest.mark.parametrize("output", ["o/", "o.rec", "o/{split}/a", "o/ --shards 2", "memory://o/"])
 @pytest.mark.parametrize("third", ["test", "holdout"])
 def test_splitting_again_leaves_no_old_split(output, third, tmp_path, capsys):
-    line = f"copy plain.record -o {output.replace('://', f':/{tmp_path}')} --overwrite --split"
+    line = (
+        f"copy plain.record -o {output.replace('://', f'://{tmp_path.name}/')} --overwrite --split"
+    )
     for _ in range(2):
         assert run(f"{line} train=.6,val=.2,{third}=.2") == 0
     assert run(f"{line} train=.8,val=.2") == 2

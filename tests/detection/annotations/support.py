@@ -92,7 +92,9 @@ def warns(*texts):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         yield
-    messages = [str(each.message) for each in caught if each.category is UserWarning]
+    messages = [
+        str(each.message).replace(os.sep, "/") for each in caught if each.category is UserWarning
+    ]
     counts = [sum(text in message for message in messages) for text in texts]
     assert (counts, len(messages)) == ([1] * len(texts), len(texts)), messages
 
