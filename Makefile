@@ -33,7 +33,7 @@ WINDOWS_FILE_TESTS = $(addprefix tests/,cli storage released test_docs.py detect
 	$(patsubst %,datasets/test_%.py,concurrency copying indexes mapping sources writer writer_faults) \
 	$(patsubst %,detection/test_%.py,fix label_maps pipeline) \
 	$(patsubst %,rules/test_%.py,finding_images folders label_map_outputs overwriting replacing \
-		shell_quoting sources writing_splits) \
+		shell_quoting sources_and_outputs writing_splits) \
 	viz/test_serve.py viz/test_view.py)
 # Those whose `extras` tests need only what requirements/windows.txt has.
 WINDOWS_EXTRAS_TESTS = $(addprefix tests/,cli storage/test_atomic.py detection/annotations \
