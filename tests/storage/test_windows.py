@@ -155,10 +155,10 @@ def test_cmd_passes_on_globs_and_the_home_folder_and_gets_utf8_and_bytes(tmp_pat
 
     monkeypatch.setenv("USERPROFILE", str(tmp_path))
     monkeypatch.delenv("PYTHONIOENCODING", raising=False)
-    tfr.write("猫.record", [{"clé": "犬\n"}, {"clé": b"\x1a\r\n"}])
+    tfr.write("猫.record", [{"clé": "犬\n", "raw": b"\x1a\r\n"}])
     assert "猫.record, record 0" in run("head ~\\*.record").stdout.decode()
     error = run("count '猫*'").stderr.decode()
     assert "猫" in error and "double quotes" in error
     lines = run("unpack jsonl - -o - < 猫.record").stdout
-    assert [json.loads(line)["clé"] for line in lines.splitlines()] == ["犬\n", {"$base64": "Gg0K"}]
+    assert json.loads(lines) == {"clé": "犬\n", "raw": {"$base64": "Gg0K"}}
     assert b"\r" not in lines
