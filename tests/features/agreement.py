@@ -1,6 +1,7 @@
 """The batch paths against `decode`, which uses the compiled protos. The fuzzer runs this too."""
 
 import io
+from functools import cache
 
 import tfrecord_lite as tfr
 from tests.features.wire_forms import plain
@@ -29,9 +30,15 @@ def read_stream(payloads, names):
 
 
 def assert_paths_agree(payloads, names=None):
-    records, fault = until_error(tfr.decode(payload, names) for payload in payloads)
+    @cache  # Most tests repeat a few payloads, to reach the size of a batch.
+    def decoded(payload):
+        record = tfr.decode(payload, names)
+        return plain(record), {key: values_of(value) for key, value in record.items()}
+
+    both_forms, fault = until_error(map(decoded, payloads))
+    records = [values for _, values in both_forms]
     streamed, error = until_error(read_stream(payloads, names))
-    assert plain(streamed) == plain(records)
+    assert [*map(plain, streamed)] == [exact for exact, _ in both_forms]
     assert (error and error.index) == (fault and len(records))
 
     try:
@@ -44,4 +51,4 @@ def assert_paths_agree(payloads, names=None):
     assert fault is None
     assert set(columns) == (set(names) if names else set().union(*records))
     for key, column in columns.items():
-        assert [*map(values_of, column)] == [values_of(record.get(key)) for record in records]
+        assert [*map(values_of, column)] == [record.get(key, []) for record in records]

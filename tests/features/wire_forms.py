@@ -110,7 +110,7 @@ def plain(value):
     if isinstance(value, list | tuple):
         return (type(value).__name__, [plain(item) for item in value])
     if isinstance(value, np.ndarray):
-        return (value.dtype.name, value.shape, repr(value.tolist()))
+        return (value.dtype.str, value.shape, repr(value.tolist()))
     return repr(value)
 
 

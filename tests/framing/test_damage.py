@@ -36,6 +36,8 @@ HADOOP_LZ4_NOISE = bytes.fromhex("0003fbd80003ffd8f0") + b"\xff" * 1000
 @pytest.fixture(params=["file", "stream", "pipe"])
 def source_of(request, tmp_path):
     def as_file(data):
+        # Truncating a file makes ext4 write it to disk, which is far slower.
+        (tmp_path / "damaged").unlink(missing_ok=True)
         (tmp_path / "damaged").write_bytes(data)
         return tmp_path / "damaged"
 
