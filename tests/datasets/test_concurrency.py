@@ -249,3 +249,17 @@ def test_large_records_are_read_ahead_in_order(tmp_path, two_cores):
 
     in_child(finish)
     finish()
+
+
+def test_an_append_that_has_set_the_time_but_not_yet_the_size_is_no_edit(tmp_path):
+    path = tmp_path / "a"
+    path.write_bytes(framed([b"first"]))
+    records = tfr.read_records(path)
+    os.utime(path, ns=(0, path.stat().st_mtime_ns + 10**9))
+    with path.open("ab", buffering=0) as file:
+        rest_of_append = threading.Timer(0.05, file.write, [framed([b"second"])])
+        rest_of_append.start()
+        try:
+            assert next(records) == b"first"
+        finally:
+            rest_of_append.join()

@@ -24,6 +24,7 @@ from tfrecord_lite.framing.compression import detect_compression
 _FINGERPRINT_BYTES = 2048
 # Two writes that are closer together than this may leave the same modification time.
 _CLOCK_TICK_NS = 20_000_000
+_MAX_WAITS_FOR_APPEND = 25
 # From this many files on, threads are faster, especially on a network file system.
 _MIN_FILES_FOR_THREADS = 64
 
@@ -179,7 +180,7 @@ class LocalFile(RecordFile):
         ends = self.read_ranges([0, version.size - count], [count, version.size])
         return zlib.crc32(b"".join(ends))
 
-    def _check_version(self) -> None:
+    def _check_version(self, waits: int = _MAX_WAITS_FOR_APPEND) -> None:
         known = self._version
         try:
             now = _Version.of(os.stat(self.path))
@@ -188,7 +189,12 @@ class LocalFile(RecordFile):
             return
         if now._replace(is_recent=False, fingerprint=known.fingerprint) == known:
             return
-        if problem := self._change_between(known, now):
+        problem = self._change_between(known, now)
+        if problem == "modified" and waits:
+            # An append sets the time before the size, so for a moment it looks like an edit.
+            time.sleep(_CLOCK_TICK_NS / 1e9)
+            return self._check_version(waits - 1)
+        if problem:
             raise OSError(
                 f"{self.name} was {problem} while it was being read. "
                 "Start reading again once it is complete."
