@@ -3,7 +3,9 @@
 Windows cannot fork, so there that process runs our commands itself, one after another.
 """
 
+import atexit
 import contextlib
+import functools
 import gc
 import importlib
 import json
@@ -13,10 +15,12 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import traceback
 from pathlib import Path
 
-_PRELOADED = ["tfrecord_lite.viz", "PIL.PngImagePlugin", "PIL.JpegImagePlugin", "numpy.random"]
+_PRELOADED = ["tfrecord_lite.viz", "tfrecord_lite.interop.jsonl", "numpy.random", "tqdm"]
+_PRELOADED += ["PIL.PngImagePlugin", "PIL.JpegImagePlugin"]
 
 
 class ForkedPython:
@@ -119,7 +123,17 @@ def _run_in_fork(arguments, folder, env, input_path, paths):
         for descriptor, file in enumerate([stdin, *outputs]):
             os.dup2(file.fileno(), descriptor)
     sys.stdin = open(0)  # noqa: SIM115 (the old one remembers that it was a pipe)
-    _run_program(arguments, folder, env)
+    try:
+        _run_program(arguments, folder, env)
+    except SystemExit as stop:
+        if arguments[0] != "-m" or not paths:
+            raise
+        # Freeing every object would take longer than most commands do.
+        threading._shutdown()
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(stop.code)
 
 
 def _run_here(arguments, folder, env, input_path, paths):
@@ -140,9 +154,10 @@ def _run_here(arguments, folder, env, input_path, paths):
 
 
 def _serve():
-    from tfrecord_lite.cli.main import _parser
+    from tfrecord_lite.cli import main
 
-    _parser()
+    main._parser = functools.cache(main._parser)
+    main._parser()
     for name in _PRELOADED:
         importlib.import_module(name)
     # Or each child's last collection would copy every page of this process.

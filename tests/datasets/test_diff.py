@@ -83,7 +83,7 @@ def test_differences_outside_the_features():
     assert all(note in each.note for note, each in zip(notes, result.differences, strict=True))
 
 
-@settings(max_examples=40)
+@settings(max_examples=settings().max_examples // 3)
 @given(*[st.lists(st.tuples(st.integers(0, 5), st.integers(0, 1)), max_size=25)] * 2)
 @pytest.mark.filterwarnings("ignore:The key 'id' is not unique")
 def test_the_counts_agree_with_counters(a, b):

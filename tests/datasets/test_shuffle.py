@@ -146,7 +146,7 @@ def test_large_gzip_files_end_together(tmp_path, compress):
     assert worst_deviation(shuffled(tmp_path, buffer_records=1), [6000, 2000]) < 4
 
 
-@settings(max_examples=40)
+@settings(max_examples=settings().max_examples // 3)
 @given(
     counts=st.lists(st.integers(0, 12), min_size=1, max_size=40),
     world=st.integers(1, 12),

@@ -26,7 +26,7 @@ def split(source="in", splits=SPLITS, **options):
     return {each.split: [r["id"] for r in tfr.read(each.paths, {"id": int})] for each in written}
 
 
-@settings(max_examples=30)
+@settings(max_examples=settings().max_examples // 3)
 @given(st.lists(st.integers(10, 60), min_size=1, max_size=8), st.integers(0, 9))
 def test_each_split_is_within_one_record_of_each_class(sizes, seed):
     labels = np.repeat(np.arange(len(sizes)), sizes)

@@ -124,7 +124,7 @@ def test_a_box_that_leaves_the_image_is_not_clamped():
     assert lines[80, 200:].all() and not lines[90:170, 210:].any()
 
 
-@settings(max_examples=60)
+@settings(max_examples=settings().max_examples // 2)
 @given(st.lists(st.tuples(*[st.floats(width=32)] * 4), max_size=3), st.text(max_size=8))
 def test_any_box_and_name_can_be_drawn(boxes, name):
     same = {"names": [name] * len(boxes), "keypoints": np.reshape(boxes, (len(boxes), 2, 2))}
