@@ -82,6 +82,12 @@ def test_the_contact_sheet_has_a_legend_of_mask_classes():
     assert sheet != viz.grid([record], label_map={2: "bird"})
 
 
+def test_the_legend_orders_numbers_by_value():
+    record = {"image/encoded": PICTURE, DEEPLAB: encoded(mask_of(1, 2))}
+    sheet = viz.grid([record], label_map={1: "class 9", 2: "class 10"})
+    assert bounds(where(sheet, YELLOW))[0] < bounds(where(sheet, GREEN))[0]
+
+
 @pytest.mark.parametrize("names", [JOINTS, ["LHip", "LKnee", "HIP.R", "KNEE.R"]])
 def test_the_skeleton_has_a_colour_for_each_side(names):
     drawn = viz.draw(legs(extras={"keypoint/text": [names]}))

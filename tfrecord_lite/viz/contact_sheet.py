@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -96,11 +97,17 @@ def draw_thumbnail(scene: Scene, min_score: float, side: int | None = None) -> T
     return Thumbnail(tile, classes, entries)
 
 
+def _natural_order(category: Category) -> tuple[str, Category]:
+    """Puts "id 2" before "id 10", as the gallery does."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), category.name), category
+
+
 def draw_sheet(
     thumbnails: list[Thumbnail], columns: int | None = None, note: str = ""
 ) -> PillowImage:
     counts = Counter(category for each in thumbnails for category in each.classes)
-    legend = [Caption(*each) for each in sorted(dict(counts.most_common(_MAX_LEGEND_CLASSES)))]
+    listed = sorted(dict(counts.most_common(_MAX_LEGEND_CLASSES)), key=_natural_order)
+    legend = [Caption(*each) for each in listed]
     if others := len(counts) - len(legend):
         legend.append(Caption(and_more(others).strip()))
     used = {entry for each in thumbnails for entry in each.entries}
