@@ -93,7 +93,7 @@ WINDOWS_PIP = $(PYTHON) -m pip install --quiet --platform win_amd64 --only-binar
 	--python-version $(WINDOWS_PYTHON_VERSION) --no-compile
 # micromamba puts pure Python packages where Linux has them, and Wine would confuse lib with Lib.
 .venvs/windows/ready: requirements/windows.txt requirements/test.txt pyproject.toml
-	@command -v wine >/dev/null || { echo "Install Wine. On Debian: apt-get install wine wine64"; exit 1; }
+	@command -v wine >/dev/null || { echo "Install Wine. On Debian: apt-get install wine wine64 wine64-preloader"; exit 1; }
 	@command -v micromamba >/dev/null || { echo "Install micromamba, to fetch Python for Windows."; exit 1; }
 	rm -rf $(@D)
 	CONDA_OVERRIDE_WIN=10 micromamba create --yes --quiet --prefix $(abspath $(@D))/python \
