@@ -78,6 +78,10 @@ def test_old_shards_with_another_total_are_refused_before_writing(tmp_path):
         ("a", None, "a.GZ", None),
         ("a.gzip", None, "a", None),
         ("a.ZLIB", 2, "a", 2),
+        ("a.record", None, "a.tfrecord", None),
+        ("a.tfrecords.gz", None, "a", None),
+        ("a.record", 2, "a.tfrecord", 2),
+        ("a.tfrec", None, "a.record", 2),
     ],
 )
 def test_leaving_a_dataset_in_its_folder_twice_is_refused(
@@ -87,6 +91,13 @@ def test_leaving_a_dataset_in_its_folder_twice_is_refused(
     with pytest.raises(FileExistsError, match="in its folder twice"):
         tfr.write(tmp_path / new, PAYLOADS, shards=new_shards)
     assert tfr.count(tmp_path) == 10
+
+
+@pytest.mark.parametrize("name", ["a", "a.gz"])
+def test_a_file_that_may_be_in_another_format_is_not_taken_for_a_copy(tmp_path, name):
+    (tmp_path / name).write_text('{"x": 1}')
+    tfr.write(tmp_path / "a.tfrecord", PAYLOADS)
+    assert tfr.count(tmp_path / "a.tfrecord") == 10
 
 
 @pytest.mark.filterwarnings("error")

@@ -113,7 +113,7 @@ class Writer:
 
     Raises:
         FileNotFoundError: The folder or bucket does not exist.
-        FileExistsError: The folder holds `path` with other shards or another compression.
+        FileExistsError: The folder holds `path` with other shards or another extension.
         CorruptRecordError: The file to append to is damaged.
 
     Example:

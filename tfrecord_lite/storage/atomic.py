@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import IO
 
 from tfrecord_lite.errors import argument
-from tfrecord_lite.framing.compression import COMPRESSION_SUFFIX
 from tfrecord_lite.storage.files import RecordFile
 from tfrecord_lite.storage.folders import is_hidden
 from tfrecord_lite.storage.locks import locked, replace_file
@@ -30,13 +29,18 @@ from tfrecord_lite.storage.publishing import (
     hidden_name,
     signals_deferred,
 )
-from tfrecord_lite.storage.shards import dataset_of, shard_name, shard_names, shards_named
+from tfrecord_lite.storage.shards import (
+    dataset_of,
+    may_duplicate,
+    shard_name,
+    shard_names,
+    shards_named,
+)
 from tfrecord_lite.storage.sources import refuse_to_overwrite
 from tfrecord_lite.storage.urls import StorageOptions
 
 # Every writer looks at its folder, so without a limit many writes would take quadratic time.
 _MAX_NAMES_SEARCHED = 5000
-_COMPRESSED = re.compile(rf"({COMPRESSION_SUFFIX})\Z", re.IGNORECASE)
 # In a name with a colon, Windows would write to a hidden stream of another file.
 _FORBIDDEN_ON_WINDOWS = re.compile(r'[<>:"|?*\x00-\x1f]')
 # The sorted names in each local folder that was listed inside `listing_folders_once`.
@@ -201,7 +205,7 @@ def refuse_other_shards(destination: Destination, name: str, total: int | None) 
 
 
 def refuse_duplicates(destination: Destination, name: str, *, is_sharded: bool) -> None:
-    """Raise `FileExistsError` if the folder holds `name` in another layout or compression."""
+    """Raise `FileExistsError` if the folder holds `name` with other shards or another extension."""
     file_name = os.path.basename(name)
     if is_hidden(file_name):
         return
@@ -213,16 +217,10 @@ def refuse_duplicates(destination: Destination, name: str, *, is_sharded: bool) 
         return
     replaced = shards_named(file_name, names) if is_sharded else {}
     for other in sorted(names):
-        other_dataset, other_total = dataset_of(other)
-        if _uncompressed(other_dataset) != _uncompressed(dataset):
+        form = dataset_of(other)
+        if not may_duplicate(form[0], dataset):
             continue
-        if is_sharded:
-            is_old_copy = other not in replaced
-        else:
-            is_recompressed = other != file_name and _uncompressed(other) == _uncompressed(
-                file_name
-            )
-            is_old_copy = other_total != total or is_recompressed
+        is_old_copy = other not in replaced if is_sharded else form != (dataset, total)
         other_name = name.removesuffix(file_name) + other
         if is_old_copy and destination.exists(other_name):
             new = f"shards of {name}" if is_sharded else name
@@ -230,10 +228,6 @@ def refuse_duplicates(destination: Destination, name: str, *, is_sharded: bool) 
                 f"writing {new} would leave one dataset in its folder twice, because the old file "
                 f"{other} is not replaced. Write to another folder or name, or remove the old copy."
             )
-
-
-def _uncompressed(name: str) -> str:
-    return _COMPRESSED.sub("", name)
 
 
 def publish_shards(destination: Destination, name: str, hidden: Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ MAX_SHARDS = 99_999
 MARKER_TEXT = b"tfrecord_lite began to replace the files of this name, and has not finished.\n"
 
 _SHARD = re.compile(r"(.*)-(\d{1,9})-of-(\d{1,9})(\.[^/\\]*)?", re.ASCII | re.DOTALL)
+_COMPRESSED = re.compile(rf"({COMPRESSION_SUFFIX})+\Z", re.IGNORECASE)
 _EXTENSIONS = re.compile(
     rf"(\.(tfrecords?|tfrec|records?|zz?)|{COMPRESSION_SUFFIX})+\Z", re.IGNORECASE
 )
@@ -62,6 +63,13 @@ def find_duplicates(names: Iterable[str]) -> list[tuple[str, str]]:
         datasets.setdefault(_EXTENSIONS.sub("", form[0]), {}).setdefault(form, name)
     examples = ([*copies.values()] for copies in datasets.values())
     return [(files[0], files[1]) for files in examples if len(files) > 1]
+
+
+def may_duplicate(old: str, new: str) -> bool:
+    """The rule of `find_duplicates`, for an `old` dataset of which only the name is known."""
+    # Beside `train.tfrecord`, a file `train` or `train.gz` may be its input in another format.
+    extensions = _EXTENSIONS if _EXTENSIONS.search(_COMPRESSED.sub("", old)) else _COMPRESSED
+    return extensions.sub("", old) == extensions.sub("", new)
 
 
 def pattern_for_copy(name: str) -> str:
