@@ -17,7 +17,7 @@ from tests.detection.metrics.scenes import (
     write,
     write_results,
 )
-from tfrecord_lite import detection
+from tfrecord_lite import copy, detection
 from tfrecord_lite.detection import EvaluationError, evaluate, fix, read
 
 pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("error::UserWarning")]
@@ -229,6 +229,17 @@ def test_a_record_is_lacking_though_empty_ones_were_written(tmp_path, cli):
     paths = write(tmp_path / "a", scenes[:5]), "--truth", write(tmp_path / "truth", scenes)
     assert "--absent skip" in cli("evaluate", *paths, status=1).stderr
     assert "Scored 5 images" in cli("evaluate", *paths, "--absent", "skip").stdout
+
+
+def test_truth_that_a_shell_expanded_may_not_lack_a_shard(tmp_path, cli):
+    scenes = scenes_with([1, 2, 3])
+    predictions = write(tmp_path / "found", scenes)
+    shards = copy(predictions, tmp_path / "truth", shards=3)[0].paths
+    assert "Scored 6 images" in cli("evaluate", predictions, "--truth", *shards).stdout
+    missing = tmp_path / "truth-00001-of-00003"
+    missing.unlink()
+    refused = cli("evaluate", predictions, "--truth", shards[0], shards[2], status=2)
+    assert missing.name in refused.stderr
 
 
 def test_ids_and_texts_that_conflict_need_a_label_map(tmp_path):
